@@ -1,0 +1,1 @@
+"""Speed and memory of gpudbscan beside other libraries: ``python -m benchmarks --help``."""

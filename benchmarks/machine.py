@@ -1,0 +1,55 @@
+"""The hardware and versions behind a set of results."""
+
+import os
+import platform
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.metadata import packages_distributions, version
+from pathlib import Path
+from typing import Any
+
+from joblib import cpu_count
+from threadpoolctl import threadpool_info
+
+from benchmarks.measure import physical_memory
+
+MODULES = "gpudbscan numpy scipy sklearn numba cupy dbscan dbscan_torch torch sklearnex"
+
+
+def gpu_name() -> str | None:
+    """The name of CuPy's current device, if there is one."""
+    try:
+        import cupy
+
+        return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+    except (ImportError, RuntimeError):
+        return None
+
+
+def describe() -> dict[str, Any]:
+    cpu = platform.processor()
+    with suppress(OSError):
+        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            cpu = found[1]
+    providers = packages_distributions()
+    packages = [name for module in MODULES.split() for name in providers.get(module, [])]
+    return {
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "cpu": cpu,
+        "cores": cpu_count(),
+        "memory": physical_memory(),
+        "gpu": gpu_name(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "blas": [
+            {key: pool.get(key) for key in ("internal_api", "version", "architecture")}
+            for pool in threadpool_info()
+            if pool["user_api"] == "blas"
+        ],
+        "environment": {
+            name: value
+            for name, value in os.environ.items()
+            if name.startswith(("OPENBLAS_", "OMP_", "CUDA_LAUNCH")) or name.endswith("_THREADS")
+        },
+        "versions": {"python": platform.python_version()} | {p: version(p) for p in packages},
+    }

@@ -1,0 +1,162 @@
+"""The rows of each suite."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from benchmarks import inputs
+from benchmarks.case import Case
+from benchmarks.inputs import blobs, uniform, unit_vectors, walks
+
+PLANAR = ("dbscan-torch", "dbscan")
+DBSCAN = ("dbscan",)
+INTELEX = ("intelex",)
+SKLEARN = ("scikit-learn",)
+OWN = ("own fits",)
+PRODUCT = ("float32 product",)
+EVERY = PLANAR + INTELEX + SKLEARN
+COSINE = {"metric": "cosine"}
+GROWTH_EPS = {1: 2.5, 2: 1.3, 3: 1.1}
+M = 1_000_000
+
+
+def targets() -> Iterator[Case]:
+    """The headline CPU rows, each beside the peers that are fastest on its kind of input."""
+    yield Case("uniform-2d", partial(uniform, 2 * M, 2, np.float32), 1.3, 5, PLANAR, 3)
+    yield Case("walks-2d", partial(walks, 2 * M, 2, np.float32), 100, 10, PLANAR, 2)
+    yield Case("blobs-2d", partial(blobs, 2 * M, 2, box=30), 0.3, 10, PLANAR, 2)
+    yield Case("uniform-3d", partial(uniform, 2 * M, 3), 1.1, 6, DBSCAN, 5)
+    yield Case("walks-3d", partial(walks, 2 * M, 3), 200, 10, DBSCAN, 5)
+    yield Case("lidar", inputs.lidar, 0.5, 10, DBSCAN, 4)
+    fifty_metres = 50 / inputs.EARTH_RADIUS_METRES
+    yield Case("gps", inputs.gps, fifty_metres, 20, SKLEARN, 200, params={"metric": "haversine"})
+    yield Case("uniform-5d", partial(uniform, 300_000, 5), 1.05, 6, DBSCAN, 3)
+    yield Case("walks-7d", partial(walks, 500_000, 7), 600, 10, DBSCAN, 3)
+    yield Case("blobs-16d", partial(blobs, 100_000, 16), 3.5, 5, INTELEX, 10)
+    for eps in (0.1, 0.25):
+        yield Case(f"embeddings-{eps}", inputs.embeddings, eps, 5, INTELEX, 5, params=COSINE)
+    yield Case("isotropic-384d", partial(unit_vectors, 50_000, 384), 0.75, 5, INTELEX, 2)
+    yield Case("sparse", inputs.sports_tfidf, 0.5, 5, SKLEARN, 4, params=COSINE)
+    yield Case("batch", partial(inputs.point_sets, 2000, 500), 1, 5, DBSCAN, 4, job="batch")
+    radii = tuple(np.linspace(0.05, 0.3, 20).tolist())
+    yield Case("sweep", inputs.embeddings, radii, 5, OWN, 5, job="sweep", params=COSINE)
+    yield Case("small", inputs.circles, 0.15, 5, DBSCAN, 1)
+    yield Case("small-float32", partial(inputs.circles, np.float32), 0.15, 5, PLANAR, 1)
+    yield Case("text", inputs.sports_counts, peers=SKLEARN, target=3, job="text")
+
+
+def gpu() -> Iterator[Case]:
+    """Input and labels on the device. The targets in seconds are for an H100."""
+    case, torch = partial(Case, on_device=True), ("dbscan-torch",)
+    yield case("blobs-2d", partial(blobs, 10 * M, 2, box=30), 0.3, 10, torch, 2, 0.004)
+    yield case("uniform-2d", partial(uniform, 10 * M, 2, np.float32), 1.3, 5, torch, 2, 0.008)
+    yield case("walks-3d", partial(walks, 37 * M, 3, np.float32), 200, 10, target_seconds=0.04)
+    yield case("blobs-16d", partial(blobs, M, 16), 3.5, 5, PRODUCT, target_seconds=0.3)
+    yield case("blobs-128d", partial(blobs, 200_000, 128), 11, 5, PRODUCT, target_seconds=0.06)
+    vectors = partial(unit_vectors, M, 384, clusters=6000, decay=0.5)
+    yield case("generated-embeddings", vectors, 0.25, 5, PRODUCT, 10, params=COSINE)
+    yield case("batch", partial(inputs.point_sets, 10_000, 1000), 1, 5, OWN, 50, job="batch")
+
+
+def scaling() -> Iterator[Case]:
+    """Ten times the points at equal density, and blobs in which every pair is a neighbour."""
+    for d, eps in GROWTH_EPS.items():
+        for size, n in (("small", 200_000), ("large", 2 * M)):
+            yield Case(f"growth-{d}d-{size}", partial(uniform, n, d), eps)
+    for d in (2, 9, 128):
+        tight = partial(blobs, 180_000, d, np.float64, centres=12, box=1000)
+        yield Case(f"memory-{d}d", tight, 12 + 2 * d**0.5, 10)
+
+
+def metrics() -> Iterator[Case]:
+    """Every tuned metric and kind of input, small and large, against scikit-learn."""
+    case = partial(Case, peers=SKLEARN, target=1)
+    precomputed = {"metric": "precomputed"}
+    for d, large in ((2, 50_000), (10, 20_000), (200, 10_000)):
+        for n in (200, large):
+            for name, make, params in _metric_inputs(n, d):
+                yield case(f"{name}-{d}d-{n}", make, params=params)
+    for n in (200, 10_000):
+        matrix, graph = partial(inputs.distance_matrix, n), partial(inputs.distance_graph, 10 * n)
+        yield case(f"precomputed-dense-{n}", matrix, 1.3, params=precomputed)
+        yield case(f"precomputed-sparse-{10 * n}", graph, 1.3, params=precomputed)
+        for name in ("cosine", "euclidean", "manhattan"):
+            yield case(f"sparse-{name}-{n}", partial(inputs.documents, n), params={"metric": name})
+    for d, make, eps in (
+        (2, partial(uniform, 400_000, 2), 2.0),
+        (384, partial(unit_vectors, 20_000, 384), 0.75),
+    ):
+        yield case(f"k_distances-{d}d", make, job="k_distances", target=2)
+        yield case(f"predict-{d}d", make, eps, job="predict", target=2)
+
+
+def _metric_inputs(n: int, d: int) -> Iterator[tuple[str, Callable[[], Any], dict[str, Any]]]:
+    real, scales = partial(blobs, n, d, np.float64), np.linspace(0.5, 2, d)
+    for name in ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "correlation"):
+        yield name, real, {"metric": name}
+    for name, metric, extra in (
+        ("minkowski", "minkowski", {"p": 3}),
+        ("minkowski-weighted", "minkowski", {"p": 1.5, "metric_params": {"w": scales}}),
+        ("seuclidean", "seuclidean", {"metric_params": {"V": scales}}),
+        ("mahalanobis", "mahalanobis", {"metric_params": {"VI": np.diag(scales) + 0.1}}),
+    ):
+        yield name, real, {"metric": metric, **extra}
+    for name in ("hamming", "jaccard"):
+        yield name, partial(inputs.bits, n, d), {"metric": name}
+    if d == 2:
+        yield "haversine", partial(inputs.places, n), {"metric": "haversine"}
+
+
+def grid() -> Iterator[Case]:
+    """One factor at a time, away from a narrow and a wide base: a search for cliffs."""
+    for d in (1, 3, 4, 8, 16, 128, 1536):
+        n = 100_000 if d <= 8 else 20_000 if d <= 128 else 5000
+        yield Case(f"columns-{d}", partial(blobs, n, d), peers=EVERY, target=1)
+    for n in (100, 1000, 10_000, M, 20 * M):
+        yield _sized(f"2d-rows-{n}", n, partial(uniform, n, 2, np.float32), 1.3)
+    for n in (100, 1000, 100_000):
+        yield _sized(f"32d-rows-{n}", n, partial(blobs, n, 32), 6.0)
+    yield from _factors(200_000, 2)
+    yield from _factors(20_000, 32)
+
+
+def _sized(name: str, n: int, make: Callable[[], Any], eps: float) -> Case:
+    """Up to 10,000 rows the bar is scikit-learn; above, it is every peer."""
+    return Case(name, make, eps, peers=EVERY if n > 10_000 else SKLEARN, target=1)
+
+
+def _factors(n: int, d: int) -> Iterator[Case]:
+    make = partial(blobs, n, d)
+    base = Case("", make, peers=EVERY, target=1)
+    changes: dict[str, dict[str, Any]] = {
+        "base": {},
+        "float64": {"make": partial(make, np.float64)},
+        "integers": {"make": partial(inputs.integers, make, 10**6)},
+        "sorted": {"make": partial(inputs.sorted_rows, make)},
+        "eps-all-noise": {"eps": 1e-5},
+        "eps-wide": {"neighbours": 500},
+        "eps-one-cluster": {"eps": 30 * d**0.5},
+        "min_samples-1": {"min_samples": 1},
+        "min_samples-100": {"min_samples": 100, "neighbours": 100},
+        "min_samples-1000": {"min_samples": 1000, "neighbours": 900},
+        "weights": {"weighted": True},
+        "duplicates": {"make": partial(inputs.duplicated, make), "eps": 0.3 if d == 2 else 7.0},
+        "uneven": {"make": partial(make, spread=np.geomspace(1e-3, 10, 20))},
+        "lattice": {"make": partial(inputs.lattice, n, d), "eps": 1.0},
+        "outliers": {"make": partial(inputs.with_outliers, make)},
+        "two-slabs": {"make": partial(inputs.two_slabs, n, d), "eps": 1.0},
+        "function": {"job": "function"},
+        "predict": {"job": "predict", "peers": SKLEARN},
+        "batch": {"job": "batch", "make": partial(inputs.point_sets, 40, n // 40, d)}
+        | {"eps": 0.15 if d == 2 else 13.0},
+        "sweep": {"job": "sweep", "peers": OWN}
+        | {"eps": (0.02, 0.05, 0.3) if d == 2 else (5.0, 6.0, 9.0)},
+    }
+    for name, change in changes.items():
+        yield replace(base, name=f"{d}d-{name}", **change)
+
+
+SUITES = {suite.__name__: suite for suite in (targets, gpu, scaling, metrics, grid)}

@@ -1,0 +1,120 @@
+"""What the layers above may ask of a backend."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .language import Array, double
+
+Result = TypeVar("Result")
+
+#: Items of a kernel that does a few operations for each: about a millisecond on one core.
+LIGHT = 1 << 17
+_SMALLEST_BUDGET = 1 << 20
+
+
+def _widen(at: int, narrow: Array, wide: Array) -> None:
+    wide[at] = double(narrow[at])
+
+
+class Backend(ABC):
+    """Arrays, kernel launches, and the scratch budget and progress bar of one call."""
+
+    name: str
+    xp: Any
+    #: Bytes of scratch that an engine may hold at once.
+    budget: int
+    #: How many kernel items it takes to keep the hardware busy.
+    workers: int
+    #: The most points that a leaf may hold.
+    widest_leaf: int
+    #: Bound on the relative error that a float32 matrix product makes in each term.
+    product_roundoff: float
+    #: The side of a matrix-product tile, where the budget allows it.
+    product_side: int
+    #: Screening by a matrix product pays from this many screened columns on.
+    product_columns: int
+    bar: Any = None
+
+    @abstractmethod
+    def lanes(self, width: int) -> int:
+        """Return what `step(width)` is inside this backend's kernels."""
+
+    @abstractmethod
+    def launch(
+        self,
+        kernel: Callable[..., None],
+        count: int,
+        *arguments: Any,
+        grain: int = LIGHT,
+        tracked: bool = False,
+    ) -> None:
+        """Call `kernel(item, *arguments)` for `count` items, in any order and at once.
+
+        `grain` items are a piece of work between which an interrupt is noticed. A `tracked`
+        launch moves the progress bar.
+        """
+
+    @abstractmethod
+    def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
+        """Call a function that does array work, matrix products included, for each job."""
+
+    @abstractmethod
+    def sort(self, keys: Array) -> None:
+        """Sort distinct int64 keys in place."""
+
+    @abstractmethod
+    def split(self, keys: Array, cut: int) -> None:
+        """Move the `cut` lowest keys of each row to its front, in place."""
+
+    @abstractmethod
+    def to_host(self, array: Array) -> np.ndarray:
+        """Return one of this backend's arrays as a NumPy array."""
+
+    def aligned(self, size: int, dtype: Any) -> Array:
+        """Return an uninitialised array that lanes can be read from at full speed."""
+        return self.xp.empty(size, dtype)
+
+    def widen(self, array: Array) -> Array:
+        """Return a float64 copy. CuPy's own `astype` turns float32 subnormals into zero."""
+        wide = self.xp.empty(array.shape)
+        self.launch(_widen, array.size, array, wide)
+        return wide
+
+    def stage(self, name: str) -> None:
+        """Name the work that follows on the progress bar."""
+        if self.bar is not None:
+            self.bar.set_description(name)
+
+    def tracked(self, steps: range) -> Iterator[int]:
+        """Yield the steps of a loop on the host, and move the progress bar along."""
+        if self.bar is not None:
+            self.bar.reset(len(steps))
+        for step in steps:
+            yield step
+            if self.bar is not None:
+                self.bar.update()
+
+    def run(self, work: Callable[[], Result], input_bytes: int, progress: bool = False) -> Result:
+        """Do the work of one call, again with a smaller budget whenever memory runs out."""
+        if progress:
+            from tqdm.auto import tqdm
+
+            self.bar = tqdm(bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+        try:
+            while True:
+                try:
+                    return work()
+                except MemoryError as error:
+                    cause = str(error)
+                if self.budget <= _SMALLEST_BUDGET:
+                    raise MemoryError(
+                        f"X ({input_bytes:,} bytes) and its index do not fit in the memory of the "
+                        f"{self.name} backend, even with {self.budget:,} bytes of scratch: {cause}"
+                    )
+                self.budget = max(self.budget // 8, _SMALLEST_BUDGET)
+        finally:
+            if self.bar is not None:
+                self.bar.close()

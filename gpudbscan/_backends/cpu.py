@@ -1,0 +1,160 @@
+"""The NumPy backend: compiled kernels on a pool of threads."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+from .base import LIGHT, Backend
+from .language import Array
+from .numba_compiler import compiled
+
+DEFAULT_BUDGET = 512 << 20
+_CACHE_LINE = 64
+
+
+@functools.cache
+def usable_cores() -> int:
+    """Return the cores that this process may use, given its affinity and container quota."""
+    return int(cpu_count())
+
+
+@functools.cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _Shared:
+    """What all calls in one process share. Threads do not survive a fork, so a child starts anew."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(max(os.cpu_count() or 1, 2), "gpudbscan")
+        self.inside_job = threading.local()
+        self.lock = threading.Lock()
+        self.blas_users = 0
+        self.blas_limit: Any = None
+
+    @contextlib.contextmanager
+    def serial_blas(self) -> Iterator[None]:
+        """Keep BLAS on the calling thread: its own threads would spin beside the pool's."""
+        with self.lock:
+            if self.blas_users == 0:
+                self.blas_limit = _blas().limit(limits=1)
+            self.blas_users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.blas_users -= 1
+                if self.blas_users == 0:
+                    self.blas_limit.restore_original_limits()
+
+
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=functools.partial(_Shared.__init__, _shared))
+
+
+class NumpyBackend(Backend):
+    name = "numpy"
+    xp = np
+    widest_leaf = 64
+    product_roundoff = 2.0**-24
+    product_side = 512
+    product_columns = 1 << 30
+
+    def __init__(self, n_jobs: int | None = None, budget: int | None = None) -> None:
+        cores = usable_cores()
+        if n_jobs is None:
+            n_jobs = cores
+        self.workers = max(cores + 1 + n_jobs, 1) if n_jobs < 0 else n_jobs
+        self.budget = budget or DEFAULT_BUDGET
+
+    def lanes(self, width: int) -> int:
+        return width
+
+    def launch(
+        self,
+        kernel: Callable[..., None],
+        count: int,
+        *arguments: Any,
+        grain: int = LIGHT,
+        tracked: bool = False,
+    ) -> None:
+        run = compiled(kernel)
+        bar = self.bar if tracked else None
+        if count <= grain and bar is None:
+            run(0, count, arguments)
+            return
+
+        def piece(start: int) -> None:
+            stop = min(start + grain, count)
+            run(start, stop, arguments)
+            if bar is not None:
+                bar.update(stop - start)
+
+        if bar is not None:
+            bar.reset(count)
+        run(0, 0, arguments)  # Compile here, where Ctrl-C is heard.
+        self._share(piece, range(0, count, grain))
+
+    def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
+        with _shared.serial_blas():
+            self._share(function, jobs)
+
+    def _share(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
+        """Work through the jobs on this thread, with the help of the pool's."""
+        inside = _shared.inside_job
+        helpers = min(self.workers, len(jobs)) - 1
+        if helpers < 1 or getattr(inside, "is_set", False):
+            for job in jobs:
+                function(job)
+            return
+        waiting = list(reversed(jobs))
+
+        def work() -> None:
+            inside.is_set = True
+            try:
+                while True:
+                    try:
+                        job = waiting.pop()
+                    except IndexError:
+                        return
+                    function(job)
+            finally:
+                waiting.clear()  # After an error or Ctrl-C the other threads stop too.
+                inside.is_set = False
+
+        futures = [_shared.pool.submit(work) for _ in range(helpers)]
+        work()
+        for future in futures:
+            if not future.cancel():
+                future.result()
+
+    def sort(self, keys: Array) -> None:
+        parts = [keys]
+        while len(parts) < self.workers and len(parts[0]) > LIGHT // 2:
+            self._share(lambda part: part.partition(len(part) // 2), parts)
+            parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
+        self._share(np.ndarray.sort, parts)
+
+    def split(self, keys: Array, cut: int) -> None:
+        rows = max(LIGHT // 2 // keys.shape[1], 1)
+        self._share(lambda at: keys[at : at + rows].partition(cut), range(0, len(keys), rows))
+
+    def aligned(self, size: int, dtype: Any) -> Array:
+        if size < LIGHT // 4:
+            return np.empty(size, dtype)
+        spare = np.empty(size + _CACHE_LINE, dtype)
+        start = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
+        return spare[start : start + size]
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return array

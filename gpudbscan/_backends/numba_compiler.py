@@ -1,0 +1,129 @@
+"""Compile kernels for CPU threads with Numba."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba import njit, types
+from numba.core.caching import FunctionCache, NullCache
+from numba.extending import intrinsic, overload_method, register_jitable
+
+from . import language
+from .numba_primitives import INT64, ConstantType
+
+_OPTIONS = {"forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_registered: set[Any] = set()
+_lock = threading.Lock()
+
+
+def _lean_type(kind: Any) -> Any:
+    if isinstance(kind, types.Array):
+        if kind.layout != "C":
+            raise TypeError("kernels take C-contiguous arrays")
+        return types.CPointer(types.uint8 if kind.dtype == types.boolean else kind.dtype)
+    if isinstance(kind, types.BaseNamedTuple):
+        return types.NamedTuple([_lean_type(field) for field in kind], kind.instance_class)
+    if isinstance(kind, types.BaseTuple):
+        return ConstantType(len(kind))
+    return kind
+
+
+def _lean_value(context: Any, builder: Any, kind: Any, lean: Any, value: Any) -> Any:
+    if isinstance(lean, types.CPointer):
+        return context.make_array(kind)(context, builder, value).data
+    if isinstance(lean, ConstantType):
+        return INT64(lean.value)
+    if isinstance(lean, types.BaseTuple):
+        fields = [
+            _lean_value(context, builder, kind[k], lean[k], builder.extract_value(value, k))
+            for k in range(len(lean))
+        ]
+        return context.make_tuple(builder, lean, fields)
+    return value
+
+
+@intrinsic
+def _lean(typing_context: Any, arguments: Any) -> Any:
+    """Replace arrays by pointers, which need no reference counts and no index wrapping."""
+    lean = types.Tuple([_lean_type(kind) for kind in arguments])
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _lean_value(context, builder, arguments, lean, values[0])
+
+    return lean(arguments), lower
+
+
+def _register_method(name: str, example: Callable[..., Any]) -> None:
+    @overload_method(types.BaseNamedTuple, name, jit_options=_OPTIONS)
+    @functools.wraps(example)
+    def choose(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, name, None)
+
+
+def _register(kernel: Callable[..., None]) -> None:
+    """Tell Numba of the kernel, and of the functions and methods defined since the last call."""
+    for function in {kernel, *language.DEVICE_FUNCTIONS} - _registered:
+        register_jitable(**_OPTIONS)(function)
+        _registered.add(function)
+    for cls in set(language.RECORDS) - _registered:
+        for name, method in inspect.getmembers(cls, inspect.isfunction):
+            if not name.startswith("_") and name not in _registered:
+                _register_method(name, method)
+                _registered.add(name)
+        _registered.add(cls)
+
+
+@functools.cache
+def _source_stamp() -> str:
+    package = Path(__file__).parent.parent
+    layers = ("_backends", "_metrics", "_engines", "_algorithm")
+    files = sorted(file for layer in layers for file in (package / layer).glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+class _Cache(NullCache):
+    """Numba's disk cache, with its own files for each signature and version of the sources.
+
+    Left alone, Numba misses edits to called functions, and two processes that add different
+    signatures to one index at once can each end up with the other's code. Without a writable
+    folder, kernels are compiled in each process.
+    """
+
+    def __init__(self, entry: Any, kernel: Callable[..., None]) -> None:
+        self.entry, self.kernel = entry, kernel
+
+    def _files(self, signature: Any) -> FunctionCache:
+        key = f"{_source_stamp()}{self.kernel.__module__}{[str(kind) for kind in signature]}"
+        # Files and machine-code symbols are both named after the function about to be compiled.
+        digest = hashlib.sha256(key.encode()).hexdigest()[:20]
+        self.entry.__qualname__ = f"{self.kernel.__name__}_{digest}"
+        return FunctionCache(self.entry)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(RuntimeError, OSError):
+            return self._files(signature).load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(RuntimeError, OSError):
+            self._files(signature).save_overload(signature, result)
+
+
+@functools.cache
+def compiled(kernel: Callable[..., None]) -> Callable[[int, int, tuple[Any, ...]], None]:
+    """Return a function that runs items `start` to `stop` of a kernel, without the GIL."""
+
+    def entry(start: int, stop: int, arguments: Any) -> None:
+        lean = _lean(arguments)  # type: ignore[call-arg]
+        for item in range(start, stop):
+            kernel(item, *lean)
+
+    with _lock:
+        _register(kernel)
+    dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(entry)
+    dispatcher._cache = _Cache(entry, kernel)
+    return dispatcher

@@ -1,0 +1,195 @@
+"""Cosine, correlation and haversine distances: all are screened as chords of a unit sphere."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._backends import LIGHT, Array, Backend
+from .._backends.language import asin, cos, device, double, record, sin, sqrt
+from .base import ROUNDOFF, Csr, Embedding, Metric, Reach, SparseForm
+from .sparse_rows import END, SparseRows
+
+_FLOAT32_ROUNDOFF = 2.0**-24
+
+
+@device
+def _scale_for(values: Array, start: int, stop: int) -> float:
+    """Return a power of two that keeps products of a row's squares in range."""
+    largest = 0.0
+    for at in range(start, stop):
+        largest = max(largest, abs(double(values[at])))
+    scale = 1.0
+    while largest * scale > 2.0**64:
+        scale *= 2.0**-64
+    while largest > 0.0 and largest * scale < 2.0**-64 and scale < 2.0**950:
+        scale *= 2.0**64
+    return scale
+
+
+@device
+def _cosine_distance(product: float, squares: float) -> float:
+    return max(1.0 - product / sqrt(squares), 0.0) if squares > 0.0 else 1.0
+
+
+@record
+class ScaledRows:
+    values: Array
+    columns: int
+    scales: Array
+    means: Array
+    squares: Array
+
+    def entry(self, row: int, k: int) -> float:
+        return double(self.values[row * self.columns + k]) * self.scales[row] - self.means[row]
+
+
+def _normalise(row: int, rows: ScaledRows, centred: bool, unit: Array) -> None:
+    start = row * rows.columns
+    rows.scales[row] = _scale_for(rows.values, start, start + rows.columns)
+    rows.means[row] = 0.0
+    if centred:
+        # Measured from the first entry, a constant row's mean is exact and the row becomes zero.
+        first = rows.entry(row, 0)
+        offsets = 0.0
+        for k in range(rows.columns):
+            offsets += rows.entry(row, k) - first
+        rows.means[row] = first + offsets / rows.columns
+    square = 0.0
+    for k in range(rows.columns):
+        square += rows.entry(row, k) * rows.entry(row, k)
+    rows.squares[row] = square
+    inverse = 1.0 / sqrt(square) if square > 0.0 else 0.0
+    for k in range(rows.columns):
+        unit[start + k] = rows.entry(row, k) * inverse
+
+
+@record
+class CosineFormula:
+    left: ScaledRows
+    right: ScaledRows
+
+    def distance(self, i: int, j: int) -> float:
+        product = 0.0
+        for k in range(self.left.columns):
+            product += self.left.entry(i, k) * self.right.entry(j, k)
+        return _cosine_distance(product, self.left.squares[i] * self.right.squares[j])
+
+
+@record
+class ScaledSparseRows:
+    rows: SparseRows
+    squares: Array
+
+
+def _normalise_sparse(row: int, raw: Array, scaled: ScaledSparseRows, unit: Array) -> None:
+    start = int(scaled.rows.starts[row])
+    stop = int(scaled.rows.starts[row + 1])
+    scale = _scale_for(raw, start, stop)
+    square = 0.0
+    for at in range(start, stop):
+        value = double(raw[at]) * scale
+        scaled.rows.values[at] = value
+        square += value * value
+    scaled.squares[row] = square
+    inverse = 1.0 / sqrt(square) if square > 0.0 else 0.0
+    for at in range(start, stop):
+        unit[at] = scaled.rows.values[at] * inverse
+
+
+@record
+class SparseCosineFormula:
+    left: ScaledSparseRows
+    right: ScaledSparseRows
+
+    def distance(self, i: int, j: int) -> float:
+        product = 0.0
+        a = int(self.left.rows.starts[i])
+        b = int(self.right.rows.starts[j])
+        while True:
+            first = self.left.rows.column_at(a, i)
+            second = self.right.rows.column_at(b, j)
+            if max(first, second) == END:
+                return _cosine_distance(product, self.left.squares[i] * self.right.squares[j])
+            if first == second:
+                product += self.left.rows.values[a] * self.right.rows.values[b]
+            a += int(first <= second)
+            b += int(second <= first)
+
+
+class Cosine(Metric):
+    """`1 - a.b / sqrt((a.a)(b.b))`: half the squared chord. Centred, it is the correlation."""
+
+    def __init__(self, columns: int, centred: bool = False) -> None:
+        super().__init__(columns)
+        self.centred = centred
+        self.reach = Reach(math.sqrt(2), 4 * (columns + 4) * ROUNDOFF, True)
+
+    def inner(self, eps: float) -> float:
+        return math.sqrt(2 * max(eps - self.reach.rounding, 0))
+
+    def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
+        xp, n = backend.xp, len(X)
+        rows = ScaledRows(X, self.columns, xp.empty(n), xp.empty(n), xp.empty(n))
+        unit = xp.empty(X.shape, np.float32)
+        backend.launch(_normalise, n, rows, self.centred, unit, grain=LIGHT // self.columns + 1)
+        # A zero row is at distance 1 from every row: near all, as the centre is, or near none.
+        unit[:, 0] = xp.where((rows.squares == 0) & (eps < 1), np.float32("nan"), unit[:, 0])
+        return Embedding(rows, unit, 2 * _FLOAT32_ROUNDOFF)
+
+    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
+        return CosineFormula(left, right)
+
+    def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
+        xp, n = backend.xp, X.shape[0]
+        unit = xp.empty(len(X.values))
+        scaled = ScaledSparseRows(SparseRows(xp.empty_like(unit), X.columns, X.starts), xp.empty(n))
+        backend.launch(_normalise_sparse, n, X.values, scaled, unit, grain=LIGHT // 64)
+        return SparseForm(scaled, unit, 2.0, False, size=1.0)
+
+    def sparse_formula(self, left: Any, right: Any) -> Any:
+        return SparseCosineFormula(left, right)
+
+
+def _to_sphere(row: int, angles: Array, points: Array) -> None:
+    latitude = double(angles[2 * row])
+    longitude = double(angles[2 * row + 1])
+    points[3 * row] = cos(latitude) * cos(longitude)
+    points[3 * row + 1] = cos(latitude) * sin(longitude)
+    points[3 * row + 2] = sin(latitude)
+
+
+@record
+class HaversineFormula:
+    left: Array
+    right: Array
+
+    def distance(self, i: int, j: int) -> float:
+        first = double(self.left[2 * i])
+        second = double(self.right[2 * j])
+        north = sin(0.5 * (first - second))
+        east = sin(0.5 * (double(self.left[2 * i + 1]) - double(self.right[2 * j + 1])))
+        square = north * north + (cos(first) * cos(second)) * (east * east)
+        return 2.0 * asin(sqrt(min(max(square, 0.0), 1.0)))
+
+
+class Haversine(Metric):
+    """The angle between two (latitude, longitude) points in radians."""
+
+    def inner(self, eps: float) -> float:
+        return 2 * math.sin(min(eps, math.pi) / 2)
+
+    def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
+        xp = backend.xp
+        latitude, longitude = (max(float(X[:, k].max()), -float(X[:, k].min())) for k in (0, 1))
+        if latitude > float(np.float32(math.pi / 2)):
+            raise ValueError(
+                f"X holds a latitude of {latitude:g} in magnitude, beyond pi/2, so it looks like "
+                "degrees; the haversine metric takes (latitude, longitude) and eps in radians"
+            )
+        points = xp.empty((len(X), 3))
+        backend.launch(_to_sphere, len(X), X, points, grain=LIGHT // 8)
+        return Embedding(X, points, ROUNDOFF * (32 + 2 * longitude))
+
+    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
+        return HaversineFormula(left, right)

@@ -1,0 +1,81 @@
+"""The Mahalanobis distance, screened as a Euclidean one after whitening."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._backends import LIGHT, Array, Backend
+from .._backends.language import difference, record, sqrt
+from .base import ROUNDOFF, Embedding, Metric, Reach
+
+
+@record
+class MahalanobisFormula:
+    left: Array
+    right: Array
+    columns: int
+    inverse: Array
+
+    def gap(self, i: int, j: int, k: int) -> float:
+        return difference(self.left[i * self.columns + k], self.right[j * self.columns + k])
+
+    def distance(self, i: int, j: int) -> float:
+        total = 0.0
+        for k in range(self.columns):
+            row = 0.0
+            for other in range(self.columns):
+                row += self.inverse[k * self.columns + other] * self.gap(i, j, other)
+            total += row * self.gap(i, j, k)
+        return sqrt(max(total, 0.0))
+
+
+class Mahalanobis(Metric):
+    """`sqrt((a - b) . VI (a - b))` for a positive semi-definite `VI`."""
+
+    def __init__(self, columns: int, inverse: np.ndarray) -> None:
+        super().__init__(columns)
+        self.inverse = np.ascontiguousarray(inverse)
+        # With a unit diagonal, the error bounds do not depend on the units of the columns.
+        diagonal = np.abs(np.diag(inverse))
+        self.units = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+        balanced = inverse / np.outer(self.units, self.units)
+        spectrum, axes = np.linalg.eigh((balanced + balanced.T) / 2)
+        if spectrum[0] < -1e-8 * columns:
+            raise ValueError("metric_params['VI'] must be positive semi-definite")
+        self.whiten = self.units[:, None] * axes * np.sqrt(np.maximum(spectrum, 0))
+        # The formula and the whitened square differ by at most this times the balanced square.
+        self.disagreement = 8 * (columns + 2) ** 2 * ROUNDOFF * max(np.abs(balanced).max(), 1)
+        self.disagreement += max(-spectrum[0], 0)
+        self.singular = spectrum[0] < 1e3 * self.disagreement
+        self.rounding = 0.0 if self.singular else self.disagreement / spectrum[0]
+        self.reach = Reach(1 + self.rounding, 1e-150, False)
+        self.centre: np.ndarray | None = None
+
+    def inner(self, eps: float) -> float:
+        return min(eps * (1 - self.rounding) - self.reach.rounding, 1e150)
+
+    def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
+        xp = backend.xp
+        if self.centre is None:
+            self.centre = np.median(backend.to_host(X[:: len(X) // 64 + 1]), axis=0).astype(float)
+        centre, whiten, units = (xp.asarray(a) for a in (self.centre, self.whiten, self.units))
+        points, lengths = xp.empty(X.shape), xp.empty(len(X))
+        rows = LIGHT // self.columns + 1
+
+        def whiten_rows(start: int) -> None:
+            part = backend.widen(X[start : start + rows]) - centre
+            points[start : start + rows] = part @ whiten
+            lengths[start : start + rows] = xp.abs(part * units).max(axis=1)
+
+        backend.each(whiten_rows, range(0, len(X), rows))
+        length = float(lengths.max()) * math.sqrt(self.columns)
+        # Integers past 2**53 are rounded before they are centred.
+        offset = float(np.abs(self.centre * self.units).sum()) if X.dtype.kind in "iu" else 0.0
+        error = ROUNDOFF * self.columns * ((self.columns + 4) * length + offset)
+        if self.singular:
+            error += math.sqrt(self.disagreement) * length
+        return Embedding(X, points, error)
+
+    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
+        return MahalanobisFormula(left, right, self.columns, backend.xp.asarray(self.inverse))

@@ -1,0 +1,197 @@
+"""Euclidean, Manhattan, Chebyshev and the other p-norms, with weights and periodic boxes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._backends import Array, Backend
+from .._backends.language import device, difference, double, pow, record, sqrt
+from .base import (
+    MAX_NORM,
+    ROUNDOFF,
+    SQUARE_NORM,
+    SUM_NORM,
+    Csr,
+    Embedding,
+    Metric,
+    Reach,
+    SparseForm,
+)
+from .sparse_rows import SparseRows
+
+INFINITY = math.inf
+_UP, _DOWN, _TINIEST = 2.0**600, 2.0**-600, 5e-324
+
+
+@device
+def _root_of_squares(formula: Any, i: int, j: int) -> float:
+    """Return the Euclidean distance, scaling by a power of two if squares overflow or vanish."""
+    scale = 1.0
+    while True:
+        total = formula.total(i, j, scale)
+        if scale != 1.0 or (total > 1e-200 and total < 1e200):
+            root = sqrt(total)
+            distance = root / scale
+            # A subnormal distance is rounded up, so that comparing it with eps stays exact.
+            return distance + _TINIEST if distance * scale < root else distance
+        scale = _UP if total < 1.0 else _DOWN
+
+
+@device
+def _power(base: float, p: float) -> float:
+    if p > 8.0 or p != double(int(p)):
+        return pow(base, p)
+    product = base
+    for _ in range(int(p) - 1):
+        product *= base
+    return product
+
+
+@record
+class MinkowskiFormula:
+    left: Array
+    right: Array
+    columns: int
+    p: float
+    squared: bool
+    #: Whether `weights` and `box` can be ignored.
+    plain: bool
+    weights: Array
+    box: Array
+
+    def gap(self, i: int, j: int, k: int) -> float:
+        gap = abs(difference(self.left[i * self.columns + k], self.right[j * self.columns + k]))
+        if self.plain:
+            return gap
+        return min(gap, self.box[k] - gap) if self.weights[k] > 0.0 else 0.0
+
+    def total(self, i: int, j: int, scale: float) -> float:
+        total = 0.0
+        for k in range(self.columns):
+            gap = self.gap(i, j, k) * scale
+            term = gap * gap if self.p == 2.0 else gap
+            total += term if self.plain else self.weights[k] * term
+        return total
+
+    def distance(self, i: int, j: int) -> float:
+        if self.squared or self.p == 1.0:
+            return self.total(i, j, 1.0)
+        if self.p == 2.0:
+            return _root_of_squares(self, i, j)
+        widest = 0.0
+        for k in range(self.columns):
+            widest = max(widest, self.gap(i, j, k))
+        if self.p == INFINITY or widest == 0.0 or widest == INFINITY:
+            return widest
+        total = 0.0
+        for k in range(self.columns):
+            total += self.weights[k] * _power(self.gap(i, j, k) / widest, self.p)
+        return widest * pow(total, 1.0 / self.p)
+
+
+@record
+class SparseMinkowskiFormula:
+    left: SparseRows
+    right: SparseRows
+    p: float
+
+    def total(self, i: int, j: int, scale: float) -> float:
+        total = 0.0
+        a = int(self.left.starts[i])
+        b = int(self.right.starts[j])
+        while a < self.left.starts[i + 1] or b < self.right.starts[j + 1]:
+            lead = self.left.column_at(a, i) - self.right.column_at(b, j)
+            if lead == 0:
+                gap = difference(self.left.values[a], self.right.values[b])
+            else:
+                gap = double(self.left.values[a]) if lead < 0 else double(self.right.values[b])
+            a += int(lead <= 0)
+            b += int(lead >= 0)
+            gap = abs(gap) * scale
+            total += gap * gap if self.p == 2.0 else gap
+        return total
+
+    def distance(self, i: int, j: int) -> float:
+        return _root_of_squares(self, i, j) if self.p == 2.0 else self.total(i, j, 1.0)
+
+
+class Minkowski(Metric):
+    """`(sum(w * |a - b|**p))**(1/p)`, screened in the nearest of the 1-, 2- and maximum norms.
+
+    A periodic column is embedded as a circle, whose chords are a little shorter than its arcs.
+    """
+
+    def __init__(
+        self,
+        columns: int,
+        p: float,
+        weights: np.ndarray | None = None,
+        box: np.ndarray | None = None,
+        squared: bool = False,
+    ) -> None:
+        super().__init__(columns)
+        self.p, self.squared = float(p), squared
+        self.plain = weights is None and box is None
+        self.weights = np.ones(columns) if weights is None else weights
+        self.box = np.full(columns, INFINITY) if box is None else box
+        self.periodic = [] if box is None else np.flatnonzero(np.isfinite(box)).tolist()
+        if weights is not None:
+            scales = np.where(weights > 0, weights ** (1 / p), 0.0)
+            self.scales = np.concatenate([scales, scales[self.periodic]])
+
+        if not self.periodic and not 4 / 3 < p < 4:
+            self.norm = SUM_NORM if p < 2 else MAX_NORM
+        # The p-norm is between 1 and `ratio` times the screening norm.
+        exponent = 1 / p - {MAX_NORM: 0.0, SUM_NORM: 1.0, SQUARE_NORM: 0.5}[self.norm]
+        ratio = math.exp(min(exponent * math.log(columns), 700))
+        pow_rounding = 0.0 if p in (1, 2, INFINITY) else 4 * (columns + 200) * ROUNDOFF / min(p, 1)
+        self.shrink = (1 - pow_rounding) / max(ratio, 1)
+        self.reach = Reach((1 + pow_rounding) / min(ratio, 1), columns * _TINIEST, squared)
+
+    def inner(self, eps: float) -> float:
+        inner = math.sqrt(max(eps - self.reach.rounding, 0)) if self.squared else eps * self.shrink
+        if not self.periodic:
+            return inner
+        lengths = self.box[self.periodic] * (
+            1 if self.scales is None else self.scales[self.periodic]
+        )
+        sine = min(inner * math.pi / lengths.min(initial=INFINITY, where=lengths > 0), 1.0)
+        return inner * sine / math.asin(sine) if sine > 0 else inner
+
+    def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
+        if not self.periodic:
+            return Embedding(X, X)
+        xp = backend.xp
+        lengths = xp.asarray(self.box[self.periodic])
+        wrapped = X[:, self.periodic].astype(np.float64)
+        if bool(((wrapped < 0) | (wrapped >= lengths)).any()):
+            raise ValueError(
+                "X has values outside the periodic box [0, boxsize); wrap them with X % boxsize"
+            )
+        radii = lengths / (2 * math.pi)
+        wrapped /= radii
+        points = xp.empty((len(X), self.columns + len(self.periodic)))
+        points[:, : self.columns] = X
+        points[:, self.periodic] = radii * xp.cos(wrapped)
+        points[:, self.columns :] = radii * xp.sin(wrapped)
+        largest = float(xp.abs(points).max()) if X.dtype.kind in "iu" else 0.0
+        size = max(self.box[self.periodic].max(), largest)
+        scale = 1.0 if self.scales is None else self.scales.max()
+        return Embedding(X, points, 16 * ROUNDOFF * size * scale * math.sqrt(self.columns))
+
+    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
+        weights, box = backend.xp.asarray(self.weights), backend.xp.asarray(self.box)
+        return MinkowskiFormula(
+            left, right, self.columns, self.p, self.squared, self.plain, weights, box
+        )
+
+    def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
+        # Scaling brings eps near 1. Clipping, which only shortens distances, keeps sums finite.
+        scale = 1 / min(max(eps, 1e-300), 1e300) if eps < INFINITY else 1.0
+        with np.errstate(over="ignore"):
+            values = backend.xp.clip(backend.widen(X.values) * scale, -1e140, 1e140)
+        return SparseForm(SparseRows(*X[:3]), values, scale, self.p == 2)
+
+    def sparse_formula(self, left: Any, right: Any) -> Any:
+        return SparseMinkowskiFormula(left, right, self.p)

@@ -1,0 +1,48 @@
+"""Engines find the pairs that are neighbours. `open_engine` picks one for the input."""
+
+from typing import Any
+
+from .._backends import Backend
+from .._metrics import Csr, Metric
+from .base import INFINITY, Engine
+from .cells import MOST_COLUMNS, CellEngine, fit_grid
+from .frame import Frame, Sets
+from .graph import precomputed
+from .host import HostEngine, HostMetric
+from .sparse import SparseEngine
+from .tiles import TileEngine
+
+__all__ = ["Engine", "HostMetric", "Sets", "open_engine"]
+
+NAMES = ("cells", "tiles")
+#: Beyond this, cells hold so many points that the tile engine's splits do better.
+_MOST_COARSENING = 4
+
+
+def open_engine(
+    backend: Backend,
+    metric: Metric | HostMetric | None,
+    X: Any,
+    eps: float,
+    sets: Sets | None = None,
+    prefer: str | None = None,
+) -> Engine:
+    """Index X for a search within eps. Without a metric, X holds the distances.
+
+    `prefer` names the engine for dense features, where that engine can take them.
+    """
+    backend.stage("index")
+    if metric is None:
+        return precomputed(backend, X, eps)
+    if isinstance(metric, HostMetric):
+        return HostEngine(backend, metric, X, eps)
+    if isinstance(X, Csr):
+        return SparseEngine(backend, metric, X, eps)
+    eps_of_row = eps if sets is None else backend.xp.asarray(sets.eps).take(sets.of_row)
+    embedding = metric.embed(backend, X, eps_of_row)
+    frame = Frame(backend, metric, embedding.points, eps, sets)
+    if frame.columns <= MOST_COLUMNS and eps < INFINITY and prefer != "tiles":
+        grid = fit_grid(frame, embedding)
+        if grid.coarsening <= _MOST_COARSENING or prefer == "cells":
+            return CellEngine(frame, embedding, grid)
+    return TileEngine(frame, embedding)

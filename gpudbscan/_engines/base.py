@@ -1,0 +1,128 @@
+"""The contract between the algorithm and the engines.
+
+An engine finds the pairs of a *query* and a *reference* point that are neighbours, and reports
+them to a `Task`. Both sides are numbered by *position*, in an order of the engine's choosing.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from .._backends import Array, Backend
+from .._backends.language import Constant, first_bit
+
+INFINITY = math.inf
+#: Tags are int32 and not negative. These stand for no reference at all, and for no single tag.
+ABSENT, MIXED = -1, -2
+MOST_QUERIES = 1 << 20
+
+
+class Task:
+    """What to do with neighbours: the base of records whose methods engines call in kernels.
+
+    All pairs of one query are reported by one thread. A point is never reported with itself.
+    """
+
+    def meet(self, i: int, j: int, distance: float) -> bool:
+        """Take neighbour `j` of query `i`, and return whether the query needs no more."""
+        raise NotImplementedError
+
+    def meet_lanes(self, i: int, at: int, near: int) -> bool:
+        """Take the neighbours that a mask marks from `at` on. Not used if the task measures."""
+        while near:
+            lane = first_bit(near)
+            near ^= 1 << lane
+            if self.meet(i, at + lane, 0.0):
+                return True
+        return False
+
+    def measures(self) -> bool:
+        """Return whether `meet` needs true distances."""
+        return False
+
+    def limit(self, i: int) -> float:
+        """Return a distance beyond which a measuring task has no use for neighbours."""
+        return INFINITY
+
+    def own(self, i: int) -> int:
+        """Return the tag of references that can tell query `i` nothing new, or `MIXED`."""
+        return MIXED
+
+    def resolve(self, tag: int) -> int:
+        """Return the tag that a reference's tag has come to stand for."""
+        return tag
+
+    def useful(self, i: int, at: int, width: Constant) -> int:
+        """Return a mask that covers the references, from `at` on, that query `i` can use."""
+        return -1
+
+
+class Order(NamedTuple):
+    """The positions of one side: `count` points, then padding up to `size`."""
+
+    count: int
+    size: int
+    #: The input row at each position, as int32.
+    rows: Array
+
+
+class References(NamedTuple):
+    """The references of a scan, as boolean arrays by position; None means all.
+
+    Where the two sides are the same points, `before` holds for the positions below the query's
+    and `after` for those above, so that a pair can be visited once. `after=False` means none.
+    """
+
+    before: Array = None
+    after: Any = None
+    #: A tag for each reference, by which whole groups of them are skipped.
+    tags: Array = None
+
+
+class Engine(ABC):
+    backend: Backend
+    queries: Order
+    references: Order
+    eps: float
+    #: The distance from each point to itself, unless that is always 0.
+    diagonal: Array = None
+    #: Whether a point is always a neighbour of its neighbours.
+    symmetric = True
+    #: The share of the cores that each step of the expansion takes as new seeds.
+    seed_share = 1 / 8
+    #: Neighbours are worth storing, to be found only once, up to this many pairs a point.
+    pairs_worth_keeping = 0.0
+
+    def select(self, references: References) -> Any:
+        """Prepare references for any number of scans."""
+        return references
+
+    @abstractmethod
+    def scan(self, task: Task, queries: Array, selected: Any) -> None:
+        """Report to the task the selected neighbours of the queries that a boolean array marks."""
+
+    def scan_pairs(self, task: Task, queries: Array) -> None:
+        """Report each pair once, to its later point. The task must not mind who calls it."""
+        self.scan(task, queries, self.select(References(after=False)))
+
+    def aimed_at(self, X: Any) -> "Engine":
+        """Return an engine with these references, and up to `MOST_QUERIES` new rows as queries."""
+        raise NotImplementedError
+
+    def first_forest(self, core: Array) -> Array:
+        """Return a union-find forest in which cores that are cheap to join are joined already."""
+        return self.backend.xp.arange(self.references.size, dtype="int32")
+
+    def transposed(self) -> "Engine":
+        """Return the engine that reports the points of which a query is a neighbour."""
+        return self
+
+    def everyone(self) -> Array:
+        """Return the boolean array that marks all queries."""
+        marks = self.backend.xp.ones(self.queries.size, bool)
+        marks[self.queries.count :] = False
+        return marks
+
+
+def unsorted(backend: Backend, count: int) -> Order:
+    return Order(count, count, backend.xp.arange(count, dtype="int32"))

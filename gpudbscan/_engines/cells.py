@@ -1,0 +1,177 @@
+"""The cell engine, for one to three columns.
+
+Points are sorted by grid cell, and along a Morton curve inside a cell. A cell is a little wider
+than eps, so neighbours lie in the 1, 3 or 9 adjacent runs of cells, and each run is a range of
+leaves. The grid only proposes: cell walls never decide a pair.
+"""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backends import LIGHT, Array
+from .._backends.language import device, record
+from .._metrics.base import Embedding
+from .base import MOST_QUERIES
+from .frame import Band, Frame, Projection
+from .tree_engine import TreeEngine
+from .walk import Ranges
+
+MOST_COLUMNS = 3
+_MOST_FINE_BITS = 8
+#: For each number of columns, the values of a byte with its bits moved that far apart.
+_SPREAD = {
+    columns: sum(((np.arange(256) >> bit) & 1) << (bit * columns) for bit in range(8))
+    for columns in range(1, MOST_COLUMNS + 1)
+}
+
+
+class Grid(NamedTuple):
+    """The cells over the frame's sample. Points beyond them fall into the outermost cells."""
+
+    origin: list[float]
+    counts: list[int]
+    side: float
+    #: Bits of each axis that place a point inside its cell.
+    fine_bits: int
+    row_bits: int
+    #: How many times wider than needed the cells had to be for a key to fit in 63 bits.
+    coarsening: float
+
+
+def fit_grid(frame: Frame, embedding: Embedding) -> Grid:
+    row_bits = (max(len(embedding.points), MOST_QUERIES) - 1).bit_length()
+    room = 2.0 ** (62 - row_bits) / (1 if frame.sets is None else len(frame.sets.eps))
+    stretch = frame.largest_gain / frame.gain
+    low = np.clip(frame.sample.min(axis=0, initial=0) * stretch, -frame.clamp, 0).tolist()
+    high = np.clip(frame.sample.max(axis=0, initial=0) * stretch, 0, frame.clamp).tolist()
+    # The margin covers the rounding of a cell number.
+    side = needed = min(frame.band(embedding.error).outer * 1.01, 1e300)
+    while True:
+        counts = [int(1.5 * (b - a) / side) + 4 for a, b in zip(low, high, strict=True)]
+        excess = math.prod(map(float, counts)) / room
+        if excess <= 1:
+            break
+        side *= 2 if excess < 1e9 else 256
+    origin = [
+        middle + (a + b - count * side) / 2
+        for middle, a, b, count in zip(frame.middle.tolist(), low, high, counts, strict=True)
+    ]
+    fine_bits = min(int(-math.log2(excess)) // frame.columns, _MOST_FINE_BITS)
+    return Grid(origin, counts, side, fine_bits, row_bits, side / needed)
+
+
+@record
+class KeyRule:
+    origin: Array
+    counts: Array
+    #: Fine steps in one unit of the frame.
+    resolution: float
+    fine_bits: int
+    row_bits: int
+    spread: Array
+
+
+def _make_key(row: int, projection: Projection, rule: KeyRule, keys: Array) -> None:
+    cell = int(projection.set_of_row[row]) if projection.grouped else 0
+    fine = 0
+    for k in range(projection.columns):
+        steps = (
+            projection.coordinate(row, k + projection.grouped) - rule.origin[k]
+        ) * rule.resolution
+        last = (rule.counts[k] << rule.fine_bits) - 1.0
+        place = int(min(steps, last) if steps > 0.0 else 0.0)
+        cell = cell * rule.counts[k] + (place >> rule.fine_bits)
+        fine |= rule.spread[place & ((1 << rule.fine_bits) - 1)] << k
+    keys[row] = (((cell << (rule.fine_bits * projection.columns)) | fine) << rule.row_bits) | row
+
+
+@record
+class Spans:
+    """The first and last cell of each leaf."""
+
+    firsts: Array
+    lasts: Array
+    leaves: int
+
+
+@device
+def _count_below(values: Array, count: int, value: int, hint: int) -> int:
+    """Return how many sorted values are below `value`, stepping on from `hint` if it is >= 0."""
+    if hint >= 0:
+        while hint < count and values[hint] < value:
+            hint += 1
+        return hint
+    low = 0
+    while low < count:
+        middle = (low + count) >> 1
+        if values[middle] < value:
+            low = middle + 1
+        else:
+            count = middle
+    return low
+
+
+def _find_ranges(
+    item: int, queries: Spans, references: Spans, shifts: Array, batch: int, ranges: Ranges
+) -> None:
+    for run in range(ranges.count):
+        start = -1
+        stop = -1
+        for leaf in range(item * batch, min((item + 1) * batch, queries.leaves)):
+            first = queries.firsts[leaf] + shifts[run] - 1
+            last = queries.lasts[leaf] + shifts[run] + 1
+            start = _count_below(references.lasts, references.leaves, first, start)
+            stop = _count_below(references.firsts, references.leaves, last + 1, stop)
+            at = 2 * (leaf * ranges.count + run)
+            # Runs can share leaves, and no leaf may be met twice.
+            ranges.bounds[at] = max(start, int(ranges.bounds[at - 1])) if run else start
+            ranges.bounds[at + 1] = stop
+
+
+class CellEngine(TreeEngine):
+    # Joining cores finds few pairs here, so all are seeds and one step finishes the expansion.
+    seed_share = 1.0
+    grain = 1024
+
+    def __init__(self, frame: Frame, embedding: Embedding, grid: Grid) -> None:
+        self.grid, self.row_bits = grid, grid.row_bits
+        self.width = min(16, frame.backend.widest_leaf)
+        super().__init__(frame, embedding)
+
+    def _arrange(self, points: Array) -> tuple[Projection, Array, Spans]:
+        xp, grid, columns = self.backend.xp, self.grid, self.frame.columns
+        projection, keys = self.frame.project(points), xp.empty(len(points), np.int64)
+        rule = KeyRule(
+            xp.asarray(np.array(grid.origin)),
+            xp.asarray(np.array(grid.counts)),
+            2**grid.fine_bits / grid.side,
+            grid.fine_bits,
+            grid.row_bits,
+            xp.asarray(_SPREAD[columns]),
+        )
+        self.backend.launch(_make_key, len(keys), projection, rule, keys)
+        self.backend.sort(keys)
+        below_cell = grid.fine_bits * columns + grid.row_bits
+        firsts = keys[:: self.width] >> below_cell
+        lasts = xp.concatenate([keys[self.width - 1 : -1 : self.width], keys[-1:]]) >> below_cell
+        return projection, keys, Spans(firsts, lasts, len(firsts))
+
+    def _ranges(self, landmarks: Any, band: Band, same: bool) -> Ranges:
+        xp, counts = self.backend.xp, self.grid.counts
+        if band.outer > self.grid.side:  # New queries can bring a wider band than the cells allow.
+            everything = np.tile(np.array([0, self.landmarks.leaves], np.int32), landmarks.leaves)
+            return Ranges(xp.asarray(everything), 1)
+        strides = [math.prod(counts[k:]) for k in range(1, len(counts))]
+        shifts = [sum(moves) for moves in itertools.product(*((-s, 0, s) for s in strides))]
+        ranges = Ranges(xp.empty(2 * len(shifts) * landmarks.leaves, np.int32), len(shifts))
+        batch = self.backend.lanes(256)
+        self.backend.launch(
+            _find_ranges,
+            -(-landmarks.leaves // batch),
+            *(landmarks, self.landmarks, xp.asarray(np.array(shifts)), batch, ranges),
+            grain=LIGHT // (256 * len(shifts)),
+        )
+        return ranges

@@ -1,0 +1,72 @@
+"""The host engine: scikit-learn's neighbour search, in chunks, for metrics without kernels."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._backends import Array, Backend
+from .._metrics import Csr
+from .base import Engine, References, Task, unsorted
+from .graph import MarkingEngine, SparseMatrix, scan_row
+
+#: Only these obey the triangle inequality, on which a ball tree relies.
+_TRUE_METRICS = ("canberra", "rogerstanimoto", "sokalmichener", "sokalsneath")
+_BOOLEAN = ("dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule")
+#: Peak bytes for one pair of a chunk, and pairs between two chances to be interrupted.
+_PAIR_BYTES, _MOST_PAIRS = 64, 1 << 22
+
+
+class HostMetric(NamedTuple):
+    metric: Any
+    params: dict[str, Any]
+    algorithm: str
+    leaf_size: int
+
+    def rows(self, X: Any) -> Any:
+        if isinstance(X, Csr):
+            return sparse.csr_matrix(X[:3], shape=X.shape, dtype=np.float64)
+        return X != 0 if self.metric in _BOOLEAN else X.astype(np.float64)
+
+
+class HostEngine(MarkingEngine):
+    seed_share = 1.0
+    pairs_worth_keeping = float("inf")
+
+    def __init__(self, backend: Backend, metric: HostMetric, X: Any, eps: float) -> None:
+        from sklearn.neighbors import NearestNeighbors
+
+        self.backend, self.metric, self.eps = backend, metric, eps
+        self.queries = self.references = unsorted(backend, X.shape[0])
+        self.rows = metric.rows(X)
+        if callable(metric.metric):
+            use_tree = metric.algorithm == "ball_tree" and not isinstance(X, Csr)
+        else:
+            use_tree = metric.metric in _TRUE_METRICS and X.shape[1] <= 15
+        self.search = NearestNeighbors(
+            algorithm="ball_tree" if use_tree else "brute",
+            leaf_size=metric.leaf_size,
+            metric=metric.metric,
+            metric_params=metric.params or None,
+            p=None if "p" in metric.params else 2,
+        ).fit(self.rows)
+
+    def aimed_at(self, X: Any) -> Engine:
+        aimed = copy.copy(self)
+        aimed.queries, aimed.rows = unsorted(self.backend, X.shape[0]), self.metric.rows(X)
+        return aimed
+
+    def _chunks(self, todo: Array) -> Iterator[Array]:
+        pairs = min(self.backend.budget // (2 * _PAIR_BYTES), _MOST_PAIRS)
+        size = max(pairs // self.references.count, 1)
+        for start in self.backend.tracked(range(0, len(todo), size)):
+            yield todo[start : start + size]
+
+    def scan(self, task: Task, queries: Array, selected: References) -> None:
+        for rows in self._chunks(np.flatnonzero(queries).astype(np.int32)):
+            found = self.search.radius_neighbors_graph(self.rows[rows], self.eps, mode="distance")
+            matrix = SparseMatrix(found.data, found.indices, found.indptr, 1)
+            arguments = task, matrix, rows, self.eps, self.marks(selected), queries
+            self.backend.launch(scan_row, len(rows), *arguments)

@@ -1,0 +1,76 @@
+"""Keeping neighbours, so that costly distances are computed once for all phases of a fit."""
+
+import numpy as np
+
+from .._backends import Array
+from .._backends.language import Constant, constant, fetch_add, record
+from .base import Engine, References, Task
+from .graph import GraphEngine, SparseMatrix, group_by
+
+#: Peak bytes for one pair, without and with its distance.
+_PAIR_BYTES = {False: 48, True: 72}
+#: The pilot takes one in this many runs of this many queries.
+_PILOT_STRIDE, _PILOT_RUN = 32, 64
+
+
+@record
+class Collect(Task):
+    #: Pair `k` is entries `2k` and `2k + 1`.
+    ends: Array
+    distances: Array
+    measured: Constant
+    found: Array
+    capacity: int
+
+    def measures(self) -> bool:
+        return self.measured == 1
+
+    def meet(self, i: int, j: int, distance: float) -> bool:
+        if self.found[0] > self.capacity:
+            return True
+        slot = fetch_add(self.found, 0, 1)
+        if slot < self.capacity:
+            self.ends[2 * slot] = i
+            self.ends[2 * slot + 1] = j
+            if self.measured:
+                self.distances[slot] = distance
+        return slot >= self.capacity
+
+
+def keep_neighbours(engine: Engine, pairs_per_point: float, measured: bool) -> GraphEngine | None:
+    """Return the graph of a symmetric engine's neighbours, unless there are too many.
+
+    A pilot over part of the queries gives up early on dense data. Its pairs are kept.
+    """
+    backend, xp, order = engine.backend, engine.backend.xp, engine.references
+    capacity = int(
+        min(pairs_per_point * order.count, backend.budget / _PAIR_BYTES[measured], 2**29)
+    )
+    if capacity < 1:
+        return None
+    ends, found = xp.empty(2 * capacity, np.int32), xp.zeros(1, np.int32)
+    distances = xp.empty(capacity) if measured else xp.zeros(1)
+    task = Collect(ends, distances, constant(measured), found, capacity)
+    backend.stage("neighbours")
+    waiting = engine.everyone()
+    if order.count >= _PILOT_STRIDE * _PILOT_RUN:
+        pilot = waiting & (
+            xp.arange(order.size) // _PILOT_RUN % _PILOT_STRIDE == _PILOT_STRIDE // 2
+        )
+        allowed = 2 * capacity // _PILOT_STRIDE
+        engine.scan(task._replace(capacity=allowed), pilot, engine.select(References(after=False)))
+        if int(found[0]) > allowed:
+            return None
+        waiting &= ~pilot
+    engine.scan_pairs(task, waiting)
+    pairs = int(found[0])
+    if pairs > capacity:
+        return None
+    entries, starts = group_by(backend, ends[: 2 * pairs], order.count)
+    entries ^= 1
+    columns = ends.take(entries)
+    entries >>= 1
+    values = distances.take(entries) if measured else distances
+    return GraphEngine(
+        backend, SparseMatrix(values, columns, starts, int(measured)), order, engine.eps
+    )

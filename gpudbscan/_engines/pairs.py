@@ -1,0 +1,124 @@
+"""The neighbour test of the cell and tile engines: a screen on lanes, then the formula."""
+
+from typing import Any
+
+from .._backends import Array
+from .._backends.language import (
+    Constant,
+    Lanes,
+    at_most,
+    device,
+    first_bit,
+    larger,
+    load,
+    low_bits,
+    magnitude,
+    multiply_add,
+    record,
+    step,
+    zero_lanes,
+)
+from .._metrics.base import SQUARE_NORM, SUM_NORM, Reach
+from .base import Task
+from .tree import Tree
+
+#: Columns between two looks at whether any lane can still be near.
+_STRETCH = 16
+
+
+@device
+def _fold(norm: Constant, total: Lanes, gap: Lanes) -> Lanes:
+    if norm == SQUARE_NORM:
+        return multiply_add(gap, gap, total)
+    if norm == SUM_NORM:
+        return total + magnitude(gap)
+    return larger(magnitude(gap), total)
+
+
+@record
+class Pairs:
+    queries: Tree
+    references: Tree
+    same: bool
+    norm: Constant
+    #: The error band. Like all bounds here, they are squares in the square norm.
+    inner: float
+    outer: float
+    reach: Reach
+    gain: float
+    slack: float
+    formula: Any
+    grouped: Constant
+    set_of_row: Array
+    eps: Array
+
+    def bound(self, task: Task, i: int) -> float:
+        """Return the screened distance beyond which a query can use no reference."""
+        if not task.measures():
+            return self.outer
+        radius = self.reach.at(task.limit(i)) * self.gain + self.slack
+        return min(radius * radius if self.norm == SQUARE_NORM else radius, self.outer)
+
+    def screen(self, i: int, at: int, wanted: int, bound: float) -> Lanes:
+        """Return a query's screened distances, or parts of them that all exceed the bound."""
+        width = self.references.width
+        query = self.queries.offset(i)
+        first = self.references.offset(at)
+        total = zero_lanes(self.references.coordinates, width)
+        start = 0
+        while True:
+            for k in range(start, min(start + _STRETCH, self.references.dims)):
+                lanes = load(self.references.coordinates, first + k * width, width)
+                total = _fold(self.norm, total, lanes - self.queries.coordinates[query + k * width])
+            start += _STRETCH
+            if start >= self.references.dims or not at_most(total, bound) & wanted:
+                return total
+
+    def exact(self, i: int, j: int) -> float:
+        return self.formula.distance(int(self.queries.rows[i]), int(self.references.rows[j]))
+
+    def eps_of(self, i: int) -> float:
+        return self.eps[int(self.set_of_row[self.queries.rows[i]]) if self.grouped else 0]
+
+    def confirmed(self, i: int, total: Lanes) -> int:
+        """Return the mask of the screened distances that prove a neighbour."""
+        width = self.queries.width
+        deep = self.queries.deep[i >> first_bit(width)] >> (i & (width - 1))
+        return at_most(total, self.inner) & -(deep & 1)
+
+    def report(self, task: Task, i: int, at: int, wanted: int) -> bool:
+        """Report a query's neighbours among the wanted lanes; return whether it is finished."""
+        bound = self.bound(task, i)
+        total = self.screen(i, at, wanted, bound)
+        near = at_most(total, bound) & wanted
+        unsure = near if task.measures() else near & ~self.confirmed(i, total)
+        while unsure:
+            lane = first_bit(unsure)
+            unsure ^= 1 << lane
+            distance = self.exact(i, at + lane)
+            if not distance <= self.eps_of(i):
+                near ^= 1 << lane
+            elif task.measures():
+                if task.meet(i, at + lane, distance):
+                    return True
+                unsure &= at_most(total, self.bound(task, i))
+        return False if task.measures() else task.meet_lanes(i, at, near)
+
+    def reachable(
+        self, lows: Array, highs: Array, at: int, tree: Tree, box: int, bound: float
+    ) -> int:
+        """Return the mask of the boxes, or points, from `at` on that come near a tree's box."""
+        width = tree.width
+        first = tree.offset(at)
+        corner = tree.offset(box)
+        zero = zero_lanes(lows, width)
+        total = zero
+        for k in range(tree.dims):
+            above = load(lows, first + k * width, width) - tree.high[corner + k * width]
+            below = tree.low[corner + k * width] - load(highs, first + k * width, width)
+            total = _fold(self.norm, total, larger(larger(above, below), zero))
+        return at_most(total, bound)
+
+    def lanes_of(self, mask: int, lane: int) -> int:
+        """Return the part of a leaf's mask that one operation covers, from `lane` on."""
+        return (mask >> lane) & low_bits(step(self.references.width))

@@ -1,0 +1,221 @@
+"""The sparse engine: an inverted index over the columns.
+
+A sum over the differences of two rows is their two *sizes* less what they share, and they share
+something only in columns where both have an entry. The most frequent columns would be most of
+that work, so they are left out, and their part is bounded by the rows' lengths in them.
+"""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from .._backends import LIGHT, Array, Backend
+from .._backends.language import (
+    Constant,
+    at_most,
+    constant,
+    device,
+    first_bit,
+    load,
+    low_bits,
+    record,
+    sqrt,
+    step,
+)
+from .._metrics.base import ROUNDOFF, SQUARE_NORM, Csr, Metric, SparseForm
+from .._metrics.sparse_rows import SparseRows
+from .base import INFINITY, Engine, References, Task, unsorted
+from .graph import MarkingEngine, Marks, transpose
+
+_WIDTH = 16
+#: The share of the gap between eps and unrelated rows that the bound may take up on average.
+_BOUND_SHARE = 0.4
+
+
+@record
+class Side:
+    rows: SparseRows
+    sizes: Array
+    #: The root of each row's size in the frequent columns.
+    rests: Array
+
+
+@record
+class Index:
+    queries: Side
+    references: Side
+    postings: SparseRows
+    frequent: Array
+    count: int
+    width: Constant
+    squares: bool
+    gain: float
+    squared: bool
+    rounding: float
+    formula: Any
+    eps: float
+
+    def threshold(self, distance: float) -> float:
+        scaled = distance * self.gain
+        return scaled * scaled if self.squared else scaled
+
+
+def _weigh_column(column: int, postings: SparseRows, squares: bool, masses: Array) -> None:
+    mass = 0.0
+    for entry in range(postings.starts[column], postings.starts[column + 1]):
+        value = abs(postings.values[entry])
+        mass += value * value if squares else value
+    masses[column] = mass
+
+
+def _weigh_row(row: int, side: Side, frequent: Array, squares: bool) -> None:
+    size = 0.0
+    rest = 0.0
+    for entry in range(side.rows.starts[row], side.rows.starts[row + 1]):
+        value = abs(side.rows.values[entry])
+        mass = value * value if squares else value
+        size += mass
+        rest += mass if frequent[side.rows.columns[entry]] else 0.0
+    side.sizes[row] = size
+    side.rests[row] = sqrt(rest)
+
+
+@device
+def _accumulate(index: Index, i: int, stop: int, shared: Array, slot: int) -> None:
+    """Add up what a query shares with each reference below `stop`, outside the frequent columns."""
+    rows = index.queries.rows
+    for entry in range(rows.starts[i], rows.starts[i + 1]):
+        column = int(rows.columns[entry])
+        if not index.frequent[column]:
+            a = rows.values[entry]
+            for posting in range(index.postings.starts[column], index.postings.starts[column + 1]):
+                j = int(index.postings.columns[posting])
+                if j >= stop:
+                    break
+                b = index.postings.values[posting]
+                shared[slot + j] += 2.0 * a * b if index.squares else abs(a) + abs(b) - abs(a - b)
+
+
+@device
+def _report(
+    task: Task, index: Index, marks: Marks, i: int, stop: int, shared: Array, slot: int
+) -> None:
+    size = index.queries.sizes[i]
+    rest = 2.0 * index.queries.rests[i]
+    for at in range(0, stop, step(index.width)):
+        threshold = index.threshold(min(task.limit(i), index.eps))
+        sizes = load(index.references.sizes, at, index.width) + size
+        estimate = sizes - load(shared, slot + at, index.width)
+        doubt = load(index.references.rests, at, index.width) * rest + sizes * index.rounding
+        near = at_most(estimate - doubt, threshold * (1.0 + index.rounding) + 1e-300)
+        if near:
+            near &= low_bits(stop - at) & task.useful(i, at, index.width)
+            sure = at_most(estimate + doubt, threshold * (1.0 - index.rounding) - 1e-300)
+            while near:
+                lane = first_bit(near)
+                near ^= 1 << lane
+                if marks.admits(i, at + lane):
+                    distance = 0.0
+                    if task.measures() or not (sure >> lane) & 1:
+                        distance = index.formula.distance(i, at + lane)
+                    if distance <= index.eps and task.meet(i, at + lane, distance):
+                        return
+
+
+def _scan_rows(
+    item: int,
+    task: Task,
+    index: Index,
+    marks: Marks,
+    todo: Array,
+    count: int,
+    shared: Array,
+    slots: int,
+    size: int,
+) -> None:
+    slot = item * size
+    for turn in range(item, count, slots):
+        i = int(todo[turn])
+        stop = i if marks.halved else index.count
+        _accumulate(index, i, stop, shared, slot)
+        _report(task, index, marks, i, stop, shared, slot)
+        for j in range(stop):
+            shared[slot + j] = 0.0
+
+
+def _padded(count: int) -> int:
+    return -(-count // _WIDTH) * _WIDTH
+
+
+class SparseEngine(MarkingEngine):
+    def __init__(self, backend: Backend, metric: Metric, X: Csr, eps: float) -> None:
+        self.backend, self.metric, self.eps = backend, metric, eps
+        xp, (count, columns) = backend.xp, X.shape
+        self.squares = metric.norm == SQUARE_NORM
+        self.form = metric.sparse_form(backend, X, eps)
+        self.postings = SparseRows(*transpose(backend, X._replace(values=self.form.values))[:3])
+        self.frequent = xp.zeros(columns, bool)
+        self.side = self._side(X, self.form)
+        if eps < INFINITY:
+            self._find_frequent(count, columns)
+            self.side = self._side(X, self.form)
+        order = unsorted(backend, _padded(count))
+        self.queries = self.references = order._replace(count=count)
+        self.pairs_worth_keeping = count / 16
+        self._aim(self.side, self.form)
+
+    def _find_frequent(self, count: int, columns: int) -> None:
+        xp, form = self.backend.xp, self.form
+        threshold = (self.eps * form.gain) ** (2 if form.squared else 1)
+        sizes = xp.sort(self.side.sizes[:count])
+        # Taken as a share of the typical row, what a small row can spare is safe for all.
+        small = float(sizes[count // 8])
+        if small <= threshold / 2:
+            return
+        allowance = _BOUND_SHARE * (1 - threshold / 2 / small) * sizes.sum()
+        masses = xp.empty(columns)
+        self.backend.launch(_weigh_column, columns, self.postings, self.squares, masses, grain=4096)
+        lengths = xp.diff(self.postings.starts)
+        common = xp.flatnonzero(lengths > count // 32)
+        # Work saved grows with the square of a column's length.
+        common = common[xp.argsort(masses[common] / lengths[common] / lengths[common])]
+        self.frequent[common] = xp.cumsum(masses[common]) <= allowance
+
+    def _side(self, X: Csr, form: SparseForm) -> Side:
+        xp, size = self.backend.xp, _padded(X.shape[0])
+        side = Side(SparseRows(form.values, X.columns, X.starts), xp.zeros(size), xp.zeros(size))
+        arguments = side, self.frequent, self.squares
+        self.backend.launch(_weigh_row, X.shape[0], *arguments, grain=LIGHT // 32)
+        if form.size is not None:
+            side.sizes.fill(form.size)
+        return side
+
+    def _aim(self, side: Side, form: SparseForm) -> None:
+        # No sum has more terms than there are columns.
+        rounding = 8 * (len(self.frequent) + 8) * ROUNDOFF
+        self.index = Index(
+            *(side, self.side, self.postings, self.frequent, self.references.count),
+            *(constant(_WIDTH), self.squares, form.gain, form.squared, rounding),
+            *(self.metric.sparse_formula(form.stored, self.form.stored), self.eps),
+        )
+
+    def aimed_at(self, X: Csr) -> Engine:
+        aimed, form = copy.copy(self), self.metric.sparse_form(self.backend, X, self.eps)
+        aimed.queries = unsorted(self.backend, X.shape[0])
+        aimed._aim(self._side(X, form), form)
+        return aimed
+
+    def scan(self, task: Task, queries: Array, selected: References) -> None:
+        backend, size = self.backend, self.references.size
+        todo, marks = backend.xp.flatnonzero(queries), self.marks(selected)
+        alone = len(todo) * (size + len(self.postings.values) // 64) < 4 * LIGHT
+        slots = max(
+            min(backend.budget // (16 * size), 1 if alone else backend.workers, len(todo)), 1
+        )
+        shared = backend.xp.zeros(slots * size)
+        batch = slots * ((1 << 24) // (size + len(self.postings.values) // 16) + 1)
+        for start in backend.tracked(range(0, len(todo), batch)):
+            part = todo[start : start + batch]
+            arguments = task, self.index, marks, part, len(part), shared, slots, size
+            backend.launch(_scan_rows, slots, *arguments, grain=1)

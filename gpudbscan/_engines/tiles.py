@@ -1,0 +1,176 @@
+"""The tile engine, for any number of columns.
+
+Points are ordered by repeated median splits, so that leaves are compact and their boxes rule
+out most tiles. Wide data is first rotated onto its principal axes: most of a distance then lies
+in the leading columns, and a tile can be abandoned after those.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._backends import LIGHT, Array, Backend
+from .._backends.language import constant, double, record
+from .._metrics.base import SQUARE_NORM, Embedding
+from .base import INFINITY, Task
+from .frame import Band, Frame, Projection, spread_rows
+from .product import product_screen
+from .tree_engine import TreeEngine
+from .walk import Ranges
+
+_ROW_BITS = 31
+_ROW_MASK = (1 << _ROW_BITS) - 1
+_STEPS = 2.0**31
+#: A split looks at this many points, in this many leading columns.
+_SPLIT_SAMPLE, _SPLIT_COLUMNS = 32, 32
+_WIDE = 12
+_ROTATE_FROM = 32
+
+
+@record
+class Splits:
+    """For each run of `2**shift` keys, the column to split and the grid that its keys use."""
+
+    shift: int
+    column: Array
+    origin: Array
+    resolution: Array
+
+
+def _choose_split(
+    run: int, splits: Splits, projection: Projection, keys: Array, count: int
+) -> None:
+    start = run << splits.shift
+    stop = min(start + (1 << splits.shift), count)
+    stride = (stop - start) // _SPLIT_SAMPLE + 1
+    widest = -1.0
+    for k in range(min(projection.columns + projection.grouped, _SPLIT_COLUMNS)):
+        low = INFINITY
+        high = -INFINITY
+        total = 0.0
+        squares = 0.0
+        seen = 0.0
+        pivot = 0.0
+        for at in range(start, stop, stride):
+            value = projection.coordinate(keys[at] & _ROW_MASK, k)
+            if value == value:
+                pivot = pivot if seen > 0.0 else value
+                low = min(low, value)
+                high = max(high, value)
+                total += value - pivot
+                squares += (value - pivot) * (value - pivot)
+                seen += 1.0
+        spread = squares - total * total / max(seen, 1.0)
+        if spread > widest or k == 0:
+            widest = spread
+            splits.column[run] = k
+            splits.origin[run] = low
+            splits.resolution[run] = 0.5 * _STEPS / max(high - low, 1e-200)
+
+
+def _make_key(at: int, splits: Splits, projection: Projection, keys: Array) -> None:
+    run = at >> splits.shift
+    row = keys[at] & _ROW_MASK
+    value = projection.coordinate(row, int(splits.column[run]))
+    steps = (value - splits.origin[run]) * splits.resolution[run] + 0.25 * _STEPS
+    keys[at] = (int(min(steps, _STEPS) if steps > 0.0 else 0.0) << _ROW_BITS) | row
+
+
+def _median_order(backend: Backend, projection: Projection, count: int, width: int) -> Array:
+    """Return keys in which each aligned run of `width * 2**k` rows is one cell of a k-d tree."""
+    xp = backend.xp
+    keys = xp.arange(count, dtype=np.int64)
+    most = count // width + 1
+    tables = xp.empty(most, np.int32), xp.empty(most), xp.empty(most)
+    for shift in range((count - 1).bit_length(), width.bit_length() - 1, -1):
+        splits, length = Splits(shift, *tables), 1 << shift
+        whole = count // length * length
+        backend.launch(
+            _choose_split, -(-count // length), splits, projection, keys, count, grain=1024
+        )
+        backend.launch(_make_key, count, splits, projection, keys, grain=LIGHT // 4)
+        if whole:
+            backend.split(keys[:whole].reshape(-1, length), length // 2)
+        if count - whole > length // 2:
+            backend.split(keys[whole:].reshape(1, -1), length // 2)
+    return keys
+
+
+def _gather(item: int, projection: Projection, rows: Array, out: Array) -> None:
+    for k in range(projection.columns):
+        out[item * projection.columns + k] = double(projection.coordinate(int(rows[item]), k))
+
+
+def _in_frame(backend: Backend, projection: Projection, rows: Array) -> Array:
+    out = backend.xp.empty((len(rows), projection.columns))
+    backend.launch(_gather, len(rows), projection, rows, out, grain=LIGHT // projection.columns + 1)
+    return out
+
+
+class TileEngine(TreeEngine):
+    row_bits = _ROW_BITS
+
+    def __init__(self, frame: Frame, embedding: Embedding) -> None:
+        backend, (count, columns) = frame.backend, embedding.points.shape
+        self.width = min(64 if columns > _WIDE else 16, backend.widest_leaf)
+        # At worst a leaf meets every point in every column; up to a few columns it never does.
+        work = self.width * columns * min(count, 8 ** min(columns, 12))
+        self.grain = min((1 << 27) // work + 1, 256)
+        self.pairs_worth_keeping = columns / 2 if columns > _WIDE else 0.0
+        self.axes: Array = None
+        plain = frame.metric.norm == SQUARE_NORM and frame.dtype == np.float32 and not frame.sets
+        if plain and columns >= _ROTATE_FROM and count >= 16 * columns + 2048:
+            picked = backend.xp.asarray(spread_rows(count, 2 * columns + 1024))
+            sample = _in_frame(backend, frame.project(embedding.points), picked)
+            backend.each(self._find_axes, [(backend, backend.to_host(sample))])
+        super().__init__(frame, embedding)
+
+    def _find_axes(self, job: tuple[Backend, np.ndarray]) -> None:
+        backend, sample = job[0], np.nan_to_num(job[1])
+        sample -= sample.mean(axis=0)
+        self.axes = backend.xp.asarray(np.linalg.eigh(sample.T @ sample)[1][:, ::-1].copy())
+
+    def _rotated(self, projection: Projection) -> Projection:
+        """Rotate in float64, so that rounding to float32 stays the only error that counts."""
+        backend, xp = self.backend, self.backend.xp
+        count, columns = projection.points.shape
+        rotated = xp.empty((count, columns), np.float32)
+        rows = max(min(backend.product_side, backend.budget // (64 * columns)), 1)
+
+        def rotate(start: int) -> None:
+            part = _in_frame(backend, projection, xp.arange(start, min(start + rows, count)))
+            rotated[start : start + rows] = part @ self.axes
+
+        backend.each(rotate, range(0, count, rows))
+        return projection._replace(
+            points=rotated,
+            centre=xp.zeros(columns, np.float32),
+            scales=xp.ones(columns),
+            clamp=INFINITY,
+            grouped=constant(0),
+        )
+
+    def _arrange(self, points: Array) -> tuple[Projection, Array, int]:
+        projection = self.frame.project(points)
+        if self.axes is not None:
+            projection = self._rotated(projection)
+        keys = _median_order(self.backend, projection, len(points), self.width)
+        return projection, keys, -(-len(points) // self.width)
+
+    def _ranges(self, landmarks: Any, band: Band, same: bool) -> Ranges:
+        """Give each leaf its own sixteen leaves first, where it has some, and then all others."""
+        xp = self.backend.xp
+        bounds = xp.zeros((landmarks, 6), np.int32)
+        bounds[:, 3:] = self.landmarks
+        if same:
+            start = xp.arange(landmarks, dtype=np.int32)[:, None] & -16
+            bounds[:, 1:3] = start
+            bounds[:, 3:5] = xp.minimum(start + 16, landmarks)
+        return Ranges(bounds, 3)
+
+    def scan_pairs(self, task: Task, queries: Array) -> None:
+        screen = product_screen(self)
+        if screen is None:
+            super().scan_pairs(task, queries)
+        else:
+            screen.scan_pairs(task, queries)

@@ -1,0 +1,189 @@
+"""Points in an engine's order, cut into leaves, under a tree of bounding boxes.
+
+A leaf holds `width` consecutive points and a node `width` consecutive children, so that one
+operation on lanes tests all of them. Coordinates are stored in blocks of `width` items, column
+after column. Nodes are numbered level by level, leaves first.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backends import LIGHT, Array, Backend
+from .._backends.language import Constant, constant, device, double, record
+from .base import ABSENT, INFINITY, MIXED, Order, References
+from .frame import Projection, count_for_kernels
+
+NAN = math.nan
+
+
+@record
+class Tree:
+    width: Constant
+    dims: Any
+    rows: Array
+    coordinates: Array
+    #: For each leaf, the mask of the points that lie deep inside the clamp.
+    deep: Array
+    low: Array
+    high: Array
+    #: The number of each level's first node.
+    level_starts: Array
+
+    def offset(self, item: int) -> int:
+        """Return where the first column of a point, or of a box, is stored."""
+        lane = item & (self.width - 1)
+        return (item - lane) * self.dims + lane
+
+
+@record
+class Selection:
+    """The references of a scan, as masks by leaf, and for each node the tag that they all have."""
+
+    before: Array
+    after: Array
+    witnesses: Array
+    halved: bool
+
+
+def _fill_leaf(
+    leaf: int, tree: Tree, projection: Projection, keys: Array, mask: int, count: int, depth: float
+) -> None:
+    first = leaf * tree.width
+    filled = min(count - first, tree.width)
+    deep = 0
+    for lane in range(filled):
+        row = keys[first + lane] & mask
+        tree.rows[first + lane] = row
+        square = 0.0
+        for k in range(tree.dims):
+            value = projection.coordinate(row, k)
+            tree.coordinates[first * tree.dims + k * tree.width + lane] = value
+            square += value * value if k >= projection.grouped else 0.0
+        deep |= int(square < depth) << lane
+    tree.deep[leaf] = deep
+    for lane in range(filled, tree.width):
+        tree.rows[first + lane] = 0
+        for k in range(tree.dims):
+            tree.coordinates[first * tree.dims + k * tree.width + lane] = NAN
+    _enclose(tree, leaf, tree.coordinates, tree.coordinates, first, tree.width)
+
+
+@device
+def _enclose(tree: Tree, node: int, lows: Array, highs: Array, first: int, count: int) -> None:
+    """Set a node's box to that of `count` points or boxes. NaN points are in no box."""
+    for k in range(tree.dims):
+        at = first * tree.dims + k * tree.width
+        low = INFINITY
+        high = -INFINITY
+        for lane in range(count):
+            low = double(lows[at + lane]) if lows[at + lane] < low else low
+            high = double(highs[at + lane]) if highs[at + lane] > high else high
+        tree.low[tree.offset(node) + k * tree.width] = low
+        tree.high[tree.offset(node) + k * tree.width] = high
+
+
+def _fill_node(node: int, tree: Tree, level: int, children: int) -> None:
+    first = tree.level_starts[level - 1] + node * tree.width
+    count = min(children - node * tree.width, tree.width)
+    _enclose(tree, tree.level_starts[level] + node, tree.low, tree.high, first, count)
+
+
+@device
+def _shared_tag(so_far: int, tag: int) -> int:
+    if so_far == ABSENT or so_far == tag:
+        return tag
+    return so_far if tag == ABSENT else MIXED
+
+
+def _select_leaf(
+    leaf: int, selection: Selection, width: Constant, before: Array, after: Array, tags: Array
+) -> None:
+    earlier = 0
+    later = 0
+    witness = ABSENT
+    for lane in range(width):
+        at = leaf * width + lane
+        earlier |= int(before[at]) << lane
+        later |= int(after[at]) << lane
+        if before[at] or after[at]:
+            witness = _shared_tag(witness, int(tags[at]))
+    selection.before[leaf] = earlier
+    selection.after[leaf] = 0 if selection.halved else later
+    selection.witnesses[leaf] = witness
+
+
+def _select_node(
+    node: int, witnesses: Array, width: Constant, level_starts: Array, level: int, children: int
+) -> None:
+    witness = ABSENT
+    for child in range(node * width, min((node + 1) * width, children)):
+        witness = _shared_tag(witness, int(witnesses[level_starts[level - 1] + child]))
+    witnesses[level_starts[level] + node] = witness
+
+
+class Layout(NamedTuple):
+    """A tree, with what the host knows of it."""
+
+    tree: Tree
+    order: Order
+    #: The number of nodes on each level.
+    levels: list[int]
+    nodes: int
+
+
+def lay_out(
+    backend: Backend,
+    projection: Projection,
+    keys: Array,
+    row_bits: int,
+    dims: int,
+    width: int,
+    dtype: Any,
+    depth: float,
+) -> Layout:
+    """Build the tree of the rows in the keys' low bits. Points within `depth` of 0 are deep."""
+    xp, count = backend.xp, len(keys)
+    levels, starts = [-(-count // width)], [0]
+    while True:
+        starts.append(starts[-1] - (-levels[-1] // width) * width)
+        if levels[-1] <= width:
+            break
+        levels.append(-(-levels[-1] // width))
+    size, nodes = levels[0] * width, starts[-1]
+    tree = Tree(
+        constant(width),
+        count_for_kernels(dims),
+        xp.empty(size, np.int32),
+        backend.aligned(size * dims, dtype),
+        xp.empty(levels[0], np.int64),
+        backend.aligned(nodes * dims, dtype),
+        backend.aligned(nodes * dims, dtype),
+        xp.asarray(np.array(starts)),
+    )
+    grain = LIGHT // (width * dims) + 1
+    mask, square = (1 << row_bits) - 1, depth * depth if depth > 0 else 0.0
+    backend.launch(_fill_leaf, levels[0], tree, projection, keys, mask, count, square, grain=grain)
+    for level in range(1, len(levels)):
+        backend.launch(_fill_node, levels[level], tree, level, levels[level - 1], grain=4 * grain)
+    return Layout(tree, Order(count, size, tree.rows), levels, nodes)
+
+
+def select(backend: Backend, layout: Layout, references: References) -> Selection:
+    xp, tree, levels = backend.xp, layout.tree, layout.levels
+    before, after, tags = references
+    halved = after is False
+    if before is None:
+        everything = xp.full(levels[0], -1, np.int64)
+        later = xp.zeros_like(everything) if halved else everything
+        return Selection(everything, later, xp.full(layout.nodes, MIXED, np.int32), halved)
+    masks = xp.empty(levels[0], np.int64), xp.empty(levels[0], np.int64)
+    selection = Selection(*masks, xp.empty(layout.nodes, np.int32), halved)
+    marks = before, before if halved else after
+    grain = LIGHT // len(tree.width)
+    backend.launch(_select_leaf, levels[0], selection, tree.width, *marks, tags, grain=grain)
+    for level in range(1, len(levels)):
+        shape = tree.width, tree.level_starts, level, levels[level - 1]
+        backend.launch(_select_node, levels[level], selection.witnesses, *shape, grain=grain)
+    return selection

@@ -1,0 +1,32 @@
+"""Fast, exact DBSCAN on NumPy or CuPy: a drop-in for scikit-learn's."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ._batch import dbscan_batch
+from ._estimator import DBSCAN, dbscan
+from ._k_distances import k_distances
+from ._reference import reference_dbscan
+from ._sweep import dbscan_sweep
+
+if TYPE_CHECKING:
+    pass
+
+__version__ = "0.1.0"
+__all__ = [
+    "DBSCAN",
+    "dbscan",
+    "dbscan_batch",
+    "dbscan_sweep",
+    "k_distances",
+    "reference_dbscan",
+]
+
+#: Names whose modules take long to import, and are imported at first use.
+_LAZY: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(importlib.import_module(_LAZY[name], __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,82 @@
+"""DBSCAN itself, on any engine: find cores, expand clusters, number them, assign borders."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backends import Array
+from .._engines.base import Engine
+from .._engines.keep import keep_neighbours
+from .cores import find_cores
+from .expansion import expand
+from .labels import (
+    UNCLAIMED,
+    claim,
+    cores_by_row,
+    labels_by_row,
+    number_clusters,
+    select_cores,
+    to_tags,
+)
+
+
+class Clustering(NamedTuple):
+    labels: Array
+    is_core: Array
+    #: The lowest core row of each cluster.
+    first_rows: Array
+
+
+def cluster(engine: Engine, min_samples: int, weights: Array | None, border: str) -> Clustering:
+    engine = (
+        keep_neighbours(engine, engine.pairs_worth_keeping, measured=border == "nearest") or engine
+    )
+    return _cluster(engine, min_samples, weights, border)
+
+
+def _cluster(engine: Engine, min_samples: int, weights: Array | None, border: str) -> Clustering:
+    engine.backend.stage("cores")
+    core, candidates = find_cores(engine, min_samples, weights)
+    engine.backend.stage("clusters")
+    forest = expand(engine, core)
+    tags, first_rows = number_clusters(engine, core, forest, border)
+    if border != "noise" and len(first_rows) and bool(candidates.any()):
+        engine.backend.stage("borders")
+        inward = engine.transposed()
+        claim(inward, candidates, select_cores(inward, core, tags), tags, tags, border)
+    return Clustering(labels_by_row(engine, tags, border), cores_by_row(engine, core), first_rows)
+
+
+def sweep(
+    engine_at: Callable[[float], Engine],
+    radii: Sequence[float],
+    min_samples: int,
+    weights: Array | None,
+    border: str,
+) -> Iterator[Clustering]:
+    """Cluster at each of some descending radii.
+
+    The first radius whose neighbours are worth keeping, with their distances, serves all the rest.
+    """
+    graph = None
+    for done, eps in enumerate(radii):
+        if graph is None:
+            engine, left = engine_at(eps), len(radii) - done
+            graph = keep_neighbours(engine, engine.pairs_worth_keeping * left, measured=True)
+        yield _cluster(graph.at(eps) if graph else engine, min_samples, weights, border)
+
+
+class Classifier:
+    """Gives new points the cluster of the cores near them. The engine's rows are those cores."""
+
+    def __init__(self, engine: Engine, labels: Array, border: str) -> None:
+        self.engine, self.border = engine, border
+        self.tags = to_tags(labels.take(engine.references.rows).astype(np.int32), border)
+        self.cores = select_cores(engine, engine.everyone(), self.tags)
+
+    def classify(self, X: Any) -> Array:
+        engine = self.engine.aimed_at(X)
+        claims = engine.backend.xp.full(engine.queries.size, UNCLAIMED, np.int32)
+        claim(engine, engine.everyone(), self.cores, self.tags, claims, self.border)
+        return labels_by_row(engine, claims, self.border)

@@ -1,0 +1,85 @@
+"""Which points are cores."""
+
+import math
+
+import numpy as np
+
+from .._backends import Array
+from .._backends.language import count_bits, record
+from .._engines.base import Engine, References, Task
+
+
+@record
+class Count(Task):
+    counts: Array
+    enough: int
+
+    def meet(self, i: int, j: int, distance: float) -> bool:
+        return self.meet_lanes(i, j, 1)
+
+    def meet_lanes(self, i: int, at: int, near: int) -> bool:
+        count = self.counts[i] + count_bits(near)
+        self.counts[i] = count
+        return count >= self.enough
+
+
+@record
+class Weigh(Task):
+    sums: Array
+    weights: Array
+    enough: float
+
+    def meet(self, i: int, j: int, distance: float) -> bool:
+        total = self.sums[i] + self.weights[j]
+        self.sums[i] = total
+        return total >= self.enough
+
+
+def find_cores(engine: Engine, min_samples: int, weights: Array | None) -> tuple[Array, Array]:
+    """Return, by position, the cores and the other points that may have a neighbour."""
+    order, everyone = engine.queries, engine.everyone()
+    itself = everyone if engine.diagonal is None else engine.diagonal <= engine.eps
+    if weights is not None:
+        core = _weighted_cores(engine, min_samples, weights.take(order.rows), itself) & everyone
+        return core, everyone & ~core
+    task = Count(itself.astype(np.int32), min(min_samples, order.count + 1))
+    engine.scan(
+        task, everyone if min_samples > 1 else everyone & ~itself, engine.select(References())
+    )
+    core = task.counts >= task.enough
+    return core, ~core & (task.counts > itself if engine.symmetric else everyone)
+
+
+def _sums(engine: Engine, weights: Array, itself: Array, queries: Array, enough: float) -> Array:
+    task = Weigh(weights * itself, weights, enough)
+    engine.scan(task, queries & (task.sums < enough), engine.select(References()))
+    return task.sums
+
+
+def _weighted_cores(engine: Engine, min_samples: int, weights: Array, itself: Array) -> Array:
+    """Compare correctly rounded weight sums with `min_samples`; plain sums settle most points."""
+    xp, count, everyone = engine.backend.xp, engine.queries.count, engine.everyone()
+    weights[count:] = 0
+    negative = -float(xp.minimum(weights, 0).sum())
+    threshold = float(min(min_samples, 10**308))
+    # A sum near the threshold has terms of at most this magnitude in all, and a rounding for each.
+    magnitude = threshold + 2 * negative
+    exact = magnitude < 2.0**52 and bool((weights == xp.floor(weights)).all())
+    band = 0.0 if exact else 2.0**-50 * (count + 2) * magnitude
+    # Once a sum is this large, all negative weights together cannot pull it back.
+    sums = _sums(engine, weights, itself, everyone, threshold + band + negative)
+    core = sums >= threshold + band
+    unsure = everyone & ~core & (sums >= threshold - band)
+    if exact or not bool(unsure.any()):
+        return core
+    # Cut the weights into slices of so few bits that no sum of one slice rounds.
+    partial_sums = []
+    while (largest := float(xp.abs(weights).max())) > 0:
+        unit = math.ldexp(1.0, max(math.frexp(largest)[1] + count.bit_length() - 53, -1074))
+        part = xp.trunc(weights / unit) * unit
+        sums = _sums(engine, part, itself, unsure, math.inf)
+        partial_sums.append(engine.backend.to_host(sums[unsure]))
+        weights -= part
+    totals = np.fromiter(map(math.fsum, zip(*partial_sums, strict=True)), np.float64)
+    core[unsure] = xp.asarray(totals >= threshold)
+    return core

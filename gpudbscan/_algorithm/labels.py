@@ -1,0 +1,117 @@
+"""Numbering clusters, and giving border points theirs."""
+
+import numpy as np
+
+from .._backends import Array
+from .._backends.language import Constant, at_most, fetch_min, load, record
+from .._engines.base import INFINITY, MIXED, Engine, References, Task
+from .forest import flatten
+
+BORDER_RULES = ("first", "last", "nearest", "noise")
+#: The tag of a point without a cluster. A *tag* is a cluster number, mirrored under the "last"
+#: rule, so that the lowest tag always wins.
+UNCLAIMED = 2**31 - 1
+
+
+def _find_lowest_row(
+    point: int, parent: Array, core: Array, rows: Array, lowest: Array, is_root: Array
+) -> None:
+    root = flatten(parent, point)
+    is_root[point] = core[point] and root == point
+    if rows[point] < lowest[root]:
+        fetch_min(lowest, root, rows[point])
+
+
+def _tag_core(point: int, parent: Array, core: Array, tag_of_root: Array) -> None:
+    parent[point] = int(tag_of_root[parent[point]]) if core[point] else UNCLAIMED
+
+
+def to_tags(numbers: Array, border: str) -> Array:
+    return UNCLAIMED - 1 - numbers if border == "last" else numbers
+
+
+def number_clusters(engine: Engine, core: Array, parent: Array, border: str) -> tuple[Array, Array]:
+    """Turn the forest into tags. Return them, and the clusters' lowest core rows, ascending."""
+    backend, xp, order = engine.backend, engine.backend.xp, engine.references
+    lowest, is_root = order.rows.copy(), xp.empty(order.count, bool)
+    backend.launch(_find_lowest_row, order.count, parent, core, order.rows, lowest, is_root)
+    roots = xp.flatnonzero(is_root)
+    keys = lowest.take(roots).astype(np.int64) << 32 | roots
+    backend.sort(keys)
+    lowest[keys & 0xFFFFFFFF] = to_tags(xp.arange(len(keys), dtype=np.int32), border)
+    backend.launch(_tag_core, order.size, parent, core, lowest)
+    return parent, keys >> 32
+
+
+@record
+class ClaimLowest(Task):
+    claims: Array
+    tags: Array
+
+    def own(self, i: int) -> int:
+        return int(self.claims[i]) if self.claims[i] != UNCLAIMED else MIXED
+
+    def useful(self, i: int, at: int, width: Constant) -> int:
+        return at_most(load(self.tags, at, width), self.claims[i] - 1)
+
+    def meet(self, i: int, j: int, distance: float) -> bool:
+        self.claims[i] = min(self.claims[i], self.tags[j])
+        return self.claims[i] == 0
+
+
+@record
+class ClaimNearest(Task):
+    claims: Array
+    tags: Array
+    nearest: Array
+
+    def measures(self) -> bool:
+        return True
+
+    def limit(self, i: int) -> float:
+        return self.nearest[i]
+
+    def meet(self, i: int, j: int, distance: float) -> bool:
+        if distance < self.nearest[i] or (
+            distance == self.nearest[i] and self.tags[j] < self.claims[i]
+        ):
+            self.nearest[i] = distance
+            self.claims[i] = self.tags[j]
+        return False
+
+
+def select_cores(engine: Engine, core: Array, tags: Array) -> object:
+    return engine.select(References(core, core, tags))
+
+
+def claim(
+    engine: Engine, queries: Array, cores: object, tags: Array, claims: Array, border: str
+) -> None:
+    """Write into `claims` the tag that each query takes from the selected cores near it."""
+    if border == "nearest":
+        task: Task = ClaimNearest(claims, tags, engine.backend.xp.full(len(claims), INFINITY))
+    else:
+        task = ClaimLowest(claims, tags)
+    engine.scan(task, queries, cores)
+
+
+def _deliver(point: int, rows: Array, tags: Array, mirrored: bool, labels: Array) -> None:
+    tag = int(tags[point])
+    labels[rows[point]] = -1 if tag == UNCLAIMED else (UNCLAIMED - 1 - tag if mirrored else tag)
+
+
+def labels_by_row(engine: Engine, tags: Array, border: str) -> Array:
+    order, labels = engine.queries, engine.backend.xp.empty(engine.queries.count, np.intp)
+    engine.backend.launch(_deliver, order.count, order.rows, tags, border == "last", labels)
+    return labels
+
+
+def _mark_non_core(point: int, rows: Array, core: Array, by_row: Array) -> None:
+    if not core[point]:
+        by_row[rows[point]] = False
+
+
+def cores_by_row(engine: Engine, core: Array) -> Array:
+    order, by_row = engine.queries, engine.backend.xp.ones(engine.queries.count, bool)
+    engine.backend.launch(_mark_non_core, order.count, order.rows, core, by_row)
+    return by_row

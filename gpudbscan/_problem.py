@@ -1,0 +1,100 @@
+"""One call's data, metric and backend: the way from user input to an engine, and back."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import _algorithm, _backends, _inputs
+from ._backends import Array
+from ._engines import Engine, HostMetric, Sets, open_engine
+from ._metrics import TUNED, Metric, make_metric, takes_sparse
+from ._settings import Settings
+
+Result = TypeVar("Result")
+
+
+class Problem:
+    def __init__(self, X: Any, settings: Settings, metric: Any = None, dtype: Any = None) -> None:
+        """Take a matrix from `as_matrix`; `metric` and `dtype` override what it would get."""
+        self.X, self.settings, self.count = X, settings, X.shape[0]
+        self.values, self.dtype = _inputs.stored_values(X), dtype
+        self.precomputed = settings.metric == "precomputed"
+        self.tuned = isinstance(settings.metric, str) and settings.metric in TUNED
+        name = settings.backend
+        if not (self.tuned or self.precomputed):
+            if name == "cupy":
+                raise ValueError(
+                    f'metric={settings.metric!r} runs on the host only, not with backend="cupy"; '
+                    f"the metrics with GPU kernels are {', '.join(sorted(TUNED))}"
+                )
+            name = "numpy"
+        if settings.boxsize is not None and not self.tuned:
+            raise ValueError(f"metric={settings.metric!r} does not take boxsize")
+        with _backends.device_of(self.values):
+            self.backend = _backends.choose(name, self.values, settings.n_jobs, settings.budget)
+        if metric is not None:
+            self.metric = metric
+
+    def run(self, work: Callable[[], Result]) -> Result:
+        """Do the work of a call on the input's device."""
+        with _backends.device_of(self.values):
+            return self.backend.run(work, self.values.nbytes, self.settings.progress)
+
+    @functools.cached_property
+    def data(self) -> Any:
+        if self.precomputed:
+            return _inputs.distances(self.backend, self.X)
+        return _inputs.features(self.backend, self.X, self.dtype)
+
+    @functools.cached_property
+    def metric(self) -> Metric | HostMetric | None:
+        settings, is_sparse = self.settings, _inputs.is_sparse(self.X)
+        if self.precomputed:
+            return None
+        metric: Metric | HostMetric
+        if self.tuned:
+            p = settings.params.get("p") or settings.p or 2
+            metric = make_metric(settings.metric, self.X, p, settings.params, settings.boxsize)
+        else:
+            metric = HostMetric(
+                settings.metric, settings.params, settings.algorithm, settings.leaf_size
+            )
+        if is_sparse and not (callable(settings.metric) or takes_sparse(metric)):
+            raise ValueError(
+                f"Metric {settings.metric!r} not valid for sparse input X, which takes cosine, and "
+                "euclidean or manhattan without weights or boxsize; pass X.toarray()"
+            )
+        return metric
+
+    def engine(self, eps: float, sets: Sets | None = None) -> Engine:
+        data = self.data
+        return open_engine(self.backend, self.metric, data, eps, sets, self.settings.engine)
+
+    def cluster(self, eps: float, min_samples: int, sample_weight: Any) -> tuple[Array, Array]:
+        """Return the core rows and the labels, where the input lives."""
+
+        def work() -> tuple[Array, Array]:
+            weights = _inputs.weights(self.backend, sample_weight, self.count)
+            found = _algorithm.cluster(self.engine(eps), min_samples, weights, self.settings.border)
+            return self.deliver(self.backend.xp.flatnonzero(found.is_core)), self.deliver(
+                found.labels
+            )
+
+        return self.run(work)
+
+    def rows(self, indices: Array) -> Any:
+        """Return a copy of some rows of the input."""
+        with _backends.device_of(self.values):
+            return self.X[indices] if _inputs.is_sparse(self.X) else self.X.take(indices, axis=0)
+
+    def deliver(self, array: Array) -> Array:
+        """Move a result to where the input lives."""
+        return deliver_like(self.values, array)
+
+
+def deliver_like(given: Array, result: Array) -> Array:
+    if isinstance(given, np.ndarray):
+        return _backends.to_host(result)
+    return _backends.namespace(given).asarray(result)

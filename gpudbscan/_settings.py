@@ -1,0 +1,98 @@
+"""The parameters that all entry points share, and their checks."""
+
+import math
+import re
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from sklearn.neighbors import VALID_METRICS
+
+from . import _backends
+from ._algorithm.labels import BORDER_RULES
+from ._metrics import TUNED
+
+_ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+_METRICS = tuple(sorted({*TUNED, *VALID_METRICS["brute"]}))
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+class InvalidParameterError(ValueError, TypeError):
+    """A parameter has a wrong type or value. As in scikit-learn, it is caught as either."""
+
+
+def refuse(name: str, expected: str, value: Any) -> InvalidParameterError:
+    return InvalidParameterError(
+        f"The {name!r} parameter must be {expected}. Got {value!r} instead."
+    )
+
+
+def check_eps(eps: Any, name: str = "eps") -> float:
+    if not isinstance(eps, float | Real) or not 0 < eps < math.inf:
+        raise refuse(name, "a finite number greater than 0", eps)
+    return float(eps)
+
+
+def check_count(count: Any, name: str) -> int:
+    if not isinstance(count, int | Integral) or count < 1:
+        raise refuse(name, "an integer of at least 1", count)
+    return int(count)
+
+
+def _check_choice(value: Any, name: str, choices: tuple[str, ...], other: str = "") -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise refuse(name, f"one of {', '.join(map(repr, choices))}{other}", value)
+
+
+def _in_bytes(limit: Any) -> int | None:
+    if limit is None:
+        return None
+    size = limit
+    if isinstance(limit, str) and (match := _SIZE.fullmatch(limit)):
+        number, prefix, binary = match.groups()
+        size = float(number) * (1024 if binary else 1000) ** " kmgt".index((prefix or " ").lower())
+    if not isinstance(size, Real) or not 1 <= size < math.inf:
+        raise refuse("memory_limit", 'None, a positive number of bytes or a size like "2GB"', limit)
+    return int(size)
+
+
+@dataclass
+class Settings:
+    metric: Any = "euclidean"
+    metric_params: dict[str, Any] | None = None
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float | None = None
+    n_jobs: int | None = None
+    backend: str = "auto"
+    border: str = "first"
+    boxsize: Any = None
+    memory_limit: Any = None
+    progress: bool = False
+    #: The engine to prefer. Only `verify` and the tests set this.
+    engine: str | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.metric):
+            _check_choice(self.metric, "metric", _METRICS, " or a callable")
+        if not isinstance(self.metric_params, dict | None):
+            raise refuse("metric_params", "a dict or None", self.metric_params)
+        _check_choice(self.algorithm, "algorithm", _ALGORITHMS)
+        _check_choice(self.backend, "backend", ("auto", *_backends.NAMES))
+        _check_choice(self.border, "border", BORDER_RULES)
+        check_count(self.leaf_size, "leaf_size")
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise refuse("n_jobs", "None or an integer other than 0", self.n_jobs)
+        if self.progress not in (True, False):
+            raise refuse("progress", "True or False", self.progress)
+        self.params = dict(self.metric_params or {})
+        for p in (self.p, self.params.get("p") if self.metric in ("minkowski", "p") else None):
+            if p is not None and not (isinstance(p, float | Real) and p > 0):
+                raise refuse("p", "None or a number greater than 0", p)
+        if self.algorithm in ("ball_tree", "kd_tree"):
+            allowed = callable(self.metric) and self.algorithm == "ball_tree"
+            if not allowed and self.metric not in VALID_METRICS[self.algorithm]:
+                raise ValueError(
+                    f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}"
+                )
+        self.budget = _in_bytes(self.memory_limit)

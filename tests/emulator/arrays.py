@@ -1,0 +1,230 @@
+"""Stand-ins for CuPy's arrays and module that are at least as strict, and count host traffic."""
+
+import collections
+import contextlib
+import inspect
+import operator
+import re
+from types import SimpleNamespace
+
+import cupy
+import numpy as np
+
+from .kernels import Kernel
+
+#: Launches, uploads, and the synchronisations that reading from the device takes.
+COUNTS = collections.Counter()
+_SYNCHRONISING = {"flatnonzero", "nonzero", "unique", "bincount", "repeat"}
+
+
+def _unwrap(value, what):
+    if isinstance(value, DeviceArray):
+        return value._host
+    if isinstance(value, np.ndarray):
+        raise TypeError(f"{what} got a host array")
+    if isinstance(value, list | tuple):
+        return type(value)(_unwrap(part, what) for part in value)
+    return value
+
+
+def _wrap(value):
+    if isinstance(value, tuple):
+        return tuple(map(_wrap, value))
+    if isinstance(value, np.ndarray | np.generic | int | float):
+        return DeviceArray(np.asarray(value))
+    return value
+
+
+def _keywords(function):
+    if isinstance(function, cupy.ufunc):
+        return {"out", "dtype", "casting"}
+    try:
+        return set(inspect.signature(function).parameters)
+    except ValueError:
+        return set(re.findall(r"\w+", function.__doc__.partition("\n")[0]))
+
+
+def _like(real, stand_in, name):
+    """Wrap a NumPy function so that it takes only what CuPy's does."""
+
+    def call(*arguments, **keywords):
+        if unknown := set(keywords) - _keywords(real):
+            raise TypeError(f"CuPy's {name} does not take {unknown}")
+        if arguments and isinstance(arguments[0], list) and name not in ("concatenate", "stack"):
+            raise TypeError(f"{name} got a list")
+        COUNTS["sync"] += name in _SYNCHRONISING
+        keywords = {key: _unwrap(value, name) for key, value in keywords.items()}
+        with np.errstate(all="ignore"):
+            return _wrap(stand_in(*_unwrap(arguments, name), **keywords))
+
+    return call
+
+
+def _index(key):
+    parts = key if isinstance(key, tuple) else (key,)
+    for part in parts:
+        COUNTS["upload"] += isinstance(part, list | np.ndarray)
+        COUNTS["sync"] += isinstance(part, DeviceArray) and part.dtype == bool
+    return tuple(part._host if isinstance(part, DeviceArray) else part for part in parts)
+
+
+class DeviceArray:
+    __array_ufunc__ = None
+    __cuda_array_interface__ = None
+    device = contextlib.nullcontext()
+
+    def __init__(self, host):
+        if host.dtype.kind not in "biufc" or not host.dtype.isnative:
+            raise TypeError(f"CuPy has no arrays of {host.dtype}")
+        self._host = host
+
+    def __array__(self, *arguments, **keywords):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __getattr__(self, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        real, value = getattr(cupy.ndarray, name), getattr(self._host, name)
+        if callable(value):
+            return _like(real, value, name)
+        return _wrap(value) if name == "T" else value
+
+    def astype(self, dtype, copy=True):
+        host = self._host
+        if host.dtype == np.float32 and np.dtype(dtype) != np.float32:
+            host = np.where(np.abs(host) < np.finfo(np.float32).tiny, 0, host)  # -ftz=true
+        with np.errstate(all="ignore"):
+            return DeviceArray(host.astype(dtype, copy=copy))
+
+    def get(self):
+        COUNTS["sync"] += 1
+        COUNTS["downloaded bytes"] += self._host.nbytes
+        return self._host.copy()
+
+    def item(self):
+        return self.get().item()
+
+    def tolist(self):
+        return self.get().tolist()
+
+    def __len__(self):
+        return len(self._host)
+
+    def __iter__(self):
+        return (self[k] for k in range(len(self)))
+
+    def __getitem__(self, key):
+        return _wrap(self._host[_index(key)])
+
+    def __setitem__(self, key, value):
+        self._host[_index(key)] = _unwrap(value, "assignment")
+
+
+def _operator(function, reflected=False):
+    def method(self, *other):
+        operands = _unwrap((self, *other), function.__name__)
+        with np.errstate(all="ignore"):
+            return _wrap(function(*(operands[::-1] if reflected else operands)))
+
+    return method
+
+
+for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():  # noqa: SIM905
+    setattr(DeviceArray, f"__{_name}__", _operator(getattr(operator, f"__{_name}__")))
+    setattr(DeviceArray, f"__i{_name}__", _operator(getattr(operator, f"__i{_name}__")))
+    setattr(DeviceArray, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__"), True))
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "invert", "abs"):
+    setattr(DeviceArray, f"__{_name}__", _operator(getattr(operator, _name)))
+for _kind in (bool, int, float):
+    setattr(DeviceArray, f"__{_kind.__name__}__", lambda self, kind=_kind: kind(self.get()))
+
+
+class DeviceCsr:
+    """Stands in for `cupyx.scipy.sparse.csr_matrix`."""
+
+    __module__ = "cupyx.scipy.sparse._csr"
+    ndim = 2
+
+    def __init__(self, host):
+        self._host, self.shape, self.dtype = host, host.shape, host.dtype
+
+    data = property(lambda self: DeviceArray(self._host.data))
+    indices = property(lambda self: DeviceArray(self._host.indices))
+    indptr = property(lambda self: DeviceArray(self._host.indptr))
+    has_canonical_format = property(lambda self: self._host.has_canonical_format)
+
+    def tocsr(self):
+        return self
+
+    def copy(self):
+        return DeviceCsr(self._host.copy())
+
+    def sum_duplicates(self):
+        self._host.sum_duplicates()
+
+    def toarray(self):
+        return DeviceArray(self._host.toarray())
+
+    def get(self):
+        return self._host.copy()
+
+    def __getitem__(self, rows):
+        return DeviceCsr(self._host[_index(rows)[0]])
+
+
+class FakeCupy:
+    """Stands in for the `cupy` module, with only the names that the installed one has."""
+
+    ndarray = DeviceArray
+    counts = COUNTS
+    #: `empty` fails for arrays of more bytes than this.
+    largest_allocation = float("inf")
+
+    def __init__(self):
+        stream = SimpleNamespace(synchronize=lambda: COUNTS.update(["sync"]))
+        runtime = {
+            "memGetInfo": lambda: (2**31, 2**32),
+            "getDeviceCount": lambda: 1,
+            "getDeviceProperties": lambda device: {"name": b"emulated device"},
+        }
+        assert all(hasattr(cupy.cuda.runtime, name) for name in runtime)
+        self.cuda = SimpleNamespace(
+            runtime=SimpleNamespace(**runtime), get_current_stream=lambda: stream
+        )
+
+    def __getattr__(self, name):
+        return _like(getattr(cupy, name), getattr(np, name), name)
+
+    @staticmethod
+    def RawKernel(code, name, options):
+        return Kernel(code, name, options)
+
+    @staticmethod
+    def get_default_memory_pool():
+        return SimpleNamespace(free_bytes=lambda: 0)
+
+    def empty(self, shape, dtype=float):
+        array = np.empty(shape, dtype)
+        if array.nbytes > self.largest_allocation:
+            raise cupy.cuda.memory.OutOfMemoryError(array.nbytes, 0)
+        # Reading what was never written must not pass by luck.
+        array.reshape(-1).view(np.uint8).fill(1 if array.dtype == bool else 0x7B)
+        return DeviceArray(array)
+
+    def empty_like(self, array):
+        return self.empty(array.shape, array.dtype)
+
+    @staticmethod
+    def asarray(array, dtype=None):
+        if isinstance(array, DeviceArray):
+            return array if dtype is None else array.astype(dtype, copy=False)
+        COUNTS["upload"] += 1
+        return DeviceArray(np.array(array, dtype))
+
+    @staticmethod
+    def asnumpy(array):
+        return array.get() if isinstance(array, DeviceArray) else np.asarray(array)
+
+    @staticmethod
+    def from_dlpack(array):
+        return array.__dlpack__()

@@ -1,0 +1,52 @@
+// What generated CUDA C++ needs in order to run on the host, one thread after another.
+#define HOST_EMULATION
+#define __device__
+#define __global__
+#define __forceinline__ inline
+
+struct OutOfBounds {};
+template <class T> struct Pointer {
+  T* data;
+  long long size;
+  T& operator[](long long at) const {
+    if (at < 0 || at >= size) throw OutOfBounds{};
+    return data[at];
+  }
+};
+
+static thread_local struct { unsigned x; } threadIdx, blockIdx, blockDim;
+
+extern "C" {
+double sqrt(double), sin(double), cos(double), asin(double), floor(double), pow(double, double);
+double nan(const char*);
+}
+inline float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+inline double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
+#define fma fused
+inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+inline int __ffsll(long long mask) { return __builtin_ffsll(mask); }
+inline int __popcll(unsigned long long mask) { return __builtin_popcountll(mask); }
+inline int atomicCAS(int* at, int old, int now) { int was = *at; if (was == old) *at = now; return was; }
+inline int atomicAdd(int* at, int value) { int was = *at; *at += value; return was; }
+inline int atomicMin(int* at, int value) { int was = *at; if (value < was) *at = value; return was; }
+
+struct Call {
+  template <class F, class... A> Call(F kernel, A... arguments) { kernel(arguments...); }
+};
+
+// Runs the threads in the given order. Returns 1 if one of them left an array.
+template <class... A>
+int run_threads(void (*kernel)(A...), long long* order, long long count, unsigned block, void** values) {
+  blockDim.x = block;
+  try {
+    for (long long k = 0; k < count; k++) {
+      blockIdx.x = order[k] / block;
+      threadIdx.x = order[k] % block;
+      void** next = values;
+      Call{kernel, *(A*)*next++...};
+    }
+  } catch (OutOfBounds) {
+    return 1;
+  }
+  return 0;
+}

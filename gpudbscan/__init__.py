@@ -7,10 +7,11 @@ from ._batch import dbscan_batch
 from ._estimator import DBSCAN, dbscan
 from ._k_distances import k_distances
 from ._reference import reference_dbscan
+from ._suggest import suggest_eps
 from ._sweep import dbscan_sweep
 
 if TYPE_CHECKING:
-    pass
+    from ._verify import verify
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,10 +21,12 @@ __all__ = [
     "dbscan_sweep",
     "k_distances",
     "reference_dbscan",
+    "suggest_eps",
+    "verify",
 ]
 
 #: Names whose modules take long to import, and are imported at first use.
-_LAZY: dict[str, str] = {}
+_LAZY: dict[str, str] = {"verify": "._verify"}
 
 
 def __getattr__(name: str) -> Any:

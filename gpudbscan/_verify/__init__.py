@@ -1,0 +1,177 @@
+"""Checking every backend and engine against the reference."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import _backends, _engines, _inputs
+from .._problem import Problem
+from .._reference import reference_dbscan
+from .._settings import Settings, check_count, check_eps, refuse
+from .._suggest import suggest_eps
+from .cases import HARD_CASES, Case, generated_cases
+from .definition import Definition, sample_size, suits_reference
+from .report import Difference, Outcome, Report
+
+#: The settings that are part of the question, and so can change the labels.
+_DEFINING = ("metric", "metric_params", "p", "border", "boxsize")
+
+
+def verify(
+    X: Any = None,
+    eps: float | None = None,
+    *,
+    min_samples: int = 5,
+    require: str | Iterable[str] = (),
+    sample_weight: Any = None,
+    **options: Any,
+) -> Report:
+    """Run every available backend and engine, and compare them with the plain algorithm.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features), default=None
+        Without it, built-in hard cases are run. Where it is too large for `reference_dbscan`,
+        the runs are compared with each other, and with the definition on a sample of rows.
+    eps : float, default=None
+        With X, the default is that of `suggest_eps`.
+    require : str or iterable of str, default=()
+        Backends, "numpy" or "cupy", without which the check fails.
+    min_samples, sample_weight, **options
+        As for `DBSCAN`. A `backend` other than "auto" is required, and is the only one run.
+
+    Returns
+    -------
+    report : Report
+        True, like its `ok`, if nothing differed and every required backend ran. It prints the
+        backends that ran or were unavailable, and the first differing rows.
+
+    Examples
+    --------
+    >>> from gpudbscan import verify
+    >>> verify([[0.0], [1.0], [3.0]], 1.0, min_samples=2).ok
+    True
+    """
+    settings, min_samples = Settings(**options), check_count(min_samples, "min_samples")
+    required = (require,) if isinstance(require, str) else tuple(require)
+    if not set(required) <= set(_backends.NAMES):
+        raise refuse("require", f"made of the backend names {_backends.NAMES}", require)
+    if settings.backend not in ("auto", *required):
+        required += (settings.backend,)
+
+    if X is None:
+        given = [name for name in _DEFINING if getattr(settings, name) != getattr(Settings, name)]
+        if given or eps is not None or sample_weight is not None or min_samples != 5:
+            names = ", ".join(given) or "eps, min_samples or sample_weight"
+            raise ValueError(f"The built-in cases bring their own parameters; pass X with {names}")
+        cases = [*HARD_CASES, *generated_cases()]
+        subject = f"{len(cases)} built-in cases, against the reference"
+    else:
+        cases = [_own_case(X, eps, min_samples, sample_weight, options)]
+        subject = _describe(cases[0])
+
+    report = Report(subject, required)
+    for name in _backends.NAMES:
+        if reason := _why_not(name, settings, cases[0]):
+            report.unavailable[name] = reason
+    for case in cases:
+        try:
+            _check(case, settings, report)
+        except Exception as error:
+            error.add_note(f"while verifying: {case.name}")
+            raise
+    return report
+
+
+def _own_case(
+    X: Any, eps: float | None, min_samples: int, sample_weight: Any, options: dict[str, Any]
+) -> Case:
+    X = _inputs.as_matrix(X)
+    X = X.get() if _backends.on_device(X) else X
+    eps = suggest_eps(X, min_samples, **options | {"backend": "auto"}) if eps is None else eps
+    own = {name: options[name] for name in _DEFINING if name in options}
+    if sample_weight is not None:
+        own["sample_weight"] = _backends.to_host(_inputs.as_weights(sample_weight, X.shape[0]))
+    return Case("X", X, check_eps(eps), min_samples, own)
+
+
+def _describe(case: Case) -> str:
+    sampled = f"each other and the definition on {sample_size(case):,} sampled rows"
+    return (
+        f"X of shape {case.X.shape} with eps={case.eps} and min_samples={case.min_samples}, "
+        f"against {'the reference' if suits_reference(case) else sampled}"
+    )
+
+
+def _why_not(backend: str, settings: Settings, case: Case) -> str | None:
+    if settings.backend not in ("auto", backend):
+        return f"backend={settings.backend!r} leaves it out"
+    problem = Problem(case.X, dataclasses.replace(settings, backend="numpy"))
+    if backend != "numpy" and not (problem.tuned or problem.precomputed):
+        return f"metric={settings.metric!r} runs on the host only"
+    return _backends.why_unavailable(backend)
+
+
+class _Watched(Problem):
+    """Notes which engine ran, since an engine that cannot take the input leaves it to another."""
+
+    engine_name: str
+
+    def engine(self, eps: float, sets: _engines.Sets | None = None) -> _engines.Engine:
+        engine = super().engine(eps, sets)
+        self.engine_name = type(engine).__name__.removesuffix("Engine").lower()
+        return engine
+
+
+def _outcome(cores: Any, labels: Any) -> Outcome:
+    core = np.zeros(len(labels), bool)
+    core[cores] = True
+    return Outcome(labels, core)
+
+
+def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[tuple[str, Outcome]]:
+    for preferred in _engines.NAMES:
+        problem = _Watched(case.X, dataclasses.replace(settings, engine=preferred))
+        found = problem.cluster(case.eps, case.min_samples, weights)
+        yield problem.engine_name, _outcome(*found)
+        if problem.engine_name != "cell":  # Only what the cell engine takes has a second engine.
+            return
+
+
+def _check(case: Case, settings: Settings, report: Report) -> None:
+    options = dict(case.options)
+    weights = options.pop("sample_weight", None)
+    settings = dataclasses.replace(settings, **options)
+    runs: dict[str, Outcome] = {}
+    for backend in _backends.NAMES:
+        if backend not in report.unavailable:
+            for engine, outcome in _runs(
+                case, dataclasses.replace(settings, backend=backend), weights
+            ):
+                report.ran.setdefault(backend, set()).add(engine)
+                runs[f"{backend} ({engine} engine)"] = outcome
+    for run, against, faults in _compare(case, settings, weights, runs) if runs else ():
+        if faults:
+            report.differences.append(Difference(case.name, run, against, faults))
+
+
+def _compare(
+    case: Case, settings: Settings, weights: Any, runs: dict[str, Outcome]
+) -> Iterator[tuple[str, str, dict[int, str]]]:
+    """Yield the names of two things compared, and the rows in which the first is wrong."""
+    if suits_reference(case):
+        found = reference_dbscan(case.X, case.eps, min_samples=case.min_samples, **case.options)
+        name, standard = "the reference", _outcome(*found)
+        if case.expected is not None:
+            known = standard._replace(labels=np.array(case.expected))
+            yield name, "the known labels", standard.faults_against(known)
+    else:
+        name, standard = next(iter(runs.items()))
+        weights = np.ones(case.X.shape[0]) if weights is None else weights
+        faults = Definition(case, settings, weights).faults(list(runs.values()))
+        for run, wrong in zip(runs, faults, strict=True):
+            yield run, "the definition", wrong
+    for run, outcome in runs.items():
+        yield run, name, outcome.faults_against(standard)

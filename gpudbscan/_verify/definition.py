@@ -1,0 +1,110 @@
+"""Checking single rows against the definition, where the whole reference would take too long."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._reference import distances_by_row
+from .._settings import Settings
+from .cases import Case
+from .report import Outcome
+
+#: The reference gets through about this many values in ten seconds.
+_WORK = 5e8
+_FEWEST_ROWS, _MOST_ROWS = 30, 1000
+_SPARSE_PART = 32
+
+
+def _work_per_row(case: Case) -> int:
+    count, columns = case.X.shape
+    return count * (2 if case.options.get("metric") == "precomputed" else columns + 2)
+
+
+def suits_reference(case: Case) -> bool:
+    return case.X.shape[0] * _work_per_row(case) <= _WORK
+
+
+def sample_size(case: Case) -> int:
+    return min(max(int(_WORK / _work_per_row(case)), _FEWEST_ROWS), _MOST_ROWS, case.X.shape[0])
+
+
+def sample_rows(case: Case, outcomes: list[Outcome]) -> list[int]:
+    """Pick rows that runs disagree on, then noise, borders and cores in equal shares."""
+    rng, size, first = np.random.default_rng(0), sample_size(case), outcomes[0]
+    disputed = [row for other in outcomes[1:] for row in list(other.faults_against(first))[:5]]
+    kinds = first.labels < 0, ~first.core & (first.labels >= 0), first.core
+    shares = [rng.permutation(np.flatnonzero(kind))[: size // 3] for kind in kinds]
+    others = rng.choice(len(first.core), size, replace=False)
+    return sorted(
+        list(dict.fromkeys([*disputed, *np.concatenate([*shares, others]).tolist()]))[:size]
+    )
+
+
+def _sparse_distances(X: Any, by_row: Callable[[Any], Any], row: int) -> np.ndarray:
+    """Leave out the columns that are zero in a few rows at a time: they add exactly nothing."""
+    parts = []
+    for start in range(0, X.shape[0], _SPARSE_PART):
+        part = X[np.r_[row, start : min(start + _SPARSE_PART, X.shape[0])]]
+        used, columns = np.unique(part.indices, return_inverse=True)
+        narrow = sparse.csr_matrix(
+            (part.data, columns, part.indptr), (part.shape[0], len(used) + 1)
+        )
+        parts.append(by_row(narrow)(0)[1:])
+    distances = np.concatenate(parts)
+    distances[row] = 0
+    return distances
+
+
+class Definition:
+    def __init__(self, case: Case, settings: Settings, weights: np.ndarray) -> None:
+        def by_row(X: Any) -> Callable[[int], np.ndarray]:
+            metric = settings.metric, settings.metric_params, settings.p, settings.boxsize
+            return distances_by_row(X, case.eps, *metric)[1]
+
+        self.case, self.border, self.weights = case, settings.border, weights
+        self.outward = by_row(case.X)
+        self.inward = by_row(case.X.T) if settings.metric == "precomputed" else None
+        if sparse.issparse(case.X) and self.inward is None and not callable(settings.metric):
+            self.outward = functools.partial(_sparse_distances, case.X, by_row)
+
+    def faults(self, outcomes: list[Outcome]) -> list[dict[int, str]]:
+        """Return for each outcome what is wrong with its numbering and with the sampled rows."""
+        found = [_misnumbered(outcome) for outcome in outcomes]
+        for row in sample_rows(self.case, outcomes):
+            outward = self.outward(row)
+            inward = outward if self.inward is None else self.inward(row)
+            for outcome, faults in zip(outcomes, found, strict=True):
+                if fault := self._fault(outcome, row, outward, inward):
+                    faults[row] = f"{outcome.describe(row)}, but {fault}"
+        return [dict(sorted(faults.items())) for faults in found]
+
+    def _fault(self, outcome: Outcome, row: int, outward: np.ndarray, inward: np.ndarray) -> str:
+        labels, core = outcome
+        near = outward <= self.case.eps
+        weight = math.fsum(self.weights[near])
+        if core[row] != (weight >= self.case.min_samples):
+            return f"its neighbours count {weight:g}"
+        claims = core & (inward <= self.case.eps)
+        if core[row]:
+            # In a directed graph the lower cluster wins; both ways at once, this asks for equality.
+            apart = (near & core & (labels > labels[row])) | (claims & (labels < labels[row]))
+            other = int(apart.argmax())
+            return f"its neighbour {other} is {outcome.describe(other)}" if apart[other] else ""
+        right = -1
+        if claims.any() and self.border != "noise":
+            if self.border == "nearest":
+                claims &= inward == inward[claims].min()
+            right = labels[claims].max() if self.border == "last" else labels[claims].min()
+        return "" if labels[row] == right else f"its core neighbours give it the label {right}"
+
+
+def _misnumbered(outcome: Outcome) -> dict[int, str]:
+    cores = np.flatnonzero(outcome.core)
+    labels = outcome.labels[cores]
+    highest_before = np.maximum.accumulate(np.r_[-1, labels])[:-1]
+    wrong = cores[(labels < 0) | (labels > highest_before + 1)]
+    return dict.fromkeys(wrong.tolist(), "clusters must count from 0 by their lowest core row")

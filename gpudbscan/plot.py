@@ -1,0 +1,257 @@
+"""Pictures of a clustering and of the choice of eps. They need the `plot` extra, Matplotlib."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from . import _backends, _inputs
+from ._settings import check_count, check_eps
+from ._suggest import sampled_k_distances, suggest_eps
+from ._sweep import check_radii, dbscan_sweep
+
+try:
+    import matplotlib as mpl
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
+except ImportError as error:
+    raise ImportError('gpudbscan.plot needs Matplotlib: `pip install ".[plot]"`') from error
+
+__all__ = ["clusters", "k_distance", "sweep"]
+
+_MOST_IN_LEGEND = 12
+#: From this many points on, markers are stored as an image even in a PDF or SVG.
+_RASTER_FROM = 20_000
+#: Of markers of one kind in one cell of a grid this fine, only one is drawn.
+_GRID = 1024
+_PROJECTION_SAMPLE = 5000
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def _colours(count: int) -> np.ndarray:
+    """Return a different RGB colour for each cluster, none of them grey or near black."""
+    familiar = np.delete(mpl.colormaps["tab10"](np.arange(10))[:, :3], 7, axis=0)
+    if count <= len(familiar):
+        return familiar[:count]
+    # Irrational steps never repeat, and keep consecutive clusters far apart in hue.
+    steps = np.arange(count)[:, None] * (0.6180339887, 0.7548776662, 0.5698402910) % 1
+    return mpl.colors.hsv_to_rgb(steps * (1, -0.5, -0.35) + (0, 0.95, 0.95))
+
+
+def _in_plane(X: Any, names: list[str] | None) -> tuple[np.ndarray, list[str]]:
+    """Return two coordinates for each row, and the names of the two axes."""
+    count, columns = X.shape
+    if columns <= 2:
+        points = (X.toarray() if sparse.issparse(X) else X).astype(float)
+        names = names or [f"column {k}" for k in range(columns)]
+        return np.c_[points, np.arange(count)][:, :2], [*names, "row"][:2]
+    from sklearn.utils.extmath import randomized_svd
+
+    rows = np.random.default_rng(0).permutation(count)[:_PROJECTION_SAMPLE]
+    sample = X[rows].astype(float)
+    centre = np.asarray(sample.mean(axis=0)).ravel()
+    if sparse.issparse(X):
+        # Centring would fill the matrix, so the axes are sought among its leading directions.
+        basis = randomized_svd(sample, 20, random_state=0)[2]
+        axes = np.linalg.svd(sample @ basis.T - basis @ centre, full_matrices=False)[2] @ basis
+    else:
+        axes = randomized_svd(sample - centre, 2, random_state=0)[2]
+    axes = np.vstack([axes[:2], np.zeros(columns)])[:2].T
+    step = count if sparse.issparse(X) else (1 << 22) // columns + 1
+    points = np.vstack([X[at : at + step] @ axes for at in range(0, count, step)]) - centre @ axes
+    return points, [f"principal component {k} of {columns:,} columns" for k in (1, 2)]
+
+
+def _visible(points: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Drop the rows whose marker another of the same cluster would cover."""
+    if len(rows) < _RASTER_FROM:
+        return rows
+    low, high = np.quantile(points[rows[:: len(rows) // 10_000]], (0.01, 0.99), axis=0)
+    cells = np.floor((points[rows] - low) / np.where(high > low, high - low, 1) * _GRID)
+    inside = ((cells >= 0) & (cells <= _GRID)).all(axis=1)
+    keys = (labels[rows] * (_GRID + 1.0) + cells[:, 0]) * (_GRID + 1) + cells[:, 1]
+    return np.r_[rows[inside][np.unique(keys[inside], return_index=True)[1]], rows[~inside]]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def clusters(
+    X: Any,
+    model_or_labels: Any,
+    *,
+    ax: Axes | None = None,
+    core_indices: Any = None,
+    eps: float | None = None,
+    min_samples: int | None = None,
+) -> Axes:
+    """Draw each cluster in its own colour, with cores as discs, borders as rings, noise in black.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        More than two columns are projected on their first two principal components.
+    model_or_labels : fitted estimator or array-like of shape (n_samples,)
+    ax : matplotlib.axes.Axes, default=None
+        By default, those of a new figure.
+    core_indices, eps, min_samples : default=None
+        The core rows, and the parameters for the title. An estimator brings its own. Without
+        core rows, all clustered points are drawn alike.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+    """
+    model = labels = model_or_labels
+    if hasattr(model, "fit"):
+        if not hasattr(model, "labels_"):
+            raise ValueError(f"This {type(model).__name__} is not fitted yet; call fit first")
+        labels = model.labels_
+        if core_indices is None:
+            core_indices = getattr(model, "core_sample_indices_", None)
+        eps = eps or getattr(model, "eps", None)
+        min_samples = min_samples or getattr(model, "min_samples", None)
+    names = [str(name).replace("$", r"\$") for name in X.columns] if _has_names(X) else None
+    X, labels = _inputs.as_matrix(X), np.asarray(_backends.to_host(labels))
+    X = X.get() if _backends.on_device(X) else X
+    if labels.shape != X.shape[:1] or labels.dtype.kind not in "iu":
+        raise ValueError(
+            f"labels must be one integer for each of the {X.shape[0]:,} rows of X; "
+            f"got {labels.dtype} of shape {labels.shape}"
+        )
+    if not np.isfinite(_inputs.stored_values(X)).all():
+        raise ValueError("Input X contains NaN or infinity.")
+    points, names = _in_plane(X, names)
+    noise = labels < 0
+    core = ~noise
+    if core_indices is not None:
+        core = np.zeros_like(noise)
+        core[_backends.to_host(core_indices)] = True
+    numbers, sizes = np.unique(labels[~noise], return_counts=True)
+    colours, ax = _colours(len(numbers)), _axes(ax)
+
+    area = float(np.clip(30_000 / len(labels), 1, 30))
+    common: dict[str, Any] = {"rasterized": len(labels) >= _RASTER_FROM}
+    rows = _visible(points, labels, np.flatnonzero(noise))
+    ax.scatter(*points[rows].T, 0.5 * area, "black", linewidths=0, label="noise", **common)
+    for kind, members in ("core", core & ~noise), ("border", ~core & ~noise):
+        rows = _visible(points, labels, np.flatnonzero(members))
+        colour = colours[np.searchsorted(numbers, labels[rows])]
+        style: dict[str, Any] = {"facecolors": colour, "linewidths": 0}
+        if kind == "border":
+            style = {"facecolors": "none", "edgecolors": colour, "linewidths": 0.18 * area**0.5}
+        ax.scatter(*points[rows].T, area, label=kind, **style, **common)
+
+    keys = []
+    if len(numbers) <= _MOST_IN_LEGEND:
+        for number, size, colour in zip(numbers, sizes, colours, strict=True):
+            keys.append(_key(f"{number} ({size:,})", colour))
+    if core_indices is not None:
+        keys += [_key("core", "grey"), _key("border", "grey", markerfacecolor="none")]
+    keys.append(_key(f"noise ({noise.sum():,})", "black", markersize=3))
+    ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
+    title = [_counted(len(numbers), "cluster")]
+    title += [] if eps is None else [f"eps={eps:.4g}"]
+    title += [] if min_samples is None else [f"min_samples={min_samples}"]
+    ax.set(title=", ".join(title), xlabel=names[0], ylabel=names[1])
+    spans = np.ptp(points, axis=0)
+    if X.shape[1] > 1 and spans.max() < 20 * spans.min():
+        ax.set_aspect("equal", adjustable="datalim")
+    return ax
+
+
+def _has_names(X: Any) -> bool:
+    return all(isinstance(name, str) for name in getattr(X, "columns", [None]))
+
+
+def _key(label: str, colour: Any, **style: Any) -> Line2D:
+    return Line2D([], [], linestyle="", marker="o", color=colour, label=label, **style)
+
+
+def k_distance(
+    X: Any, k: int = 5, *, ax: Axes | None = None, eps: float | None = None, **options: Any
+) -> Axes:
+    """Draw the sorted distances to the k-th nearest point, and mark the suggested eps.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        Of many rows, a seeded sample is drawn, with its distances to all rows.
+    k : int, default=5
+        It counts the point itself, like `min_samples`.
+    ax : matplotlib.axes.Axes, default=None
+        By default, those of a new figure.
+    eps : float, default=None
+        A radius to mark in place of the suggested one.
+    **options
+        As for `k_distances`.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+    """
+    distances = sampled_k_distances(X, check_count(k, "k"), **options)
+    name = "suggested eps" if eps is None else "eps"
+    eps = suggest_eps(X, k, **options) if eps is None else check_eps(eps)
+    ax = _axes(ax)
+    ax.plot(np.arange(1, len(distances) + 1) / len(distances), distances)
+    ax.axhline(eps, color="C3", linestyle="--", label=f"{name} = {eps:.4g}")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel="share of points that are core", ylabel=f"k-distance, k={k}")
+    if ax.get_ylim()[1] > 20 * eps:  # A few far outliers would flatten the rest of the curve.
+        ax.set_yscale("symlog", linthresh=2 * eps, linscale=3)
+    ax.set_ylim(bottom=0)
+    ax.legend(loc="upper left")
+    return ax
+
+
+def sweep(
+    X: Any, eps_values: Any, *, min_samples: int = 5, ax: Axes | None = None, **options: Any
+) -> Axes:
+    """Draw the number of clusters and, on a second axis, the share of noise against eps.
+
+    Parameters
+    ----------
+    X, eps_values, min_samples, **options
+        As for `dbscan_sweep`.
+    ax : matplotlib.axes.Axes, default=None
+        By default, those of a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes of the cluster counts.
+    """
+    radii = np.unique(check_radii(eps_values, "eps_values"))
+    if not len(radii):
+        raise ValueError("eps_values is empty")
+    labels = dbscan_sweep(X, radii, min_samples=min_samples, **options)
+    counts = _backends.to_host(labels.max(axis=1)) + 1
+    noise = _backends.to_host((labels < 0).sum(axis=1)) / labels.shape[1]
+    ax = _axes(ax)
+    twin = ax.twinx()
+    lines = ax.plot(radii, counts, "o-", markersize=4, label="clusters", clip_on=False)
+    lines += twin.plot(radii, noise, "--", color="black", label="noise", clip_on=False)
+    ax.set(xlabel="eps", ylabel="clusters", title=f"min_samples={min_samples}")
+    if radii[-1] > 50 * radii[0]:
+        ax.set_xscale("log")
+    if counts.max() > 30:
+        ax.set_yscale("symlog", linthresh=1, linscale=0.3)
+        ax.yaxis.set_major_locator(mpl.ticker.SymmetricalLogLocator(None, (1, 2, 5), 1, 10))
+        ax.yaxis.set_major_formatter("{x:,.0f}")
+    else:
+        ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set_ylim(bottom=0)
+    twin.set(ylabel="share of noise", ylim=(0, 1))
+    twin.yaxis.set_major_formatter(PercentFormatter(1))
+    twin.legend(handles=lines, loc="upper right")
+    return ax

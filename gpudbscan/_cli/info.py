@@ -1,0 +1,26 @@
+"""`gpudbscan info`: versions, devices, and why a backend cannot run."""
+
+import platform
+from argparse import Namespace
+from importlib import metadata
+
+from .. import __version__, _backends
+
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "polars", "matplotlib")
+
+
+def run(args: Namespace) -> None:
+    facts = {"gpudbscan": __version__, "python": platform.python_version()}
+    facts["system"] = platform.platform()
+    # CuPy is distributed under a name for each CUDA version.
+    for name in (*_LIBRARIES, *metadata.packages_distributions().get("cupy", ["cupy"])):
+        try:
+            facts[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            facts[name] = "not installed"
+    for name in _backends.NAMES:
+        reason = _backends.why_unavailable(name)
+        facts[f"backend {name}"] = f"unavailable: {reason}" if reason else "available"
+    facts["GPUs"] = ", ".join(_backends.gpu_names()) or "none"
+    for name, fact in facts.items():
+        print(f"{name:<14} {fact}")

@@ -1,0 +1,115 @@
+"""Reading documents: lines of text, lines of term counts, or a column of a table."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from . import spelling
+from .output import counted, say
+from .readers import read_sparse, read_table
+from .source import Source
+
+_TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
+_HEAD_LINES = 200
+
+
+def read_documents(args: Namespace) -> Any:
+    """Return a list of strings, or a count matrix in which column k is the term with id k + 1."""
+    source = Source(args.file, args.encoding)
+    if (matrix := read_sparse(source)) is not None:
+        say(f"read {counted(matrix.shape[0], 'document')} as a sparse matrix of term counts")
+        return matrix
+    if args.column is not None:
+        if args.format:
+            raise ValueError("--format is for a document a line, and --column for a table")
+        return _column(source, args)
+    table = _TABLE_SUFFIXES & {suffix.lower() for suffix in args.file.suffixes}
+    if source.kind != "text" or (table and not args.format):
+        raise ValueError(
+            f"{args.file} is a table; name the column of documents with --column, "
+            "or pass --format lines to take each line as one"
+        )
+    lines = _lines(source)[args.skip_lines + bool(args.header) :]
+    head = [line.split() for line in lines[:_HEAD_LINES] if line.strip()]
+    if not head and not any(map(str.strip, lines)):
+        raise ValueError(f"{args.file} has no documents")
+    numeric = sum(all(map(spelling.is_number, words)) for words in head)
+    if args.format == "counts" or (args.format is None and 2 * numeric > len(head)):
+        matrix = _counts(lines, args.skip_lines + bool(args.header) + 1)
+        say(f"read {counted(matrix.shape[0], 'document')} as term counts, one a line")
+        return matrix
+    return _announced(_without_blank_end(lines), "one a line")
+
+
+def read_lines(path: Path, encoding: str) -> list[str]:
+    return [line.strip() for line in _without_blank_end(_lines(Source(path, encoding)))]
+
+
+def _lines(source: Source) -> list[str]:
+    """Split as `wc -l` counts, so that a stray carriage return does not start a document."""
+    text = "".join(source.lines())
+    ending = "\n" if "\n" in text else "\r"
+    return text.removesuffix(ending).split(ending)
+
+
+def _without_blank_end(lines: list[str]) -> list[str]:
+    return lines[: next((n for n in range(len(lines), 0, -1) if lines[n - 1].strip()), 0)]
+
+
+def _announced(documents: list[str], origin: str) -> list[str]:
+    empty = sum(not document.strip() for document in documents)
+    say(
+        f"read {counted(len(documents), 'document')}, {origin}" + f"; {empty:,} empty" * bool(empty)
+    )
+    return documents
+
+
+def _column(source: Source, args: Namespace) -> list[str]:
+    table = read_table(source, args, args.column, prose=True)
+    column = table.find(args.column)
+    if table.layout and args.header is None and table.names[column] != args.column.strip():
+        raise ValueError("with a numbered --column, pass --header or --no-header too")
+    values = table.columns[column]
+    if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        raise ValueError(f"column {table.title(column)} holds {values.dtype}, not text")
+    return _announced(
+        values.cast(pl.String).fill_null("").to_list(), f"column {table.title(column)}"
+    )
+
+
+def _counts(lines: list[str], first_line: int) -> sparse.csr_array:
+    """Parse lines of `term count term count ...`, below CLUTO's `rows terms entries` if present."""
+    declared = lines[0].split()
+    has_header = len(declared) == 3 and all(map(str.isdecimal, declared))
+    rows = [_pairs(line, n) for n, line in enumerate(lines[has_header:], first_line + has_header)]
+    count = len(_without_blank_end(lines[has_header:]))
+    if has_header:
+        entries = sum(map(len, rows))
+        if not count <= int(declared[0]) <= len(rows) or int(declared[2]) != entries:
+            raise ValueError(
+                f"line {first_line} declares {declared[0]} documents and {declared[2]} counts, "
+                f"but the file has {count} and {entries}"
+            )
+        count = int(declared[0])
+    pairs = np.concatenate([np.empty((0, 2)), *rows])
+    starts = np.cumsum([0, *map(len, rows[:count])])
+    shape = count, int(pairs[:, 0].max(initial=1))
+    return sparse.csr_array((pairs[:, 1], pairs[:, 0].astype(np.int64) - 1, starts), shape)
+
+
+def _pairs(line: str, number: int) -> np.ndarray:
+    try:
+        pairs = np.array(line.split(), float).reshape(-1, 2)
+        ids = pairs[:, 0]
+        if ((pairs >= (1, 0)) & (pairs < 2**31)).all() and (ids == np.floor(ids)).all():
+            return pairs
+    except ValueError:
+        pass
+    raise ValueError(
+        f"line {number} is not pairs of a term id from 1 and a count; "
+        "if the file holds text, pass --format lines"
+    )

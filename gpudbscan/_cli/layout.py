@@ -1,0 +1,196 @@
+"""Finding the separator, the header and the rows of a text table from its first lines."""
+
+import csv
+import itertools
+import re
+import statistics
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from . import spelling
+from .source import Source
+
+_HEAD_ROWS = 200
+_LONGEST_FIELD = 2**31 - 1
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+    #: It starts with "#".
+    marked: bool
+
+    @property
+    def filled(self) -> int:
+        """The number of cells up to the last one that is not empty."""
+        return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1].strip()), 0)
+
+
+class Layout:
+    """What the options say about a table, completed from its first rows."""
+
+    def __init__(self, source: Source, args: Namespace, prose: bool = False) -> None:
+        """With `prose`, the table holds sentences, so spaces do not separate its fields."""
+        self.source, self.args, self.comments = source, args, 0
+        self.separator = args.sep or self._find_separator("\t;|," if prose else "\t;|, ")
+        head = self._head(self.separator)
+        rows = [row for row in head if not row.marked and row.filled]
+        if not rows:
+            hint = "; if its rows start with #, pass --no-comments" if head else ""
+            raise ValueError(f"{source.path} has no rows{hint}")
+        later = rows[len(rows) // 2 :]
+        self.width = statistics.mode(len(row.cells) for row in reversed(later))
+        columns = itertools.zip_longest(*(row.cells for row in later), fillvalue="")
+        self.numeric = [k for k, cells in enumerate(columns) if spelling.mostly_numbers(cells)]
+
+        header = self._find_header(rows)
+        self.titles = rows.index(header) if header else 0
+        header = header or self._commented_header(head, rows[0])
+        #: The rows start after this line.
+        self.top = header.line if header else args.skip_lines
+        self.names = [cell.strip().lstrip("# ") for cell in header.cells] if header else None
+        self.width = len(self.names) if self.names else self.width
+        self.head = [row for row in rows if row.line > self.top]
+        if not self.head:
+            raise ValueError(f"{source.path} has a header but no rows")
+
+    def records(self, separator: str, after: int, strict: bool = True) -> Iterator[Record]:
+        """Yield the records past a line number. Blank and # lines are recognised outside quotes."""
+        csv.field_size_limit(_LONGEST_FIELD)
+        lines = itertools.islice(enumerate(self.source.lines(), 1), after, None)
+        quoting = csv.QUOTE_NONE if self.args.no_quotes else csv.QUOTE_MINIMAL
+        for number, line in lines:
+            if separator == " ":
+                line = line.replace("\t", " ").strip()
+            if not line.strip() and "\t" not in line:
+                continue
+            marked = self.args.comments is not False and line.lstrip().startswith("#")
+            if marked or '"' not in line:
+                cells = line.split() if separator == " " else line.rstrip("\r\n").split(separator)
+                yield Record(number, [c.strip('"') for c in cells] if marked else cells, marked)
+                continue
+            rest = itertools.chain([line], (text for _, text in lines))
+            reader = csv.reader(
+                rest, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict
+            )
+            try:
+                yield Record(number, next(reader), False)
+            except csv.Error as error:
+                raise ValueError(
+                    f"line {number} has unbalanced quotes ({error}); "
+                    'if " is an ordinary character in this file, pass --no-quotes'
+                ) from error
+
+    def rows(self) -> Iterator[Record]:
+        """Yield the data rows. Rows of empty cells count, unless they end the file."""
+        empty: list[Record] = []
+        for row in self.records(self.separator, self.top):
+            if row.marked:
+                self._check_comment(row)
+                self.comments += 1
+            elif not row.cells[0].strip() and not row.filled:
+                empty.append(row)
+            else:
+                if len(row.cells) != self.width:
+                    self._check_width(row)
+                yield from empty
+                yield row
+                empty.clear()
+
+    def _check_width(self, row: Record) -> None:
+        # Without a separator to hold its place, a missing value would shift the rest.
+        if row.filled > self.width or self.separator == " ":
+            raise ValueError(
+                f"line {row.line} has {len(row.cells)} fields where the table has {self.width}; "
+                "correct it, or check --sep and --skip-lines"
+            )
+
+    def _check_comment(self, row: Record) -> None:
+        first = row.cells[0].lstrip()
+        plain = first == "#" or first.startswith(("# ", "##"))
+        fits = len(row.cells) == self.width
+        fits = fits and all(_is_value(row.cells[k]) for k in self.numeric if 0 < k < self.width)
+        if fits and self.args.comments is None and not (plain and 0 in self.numeric):
+            raise ValueError(
+                f"line {row.line} starts with # but is shaped like a row; "
+                "pass --comments to skip such lines, or --no-comments to read them"
+            )
+
+    def _head(self, separator: str) -> list[Record]:
+        head, rows = [], 0
+        for row in self.records(separator, self.args.skip_lines, strict=False):
+            head.append(row)
+            if (rows := rows + (not row.marked)) == _HEAD_ROWS:
+                break
+        return head
+
+    def _find_separator(self, candidates: str) -> str:
+        """Return the one that splits the most rows alike; spaces only if no other splits them."""
+        best, most = ",", 0
+        for separator in candidates:
+            widths = [len(row.cells) for row in self._head(separator) if not row.marked]
+            width = statistics.mode(reversed(widths or [1]))
+            if width > 1 and widths.count(width) > most and not (separator == " " and most):
+                best, most = separator, widths.count(width)
+        return best
+
+    def _holds_values(self, row: Record) -> bool:
+        cells = [cell for k, cell in enumerate(row.cells) if k in self.numeric and cell.strip()]
+        return any(map(spelling.is_number, cells)) or (bool(cells) and all(map(_is_value, cells)))
+
+    def _find_header(self, rows: list[Record]) -> Record | None:
+        """Return the line of words above the first numbers. Narrower lines above it are titles."""
+        if self.args.header is not None:
+            return rows[0] if self.args.header else None
+        if not self.numeric:
+            width = statistics.mode(row.filled for row in reversed(rows))
+            return next(row for row in rows if row.filled >= width)
+        words = list(itertools.takewhile(lambda row: not self._holds_values(row), rows))
+        if not words:
+            self._check_first_row(rows)
+            return None
+        *titles, header = words
+        if header.filled <= self.numeric[-1]:
+            raise ValueError(
+                f"line {header.line} has fewer names than the rows have fields; if it is a title, "
+                f"pass --skip-lines {header.line}, and otherwise check --sep"
+            )
+        for title in titles:
+            if title.filled == header.filled:
+                raise ValueError(
+                    f"both line {title.line} and line {header.line} could be the header; "
+                    f"pass --skip-lines {header.line - 1} to start at line {header.line}"
+                )
+        return header
+
+    def _check_first_row(self, rows: list[Record]) -> None:
+        """Stop at a first row that may be a header of numbers, such as 0,1,2 or 2019,2020."""
+        first, *rest = (
+            [cell.strip() for k, cell in enumerate(row.cells) if k in self.numeric and cell.strip()]
+            for row in rows
+        )
+        if rest and all(map(str.isdecimal, first)):
+            values = [int(cell) for cell in first]
+            rising = len(values) > 1 and values == sorted(set(values))
+            alone = not any(all(re.fullmatch(r"-?\d+", cell) for cell in row) for row in rest)
+            if (rising and alone) or (values == list(range(len(values))) and (rising or alone)):
+                raise ValueError(
+                    f"line {rows[0].line} could be numbered column names or a row of data; "
+                    "pass --header or --no-header"
+                )
+
+    def _commented_header(self, head: list[Record], first: Record) -> Record | None:
+        """Return a last comment that has a name for each column, as `numpy.savetxt` writes."""
+        above = [row for row in head if row.line < first.line and row.marked]
+        if not above or self.args.header is False:
+            return None
+        cells = above[-1].cells
+        if self.separator == " " and cells[0] == "#":
+            cells = cells[1:]
+        named = len(cells) == self.width and not any(map(spelling.is_number, cells))
+        return above[-1]._replace(cells=cells) if named else None
+
+
+def _is_value(cell: str) -> bool:
+    return spelling.is_missing(cell) or spelling.is_number_like(cell)

@@ -1,0 +1,69 @@
+"""How numbers and missing values are written in text."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "?")
+_NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
+#: Also numbers with grouped digits, a unit or a currency, which must not pass for names.
+_NUMBER_LIKE = re.compile(r"[^\w#]{0,3}\d[\d\s.,'’_]*([-+de]\d+|\s[-\d\s.,]+)?\D{0,5}", re.I)
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+EXACT_FLOATS = 2**53
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.strip()))
+
+
+def is_number_like(cell: str) -> bool:
+    return is_number(cell) or bool(_NUMBER_LIKE.fullmatch(cell.strip()))
+
+
+def mostly_numbers(cells: Iterable[str]) -> bool:
+    """Tell whether half or more of the cells that are not missing look like numbers."""
+    votes = [is_number_like(cell) for cell in cells if not is_missing(cell)]
+    return 2 * sum(votes) >= len(votes) > 0
+
+
+def decimal_mark(cells: Iterable[str], separator: str) -> str:
+    """Return the decimal mark of a table's first cells, or stop if it could be either."""
+    numbers = [cell.strip() for cell in cells if is_number(cell)]
+    commas, points = ([cell for cell in numbers if mark in cell] for mark in ",.")
+    if commas and points:
+        doubt = f"{commas[0]} has a comma and {points[0]} has a point"
+    elif (marked := commas or (points if separator == ";" else [])) and all(
+        map(_GROUPED.fullmatch, marked)
+    ):
+        doubt = f"{marked[0]} could be a fraction or a number of thousands"
+    else:
+        return "," if commas else "."
+    raise ValueError(f"{doubt}; name the decimal mark with --decimal , or --decimal .")
+
+
+def to_numbers(cells: pl.Series, decimal: str, grouped: bool) -> tuple[pl.Series, pl.Series]:
+    """Return the values, null where there is none, and which cells are not readable.
+
+    A column of whole numbers becomes 64-bit integers, so that no digit is lost.
+    """
+    text = cells.str.strip_chars().str.replace("−", "-", literal=True)
+    text = text.set(text.str.to_lowercase().is_in(MISSING).fill_null(True), None)
+    other = "," if decimal == "." else "."
+    if grouped:
+        gap = rf"[{other}\s'’]"
+        regular = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({gap}\d{{3}})+([{decimal}]\d*)?$")
+        text = text.str.replace_all(gap, "").zip_with(regular.fill_null(False), text)
+    if decimal == ",":
+        text = text.str.replace_many([",", "."], [".", ","])
+    floats = text.cast(pl.Float64, strict=False)
+    for dtype in (pl.Int64, pl.UInt64):
+        if (whole := text.cast(dtype, strict=False)).null_count() == floats.null_count():
+            return whole, whole.is_null() & text.is_not_null()
+    if not text.str.contains("[.eEiI]").any():  # Whole numbers that no 64-bit type holds.
+        floats = floats.set((floats.abs() >= EXACT_FLOATS).fill_null(False), None)
+    return floats, floats.is_null() & text.is_not_null()

@@ -1,0 +1,118 @@
+"""A table of any format, as named columns that can say where a bad value is."""
+
+import functools
+import itertools
+import re
+from typing import Any
+
+import polars as pl
+
+from . import spelling
+from .layout import Layout
+from .output import listed
+
+_SAMPLE_ROWS = 1000
+
+
+class Table:
+    """Columns are identified by position, since a file's names may be missing or repeated."""
+
+    def __init__(
+        self, columns: list[pl.Series], names: list[str] | None, layout: Layout | None = None
+    ) -> None:
+        self.columns, self.layout, self.named = columns, layout, names is not None
+        self.names = names or [""] * len(columns)
+        self.height = len(columns[0]) if columns else 0
+        self._numbers: dict[int, pl.Series] = {}
+        if not self.height:
+            raise ValueError("the table has no rows")
+
+    def title(self, column: int) -> str:
+        """Return the column's name, or its number if the name does not identify it."""
+        name = self.names[column]
+        return name if name and self.names.count(name) == 1 else str(column + 1)
+
+    def titles(self, columns: Any) -> str:
+        return listed(map(self.title, columns))
+
+    def find(self, name: str) -> int:
+        """Return the position of a column given by its name, or else by its number from 1."""
+        matches = [k for k, known in enumerate(self.names) if known and known == name.strip()]
+        if len(matches) > 1:
+            raise ValueError(f"{len(matches)} columns are named {name!r}; give a column's number")
+        if matches:
+            return matches[0]
+        if name.strip().isdecimal() and 1 <= int(name) <= len(self.columns):
+            return int(name) - 1
+        known = self.titles(range(len(self.columns)))
+        raise ValueError(f"there is no column {name!r}; the columns are {known}")
+
+    def select(self, names: str) -> list[int]:
+        """Return the positions in a list such as "x,y" or "2-5,7"."""
+        chosen: list[int] = []
+        for name in names.split(","):
+            if name not in self.names and (ends := re.fullmatch(r"\s*(\d+)-(\d+)\s*", name)):
+                chosen += range(self.find(ends[1]), self.find(ends[2]) + 1)
+            else:
+                chosen.append(self.find(name))
+        if not chosen or len(set(chosen)) < len(chosen):
+            raise ValueError(f"--columns {names} must name columns, each of them once")
+        return chosen
+
+    def where(self, row: int, column: int) -> str:
+        place = f"row {row + 1}"
+        if self.layout:
+            place += f" (line {next(itertools.islice(self.layout.rows(), row, None)).line})"
+        return f"{place}, column {self.title(column)}"
+
+    def is_empty(self, column: int) -> bool:
+        values = self.columns[column]
+        if (
+            values.dtype == pl.String
+            and not "".join(values.head(_SAMPLE_ROWS).drop_nulls()).strip()
+        ):
+            return not values.str.contains(r"\S").any()
+        return values.null_count() == self.height
+
+    def is_numeric(self, column: int) -> bool:
+        values = self.columns[column]
+        if values.dtype != pl.String or not self.layout:
+            return values.dtype.is_numeric()
+        cells = values.drop_nulls().head(_SAMPLE_ROWS).to_list()
+        return spelling.mostly_numbers(cells) or all(map(spelling.is_missing, cells))
+
+    @functools.cached_property
+    def _decimal(self) -> tuple[str, bool]:
+        if not self.layout:
+            return ".", False
+        if given := self.layout.args.decimal:
+            return given, True
+        head, numeric = self.layout.head, set(self.layout.numeric)
+        cells = (cell for row in head for k, cell in enumerate(row.cells) if k in numeric)
+        return spelling.decimal_mark(cells, self.layout.separator), False
+
+    def numbers(self, column: int) -> pl.Series:
+        """Return a column as numbers, with null or NaN where a value is missing."""
+        if column not in self._numbers:
+            self._numbers[column] = self._convert(column)
+        return self._numbers[column]
+
+    def _convert(self, column: int) -> pl.Series:
+        values = self.columns[column]
+        if values.dtype == pl.String:
+            numbers, unreadable = spelling.to_numbers(values, *self._decimal)
+            if unreadable.any():
+                row = unreadable.arg_true()[0]
+                options = "--columns, --sep, --decimal" + (", --header, --skip-lines" * (row < 10))
+                raise ValueError(
+                    f"{self.where(row, column)}: cannot read {values[row]!r:.60} as a 64-bit "
+                    f"number; correct it, or check {options}"
+                )
+            return numbers
+        if values.dtype == pl.Boolean:
+            return values.cast(pl.UInt8)
+        if values.dtype.is_decimal() or values.dtype == pl.Int128:
+            return spelling.to_numbers(values.cast(pl.String), ".", False)[0]
+        if not values.dtype.is_numeric():
+            raise ValueError(f"column {self.title(column)} holds {values.dtype}, not numbers")
+        return values

@@ -1,0 +1,170 @@
+"""The plan of a distributed fit. The client runs this, and sees a few numbers for each part.
+
+Rows are dealt into *parts* of bounded size, one for each cell of a k-d tree. A part's *rim* is its
+rows near a wall of the cell, and parts meet only through their rims, two at a time. Where walls
+prune nothing, the rim is the whole part and all parts are adjacent: these are the block pairs.
+"""
+
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+
+from .. import _inputs
+from .._metrics import TUNED, depends_on_data
+from .._settings import Settings, check_count, check_eps, refuse
+from . import _blocks
+from ._borders import improve_claims, label_part, no_claims, tag_cores
+from ._fragments import find_fragments, find_links, number_fragments
+from ._search import Search
+from ._space import Box, Cells, Space, host
+from ._tables import Table, concatenate, fold, shuffle, take, task
+from ._tally import Tallies
+
+#: By default a part holds this many bytes, counting each row's coordinates and bookkeeping.
+PART_BYTES = 64_000_000
+_BOOKKEEPING = 16
+
+
+def dbscan(
+    X: da.Array,
+    eps: float = 0.5,
+    *,
+    min_samples: int = 5,
+    metric: str = "minkowski",
+    metric_params: dict[str, Any] | None = None,
+    p: float | None = 2,
+    sample_weight: Any = None,
+    n_jobs: int | None = 1,
+    backend: str = "auto",
+    border: str = "first",
+    boxsize: Any = None,
+    part_rows: int | None = None,
+) -> tuple[da.Array, da.Array]:
+    """Cluster a Dask array, with the result that `gpudbscan.dbscan` gives on one machine.
+
+    The work is done during the call, on the current Dask client. Parameters that are not listed
+    here are those of `gpudbscan.DBSCAN`.
+
+    Parameters
+    ----------
+    X : dask.array.Array of shape (n_samples, n_features)
+        Dense points, in any chunks. It is computed twice.
+    metric : str, default="minkowski"
+        A metric with tuned kernels. "seuclidean" and "mahalanobis" need `V` or `VI` in
+        `metric_params`.
+    sample_weight : float or Dask array or array-like of shape (n_samples,), default=None
+        What each point counts toward `min_samples`. It may be zero or negative.
+    n_jobs : int, default=1
+        CPU threads for each task. Dask already runs a task on each thread of a worker.
+    part_rows : int, default=None
+        About how many rows a part has; a task holds at most two parts. The default makes parts
+        of 64 MB.
+
+    Returns
+    -------
+    is_core : dask.array.Array of shape (n_samples,)
+        True for the core points.
+    labels : dask.array.Array of shape (n_samples,)
+        Cluster numbers, in order of each cluster's lowest core row; -1 is noise. Both arrays
+        have NumPy chunks of the same rows as those of X.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from gpudbscan.dask import dbscan
+    >>> X = da.from_array([[0.0], [9.0], [0.4]], chunks=2)
+    >>> is_core, labels = dbscan(X, eps=0.5, min_samples=2)
+    >>> labels.compute()
+    array([ 0, -1,  0])
+    """
+    eps, min_samples = check_eps(eps), check_count(min_samples, "min_samples")
+    if not isinstance(metric, str) or metric not in TUNED:
+        raise refuse("metric", f"one of {', '.join(map(repr, sorted(TUNED)))} on Dask", metric)
+    settings = Settings(
+        metric, metric_params, p=p, n_jobs=n_jobs, backend=backend, border=border, boxsize=boxsize
+    )
+    if depends_on_data(metric, settings.params):
+        raise ValueError(
+            f"metric={metric!r} needs {'V' if metric == 'seuclidean' else 'VI'} in metric_params "
+            "on Dask: an estimate summed over chunks would make the labels depend on the chunks"
+        )
+    X = _blocks.as_points(X)
+    weights = _blocks.as_weights(sample_weight, len(X))
+    row_bytes = X.shape[1] * _inputs.working_dtype(X.dtype).itemsize + _BOOKKEEPING
+    size = max(PART_BYTES // row_bytes, 1) if part_rows is None else part_rows
+    size = min(check_count(size, "part_rows"), len(X), _inputs.MOST_ROWS // 4)
+
+    blocks = _blocks.load_blocks(X, weights, size)
+    space = task(_blocks.open_space, settings, eps, blocks[0]).compute()
+    cells, tallies = _survey(blocks, space, len(X), size, min_samples, weights is not None)
+    labelled = _cluster(Search(settings, cells.space), tallies, size, *_divide(blocks, cells, size))
+    return _blocks.to_arrays(labelled, X, size)
+
+
+def _survey(
+    blocks: list[Delayed], space: Space, count: int, size: int, min_samples: int, weighted: bool
+) -> tuple[Cells, Tallies]:
+    """Read X once: check it, place the walls, and learn what exact sums of its weights need."""
+    surveys = [task(_blocks.survey, space, count, size, block) for block in blocks]
+    sample = task(concatenate, *(survey[1] for survey in surveys))
+    cells, facts = dask.compute(task(Cells, space, len(blocks), sample), [s[0] for s in surveys])
+    errors, exponents, magnitudes, negatives = zip(*facts, strict=True)
+    cells.space.allow_for(float(np.max(errors)))
+    if weighted:
+        _inputs.weights(host(), magnitudes, len(blocks))
+    return cells, Tallies(min_samples, count, sorted(set().union(*exponents)), sum(negatives))
+
+
+def _mark_rim(space: Space, cell: Box, table: Table) -> tuple[Table, Table, Box | None]:
+    on_rim = space.rim(table["points"], cell)
+    rim = take(table, np.flatnonzero(on_rim))
+    return {**table, "on_rim": on_rim}, rim, space.box(rim)
+
+
+def _unzip(tasks: list[Any], width: int) -> Any:
+    """Compute tasks that return tuples; keep each field on its own, to be moved on its own."""
+    return dask.persist(*([result[field] for result in tasks] for field in range(width)))
+
+
+def _divide(
+    blocks: list[Delayed], cells: Cells, size: int
+) -> tuple[list[Delayed], list[Delayed], list[list[int]]]:
+    """Return the parts, their rims, and for each the parts adjacent to it."""
+    marked = [
+        task(_mark_rim, cells.space, cells.boxes[cell], table)
+        for cell, table in shuffle(blocks, cells.of_rows, cells.count, size).items()
+    ]
+    parts, rims, boxes = _unzip(marked, 3)
+    del marked  # This lets Dask drop the shuffle's pieces as it uses them.
+    return parts, rims, cells.space.adjacency(dask.compute(*boxes))
+
+
+def _cluster(
+    search: Search,
+    tallies: Tallies,
+    size: int,
+    parts: list[Delayed],
+    rims: list[Delayed],
+    adjacent: list[list[int]],
+) -> list[Delayed]:
+    """Find cores, join them, number the clusters and assign borders; return labelled tables."""
+    found = []
+    for part, rim, near in zip(parts, rims, adjacent, strict=True):
+        outside = fold(tallies.meet, task(tallies.blank, rim), [rims[k] for k in near], search, rim)
+        found.append(task(find_fragments, search, tallies, part, outside))
+    fragments, names, cores, others = _unzip(found, 4)
+
+    pairs = [(own, k) for own, near in enumerate(adjacent) for k in near if k < own]
+    links = [task(find_links, search, cores[own], cores[k]) for own, k in pairs]
+    numbers = number_fragments(names, links, size)
+
+    tagged = [task(tag_cores, search, *both) for both in zip(cores, numbers, strict=True)]
+    claims = [
+        fold(improve_claims, task(no_claims, rim), [tagged[k] for k in near], search, rim)
+        for rim, near in zip(others, adjacent, strict=True)
+    ]
+    each = zip(parts, fragments, numbers, claims, strict=True)
+    return [task(label_part, search, *own) for own in each]

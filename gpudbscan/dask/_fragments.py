@@ -1,0 +1,115 @@
+"""From cores to cluster numbers.
+
+A *fragment* is a set of cores that are connected inside one part. Its *name* is its lowest row.
+A *link* says that two names belong to one cluster, which takes the lowest of its names.
+"""
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from .._algorithm.expansion import expand
+from .._algorithm.labels import number_clusters
+from .._backends import Array
+from .._engines.base import Engine
+from ._search import Search, by_position, by_row
+from ._tables import Table, fold, repack, take, task
+from ._tally import Tallies
+
+
+def _connect(engine: Engine, core: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Return the component of each row, `UNCLAIMED` unless it is a core, and their first rows."""
+    tags, first_rows = number_clusters(engine, core, expand(engine, core), "first")
+    return by_row(engine, tags), engine.backend.to_host(first_rows)
+
+
+def find_fragments(
+    search: Search, tallies: Tallies, part: Table, outside: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, Table, Table]:
+    """Cluster a part, given the tally of its rim's neighbours in other parts.
+
+    Return each row's fragment, the fragments' names, the rim's cores and the rim's other rows.
+    """
+    points, rim = part["points"], np.flatnonzero(part["on_rim"])
+    engine = search.engine(points)
+    tally = tallies.scan(engine, part.get("weights"), itself=True)
+    tally[:, rim] += outside
+    core = tallies.cores(tally)
+    marks = by_position(engine, engine.queries, core) & engine.everyone()
+    fragments, first_rows = _connect(engine, marks)
+    names = part["rows"].take(first_rows)
+    # To other parts, one of several equal cores is as good as all.
+    shown = rim[core[rim]]
+    whole_rows = np.dtype((np.void, points.itemsize * points.shape[1]))
+    shown = shown[np.unique(points[shown].view(whole_rows).ravel(), return_index=True)[1]]
+    cores = take({"points": points, "fragments": fragments}, shown)
+    cores["names"] = names.take(cores["fragments"])
+    return fragments, names, cores, take({"points": points}, rim[~core[rim]])
+
+
+def _links(old: np.ndarray, new: np.ndarray) -> Table:
+    """Return the distinct links that join two different names, in order of `old`."""
+    differ = np.flatnonzero(old != new)
+    links = take({"old": old, "new": new}, differ[np.lexsort((new[differ], old[differ]))])
+    fresh = (np.diff(links["old"], prepend=-1) != 0) | (np.diff(links["new"], prepend=-1) != 0)
+    return take(links, np.flatnonzero(fresh))
+
+
+def find_links(search: Search, left: Table, right: Table) -> Table:
+    """Link the fragments that meet among the cores of two rims."""
+    ours, theirs = search.space.facing(left["points"], right["points"])
+    names = np.concatenate([left["names"][ours], right["names"][theirs]])
+    if not len(names):
+        return _links(names, names)
+    engine = search.engine(np.concatenate([left["points"][ours], right["points"][theirs]]))
+    components, first_rows = _connect(engine, engine.everyone())
+    return _links(names, names[first_rows][components])
+
+
+def _solve(links: Table) -> Table:
+    """Return links from each name straight to the lowest one that it is connected with."""
+    names, ends = np.unique(np.concatenate([links["old"], links["new"]]), return_inverse=True)
+    edges = np.ones(len(ends) // 2, bool), tuple(ends.reshape(2, -1))
+    _, components = connected_components(sparse.coo_array(edges, (len(names),) * 2), directed=False)
+    return _links(names, names[np.unique(components, return_index=True)[1]][components])
+
+
+def _rename(names: np.ndarray, solved: Table) -> np.ndarray:
+    at = np.searchsorted(solved["old"][:-1], names)
+    return np.where(solved["old"][at] == names, solved["new"][at], names)
+
+
+def _rename_links(links: Table, solved: Table) -> Table:
+    return _links(_rename(links["old"], solved), _rename(links["new"], solved))
+
+
+def _unchanged(names: np.ndarray, merged: np.ndarray) -> Table:
+    return {"names": names[names == merged]}
+
+
+def _sorted_names(table: Table) -> np.ndarray:
+    return np.sort(table["names"])
+
+
+def _count_lower(names: np.ndarray, counts: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    return counts + np.searchsorted(clusters, names)
+
+
+def number_fragments(names: list[Delayed], links: list[Delayed], most: int) -> list[Delayed]:
+    """Return the cluster number of each part's fragments.
+
+    There can be as many links and clusters as points, so both are taken `most` at a time.
+    """
+    merged = names
+    while links := repack(links, most):
+        solved = task(_solve, links[0])
+        merged, links = dask.persist(
+            [task(_rename, own, solved) for own in merged],
+            [task(_rename_links, others, solved) for others in links[1:]],
+        )
+    # Each cluster has one fragment that kept its name.
+    kept = repack([task(_unchanged, *both) for both in zip(names, merged, strict=True)], most)
+    clusters = [task(_sorted_names, table) for table in kept]
+    return [fold(_count_lower, task(np.zeros_like, own), clusters, own) for own in merged]

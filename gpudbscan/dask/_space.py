@@ -1,0 +1,162 @@
+"""Splitting by space. It only proposes which rows must meet: walls and boxes decide no pair."""
+
+import copy
+import sys
+
+import numpy as np
+
+from .. import _backends
+from .._backends import Array, Backend
+from .._metrics import Metric
+from ._tables import Table
+
+#: Space is split along at most this many columns of the metric's embedding.
+MOST_AXES = 16
+
+#: The lowest and the highest coordinate on each axis, in shape (2, axes).
+Box = np.ndarray
+
+
+def host() -> Backend:
+    return _backends.choose("numpy", None, 1, None)
+
+
+def _widest_first(at: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Order the axes by the extent of most points, then by that of all."""
+    ordered, tail = np.sort(at, axis=1), at.shape[1] // 8
+    with np.errstate(over="ignore", invalid="ignore"):
+        extents = [(ordered[:, skip] - ordered[:, ~skip]) * scales for skip in (0, tail)]
+    return np.lexsort(extents)
+
+
+class Space:
+    """Coordinates, in shape (axes, rows), in which neighbours differ by at most `margins`."""
+
+    def __init__(self, metric: Metric, eps: float, sample: np.ndarray) -> None:
+        """Choose the axes. This first `embed` also fixes the metric's state for all workers."""
+        self.metric, self.eps = metric, eps
+        points = metric.embed(host(), sample, eps).points
+        scales = np.ones(points.shape[1]) if metric.scales is None else metric.scales
+        self.axes = _widest_first(np.nan_to_num(points.T.astype(float)), scales)[:MOST_AXES]
+        self.scales = scales[self.axes]
+        self.margins = np.full(len(self.axes), np.inf)
+
+    def allow_for(self, error: float) -> None:
+        """Set the margins, given the largest error that `embed` reports for any rows."""
+        reach = (self.metric.reach.at(self.eps) + 2 * error) * (1 + 1e-6)
+        with np.errstate(over="ignore", divide="ignore"):
+            margins = reach / self.scales + sys.float_info.min
+        self.margins = np.where(np.isnan(margins), np.inf, margins)
+
+    def embed(self, points: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return the coordinates of rows, and a bound on their error."""
+        embedding = copy.copy(self.metric).embed(host(), points, self.eps)
+        at = np.array([embedding.points[:, axis] for axis in self.axes], np.float64)
+        # Rows that are near nothing may lie anywhere.
+        at[np.isnan(at)] = 0
+        return at, embedding.error
+
+    def locate(self, points: np.ndarray) -> np.ndarray:
+        return self.embed(points)[0]
+
+    def _beyond(self, walls: np.ndarray, direction: int) -> np.ndarray:
+        """Return how far the neighbours of points on these walls can lie in one direction."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            # The last term covers this sum's rounding, and that of integers past 2**53.
+            return walls + direction * (self.margins + 2.0**-50 * np.abs(walls))
+
+    def touching(self, lows: np.ndarray, highs: np.ndarray, box: Box) -> np.ndarray:
+        """Return the indices of the boxes, or points, that may have neighbours in a box."""
+        low, high = self._beyond(box[0], -1), self._beyond(box[1], 1)
+        return np.flatnonzero(((highs >= low[:, None]) & (lows <= high[:, None])).all(axis=0))
+
+    def rim(self, points: np.ndarray, cell: Box) -> np.ndarray:
+        """Mark the rows of a cell that may have neighbours in other cells."""
+        # An open side gives NaN, which no coordinate passes.
+        low, high, at = self._beyond(cell[0], 1), self._beyond(cell[1], -1), self.locate(points)
+        return np.logical_or.reduce((at <= low[:, None]) | (at >= high[:, None]))
+
+    def box(self, table: Table) -> Box | None:
+        return _enclose(self.locate(table["points"])) if len(table["points"]) else None
+
+    def facing(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the indices of the rows on each side that may have neighbours on the other."""
+        if len(left) and len(right):
+            here, there = self.locate(left), self.locate(right)
+            ours = self.touching(here, here, _enclose(there))
+            if len(ours):
+                theirs = self.touching(there, there, _enclose(here.take(ours, axis=1)))
+                if len(theirs):
+                    return ours, theirs
+        return np.arange(0), np.arange(0)
+
+    def adjacency(self, boxes: list[Box | None]) -> list[list[int]]:
+        """Return for each box the others in which it may have neighbours."""
+        nowhere = np.full((2, len(self.axes)), np.nan)
+        known = [nowhere if box is None else box for box in boxes]
+        lows, highs = np.stack(known, axis=2)
+        return [
+            [other for other in self.touching(lows, highs, box).tolist() if other != own]
+            for own, box in enumerate(known)
+        ]
+
+
+def _enclose(at: np.ndarray) -> Box:
+    return np.stack([at.min(axis=1), at.max(axis=1)])
+
+
+def _descend(
+    point: int,
+    at: Array,
+    rows: Array,
+    count: int,
+    axes: Array,
+    walls: Array,
+    ties: Array,
+    cells: int,
+    found: Array,
+) -> None:
+    start = 0
+    stop = int(cells)
+    while stop - start > 1:
+        middle = (start + stop) >> 1
+        value = at[axes[middle] * count + point]
+        above = (value > walls[middle]) | ((value == walls[middle]) & (rows[point] >= ties[middle]))
+        start = middle if above else start
+        stop = stop if above else middle
+    found[point] = start
+
+
+class Cells:
+    """A k-d tree whose cells hold equal shares of a sample.
+
+    Rows on a wall are divided by their row numbers, so that duplicates split like any others.
+    Split `k` is the one that parts cell `k - 1` from cell `k`.
+    """
+
+    def __init__(self, space: Space, count: int, sample: Table) -> None:
+        self.space, self.count = space, count
+        self.axes, self.ties = np.zeros((2, count), np.int64)
+        self.walls = np.zeros(count)
+        self.boxes = np.empty((count, 2, len(space.axes)))
+        self.boxes[:, 0], self.boxes[:, 1] = -np.inf, np.inf
+        self._split(0, count, sample["at"].T, sample["rows"])
+
+    def _split(self, start: int, stop: int, at: np.ndarray, rows: np.ndarray) -> None:
+        if stop - start == 1:
+            return
+        middle, axis = (start + stop) // 2, _widest_first(at, self.space.scales)[0]
+        cut = len(rows) * (middle - start) // (stop - start)
+        below, above = np.split(np.lexsort((rows, at[axis])), [cut])
+        wall = at[axis, above[0]]
+        self.axes[middle], self.walls[middle], self.ties[middle] = axis, wall, rows[above[0]]
+        self.boxes[start:middle, 1, axis] = self.boxes[middle:stop, 0, axis] = wall
+        self._split(start, middle, at[:, below], rows[below])
+        self._split(middle, stop, at[:, above], rows[above])
+
+    def of_rows(self, table: Table) -> np.ndarray:
+        at, rows = self.space.locate(table["points"]), table["rows"].astype(np.int64)
+        found = np.empty(len(rows), np.int32)
+        splits = self.axes, self.walls, self.ties, self.count
+        host().launch(_descend, len(rows), at, rows, len(rows), *splits, found)
+        return found

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from . import _backends, _inputs
-from ._settings import check_count, check_eps
+from ._problem import Problem
+from ._settings import Settings, check_count, check_eps
 from ._suggest import sampled_k_distances, suggest_eps
 from ._sweep import check_radii, dbscan_sweep
 
@@ -199,7 +200,8 @@ def k_distance(
     -------
     ax : matplotlib.axes.Axes
     """
-    distances = sampled_k_distances(X, check_count(k, "k"), **options)
+    problem = Problem(_inputs.as_matrix(X), Settings(**options))
+    distances = np.sort(sampled_k_distances(problem, check_count(k, "k")))
     name = "suggested eps" if eps is None else "eps"
     eps = suggest_eps(X, k, **options) if eps is None else check_eps(eps)
     ax = _axes(ax)

@@ -19,8 +19,10 @@ from ._sweep import dbscan_sweep
 
 #: k-distances are measured from at most this many rows.
 _MOST_QUERIES = 5000
-#: The most rows to sweep, by the most columns. Fits of wide data take quadratic time.
-_MOST_ROWS = {3: 120_000, 8: 30_000, math.inf: 10_000}
+#: Up to this many columns, a fit takes about linear time.
+_NARROW = 3
+#: The most rows to sweep, by the most columns.
+_MOST_ROWS = {_NARROW: 120_000, 8: 30_000, math.inf: 10_000}
 _MOST_RADII, _RADII_AT_ONCE = 64, 8
 #: So few distinct rows, each repeated, are taken as one cluster each.
 _FEW_PILES = 20
@@ -66,9 +68,9 @@ def suggest_eps(X: Any, min_samples: int = 5, **options: Any) -> float:
     most = max(most, 50 * k)
     if problem.count <= most or problem.precomputed:
         return _stable_radius(problem, k, options)
-    sample = _part(problem, _seeded_rows(problem.count, most))
-    eps = _stable_radius(sample, k, options)
-    return _for_all_rows(eps, sampled_k_distances(sample, k), problem, k)
+    rows = _seeded_rows(problem.count, most)
+    sample = _part(problem, rows)
+    return _for_all_rows(_stable_radius(sample, k, options), rows, sample, problem, k)
 
 
 def _seeded_rows(count: int, size: int) -> np.ndarray:
@@ -79,7 +81,7 @@ def _part(problem: Problem, rows: np.ndarray) -> Problem:
     with _backends.device_of(problem.values):
         rows = _backends.namespace(problem.values).asarray(rows)
         X = problem.rows(rows)
-        return Problem(X[:, rows] if problem.precomputed else X, problem.settings)
+        return Problem(X[:, rows] if problem.precomputed else X, problem.settings, problem.metric)
 
 
 def sampled_k_distances(problem: Problem, k: int) -> np.ndarray:
@@ -89,38 +91,59 @@ def sampled_k_distances(problem: Problem, k: int) -> np.ndarray:
     return _backends.to_host(k_distances_of(problem, k, chosen))
 
 
-def _for_all_rows(eps: float, thinned: np.ndarray, problem: Problem, k: int) -> float:
-    """Turn a sample's radius into the one that leaves the same share of all rows without a core."""
-    share = np.mean(thinned <= eps)
-    if share > 0.997:  # No background to keep out: the gaps set eps, and more rows leave them be.
-        return eps
-    dense = float(np.quantile(sampled_k_distances(problem, k), share, method="lower"))
-    return dense if 0 < dense < eps else eps
+def _for_all_rows(eps: float, rows: np.ndarray, sample: Problem, problem: Problem, k: int) -> float:
+    """Turn the radius for some rows into one that gives all rows the same clusters.
+
+    A gap is as wide among all rows as in a sample, but a background is denser. So the radius lies
+    between the sample's and the one that makes the same share of all rows core.
+    """
+    from sklearn.metrics import adjusted_rand_score
+
+    thin, dense = sampled_k_distances(sample, k), sampled_k_distances(problem, k)
+    share = min(float(np.mean(thin <= eps)), 0.99)
+    before, after = float(np.quantile(thin, share)), float(np.quantile(dense, share))
+    least = eps * (after / before) if 0 < after < before else eps
+    if least == eps or problem.X.shape[1] > _NARROW:
+        return least
+    wanted = _backends.to_host(sample.cluster(eps, k, None)[1])
+    radii = np.geomspace(eps, least, 4).tolist()
+    found = (_backends.to_host(problem.cluster(radius, k, None)[1])[rows] for radius in radii)
+    agreement = np.array([adjusted_rand_score(wanted, labels) for labels in found])
+    return radii[np.argmax(agreement >= agreement.max() - 0.005)]
 
 
-def _stable_radius(problem: Problem, k: int, options: dict[str, Any]) -> float:
-    k = min(k, problem.count)
-    spread, near = problem, sampled_k_distances(problem, k)
-    if np.mean(near == 0) > 0.5:  # Repeated rows hide the spacing, so measure it without them.
-        piles = _backends.to_host(problem.cluster(sys.float_info.min, 1, None)[1])
-        spread = _part(problem, np.unique(piles, return_index=True)[1])
-        near = sampled_k_distances(spread, min(2, spread.count))
+def _stable_radius(problem: Problem, min_samples: int, options: dict[str, Any]) -> float:
+    k = min_samples = min(min_samples, problem.count)
+    spread, distinct = problem, np.arange(problem.count)
+    if k > 1 and np.mean(sampled_k_distances(problem, 2) == 0) > 0.5:
+        # Repeated rows hide the spacing and pass for clusters, so each is measured only once.
+        distinct = _distinct_rows(problem)
+        spread, k = _part(problem, distinct), max(round(k * len(distinct) / problem.count), 2)
+    near = sampled_k_distances(spread, min(k, spread.count))
     usable = (near > 0) & (near < math.inf)
     if not usable.any():
         return 1.0
-    if spread is not problem and spread.count <= _FEW_PILES:
+    if spread.count <= min(_FEW_PILES, problem.count / min_samples):
         return float(near[usable].min()) / 2
-    dimension = _dimension(spread, k if spread is problem else 2, near, usable)
 
     # Chance moves a k-distance by about 1 / sqrt(k) in level. Steps start finer, and widen.
     levels = 5 / math.sqrt(k) * np.expm1(np.arange(_MOST_RADII) / 20)
+    growth = np.exp(levels / _dimension(spread, k, near, usable))
     with np.errstate(over="ignore"):
         # The nudge keeps the first radius off the ties of a lattice, which rounding would split.
-        radii = np.quantile(near[usable], 0.1) * 1.001 * np.exp(levels / dimension)
+        radii = np.quantile(near[usable], 0.1) * 1.001 * growth
     longest = float(problem.values.max()) if problem.precomputed else sys.float_info.max
     radii = np.unique(np.minimum(radii, longest))
-    tree = _Tree(_sweep_cores(problem, radii, k, options), k)
-    return float(radii[_middle_of_best(tree.scores(levels))])
+    labels = _sweep_cores(problem, radii, min_samples, options)
+    return float(radii[_Tree([row[distinct] for row in labels], k).stable_step(levels)])
+
+
+def _distinct_rows(problem: Problem) -> np.ndarray:
+    """Return one row of each pile of rows that the metric can hardly tell apart."""
+    few = _part(problem, _seeded_rows(problem.count, 64))
+    extent = float(np.median(sampled_k_distances(few, few.count)))
+    eps = extent * 1e-9 if 0 < extent * 1e-9 < math.inf else sys.float_info.min
+    return np.unique(_backends.to_host(problem.cluster(eps, 1, None)[1]), return_index=True)[1]
 
 
 def _dimension(problem: Problem, k: int, near: np.ndarray, usable: np.ndarray) -> float:
@@ -177,7 +200,7 @@ class _Tree:
             last[lasting] = step
         return last
 
-    def scores(self, levels: np.ndarray) -> np.ndarray:
+    def _scores(self, levels: np.ndarray) -> np.ndarray:
         """Score each step by the points in its lasting clusters, less for each passing one."""
         # What lasts to the end of the sweep is taken to last for good.
         ends = np.r_[levels[: len(self.sizes) - 1], math.inf]
@@ -190,11 +213,16 @@ class _Tree:
             # The entropy term prefers lasting clusters to the one that they merge into.
             shares = sizes / self.count
             worth = shares * (1 - np.log(shares))
-            scores[step] = np.sum(worth * (1 - doubt)) / (1 + doubt.sum()) ** 0.2
+            # Chance clusters in a background grow in number with the rows, whatever the radius.
+            passing = doubt.sum() / max(self.count / 5000, 1)
+            scores[step] = np.sum(worth * (1 - doubt)) / (1 + passing) ** 0.2
         return scores
 
-
-def _middle_of_best(scores: np.ndarray) -> int:
-    best = int(scores.argmax())
-    breaks = np.r_[-1, np.flatnonzero(scores < _NEAR_BEST * scores[best]), len(scores)]
-    return int(breaks[breaks < best][-1] + breaks[breaks > best][0] + 1) // 2
+    def stable_step(self, levels: np.ndarray) -> int:
+        """Return the middle of the best stretch of steps."""
+        scores = self._scores(levels)
+        best, good = int(scores.argmax()), scores >= _NEAR_BEST * scores.max()
+        if len(self.sizes[best]) == 1:  # One cluster is best seen before it takes in a background.
+            best = int(good.argmax())
+        breaks = np.r_[-1, np.flatnonzero(~good), len(scores)]
+        return int(breaks[breaks < best][-1] + breaks[breaks > best][0] + 1) // 2

@@ -15,7 +15,7 @@ try:
     import matplotlib as mpl
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
-    from matplotlib.ticker import MaxNLocator, PercentFormatter
+    from matplotlib.ticker import MaxNLocator, PercentFormatter, SymmetricalLogLocator
 except ImportError as error:
     raise ImportError('gpudbscan.plot needs Matplotlib: `pip install ".[plot]"`') from error
 
@@ -121,7 +121,7 @@ def clusters(
             core_indices = getattr(model, "core_sample_indices_", None)
         eps = eps or getattr(model, "eps", None)
         min_samples = min_samples or getattr(model, "min_samples", None)
-    names = [str(name).replace("$", r"\$") for name in X.columns] if _has_names(X) else None
+    names = list(X.columns) if _has_names(X) else None
     X, labels = _inputs.as_matrix(X), np.asarray(_backends.to_host(labels))
     X = X.get() if _backends.on_device(X) else X
     if labels.shape != X.shape[:1] or labels.dtype.kind not in "iu":
@@ -141,9 +141,10 @@ def clusters(
     colours, ax = _colours(len(numbers)), _axes(ax)
 
     area = float(np.clip(30_000 / len(labels), 1, 30))
+    speck = float(np.clip(15_000 / len(labels), 0.1, 15))
     common: dict[str, Any] = {"rasterized": len(labels) >= _RASTER_FROM}
     rows = _visible(points, labels, np.flatnonzero(noise))
-    ax.scatter(*points[rows].T, 0.5 * area, "black", linewidths=0, label="noise", **common)
+    ax.scatter(*points[rows].T, speck, "black", linewidths=0, label="noise", **common)
     for kind, members in ("core", core & ~noise), ("border", ~core & ~noise):
         rows = _visible(points, labels, np.flatnonzero(members))
         colour = colours[np.searchsorted(numbers, labels[rows])]
@@ -163,7 +164,9 @@ def clusters(
     title = [_counted(len(numbers), "cluster")]
     title += [] if eps is None else [f"eps={eps:.4g}"]
     title += [] if min_samples is None else [f"min_samples={min_samples}"]
-    ax.set(title=", ".join(title), xlabel=names[0], ylabel=names[1])
+    ax.set_title(", ".join(title))
+    ax.set_xlabel(names[0], parse_math=False)
+    ax.set_ylabel(names[1], parse_math=False)
     spans = np.ptp(points, axis=0)
     if X.shape[1] > 1 and spans.max() < 20 * spans.min():
         ax.set_aspect("equal", adjustable="datalim")
@@ -211,6 +214,7 @@ def k_distance(
     ax.set(xlabel="share of points that are core", ylabel=f"k-distance, k={k}")
     if ax.get_ylim()[1] > 20 * eps:  # A few far outliers would flatten the rest of the curve.
         ax.set_yscale("symlog", linthresh=2 * eps, linscale=3)
+        ax.yaxis.set_major_formatter("{x:g}")
     ax.set_ylim(bottom=0)
     ax.legend(loc="upper left")
     return ax
@@ -248,11 +252,11 @@ def sweep(
         ax.set_xscale("log")
     if counts.max() > 30:
         ax.set_yscale("symlog", linthresh=1, linscale=0.3)
-        ax.yaxis.set_major_locator(mpl.ticker.SymmetricalLogLocator(None, (1, 2, 5), 1, 10))
+        ax.yaxis.set_major_locator(SymmetricalLogLocator(None, (1, 2, 5), 1, 10))
         ax.yaxis.set_major_formatter("{x:,.0f}")
     else:
         ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(0, 1.2 * max(counts.max(), 1))
     twin.set(ylabel="share of noise", ylim=(0, 1))
     twin.yaxis.set_major_formatter(PercentFormatter(1))
     twin.legend(handles=lines, loc="upper right")

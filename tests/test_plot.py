@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import pdist
+from sklearn.datasets import make_moons
+
+from gpudbscan import DBSCAN, dbscan_sweep, k_distances, suggest_eps
+
+pytest.importorskip("matplotlib")
+
+from matplotlib.figure import Figure
+
+from gpudbscan import plot
+
+X = make_moons(400, noise=0.08, random_state=0)[0]
+
+
+@pytest.fixture
+def ax():
+    """Axes of a figure that must render without a warning."""
+    figure = Figure(layout="constrained")
+    yield figure.subplots()
+    figure.draw_without_rendering()
+
+
+def layers(ax):
+    return {layer.get_label(): layer for layer in ax.collections}
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_cores_borders_and_noise_are_told_apart(ax):
+    model = DBSCAN(0.12, min_samples=6).fit(X)
+    assert plot.clusters(X, model, ax=ax) is ax
+    core = np.isin(np.arange(len(X)), model.core_sample_indices_)
+    noise, drawn = model.labels_ < 0, layers(ax)
+    for name, rows in ("core", core), ("border", ~core & ~noise), ("noise", noise):
+        assert rows.any()
+        np.testing.assert_array_equal(drawn[name].get_offsets(), X[rows])
+    assert drawn["noise"].get_facecolor().tolist() == [[0, 0, 0, 1]]
+    assert len(drawn["border"].get_facecolor()) == 0
+    assert ax.get_title() == f"{model.labels_.max() + 1} clusters, eps=0.12, min_samples=6"
+    assert legend(ax)[0] == f"0 ({np.sum(model.labels_ == 0)})"
+
+
+@pytest.mark.parametrize("count", [1, 9, 10, 12, 13, 5000])
+def test_every_cluster_has_its_own_colour(ax, count):
+    plot.clusters(np.random.default_rng(0).random((count, 2)), np.arange(count) * 7, ax=ax)
+    colours = layers(ax)["core"].get_facecolor()[:, :3]
+    assert len(np.unique(np.round(colours * 255), axis=0)) == count
+    assert np.ptp(colours, axis=1).min() > 0.2
+    assert len(legend(ax)) == (count + 1 if count <= 12 else 1)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_matrix])
+def test_wide_data_is_projected_on_its_own_plane(ax, kind):
+    plane = np.linalg.qr(np.random.default_rng(0).normal(size=(30, 2)))[0].T
+    plot.clusters(kind(X @ plane + 5), np.zeros(len(X), int), ax=ax)
+    np.testing.assert_allclose(pdist(layers(ax)["core"].get_offsets()), pdist(X), atol=1e-8)
+    assert ax.get_xlabel() == "principal component 1 of 30 columns"
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 2), (1, 5), (4, 1), (4, 3)])
+def test_tiny_input_of_pure_noise(ax, shape):
+    plot.clusters(np.ones(shape), np.full(shape[0], -1), ax=ax)
+    assert len(layers(ax)["noise"].get_offsets()) == shape[0]
+    assert ax.get_title() == "0 clusters"
+
+
+def test_only_covered_markers_are_dropped(ax):
+    points = np.r_[np.tile(X, (100, 1)), [[50, 50]], X[:1]]
+    plot.clusters(points, np.r_[np.zeros(len(points) - 1, int), 1], ax=ax)
+    drawn = layers(ax)["core"]
+    assert len(drawn.get_offsets()) < len(points) / 10
+    assert {*map(tuple, drawn.get_offsets().tolist())} == {*map(tuple, points.tolist())}
+    assert len(np.unique(drawn.get_facecolor(), axis=0)) == 2
+
+
+def test_column_names_stay_text(ax):
+    frame = pytest.importorskip("pandas").DataFrame(X, columns=["price", r"$\no such$"])
+    plot.clusters(frame, np.zeros(len(X), int), ax=ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("price", r"$\no such$")
+
+
+def test_device_input(ax, emulated):
+    on_device = emulated.asarray(X)
+    plot.clusters(on_device, DBSCAN(0.2).fit(on_device), ax=ax)
+    assert sum(len(layer.get_offsets()) for layer in ax.collections) == len(X)
+
+
+@pytest.mark.parametrize(
+    ("points", "labels", "cause"),
+    [
+        (X, DBSCAN(), "not fitted"),
+        (X, [0, 1], "each of the 400 rows"),
+        (X, np.zeros(400), "float64"),
+        ([[np.nan, 0]], [0], "NaN"),
+    ],
+)
+def test_bad_input_is_named(points, labels, cause):
+    with pytest.raises(ValueError, match=cause):
+        plot.clusters(points, labels)
+
+
+def test_k_distance_marks_the_suggestion(ax):
+    assert plot.k_distance(X, 4, ax=ax) is ax
+    curve, mark = ax.lines
+    np.testing.assert_array_equal(curve.get_ydata(), np.sort(k_distances(X, 4)))
+    assert mark.get_ydata()[0] == suggest_eps(X, 4)
+
+
+def test_sweep_shows_clusters_and_noise(ax):
+    assert plot.sweep(X, [0.3, 0.002, 0.04, 0.1], min_samples=2, ax=ax) is ax
+    labels = dbscan_sweep(X, [0.002, 0.04, 0.1, 0.3], min_samples=2)
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), labels.max(axis=1) + 1)
+    np.testing.assert_allclose(ax.figure.axes[1].lines[0].get_ydata(), (labels < 0).mean(axis=1))

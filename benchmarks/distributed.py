@@ -56,6 +56,11 @@ def fit_on_dask(X: da.Array, part_rows: int | None = None) -> tuple[da.Array, da
     return results
 
 
+def gather(array: da.Array) -> np.ndarray:
+    """Join the chunks here: `compute` would join them on a worker, which has no room for that."""
+    return np.concatenate([chunk.compute() for chunk in array.blocks])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=50_000_000)
@@ -86,8 +91,8 @@ def main() -> None:
             peaks = client.run(peak_memory)
             print("peak memory of the workers, MB:", *(peak // 10**6 for peak in peaks.values()))
             print("workers restarted:", len(workers - set(peaks)))
-            same_cores = np.array_equal(np.flatnonzero(is_core.compute()), cores)
-            if not (same_cores and np.array_equal(found.compute(), labels)):
+            same_cores = np.array_equal(np.flatnonzero(gather(is_core)), cores)
+            if not (same_cores and np.array_equal(gather(found), labels)):
                 raise SystemExit("the results differ")
             print("the results are equal")
 

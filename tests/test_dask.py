@@ -127,6 +127,7 @@ def test_rounding_at_walls_loses_no_pair(X, eps, expected):
         ([1 - 2**-53, 2**-54, -(2**-200)], 1, -1),
         ([1 - 2**-53, 2**-54, 5e-324], 1, 0),
         ([50, 50, -99], 2, -1),
+        (np.array([1, 0.5, 0.5], object), 2, 0),
         (0.5, 2, 0),
     ],
 )
@@ -213,6 +214,7 @@ GOOD = np.arange(12.0).reshape(6, 2)
         (GOOD, {"metric": "haversine"}, "degrees"),
         (GOOD, {"boxsize": 11}, "outside the periodic box"),
         (GOOD, {"sample_weight": [1, 2]}, "sample_weight.shape"),
+        (GOOD, {"sample_weight": da.ones(2)}, "sample_weight.shape"),
         (GOOD, {"sample_weight": 0}, "not all zero"),
         (GOOD, {"sample_weight": [1] * 5 + [np.inf]}, "sample_weight contains infinity"),
     ],

@@ -42,6 +42,8 @@ def as_points(X: Any) -> da.Array:
 def as_weights(sample_weight: Any, count: int) -> da.Array | None:
     if sample_weight is None:
         return None
+    if not isinstance(sample_weight, da.Array) and np.ndim(sample_weight):
+        sample_weight = _inputs.as_weights(sample_weight, count)
     weights = _with_known_chunks(da.asarray(sample_weight))
     if weights.shape not in ((), (count,)):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected a scalar or {(count,)}")

@@ -23,9 +23,8 @@ from ._space import Box, Cells, Space, host
 from ._tables import Table, concatenate, fold, shuffle, take, task
 from ._tally import Tallies
 
-#: By default a part holds this many bytes, counting each row's coordinates and bookkeeping.
-PART_BYTES = 64_000_000
-_BOOKKEEPING = 16
+#: By default a part is within both of these. A task needs about ten times the bytes.
+PART_BYTES, PART_ROWS = 32_000_000, 2_000_000
 
 
 def dbscan(
@@ -60,8 +59,8 @@ def dbscan(
     n_jobs : int, default=1
         CPU threads for each task. Dask already runs a task on each thread of a worker.
     part_rows : int, default=None
-        About how many rows a part has; a task holds at most two parts. The default makes parts
-        of 64 MB.
+        About how many rows a part has; a task holds at most two parts. The default is 32 MB
+        of points, and no more than 2 million.
 
     Returns
     -------
@@ -93,9 +92,11 @@ def dbscan(
         )
     X = _blocks.as_points(X)
     weights = _blocks.as_weights(sample_weight, len(X))
-    row_bytes = X.shape[1] * _inputs.working_dtype(X.dtype).itemsize + _BOOKKEEPING
-    size = max(PART_BYTES // row_bytes, 1) if part_rows is None else part_rows
-    size = min(check_count(size, "part_rows"), len(X), _inputs.MOST_ROWS // 4)
+    if part_rows is None:
+        row_bytes = X.shape[1] * _inputs.working_dtype(X.dtype).itemsize
+        part_rows = min(max(PART_BYTES // row_bytes, 1), PART_ROWS)
+    # Two parts, with some room for their unevenness, must fit one engine.
+    size = min(check_count(part_rows, "part_rows"), len(X), _inputs.MOST_ROWS // 4)
 
     blocks = _blocks.load_blocks(X, weights, size)
     space = task(_blocks.open_space, settings, eps, blocks[0]).compute()

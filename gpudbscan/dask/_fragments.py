@@ -39,6 +39,7 @@ def find_fragments(
     core = tallies.cores(tally)
     marks = by_position(engine, engine.queries, core) & engine.everyone()
     fragments, first_rows = _connect(engine, marks)
+    del engine, tally  # The copies below can be as large as the part.
     names = part["rows"].take(first_rows)
     # To other parts, one of several equal cores is as good as all.
     shown = rim[core[rim]]

@@ -30,6 +30,9 @@ _FEW_PILES = 20
 _SAME_SIZE = 4 / 3
 #: The stretch holds the radii that score at least this share of the best.
 _NEAR_BEST = 0.9
+#: One cluster of all rows scores 1 but says nothing, so it yields to a division that scores this.
+#: In many dimensions the pieces of one blob do not; the topics in embeddings can.
+_REAL_DIVISION = 0.7
 
 
 def suggest_eps(X: Any, min_samples: int = 5, **options: Any) -> float:
@@ -128,14 +131,15 @@ def _stable_radius(problem: Problem, min_samples: int, options: dict[str, Any]) 
 
     # Chance moves a k-distance by about 1 / sqrt(k) in level. Steps start finer, and widen.
     levels = 5 / math.sqrt(k) * np.expm1(np.arange(_MOST_RADII) / 20)
-    growth = np.exp(levels / _dimension(spread, k, near, usable))
+    dimension = _dimension(spread, k, near, usable)
     with np.errstate(over="ignore"):
         # The nudge keeps the first radius off the ties of a lattice, which rounding would split.
-        radii = np.quantile(near[usable], 0.1) * 1.001 * growth
+        radii = np.quantile(near[usable], 0.1) * 1.001 * np.exp(levels / dimension)
     longest = float(problem.values.max()) if problem.precomputed else sys.float_info.max
     radii = np.unique(np.minimum(radii, longest))
     labels = _sweep_cores(problem, radii, min_samples, options)
-    return float(radii[_Tree([row[distinct] for row in labels], k).stable_step(levels)])
+    tree = _Tree([row[distinct] for row in labels], k, dimension)
+    return float(radii[tree.stable_step(levels)])
 
 
 def _distinct_rows(problem: Problem) -> np.ndarray:
@@ -173,8 +177,8 @@ def _sweep_cores(
 class _Tree:
     """The clusters at rising radii. Without border points, each lies within one of the next."""
 
-    def __init__(self, labels: list[np.ndarray], k: int) -> None:
-        self.k, self.count = k, len(labels[0])
+    def __init__(self, labels: list[np.ndarray], k: int, dimension: float) -> None:
+        self.k, self.dimension, self.count = k, dimension, len(labels[0])
         self.sizes = [np.bincount(row[row >= 0]) for row in labels]
         #: For each step and cluster, the cluster that holds it one step up, and its largest
         #: part one step down, or -1.
@@ -221,8 +225,16 @@ class _Tree:
     def stable_step(self, levels: np.ndarray) -> int:
         """Return the middle of the best stretch of steps."""
         scores = self._scores(levels)
-        best, good = int(scores.argmax()), scores >= _NEAR_BEST * scores.max()
-        if len(self.sizes[best]) == 1:  # One cluster is best seen before it takes in a background.
-            best = int(good.argmax())
-        breaks = np.r_[-1, np.flatnonzero(~good), len(scores)]
-        return int(breaks[breaks < best][-1] + breaks[breaks > best][0] + 1) // 2
+        counts = np.array([len(sizes) for sizes in self.sizes])
+        largest = np.array([sizes.max(initial=0) / max(sizes.sum(), 1) for sizes in self.sizes])
+        alone, divided = largest[scores.argmax()] > 0.99, scores * (largest <= 0.5)
+        if alone and self.dimension > _NARROW and divided.max() > _REAL_DIVISION:
+            scores, alone = divided, False
+        good = scores >= _NEAR_BEST * scores.max()
+        # One cluster is best seen before it takes in a background, and without specks around it.
+        best = np.where(good, counts, math.inf).argmin() if alone else scores.argmax()
+        stretch_of = np.cumsum(~good)
+        stretch = np.flatnonzero(good & (stretch_of == stretch_of[best]))
+        if alone:
+            stretch = stretch[counts[stretch] == counts[stretch].min()]
+        return int(stretch[len(stretch) // 2])

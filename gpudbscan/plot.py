@@ -119,8 +119,10 @@ def clusters(
         labels = model.labels_
         if core_indices is None:
             core_indices = getattr(model, "core_sample_indices_", None)
-        eps = eps or getattr(model, "eps", None)
-        min_samples = min_samples or getattr(model, "min_samples", None)
+        eps = eps or getattr(model, "eps_", getattr(model, "eps", None))
+        min_samples = min_samples or getattr(
+            model, "min_samples_", getattr(model, "min_samples", None)
+        )
     names = list(X.columns) if _has_names(X) else None
     X, labels = _inputs.as_matrix(X), np.asarray(_backends.to_host(labels))
     X = X.get() if _backends.on_device(X) else X
@@ -132,7 +134,7 @@ def clusters(
     if not np.isfinite(_inputs.stored_values(X)).all():
         raise ValueError("Input X contains NaN or infinity.")
     points, names = _in_plane(X, names)
-    noise = labels < 0
+    (x, y), noise = points.T, labels < 0
     core = ~noise
     if core_indices is not None:
         core = np.zeros_like(noise)
@@ -144,14 +146,14 @@ def clusters(
     speck = float(np.clip(15_000 / len(labels), 0.1, 15))
     common: dict[str, Any] = {"rasterized": len(labels) >= _RASTER_FROM}
     rows = _visible(points, labels, np.flatnonzero(noise))
-    ax.scatter(*points[rows].T, speck, "black", linewidths=0, label="noise", **common)
+    ax.scatter(x[rows], y[rows], speck, "black", linewidths=0, label="noise", **common)
     for kind, members in ("core", core & ~noise), ("border", ~core & ~noise):
         rows = _visible(points, labels, np.flatnonzero(members))
         colour = colours[np.searchsorted(numbers, labels[rows])]
         style: dict[str, Any] = {"facecolors": colour, "linewidths": 0}
         if kind == "border":
             style = {"facecolors": "none", "edgecolors": colour, "linewidths": 0.18 * area**0.5}
-        ax.scatter(*points[rows].T, area, label=kind, **style, **common)
+        ax.scatter(x[rows], y[rows], area, label=kind, **style, **common)
 
     keys = []
     if len(numbers) <= _MOST_IN_LEGEND:

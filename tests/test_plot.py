@@ -84,6 +84,12 @@ def test_column_names_stay_text(ax):
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("price", r"$\no such$")
 
 
+def test_title_shows_parameters_that_the_fit_chose(ax):
+    model = DBSCAN(0.2).fit(X)
+    model.eps, model.min_samples, model.eps_, model.min_samples_ = "auto", None, 0.2, 5
+    assert plot.clusters(X, model, ax=ax).get_title().endswith("eps=0.2, min_samples=5")
+
+
 def test_device_input(ax, emulated):
     on_device = emulated.asarray(X)
     plot.clusters(on_device, DBSCAN(0.2).fit(on_device), ax=ax)

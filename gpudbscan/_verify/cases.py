@@ -102,6 +102,6 @@ def generated_cases() -> Iterator[Case]:
     yield Case("wide pairs at eps", _pairs_at_eps(rng, 1301, 32), 1, 2, {})
     # Rows of four words that share three are at a cosine distance of exactly 1/4.
     texts = rng.permuted(np.tile(np.arange(24) < 4, (403, 1)), axis=1)
-    texts = np.repeat(texts, 2, axis=1) * rng.integers(1, 8, (403, 1)).astype(np.float32)
+    texts = np.repeat(texts, 3, axis=1) * rng.integers(1, 8, (403, 1)).astype(np.float32)
     yield Case("wide cosine ties", texts, 0.25, 5, {"metric": "cosine"})
     yield Case("sparse cosine ties", sparse.csr_matrix(texts), 0.25, 5, {"metric": "cosine"})

@@ -129,7 +129,7 @@ def test_report_names_the_engine_and_the_first_rows(no_gpu, standard, monkeypatc
 
 def test_wrong_known_labels_are_found(no_gpu):
     report = _verify.Report("", (), unavailable={"cupy": ""})
-    _verify._check(Case("two", X[:2], 100, 2, {}, [0, 1]), Settings(), report)
+    _verify._check(Case("not all noise", X, 2, 5, {}, [-1] * len(X)), Settings(), report)
     assert [difference.against for difference in report.differences] == ["the known labels"]
 
 

@@ -78,6 +78,7 @@ def _add_layout(command: ArgumentParser) -> None:
     add("--decimal", choices=(".", ","), metavar="MARK", help=". or , (the other groups digits)")
     add("--header", action=BooleanOptionalAction, help="whether the first row names the columns")
     add("--skip-lines", type=_count, default=0, metavar="N", help="lines to ignore at the top")
+    add("--skip-footer", type=_count, metavar="N", help="rows to ignore at the end, such as totals")
     add("--comments", action=BooleanOptionalAction, help="whether # starts a comment line")
     add("--no-quotes", action="store_true", help='read " as an ordinary character')
     add("--encoding", type=_encoding, default="utf-8", help="such as cp1252 (default: utf-8)")

@@ -62,6 +62,8 @@ def _without_blank_end(lines: list[str]) -> list[str]:
 
 def _announced(documents: list[str], origin: str) -> list[str]:
     empty = sum(not document.strip() for document in documents)
+    if long := sum("\n" in document for document in documents):
+        origin += f"; {long:,} of several lines"
     say(
         f"read {counted(len(documents), 'document')}, {origin}" + f"; {empty:,} empty" * bool(empty)
     )

@@ -1,12 +1,13 @@
 """Finding the separator, the header and the rows of a text table from its first lines."""
 
 import csv
+import functools
 import itertools
 import re
 import statistics
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import spelling
 from .source import Source
@@ -32,7 +33,7 @@ class Layout:
 
     def __init__(self, source: Source, args: Namespace, prose: bool = False) -> None:
         """With `prose`, the table holds sentences, so spaces do not separate its fields."""
-        self.source, self.args, self.comments = source, args, 0
+        self.source, self.args = source, args
         self.separator = args.sep or self._find_separator("\t;|," if prose else "\t;|, ")
         head = self._head(self.separator)
         rows = [row for row in head if not row.marked and row.filled]
@@ -41,7 +42,7 @@ class Layout:
             raise ValueError(f"{source.path} has no rows{hint}")
         later = rows[len(rows) // 2 :]
         self.width = statistics.mode(len(row.cells) for row in reversed(later))
-        columns = itertools.zip_longest(*(row.cells for row in later), fillvalue="")
+        columns = itertools.zip_longest(*(row.cells[: self.width] for row in later), fillvalue="")
         self.numeric = [k for k, cells in enumerate(columns) if spelling.mostly_numbers(cells)]
 
         header = self._find_header(rows)
@@ -55,11 +56,19 @@ class Layout:
         if not self.head:
             raise ValueError(f"{source.path} has a header but no rows")
 
+    @functools.cached_property
+    def decimal(self) -> tuple[str, bool]:
+        """The decimal mark, and whether the other mark groups digits. A ValueError if in doubt."""
+        if self.args.decimal:
+            return self.args.decimal, True
+        cells = [cell for row in self.head for cell in self._numeric_cells(row)]
+        return spelling.decimal_mark(cells, self.separator)
+
     def records(self, separator: str, after: int, strict: bool = True) -> Iterator[Record]:
         """Yield the records past a line number. Blank and # lines are recognised outside quotes."""
         csv.field_size_limit(_LONGEST_FIELD)
         lines = itertools.islice(enumerate(self.source.lines(), 1), after, None)
-        quoting = csv.QUOTE_NONE if self.args.no_quotes else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_NONE if self.args.no_quotes else csv.QUOTE_MINIMAL
         for number, line in lines:
             if separator == " ":
                 line = line.replace("\t", " ").strip()
@@ -83,20 +92,16 @@ class Layout:
                 ) from error
 
     def rows(self) -> Iterator[Record]:
-        """Yield the data rows. Rows of empty cells count, unless they end the file."""
-        empty: list[Record] = []
+        """Yield the data rows, and count the comments among them."""
+        self.comments = 0
         for row in self.records(self.separator, self.top):
             if row.marked:
                 self._check_comment(row)
                 self.comments += 1
-            elif not row.cells[0].strip() and not row.filled:
-                empty.append(row)
             else:
                 if len(row.cells) != self.width:
                     self._check_width(row)
-                yield from empty
                 yield row
-                empty.clear()
 
     def _check_width(self, row: Record) -> None:
         # Without a separator to hold its place, a missing value would shift the rest.
@@ -135,8 +140,12 @@ class Layout:
                 best, most = separator, widths.count(width)
         return best
 
+    def _numeric_cells(self, row: Record) -> list[str]:
+        cells = (row.cells[k].strip() for k in self.numeric if k < len(row.cells))
+        return [cell for cell in cells if cell]
+
     def _holds_values(self, row: Record) -> bool:
-        cells = [cell for k, cell in enumerate(row.cells) if k in self.numeric and cell.strip()]
+        cells = self._numeric_cells(row)
         return any(map(spelling.is_number, cells)) or (bool(cells) and all(map(_is_value, cells)))
 
     def _find_header(self, rows: list[Record]) -> Record | None:
@@ -166,15 +175,13 @@ class Layout:
 
     def _check_first_row(self, rows: list[Record]) -> None:
         """Stop at a first row that may be a header of numbers, such as 0,1,2 or 2019,2020."""
-        first, *rest = (
-            [cell.strip() for k, cell in enumerate(row.cells) if k in self.numeric and cell.strip()]
-            for row in rows
-        )
+        first, *rest = map(self._numeric_cells, rows)
         if rest and all(map(str.isdecimal, first)):
             values = [int(cell) for cell in first]
             rising = len(values) > 1 and values == sorted(set(values))
             alone = not any(all(re.fullmatch(r"-?\d+", cell) for cell in row) for row in rest)
-            if (rising and alone) or (values == list(range(len(values))) and (rising or alone)):
+            counting = rising and values[-1] - values[0] < len(values)
+            if counting or (alone and (rising or values == [0])):
                 raise ValueError(
                     f"line {rows[0].line} could be numbered column names or a row of data; "
                     "pass --header or --no-header"

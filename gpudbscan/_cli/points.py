@@ -16,6 +16,7 @@ from .spelling import EXACT_FLOATS
 from .table import Table
 
 EARTH_RADIUS = 6_371_008.8
+_AXES = ("x", "y", "z")
 _NOT_A_COORDINATE = re.compile(
     r"(?i:(.*[\W_])?(id|idx|index|label|class|cluster)|row([\W_]?(id|num|number))?|no\.?|nr\.?"
     r"|fid|objectid|target|unnamed: \d+|__index_level_\d+__)|.*[a-z](Id|ID)"
@@ -106,8 +107,13 @@ def _choose_columns(table: Table, args: Namespace, taken: set[int]) -> list[int]
     if args.columns:
         chosen = table.select(args.columns)
     else:
-        free = [k for k in range(len(table.columns)) if k not in taken and not table.is_empty(k)]
-        chosen = [k for k in free if table.is_numeric(k) and not _named_as_id(table, k)]
+        free = [k for k in range(len(table.columns)) if k not in taken]
+        free = [k for k in free if not _named_as_id(table, k)]
+        empty = [k for k in free if table.is_empty(k)]
+        chosen = [k for k in free if k not in empty and table.is_numeric(k)]
+        for k in empty:
+            if table.names[k].lower() in _AXES or (table.names[k] and len(chosen) == 1):
+                raise ValueError(f"column {table.title(k)} is empty; choose others with --columns")
     latitude, longitude = (
         [k for k in chosen if pattern.fullmatch(table.names[k])]
         for pattern in (_LATITUDE, _LONGITUDE)
@@ -138,7 +144,7 @@ def _refuse_possible_ids(table: Table, chosen: list[int]) -> None:
     """Stop at a column whose values look like row numbers, ids or classes."""
     fractions = any(table.numbers(k).dtype.is_float() for k in chosen)
     for k in chosen if len(chosen) > 1 and table.height > 2 else ():
-        if table.names[k].lower() in ("x", "y", "z"):
+        if table.names[k].lower() in _AXES:
             continue
         values = table.numbers(k)
         doubtful = (values.head(1000).cast(pl.Float64).diff().drop_nulls() == 1).all()
@@ -173,9 +179,10 @@ def _present(table: Table, columns: list[tuple[int, pl.Series]], missing: str) -
             raise ValueError(f"{table.where(infinite.arg_true()[0], k)}: the value is infinite")
         absent = values.cast(pl.Float64).is_nan().fill_null(True).to_numpy()
         if absent.any() and missing == "stop":
+            row = int(absent.argmax())
             raise ValueError(
-                f"{table.where(int(absent.argmax()), k)}: missing value; "
-                "to label such rows -1 pass --missing noise, or choose other --columns"
+                f"{table.where(row, k)}: missing value; to label such rows -1 pass "
+                "--missing noise, or choose other --columns"
             )
         if absent.any():
             present = ~absent if present is None else present & ~absent

@@ -23,6 +23,7 @@ from .table import Table
 
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _CHUNK_ROWS = 20_000
+_TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|summe|gesamt|mean|average):?\s*", re.IGNORECASE)
 
 
 def read_table(
@@ -112,14 +113,42 @@ def _read_text(layout: Layout, text: str | None) -> Table:
         say(f"skipped {counted(layout.titles, 'title line')} above the header on line {layout.top}")
     frame = _parse_regular(layout, verbatim)
     frame = _parse_by_line(layout) if frame is None else frame
-    return Table(frame.get_columns(), layout.names, layout)
+    return Table(
+        _without_footer(frame, layout.args.skip_footer).get_columns(), layout.names, layout
+    )
+
+
+def _without_footer(frame: pl.DataFrame, footer: int | None) -> pl.DataFrame:
+    """Drop the empty rows that spreadsheets leave at the end, then `footer` rows above them."""
+    rows = frame.height
+    while rows and not any(cell is not None and str(cell).strip() for cell in frame.row(rows - 1)):
+        rows -= 1
+    if rows < frame.height:
+        say(f"skipped {counted(frame.height - rows, 'empty row')} at the end")
+    if rows and footer is None:
+        for cell in filter(_TOTAL.fullmatch, map(str, frame.row(rows - 1))):
+            raise ValueError(
+                f"the last row says {cell!r}; pass --skip-footer 1 to leave it out, "
+                "or --skip-footer 0 to keep it"
+            )
+    return frame.head(max(rows - (footer or 0), 0))
 
 
 def _plain_type(cells: list[str]) -> Any:
     if all(re.fullmatch(r"-?\d{1,19}", cell) for cell in cells):
         return pl.Int64
-    plain = all(spelling.is_number(cell) and "," not in cell for cell in cells)
-    return pl.Float64 if plain and re.search("[.eE]", "".join(cells)) else pl.String
+    fractions = all(map(spelling.is_number, cells)) and re.search("[.,eE]", "".join(cells))
+    return pl.Float64 if fractions else pl.String
+
+
+def _plain_mark(layout: Layout) -> str | None:
+    """Return the decimal mark if Polars can be left to read the numbers."""
+    try:
+        mark = layout.decimal[0]
+    except ValueError:  # The doubt may concern only columns that are not used.
+        return None
+    # With decimal commas Polars still takes points, and would read 1.234 as a fraction.
+    return None if mark == "," and layout.source.contains(b".", layout.top) else mark
 
 
 def _parse_regular(layout: Layout, verbatim: set[int]) -> pl.DataFrame | None:
@@ -130,12 +159,10 @@ def _parse_regular(layout: Layout, verbatim: set[int]) -> pl.DataFrame | None:
         return None
     if not layout.numeric or any(line.strip() for line in above[layout.top : -1]):
         return None
-    schema = {}
+    schema, mark, typed = {}, _plain_mark(layout), set(layout.numeric) - verbatim
     for k in range(layout.width):
         cells = [cell for row in layout.head for cell in row.cells[k : k + 1] if cell]
-        typed = k in layout.numeric and k not in verbatim
-        typed = typed and layout.args.decimal is None and layout.separator != ";"
-        schema[f"column_{k}"] = _plain_type(cells) if typed else pl.String
+        schema[f"column_{k}"] = _plain_type(cells) if mark and k in typed else pl.String
     try:
         with layout.source.open() as file:
             frame = pl.read_csv(
@@ -145,14 +172,15 @@ def _parse_regular(layout: Layout, verbatim: set[int]) -> pl.DataFrame | None:
                 quote_char=None if layout.args.no_quotes else '"',
                 skip_lines=first.line - 1,
                 schema=schema,
+                decimal_comma=mark == ",",
             )
     except _POLARS_ERRORS:
         return None
-    while frame.height and not any(cell is not None for cell in frame.row(-1)):
-        frame = frame.head(-1)
     # A blank line comes out as a row of nulls, and a comment as a row that starts with #.
-    starts = frame.to_series()
-    irregular = starts.has_nulls() or (spaced and frame[:, -1].has_nulls())
+    # One blank line at the end is common, and is skipped later as an empty row.
+    body = frame.head(-1) if frame.tail(1).rows() == [(None,) * frame.width] else frame
+    starts = body.to_series()
+    irregular = starts.has_nulls() or (spaced and any(body.null_count().row(0)))
     irregular = irregular or (starts.dtype == pl.String and starts.str.contains(r"^\s*(#|$)").any())
     return None if irregular else frame
 

@@ -32,6 +32,12 @@ class Source:
     def open(self) -> BinaryIO:
         return self.path.open("rb") if self._held is None else io.BytesIO(self._held)
 
+    def contains(self, byte: bytes, skip_lines: int) -> bool:
+        with self.open() as file:
+            for _ in range(skip_lines):
+                file.readline()
+            return any(byte in block for block in iter(lambda: file.read(1 << 18), b""))
+
     def lines(self) -> Iterator[str]:
         """Yield the lines with their endings."""
         encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding

@@ -10,6 +10,8 @@ _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)"
 #: Also numbers with grouped digits, a unit or a currency, which must not pass for names.
 _NUMBER_LIKE = re.compile(r"[^\w#]{0,3}\d[\d\s.,'’_]*([-+de]\d+|\s[-\d\s.,]+)?\D{0,5}", re.I)
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_BOTH_MARKS = re.compile(r"[-+−]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?!\1)([.,])\d+")
+_DATE = re.compile(r"\d\d?\.\d\d?\.\d{2,4}")
 EXACT_FLOATS = 2**53
 
 
@@ -22,7 +24,8 @@ def is_number(cell: str) -> bool:
 
 
 def is_number_like(cell: str) -> bool:
-    return is_number(cell) or bool(_NUMBER_LIKE.fullmatch(cell.strip()))
+    cell = cell.strip()
+    return is_number(cell) or bool(_NUMBER_LIKE.fullmatch(cell) and not _DATE.fullmatch(cell))
 
 
 def mostly_numbers(cells: Iterable[str]) -> bool:
@@ -31,8 +34,11 @@ def mostly_numbers(cells: Iterable[str]) -> bool:
     return 2 * sum(votes) >= len(votes) > 0
 
 
-def decimal_mark(cells: Iterable[str], separator: str) -> str:
-    """Return the decimal mark of a table's first cells, or stop if it could be either."""
+def decimal_mark(cells: list[str], separator: str) -> tuple[str, bool]:
+    """Return the decimal mark of a table's first cells, and whether they group their digits."""
+    for cell in cells:
+        if match := _BOTH_MARKS.fullmatch(cell.strip()):
+            return match[2], True
     numbers = [cell.strip() for cell in cells if is_number(cell)]
     commas, points = ([cell for cell in numbers if mark in cell] for mark in ",.")
     if commas and points:
@@ -42,7 +48,7 @@ def decimal_mark(cells: Iterable[str], separator: str) -> str:
     ):
         doubt = f"{marked[0]} could be a fraction or a number of thousands"
     else:
-        return "," if commas else "."
+        return "," if commas else ".", False
     raise ValueError(f"{doubt}; name the decimal mark with --decimal , or --decimal .")
 
 
@@ -51,9 +57,11 @@ def to_numbers(cells: pl.Series, decimal: str, grouped: bool) -> tuple[pl.Series
 
     A column of whole numbers becomes 64-bit integers, so that no digit is lost.
     """
-    text = cells.str.strip_chars().str.replace("−", "-", literal=True)
-    text = text.set(text.str.to_lowercase().is_in(MISSING).fill_null(True), None)
     other = "," if decimal == "." else "."
+    text = cells.str.strip_chars()
+    if text.str.contains("[^-+.,0-9eE]|^-?$").any():
+        text = text.str.replace("−", "-", literal=True)
+        text = text.set(text.str.to_lowercase().is_in(MISSING).fill_null(True), None)
     if grouped:
         gap = rf"[{other}\s'’]"
         regular = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({gap}\d{{3}})+([{decimal}]\d*)?$")

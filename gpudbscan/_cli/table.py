@@ -1,6 +1,5 @@
 """A table of any format, as named columns that can say where a bad value is."""
 
-import functools
 import itertools
 import re
 from typing import Any
@@ -81,16 +80,6 @@ class Table:
         cells = values.drop_nulls().head(_SAMPLE_ROWS).to_list()
         return spelling.mostly_numbers(cells) or all(map(spelling.is_missing, cells))
 
-    @functools.cached_property
-    def _decimal(self) -> tuple[str, bool]:
-        if not self.layout:
-            return ".", False
-        if given := self.layout.args.decimal:
-            return given, True
-        head, numeric = self.layout.head, set(self.layout.numeric)
-        cells = (cell for row in head for k, cell in enumerate(row.cells) if k in numeric)
-        return spelling.decimal_mark(cells, self.layout.separator), False
-
     def numbers(self, column: int) -> pl.Series:
         """Return a column as numbers, with null or NaN where a value is missing."""
         if column not in self._numbers:
@@ -100,10 +89,12 @@ class Table:
     def _convert(self, column: int) -> pl.Series:
         values = self.columns[column]
         if values.dtype == pl.String:
-            numbers, unreadable = spelling.to_numbers(values, *self._decimal)
+            marks = self.layout.decimal if self.layout else (".", False)
+            numbers, unreadable = spelling.to_numbers(values, *marks)
             if unreadable.any():
                 row = unreadable.arg_true()[0]
-                options = "--columns, --sep, --decimal" + (", --header, --skip-lines" * (row < 10))
+                options = "--columns, --sep, --decimal" + ", --header, --skip-lines" * (row < 10)
+                options += ", --skip-footer" * (row >= self.height - 10)
                 raise ValueError(
                     f"{self.where(row, column)}: cannot read {values[row]!r:.60} as a 64-bit "
                     f"number; correct it, or check {options}"

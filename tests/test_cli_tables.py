@@ -1,0 +1,213 @@
+"""Tables as people save them give the clean file's points, or one line that says what to do."""
+
+import gzip
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+pl = pytest.importorskip("polars")
+
+from gpudbscan._cli import readers  # noqa: E402
+from gpudbscan._cli.arguments import parser  # noqa: E402
+from gpudbscan._cli.points import read_points  # noqa: E402
+
+POINTS = [[0.5, -1.25], [2.75, 3.5], [-4.5, 6.25], [8.5, 0.75]]
+ROWS = "0.5,-1.25\n2.75,3.5\n-4.5,6.25\n8.5,0.75\n"
+CLEAN = "x,y\n" + ROWS
+NANOSECONDS = 1_700_000_000 * 10**9
+
+
+def beside(header, *cells):
+    """The clean table with another column in front."""
+    rows = "".join(f"{cell},{row}\n" for cell, row in zip(cells, ROWS.split(), strict=True))
+    return rows if header is None else f"{header},x,y\n{rows}"
+
+
+def saved(save, *arrays, **named):
+    save(buffer := io.BytesIO(), *arrays, **named)
+    return buffer.getvalue()
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    def read(content, options=""):
+        path = tmp_path_factory.mktemp("table") / "table"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        args = parser().parse_args(["cluster", str(path), *options.split()])
+        return read_points(args, args.weight, args.group)
+
+    return read
+
+
+SAME = {
+    "clean": CLEAN,
+    "no header": ROWS,
+    "no last newline": CLEAN.strip(),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "byte-order mark, no header": "\ufeff" + ROWS,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",", " "),
+    "aligned": CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "padded": CLEAN.replace(",", " , "),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "decimal commas, no header": ROWS.replace(",", ";").replace(".", ","),
+    "decimal commas beside dates": beside("day", *["D"] * 4)
+    .replace(",", ";")
+    .replace(".", ",")
+    .replace("D", "10.03.2024"),
+    "quoted decimal commas": 'x,y\n"0,5","-1,25"\n"2,75","3,5"\n"-4,5","6,25"\n"8,5","0,75"\n',
+    "minus signs": CLEAN.replace("-", "−"),
+    "title": "Survey of March\n\n" + CLEAN,
+    "title padded by a spreadsheet": "Survey,\n,\n" + CLEAN,
+    "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
+    "empty rows at the end": CLEAN + ",\n,\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": "x,y\n" + ROWS.replace("\n", ",\n"),
+    "comments": "# it's \"new\n" + CLEAN.replace("\n-", "\n# 7,7\n#later\n-"),
+    "numpy.savetxt": saved(np.savetxt, POINTS, header="x y"),
+    "pandas index": beside("", 7, 3, 9, 4),
+    "id": beside("Customer ID", 7, 3, 9, 4),
+    "row numbers under #": beside("#", 1, 2, 3, 4),
+    "known classes": beside("label", 0, 0, 1, 1),
+    "names": beside("name", "a", '"b, c"', '"d\n\n# e"', "7"),
+    "names with an inch mark": beside("name", '5" disk', "b", '6" disk', "c"),
+    "names, no header": beside(None, "Site 1", "Site 2", "Site 3", "Site 4"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "npy": saved(np.save, np.array(POINTS, ">f4")),
+    "npz": saved(np.savez, X=POINTS, y=[0, 0, 1, 1]),
+    "records": saved(np.save, np.rec.fromrecords(POINTS, names="x,y")),
+    "Parquet": saved(pl.read_csv(beside("id", 1, 2, 3, 4).encode()).write_parquet),
+    "Parquet lists": saved(pl.DataFrame({"vector": POINTS}).write_parquet),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_variants_give_the_clean_points(read, name):
+    assert read(SAME[name]).X.tolist() == POINTS
+
+
+SETTLED = {
+    "row numbers": (beside(None, 1, 2, 3, 4), "--columns 2,3"),
+    "row numbers as floats": (beside("n", 1.0, 2.0, 3.0, 4.0), "--columns x,y"),
+    "ids under another name": (beside("customer", 70, 31, 95, 44), "--columns x,y"),
+    "classes, no header": (beside(None, 0, 0, 1, 1), "--columns 2-3"),
+    "numbers with a unit": (beside("depth", "3 m", "4 m", "3 m", "9 m"), "--columns x,y"),
+    "numbered columns": ("0,1\n" + ROWS, "--header"),
+    "years as names": ("2010,2020\n" + ROWS, "--header"),
+    "title, no header": ("Survey\n" + ROWS, "--skip-lines 1"),
+    "two headers": ("Survey, March\n" + CLEAN, "--skip-lines 1"),
+    "units": ("x,y\nm,m\n" + ROWS, "--skip-lines 1"),
+    "totals": (beside("name", *"abcd") + "Total,7.25,9.25\n", "--skip-footer 1"),
+    "footer": (CLEAN + "(4 rows)\n", "--skip-footer 1"),
+    "a row commented out": (CLEAN + "#7,7\n", "--comments"),
+    "a name with #": (beside("name", "a", "#2", "c", "d"), "--no-comments"),
+    "an open quote": (beside("name", "a", '"b', "c", "d"), "--no-quotes"),
+    "Windows text": (beside("name", *"éèàç").encode("cp1252"), "--encoding cp1252"),
+    "UTF-16": (CLEAN.encode("utf-16"), "--encoding utf-16"),
+    "spaces and decimal commas": (ROWS.replace(",", " ").replace(".", ","), "--sep space"),
+    "two arrays": (saved(np.savez, a=[[1.0]], b=POINTS), "--array b"),
+}
+
+
+@pytest.mark.parametrize("name", SETTLED)
+def test_a_doubt_names_the_option_that_settles_it(read, name):
+    content, options = SETTLED[name]
+    with pytest.raises(ValueError, match=options.split()[0]):
+        read(content)
+    assert read(content, options).X.tolist() == POINTS
+
+
+@pytest.mark.parametrize(("mark", "other"), [",.", ".,"])
+def test_three_digits_after_a_mark_are_not_guessed(read, mark, other):
+    content = f"x;y\n1{mark}250;7\n"
+    with pytest.raises(ValueError, match="--decimal"):
+        read(content)
+    assert read(content, f"--decimal {mark}").X.tolist() == [[1.25, 7]]
+    assert read(content, f"--decimal {other}").X.tolist() == [[1250, 7]]
+    assert read(f"x;y\n1{mark}250;1{other}000{mark}5\n").X.tolist() == [[1.25, 1000.5]]
+
+
+def test_one_column_of_decimal_commas_is_not_split(read):
+    with pytest.raises(ValueError, match="--sep"):
+        read("x\n1,5\n2,25\n")
+    assert read("x\n1,5\n2,25\n", "--sep ;").X.tolist() == [[1.5], [2.25]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x,y\n1.5,2\n\n3,\n", r"row 2 \(line 4\), column y: missing"),
+        ("x,y\n1.5,2\n,\n3,4\n", r"row 2 \(line 3\), column x: missing"),
+        ("NA,NA\n1.5,2.5\n3.5,4.5\n", r"row 1 \(line 1\), column 1: missing"),
+        (CLEAN + ROWS * 100 + "1,NaN\n", r"row 405 \(line 406\), column y: missing"),
+        (CLEAN + ROWS * 100 + "1,abc\n", r"line 406\), column y: cannot read 'abc'"),
+        ("x;y\n" + "1,5;2,5\n" * 300 + "1.250;2\n", r"line 302\), column x: cannot read '1.250'"),
+        (CLEAN + "inf,1\n", "row 5 .* infinite"),
+        (CLEAN + "1,2,3\n", "line 6 has 3 fields"),
+        ("1.5 2.5 3.5\n4.5  6.5\n7.5 8.5 9.5\n", "line 2 has 2 fields"),
+        ("x,y\n1,\n2,\n", "column y is empty"),
+        (f"t\n{10**30}\n{10**30 + 1}\n", "64-bit"),
+        (f"x,y\n0.5,0\n0.5,{NANOSECONDS + 1}\n", "would be rounded"),
+        ("a,b\nc,d\n", "no coordinates"),
+        ("x,y\n", "no rows"),
+        ("", "no rows"),
+        (saved(np.save, [[1, 2], [np.nan, 3]]), "row 2, column 1: missing"),
+        (saved(np.save, np.array([{}])), "cannot read"),
+        (saved(np.save, np.zeros((2, 2, 2))), "not a table"),
+        (SAME["gzip"][:-9], "damaged"),
+        (SAME["npy"][:-9], "cannot read"),
+        (SAME["npz"][:-9], "cannot read"),
+        (SAME["Parquet"][:-9], "cannot read"),
+    ],
+    ids=lambda value: repr(value)[:24],
+)
+def test_faults_are_located(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize("start", [NANOSECONDS, 2**63 + 5])
+@pytest.mark.parametrize("ending", ["\n", "\n\n"])
+def test_large_integers_stay_exact(read, start, ending):
+    times = [start + step for step in (0, 1, 100, 101)]
+    assert read(ending.join(map(str, ["t", *times]))).X.ravel().tolist() == times
+    X = read(beside("t", *times).replace("\n", ending), "--columns t,x").X
+    assert (X[:, 0] - X[0, 0]).tolist() == [0, 1, 100, 101]
+
+
+def test_a_late_fraction_is_not_truncated(read):
+    assert read("x\n" + "7\n" * 500 + "7.5\n").X[-1, 0] == 7.5
+
+
+def test_groups_are_compared_as_written(read):
+    groups = read(beside("site", "01", "1", "01", "1.0"), "--group site").groups
+    assert groups[0] == groups[2]
+    assert len(set(groups)) == 3
+
+
+_CELLS = st.sampled_from(["", " ", "a", "#a", '"', '"a"', 'a"', "NA", "2", " 2.5", "1e3", "1,5"])
+
+
+@given(st.sampled_from(",;\t "), st.lists(st.lists(_CELLS, max_size=4), max_size=3))
+def test_both_parsers_agree(read, separator, rows):
+    regular = [["name", "x", "y"], *[["p", "0.5", "1.5"]] * 9]
+    content = "\n".join(separator.join(row) for row in [*regular, *rows, regular[1]])
+
+    def outcome():
+        try:
+            points = read(content, "--columns x,y --missing noise")
+        except ValueError:
+            return None
+        return points.X.tolist(), points.present is None or points.present.tolist()
+
+    quick = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(readers, "_parse_regular", lambda *_: None)
+        assert outcome() == quick

@@ -11,11 +11,14 @@ from ._suggest import suggest_eps
 from ._sweep import dbscan_sweep
 
 if TYPE_CHECKING:
+    from ._text import CentroidDBSCAN, TextClusterer
     from ._verify import verify
 
 __version__ = "0.1.0"
 __all__ = [
     "DBSCAN",
+    "CentroidDBSCAN",
+    "TextClusterer",
     "dbscan",
     "dbscan_batch",
     "dbscan_sweep",
@@ -26,7 +29,11 @@ __all__ = [
 ]
 
 #: Names whose modules take long to import, and are imported at first use.
-_LAZY: dict[str, str] = {"verify": "._verify"}
+_LAZY: dict[str, str] = {
+    "CentroidDBSCAN": "._text",
+    "TextClusterer": "._text",
+    "verify": "._verify",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,243 @@
+"""Clustering documents by topic."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClusterMixin, clone
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
+
+from .. import _inputs
+from .._settings import check_count, refuse
+from .centroid import CentroidDBSCAN
+from .matrices import membership, on_host, serial_blas
+from .tokens import tokenize
+from .vectors import TfIdf, Topics
+
+_REPRESENTATIONS = {"topics": Topics, "tfidf": TfIdf}
+
+
+class TextClusterer(ClusterMixin, BaseEstimator):
+    """Cluster documents by topic, and name each cluster by its top terms.
+
+    Documents become unit vectors, which `CentroidDBSCAN` clusters by cosine distance. A document
+    with no usable term, such as an empty one, is near no cluster: it is -1 under `noise="keep"`,
+    and otherwise goes into one extra last cluster.
+
+    Parameters
+    ----------
+    eps, min_samples, n_clusters, noise, n_centroids, first_stage, backend, random_state
+        As for `CentroidDBSCAN`. `min_samples` counts documents.
+    representation : {"topics", "tfidf"}, default="topics"
+        "topics" is tf-idf reduced to 100 dimensions and averaged over neighbouring documents;
+        useful radii are about 0.005 to 0.1. "tfidf" is plain counts times ln(N/df).
+    vectorizer : estimator, default=None
+        Turns strings into counts. By default it is a `CountVectorizer` that drops English stop
+        words, and splits scripts without spaces into character pairs.
+    n_top_terms : int, default=10
+        The most terms to list for a cluster.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_documents,)
+    top_terms_ : list of lists
+        For each cluster, the terms that set it apart, best first. For a count matrix they are
+        column numbers, or the names of a DataFrame's columns.
+    n_clusters_ : int
+        The number of clusters in `labels_`.
+    clusterer_ : CentroidDBSCAN or None
+        Fitted on the documents that have a usable term; None if there are none. It holds the
+        centroids, their roles, `eps_` and the scores.
+
+    Examples
+    --------
+    >>> from gpudbscan import TextClusterer
+    >>> texts = ["cats purr", "cats purr softly", "shares fell", "bank shares fell"]
+    >>> model = TextClusterer().fit(texts)
+    >>> sorted(model.top_terms_)
+    [['cats', 'purr'], ['fell', 'shares']]
+    """
+
+    def __init__(
+        self,
+        eps: float | str = "auto",
+        *,
+        min_samples: int | str = "auto",
+        n_clusters: int | None = None,
+        noise: str = "nearest",
+        n_centroids: int = 200,
+        first_stage: Any = None,
+        representation: str = "topics",
+        vectorizer: Any = None,
+        n_top_terms: int = 10,
+        backend: str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.eps = eps
+        self.min_samples = min_samples
+        self.n_clusters = n_clusters
+        self.noise = noise
+        self.n_centroids = n_centroids
+        self.first_stage = first_stage
+        self.representation = representation
+        self.vectorizer = vectorizer
+        self.n_top_terms = n_top_terms
+        self.backend = backend
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster documents.
+
+        Parameters
+        ----------
+        X : iterable of str, or array-like or sparse matrix of shape (n_documents, n_terms)
+            The documents, or their term counts.
+        y : ignored
+        """
+        clusterer = CentroidDBSCAN(metric="cosine")
+        shared = clusterer.get_params().keys() & self.get_params(deep=False)
+        clusterer.set_params(**{name: getattr(self, name) for name in shared})
+        clusterer._check_parameters()
+        check_count(self.n_top_terms, "n_top_terms")
+        if self.representation not in tuple(_REPRESENTATIONS):
+            raise refuse("representation", '"topics" or "tfidf"', self.representation)
+
+        counts, names = self._fit_counts(_documents_or_counts(X), X)
+        self._space = _REPRESENTATIONS[self.representation]()
+        self._space.choose_terms(counts)
+        weights = self._space.weigh(counts)
+        usable = np.diff(weights.indptr) > 0
+        self.clusterer_, self._leftover, found = None, 0, np.zeros(0, np.intp)
+        if usable.any():
+            random = check_random_state(self.random_state)
+            with serial_blas():
+                vectors = self._space.fit_embed(weights[usable], random)
+                self.clusterer_ = clusterer._fit(vectors, self._space.links)
+            found = clusterer.labels_
+            own = found if self.noise == "nearest" else clusterer.centroid_labels_
+            self._leftover = own.max() + 1
+        if self.noise == "keep":
+            self._leftover = -1
+        self.labels_ = self._spread(found, usable)
+        self.n_clusters_ = int(self.labels_.max()) + 1
+        columns = self._space.columns
+        terms = columns if names is None else names[columns]
+        self.top_terms_ = _top_terms(weights, self.labels_, terms, self.n_top_terms)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Give each new document the cluster of its centroid.
+
+        Parameters
+        ----------
+        X : iterable of str, or array-like or sparse matrix of shape (n_queries, n_terms)
+            Of the kind that `fit` was given.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_queries,)
+            A document with no known term is -1, unless `fit` made a last cluster for such ones.
+        """
+        check_is_fitted(self, "labels_")
+        counts = _documents_or_counts(X)
+        if isinstance(counts, list) != (self._vectorizer is not None):
+            kind = "a count matrix" if isinstance(counts, list) else "strings"
+            raise ValueError(f"the model was fitted on {kind}, so X must be {kind} too")
+        if isinstance(counts, list):
+            counts = (
+                _count(self._vectorizer.transform, counts) if self._width else _no_terms(counts)
+            )
+        elif hasattr(X, "columns"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        if counts.shape[1] != max(self._width, 1):
+            raise ValueError(f"X has {counts.shape[1]} columns, but fit was given {self._width}")
+        weights = self._space.weigh(counts)
+        usable = np.diff(weights.indptr) > 0
+        found = np.zeros(0, np.intp)
+        if self.clusterer_ is not None and usable.any():
+            found = self.clusterer_.predict(self._space.embed(weights[usable]))
+        labels = self._spread(found, usable)
+        return np.where(labels < self.n_clusters_, labels, -1)
+
+    def _fit_counts(self, data: Any, given: Any) -> tuple[Any, np.ndarray | None]:
+        """Return the count matrix, and the names of its columns if they have any."""
+        self._vectorizer: Any
+        if not isinstance(data, list):
+            validate_data(self, given if hasattr(given, "columns") else data, skip_check_array=True)
+            self._vectorizer, self._width = None, data.shape[1]
+            return data, np.array(given.columns, object) if hasattr(given, "columns") else None
+        if self.vectorizer is None:
+            self._vectorizer = CountVectorizer(
+                tokenizer=tokenize, token_pattern=None, lowercase=False, stop_words="english"
+            )
+        else:
+            self._vectorizer = clone(self.vectorizer)
+        try:
+            counts = _count(self._vectorizer.fit_transform, data)
+        except ValueError as error:
+            if "empty vocabulary" not in str(error):
+                raise
+            self._width = 0
+            return _no_terms(data), None
+        self._width = counts.shape[1]
+        named = hasattr(self._vectorizer, "get_feature_names_out")
+        return counts, self._vectorizer.get_feature_names_out() if named else None
+
+    def _spread(self, found: np.ndarray, usable: np.ndarray) -> np.ndarray:
+        labels = np.full(len(usable), self._leftover, np.intp)
+        labels[usable] = found
+        return labels
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.positive_only = True
+        return tags
+
+
+def _documents_or_counts(X: Any) -> Any:
+    """Return a list of strings, or a checked CSR matrix."""
+    if len(getattr(X, "shape", ())) > 1:
+        return _checked_counts(X)
+    if isinstance(X, str | bytes) or not isinstance(X, Iterable):
+        raise ValueError(f"X must be a collection of documents, not one {type(X).__name__}")
+    documents = list(X.to_pylist() if hasattr(X, "to_pylist") else X)
+    if not documents:
+        raise ValueError("X holds no documents")
+    if isinstance(documents[0], list | tuple | np.ndarray):
+        return _checked_counts(documents)
+    for row, document in enumerate(documents):
+        if not isinstance(document, str):
+            raise ValueError(f"documents must be strings, but row {row} of X is {document!r:.60}")
+    return documents
+
+
+def _checked_counts(X: Any) -> sparse.csr_array:
+    X = check_array(on_host(X), accept_sparse="csr", dtype=np.float64, input_name="X")
+    check_non_negative(X, "TextClusterer, which needs term counts")
+    return _inputs.as_matrix(sparse.csr_array(X))
+
+
+def _count(vectorize: Any, documents: list[str]) -> sparse.csr_array:
+    return _checked_counts(vectorize(documents))
+
+
+def _no_terms(documents: list[str]) -> sparse.csr_array:
+    return sparse.csr_array((len(documents), 1))
+
+
+def _top_terms(weights: Any, labels: np.ndarray, terms: np.ndarray, most: int) -> list[list[Any]]:
+    """Rank each cluster's terms by their mean weight in it, less their mean weight elsewhere."""
+    sums = membership(labels + 1, labels.max() + 2) @ weights
+    sums.sort_indices()
+    sizes, totals, ranked = np.bincount(labels + 1), sums.sum(axis=0), []
+    for row in range(1, len(sizes)):
+        stored = slice(*sums.indptr[row : row + 2])
+        columns, inside = sums.indices[stored], sums.data[stored]
+        outside = (totals[columns] - inside) / max(len(labels) - sizes[row], 1)
+        gain = inside / sizes[row] - outside
+        order = np.argsort(-gain, kind="stable")[:most]
+        ranked.append(terms[columns[order[gain[order] > 0]]].tolist())
+    return ranked

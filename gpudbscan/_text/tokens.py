@@ -1,0 +1,31 @@
+"""Splitting text in any script into terms."""
+
+import functools
+import re
+import unicodedata
+
+#: Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, whose words are not set apart by spaces or
+#: carry their particles with them.
+_UNSPACED = (
+    "\u0e01-\u0e4e\u0e81-\u0ece\u1000-\u103f\u1780-\u17d3\u3005\u3041-\u30fa\u30fc-\u30ff"
+    "\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003ffff"
+)
+
+
+@functools.cache
+def _pattern() -> re.Pattern[str]:
+    # \w leaves out combining marks, such as the vowel signs inside nearly every Hindi word.
+    marks = "".join(c for c in map(chr, range(0x300, 0x10000)) if unicodedata.category(c)[0] == "M")
+    letter = rf"[^\W{_UNSPACED}]"
+    return re.compile(rf"({letter}(?:{letter}+|[{marks}])+)|([{_UNSPACED}]+)")
+
+
+def tokenize(text: str) -> list[str]:
+    """Return the words of two or more characters, and character pairs of unspaced scripts."""
+    terms = []
+    for word, run in _pattern().findall(unicodedata.normalize("NFKC", text).casefold()):
+        if word:
+            terms.append(word)
+        else:
+            terms.extend(run[start : start + 2] for start in range(max(len(run) - 1, 1)))
+    return terms

@@ -1,0 +1,175 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn import cluster, metrics
+from sklearn.datasets import make_blobs, make_circles, make_moons
+from sklearn.preprocessing import normalize
+
+from gpudbscan import CentroidDBSCAN, reference_dbscan
+
+CORNERS = [[1, 1], [12, 1], [1, 12]]
+BLOBS, CLASSES = make_blobs(600, centers=CORNERS, random_state=0)
+
+
+def same_partition(a, b):
+    return metrics.adjusted_rand_score(a, b) == 1
+
+
+def topic_counts(seed, documents=300, topics=3, length=12):
+    random = np.random.default_rng(seed)
+    classes = random.integers(topics, size=documents)
+    terms = classes[:, None] * 15 + random.integers(18, size=(documents, length))
+    rows = np.repeat(np.arange(documents), length)
+    shape = documents, topics * 15 + 3
+    return sparse.csr_array((np.ones(terms.size), (rows, terms.ravel())), shape=shape), classes
+
+
+@pytest.mark.parametrize(
+    ("X", "classes"),
+    [
+        make_circles(1500, factor=0.5, noise=0.05, random_state=0),
+        make_moons(1500, noise=0.05, random_state=0),
+        make_blobs([5000, 300, 200], centers=CORNERS, random_state=0),
+        make_blobs(3000, 16, centers=20, random_state=0),
+        make_blobs(30, centers=CORNERS, random_state=0),
+        ((BLOBS + 5e6).astype(np.float32), CLASSES),
+        (BLOBS + 1e12, CLASSES),
+        topic_counts(0),
+    ],
+    ids=["rings", "moons", "uneven", "many", "few rows", "float32 map", "offset", "sparse"],
+)
+def test_defaults_find_the_classes(X, classes):
+    model = CentroidDBSCAN().fit(X)
+    assert same_partition(model.labels_, classes)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.labels_)
+
+
+def test_the_known_recipe_equals_scikit_learn():
+    counts, _ = topic_counts(1, documents=900, topics=12, length=4)
+    X = normalize(counts.multiply(np.log(900 / np.maximum((counts > 0).sum(axis=0), 1))).tocsr())
+    X = sparse.csr_matrix((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape)
+    kmeans = cluster.MiniBatchKMeans(200, random_state=0).fit(X)
+    model = CentroidDBSCAN(0.5, min_samples=1).fit(X)
+    second = cluster.DBSCAN(0.5, min_samples=1, metric="cosine")
+    expected = second.fit_predict(kmeans.cluster_centers_[np.unique(kmeans.labels_)])
+    assert expected.max() > 1
+    np.testing.assert_array_equal(model.centroid_labels_, expected)
+    assert same_partition(model.groups_, kmeans.labels_)
+
+
+@settings(max_examples=12)
+@given(
+    st.lists(st.lists(st.integers(0, 11), max_size=6), min_size=1, max_size=40),
+    st.sampled_from(["auto", 0.1, 0.5, 1.0]),
+    st.integers(1, 5),
+    st.sampled_from(["cosine", "euclidean"]),
+    st.booleans(),
+)
+def test_backends_match_the_reference(backend, corpus, eps, min_samples, metric, weighted):
+    X = sparse.csr_array(np.array([np.bincount(np.array(d, int), minlength=12) for d in corpus]))
+    options = {"min_samples": min_samples, "metric": metric}
+    model = CentroidDBSCAN(eps, n_centroids=15, weighted=weighted, noise="keep", **options)
+    model.set_params(backend=backend).fit(X)
+    weights = model.centroid_sizes_ if weighted else None
+    cores, labels = reference_dbscan(
+        model.centroids_.toarray(), model.eps_, sample_weight=weights, **options
+    )
+    assert model.backend_ == backend
+    np.testing.assert_array_equal(model.labels_, labels[model.groups_])
+    np.testing.assert_array_equal(np.flatnonzero(model.centroid_roles_ == "core"), cores)
+    np.testing.assert_array_equal(model.centroid_roles_ == "noise", labels < 0)
+
+
+@pytest.mark.parametrize(
+    ("noise", "stray", "all_noise"), [("nearest", 1, 0), ("cluster", 2, 0), ("keep", -1, -1)]
+)
+def test_noise_rules(noise, stray, all_noise):
+    X = np.array([[0.0], [1], [2], [10], [11], [12], [30]])
+    model = CentroidDBSCAN(
+        1.5, min_samples=3, noise=noise, first_stage=cluster.MeanShift(bandwidth=0.1)
+    )
+    labels = model.fit_predict(X)
+    assert model.centroid_roles_[model.groups_].tolist() == [
+        *["border", "core", "border"] * 2,
+        "noise",
+    ]
+    assert same_partition(labels, [0, 0, 0, 1, 1, 1, stray])
+    assert labels[-1] == (labels[3] if noise == "nearest" else stray)
+    assert model.set_params(min_samples=9).fit_predict(X).tolist() == [all_noise] * 7
+
+
+@pytest.mark.parametrize("stage", [None, cluster.BisectingKMeans(50)])
+@pytest.mark.parametrize("X", [np.ones((1, 3)), np.ones((300, 3)), sparse.csr_array((9, 4))])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_equal_rows_are_one_cluster(X, stage):
+    model = CentroidDBSCAN(first_stage=stage).fit(X)
+    assert not model.labels_.any()
+    assert model.centroid_sizes_.min() > 0
+
+
+def test_unused_columns_cost_nothing():
+    narrow, classes = topic_counts(2)
+    parts = narrow.data, narrow.indices.astype(np.int64) << 30, narrow.indptr
+    X = sparse.csr_array(parts, shape=(300, 1 << 40))
+    model = CentroidDBSCAN(first_stage=cluster.BisectingKMeans(30))
+    expected = model.fit_predict(narrow)
+    tracemalloc.start()
+    model.fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+    assert model.centroids_.shape == (30, 1 << 40)
+    assert same_partition(expected, classes)
+    np.testing.assert_array_equal(model.predict(X), expected)
+
+
+@pytest.mark.parametrize(
+    ("metric", "params"),
+    [("chebyshev", None), ("minkowski", {"p": 3}), (lambda a, b: abs(a - b).sum(), None)],
+)
+def test_other_metrics(metric, params):
+    model = CentroidDBSCAN(metric=metric, metric_params=params, n_centroids=30)
+    assert same_partition(model.fit_predict(BLOBS), CLASSES)
+
+
+@pytest.mark.parametrize("hint", [1, 2, 3, 6, 40])
+def test_the_hint_is_met(hint):
+    assert CentroidDBSCAN(n_clusters=hint).fit(BLOBS).n_clusters_ == hint
+
+
+def test_scores_equal_scikit_learn():
+    model = CentroidDBSCAN().fit(BLOBS)
+    expected = metrics.calinski_harabasz_score(BLOBS, model.labels_)
+    assert model.scores_["calinski_harabasz"] == pytest.approx(expected)
+    expected = metrics.silhouette_score(model.centroids_[model.groups_], model.labels_)
+    assert model.scores_["silhouette"] == pytest.approx(expected)
+    assert model.scores_["score"] == model.sweep_["score"].max()
+
+
+def test_the_seed_decides():
+    a, b, c = (CentroidDBSCAN(random_state=seed).fit(BLOBS).groups_ for seed in (1, 1, 2))
+    np.testing.assert_array_equal(a, b)
+    assert (a != c).any()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"eps": "best"}, "'eps'"),
+        ({"eps": 0}, "'eps'"),
+        ({"min_samples": 0.5}, "'min_samples'"),
+        ({"noise": "drop"}, "'noise'"),
+        ({"eps": 1, "n_clusters": 2}, "only one"),
+        ({"metric": "precomputed"}, "coordinates"),
+        ({"backend": "gpu"}, "'backend'"),
+        ({"first_stage": cluster.AgglomerativeClustering()}, "cluster_centers_"),
+    ],
+)
+def test_bad_parameters(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        CentroidDBSCAN(**options).fit(BLOBS)

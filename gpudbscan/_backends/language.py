@@ -40,8 +40,6 @@ def record(cls: Class) -> Class:
     """Turn a class into a named tuple of kernel arguments.
 
     Kernels can call its methods, and are compiled anew for each class, so the call is free.
-    Methods of one name must have the same parameters in every record, and no record may have a
-    field of that name.
     """
     fields = namedtuple(cls.__name__, list(cls.__annotations__))  # type: ignore[misc]
     made = type(cls.__name__, (fields, cls), {"__module__": cls.__module__, "__doc__": cls.__doc__})

@@ -3,22 +3,16 @@
 import contextlib
 import functools
 import hashlib
-import inspect
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from numba import njit, types
 from numba.core.caching import FunctionCache, NullCache
-from numba.extending import intrinsic, overload_method, register_jitable
+from numba.extending import intrinsic
 
-from . import language
-from .numba_primitives import INT64, ConstantType
-
-_OPTIONS = {"forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_registered: set[Any] = set()
-_lock = threading.Lock()
+from . import numba_calls
+from .numba_primitives import INT64, ConstantType, RecordType
 
 
 def _lean_type(kind: Any) -> Any:
@@ -27,7 +21,7 @@ def _lean_type(kind: Any) -> Any:
             raise TypeError("kernels take C-contiguous arrays")
         return types.CPointer(types.uint8 if kind.dtype == types.boolean else kind.dtype)
     if isinstance(kind, types.BaseNamedTuple):
-        return types.NamedTuple([_lean_type(field) for field in kind], kind.instance_class)
+        return RecordType([_lean_type(field) for field in kind], kind.instance_class)
     if isinstance(kind, types.BaseTuple):
         return ConstantType(len(kind))
     return kind
@@ -56,26 +50,6 @@ def _lean(typing_context: Any, arguments: Any) -> Any:
         return _lean_value(context, builder, arguments, lean, values[0])
 
     return lean(arguments), lower
-
-
-def _register_method(name: str, example: Callable[..., Any]) -> None:
-    @overload_method(types.BaseNamedTuple, name, jit_options=_OPTIONS)
-    @functools.wraps(example)
-    def choose(self: Any, *arguments: Any) -> Any:
-        return getattr(self.instance_class, name, None)
-
-
-def _register(kernel: Callable[..., None]) -> None:
-    """Tell Numba of the kernel, and of the functions and methods defined since the last call."""
-    for function in {kernel, *language.DEVICE_FUNCTIONS} - _registered:
-        register_jitable(**_OPTIONS)(function)
-        _registered.add(function)
-    for cls in set(language.RECORDS) - _registered:
-        for name, method in inspect.getmembers(cls, inspect.isfunction):
-            if not name.startswith("_") and name not in _registered:
-                _register_method(name, method)
-                _registered.add(name)
-        _registered.add(cls)
 
 
 @functools.cache
@@ -122,8 +96,7 @@ def compiled(kernel: Callable[..., None]) -> Callable[[int, int, tuple[Any, ...]
         for item in range(start, stop):
             kernel(item, *lean)
 
-    with _lock:
-        _register(kernel)
+    numba_calls.register(kernel)
     dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(entry)
     dispatcher._cache = _Cache(entry, kernel)
     return dispatcher

@@ -41,7 +41,25 @@ class LanesType(types.Type):
         self.dtype, self.count = dtype, count
 
 
+class RecordType(types.NamedTuple):
+    """A record whose arrays have become pointers."""
+
+
 register_model(ConstantType)(models.IntegerModel)
+
+
+@register_model(RecordType)
+class RecordModel(models.TupleModel):
+    """Passes a record as one value. Unpacking it at every call would double the compile time."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    def from_argument(self, builder: Any, value: Any) -> Any:
+        return value
 
 
 @register_model(LanesType)

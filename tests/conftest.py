@@ -27,6 +27,15 @@ def emulated():
 @pytest.fixture(params=["numpy", "emulated", "gpu"])
 def backend(request):
     """The value for `backend=`: NumPy, then CuPy on the emulated device, then on a real one."""
+    return _plug_in(request)
+
+
+@pytest.fixture(params=["emulated", "gpu"])
+def device(request):
+    return _plug_in(request)
+
+
+def _plug_in(request):
     if request.param == "emulated":
         request.getfixturevalue("emulated")
     elif request.param == "gpu" and _backends.why_unavailable("cupy"):
@@ -44,3 +53,13 @@ def data_dir():
     if "GPUDBSCAN_DATA" not in os.environ:
         pytest.skip("set GPUDBSCAN_DATA to the folder of public data sets")
     return Path(os.environ["GPUDBSCAN_DATA"])
+
+
+@pytest.fixture
+def tiny_tiles(monkeypatch):
+    """Leaves of four points and single seeds, so that small inputs have many seams and steps."""
+    from gpudbscan._algorithm import expansion
+    from gpudbscan._engines.tree_engine import TreeEngine
+
+    monkeypatch.setattr(TreeEngine, "widest_leaf", 4)
+    monkeypatch.setattr(expansion, "FEWEST_SEEDS", 1)

@@ -134,11 +134,10 @@ def _find_ranges(
 class CellEngine(TreeEngine):
     # Joining cores finds few pairs here, so all are seeds and one step finishes the expansion.
     seed_share = 1.0
-    grain = 1024
+    width, grain = 16, 1024
 
     def __init__(self, frame: Frame, embedding: Embedding, grid: Grid) -> None:
         self.grid, self.row_bits = grid, grid.row_bits
-        self.width = min(16, frame.backend.widest_leaf)
         super().__init__(frame, embedding)
 
     def _arrange(self, points: Array) -> tuple[Projection, Array, Spans]:

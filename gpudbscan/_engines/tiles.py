@@ -112,7 +112,7 @@ class TileEngine(TreeEngine):
 
     def __init__(self, frame: Frame, embedding: Embedding) -> None:
         backend, (count, columns) = frame.backend, embedding.points.shape
-        self.width = min(64 if columns > _WIDE else 16, backend.widest_leaf)
+        self.width = 64 if columns > _WIDE else 16
         # At worst a leaf meets every point in every column; up to a few columns it never does.
         work = self.width * columns * min(count, 8 ** min(columns, 12))
         self.grain = min((1 << 27) // work + 1, 256)

@@ -18,11 +18,14 @@ from .walk import Ranges, join_leaf, walk
 
 class TreeEngine(Engine):
     width: int
+    #: The most points in a leaf, whatever the data and the backend.
+    widest_leaf = 64
     row_bits: int
     #: About a millisecond of the walk, in leaves of queries.
     grain: int
 
     def __init__(self, frame: Frame, embedding: Embedding) -> None:
+        self.width = min(self.width, self.widest_leaf, frame.backend.widest_leaf)
         self.backend, self.frame, self.eps = frame.backend, frame, frame.eps
         # The embedded points are not kept: the tree holds their coordinates.
         self.stored, self.error = embedding.stored, embedding.error

@@ -104,6 +104,9 @@ class DeviceArray:
     def item(self):
         return self.get().item()
 
+    def __dlpack__(self):
+        return self
+
     def tolist(self):
         return self.get().tolist()
 
@@ -175,7 +178,7 @@ class DeviceCsr:
 class FakeCupy:
     """Stands in for the `cupy` module, with only the names that the installed one has."""
 
-    ndarray = DeviceArray
+    ndarray, csr_matrix = DeviceArray, DeviceCsr
     counts = COUNTS
     #: `empty` fails for arrays of more bytes than this.
     largest_allocation = float("inf")

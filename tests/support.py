@@ -1,0 +1,92 @@
+"""What the tests of the core share."""
+
+import importlib
+import inspect
+
+import numpy as np
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from gpudbscan import _backends, reference_dbscan
+from gpudbscan._inputs import as_matrix
+from gpudbscan._problem import Problem
+from gpudbscan._reference import distances_by_row
+from gpudbscan._settings import Settings
+
+BORDERS = ("first", "last", "nearest", "noise")
+borders = st.sampled_from(BORDERS)
+generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
+
+
+def fit(X, eps, *, min_samples=5, sample_weight=None, **settings):
+    """Like `dbscan`, but it takes `engine=` too."""
+    return Problem(as_matrix(X), Settings(**settings)).cluster(eps, min_samples, sample_weight)
+
+
+def assert_same(found, expected):
+    for name, ours, theirs in zip(("cores", "labels"), found, expected, strict=True):
+        assert_array_equal(_backends.to_host(ours), theirs, err_msg=name)
+
+
+def assert_matches_reference(X, eps, backend, engine=None, memory_limit=None, **options):
+    found = fit(X, eps, backend=backend, engine=engine, memory_limit=memory_limit, **options)
+    assert_same(found, reference_dbscan(X, eps, **options))
+
+
+def to_device(array):
+    """Copy an array to the emulated device if it is plugged in, else to the GPU."""
+    cupy = _backends._cuda().cupy
+    if not sparse.issparse(array):
+        return cupy.asarray(array)
+    if inspect.ismodule(cupy):
+        return importlib.import_module("cupyx.scipy.sparse").csr_matrix(array)
+    return cupy.csr_matrix(array)
+
+
+@st.composite
+def point_sets(draw, columns, most=150):
+    """Clumps on a lattice, so that ties and duplicates abound, perhaps jittered or far away."""
+    rng, count = draw(generators), draw(st.integers(1, most) | st.integers(most // 2, most))
+    centres = rng.integers(-6, 7, (draw(st.integers(1, 8)), columns))
+    moves = rng.integers(-2, 3, (count, columns)) * (rng.random((count, columns)) < 3 / columns)
+    X = (centres[rng.integers(len(centres), size=count)] + moves).astype(float)
+    X += draw(st.sampled_from([0, 0, 1e-7, 0.3])) * rng.normal(size=X.shape)
+    return X * draw(st.sampled_from([1, 1, 0.1]))
+
+
+def draw_eps(data, X, **metric):
+    """Draw the distance of some near pair, or the double below it: the hardest radii."""
+    options = [metric.get(name) for name in ("metric_params", "p", "boxsize")]
+    count, distances = distances_by_row(X, 1.0, metric.get("metric", "euclidean"), *options)
+    row = distances(data.draw(st.integers(0, count - 1)))
+    radii = np.unique(row[(row > 1e-12) & np.isfinite(row)])
+    eps = float(radii[min(data.draw(st.integers(0, 12)), len(radii) - 1)]) if len(radii) else 1.0
+    return float(np.nextafter(eps, 0)) if data.draw(st.booleans()) else eps
+
+
+def draw_weights(data, count):
+    rng = data.draw(generators)
+    kinds = {
+        "none": None,
+        "whole": rng.integers(0, 3, count) * 1.0,
+        "tenths": rng.integers(0, 12, count) / 10,
+        "signed": rng.integers(-5, 20, count) / 10,
+    }
+    weights = kinds[data.draw(st.sampled_from(list(kinds)))]
+    return weights if weights is None or weights.any() else None
+
+
+def draw_rules(data, count):
+    """Draw `min_samples`, weights and a border rule."""
+    return {
+        "min_samples": data.draw(st.integers(1, 9)),
+        "sample_weight": draw_weights(data, count),
+        "border": data.draw(borders),
+    }
+
+
+def blobs(count, columns, centres=5, spread=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    middles = rng.uniform(-10, 10, (centres, columns))
+    return middles[rng.integers(centres, size=count)] + spread * rng.normal(size=(count, columns))

@@ -7,7 +7,7 @@ import pytest
 
 from gpudbscan import DBSCAN, _backends, dbscan, dbscan_batch
 from gpudbscan._backends.language import constant
-from gpudbscan._metrics.minkowski import Minkowski
+from gpudbscan._metrics.angular import Cosine
 
 from .support import assert_same, blobs
 
@@ -63,7 +63,8 @@ def test_the_formula_is_neither_fused_nor_flushed(emulated):
     from .emulator.kernels import ptx
 
     X = emulated.asarray(np.ones((1, 7), np.float32))
-    formula = Minkowski(7, 2).formula(_backends.choose("cupy", X, None, None), X, X)
+    backend, metric = _backends.choose("cupy", X, None, None), Cosine(7)
+    formula = metric.formula(backend, *[metric.embed(backend, X, 1.0).stored] * 2)
     keys = tuple(cuda_compiler.flatten(value, []) for value in (formula, emulated.zeros(1)))
     code = cuda_compiler.source(_measure, keys)
     assert not re.search(r"fma\.|cvt\.ftz\.f64", ptx(code, cuda_compiler.OPTIONS))

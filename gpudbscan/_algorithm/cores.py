@@ -43,10 +43,11 @@ def find_cores(engine: Engine, min_samples: int, weights: Array | None) -> tuple
         core = _weighted_cores(engine, min_samples, weights.take(order.rows), itself) & everyone
         return core, everyone & ~core
     task = Count(itself.astype(np.int32), min(min_samples, order.count + 1))
-    engine.scan(
-        task, everyone if min_samples > 1 else everyone & ~itself, engine.select(References())
-    )
+    known = itself if min_samples == 1 else engine.crowded(task.enough)
+    engine.scan(task, everyone if known is None else everyone & ~known, engine.select(References()))
     core = task.counts >= task.enough
+    if known is not None:
+        core |= known
     return core, ~core & (task.counts > itself if engine.symmetric else everyone)
 
 

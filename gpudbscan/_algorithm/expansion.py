@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._backends import Array
-from .._backends.language import Constant, equal, fetch_min, load, record
-from .._engines.base import Engine, References, Task
+from .._backends.language import Constant, equal, fetch_min, first_bit, load, record
+from .._engines.base import MIXED, Engine, References, Task
 from .._engines.graph import GraphEngine
 from .forest import find, flatten, unite
 
@@ -17,8 +17,15 @@ FEWEST_SEEDS = 2048
 class Join(Task):
     parent: Array
 
-    def own(self, i: int) -> int:
-        return find(self.parent, i)
+    def shared_tag(self, base: int, active: int, width: Constant) -> int:
+        root = find(self.parent, base + first_bit(active))
+        while active:
+            above = int(self.parent[base + first_bit(active)])
+            if find(self.parent, above) != root:
+                return MIXED
+            # The lowest lane goes in any case: another thread may have changed its parent.
+            active &= ~(equal(load(self.parent, base, width), above) | (1 << first_bit(active)))
+        return root
 
     def resolve(self, tag: int) -> int:
         return find(self.parent, tag)

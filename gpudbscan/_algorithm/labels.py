@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._backends import Array
-from .._backends.language import Constant, at_most, fetch_min, load, record
+from .._backends.language import Constant, at_most, equal, fetch_min, first_bit, load, record
 from .._engines.base import INFINITY, MIXED, Engine, References, Task
 from .forest import flatten
 
@@ -48,8 +48,10 @@ class ClaimLowest(Task):
     claims: Array
     tags: Array
 
-    def own(self, i: int) -> int:
-        return int(self.claims[i]) if self.claims[i] != UNCLAIMED else MIXED
+    def shared_tag(self, base: int, active: int, width: Constant) -> int:
+        tag = int(self.claims[base + first_bit(active)])
+        others = active & ~equal(load(self.claims, base, width), tag)
+        return MIXED if others or tag == UNCLAIMED else tag
 
     def useful(self, i: int, at: int, width: Constant) -> int:
         return at_most(load(self.tags, at, width), self.claims[i] - 1)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -18,6 +19,7 @@ from .numba_compiler import compiled
 
 DEFAULT_BUDGET = 512 << 20
 _CACHE_LINE = 64
+_PIECE_SECONDS, _MOST_GRAINS = 2e-3, 128
 
 
 @functools.cache
@@ -94,8 +96,7 @@ class NumpyBackend(Backend):
             run(0, count, arguments)
             return
 
-        def piece(start: int) -> None:
-            stop = min(start + grain, count)
+        def piece(start: int, stop: int) -> None:
             run(start, stop, arguments)
             if bar is not None:
                 bar.update(stop - start)
@@ -103,51 +104,68 @@ class NumpyBackend(Backend):
         if bar is not None:
             bar.reset(count)
         run(0, 0, arguments)  # Compile here, where Ctrl-C is heard.
-        self._share(piece, range(0, count, grain))
+        self._share(piece, count, grain)
 
     def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
         with _shared.serial_blas():
-            self._share(function, jobs)
+            self._each(function, jobs)
 
-    def _share(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
-        """Work through the jobs on this thread, with the help of the pool's."""
-        inside = _shared.inside_job
-        helpers = min(self.workers, len(jobs)) - 1
-        if helpers < 1 or getattr(inside, "is_set", False):
-            for job in jobs:
+    def _each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
+        def piece(start: int, stop: int) -> None:
+            for job in jobs[start:stop]:
                 function(job)
-            return
-        waiting = list(reversed(jobs))
+
+        self._share(piece, len(jobs), 1)
+
+    def _share(self, piece: Callable[[int, int], None], count: int, grain: int) -> None:
+        """Work through `count` items on this thread, with the help of the pool's.
+
+        A grain is safe at worst. Where items prove cheaper a thread takes more at a time, since
+        each return to Python contends for the GIL.
+        """
+        inside, lock, taken = _shared.inside_job, threading.Lock(), 0
+        nested = getattr(inside, "is_set", False)
+        threads = 1 if nested else max(min(self.workers, -(-count // grain)), 1)
 
         def work() -> None:
-            inside.is_set = True
+            nonlocal taken
+            inside.is_set, size = nested or threads > 1, grain
             try:
                 while True:
-                    try:
-                        job = waiting.pop()
-                    except IndexError:
+                    with lock:
+                        start = taken
+                        share = max(min(size, (count - start) // (2 * threads)), grain)
+                        taken = stop = min(start + share, count)
+                    if start == stop:
                         return
-                    function(job)
+                    began = time.perf_counter()
+                    piece(start, stop)
+                    quick = time.perf_counter() - began < _PIECE_SECONDS
+                    size = min(2 * size, _MOST_GRAINS * grain) if quick else max(size // 2, grain)
             finally:
-                waiting.clear()  # After an error or Ctrl-C the other threads stop too.
-                inside.is_set = False
+                with lock:
+                    taken = count  # After an error or Ctrl-C the other threads stop too.
+                inside.is_set = nested
 
-        futures = [_shared.pool.submit(work) for _ in range(helpers)]
+        futures = [_shared.pool.submit(work) for _ in range(threads - 1)]
         work()
         for future in futures:
             if not future.cancel():
                 future.result()
 
     def sort(self, keys: Array) -> None:
+        if len(keys) <= LIGHT // 2:
+            keys.sort()
+            return
         parts = [keys]
         while len(parts) < self.workers and len(parts[0]) > LIGHT // 2:
-            self._share(lambda part: part.partition(len(part) // 2), parts)
+            self._each(lambda part: part.partition(len(part) // 2), parts)
             parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
-        self._share(np.ndarray.sort, parts)
+        self._each(np.ndarray.sort, parts)
 
     def split(self, keys: Array, cut: int) -> None:
         rows = max(LIGHT // 2 // keys.shape[1], 1)
-        self._share(lambda at: keys[at : at + rows].partition(cut), range(0, len(keys), rows))
+        self._share(lambda start, stop: keys[start:stop].partition(cut), len(keys), rows)
 
     def aligned(self, size: int, dtype: Any) -> Array:
         if size < LIGHT // 4:

@@ -78,6 +78,7 @@ _PRIMITIVES = {
     language.pow: _Primitive("pow(widen({0}), widen({1}))", _DOUBLE),
     language.step: _Primitive("1", _INT),
     language.load: _Primitive("{0}[{1}]", typed_by=1),
+    language.prefetch: _Primitive("0", _INT),
     language.zero_lanes: _Primitive("0", typed_by=1),
     language.larger: _Primitive("greater<{T}>({0}, {1})", typed_by=1),
     language.magnitude: _BUILTINS["abs"],

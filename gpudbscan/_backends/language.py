@@ -60,6 +60,10 @@ def load(array: Array, at: int, width: Constant) -> Lanes:
     """Read `step(width)` elements from `at` on."""
 
 
+def prefetch(array: Array, at: int) -> None:
+    """Start fetching an element that will soon be read. CUDA has other threads to run instead."""
+
+
 def zero_lanes(array: Array, width: Constant) -> Lanes:
     """Return lanes of zeros of the array's type."""
 

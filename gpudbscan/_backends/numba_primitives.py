@@ -150,6 +150,16 @@ def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.load(address, align=1)
 
 
+@_define(language.prefetch, lambda array, at: types.none)
+def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    address = builder.bitcast(builder.gep(values[0], [values[1]]), cgutils.voidptr_t)
+    read, keep, data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
+    kind = ir.FunctionType(ir.VoidType(), [address.type, *[read.type] * 3])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, read, keep, data])
+    return context.get_dummy_value()
+
+
 @_define(language.zero_lanes, lambda array, width: LanesType(array.dtype, width.value))
 def _zero_lanes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_value_type(signature.return_type)(None)

@@ -44,8 +44,8 @@ class Task:
         """Return a distance beyond which a measuring task has no use for neighbours."""
         return INFINITY
 
-    def own(self, i: int) -> int:
-        """Return the tag of references that can tell query `i` nothing new, or `MIXED`."""
+    def shared_tag(self, base: int, active: int, width: Constant) -> int:
+        """Return the tag of references that tell none of a mask's queries anything, or `MIXED`."""
         return MIXED
 
     def resolve(self, tag: int) -> int:
@@ -62,7 +62,7 @@ class Order(NamedTuple):
 
     count: int
     size: int
-    #: The input row at each position, as int32.
+    #: The input row at each position, as int32; 0 in the padding.
     rows: Array
 
 
@@ -109,6 +109,10 @@ class Engine(ABC):
         """Return an engine with these references, and up to `MOST_QUERIES` new rows as queries."""
         raise NotImplementedError
 
+    def crowded(self, enough: int) -> Array:
+        """Return, if that is cheap, some of the points that have enough neighbours."""
+        return None
+
     def first_forest(self, core: Array) -> Array:
         """Return a union-find forest in which cores that are cheap to join are joined already."""
         return self.backend.xp.arange(self.references.size, dtype="int32")
@@ -124,5 +128,7 @@ class Engine(ABC):
         return marks
 
 
-def unsorted(backend: Backend, count: int) -> Order:
-    return Order(count, count, backend.xp.arange(count, dtype="int32"))
+def unsorted(backend: Backend, count: int, size: int | None = None) -> Order:
+    rows = backend.xp.arange(size or count, dtype="int32")
+    rows[count:] = 0
+    return Order(count, len(rows), rows)

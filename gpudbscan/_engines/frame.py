@@ -110,7 +110,10 @@ class Frame:
         with np.errstate(over="ignore", invalid="ignore"):
             offsets = np.subtract(sample, self.centre, dtype=np.float64) * scales
             radius = metric.reach.at(eps) if eps < math.inf else _typical_gap(offsets, count)
-            ceiling = 1e300 / max(float(scales.max()), 1.0)
+            # Neither the scales nor the squares of ordinary coordinates may overflow.
+            widest = np.sort(np.abs(offsets).max(axis=1))[len(sample) * 7 // 8]
+            size = min(float(widest + np.abs(self.centre * scales).max()), _LARGEST)
+            ceiling = min(1e300 / max(float(scales.max()), 1.0), 1e120 / max(size, 1e-200))
             self.gain = _power_of_two_below(min(2 / min(max(radius, 1e-300), _LARGEST), ceiling))
             offsets *= self.gain
             lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))

@@ -41,6 +41,7 @@ class Pairs:
     references: Tree
     same: bool
     norm: Constant
+    single: Constant
     #: The error band. Like all bounds here, they are squares in the square norm.
     inner: float
     outer: float
@@ -80,29 +81,43 @@ class Pairs:
     def eps_of(self, i: int) -> float:
         return self.eps[int(self.set_of_row[self.queries.rows[i]]) if self.grouped else 0]
 
-    def confirmed(self, i: int, total: Lanes) -> int:
-        """Return the mask of the screened distances that prove a neighbour."""
+    def neighbours(self, i: int, at: int, wanted: int) -> int:
+        """Return the mask of a query's neighbours among the wanted lanes."""
         width = self.queries.width
+        total = self.screen(i, at, wanted, self.outer)
+        near = at_most(total, self.outer) & wanted
         deep = self.queries.deep[i >> first_bit(width)] >> (i & (width - 1))
-        return at_most(total, self.inner) & -(deep & 1)
-
-    def report(self, task: Task, i: int, at: int, wanted: int) -> bool:
-        """Report a query's neighbours among the wanted lanes; return whether it is finished."""
-        bound = self.bound(task, i)
-        total = self.screen(i, at, wanted, bound)
-        near = at_most(total, bound) & wanted
-        unsure = near if task.measures() else near & ~self.confirmed(i, total)
+        unsure = near & ~(at_most(total, self.inner) & -(deep & 1))
         while unsure:
             lane = first_bit(unsure)
             unsure ^= 1 << lane
+            near ^= int(not self.exact(i, at + lane) <= self.eps_of(i)) << lane
+        return near
+
+    def report(self, task: Task, i: int, at: int, wanted: int) -> bool:
+        """Report a query's neighbours among the wanted lanes; return whether it is finished."""
+        if not task.measures():
+            return task.meet_lanes(i, at, self.neighbours(i, at, wanted))
+        total = self.screen(i, at, wanted, self.bound(task, i))
+        while True:
+            wanted &= at_most(total, self.bound(task, i))
+            if not wanted:
+                return False
+            lane = first_bit(wanted)
+            wanted ^= 1 << lane
             distance = self.exact(i, at + lane)
-            if not distance <= self.eps_of(i):
-                near ^= 1 << lane
-            elif task.measures():
-                if task.meet(i, at + lane, distance):
-                    return True
-                unsure &= at_most(total, self.bound(task, i))
-        return False if task.measures() else task.meet_lanes(i, at, near)
+            if distance <= self.eps_of(i) and task.meet(i, at + lane, distance):
+                return True
+
+    def is_clique(self, node: int) -> bool:
+        """Tell whether a node's box is so small that its deep points are near all its points."""
+        tree = self.references
+        corner = tree.offset(node)
+        total = zero_lanes(tree.low, self.single)
+        for k in range(tree.dims):
+            low = load(tree.low, corner + k * tree.width, self.single)
+            total = _fold(self.norm, total, tree.high[corner + k * tree.width] - low)
+        return at_most(total, self.inner) != 0
 
     def reachable(
         self, lows: Array, highs: Array, at: int, tree: Tree, box: int, bound: float

@@ -160,8 +160,7 @@ class SparseEngine(MarkingEngine):
         if eps < INFINITY:
             self._find_frequent(count, columns)
             self.side = self._side(X, self.form)
-        order = unsorted(backend, _padded(count))
-        self.queries = self.references = order._replace(count=count)
+        self.queries = self.references = unsorted(backend, count, _padded(count))
         self.pairs_worth_keeping = count / 16
         self._aim(self.side, self.form)
 

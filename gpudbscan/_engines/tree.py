@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends import LIGHT, Array, Backend
-from .._backends.language import Constant, constant, device, double, record
+from .._backends.language import Constant, constant, device, double, prefetch, record
 from .base import ABSENT, INFINITY, MIXED, Order, References
 from .frame import Projection, count_for_kernels
 
 NAN = math.nan
+_LOOK_AHEAD = 48
 
 
 @record
@@ -56,6 +57,8 @@ def _fill_leaf(
     for lane in range(filled):
         row = keys[first + lane] & mask
         tree.rows[first + lane] = row
+        soon = keys[min(first + lane + _LOOK_AHEAD, count - 1)] & mask
+        prefetch(projection.points, soon * projection.columns)
         square = 0.0
         for k in range(tree.dims):
             value = projection.coordinate(row, k)

@@ -1,19 +1,21 @@
 """What the cell and tile engines share: a frame, a tree for each side, and the walk."""
 
 import copy
+import itertools
 from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
-from .._backends import Array
+from .._backends import LIGHT, Array
 from .._backends.language import constant
 from .._metrics.base import SQUARE_NORM, Embedding
 from . import tree
 from .base import Engine, References, Task
 from .frame import Band, Frame, Projection
 from .pairs import Pairs
-from .walk import Ranges, join_leaf, walk
+from .shortcuts import find_crowds, join_leaf
+from .walk import Ranges, walk
 
 
 class TreeEngine(Engine):
@@ -62,6 +64,7 @@ class TreeEngine(Engine):
             references=self.layout.tree,
             same=layout is self.layout,
             norm=constant(metric.norm),
+            single=constant(1),
             inner=inner,
             outer=outer,
             reach=metric.reach,
@@ -86,6 +89,18 @@ class TreeEngine(Engine):
         items = self.queries.size // self.backend.lanes(self.width)
         arguments = task, self.pairs, selected, self.ranges, queries
         self.backend.launch(walk, items, *arguments, grain=self.grain, tracked=True)
+
+    def crowded(self, enough: int) -> Array:
+        marks, levels = self.backend.xp.empty(self.references.size, bool), self.layout.levels
+        level = next(k for k in itertools.count() if self.width ** (k + 1) >= enough)
+        if level >= len(levels):
+            return None
+        shift = level * (self.width.bit_length() - 1)
+        arguments = self.pairs, level, shift, levels[0], marks
+        self.backend.launch(
+            find_crowds, levels[level], *arguments, grain=(LIGHT // self.width >> shift) + 1
+        )
+        return marks
 
     def first_forest(self, core: Array) -> Array:
         parent = self.backend.xp.empty(self.references.size, np.int32)

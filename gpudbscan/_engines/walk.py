@@ -31,7 +31,7 @@ class Ranges:
 
 
 @device
-def wanted_in(pairs: Pairs, selection: Selection, i: int, leaf: int) -> int:
+def _wanted_in(pairs: Pairs, selection: Selection, i: int, leaf: int) -> int:
     """Return the mask of a leaf's references that are selected for a query."""
     lane = i - leaf * pairs.references.width
     if lane >= pairs.references.width or not pairs.same:
@@ -53,7 +53,7 @@ def _scan_tile(
         query = first_bit(close)
         close ^= 1 << query
         i = base + query
-        selected = wanted_in(pairs, selection, i, leaf)
+        selected = _wanted_in(pairs, selection, i, leaf)
         for lane in range(0, width, step(width)):
             at = leaf * width + lane
             wanted = pairs.lanes_of(selected, lane) & task.useful(i, at, width)
@@ -61,20 +61,6 @@ def _scan_tile(
                 active ^= 1 << query
                 break
     return active
-
-
-@device
-def _common_tag(task: Task, base: int, active: int) -> int:
-    """Return the tag that all active queries own, or `MIXED`."""
-    common = ABSENT
-    while active:
-        query = first_bit(active)
-        active ^= 1 << query
-        tag = task.own(base + query)
-        if tag == MIXED or (common != ABSENT and tag != common):
-            return MIXED
-        common = tag
-    return common
 
 
 @device
@@ -96,9 +82,8 @@ def _open_nodes(pairs: Pairs, selection: Selection, first: int, home: int, bound
     nodes = 0
     for lane in range(0, tree.width, step(tree.width)):
         near = pairs.reachable(tree.low, tree.high, first + lane, pairs.queries, home, bound)
-        nodes |= (
-            near & ~equal(load(selection.witnesses, first + lane, tree.width), ABSENT)
-        ) << lane
+        empty = equal(load(selection.witnesses, first + lane, tree.width), ABSENT)
+        nodes |= (near & ~empty) << lane
     return nodes
 
 
@@ -113,7 +98,7 @@ def _walk_range(
     tree = pairs.references
     shift = first_bit(tree.width)
     home = base >> shift
-    common = _common_tag(task, base, active)
+    common = MIXED
     bound = _widest_bound(task, pairs, base, active)
     level = 0
     node = start
@@ -128,16 +113,16 @@ def _walk_range(
             lane = first_bit(nodes)
             nodes ^= 1 << lane
             witness = int(selection.witnesses[first + lane])
-            if common >= 0 and witness >= 0 and task.resolve(witness) == task.resolve(common):
-                twins = equal(load(selection.witnesses, first, tree.width), witness)
-                nodes &= ~twins
+            if witness >= 0 and common == MIXED:
+                common = task.shared_tag(base, active, tree.width)
+            if witness >= 0 and common >= 0 and task.resolve(witness) == task.resolve(common):
+                nodes &= ~equal(load(selection.witnesses, first, tree.width), witness)
             elif level > 1:
                 node = (group + lane) << shift
                 level -= 2
                 break
             elif group + lane != home or stop == start + 1 or not pairs.same:
                 active = _scan_tile(task, pairs, selection, base, active, group + lane, bound)
-                common = _common_tag(task, base, active) if common < 0 else common
                 bound = _widest_bound(task, pairs, base, active)
     return active
 
@@ -156,49 +141,14 @@ def walk(
         start = home
         stop = home + 1
         if turn >= 0:
-            which = turn + (ranges.count >> 1)
-            at = 2 * (
-                home * ranges.count + (which if which < ranges.count else ranges.count - 1 - turn)
-            )
-            start = int(ranges.bounds[at])
-            stop = (
-                min(int(ranges.bounds[at + 1]), home)
-                if selection.halved
-                else int(ranges.bounds[at + 1])
-            )
+            # From the middle range upward, then downward.
+            upward = turn + (ranges.count >> 1)
+            which = upward if upward < ranges.count else ranges.count - 1 - turn
+            start = int(ranges.bounds[2 * (home * ranges.count + which)])
+            stop = int(ranges.bounds[2 * (home * ranges.count + which) + 1])
+            stop = min(stop, home) if selection.halved else stop
             # The home leaf had the first turn.
             start += int(pairs.same and start == home)
             stop -= int(pairs.same and stop == home + 1)
         if start < stop:
             active = _walk_range(task, pairs, selection, base, active, start, stop)
-
-
-def join_leaf(leaf: int, pairs: Pairs, core: Array, parent: Array) -> None:
-    """Start a forest: hang a leaf's cores on the first, and that on one of the leaf before.
-
-    In dense regions this leaves long runs of leaves with one root, which walks then skip.
-    """
-    width = pairs.references.width
-    first = leaf * width
-    left = 0
-    for lane in range(width):
-        parent[first + lane] = first + lane
-        left |= int(core[first + lane]) << lane
-    while left:
-        hub = first + first_bit(left)
-        left ^= 1 << (hub - first)
-        spokes = 0
-        for at in range(max(first - width, 0), first + width, step(width)):
-            wanted = (
-                equal(load(core, at, width), 1) if at < first else pairs.lanes_of(left, at - first)
-            )
-            near = wanted & pairs.confirmed(hub, pairs.screen(hub, at, wanted, pairs.inner))
-            if at >= first:
-                spokes |= near << (at - first)
-            elif near:
-                parent[hub] = at + first_bit(near)
-        if not spokes:
-            return
-        left ^= spokes
-        for lane in range(width):
-            parent[first + lane] = hub if (spokes >> lane) & 1 else int(parent[first + lane])

@@ -1,0 +1,50 @@
+"""What dense regions give away before any walk, so that they cost no more than thin ones."""
+
+from .._backends import Array
+from .._backends.language import equal, first_bit, load, low_bits, step
+from .pairs import Pairs
+
+
+def find_crowds(node: int, pairs: Pairs, level: int, shift: int, leaves: int, marks: Array) -> None:
+    """Mark the points of a node that is a clique, and full of deep points."""
+    tree = pairs.references
+    start = node << shift
+    stop = min(start + (1 << shift), leaves)
+    crowd = stop == start + (1 << shift) and pairs.is_clique(tree.level_starts[level] + node)
+    for leaf in range(start, stop):
+        crowd = crowd and tree.deep[leaf] == low_bits(tree.width)
+    for point in range(start * tree.width, stop * tree.width):
+        marks[point] = crowd
+
+
+def join_leaf(leaf: int, pairs: Pairs, core: Array, parent: Array) -> None:
+    """Start a forest: hang a leaf's cores on the first, and that on one of the leaf before.
+
+    In dense regions this leaves long runs of leaves with one root, which walks then skip.
+    """
+    width = pairs.references.width
+    first = leaf * width
+    left = 0
+    for lane in range(0, width, step(width)):
+        left |= equal(load(core, first + lane, width), 1) << lane
+    for lane in range(width):
+        parent[first + lane] = first + lane
+    while left:
+        hub = first + first_bit(left)
+        left ^= 1 << (hub - first)
+        spokes = 0
+        for at in range(max(first - width, 0), first + width, step(width)):
+            if at >= first:
+                wanted = pairs.lanes_of(left, at - first)
+            else:
+                wanted = equal(load(core, at, width), 1) if parent[hub] == hub else 0
+            near = pairs.neighbours(hub, at, wanted) if wanted else 0
+            if at >= first:
+                spokes |= near << (at - first)
+            elif near:
+                parent[hub] = at + first_bit(near)
+        if not spokes:
+            return
+        left ^= spokes
+        for lane in range(width):
+            parent[first + lane] = hub if (spokes >> lane) & 1 else int(parent[first + lane])

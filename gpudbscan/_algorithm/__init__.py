@@ -29,10 +29,8 @@ class Clustering(NamedTuple):
 
 
 def cluster(engine: Engine, min_samples: int, weights: Array | None, border: str) -> Clustering:
-    engine = (
-        keep_neighbours(engine, engine.pairs_worth_keeping, measured=border == "nearest") or engine
-    )
-    return _cluster(engine, min_samples, weights, border)
+    kept = keep_neighbours(engine, engine.pairs_worth_keeping, measured=border == "nearest")
+    return _cluster(kept or engine, min_samples, weights, border)
 
 
 def _cluster(engine: Engine, min_samples: int, weights: Array | None, border: str) -> Clustering:
@@ -57,14 +55,16 @@ def sweep(
 ) -> Iterator[Clustering]:
     """Cluster at each of some descending radii.
 
-    The first radius whose neighbours are worth keeping, with their distances, serves all the rest.
+    Nearby radii share an index, and the first whose neighbours are worth keeping, with their
+    distances, serves all the rest.
     """
-    graph = None
+    engine = None
     for done, eps in enumerate(radii):
-        if graph is None:
-            engine, left = engine_at(eps), len(radii) - done
-            graph = keep_neighbours(engine, engine.pairs_worth_keeping * left, measured=True)
-        yield _cluster(graph.at(eps) if graph else engine, min_samples, weights, border)
+        engine = (engine and engine.narrowed(eps)) or engine_at(eps)
+        left = len(radii) - done
+        measured = left > 1 or border == "nearest"
+        engine = keep_neighbours(engine, engine.pairs_worth_keeping * left, measured) or engine
+        yield _cluster(engine, min_samples, weights, border)
 
 
 class Classifier:

@@ -109,6 +109,10 @@ class Engine(ABC):
         """Return an engine with these references, and up to `MOST_QUERIES` new rows as queries."""
         raise NotImplementedError
 
+    def narrowed(self, eps: float) -> "Engine | None":
+        """Return an engine for a smaller radius on the same index, if the index suits it."""
+        return None
+
     def crowded(self, enough: int) -> Array:
         """Return, if that is cheap, some of the points that have enough neighbours."""
         return None

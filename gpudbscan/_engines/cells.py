@@ -48,7 +48,7 @@ def fit_grid(frame: Frame, embedding: Embedding) -> Grid:
     low = np.clip(frame.sample.min(axis=0, initial=0) * stretch, -frame.clamp, 0).tolist()
     high = np.clip(frame.sample.max(axis=0, initial=0) * stretch, 0, frame.clamp).tolist()
     # The margin covers the rounding of a cell number.
-    side = needed = min(frame.band(embedding.error).outer * 1.01, 1e300)
+    side = needed = min(frame.band(embedding.error, frame.eps).outer * 1.01, 1e300)
     while True:
         counts = [int(1.5 * (b - a) / side) + 4 for a, b in zip(low, high, strict=True)]
         excess = math.prod(map(float, counts)) / room
@@ -134,7 +134,7 @@ def _find_ranges(
 class CellEngine(TreeEngine):
     # Joining cores finds few pairs here, so all are seeds and one step finishes the expansion.
     seed_share = 1.0
-    width, grain = 16, 1024
+    width, grain, most_narrowing = 16, 512, 1.5
 
     def __init__(self, frame: Frame, embedding: Embedding, grid: Grid) -> None:
         self.grid, self.row_bits = grid, grid.row_bits

@@ -164,7 +164,7 @@ class Frame:
             self.set_spacing,
         )
 
-    def band(self, embedding_error: float) -> "Band":
+    def band(self, embedding_error: float, eps: float) -> "Band":
         """Return the error band for pairs of points embedded with this error."""
         # The coordinates of each end of a pair are off by `noise` each and `error` in length.
         root = math.sqrt(self.columns)
@@ -173,12 +173,12 @@ class Frame:
         slack = 2 * error * {MAX_NORM: 1, SQUARE_NORM: 1, SUM_NORM: root}[norm]
         # The screen's sum and the formula's each lose a rounding or two for each column.
         rounding = 2 * (self.dims + 8) * float(np.finfo(self.dtype).eps)
-        outer = (self.metric.reach.at(self.eps) * self.gain + slack) * (1 + rounding)
+        outer = (self.metric.reach.at(eps) * self.gain + slack) * (1 + rounding)
         inner = -math.inf
-        if self.eps < math.inf:
-            radii = [self.eps] if self.sets is None else np.unique(self.sets.eps).tolist()
-            share = min(self.metric.inner(eps) / self.metric.reach.at(eps) for eps in radii)
-            inner = min(share, 1) * self.metric.reach.at(self.eps) * self.gain
+        if eps < math.inf:
+            radii = [eps] if self.sets is None else np.unique(self.sets.eps).tolist()
+            share = min(self.metric.inner(radius) / self.metric.reach.at(radius) for radius in radii)
+            inner = min(share, 1) * self.metric.reach.at(eps) * self.gain
             inner = (inner - slack) * (1 - rounding) if outer < math.inf else -math.inf
         return Band(inner, outer, slack, rounding)
 

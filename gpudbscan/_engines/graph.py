@@ -159,8 +159,9 @@ class GraphEngine(MarkingEngine):
         self.grain = 4 * LIGHT // (entries // order.count + 4) + 1
         self.positions = backend.xp.arange(order.count, dtype=np.int32)
 
-    def at(self, eps: float) -> "GraphEngine":
-        """Return this engine for a smaller radius."""
+    def narrowed(self, eps: float) -> Engine | None:
+        if self.diagonal is not None:
+            return None  # A given matrix may be symmetric at one radius and not at another.
         narrowed = copy.copy(self)
         narrowed.eps = eps
         return narrowed

@@ -108,7 +108,7 @@ def _in_frame(backend: Backend, projection: Projection, rows: Array) -> Array:
 
 
 class TileEngine(TreeEngine):
-    row_bits = _ROW_BITS
+    row_bits, most_narrowing = _ROW_BITS, 8
 
     def __init__(self, frame: Frame, embedding: Embedding) -> None:
         backend, (count, columns) = frame.backend, embedding.points.shape

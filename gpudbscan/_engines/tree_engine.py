@@ -25,6 +25,8 @@ class TreeEngine(Engine):
     row_bits: int
     #: About a millisecond of the walk, in leaves of queries.
     grain: int
+    #: An index serves radii down to this many times smaller than its own.
+    most_narrowing: float
 
     def __init__(self, frame: Frame, embedding: Embedding) -> None:
         self.width = min(self.width, self.widest_leaf, frame.backend.widest_leaf)
@@ -46,13 +48,13 @@ class TreeEngine(Engine):
     def _lay_out(self, embedding: Embedding) -> tuple[tree.Layout, Any]:
         frame = self.frame
         projection, keys, landmarks = self._arrange(embedding.points)
-        depth = frame.clamp - 2 * frame.band(max(self.error, embedding.error)).outer
+        depth = frame.clamp - 2 * frame.band(max(self.error, embedding.error), self.eps).outer
         shape = self.row_bits, frame.dims, self.width, frame.dtype
         return tree.lay_out(self.backend, projection, keys, *shape, depth), landmarks
 
     def _aim(self, embedding: Embedding, layout: tree.Layout, landmarks: Any) -> None:
         frame, metric, xp = self.frame, self.frame.metric, self.backend.xp
-        band = frame.band(max(self.error, embedding.error))
+        band = frame.band(max(self.error, embedding.error), self.eps)
         inner, outer = band.inner if band.inner > 0 else -1.0, band.outer
         if metric.norm == SQUARE_NORM:
             inner, outer = inner * abs(inner), outer * outer
@@ -81,6 +83,16 @@ class TreeEngine(Engine):
         aimed = copy.copy(self)
         aimed._aim(embedding, *self._lay_out(embedding))
         return aimed
+
+    def narrowed(self, eps: float) -> Engine | None:
+        metric = self.frame.metric
+        close = metric.reach.at(eps) * self.most_narrowing >= metric.reach.at(self.frame.eps)
+        if not (close and metric.embeds_alike(eps, self.frame.eps)):
+            return None
+        narrowed = copy.copy(self)
+        narrowed.eps = eps
+        narrowed._aim(Embedding(self.stored, None, self.error), self.layout, self.landmarks)
+        return narrowed
 
     def select(self, references: References) -> tree.Selection:
         return tree.select(self.backend, self.layout, references)

@@ -137,6 +137,9 @@ class Cosine(Metric):
         unit[:, 0] = xp.where((rows.squares == 0) & (eps < 1), np.float32("nan"), unit[:, 0])
         return Embedding(rows, unit, 2 * _FLOAT32_ROUNDOFF)
 
+    def embeds_alike(self, eps: float, other: float) -> bool:
+        return (eps < 1) == (other < 1)
+
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
         return CosineFormula(left, right)
 

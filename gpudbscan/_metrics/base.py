@@ -71,6 +71,10 @@ class Metric(ABC):
     def inner(self, eps: float) -> float:
         return eps
 
+    def embeds_alike(self, eps: float, other: float) -> bool:
+        """Tell whether one embedding serves both radii."""
+        return True
+
     def sparse_form(self, backend: Backend, X: Csr, eps: float) -> "SparseForm":
         raise NotImplementedError
 

@@ -61,6 +61,12 @@ def test_sparse_formats(backend, form):
     assert np.array_equal(model.components_.toarray(), POINTS[EXPECTED[0]])
 
 
+def test_unused_sparse_columns_cost_nothing(backend):
+    rows, wide = np.arange(0, 241, 2), 2**40
+    X = sparse.csr_array((POINTS.ravel(), np.tile([7, wide - 1], 120), rows), shape=(120, wide))
+    assert_same(dbscan(X, 1.5, backend=backend), EXPECTED)
+
+
 def test_unsorted_and_duplicate_entries_are_summed_on_a_copy(backend):
     values = np.stack([POINTS[:, 1] - 7, POINTS[:, 0], np.full(120, 7)], axis=1).ravel()
     X = sparse.csr_matrix((values, np.tile([1, 0, 1], 120), np.arange(0, 361, 3)))

@@ -23,7 +23,8 @@ def _find_lowest_row(
 
 
 def _tag_core(point: int, parent: Array, core: Array, tag_of_root: Array) -> None:
-    parent[point] = int(tag_of_root[parent[point]]) if core[point] else UNCLAIMED
+    tag = int(tag_of_root[parent[point]])
+    parent[point] = tag if core[point] else UNCLAIMED
 
 
 def to_tags(numbers: Array, border: str) -> Array:

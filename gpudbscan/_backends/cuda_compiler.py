@@ -82,6 +82,7 @@ _PRIMITIVES = {
     language.zero_lanes: _Primitive("0", typed_by=1),
     language.larger: _Primitive("greater<{T}>({0}, {1})", typed_by=1),
     language.magnitude: _BUILTINS["abs"],
+    language.least: _Primitive("{0}"),
     language.multiply_add: _Primitive("fma(({T}){0}, ({T}){1}, ({T}){2})"),
     language.at_most: _Primitive("{0} <= (decltype(+{0})){1}", _INT),
     language.equal: _Primitive("{0} == {1}", _INT),

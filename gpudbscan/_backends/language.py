@@ -76,6 +76,10 @@ def magnitude(a: Lanes) -> Lanes:
     """Return the absolute value in each lane."""
 
 
+def least(a: Lanes) -> Any:
+    """Return the smallest value among the lanes that are not NaN, or NaN."""
+
+
 def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     """Return `a * b + c`, perhaps fused. No other arithmetic in a kernel is ever fused."""
 

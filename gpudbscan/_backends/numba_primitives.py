@@ -94,10 +94,10 @@ def _spread(context: Any, builder: Any, signature: Any, values: Any) -> list[Any
     return spread
 
 
-def _call(builder: Any, name: str, *vectors: Any) -> Any:
+def _call(builder: Any, name: str, *vectors: Any, result: Any = None) -> Any:
     vector = vectors[0].type
     suffix = f"v{vector.count}{vector.element.intrinsic_name}"
-    kind = ir.FunctionType(vector, [vector] * len(vectors))
+    kind = ir.FunctionType(result or vector, [vector] * len(vectors))
     return builder.call(
         cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), vectors
     )
@@ -136,6 +136,11 @@ _lanewise(
 )
 _lanewise(language.at_most, lambda a, b: types.int64, lambda to, a, b: _mask(to, "<=", a, b))
 _lanewise(language.equal, lambda a, b: types.int64, lambda to, a, b: _mask(to, "==", a, b))
+
+
+@_define(language.least, lambda a: a.dtype)
+def _least(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return _call(builder, "vector.reduce.fmin", values[0], result=values[0].type.element)
 
 
 @_define(language.step, lambda width: width)

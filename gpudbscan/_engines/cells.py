@@ -21,11 +21,6 @@ from .walk import Ranges
 
 MOST_COLUMNS = 3
 _MOST_FINE_BITS = 8
-#: For each number of columns, the values of a byte with its bits moved that far apart.
-_SPREAD = {
-    columns: sum(((np.arange(256) >> bit) & 1) << (bit * columns) for bit in range(8))
-    for columns in range(1, MOST_COLUMNS + 1)
-}
 
 
 class Grid(NamedTuple):
@@ -71,20 +66,28 @@ class KeyRule:
     resolution: float
     fine_bits: int
     row_bits: int
-    spread: Array
+
+
+@device
+def _spread(byte: int, columns: int) -> int:
+    """Move the bits of a byte `columns` places apart."""
+    if columns == 1:
+        return byte
+    byte = (byte | byte << 4 * (columns - 1)) & (0x0F0F if columns == 2 else 0x00F00F)
+    byte = (byte | byte << 2 * (columns - 1)) & (0x3333 if columns == 2 else 0x0C30C3)
+    return (byte | byte << (columns - 1)) & (0x5555 if columns == 2 else 0x249249)
 
 
 def _make_key(row: int, projection: Projection, rule: KeyRule, keys: Array) -> None:
     cell = int(projection.set_of_row[row]) if projection.grouped else 0
     fine = 0
     for k in range(projection.columns):
-        steps = (
-            projection.coordinate(row, k + projection.grouped) - rule.origin[k]
-        ) * rule.resolution
-        last = (rule.counts[k] << rule.fine_bits) - 1.0
-        place = int(min(steps, last) if steps > 0.0 else 0.0)
-        cell = cell * rule.counts[k] + (place >> rule.fine_bits)
-        fine |= rule.spread[place & ((1 << rule.fine_bits) - 1)] << k
+        offset = projection.coordinate(row, k + projection.grouped) - rule.origin[k]
+        count = rule.counts[k]
+        last = (count << rule.fine_bits) - 1.0
+        place = int(min(offset * rule.resolution, last) if offset > 0.0 else 0.0)
+        cell = cell * count + (place >> rule.fine_bits)
+        fine |= _spread(place & ((1 << rule.fine_bits) - 1), projection.columns) << k
     keys[row] = (((cell << (rule.fine_bits * projection.columns)) | fine) << rule.row_bits) | row
 
 
@@ -149,7 +152,6 @@ class CellEngine(TreeEngine):
             2**grid.fine_bits / grid.side,
             grid.fine_bits,
             grid.row_bits,
-            xp.asarray(_SPREAD[columns]),
         )
         self.backend.launch(_make_key, len(keys), projection, rule, keys)
         self.backend.sort(keys)

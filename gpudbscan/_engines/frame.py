@@ -177,7 +177,9 @@ class Frame:
         inner = -math.inf
         if eps < math.inf:
             radii = [eps] if self.sets is None else np.unique(self.sets.eps).tolist()
-            share = min(self.metric.inner(radius) / self.metric.reach.at(radius) for radius in radii)
+            share = min(
+                self.metric.inner(radius) / self.metric.reach.at(radius) for radius in radii
+            )
             inner = min(share, 1) * self.metric.reach.at(eps) * self.gain
             inner = (inner - slack) * (1 - rounding) if outer < math.inf else -math.inf
         return Band(inner, outer, slack, rounding)

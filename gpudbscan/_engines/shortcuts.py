@@ -3,6 +3,7 @@
 from .._backends import Array
 from .._backends.language import equal, first_bit, load, low_bits, step
 from .pairs import Pairs
+from .tree import matching
 
 
 def find_crowds(node: int, pairs: Pairs, level: int, shift: int, leaves: int, marks: Array) -> None:
@@ -24,9 +25,7 @@ def join_leaf(leaf: int, pairs: Pairs, core: Array, parent: Array) -> None:
     """
     width = pairs.references.width
     first = leaf * width
-    left = 0
-    for lane in range(0, width, step(width)):
-        left |= equal(load(core, first + lane, width), 1) << lane
+    left = matching(core, first, 1, width)
     for lane in range(width):
         parent[first + lane] = first + lane
     while left:

@@ -8,8 +8,6 @@ that work, so they are left out, and their part is bounded by the rows' lengths 
 import copy
 from typing import Any
 
-import numpy as np
-
 from .._backends import LIGHT, Array, Backend
 from .._backends.language import (
     Constant,
@@ -151,18 +149,32 @@ def _padded(count: int) -> int:
 class SparseEngine(MarkingEngine):
     def __init__(self, backend: Backend, metric: Metric, X: Csr, eps: float) -> None:
         self.backend, self.metric, self.eps = backend, metric, eps
-        xp, (count, columns) = backend.xp, X.shape
+        xp, self.columns = backend.xp, X.shape[1]
+        #: The columns in use, where most are not.
+        self.used = xp.unique(X.columns) if self.columns > len(X.columns) else None
         self.squares = metric.norm == SQUARE_NORM
         self.form = metric.sparse_form(backend, X, eps)
-        self.postings = SparseRows(*transpose(backend, X._replace(values=self.form.values))[:3])
+        indexed = self._indexed(X, self.form)
+        count, columns = indexed.shape
+        self.postings = SparseRows(*transpose(backend, indexed)[:3])
         self.frequent = xp.zeros(columns, bool)
-        self.side = self._side(X, self.form)
+        self.side = self._side(indexed)
         if eps < INFINITY:
             self._find_frequent(count, columns)
-            self.side = self._side(X, self.form)
+            self.side = self._side(indexed)
         self.queries = self.references = unsorted(backend, count, _padded(count))
         self.pairs_worth_keeping = count / 16
         self._aim(self.side, self.form)
+
+    def _indexed(self, X: Csr, form: SparseForm) -> Csr:
+        """Return the form's values, in the index's columns. The last of those takes unused ones."""
+        if self.used is None:
+            return X._replace(values=form.values)
+        xp, unused = self.backend.xp, len(self.used)
+        places = xp.searchsorted(self.used, X.columns)
+        known = xp.searchsorted(self.used, X.columns, side="right") > places
+        columns = xp.where(known, places, unused).astype(X.columns.dtype)
+        return Csr(form.values, columns, X.starts, (X.shape[0], unused + 1))
 
     def _find_frequent(self, count: int, columns: int) -> None:
         xp, form = self.backend.xp, self.form
@@ -181,18 +193,18 @@ class SparseEngine(MarkingEngine):
         common = common[xp.argsort(masses[common] / lengths[common] / lengths[common])]
         self.frequent[common] = xp.cumsum(masses[common]) <= allowance
 
-    def _side(self, X: Csr, form: SparseForm) -> Side:
+    def _side(self, X: Csr) -> Side:
         xp, size = self.backend.xp, _padded(X.shape[0])
-        side = Side(SparseRows(form.values, X.columns, X.starts), xp.zeros(size), xp.zeros(size))
+        side = Side(SparseRows(*X[:3]), xp.zeros(size), xp.zeros(size))
         arguments = side, self.frequent, self.squares
         self.backend.launch(_weigh_row, X.shape[0], *arguments, grain=LIGHT // 32)
-        if form.size is not None:
-            side.sizes.fill(form.size)
+        if self.form.size is not None:
+            side.sizes.fill(self.form.size)
         return side
 
     def _aim(self, side: Side, form: SparseForm) -> None:
-        # No sum has more terms than there are columns.
-        rounding = 8 * (len(self.frequent) + 8) * ROUNDOFF
+        terms = min(self.columns, len(form.values) + len(self.form.values))
+        rounding = 8 * (terms + 8) * ROUNDOFF
         self.index = Index(
             *(side, self.side, self.postings, self.frequent, self.references.count),
             *(constant(_WIDTH), self.squares, form.gain, form.squared, rounding),
@@ -202,7 +214,7 @@ class SparseEngine(MarkingEngine):
     def aimed_at(self, X: Csr) -> Engine:
         aimed, form = copy.copy(self), self.metric.sparse_form(self.backend, X, self.eps)
         aimed.queries = unsorted(self.backend, X.shape[0])
-        aimed._aim(self._side(X, form), form)
+        aimed._aim(self._side(self._indexed(X, form)), form)
         return aimed
 
     def scan(self, task: Task, queries: Array, selected: References) -> None:

@@ -11,7 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends import LIGHT, Array, Backend
-from .._backends.language import Constant, constant, device, double, prefetch, record
+from .._backends.language import (
+    Constant,
+    constant,
+    device,
+    double,
+    equal,
+    first_bit,
+    least,
+    load,
+    low_bits,
+    prefetch,
+    record,
+    step,
+)
 from .base import ABSENT, INFINITY, MIXED, Order, References
 from .frame import Projection, count_for_kernels
 
@@ -70,60 +83,65 @@ def _fill_leaf(
         tree.rows[first + lane] = 0
         for k in range(tree.dims):
             tree.coordinates[first * tree.dims + k * tree.width + lane] = NAN
-    _enclose(tree, leaf, tree.coordinates, tree.coordinates, first, tree.width)
+    _enclose(tree, leaf, tree.coordinates, tree.coordinates, first)
 
 
 @device
-def _enclose(tree: Tree, node: int, lows: Array, highs: Array, first: int, count: int) -> None:
-    """Set a node's box to that of `count` points or boxes. NaN points are in no box."""
+def _enclose(tree: Tree, node: int, lows: Array, highs: Array, first: int) -> None:
+    """Set a node's box to that of a block of points or boxes. NaN is in no box."""
     for k in range(tree.dims):
-        at = first * tree.dims + k * tree.width
         low = INFINITY
-        high = -INFINITY
-        for lane in range(count):
-            low = double(lows[at + lane]) if lows[at + lane] < low else low
-            high = double(highs[at + lane]) if highs[at + lane] > high else high
+        minus_high = INFINITY
+        for lane in range(0, tree.width, step(tree.width)):
+            at = first * tree.dims + k * tree.width + lane
+            below = double(least(load(lows, at, tree.width)))
+            above = double(least(0.0 - load(highs, at, tree.width)))
+            low = below if below < low else low
+            minus_high = above if above < minus_high else minus_high
         tree.low[tree.offset(node) + k * tree.width] = low
-        tree.high[tree.offset(node) + k * tree.width] = high
+        tree.high[tree.offset(node) + k * tree.width] = -minus_high
 
 
-def _fill_node(node: int, tree: Tree, level: int, children: int) -> None:
+def _fill_node(node: int, tree: Tree, level: int) -> None:
     first = tree.level_starts[level - 1] + node * tree.width
-    count = min(children - node * tree.width, tree.width)
-    _enclose(tree, tree.level_starts[level] + node, tree.low, tree.high, first, count)
+    _enclose(tree, tree.level_starts[level] + node, tree.low, tree.high, first)
 
 
 @device
-def _shared_tag(so_far: int, tag: int) -> int:
-    if so_far == ABSENT or so_far == tag:
-        return tag
-    return so_far if tag == ABSENT else MIXED
+def matching(array: Array, first: int, value: int, width: Constant) -> int:
+    """Return the mask of the `width` elements from `first` on that equal a value."""
+    mask = 0
+    for lane in range(0, width, step(width)):
+        mask |= equal(load(array, first + lane, width), value) << lane
+    return mask
+
+
+@device
+def _shared_tag(tags: Array, first: int, present: int, width: Constant) -> int:
+    if not present:
+        return ABSENT
+    tag = int(tags[first + first_bit(present)])
+    return MIXED if present & ~matching(tags, first, tag, width) else tag
 
 
 def _select_leaf(
     leaf: int, selection: Selection, width: Constant, before: Array, after: Array, tags: Array
 ) -> None:
-    earlier = 0
-    later = 0
-    witness = ABSENT
-    for lane in range(width):
-        at = leaf * width + lane
-        earlier |= int(before[at]) << lane
-        later |= int(after[at]) << lane
-        if before[at] or after[at]:
-            witness = _shared_tag(witness, int(tags[at]))
+    earlier = matching(before, leaf * width, 1, width)
+    later = 0 if selection.halved else matching(after, leaf * width, 1, width)
     selection.before[leaf] = earlier
-    selection.after[leaf] = 0 if selection.halved else later
-    selection.witnesses[leaf] = witness
+    selection.after[leaf] = later
+    selection.witnesses[leaf] = _shared_tag(tags, leaf * width, earlier | later, width)
 
 
 def _select_node(
     node: int, witnesses: Array, width: Constant, level_starts: Array, level: int, children: int
 ) -> None:
-    witness = ABSENT
-    for child in range(node * width, min((node + 1) * width, children)):
-        witness = _shared_tag(witness, int(witnesses[level_starts[level - 1] + child]))
-    witnesses[level_starts[level] + node] = witness
+    first = level_starts[level - 1] + node * width
+    present = low_bits(min(children - node * width, width)) & ~matching(
+        witnesses, first, ABSENT, width
+    )
+    witnesses[level_starts[level] + node] = _shared_tag(witnesses, first, present, width)
 
 
 class Layout(NamedTuple):
@@ -165,11 +183,13 @@ def lay_out(
         backend.aligned(nodes * dims, dtype),
         xp.asarray(np.array(starts)),
     )
+    tree.low.fill(NAN)  # The last block of each level is not full.
+    tree.high.fill(NAN)
     grain = LIGHT // (width * dims) + 1
     mask, square = (1 << row_bits) - 1, depth * depth if depth > 0 else 0.0
     backend.launch(_fill_leaf, levels[0], tree, projection, keys, mask, count, square, grain=grain)
     for level in range(1, len(levels)):
-        backend.launch(_fill_node, levels[level], tree, level, levels[level - 1], grain=4 * grain)
+        backend.launch(_fill_node, levels[level], tree, level, grain=4 * grain)
     return Layout(tree, Order(count, size, tree.rows), levels, nodes)
 
 
@@ -184,7 +204,7 @@ def select(backend: Backend, layout: Layout, references: References) -> Selectio
     masks = xp.empty(levels[0], np.int64), xp.empty(levels[0], np.int64)
     selection = Selection(*masks, xp.empty(layout.nodes, np.int32), halved)
     marks = before, before if halved else after
-    grain = LIGHT // len(tree.width)
+    grain = LIGHT // 4
     backend.launch(_select_leaf, levels[0], selection, tree.width, *marks, tags, grain=grain)
     for level in range(1, len(levels)):
         shape = tree.width, tree.level_starts, level, levels[level - 1]

@@ -16,7 +16,7 @@ from .._backends.language import (
 )
 from .base import ABSENT, MIXED, Task
 from .pairs import Pairs
-from .tree import Selection
+from .tree import Selection, matching
 
 
 @record
@@ -82,9 +82,8 @@ def _open_nodes(pairs: Pairs, selection: Selection, first: int, home: int, bound
     nodes = 0
     for lane in range(0, tree.width, step(tree.width)):
         near = pairs.reachable(tree.low, tree.high, first + lane, pairs.queries, home, bound)
-        empty = equal(load(selection.witnesses, first + lane, tree.width), ABSENT)
-        nodes |= (near & ~empty) << lane
-    return nodes
+        nodes |= near << lane
+    return nodes & ~matching(selection.witnesses, first, ABSENT, tree.width)
 
 
 @device
@@ -116,7 +115,7 @@ def _walk_range(
             if witness >= 0 and common == MIXED:
                 common = task.shared_tag(base, active, tree.width)
             if witness >= 0 and common >= 0 and task.resolve(witness) == task.resolve(common):
-                nodes &= ~equal(load(selection.witnesses, first, tree.width), witness)
+                nodes &= ~matching(selection.witnesses, first, witness, tree.width)
             elif level > 1:
                 node = (group + lane) << shift
                 level -= 2

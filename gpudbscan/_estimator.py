@@ -151,7 +151,7 @@ class DBSCAN(ClusterMixin, BaseEstimator):
         matrix = _inputs.as_matrix(X)
         self._check_columns(X, matrix, reset=False)
         return self._predictor.predict(
-            matrix, self.components_, self.labels_, self.core_sample_indices_
+            matrix, self.components_, self.labels_, self.core_sample_indices_, self.backend
         )
 
     def _check_columns(self, given: Any, matrix: Any, reset: bool) -> None:

@@ -22,7 +22,7 @@ def is_sparse(X: Any) -> bool:
 
 def as_matrix(X: Any, *, allow_empty: bool = False) -> Any:
     """Return X as a real 2-D array or a canonical CSR matrix, where it lives and in its dtype."""
-    shape = getattr(X, "shape", ())
+    shape: Any = getattr(X, "shape", ())
     if len(shape) and shape[0] > MOST_ROWS:
         raise ValueError(f"X has {shape[0]:,} rows; one call takes at most {MOST_ROWS:,}")
     if _backends.on_device(X):

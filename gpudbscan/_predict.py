@@ -1,5 +1,6 @@
 """Assigning new points to fitted clusters."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from . import _backends, _inputs
 from ._algorithm import Classifier
 from ._backends import Array
 from ._engines.base import MOST_QUERIES
+from ._metrics import Metric
 from ._problem import Problem, deliver_like
 from ._settings import Settings
 
@@ -18,20 +20,22 @@ class Predictor:
 
     def __init__(self, settings: Settings, metric: Any, eps: float) -> None:
         self.settings, self.metric, self.eps = settings, metric, eps
-        self.indexes: dict[np.dtype, tuple[Problem, Classifier]] = {}
+        self.indexes: dict[tuple[np.dtype, str], tuple[Problem, Classifier]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "indexes": {}}
 
-    def predict(self, X: Any, cores: Any, labels: Array, core_rows: Array) -> Array:
+    def predict(self, X: Any, cores: Any, labels: Array, core_rows: Array, where: str) -> Array:
+        """Label X on the backend named `where`, which need not be the one of the fit."""
         given = _inputs.stored_values(X)
+        where = "cupy" if where == "auto" and self._stays_on_device(given) else where
         if cores.shape[0] == 0:
-            _inputs.features(Problem(X, self.settings, self.metric).backend, X)
+            _inputs.features(Problem(X, replace(self.settings, backend=where)).backend, X)
             return _backends.namespace(given).full(X.shape[0], -1, np.intp)
         dtype = np.promote_types(_inputs.working_dtype(cores.dtype), _inputs.working_dtype(X.dtype))
-        if dtype not in self.indexes:
-            self.indexes[dtype] = self._index(cores, labels[core_rows], dtype)
-        problem, classifier = self.indexes[dtype]
+        if (dtype, where) not in self.indexes:
+            self.indexes[dtype, where] = self._index(cores, labels[core_rows], dtype, where)
+        problem, classifier = self.indexes[dtype, where]
         backend = problem.backend
         # Sparse rows meeting dense cores are made dense, a part at a time.
         rows = min(max(backend.budget // (16 * X.shape[1]), 1), MOST_QUERIES)
@@ -49,8 +53,13 @@ class Predictor:
 
         return deliver_like(given, problem.run(work))
 
-    def _index(self, cores: Any, labels: Array, dtype: np.dtype) -> tuple[Problem, Classifier]:
-        problem = Problem(cores, self.settings, self.metric, dtype)
+    def _stays_on_device(self, values: Array) -> bool:
+        return _backends.on_device(values) and isinstance(self.metric, Metric)
+
+    def _index(
+        self, cores: Any, labels: Array, dtype: np.dtype, where: str
+    ) -> tuple[Problem, Classifier]:
+        problem = Problem(cores, replace(self.settings, backend=where), self.metric, dtype)
 
         def work() -> Classifier:
             numbers = _inputs.moved(problem.backend, labels, np.intp)

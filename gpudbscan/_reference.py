@@ -1,4 +1,4 @@
-"""The textbook algorithm and the metrics' formulas in plain NumPy. It shares no code with the engines."""
+"""The textbook algorithm and the metrics' formulas, sharing no code with the engines."""
 
 import math
 from collections.abc import Callable

@@ -27,8 +27,13 @@ def refuse(name: str, expected: str, value: Any) -> InvalidParameterError:
     )
 
 
+def _is_positive(value: Any, finite: bool = True) -> bool:
+    real = isinstance(value, float | Real)
+    return real and value > 0 and (value < math.inf or not finite)
+
+
 def check_eps(eps: Any, name: str = "eps") -> float:
-    if not isinstance(eps, float | Real) or not 0 < eps < math.inf:
+    if not _is_positive(eps):
         raise refuse(name, "a finite number greater than 0", eps)
     return float(eps)
 
@@ -51,7 +56,7 @@ def _in_bytes(limit: Any) -> int | None:
     if isinstance(limit, str) and (match := _SIZE.fullmatch(limit)):
         number, prefix, binary = match.groups()
         size = float(number) * (1024 if binary else 1000) ** " kmgt".index((prefix or " ").lower())
-    if not isinstance(size, Real) or not 1 <= size < math.inf:
+    if not _is_positive(size) or size < 1:
         raise refuse("memory_limit", 'None, a positive number of bytes or a size like "2GB"', limit)
     return int(size)
 
@@ -87,7 +92,7 @@ class Settings:
             raise refuse("progress", "True or False", self.progress)
         self.params = dict(self.metric_params or {})
         for p in (self.p, self.params.get("p") if self.metric in ("minkowski", "p") else None):
-            if p is not None and not (isinstance(p, float | Real) and p > 0):
+            if p is not None and not _is_positive(p, finite=False):
                 raise refuse("p", "None or a number greater than 0", p)
         if self.algorithm in ("ball_tree", "kd_tree"):
             allowed = callable(self.metric) and self.algorithm == "ball_tree"

@@ -61,7 +61,7 @@ def test_a_fitted_estimator_pickles_without_its_backend(backend):
         assert np.array_equal(loaded.predict(X), model.labels_)
 
 
-def test_a_model_fitted_on_a_gpu_from_host_input_predicts_without_one(request):
+def test_a_model_fitted_on_a_gpu_from_host_input_predicts_without_one():
     from . import emulator
 
     if emulator.why_missing():

@@ -1,10 +1,11 @@
 """Which points are cores."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from .._backends import Array
+from .._backends import Array, namespace
 from .._backends.language import count_bits, record
 from .._engines.base import Engine, References, Task
 
@@ -35,20 +36,39 @@ class Weigh(Task):
         return total >= self.enough
 
 
+def _judge(point: int, task: Count, itself: Array, core: Array, accompanied: Array) -> None:
+    enough = int(core[point]) | int(task.counts[point] >= task.enough)
+    core[point] = enough
+    accompanied[point] = int(task.counts[point] > itself[point]) > enough
+
+
 def find_cores(engine: Engine, min_samples: int, weights: Array | None) -> tuple[Array, Array]:
-    """Return, by position, the cores and the other points that may have a neighbour."""
-    order, everyone = engine.queries, engine.everyone()
+    """Return, by position, the cores and the other points that may be near one."""
+    xp, order, everyone = engine.backend.xp, engine.queries, engine.everyone()
     itself = everyone if engine.diagonal is None else engine.diagonal <= engine.eps
     if weights is not None:
         core = _weighted_cores(engine, min_samples, weights.take(order.rows), itself) & everyone
         return core, everyone & ~core
     task = Count(itself.astype(np.int32), min(min_samples, order.count + 1))
-    known = itself if min_samples == 1 else engine.crowded(task.enough)
-    engine.scan(task, everyone if known is None else everyone & ~known, engine.select(References()))
-    core = task.counts >= task.enough
-    if known is not None:
-        core |= known
-    return core, ~core & (task.counts > itself if engine.symmetric else everyone)
+    core = itself.copy() if min_samples == 1 else engine.crowded(task.enough)
+    engine.scan(task, everyone ^ core, engine.select(References()))
+    accompanied = xp.empty_like(core)
+    engine.backend.launch(_judge, order.size, task, itself, core, accompanied)
+    return core, accompanied if engine.symmetric else everyone ^ core
+
+
+def weight_slices(weights: Array, count: int) -> Iterator[tuple[int, Array]]:
+    """Cut weights into slices of so few bits that no sum of `count` from one slice rounds.
+
+    Yields the exponent of each slice's unit, which does not depend on the weights, and the slice.
+    """
+    bits, xp = 53 - count.bit_length(), namespace(weights)
+    while (largest := float(xp.abs(weights).max())) > 0:
+        exponent = max((math.frexp(largest)[1] - 1) // bits * bits, -1074)
+        unit = math.ldexp(1.0, exponent)
+        part = xp.trunc(weights / unit) * unit
+        yield exponent, part
+        weights = weights - part
 
 
 def _sums(engine: Engine, weights: Array, itself: Array, queries: Array, enough: float) -> Array:
@@ -73,14 +93,10 @@ def _weighted_cores(engine: Engine, min_samples: int, weights: Array, itself: Ar
     unsure = everyone & ~core & (sums >= threshold - band)
     if exact or not bool(unsure.any()):
         return core
-    # Cut the weights into slices of so few bits that no sum of one slice rounds.
-    partial_sums = []
-    while (largest := float(xp.abs(weights).max())) > 0:
-        unit = math.ldexp(1.0, max(math.frexp(largest)[1] + count.bit_length() - 53, -1074))
-        part = xp.trunc(weights / unit) * unit
-        sums = _sums(engine, part, itself, unsure, math.inf)
-        partial_sums.append(engine.backend.to_host(sums[unsure]))
-        weights -= part
+    partial_sums = [
+        engine.backend.to_host(_sums(engine, part, itself, unsure, math.inf)[unsure])
+        for _, part in weight_slices(weights, count)
+    ]
     totals = np.fromiter(map(math.fsum, zip(*partial_sums, strict=True)), np.float64)
     core[unsure] = xp.asarray(totals >= threshold)
     return core

@@ -89,6 +89,13 @@ def device_of(array: Array) -> Any:
     return array.device if on_device(array) else contextlib.nullcontext()
 
 
+def serial_blas() -> contextlib.AbstractContextManager[None]:
+    """Keep BLAS on one thread, where products are many and small and its threads only spin."""
+    from .cpu import shared
+
+    return shared.serial_blas()
+
+
 def _require_gpu(need: str) -> None:
     reason = why_unavailable("cupy")
     if reason is not None:

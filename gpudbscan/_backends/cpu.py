@@ -34,7 +34,7 @@ def _blas() -> Any:
 
 
 class _Shared:
-    """What all calls in one process share. Threads do not survive a fork, so a child starts anew."""
+    """What all calls in a process share. Threads do not survive a fork, so a child starts anew."""
 
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(max(os.cpu_count() or 1, 2), "gpudbscan")
@@ -59,9 +59,9 @@ class _Shared:
                     self.blas_limit.restore_original_limits()
 
 
-_shared = _Shared()
+shared = _Shared()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=functools.partial(_Shared.__init__, _shared))
+    os.register_at_fork(after_in_child=functools.partial(_Shared.__init__, shared))
 
 
 class NumpyBackend(Backend):
@@ -107,7 +107,7 @@ class NumpyBackend(Backend):
         self._share(piece, count, grain)
 
     def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
-        with _shared.serial_blas():
+        with shared.serial_blas():
             self._each(function, jobs)
 
     def _each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
@@ -123,7 +123,7 @@ class NumpyBackend(Backend):
         A grain is safe at worst. Where items prove cheaper a thread takes more at a time, since
         each return to Python contends for the GIL.
         """
-        inside, lock, taken = _shared.inside_job, threading.Lock(), 0
+        inside, lock, taken = shared.inside_job, threading.Lock(), 0
         nested = getattr(inside, "is_set", False)
         threads = 1 if nested else max(min(self.workers, -(-count // grain)), 1)
 
@@ -147,7 +147,7 @@ class NumpyBackend(Backend):
                     taken = count  # After an error or Ctrl-C the other threads stop too.
                 inside.is_set = nested
 
-        futures = [_shared.pool.submit(work) for _ in range(threads - 1)]
+        futures = [shared.pool.submit(work) for _ in range(threads - 1)]
         work()
         for future in futures:
             if not future.cancel():

@@ -72,7 +72,7 @@ _BUILTINS = {
     "max": _Primitive("greater<{T}>({0}, {1})"),
     "abs": _Primitive("absolute({0})"),
 }
-_PRIMITIVES = {
+_PRIMITIVES: dict[Any, _Primitive] = {
     **{f: _Primitive(f.__name__ + "(widen({0}))", _DOUBLE) for f in language.MATH},
     language.floor: _Primitive("floor(widen({0}))", _INT),
     language.pow: _Primitive("pow(widen({0}), widen({1}))", _DOUBLE),

@@ -92,7 +92,7 @@ def compiled(kernel: Callable[..., None]) -> Callable[[int, int, tuple[Any, ...]
     """Return a function that runs items `start` to `stop` of a kernel, without the GIL."""
 
     def entry(start: int, stop: int, arguments: Any) -> None:
-        lean = _lean(arguments)  # type: ignore[call-arg]
+        lean = _lean(arguments)
         for item in range(start, stop):
             kernel(item, *lean)
 

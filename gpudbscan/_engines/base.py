@@ -6,6 +6,7 @@ them to a `Task`. Both sides are numbered by *position*, in an order of the engi
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._backends import Array, Backend
@@ -57,7 +58,8 @@ class Task:
         return -1
 
 
-class Order(NamedTuple):
+@dataclass
+class Order:
     """The positions of one side: `count` points, then padding up to `size`."""
 
     count: int
@@ -114,8 +116,8 @@ class Engine(ABC):
         return None
 
     def crowded(self, enough: int) -> Array:
-        """Return, if that is cheap, some of the points that have enough neighbours."""
-        return None
+        """Mark those points that can cheaply be seen to have enough neighbours."""
+        return self.backend.xp.zeros(self.references.size, bool)
 
     def first_forest(self, core: Array) -> Array:
         """Return a union-find forest in which cores that are cheap to join are joined already."""

@@ -150,14 +150,15 @@ class Frame:
     def set_spacing(self) -> float:
         return _power_of_two_below(16 * (self.clamp + 4) * self.columns)
 
-    def project(self, points: Array) -> Projection:
+    def project(self, points: Array, already: bool = False) -> Projection:
+        """Put embedded points in this frame, unless they are in it already."""
         xp = self.backend.xp
         return Projection(
             points,
             count_for_kernels(self.columns),
-            xp.asarray(self.centre),
-            xp.asarray(self.scales),
-            self.clamp,
+            xp.zeros(self.columns, points.dtype) if already else xp.asarray(self.centre),
+            xp.ones(self.columns) if already else xp.asarray(self.scales),
+            math.inf if already else self.clamp,
             constant(self.sets is not None),
             xp.zeros(1, np.int32) if self.sets is None else self.sets.of_row,
             xp.asarray(self.set_gains),

@@ -50,7 +50,7 @@ def keep_neighbours(engine: Engine, pairs_per_point: float, measured: bool) -> G
         return None
     ends, found = xp.empty(2 * capacity, np.int32), xp.zeros(1, np.int32)
     distances = xp.empty(capacity) if measured else xp.zeros(1)
-    task = Collect(ends, distances, constant(measured), found, capacity)
+    buffers = ends, distances, constant(measured), found
     backend.stage("neighbours")
     waiting = engine.everyone()
     if order.count >= _PILOT_STRIDE * _PILOT_RUN:
@@ -58,11 +58,11 @@ def keep_neighbours(engine: Engine, pairs_per_point: float, measured: bool) -> G
             xp.arange(order.size) // _PILOT_RUN % _PILOT_STRIDE == _PILOT_STRIDE // 2
         )
         allowed = 2 * capacity // _PILOT_STRIDE
-        engine.scan(task._replace(capacity=allowed), pilot, engine.select(References(after=False)))
+        engine.scan(Collect(*buffers, allowed), pilot, engine.select(References(after=False)))
         if int(found[0]) > allowed:
             return None
         waiting &= ~pilot
-    engine.scan_pairs(task, waiting)
+    engine.scan_pairs(Collect(*buffers, capacity), waiting)
     pairs = int(found[0])
     if pairs > capacity:
         return None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._backends import LIGHT, Array, Backend
-from .._backends.language import constant, double, record
+from .._backends.language import record
 from .._metrics.base import SQUARE_NORM, Embedding
 from .base import INFINITY, Task
 from .frame import Band, Frame, Projection, spread_rows
@@ -98,7 +98,7 @@ def _median_order(backend: Backend, projection: Projection, count: int, width: i
 
 def _gather(item: int, projection: Projection, rows: Array, out: Array) -> None:
     for k in range(projection.columns):
-        out[item * projection.columns + k] = double(projection.coordinate(int(rows[item]), k))
+        out[item * projection.columns + k] = projection.coordinate(int(rows[item]), k)
 
 
 def _in_frame(backend: Backend, projection: Projection, rows: Array) -> Array:
@@ -142,13 +142,7 @@ class TileEngine(TreeEngine):
             rotated[start : start + rows] = part @ self.axes
 
         backend.each(rotate, range(0, count, rows))
-        return projection._replace(
-            points=rotated,
-            centre=xp.zeros(columns, np.float32),
-            scales=xp.ones(columns),
-            clamp=INFINITY,
-            grouped=constant(0),
-        )
+        return self.frame.project(rotated, already=True)
 
     def _arrange(self, points: Array) -> tuple[Projection, Array, int]:
         projection = self.frame.project(points)

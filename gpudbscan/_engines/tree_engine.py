@@ -106,7 +106,7 @@ class TreeEngine(Engine):
         marks, levels = self.backend.xp.empty(self.references.size, bool), self.layout.levels
         level = next(k for k in itertools.count() if self.width ** (k + 1) >= enough)
         if level >= len(levels):
-            return None
+            return super().crowded(enough)
         shift = level * (self.width.bit_length() - 1)
         arguments = self.pairs, level, shift, levels[0], marks
         self.backend.launch(

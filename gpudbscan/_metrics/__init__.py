@@ -92,7 +92,7 @@ def _mahalanobis(parameters: _Parameters) -> Metric:
 def _haversine(parameters: _Parameters) -> Metric:
     if parameters.columns != 2:
         raise ValueError(
-            f"the haversine metric needs 2 columns, (latitude, longitude); X has {parameters.columns}"
+            f"haversine needs 2 columns, (latitude, longitude); X has {parameters.columns}"
         )
     return Haversine(2)
 

@@ -11,11 +11,12 @@ from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._backends import serial_blas
 from .._estimator import DBSCAN
 from .._settings import Settings, check_count, check_eps, refuse
 from . import neighbours, selection
 from .groups import Groups
-from .matrices import on_host, serial_blas
+from .matrices import on_host
 from .neighbours import Links
 
 _NOISE_RULES = ("nearest", "cluster", "keep")

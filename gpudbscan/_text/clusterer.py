@@ -11,9 +11,10 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from .. import _inputs
+from .._backends import serial_blas
 from .._settings import check_count, refuse
 from .centroid import CentroidDBSCAN
-from .matrices import membership, on_host, serial_blas
+from .matrices import membership, on_host
 from .tokens import tokenize
 from .vectors import TfIdf, Topics
 

@@ -1,20 +1,11 @@
 """Small operations on host matrices that both stages use."""
 
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .. import _backends, _inputs
-from .._backends import cpu
-
-
-def serial_blas() -> AbstractContextManager[None]:
-    """Keep BLAS on one thread. The products here are many and small, and on a busy machine its
-    threads make them ten times slower.
-    """
-    return cpu._shared.serial_blas()
 
 
 def on_host(X: Any) -> Any:

@@ -9,13 +9,13 @@ import numpy as np
 from dask.delayed import Delayed
 
 from .. import _inputs
+from .._algorithm.cores import weight_slices
 from .._engines.frame import spread_rows
 from .._metrics import Metric
 from .._problem import Problem
 from .._settings import Settings
 from ._space import Space, host
 from ._tables import Table, length, shuffle, task
-from ._tally import slices
 
 #: Sampled rows for each part. Parts then differ in size by about a sixteenth.
 SAMPLED = 256
@@ -99,7 +99,7 @@ def survey(space: Space, count: int, size: int, block: Table) -> tuple[Survey, T
     wanted = min(math.ceil(len(rows) * SAMPLED / size), len(rows))
     picked = np.random.default_rng(rows[0]).choice(len(rows), wanted, replace=False)
     weights = block.get("weights", np.zeros(1))
-    exponents = [exponent for exponent, _ in slices(weights, count)]
+    exponents = [exponent for exponent, _ in weight_slices(weights, count)]
     sums = float(np.abs(weights).sum()), -float(np.minimum(weights, 0).sum())
     return Survey(error, exponents, *sums), {"at": at[:, picked].T, "rows": rows[picked]}
 

@@ -6,26 +6,14 @@ meets. Without weights there is one line, of counts.
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
-from .._algorithm.cores import Count, Weigh
+from .._algorithm.cores import Count, Weigh, weight_slices
 from .._backends import Array
 from .._engines.base import Engine, References
 from ._search import Search, by_position, by_row
 from ._tables import Table
-
-
-def slices(weights: np.ndarray, count: int) -> Iterator[tuple[int, np.ndarray]]:
-    """Cut some of `count` weights into slices. Yield the exponent of each unit, and the slice."""
-    bits = 53 - count.bit_length()
-    while (largest := float(np.abs(weights).max())) > 0:
-        exponent = max((math.frexp(largest)[1] - 1) // bits * bits, -1074)
-        unit = math.ldexp(1.0, exponent)
-        part = np.trunc(weights / unit) * unit
-        yield exponent, part
-        weights = weights - part
 
 
 class Tallies:
@@ -66,7 +54,7 @@ class Tallies:
 
         sure = add_up(weights, everyone, self.plenty) >= self.plenty
         tally = np.zeros((len(self.exponents), engine.queries.count))
-        for exponent, part in slices(weights, self.count):
+        for exponent, part in weight_slices(weights, self.count):
             sums = add_up(part, everyone & ~sure, math.inf)
             tally[self.exponents.index(exponent)] = by_row(engine, sums)
         tally[0, by_row(engine, sure)] = np.inf

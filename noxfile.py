@@ -1,0 +1,55 @@
+"""Development tasks. `nox` alone runs what CI runs."""
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.sessions = ["check"]
+PROJECT = nox.project.load_toml()
+PYTEST = ("pytest", "-n", "auto", "--maxprocesses", "8")
+
+
+def install(session: nox.Session, *groups: str, pins: tuple[str, ...] = ()) -> None:
+    session.install("-e", ".[cli,dask]", *nox.project.dependency_groups(PROJECT, *groups), *pins)
+
+
+@nox.session
+def check(session: nox.Session) -> None:
+    """Run ruff, mypy and the tests."""
+    install(session, "test", "emulator", "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run(*PYTEST, *session.posargs)
+
+
+@nox.session(python=["3.11", "3.13"])
+def tests(session: nox.Session) -> None:
+    """Run the tests on the oldest and a recent Python."""
+    install(session, "test", "emulator")
+    session.run(*PYTEST, *session.posargs)
+
+
+@nox.session(python="3.11")
+def oldest(session: nox.Session) -> None:
+    """Run the tests with the oldest versions that the project declares."""
+    extras = PROJECT["project"]["optional-dependencies"]
+    declared = [*PROJECT["project"]["dependencies"], *extras["cli"], *extras["dask"]]
+    pins = (*(f"{needed.replace('>=', '==')}.*" for needed in declared), "cupy-cuda13x==14.2.*")
+    install(session, "test", "emulator", pins=pins)
+    session.run(*PYTEST, *session.posargs)
+
+
+@nox.session
+def slow(session: nox.Session) -> None:
+    """Run the tests on large inputs, which need about 20 GB of memory."""
+    install(session, "test", "emulator")
+    session.run("pytest", "-m", "slow", *session.posargs)
+
+
+@nox.session
+def benchmarks(session: nox.Session) -> None:
+    """Install the peers and run the benchmarks; arguments follow `--`."""
+    peers = "dbscan", "scikit-learn-intelex", "torch==2.13.0", "setuptools", "ninja"
+    session.install("-e", ".[plot]", *peers)
+    session.install("--no-build-isolation", "--no-deps", "dbscan-torch==0.2.0")
+    session.run("python", "-m", "benchmarks", *session.posargs)

@@ -50,8 +50,11 @@ def fit_in_memory(path: Path, count: int) -> tuple[float, np.ndarray, np.ndarray
 
 
 def fit_on_dask(X: da.Array, part_rows: int | None = None) -> tuple[da.Array, da.Array]:
-    options = {"min_samples": MIN_SAMPLES, "backend": "numpy", "part_rows": part_rows}
-    results = dask.persist(*gpudbscan.dask.dbscan(X, EPS, **options))
+    results = dask.persist(
+        *gpudbscan.dask.dbscan(
+            X, EPS, min_samples=MIN_SAMPLES, backend="numpy", part_rows=part_rows
+        )
+    )
     wait(results)
     return results
 

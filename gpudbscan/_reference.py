@@ -31,7 +31,7 @@ def reference_dbscan(
 
     labels, nearest = np.full(n, -1, np.intp), np.full(n, np.inf)
     clusters = 0
-    for seed in np.flatnonzero(core):
+    for seed in np.flatnonzero(core).tolist():
         if labels[seed] >= 0:
             continue
         labels[seed], stack = clusters, [seed]

@@ -150,9 +150,9 @@ class DBSCAN(ClusterMixin, BaseEstimator):
             raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
         matrix = _inputs.as_matrix(X)
         self._check_columns(X, matrix, reset=False)
-        return self._predictor.predict(
-            matrix, self.components_, self.labels_, self.core_sample_indices_, self.backend
-        )
+        fitted = self.components_, self.labels_, self.core_sample_indices_
+        with _backends.device_of(_inputs.stored_values(matrix)):
+            return self._predictor.predict(matrix, *fitted, self.backend)
 
     def _check_columns(self, given: Any, matrix: Any, reset: bool) -> None:
         if reset and type(given) is np.ndarray and not hasattr(self, "feature_names_in_"):

@@ -41,10 +41,11 @@ def as_matrix(X: Any, *, allow_empty: bool = False) -> Any:
     if X.shape[1] == 0 or (X.shape[0] == 0 and not allow_empty):
         raise ValueError(f"X is empty: it has shape {X.shape}")
     if is_sparse(X):
-        X = X.tocsr()
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
+        with _backends.device_of(getattr(X, "data", None)):
+            X = X.tocsr()
+            if not X.has_canonical_format:
+                X = X.copy()
+                X.sum_duplicates()
     return X
 
 
@@ -67,7 +68,7 @@ def moved(backend: Backend, array: Array, dtype: Any) -> Array:
         # Kernels are compiled by writability too, so all input is made alike.
         array.flags.writeable = False
         return backend.xp.asarray(array)
-    array = backend.xp.ascontiguousarray(array)
+    array = backend.xp.ascontiguousarray(backend.xp.asarray(array))  # It may be on another GPU.
     widens = array.dtype == np.float32 and dtype == np.float64
     return backend.widen(array) if widens else array.astype(dtype, copy=False)
 
@@ -89,7 +90,7 @@ def _require_finite(backend: Backend, values: Array, name: str, least: float = -
     xp, batch = backend.xp, backend.lanes(4096)
     bad = xp.zeros(1, bool)
     arguments = values, values.size, batch, least, bad
-    backend.launch(_check_values, -(-values.size // batch), *arguments, grain=4 * LIGHT // 4096)
+    backend.launch(_check_values, -(-values.size // batch), *arguments, grain=4 * LIGHT // batch)
     if not bool(bad[0]):
         return
     for cause, test in (
@@ -145,7 +146,8 @@ def as_weights(sample_weight: Any, count: int) -> Array:
         raise ValueError(f"sample_weight must hold real numbers, not {weights.dtype}")
     if weights.shape not in ((), (count,)):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected a scalar or {(count,)}")
-    return _backends.namespace(weights).broadcast_to(weights, (count,))
+    with _backends.device_of(weights):
+        return _backends.namespace(weights).broadcast_to(weights, (count,))
 
 
 def weights(

@@ -34,7 +34,8 @@ class Predictor:
             return _backends.namespace(given).full(X.shape[0], -1, np.intp)
         dtype = np.promote_types(_inputs.working_dtype(cores.dtype), _inputs.working_dtype(X.dtype))
         if (dtype, where) not in self.indexes:
-            self.indexes[dtype, where] = self._index(cores, labels[core_rows], dtype, where)
+            with _backends.device_of(labels):
+                self.indexes[dtype, where] = self._index(cores, labels[core_rows], dtype, where)
         problem, classifier = self.indexes[dtype, where]
         backend = problem.backend
         # Sparse rows meeting dense cores are made dense, a part at a time.
@@ -43,11 +44,8 @@ class Predictor:
             rows = MOST_QUERIES
 
         def work() -> Array:
-            parts = (
-                [X]
-                if X.shape[0] <= rows
-                else (X[at : at + rows] for at in range(0, X.shape[0], rows))
-            )
+            starts = range(0, X.shape[0], rows)
+            parts = (X[at : at + rows] for at in starts) if len(starts) > 1 else [X]
             queries = (_inputs.features(backend, _in_form_of(cores, part), dtype) for part in parts)
             return backend.xp.concatenate([classifier.classify(part) for part in queries])
 

@@ -30,6 +30,10 @@ class Problem:
                     f"the metrics with GPU kernels are {', '.join(sorted(TUNED))}"
                 )
             name = "numpy"
+        # Reading a matrix of distances, or a sparse index, gains too little to pay for the copy.
+        scanned = self.precomputed or _inputs.is_sparse(X)
+        if name == "auto" and scanned and not _backends.on_device(self.values):
+            name = "numpy"
         if settings.boxsize is not None and not self.tuned:
             raise ValueError(f"metric={settings.metric!r} does not take boxsize")
         with _backends.device_of(self.values):
@@ -97,4 +101,5 @@ class Problem:
 def deliver_like(given: Array, result: Array) -> Array:
     if isinstance(given, np.ndarray):
         return _backends.to_host(result)
-    return _backends.namespace(given).asarray(result)
+    with _backends.device_of(given):
+        return _backends.namespace(given).asarray(result)

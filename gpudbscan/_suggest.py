@@ -135,7 +135,9 @@ def _stable_radius(problem: Problem, min_samples: int, options: dict[str, Any]) 
     with np.errstate(over="ignore"):
         # The nudge keeps the first radius off the ties of a lattice, which rounding would split.
         radii = np.quantile(near[usable], 0.1) * 1.001 * np.exp(levels / dimension)
-    longest = float(problem.values.max()) if problem.precomputed else sys.float_info.max
+    longest = sys.float_info.max
+    if problem.precomputed:
+        longest = problem.run(lambda: float(problem.values.max()))
     radii = np.unique(np.minimum(radii, longest))
     labels = _sweep_cores(problem, radii, min_samples, options)
     tree = _Tree([row[distinct] for row in labels], k, dimension)

@@ -243,8 +243,9 @@ def sweep(
     if not len(radii):
         raise ValueError("eps_values is empty")
     labels = dbscan_sweep(X, radii, min_samples=min_samples, **options)
-    counts = _backends.to_host(labels.max(axis=1)) + 1
-    noise = _backends.to_host((labels < 0).sum(axis=1)) / labels.shape[1]
+    with _backends.device_of(labels):
+        counts = _backends.to_host(labels.max(axis=1)) + 1
+        noise = _backends.to_host((labels < 0).sum(axis=1)) / labels.shape[1]
     ax = _axes(ax)
     twin = ax.twinx()
     lines = ax.plot(radii, counts, "o-", markersize=4, label="clusters", clip_on=False)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from gpudbscan import DBSCAN, _backends, dbscan, dbscan_batch
+from gpudbscan import DBSCAN, _backends, dbscan, dbscan_batch, dbscan_sweep
 from gpudbscan._backends.language import constant
 from gpudbscan._metrics.angular import Cosine
 
@@ -96,6 +96,29 @@ def test_a_failed_allocation_is_retried_with_less_scratch(emulated):
     emulated.largest_allocation = 1000
     with pytest.raises(MemoryError, match=r"X \(192,000 bytes\).*Out of memory allocating"):
         dbscan(X, 7.0, backend="cupy")
+
+
+def test_results_stay_on_the_gpu_of_their_input(emulated):
+    X = blobs(300, 2)
+    with emulated.cuda.Device(1):
+        there = emulated.asarray(X)
+    expected, weights = DBSCAN().fit(X), emulated.ones(300)
+    model = DBSCAN().fit(there, sample_weight=weights)
+    results = [model.labels_, model.predict(there), expected.predict(there)]
+    results += [dbscan_sweep(there, [0.5])[0], *dbscan_batch([there, there], 0.5)]
+    assert [labels.device.id for labels in results] == [1] * 6
+    results += [model.predict(emulated.asarray(X)), expected.predict(emulated.asarray(X))]
+    assert [labels.device.id for labels in results[6:]] == [0, 0]
+    assert all(np.array_equal(labels.get(), expected.labels_) for labels in results)
+
+
+def test_a_gpu_without_cublas_is_unavailable(emulated, monkeypatch):
+    def missing(*arguments):
+        raise ImportError("libcublas.so")
+
+    monkeypatch.setattr(emulated.ndarray, "__matmul__", missing)
+    _backends._probe.cache_clear()
+    assert "libcublas" in _backends.why_unavailable("cupy")
 
 
 def test_auto_looks_at_the_size_first(emulated, monkeypatch):

@@ -101,8 +101,8 @@ def test_rotation_and_product_screen(backend, monkeypatch, memory_limit):
     rng = np.random.default_rng(0)
     X = np.round(blobs(3300, 6, centres=300, spread=0.3) @ rng.normal(size=(6, 70)))
     scans = []
-    scan = product.ProductScreen.scan_pairs
-    monkeypatch.setattr(product.ProductScreen, "scan_pairs", lambda *a: scans.append(a) or scan(*a))
+    scan = product.ProductScreen.pair_scans
+    monkeypatch.setattr(product.ProductScreen, "pair_scans", lambda *a: scans.append(a) or scan(*a))
     monkeypatch.setattr(type(_backends.choose(backend, X, None, None)), "product_columns", 32)
     assert_matches_reference(X, 6.0, backend, memory_limit=memory_limit, min_samples=3)
     screen = scans[0][0]

@@ -201,6 +201,12 @@ def test_missing_variances_are_estimated_from_the_data(backend, metric):
     assert_matches_reference(blobs(200, 3) * [1, 10, 100], 0.25, backend, metric=metric)
 
 
+@pytest.mark.parametrize("metric", ["hamming", "jaccard", "cosine"])
+def test_float32_subnormals_are_not_zero(backend, metric):
+    X = np.array([[1e-40, 0, 0]] * 2 + [[0, 1e-40, 0]] * 2, np.float32)
+    assert dbscan(X, 0.3, min_samples=2, metric=metric, backend=backend)[1].tolist() == [0, 0, 1, 1]
+
+
 def test_weight_sums_are_correctly_rounded(backend):
     X = np.zeros((10, 2))
     assert sum([0.1] * 10) < 1

@@ -38,7 +38,7 @@ class Weigh(Task):
 
 def _judge(point: int, task: Count, itself: Array, core: Array, accompanied: Array) -> None:
     enough = int(core[point]) | int(task.counts[point] >= task.enough)
-    core[point] = enough
+    core[point] = enough != 0
     accompanied[point] = int(task.counts[point] > itself[point]) > enough
 
 

@@ -86,7 +86,9 @@ def to_host(array: Array) -> np.ndarray:
 
 def device_of(array: Array) -> Any:
     """Return a context in which the array's GPU, if it has one, is the current device."""
-    return array.device if on_device(array) else contextlib.nullcontext()
+    return (
+        _cuda().cupy.cuda.Device(array.device.id) if on_device(array) else contextlib.nullcontext()
+    )
 
 
 def serial_blas() -> contextlib.AbstractContextManager[None]:

@@ -28,6 +28,8 @@ class Backend(ABC):
     budget: int
     #: How many kernel items it takes to keep the hardware busy.
     workers: int
+    #: How many jobs of `each` run at once.
+    jobs: int
     #: The most points that a leaf may hold.
     widest_leaf: int
     #: Bound on the relative error that a float32 matrix product makes in each term.
@@ -76,6 +78,12 @@ class Backend(ABC):
     def aligned(self, size: int, dtype: Any) -> Array:
         """Return an uninitialised array that lanes can be read from at full speed."""
         return self.xp.empty(size, dtype)
+
+    def chunks(self, count: int, row_bytes: int) -> list[slice]:
+        """Cut rows into jobs for `each` that fill a product tile, within the budget."""
+        room = min(16 * self.product_side**2, self.budget // (2 * self.jobs))
+        rows = max(room // row_bytes, 1)
+        return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]
 
     def widen(self, array: Array) -> Array:
         """Return a float64 copy. CuPy's own `astype` turns float32 subnormals into zero."""

@@ -70,13 +70,13 @@ class NumpyBackend(Backend):
     widest_leaf = 64
     product_roundoff = 2.0**-24
     product_side = 512
-    product_columns = 1 << 30
+    product_columns = 1 << 30  # The walk, which abandons tiles early, is faster at every width.
 
     def __init__(self, n_jobs: int | None = None, budget: int | None = None) -> None:
         cores = usable_cores()
         if n_jobs is None:
             n_jobs = cores
-        self.workers = max(cores + 1 + n_jobs, 1) if n_jobs < 0 else n_jobs
+        self.workers = self.jobs = max(cores + 1 + n_jobs, 1) if n_jobs < 0 else n_jobs
         self.budget = budget or DEFAULT_BUDGET
 
     def lanes(self, width: int) -> int:

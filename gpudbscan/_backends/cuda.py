@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 
 from . import cuda_compiler
-from .base import LIGHT, Backend
+from .base import LIGHT, Backend, Result
 from .language import Array
 
 _BLOCK = 128
@@ -27,10 +27,10 @@ def _echo(item: int, out: Array) -> None:
 
 
 def probe() -> None:
-    """Raise unless a kernel can be compiled and run."""
-    out = cupy.zeros(1, np.int32)
-    CupyBackend().launch(_echo, 1, out)
-    if int(out[0]) != 1:
+    """Raise unless our kernels, CuPy's own and cuBLAS all work."""
+    out = cupy.zeros((2, 2), np.float32)
+    CupyBackend().launch(_echo, 4, out)
+    if float((out @ out).sum()) != 54:
         raise RuntimeError("a test kernel gave a wrong result")
 
 
@@ -52,14 +52,14 @@ def adopt(array: Any) -> Array:
 
 class CupyBackend(Backend):
     name = "cupy"
-    workers = 1 << 16
+    workers, jobs = 1 << 16, 1
     widest_leaf = 32
     product_roundoff = 2.0**-9  # CUPY_TF32=1 cuts both factors to ten bits.
     product_side = 1 << 14
     product_columns = 32
 
     def __init__(self, budget: int | None = None) -> None:
-        self.xp = cupy
+        self.xp, self.device = cupy, cupy.cuda.Device().id
         free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
         self.budget = budget or free // 4
 
@@ -89,6 +89,10 @@ class CupyBackend(Backend):
                 cupy.cuda.get_current_stream().synchronize()
             if bar is not None:
                 bar.update(stop - start)
+
+    def run(self, work: Callable[[], Result], input_bytes: int, progress: bool = False) -> Result:
+        with cupy.cuda.Device(self.device):
+            return super().run(work, input_bytes, progress)
 
     def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
         for job in jobs:

@@ -4,8 +4,10 @@ An engine finds the pairs of a *query* and a *reference* point that are neighbou
 them to a `Task`. Both sides are numbered by *position*, in an order of the engine's choosing.
 """
 
+import functools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +18,8 @@ INFINITY = math.inf
 #: Tags are int32 and not negative. These stand for no reference at all, and for no single tag.
 ABSENT, MIXED = -1, -2
 MOST_QUERIES = 1 << 20
+#: A pilot takes one in this many runs of queries.
+PILOT_STRIDE, _PILOT_RUN = 32, 64
 
 
 class Task:
@@ -81,6 +85,12 @@ class References(NamedTuple):
     tags: Array = None
 
 
+class PairScan(NamedTuple):
+    #: The share of all queries that are done after this scan.
+    done: float
+    run: Callable[[Task], None]
+
+
 class Engine(ABC):
     backend: Backend
     queries: Order
@@ -103,9 +113,20 @@ class Engine(ABC):
     def scan(self, task: Task, queries: Array, selected: Any) -> None:
         """Report to the task the selected neighbours of the queries that a boolean array marks."""
 
-    def scan_pairs(self, task: Task, queries: Array) -> None:
-        """Report each pair once, to its later point. The task must not mind who calls it."""
-        self.scan(task, queries, self.select(References(after=False)))
+    def pair_scans(self) -> list[PairScan]:
+        """Return scans that between them report each pair once; on large input a pilot is first.
+
+        Their task must not mind which thread calls it.
+        """
+        xp, everyone, once = self.backend.xp, self.everyone(), self.select(References(after=False))
+        parts = [(1.0, everyone)]
+        if self.queries.count >= PILOT_STRIDE * _PILOT_RUN:
+            pilot = xp.arange(len(everyone)) // _PILOT_RUN % PILOT_STRIDE == PILOT_STRIDE // 2
+            parts = [(1 / PILOT_STRIDE, everyone & pilot), (1.0, everyone & ~pilot)]
+        return [
+            PairScan(done, functools.partial(self.scan, queries=queries, selected=once))
+            for done, queries in parts
+        ]
 
     def aimed_at(self, X: Any) -> "Engine":
         """Return an engine with these references, and up to `MOST_QUERIES` new rows as queries."""

@@ -4,13 +4,11 @@ import numpy as np
 
 from .._backends import Array
 from .._backends.language import Constant, constant, fetch_add, record
-from .base import Engine, References, Task
+from .base import Engine, Task
 from .graph import GraphEngine, SparseMatrix, group_by
 
 #: Peak bytes for one pair, without and with its distance.
 _PAIR_BYTES = {False: 48, True: 72}
-#: The pilot takes one in this many runs of this many queries.
-_PILOT_STRIDE, _PILOT_RUN = 32, 64
 
 
 @record
@@ -50,22 +48,12 @@ def keep_neighbours(engine: Engine, pairs_per_point: float, measured: bool) -> G
         return None
     ends, found = xp.empty(2 * capacity, np.int32), xp.zeros(1, np.int32)
     distances = xp.empty(capacity) if measured else xp.zeros(1)
-    buffers = ends, distances, constant(measured), found
     backend.stage("neighbours")
-    waiting = engine.everyone()
-    if order.count >= _PILOT_STRIDE * _PILOT_RUN:
-        pilot = waiting & (
-            xp.arange(order.size) // _PILOT_RUN % _PILOT_STRIDE == _PILOT_STRIDE // 2
-        )
-        allowed = 2 * capacity // _PILOT_STRIDE
-        engine.scan(Collect(*buffers, allowed), pilot, engine.select(References(after=False)))
-        if int(found[0]) > allowed:
+    for done, scan in engine.pair_scans():
+        allowed = int(min(2 * done, 1) * capacity)
+        scan(Collect(ends, distances, constant(measured), found, allowed))
+        if (pairs := int(found[0])) > allowed:
             return None
-        waiting &= ~pilot
-    engine.scan_pairs(Collect(*buffers, capacity), waiting)
-    pairs = int(found[0])
-    if pairs > capacity:
-        return None
     entries, starts = group_by(backend, ends[: 2 * pairs], order.count)
     entries ^= 1
     columns = ends.take(entries)

@@ -5,15 +5,16 @@ factors is at most that of their points, and tiles of such distances are matrix 
 few pairs that survive go through the engine's usual neighbour test.
 """
 
+import functools
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from .._backends import LIGHT, Array
 from .._backends.language import at_most, double, load, low_bits, record, sqrt, step
 from .._metrics.base import SQUARE_NORM
-from .base import Task
+from .base import PILOT_STRIDE, PairScan, Task
 from .frame import spread_rows
 from .pairs import Pairs
 from .tree import Tree
@@ -22,6 +23,8 @@ from .tree_engine import TreeEngine
 #: The share of all pairs that may survive the screen without being neighbours.
 _FALSE_SURVIVORS = 1e-3
 _PRUNING_COLUMNS = 32
+#: The rows of a tile that one kernel item goes down.
+_BAND = 16
 
 
 @record
@@ -53,24 +56,23 @@ class Tile:
     products: Array
     first_row: int
     first_column: int
+    #: The rows that are points, not padding.
+    rows: int
     columns: int
-    #: Operations on lanes in one row.
-    steps: int
 
 
-def _scan_products(
-    item: int, task: Task, pairs: Pairs, tile: Tile, squares: Array, queries: Array
-) -> None:
+def _scan_products(item: int, task: Task, pairs: Pairs, tile: Tile, squares: Array) -> None:
+    """Go down some rows of one operation's columns, so that a warp reads each row at once."""
     width = pairs.references.width
-    row = item // tile.steps
-    column = (item - row * tile.steps) * step(width)
-    i = tile.first_row + row
+    band = item * step(width) // tile.columns
+    column = item * step(width) - band * tile.columns
     at = tile.first_column + column
-    if at < i and queries[i]:
+    theirs = load(squares, at, width)
+    below_diagonal = max(band * _BAND, at + 1 - tile.first_row)
+    for row in range(below_diagonal, min((band + 1) * _BAND, tile.rows)):
+        i = tile.first_row + row
         products = load(tile.products, row * tile.columns + column, width)
-        survivors = at_most(
-            load(squares, at, width) - products - products, pairs.outer - squares[i]
-        )
+        survivors = at_most(theirs - products - products, pairs.outer - squares[i])
         if survivors:
             pairs.report(task, i, at, survivors & low_bits(i - at))
 
@@ -107,29 +109,43 @@ def _columns_needed(engine: TreeEngine) -> int:
     return min(columns, dims + 1)
 
 
-class ProductScreen(NamedTuple):
-    engine: TreeEngine
-    factors: Factors
-
-    def scan_pairs(self, task: Task, queries: Array) -> None:
-        engine, values, squares = self.engine, self.factors.values, self.factors.squares
+class ProductScreen:
+    def __init__(self, engine: TreeEngine, factors: Factors) -> None:
         backend, width = engine.backend, engine.width
-        fitting = math.isqrt(backend.budget // (8 * min(backend.workers, 64)))
-        side = max(min(backend.product_side, fitting) // width, 1) * width
-        low, high = self._boxes(side // width)
+        fitting = math.isqrt(backend.budget // (8 * backend.jobs))
+        self.engine, self.factors = engine, factors
+        self.side = max(min(backend.product_side, fitting) // width, 1) * width
+        self.low, self.high = self._boxes(self.side // width)
 
-        def scan_row(row: int) -> None:
-            gaps = np.maximum(np.maximum(low[: row + 1] - high[row], low[row] - high[: row + 1]), 0)
-            for column in np.flatnonzero((gaps * gaps).sum(axis=1) <= engine.pairs.outer).tolist():
-                products = values[row * side :][:side] @ values[column * side :][:side].T
-                rows, columns = products.shape
-                steps = columns // backend.lanes(width)
-                tile = Tile(products, row * side, column * side, columns, steps)
-                backend.launch(
-                    _scan_products, rows * steps, task, engine.pairs, tile, squares, queries
-                )
+    def pair_scans(self) -> list[PairScan]:
+        rows = range(len(self.low))
+        pilot = rows[min(PILOT_STRIDE, len(rows)) // 2 :: PILOT_STRIDE]
+        rest = [row for row in reversed(rows) if row not in pilot]
+        return [
+            PairScan(done, functools.partial(self._scan, part))
+            for done, part in ((len(pilot) / len(rows), pilot), (1.0, rest))
+            if part
+        ]
 
-        backend.each(scan_row, range(len(low) - 1, -1, -1))
+    def _scan(self, rows: Sequence[int], task: Task) -> None:
+        self.engine.backend.each(functools.partial(self._scan_row, task), rows)
+
+    def _scan_row(self, task: Task, row: int) -> None:
+        """Scan a row of tiles up to the diagonal, less those whose boxes are too far apart."""
+        engine, side, values, low, high = (
+            self.engine,
+            self.side,
+            self.factors.values,
+            self.low,
+            self.high,
+        )
+        backend, rows = engine.backend, min(side, engine.references.count - row * side)
+        gaps = np.maximum(np.maximum(low[: row + 1] - high[row], low[row] - high[: row + 1]), 0)
+        for column in np.flatnonzero((gaps * gaps).sum(axis=1) <= engine.pairs.outer).tolist():
+            products = values[row * side :][:side] @ values[column * side :][:side].T
+            tile = Tile(products, row * side, column * side, rows, products.shape[1])
+            items = -(-rows // _BAND) * tile.columns // backend.lanes(engine.width)
+            backend.launch(_scan_products, items, task, engine.pairs, tile, self.factors.squares)
 
     def _boxes(self, leaves: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the leading columns of the boxes around each `leaves` leaves, on the host."""

@@ -220,13 +220,11 @@ class SparseEngine(MarkingEngine):
     def scan(self, task: Task, queries: Array, selected: References) -> None:
         backend, size = self.backend, self.references.size
         todo, marks = backend.xp.flatnonzero(queries), self.marks(selected)
-        alone = len(todo) * (size + len(self.postings.values) // 64) < 4 * LIGHT
-        slots = max(
-            min(backend.budget // (16 * size), 1 if alone else backend.workers, len(todo)), 1
-        )
+        slots = max(min(backend.budget // (16 * size), backend.workers, len(todo)), 1)
+        brief = len(todo) * (size + len(self.postings.values) // 64) < 4 * LIGHT
         shared = backend.xp.zeros(slots * size)
         batch = slots * ((1 << 24) // (size + len(self.postings.values) // 16) + 1)
         for start in backend.tracked(range(0, len(todo), batch)):
             part = todo[start : start + batch]
             arguments = task, self.index, marks, part, len(part), shared, slots, size
-            backend.launch(_scan_rows, slots, *arguments, grain=1)
+            backend.launch(_scan_rows, slots, *arguments, grain=slots if brief else 1)

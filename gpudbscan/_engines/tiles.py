@@ -12,7 +12,7 @@ import numpy as np
 from .._backends import LIGHT, Array, Backend
 from .._backends.language import record
 from .._metrics.base import SQUARE_NORM, Embedding
-from .base import INFINITY, Task
+from .base import INFINITY, PairScan
 from .frame import Band, Frame, Projection, spread_rows
 from .product import product_screen
 from .tree_engine import TreeEngine
@@ -135,13 +135,12 @@ class TileEngine(TreeEngine):
         backend, xp = self.backend, self.backend.xp
         count, columns = projection.points.shape
         rotated = xp.empty((count, columns), np.float32)
-        rows = max(min(backend.product_side, backend.budget // (64 * columns)), 1)
 
-        def rotate(start: int) -> None:
-            part = _in_frame(backend, projection, xp.arange(start, min(start + rows, count)))
-            rotated[start : start + rows] = part @ self.axes
+        def rotate(rows: slice) -> None:
+            part = _in_frame(backend, projection, xp.arange(rows.start, rows.stop))
+            rotated[rows] = part @ self.axes
 
-        backend.each(rotate, range(0, count, rows))
+        backend.each(rotate, backend.chunks(count, 16 * columns))
         return self.frame.project(rotated, already=True)
 
     def _arrange(self, points: Array) -> tuple[Projection, Array, int]:
@@ -162,9 +161,6 @@ class TileEngine(TreeEngine):
             bounds[:, 3:5] = xp.minimum(start + 16, landmarks)
         return Ranges(bounds, 3)
 
-    def scan_pairs(self, task: Task, queries: Array) -> None:
+    def pair_scans(self) -> list[PairScan]:
         screen = product_screen(self)
-        if screen is None:
-            super().scan_pairs(task, queries)
-        else:
-            screen.scan_pairs(task, queries)
+        return super().pair_scans() if screen is None else screen.pair_scans()

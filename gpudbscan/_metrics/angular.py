@@ -184,7 +184,7 @@ class Haversine(Metric):
 
     def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
         xp = backend.xp
-        latitude, longitude = (max(float(X[:, k].max()), -float(X[:, k].min())) for k in (0, 1))
+        latitude, longitude = (float(xp.abs(X[:, k].astype(np.float64)).max()) for k in (0, 1))
         if latitude > float(np.float32(math.pi / 2)):
             raise ValueError(
                 f"X holds a latitude of {latitude:g} in magnitude, beyond pi/2, so it looks like "

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import Array, Backend
-from .._backends.language import difference, double, record
+from .._backends import LIGHT, Array, Backend
+from .._backends.language import difference, double, record, sqrt
 from .base import ROUNDOFF, Embedding, Metric, Reach
 
 
@@ -34,11 +34,19 @@ class DiscreteFormula:
         return differing / max(counted, 1)
 
 
+def _to_bits(at: int, X: Array, columns: int, levels: Array, bits: Array, varied: Array) -> None:
+    k = at - at // columns * columns
+    offset = difference(X[at], levels[k])
+    bits[at] = double(offset > 0.0)
+    if offset != 0.0 and difference(X[at], levels[columns + k]) != 0.0 and not varied[0]:
+        varied[0] = True
+
+
 class Hamming(Metric):
     """Screened on one bit a column: rows differ in at least as many columns as bits.
 
-    The bit says whether a value is above that column's threshold, which is taken from the
-    fitted rows, as is the knowledge of whether they hold more than two values in any column.
+    Each column has two levels, taken from a sample of the fitted rows, and the bit says whether a
+    value is above the lower. While no other value has been seen, the bits are exact.
     """
 
     def __init__(self, columns: int) -> None:
@@ -55,16 +63,28 @@ class Hamming(Metric):
     def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
         xp = backend.xp
         if self.levels is None:
-            low, high = backend.to_host(X.min(axis=0)), backend.to_host(X.max(axis=0))
-            sample = np.sort(backend.to_host(X[:: len(X) // 64 + 1]), axis=0)
-            middle = sample[len(sample) // 2]
-            self.levels = np.stack([low, np.where(middle < high, middle, low), high])
-        low, middle, high = (xp.asarray(level) for level in self.levels)
-        self.binary &= X.dtype == self.levels.dtype and bool(((low == X) | (high == X)).all())
-        return Embedding(X, (middle < X).astype(np.float32))
+            sample = np.sort(backend.to_host(X[:: len(X) // 256 + 1]), axis=0)
+            low, middle, high = sample[0], sample[len(sample) // 2], sample[-1]
+            # A column that the sample shows as all 0 or all 1 is most likely one of bits.
+            bit = (low == high) & ((low == 0) | (low == 1))
+            lower = np.where(bit, 0, np.where(middle < high, middle, low))
+            self.levels = np.concatenate([lower, np.where(bit, 1, high)])
+        bits, varied = xp.empty(X.shape, np.float32), xp.zeros(1, bool)
+        backend.launch(_to_bits, X.size, X, self.columns, xp.asarray(self.levels), bits, varied)
+        self.binary &= X.dtype == self.levels.dtype and not bool(varied[0])
+        return Embedding(X, bits)
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
         return DiscreteFormula(left, right, self.columns, False)
+
+
+def _to_unit_set(row: int, X: Array, columns: int, unit: Array) -> None:
+    size = 0
+    for at in range(row * columns, (row + 1) * columns):
+        size += int(double(X[at]) != 0.0)
+    share = 1.0 / sqrt(max(size, 1))
+    for at in range(row * columns, (row + 1) * columns):
+        unit[at] = share if double(X[at]) != 0.0 else 0.0
 
 
 class Jaccard(Metric):
@@ -79,10 +99,9 @@ class Jaccard(Metric):
         return min(math.sqrt(max(2 - 2 * math.sqrt(1 - eps) - 16 * ROUNDOFF, 0)), 0.999)
 
     def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
-        xp = backend.xp
-        members = X != 0
-        sizes = xp.maximum(members.sum(axis=1, keepdims=True), 1)
-        return Embedding(X, members * (1 / xp.sqrt(sizes)).astype(np.float32), 2.0**-23)
+        unit, grain = backend.xp.empty(X.shape, np.float32), LIGHT // self.columns + 1
+        backend.launch(_to_unit_set, len(X), X, self.columns, unit, grain=grain)
+        return Embedding(X, unit, 2.0**-23)
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
         return DiscreteFormula(left, right, self.columns, True)

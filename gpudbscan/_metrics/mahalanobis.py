@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import LIGHT, Array, Backend
+from .._backends import Array, Backend
 from .._backends.language import difference, record, sqrt
 from .base import ROUNDOFF, Embedding, Metric, Reach
 
@@ -61,14 +61,13 @@ class Mahalanobis(Metric):
             self.centre = np.median(backend.to_host(X[:: len(X) // 64 + 1]), axis=0).astype(float)
         centre, whiten, units = (xp.asarray(a) for a in (self.centre, self.whiten, self.units))
         points, lengths = xp.empty(X.shape), xp.empty(len(X))
-        rows = LIGHT // self.columns + 1
 
-        def whiten_rows(start: int) -> None:
-            part = backend.widen(X[start : start + rows]) - centre
-            points[start : start + rows] = part @ whiten
-            lengths[start : start + rows] = xp.abs(part * units).max(axis=1)
+        def whiten_rows(rows: slice) -> None:
+            part = backend.widen(X[rows]) - centre
+            points[rows] = part @ whiten
+            lengths[rows] = xp.abs(part * units).max(axis=1)
 
-        backend.each(whiten_rows, range(0, len(X), rows))
+        backend.each(whiten_rows, backend.chunks(len(X), 32 * self.columns))
         length = float(lengths.max()) * math.sqrt(self.columns)
         # Integers past 2**53 are rounded before they are centred.
         offset = float(np.abs(self.centre * self.units).sum()) if X.dtype.kind in "iu" else 0.0

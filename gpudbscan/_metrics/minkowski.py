@@ -86,7 +86,8 @@ class MinkowskiFormula:
             return widest
         total = 0.0
         for k in range(self.columns):
-            total += self.weights[k] * _power(self.gap(i, j, k) / widest, self.p)
+            term = _power(self.gap(i, j, k) / widest, self.p)
+            total += term if self.plain else self.weights[k] * term
         return widest * pow(total, 1.0 / self.p)
 
 
@@ -133,8 +134,9 @@ class Minkowski(Metric):
         super().__init__(columns)
         self.p, self.squared = float(p), squared
         self.plain = weights is None and box is None
-        self.weights = np.ones(columns) if weights is None else weights
-        self.box = np.full(columns, INFINITY) if box is None else box
+        stored = 1 if self.plain else columns  # Sparse rows can have billions of columns.
+        self.weights = np.ones(stored) if weights is None else weights
+        self.box = np.full(stored, INFINITY) if box is None else box
         self.periodic = [] if box is None else np.flatnonzero(np.isfinite(box)).tolist()
         if weights is not None:
             scales = np.where(weights > 0, weights ** (1 / p), 0.0)

@@ -1,7 +1,6 @@
 """Stand-ins for CuPy's arrays and module that are at least as strict, and count host traffic."""
 
 import collections
-import contextlib
 import inspect
 import operator
 import re
@@ -14,11 +13,35 @@ from .kernels import Kernel
 
 #: Launches, uploads, and the synchronisations that reading from the device takes.
 COUNTS = collections.Counter()
+_COMPARISONS = {operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne}
 _SYNCHRONISING = {"flatnonzero", "nonzero", "unique", "bincount", "repeat"}
+
+
+class Device:
+    current = 0
+
+    def __init__(self, id=None):
+        self.id = Device.current if id is None else id
+
+    def __enter__(self):
+        self.outer, Device.current = Device.current, self.id
+
+    def __exit__(self, *error):
+        Device.current = self.outer
+
+
+def _flushed(value):
+    """CuPy compiles with -ftz=true, so its arithmetic reads float32 subnormals as zero."""
+    if not isinstance(value, np.ndarray) or value.dtype != np.float32:
+        return value
+    tiny = (value != 0) & (np.abs(value) < np.finfo(np.float32).tiny)
+    return np.where(tiny, 0, value) if tiny.any() else value
 
 
 def _unwrap(value, what):
     if isinstance(value, DeviceArray):
+        if value.device.id != Device.current:
+            raise ValueError(f"{what} got an array that is not on the current device")
         return value._host
     if isinstance(value, np.ndarray):
         raise TypeError(f"{what} got a host array")
@@ -71,12 +94,11 @@ def _index(key):
 class DeviceArray:
     __array_ufunc__ = None
     __cuda_array_interface__ = None
-    device = contextlib.nullcontext()
 
     def __init__(self, host):
         if host.dtype.kind not in "biufc" or not host.dtype.isnative:
             raise TypeError(f"CuPy has no arrays of {host.dtype}")
-        self._host = host
+        self._host, self.device = host, Device()
 
     def __array__(self, *arguments, **keywords):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
@@ -86,13 +108,14 @@ class DeviceArray:
             raise AttributeError(name)
         real, value = getattr(cupy.ndarray, name), getattr(self._host, name)
         if callable(value):
+            _unwrap(self, name)
             return _like(real, value, name)
-        return _wrap(value) if name == "T" else value
+        with Device(self.device.id):
+            return _wrap(value) if name == "T" else value
 
     def astype(self, dtype, copy=True):
-        host = self._host
-        if host.dtype == np.float32 and np.dtype(dtype) != np.float32:
-            host = np.where(np.abs(host) < np.finfo(np.float32).tiny, 0, host)  # -ftz=true
+        host = _unwrap(self, "astype")
+        host = host if host.dtype == dtype else _flushed(host)
         with np.errstate(all="ignore"):
             return DeviceArray(host.astype(dtype, copy=copy))
 
@@ -117,7 +140,11 @@ class DeviceArray:
         return (self[k] for k in range(len(self)))
 
     def __getitem__(self, key):
-        return _wrap(self._host[_index(key)])
+        found = self._host[_index(key)]
+        if not (np.isscalar(found) or np.may_share_memory(found, self._host) or not found.size):
+            _unwrap(self, "advanced indexing")
+        with Device(self.device.id):
+            return _wrap(found)
 
     def __setitem__(self, key, value):
         self._host[_index(key)] = _unwrap(value, "assignment")
@@ -126,6 +153,8 @@ class DeviceArray:
 def _operator(function, reflected=False):
     def method(self, *other):
         operands = _unwrap((self, *other), function.__name__)
+        if function in _COMPARISONS:
+            operands = tuple(map(_flushed, operands))
         with np.errstate(all="ignore"):
             return _wrap(function(*(operands[::-1] if reflected else operands)))
 
@@ -192,7 +221,7 @@ class FakeCupy:
         }
         assert all(hasattr(cupy.cuda.runtime, name) for name in runtime)
         self.cuda = SimpleNamespace(
-            runtime=SimpleNamespace(**runtime), get_current_stream=lambda: stream
+            runtime=SimpleNamespace(**runtime), get_current_stream=lambda: stream, Device=Device
         )
 
     def __getattr__(self, name):
@@ -220,6 +249,8 @@ class FakeCupy:
     @staticmethod
     def asarray(array, dtype=None):
         if isinstance(array, DeviceArray):
+            if array.device.id != Device.current:
+                array = DeviceArray(array._host.copy())
             return array if dtype is None else array.astype(dtype, copy=False)
         COUNTS["upload"] += 1
         return DeviceArray(np.array(array, dtype))

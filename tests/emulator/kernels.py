@@ -56,7 +56,7 @@ class Kernel:
         self.shuffler = np.random.default_rng(0)
 
     def __call__(self, grid, block, arguments):
-        from .arrays import COUNTS, DeviceArray
+        from .arrays import COUNTS, DeviceArray, _unwrap
 
         (blocks,), (threads,) = grid, block
         if not (0 < blocks < 2**31 and 0 < threads <= 1024):
@@ -65,7 +65,9 @@ class Kernel:
         packed = []
         for argument in arguments:
             if isinstance(argument, DeviceArray):
-                packed.append(np.array([argument._host.ctypes.data, argument.size], np.int64))
+                packed.append(
+                    np.array([_unwrap(argument, "a kernel").ctypes.data, argument.size], np.int64)
+                )
             elif isinstance(argument, np.generic):
                 packed.append(np.array([argument]))
             else:

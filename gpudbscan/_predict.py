@@ -32,7 +32,7 @@ class Predictor:
         if cores.shape[0] == 0:
             _inputs.features(Problem(X, replace(self.settings, backend=where)).backend, X)
             return _backends.namespace(given).full(X.shape[0], -1, np.intp)
-        dtype = np.promote_types(_inputs.working_dtype(cores.dtype), _inputs.working_dtype(X.dtype))
+        dtype = _common_dtype(_inputs.working_dtype(cores.dtype), given)
         if (dtype, where) not in self.indexes:
             with _backends.device_of(labels):
                 self.indexes[dtype, where] = self._index(cores, labels[core_rows], dtype, where)
@@ -64,6 +64,14 @@ class Predictor:
             return Classifier(problem.engine(self.eps), numbers, self.settings.border)
 
         return problem, problem.run(work)
+
+
+def _common_dtype(fitted: np.dtype, values: Array) -> np.dtype:
+    if fitted.kind in "iu" and values.dtype.kind in "iu" and values.size:
+        limits = np.iinfo(fitted)
+        if limits.min <= int(values.min()) and int(values.max()) <= limits.max:
+            return fitted  # Promotion would round where int64 meets uint64.
+    return np.promote_types(fitted, _inputs.working_dtype(values.dtype))
 
 
 def _in_form_of(cores: Any, X: Any) -> Any:

@@ -112,7 +112,7 @@ def _scaled(rows: np.ndarray, centred: bool) -> np.ndarray:
 
 
 _POWERS = {"euclidean": 2, "l2": 2, "sqeuclidean": 2, "seuclidean": 2, "manhattan": 1, "l1": 1}
-_POWERS |= {"cityblock": 1}
+_POWERS |= {"cityblock": 1, "nan_euclidean": 2}
 
 
 def _formula(
@@ -160,5 +160,4 @@ def _formula(
 
     if metric in ("dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"):
         return cdist(a != 0, B != 0, metric)[0]
-    name = "euclidean" if metric == "nan_euclidean" else metric
-    return cdist(a.astype(float), B.astype(float), name, **params)[0]
+    return cdist(a.astype(float), B.astype(float), metric, **params)[0]

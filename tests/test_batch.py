@@ -47,6 +47,12 @@ def test_empty_single_and_unlike_sets(backend):
     assert dbscan_batch([], 1) == []
 
 
+def test_sets_stay_apart_under_a_wide_error_band(backend):
+    X = np.array([[1_700_000_000 * 10**9, 1], [1_700_000_000 * 10**9 + 9, 5]])
+    found = dbscan_batch([X, X], 1, min_samples=2, boxsize=[0, 10], backend=backend)
+    assert_array_equal(found, -np.ones((2, 2)))
+
+
 def test_groups_give_labels_in_row_order(backend):
     rng, X = np.random.default_rng(0), blobs(600, 2)
     groups, weights = rng.choice(["b", "a", "c"], 600), rng.integers(1, 3, 600)

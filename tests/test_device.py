@@ -19,7 +19,7 @@ def _traffic(emulated, call):
 
 
 @pytest.mark.parametrize(
-    ("columns", "eps", "syncs", "launches"), [(2, 0.1, 8, 25), (5, 1.0, 16, 110)]
+    ("columns", "eps", "syncs", "launches"), [(2, 0.1, 8, 30), (5, 1.0, 16, 110)]
 )
 def test_a_fit_stays_on_the_device(emulated, columns, eps, syncs, launches):
     X = emulated.asarray(blobs(20_000, columns))

@@ -56,6 +56,14 @@ def test_extreme_scales_and_far_rows(backend, engine, data):
     assert_matches_reference(X * scale, eps * scale, backend, engine, min_samples=3)
 
 
+@pytest.mark.parametrize("nudged", [False, True])
+def test_piles_of_duplicates_one_rounding_from_eps(backend, engine, nudged):
+    X = np.random.default_rng(0).permutation(np.repeat([[0.2, 0], [0.3, 0], [0.4, 0]], 700, axis=0))
+    if nudged:  # One row that the screen cannot tell from its pile.
+        X[np.flatnonzero(X[:, 0] == 0.4)[350], 0] -= 1e-12
+    assert fit(X, 0.1, backend=backend, engine=engine)[1].max() == (0 if nudged else 1)
+
+
 def test_rows_that_the_sample_misses_are_clamped_but_exact(backend, engine):
     from gpudbscan._engines.frame import spread_rows
 

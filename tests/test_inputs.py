@@ -125,6 +125,8 @@ def test_device_sparse_input(device):
         (np.ma.masked_equal([[1, 2]], 1), {}, "masked"),
         (np.broadcast_to(0.0, (2**31, 2)), {}, "at most 2,147,483,647"),
         ([[40.7, -74]], {"metric": "haversine"}, "looks like degrees"),
+        ([[0, 1e30]], {"metric": "haversine"}, "longitude of 1e"),
+        ([[0, 1]], {"metric_params": {"w": [1, 1e-250]}}, "from 1e-100"),
         ([[0, 0, 0]], {"metric": "haversine"}, "2 columns"),
         (np.zeros((2, 3)), {"metric": "precomputed"}, "square"),
         ([[0, -1], [1, 0]], {"metric": "precomputed"}, "Negative"),

@@ -151,6 +151,21 @@ def _rows(X, metric, **options):
     return count, np.array([row(i) for i in range(count)])
 
 
+def test_a_one_sided_callable_is_followed_by_row():
+    def downhill(a, b):
+        return abs(a[1] - b[1]) + max(a[0] - b[0], 0)
+
+    X = blobs(80, 2)
+    assert_matches_reference(X, 0.1, "auto", metric=downhill, min_samples=3)
+    with pytest.raises(ValueError, match="not symmetric"):
+        dbscan(X, 0.1, metric=downhill, memory_limit=1000)
+
+
+def test_nan_euclidean_is_exact_at_large_offsets():
+    X = 1.7e9 + np.array([[0, 0], [0.1, 0], [3, 0], [3.1, 0]])
+    assert dbscan(X, 0.5, min_samples=2, metric="nan_euclidean")[1].tolist() == [0, 0, 1, 1]
+
+
 def test_a_callable_gets_its_parameters_and_may_use_a_ball_tree():
     def scaled(a, b, factor):
         return factor * np.abs(a - b).sum()

@@ -79,6 +79,20 @@ def test_ctrl_c_stops_a_long_fit_and_leaves_the_library_usable():
     """)
 
 
+def test_a_fit_in_a_thread_that_outlives_the_main_one():
+    _python("""
+        import os, threading, numpy as np
+        from gpudbscan import dbscan
+        X = np.random.default_rng(0).random((200_000, 2))
+        _, expected = dbscan(X, 0.003, n_jobs=2)
+        def late():
+            threading.main_thread().join()
+            os._exit(int(not np.array_equal(dbscan(X, 0.003, n_jobs=2)[1], expected)))
+        threading.excepthook = lambda error: os._exit(1)
+        threading.Thread(target=late).start()
+    """)
+
+
 def test_importing_starts_neither_cupy_nor_numba():
     _python("import sys, gpudbscan; assert not {'cupy', 'numba', 'matplotlib'} & set(sys.modules)")
 

@@ -124,6 +124,7 @@ def test_predict_across_dtypes_and_forms(backend):
     start = 1_700_000_000 * 10**9
     model = DBSCAN(2, min_samples=2, backend=backend).fit(start + np.array([[0, 0], [1, 0]]))
     assert model.predict(start + np.array([[3, 0], [4, 0]])).tolist() == [0, -1]
+    assert model.predict((start + np.array([[4, 0]])).astype(np.uint64)).tolist() == [-1]
     X = np.array([[0.0, 0], [1, 0]])
     for fitted, asked in (
         (np.float32, np.float64),
@@ -132,6 +133,15 @@ def test_predict_across_dtypes_and_forms(backend):
     ):
         model = DBSCAN(1, min_samples=2, backend=backend).fit(fitted(X))
         assert model.predict(asked(np.array([[2, 0], [2 + 1e-12, 0]]))).tolist() == [0, -1]
+
+
+def test_piles_of_duplicates_in_k_distances_and_predict(backend):
+    X = np.repeat([[0.0, 0], [1.5, 0], [0.75, 9]], [700, 700, 1], axis=0)
+    assert_array_equal(k_distances(X, 701, backend=backend), np.sort(cdist(X, X))[:, 700])
+    for order in (X, X[::-1]):
+        model = DBSCAN(1, border="nearest", backend=backend).fit(order)
+        left, right = model.predict([[0.0, 0], [1.5, 0]])
+        assert model.predict([[0.7, 0], [0.75, 0], [0.8, 0]]).tolist() == [left, 0, right]
 
 
 def test_predict_refuses():

@@ -20,9 +20,12 @@ class KeepNearest(Task):
     def limit(self, i: int) -> float:
         return self.heaps[(int(self.ranks[i]) - 1) * self.k]
 
+    def gains(self, i: int, j: int, distance: float) -> bool:
+        return distance < self.limit(i)
+
     def meet(self, i: int, j: int, distance: float) -> bool:
         top = (int(self.ranks[i]) - 1) * self.k
-        if distance < self.heaps[top]:
+        if self.gains(i, j, distance):
             hole = 0
             while 2 * hole + 1 < self.k:
                 child = 2 * hole + 1

@@ -74,10 +74,12 @@ class ClaimNearest(Task):
     def limit(self, i: int) -> float:
         return self.nearest[i]
 
+    def gains(self, i: int, j: int, distance: float) -> bool:
+        tie = distance == self.nearest[i] and self.tags[j] < self.claims[i]
+        return tie or distance < self.nearest[i]
+
     def meet(self, i: int, j: int, distance: float) -> bool:
-        if distance < self.nearest[i] or (
-            distance == self.nearest[i] and self.tags[j] < self.claims[i]
-        ):
+        if self.gains(i, j, distance):
             self.nearest[i] = distance
             self.claims[i] = self.tags[j]
         return False

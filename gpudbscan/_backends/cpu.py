@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from .numba_compiler import compiled
 
 DEFAULT_BUDGET = 512 << 20
 _CACHE_LINE = 64
-_PIECE_SECONDS, _MOST_GRAINS = 2e-3, 128
+_PIECE_SECONDS, _MOST_GRAINS = 2e-3, 256
 
 
 @functools.cache
@@ -104,7 +104,8 @@ class NumpyBackend(Backend):
         if bar is not None:
             bar.reset(count)
         run(0, 0, arguments)  # Compile here, where Ctrl-C is heard.
-        self._share(piece, count, grain)
+        # What a search costs is known only once it runs.
+        self._share(piece, count, max(grain // 16, 1) if tracked else grain)
 
     def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
         with shared.serial_blas():
@@ -147,7 +148,9 @@ class NumpyBackend(Backend):
                     taken = count  # After an error or Ctrl-C the other threads stop too.
                 inside.is_set = nested
 
-        futures = [shared.pool.submit(work) for _ in range(threads - 1)]
+        futures: list[Future[None]] = []
+        with contextlib.suppress(RuntimeError):  # The pool closes when the main thread ends.
+            futures.extend(shared.pool.submit(work) for _ in range(threads - 1))
         work()
         for future in futures:
             if not future.cancel():

@@ -44,5 +44,5 @@ def open_engine(
     if frame.columns <= MOST_COLUMNS and eps < INFINITY and prefer != "tiles":
         grid = fit_grid(frame, embedding)
         if grid.coarsening <= _MOST_COARSENING or prefer == "cells":
-            return CellEngine(frame, embedding, grid)
-    return TileEngine(frame, embedding)
+            return CellEngine(frame, X, embedding, grid)
+    return TileEngine(frame, X, embedding)

@@ -49,6 +49,10 @@ class Task:
         """Return a distance beyond which a measuring task has no use for neighbours."""
         return INFINITY
 
+    def gains(self, i: int, j: int, distance: float) -> bool:
+        """Return whether meeting this neighbour, or a copy of it, could change anything."""
+        return True
+
     def shared_tag(self, base: int, active: int, width: Constant) -> int:
         """Return the tag of references that tell none of a mask's queries anything, or `MIXED`."""
         return MIXED

@@ -139,9 +139,9 @@ class CellEngine(TreeEngine):
     seed_share = 1.0
     width, grain, most_narrowing = 16, 512, 1.5
 
-    def __init__(self, frame: Frame, embedding: Embedding, grid: Grid) -> None:
+    def __init__(self, frame: Frame, X: Array, embedding: Embedding, grid: Grid) -> None:
         self.grid, self.row_bits = grid, grid.row_bits
-        super().__init__(frame, embedding)
+        super().__init__(frame, X, embedding)
 
     def _arrange(self, points: Array) -> tuple[Projection, Array, Spans]:
         xp, grid, columns = self.backend.xp, self.grid, self.frame.columns

@@ -102,7 +102,7 @@ class Frame:
             reaches = np.array([metric.reach.at(radius) for radius in radii.tolist()])
             self.set_gains = (reaches[-1] / reaches)[of_set]
 
-        picked = backend.xp.asarray(spread_rows(count, _SAMPLE))
+        picked = backend.xp.asarray(spread_rows(count, min(_SAMPLE, 2**19 // self.columns + 4)))
         sample = backend.to_host(points.take(picked, axis=0))
         if sample.dtype.kind == "f" and np.isnan(sample[:, 0]).any():
             sample = np.nan_to_num(sample)
@@ -115,16 +115,19 @@ class Frame:
             size = min(float(widest + np.abs(self.centre * scales).max()), _LARGEST)
             ceiling = min(1e300 / max(float(scales.max()), 1.0), 1e120 / max(size, 1e-200))
             self.gain = _power_of_two_below(min(2 / min(max(radius, 1e-300), _LARGEST), ceiling))
-            offsets *= self.gain
+            offsets = np.fmax(np.minimum(offsets * self.gain, _FLOAT64_EXTENT), -_FLOAT64_EXTENT)
             lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
         self.scales = scales * self.gain
         self.largest_gain = self.gain * float(self.set_gains.max())
-        # A few rows absurdly far from the rest do not count.
+        # A row absurdly far from the rest does not count.
         usual = lengths <= 2.0**40 * (np.sort(lengths)[len(lengths) * 7 // 8] + 1)
+        plain = points.dtype.kind == "f" and metric.scales is None and sets is None
+        if plain and np.count_nonzero(~usual) > 1:
+            usual[:] = True  # Many of them do, where an uncentred frame can hold them all.
         #: The sample in this frame, without the column of the sets.
-        self.sample = offsets if usual.all() else np.nan_to_num(offsets[usual])
+        self.sample = offsets if usual.all() else offsets[usual]
         extent = float(lengths[usual].max(initial=0)) * (self.largest_gain / self.gain)
-        self._choose_precision(extent, plain=points.dtype.kind == "f" and metric.scales is None)
+        self._choose_precision(extent, plain)
 
     def _choose_precision(self, extent: float, plain: bool) -> None:
         self.clamp = 3 * extent + 16 + 256 / math.sqrt(self.columns)
@@ -136,7 +139,7 @@ class Frame:
         if not self.clamp <= _FLOAT32_EXTENT:
             self.dtype, self.clamp = np.float64, min(self.clamp, _FLOAT64_EXTENT)
             self.noise = 2.0**-50 * self.clamp
-            if plain and self.sets is None:
+            if plain:
                 # Without centring, scaling by a power of two is exact at any extent.
                 with np.errstate(over="ignore"):
                     self.middle = self.centre.astype(np.float64) * self.gain

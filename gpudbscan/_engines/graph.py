@@ -151,6 +151,9 @@ def transpose(backend: Backend, matrix: Csr) -> Csr:
 
 
 class GraphEngine(MarkingEngine):
+    #: Whether the matrix came from outside, and so needed inspection.
+    given = False
+
     def __init__(self, backend: Backend, matrix: Any, order: Order, eps: float) -> None:
         """Take a matrix by position that is symmetric and has a zero diagonal."""
         self.backend, self.matrix, self.eps = backend, matrix, eps
@@ -160,11 +163,20 @@ class GraphEngine(MarkingEngine):
         self.positions = backend.xp.arange(order.count, dtype=np.int32)
 
     def narrowed(self, eps: float) -> Engine | None:
-        if self.diagonal is not None:
-            return None  # A given matrix may be symmetric at one radius and not at another.
         narrowed = copy.copy(self)
         narrowed.eps = eps
+        if self.given:
+            narrowed.inspect()  # It may be symmetric at one radius and not at another.
         return narrowed
+
+    def inspect(self) -> Array:
+        """Find out whether the matrix is symmetric within eps, and return its diagonal."""
+        xp, count = self.backend.xp, self.queries.count
+        diagonal, lopsided = xp.empty(count), xp.zeros(1, bool)
+        arguments = self.matrix, self.eps, diagonal, lopsided
+        self.backend.launch(_inspect_row, count, *arguments, grain=self.grain)
+        self.given, self.symmetric = True, not bool(lopsided[0])
+        return diagonal
 
     def scan(self, task: Task, queries: Array, selected: References) -> None:
         arguments = task, self.matrix, self.positions, self.eps, self.marks(selected), queries
@@ -186,9 +198,12 @@ class GraphEngine(MarkingEngine):
         return turned
 
 
-def precomputed(backend: Backend, X: Any, eps: float) -> GraphEngine:
-    """Return the engine of a square matrix, sparse or in C or Fortran order, as it is given."""
-    xp, count = backend.xp, X.shape[0]
+def precomputed(backend: Backend, X: Any, eps: float, reflexive: bool = False) -> GraphEngine:
+    """Return the engine of a square matrix, sparse or in C or Fortran order.
+
+    Its diagonal counts as given, unless each point is to be its own neighbour.
+    """
+    count = X.shape[0]
     matrix: Any
     if isinstance(X, Csr):
         matrix = SparseMatrix(*X[:3], 1)
@@ -197,7 +212,6 @@ def precomputed(backend: Backend, X: Any, eps: float) -> GraphEngine:
     else:
         matrix = DenseMatrix(X.T, count, 1, count)
     engine = GraphEngine(backend, matrix, unsorted(backend, count), eps)
-    engine.diagonal, lopsided = xp.empty(count), xp.zeros(1, bool)
-    backend.launch(_inspect_row, count, matrix, eps, engine.diagonal, lopsided, grain=engine.grain)
-    engine.symmetric = not bool(lopsided[0])
+    diagonal = engine.inspect()
+    engine.diagonal = None if reflexive else diagonal
     return engine

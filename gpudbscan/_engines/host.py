@@ -10,7 +10,7 @@ from scipy import sparse
 from .._backends import Array, Backend
 from .._metrics import Csr
 from .base import Engine, References, Task, unsorted
-from .graph import MarkingEngine, SparseMatrix, scan_row
+from .graph import GraphEngine, MarkingEngine, SparseMatrix, precomputed, scan_row
 
 #: Only these obey the triangle inequality, on which a ball tree relies.
 _TRUE_METRICS = ("canberra", "rogerstanimoto", "sokalmichener", "sokalsneath")
@@ -33,7 +33,6 @@ class HostMetric(NamedTuple):
 
 class HostEngine(MarkingEngine):
     seed_share = 1.0
-    pairs_worth_keeping = float("inf")
 
     def __init__(self, backend: Backend, metric: HostMetric, X: Any, eps: float) -> None:
         from sklearn.neighbors import NearestNeighbors
@@ -58,15 +57,45 @@ class HostEngine(MarkingEngine):
         aimed.queries, aimed.rows = unsorted(self.backend, X.shape[0]), self.metric.rows(X)
         return aimed
 
-    def _chunks(self, todo: Array) -> Iterator[Array]:
+    def _chunks(self, todo: Array) -> Iterator[tuple[Array, Any]]:
+        """Yield some of the rows, and their neighbours as a CSR matrix."""
         pairs = min(self.backend.budget // (2 * _PAIR_BYTES), _MOST_PAIRS)
         size = max(pairs // self.references.count, 1)
         for start in self.backend.tracked(range(0, len(todo), size)):
-            yield todo[start : start + size]
+            rows = todo[start : start + size]
+            yield (
+                rows,
+                self.search.radius_neighbors_graph(self.rows[rows], self.eps, mode="distance"),
+            )
 
     def scan(self, task: Task, queries: Array, selected: References) -> None:
-        for rows in self._chunks(np.flatnonzero(queries).astype(np.int32)):
-            found = self.search.radius_neighbors_graph(self.rows[rows], self.eps, mode="distance")
+        for rows, found in self._chunks(np.flatnonzero(queries).astype(np.int32)):
             matrix = SparseMatrix(found.data, found.indices, found.indptr, 1)
             arguments = task, matrix, rows, self.eps, self.marks(selected), queries
             self.backend.launch(scan_row, len(rows), *arguments)
+
+    def stored(self) -> GraphEngine | None:
+        """Return all neighbours by row, if they fit the budget. Only then may they be one-sided."""
+        count, room = self.queries.count, self.backend.budget // _PAIR_BYTES
+        # Each pair adds a number at one end, and its mirror image takes that away again.
+        parts, balance = [], np.zeros(count)
+        for rows, found in self._chunks(self.queries.rows):
+            room -= found.nnz
+            if room >= 0:
+                parts.append(found)
+            elif not callable(self.metric.metric):
+                return None
+            sources = np.repeat(rows, np.diff(found.indptr))
+            balance += np.bincount(sources, found.indices + 1.0, count)
+            balance -= np.bincount(found.indices, sources + 1.0, count)
+        if room < 0:
+            if balance.any():
+                raise ValueError(
+                    "metric is not symmetric, and its neighbours do not fit in memory_limit; "
+                    "raise that, or pass a precomputed matrix"
+                )
+            return None
+        graph = sparse.vstack(parts, format="csr")
+        graph.sort_indices()
+        stored = Csr(graph.data, graph.indices, graph.indptr, graph.shape)
+        return precomputed(self.backend, stored, self.eps, reflexive=True)

@@ -6,6 +6,7 @@ from .._backends import Array
 from .._backends.language import Constant, constant, fetch_add, record
 from .base import Engine, Task
 from .graph import GraphEngine, SparseMatrix, group_by
+from .host import HostEngine
 
 #: Peak bytes for one pair, without and with its distance.
 _PAIR_BYTES = {False: 48, True: 72}
@@ -36,10 +37,12 @@ class Collect(Task):
 
 
 def keep_neighbours(engine: Engine, pairs_per_point: float, measured: bool) -> GraphEngine | None:
-    """Return the graph of a symmetric engine's neighbours, unless there are too many.
+    """Return the graph of an engine's neighbours, unless there are too many.
 
     A pilot over part of the queries gives up early on dense data. Its pairs are kept.
     """
+    if isinstance(engine, HostEngine):
+        return engine.stored()
     backend, xp, order = engine.backend, engine.backend.xp, engine.references
     capacity = int(
         min(pairs_per_point * order.count, backend.budget / _PAIR_BYTES[measured], 2**29)

@@ -19,7 +19,7 @@ from .._backends.language import (
     zero_lanes,
 )
 from .._metrics.base import SQUARE_NORM, SUM_NORM, Reach
-from .base import Task
+from .base import INFINITY, Task
 from .tree import Tree
 
 #: Columns between two looks at whether any lane can still be near.
@@ -76,7 +76,11 @@ class Pairs:
                 return total
 
     def exact(self, i: int, j: int) -> float:
-        return self.formula.distance(int(self.queries.rows[i]), int(self.references.rows[j]))
+        row = int(self.queries.rows[i])
+        other = int(self.references.rows[j])
+        if self.grouped and self.set_of_row[row] != self.set_of_row[other]:
+            return INFINITY
+        return self.formula.distance(row, other)
 
     def eps_of(self, i: int) -> float:
         return self.eps[int(self.set_of_row[self.queries.rows[i]]) if self.grouped else 0]

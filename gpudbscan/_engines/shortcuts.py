@@ -1,9 +1,9 @@
 """What dense regions give away before any walk, so that they cost no more than thin ones."""
 
 from .._backends import Array
-from .._backends.language import equal, first_bit, load, low_bits, step
+from .._backends.language import difference, equal, first_bit, load, low_bits, step
 from .pairs import Pairs
-from .tree import matching
+from .tree import Tree, matching
 
 
 def find_crowds(node: int, pairs: Pairs, level: int, shift: int, leaves: int, marks: Array) -> None:
@@ -16,6 +16,29 @@ def find_crowds(node: int, pairs: Pairs, level: int, shift: int, leaves: int, ma
         crowd = crowd and tree.deep[leaf] == low_bits(tree.width)
     for point in range(start * tree.width, stop * tree.width):
         marks[point] = crowd
+
+
+def find_piles(node: int, tree: Tree, level: int, X: Array, columns: int, count: int) -> None:
+    """Mark a node whose children are piles, or points, that all hold the same row of X."""
+    at = tree.level_starts[level] + node
+    for k in range(tree.dims):
+        if (
+            tree.low[tree.offset(at) + k * tree.width]
+            != tree.high[tree.offset(at) + k * tree.width]
+        ):
+            return
+    shift = level * first_bit(tree.width)
+    if (node + 1) * tree.width << shift > count:
+        return
+    first = int(tree.rows[node * tree.width << shift])
+    for child in range(node * tree.width, (node + 1) * tree.width):
+        if level > 0 and not tree.piles[tree.level_starts[level - 1] + child]:
+            return
+        row = int(tree.rows[child << shift])
+        for k in range(columns):
+            if difference(X[row * columns + k], X[first * columns + k]) != 0.0:
+                return
+    tree.piles[at] = True
 
 
 def join_leaf(leaf: int, pairs: Pairs, core: Array, parent: Array) -> None:

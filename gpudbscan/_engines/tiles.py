@@ -110,9 +110,9 @@ def _in_frame(backend: Backend, projection: Projection, rows: Array) -> Array:
 class TileEngine(TreeEngine):
     row_bits, most_narrowing = _ROW_BITS, 8
 
-    def __init__(self, frame: Frame, embedding: Embedding) -> None:
+    def __init__(self, frame: Frame, X: Array, embedding: Embedding) -> None:
         backend, (count, columns) = frame.backend, embedding.points.shape
-        self.width = 64 if columns > _WIDE else 16
+        self.width = 64 if columns > _WIDE and count > 128 else 16
         # At worst a leaf meets every point in every column; up to a few columns it never does.
         work = self.width * columns * min(count, 8 ** min(columns, 12))
         self.grain = min((1 << 27) // work + 1, 256)
@@ -123,7 +123,7 @@ class TileEngine(TreeEngine):
             picked = backend.xp.asarray(spread_rows(count, 2 * columns + 1024))
             sample = _in_frame(backend, frame.project(embedding.points), picked)
             backend.each(self._find_axes, [(backend, backend.to_host(sample))])
-        super().__init__(frame, embedding)
+        super().__init__(frame, X, embedding)
 
     def _find_axes(self, job: tuple[Backend, np.ndarray]) -> None:
         backend, sample = job[0], np.nan_to_num(job[1])

@@ -42,6 +42,8 @@ class Tree:
     deep: Array
     low: Array
     high: Array
+    #: For each node, whether it is a *pile*: full of copies of one row.
+    piles: Array
     #: The number of each level's first node.
     level_starts: Array
 
@@ -181,6 +183,7 @@ def lay_out(
         xp.empty(levels[0], np.int64),
         backend.aligned(nodes * dims, dtype),
         backend.aligned(nodes * dims, dtype),
+        xp.zeros(nodes, bool),
         xp.asarray(np.array(starts)),
     )
     tree.low.fill(NAN)  # The last block of each level is not full.

@@ -14,7 +14,7 @@ from . import tree
 from .base import Engine, References, Task
 from .frame import Band, Frame, Projection
 from .pairs import Pairs
-from .shortcuts import find_crowds, join_leaf
+from .shortcuts import find_crowds, find_piles, join_leaf
 from .walk import Ranges, walk
 
 
@@ -28,13 +28,16 @@ class TreeEngine(Engine):
     #: An index serves radii down to this many times smaller than its own.
     most_narrowing: float
 
-    def __init__(self, frame: Frame, embedding: Embedding) -> None:
+    def __init__(self, frame: Frame, X: Array, embedding: Embedding) -> None:
         self.width = min(self.width, self.widest_leaf, frame.backend.widest_leaf)
         self.backend, self.frame, self.eps = frame.backend, frame, frame.eps
         # The embedded points are not kept: the tree holds their coordinates.
         self.stored, self.error = embedding.stored, embedding.error
         self.layout, self.landmarks = self._lay_out(embedding)
         self.references = self.layout.order
+        for level, nodes in enumerate(self.layout.levels):
+            arguments = self.layout.tree, level, X, X.shape[1], len(X)
+            self.backend.launch(find_piles, nodes, *arguments, grain=LIGHT // X.shape[1] + 1)
         self._aim(embedding, self.layout, self.landmarks)
 
     @abstractmethod

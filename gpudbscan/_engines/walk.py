@@ -76,6 +76,21 @@ def _widest_bound(task: Task, pairs: Pairs, base: int, active: int) -> float:
 
 
 @device
+def _any_gains(task: Task, pairs: Pairs, base: int, active: int, j: int) -> bool:
+    """Tell whether a reference is of use to any active query.
+
+    One call of the formula thus settles a pile, which the screen cannot do at a tie with eps.
+    """
+    while active:
+        i = base + first_bit(active)
+        active ^= 1 << (i - base)
+        distance = pairs.exact(i, j)
+        if distance <= pairs.eps_of(i) and task.gains(i, j, distance):
+            return True
+    return False
+
+
+@device
 def _open_nodes(pairs: Pairs, selection: Selection, first: int, home: int, bound: float) -> int:
     """Return the mask of the siblings from `first` on that hold references near a query leaf."""
     tree = pairs.references
@@ -116,6 +131,10 @@ def _walk_range(
                 common = task.shared_tag(base, active, tree.width)
             if witness >= 0 and common >= 0 and task.resolve(witness) == task.resolve(common):
                 nodes &= ~matching(selection.witnesses, first, witness, tree.width)
+            elif tree.piles[first + lane] and not _any_gains(
+                task, pairs, base, active, (group + lane) << (level * shift)
+            ):
+                continue
             elif level > 1:
                 node = (group + lane) << shift
                 level -= 2

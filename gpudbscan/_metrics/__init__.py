@@ -98,7 +98,7 @@ def _haversine(parameters: _Parameters) -> Metric:
 
 
 TUNED: dict[str, Callable[[_Parameters], Metric]] = {
-    **dict.fromkeys(("euclidean", "l2"), _minkowski(2)),
+    **dict.fromkeys(("euclidean", "l2", "nan_euclidean"), _minkowski(2)),
     **dict.fromkeys(("manhattan", "cityblock", "l1"), _minkowski(1)),
     **dict.fromkeys(("chebyshev", "infinity"), _minkowski(math.inf)),
     **dict.fromkeys(("minkowski", "p"), _minkowski(None)),

@@ -190,6 +190,8 @@ class Haversine(Metric):
                 f"X holds a latitude of {latitude:g} in magnitude, beyond pi/2, so it looks like "
                 "degrees; the haversine metric takes (latitude, longitude) and eps in radians"
             )
+        if longitude > 1e6:
+            raise ValueError(f"X holds a longitude of {longitude:g} radians; is it a placeholder?")
         points = xp.empty((len(X), 3))
         backend.launch(_to_sphere, len(X), X, points, grain=LIGHT // 8)
         return Embedding(X, points, ROUNDOFF * (32 + 2 * longitude))

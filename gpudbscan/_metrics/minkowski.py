@@ -139,6 +139,8 @@ class Minkowski(Metric):
         self.box = np.full(stored, INFINITY) if box is None else box
         self.periodic = [] if box is None else np.flatnonzero(np.isfinite(box)).tolist()
         if weights is not None:
+            if ((weights > 1e100) | ((weights > 0) & (weights < 1e-100))).any():
+                raise ValueError("metric_params: w, or 1 / V, must be 0 or from 1e-100 to 1e100")
             scales = np.where(weights > 0, weights ** (1 / p), 0.0)
             self.scales = np.concatenate([scales, scales[self.periodic]])
 

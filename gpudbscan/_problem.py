@@ -91,7 +91,9 @@ class Problem:
     def rows(self, indices: Array) -> Any:
         """Return a copy of some rows of the input."""
         with _backends.device_of(self.values):
-            return self.X[indices] if _inputs.is_sparse(self.X) else self.X.take(indices, axis=0)
+            if _inputs.is_sparse(self.X):
+                return self.X[indices]
+            return self.backend.take_rows(self.X, indices)
 
     def deliver(self, array: Array) -> Array:
         """Move a result to where the input lives."""

@@ -85,6 +85,10 @@ class Backend(ABC):
         rows = max(room // row_bytes, 1)
         return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]
 
+    def take_rows(self, array: Array, rows: Array) -> Array:
+        """Return a copy of some rows of any dense array, where it lives."""
+        return array.take(rows, axis=0)
+
     def widen(self, array: Array) -> Array:
         """Return a float64 copy. CuPy's own `astype` turns float32 subnormals into zero."""
         wide = self.xp.empty(array.shape)

@@ -19,7 +19,7 @@ from .numba_compiler import compiled
 
 DEFAULT_BUDGET = 512 << 20
 _CACHE_LINE = 64
-_PIECE_SECONDS, _MOST_GRAINS = 2e-3, 256
+_PIECE_SECONDS, _MOST_GRAINS = 1e-3, 64
 
 
 @functools.cache
@@ -104,8 +104,8 @@ class NumpyBackend(Backend):
         if bar is not None:
             bar.reset(count)
         run(0, 0, arguments)  # Compile here, where Ctrl-C is heard.
-        # What a search costs is known only once it runs.
-        self._share(piece, count, max(grain // 16, 1) if tracked else grain)
+        # What a search costs is known only once it runs, so it starts with less than a grain.
+        self._share(piece, count, grain, least=-(-grain // 16) if tracked else grain)
 
     def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
         with shared.serial_blas():
@@ -118,11 +118,13 @@ class NumpyBackend(Backend):
 
         self._share(piece, len(jobs), 1)
 
-    def _share(self, piece: Callable[[int, int], None], count: int, grain: int) -> None:
+    def _share(
+        self, piece: Callable[[int, int], None], count: int, grain: int, least: int = 0
+    ) -> None:
         """Work through `count` items on this thread, with the help of the pool's.
 
-        A grain is safe at worst. Where items prove cheaper a thread takes more at a time, since
-        each return to Python contends for the GIL.
+        While pieces prove quick a thread takes more at a time, since each return to Python
+        contends for the GIL.
         """
         inside, lock, taken = shared.inside_job, threading.Lock(), 0
         nested = getattr(inside, "is_set", False)
@@ -130,19 +132,20 @@ class NumpyBackend(Backend):
 
         def work() -> None:
             nonlocal taken
-            inside.is_set, size = nested or threads > 1, grain
+            inside.is_set, size = nested or threads > 1, least or grain
             try:
                 while True:
                     with lock:
                         start = taken
-                        share = max(min(size, (count - start) // (2 * threads)), grain)
+                        share = min(size, max((count - start) // (2 * threads), grain))
                         taken = stop = min(start + share, count)
                     if start == stop:
                         return
                     began = time.perf_counter()
                     piece(start, stop)
                     quick = time.perf_counter() - began < _PIECE_SECONDS
-                    size = min(2 * size, _MOST_GRAINS * grain) if quick else max(size // 2, grain)
+                    size = min(4 * size, _MOST_GRAINS * grain) if quick else size // 2
+                    size = max(size, least or grain)
             finally:
                 with lock:
                     taken = count  # After an error or Ctrl-C the other threads stop too.
@@ -169,6 +172,18 @@ class NumpyBackend(Backend):
     def split(self, keys: Array, cut: int) -> None:
         rows = max(LIGHT // 2 // keys.shape[1], 1)
         self._share(lambda start, stop: keys[start:stop].partition(cut), len(keys), rows)
+
+    def take_rows(self, array: Array, rows: Array) -> Array:
+        grain = 4 * LIGHT // array.shape[1] + 1
+        if len(rows) <= grain or not isinstance(array, np.ndarray) or not array.flags.c_contiguous:
+            return super().take_rows(array, rows)
+        out = np.empty((len(rows), array.shape[1]), array.dtype)
+
+        def piece(start: int, stop: int) -> None:
+            array.take(rows[start:stop], axis=0, out=out[start:stop], mode="clip")
+
+        self._share(piece, len(rows), grain)
+        return out
 
     def aligned(self, size: int, dtype: Any) -> Array:
         if size < LIGHT // 4:

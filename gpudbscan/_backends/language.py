@@ -77,7 +77,7 @@ def magnitude(a: Lanes) -> Lanes:
 
 
 def least(a: Lanes) -> Any:
-    """Return the smallest value among the lanes that are not NaN, or NaN."""
+    """Return the smallest value among the lanes that are not NaN; else NaN or infinity."""
 
 
 def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:

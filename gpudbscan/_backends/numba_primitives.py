@@ -1,5 +1,6 @@
 """The kernel language's types and primitives as LLVM instructions."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -140,7 +141,12 @@ _lanewise(language.equal, lambda a, b: types.int64, lambda to, a, b: _mask(to, "
 
 @_define(language.least, lambda a: a.dtype)
 def _least(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return _call(builder, "vector.reduce.fmin", values[0], result=values[0].type.element)
+    lanes = values[0]
+    infinite = lanes.type([math.inf] * lanes.type.count)
+    numbers = builder.select(builder.fcmp_ordered("<", lanes, infinite), lanes, infinite)
+    call = _call(builder, "vector.reduce.fmin", numbers, result=lanes.type.element)
+    call.fastmath.add("nnan")
+    return call
 
 
 @_define(language.step, lambda width: width)

@@ -53,14 +53,13 @@ class Projection:
         if k < 0:
             return self.set_of_row[row] * self.set_spacing
         offset = difference(self.points[row * self.columns + k], self.centre[k])
-        # These comparisons let NaN through.
-        offset = _LARGEST if offset > _LARGEST else offset
-        offset = -_LARGEST if offset < -_LARGEST else offset
         value = offset * self.scales[k]
         if self.grouped:
             value *= self.set_gains[self.set_of_row[row]]
-        value = self.clamp if value > self.clamp else value
-        return -self.clamp if value < -self.clamp else value
+        if abs(value) <= self.clamp or offset != offset:
+            return value
+        # What is left is beyond the clamp, or an overflowed offset times a scale of zero.
+        return self.clamp if value > 0.0 else (-self.clamp if value < 0.0 else 0.0)
 
 
 def count_for_kernels(count: int) -> Any:

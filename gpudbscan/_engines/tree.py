@@ -13,6 +13,7 @@ import numpy as np
 from .._backends import LIGHT, Array, Backend
 from .._backends.language import (
     Constant,
+    at_most,
     constant,
     device,
     double,
@@ -21,9 +22,11 @@ from .._backends.language import (
     least,
     load,
     low_bits,
+    multiply_add,
     prefetch,
     record,
     step,
+    zero_lanes,
 )
 from .base import ABSENT, INFINITY, MIXED, Order, References
 from .frame import Projection, count_for_kernels
@@ -68,23 +71,27 @@ def _fill_leaf(
 ) -> None:
     first = leaf * tree.width
     filled = min(count - first, tree.width)
-    deep = 0
     for lane in range(filled):
         row = keys[first + lane] & mask
         tree.rows[first + lane] = row
         soon = keys[min(first + lane + _LOOK_AHEAD, count - 1)] & mask
         prefetch(projection.points, soon * projection.columns)
-        square = 0.0
         for k in range(tree.dims):
-            value = projection.coordinate(row, k)
-            tree.coordinates[first * tree.dims + k * tree.width + lane] = value
-            square += value * value if k >= projection.grouped else 0.0
-        deep |= int(square < depth) << lane
-    tree.deep[leaf] = deep
+            tree.coordinates[first * tree.dims + k * tree.width + lane] = projection.coordinate(
+                row, k
+            )
     for lane in range(filled, tree.width):
         tree.rows[first + lane] = 0
         for k in range(tree.dims):
             tree.coordinates[first * tree.dims + k * tree.width + lane] = NAN
+    deep = 0
+    for lane in range(0, tree.width, step(tree.width)):
+        square = zero_lanes(tree.coordinates, tree.width)
+        for k in range(projection.grouped, tree.dims):
+            value = load(tree.coordinates, first * tree.dims + k * tree.width + lane, tree.width)
+            square = multiply_add(value, value, square)
+        deep |= at_most(square, depth) << lane
+    tree.deep[leaf] = deep
     _enclose(tree, leaf, tree.coordinates, tree.coordinates, first)
 
 
@@ -189,7 +196,7 @@ def lay_out(
     tree.low.fill(NAN)  # The last block of each level is not full.
     tree.high.fill(NAN)
     grain = LIGHT // (width * dims) + 1
-    mask, square = (1 << row_bits) - 1, depth * depth if depth > 0 else 0.0
+    mask, square = (1 << row_bits) - 1, depth * abs(depth)
     backend.launch(_fill_leaf, levels[0], tree, projection, keys, mask, count, square, grain=grain)
     for level in range(1, len(levels)):
         backend.launch(_fill_node, levels[level], tree, level, grain=4 * grain)

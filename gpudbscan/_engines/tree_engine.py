@@ -51,7 +51,8 @@ class TreeEngine(Engine):
     def _lay_out(self, embedding: Embedding) -> tuple[tree.Layout, Any]:
         frame = self.frame
         projection, keys, landmarks = self._arrange(embedding.points)
-        depth = frame.clamp - 2 * frame.band(max(self.error, embedding.error), self.eps).outer
+        band = frame.band(max(self.error, embedding.error), self.eps)
+        depth = frame.clamp * (1 - band.rounding) - 2 * band.outer
         shape = self.row_bits, frame.dims, self.width, frame.dtype
         return tree.lay_out(self.backend, projection, keys, *shape, depth), landmarks
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -145,9 +144,8 @@ def _parts(sets: Sequence[Any], radii: np.ndarray, settings: Settings) -> Iterat
     for number, (X, scale) in enumerate(zip(sets, (orders // _EPS_ORDERS).tolist(), strict=True)):
         if X.shape[0]:
             alone = not joinable or _inputs.is_sparse(X)
-            kinds.setdefault(number if alone else (type(X), X.dtype, X.shape[1], scale), []).append(
-                number
-            )
+            kind = number if alone else (type(X), X.dtype, X.shape[1], scale)
+            kinds.setdefault(kind, []).append(number)
     for numbers in kinds.values():
         first = sets[numbers[0]]
         budget = Problem(first, settings).backend.budget
@@ -167,29 +165,25 @@ def _cluster_sets(
     sets: Sequence[Any], radii: np.ndarray, min_samples: int, weights: Any, settings: Settings
 ) -> list[Array]:
     results = [None if X.shape[0] else _backends.namespace(X).empty(0, np.intp) for X in sets]
-    for part in _parts(sets, radii, settings):
+
+    def cluster(part: list[int]) -> Array:
+        shares = weights and [weights[number] for number in part]
         members = [sets[number] for number in part]
-        shares = None if weights is None else [weights[number] for number in part]
         try:
-            labels = _cluster_part(members, radii[part], min_samples, shares, settings)
-        except ValueError:
-            # Find the set to blame.
-            for k, number in enumerate(part):
-                alone = (
-                    members[k : k + 1],
-                    radii[[number]],
-                    min_samples,
-                    shares and shares[k : k + 1],
-                )
-                try:
-                    _cluster_part(*alone, replace(settings, progress=False))
-                except ValueError as error:
-                    raise ValueError(f"set {number}: {error}") from None
+            return _cluster_part(members, radii[part], min_samples, shares, settings)
+        except ValueError as error:
+            if len(part) == 1:
+                raise ValueError(f"set {part[0]}: {error}") from None
+            # Halve the part until the set to blame is alone.
+            cluster(part[: len(part) // 2])
+            cluster(part[len(part) // 2 :])
             raise
-        start = 0
-        for number, X in zip(part, members, strict=True):
-            results[number] = labels[start : start + X.shape[0]]
-            start += X.shape[0]
+
+    for part in _parts(sets, radii, settings):
+        labels, start = cluster(part), 0
+        for number in part:
+            stop = start + sets[number].shape[0]
+            results[number], start = labels[start:stop], stop
     return results
 
 

@@ -82,7 +82,7 @@ class Problem:
         def work() -> tuple[Array, Array]:
             weights = _inputs.weights(self.backend, sample_weight, self.count)
             found = _algorithm.cluster(self.engine(eps), min_samples, weights, self.settings.border)
-            return self.deliver(self.backend.xp.flatnonzero(found.is_core)), self.deliver(
+            return self.deliver(self.backend.xp.flatnonzero(found.is_core())), self.deliver(
                 found.labels
             )
 

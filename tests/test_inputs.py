@@ -64,7 +64,12 @@ def test_sparse_formats(backend, form):
 def test_unused_sparse_columns_cost_nothing(backend):
     rows, wide = np.arange(0, 241, 2), 2**40
     X = sparse.csr_array((POINTS.ravel(), np.tile([7, wide - 1], 120), rows), shape=(120, wide))
-    assert_same(dbscan(X, 1.5, backend=backend), EXPECTED)
+    model = DBSCAN(1.5, backend=backend).fit(X)
+    assert_same((model.core_sample_indices_, model.labels_), EXPECTED)
+    row = EXPECTED[0][0]
+    for extra, label in ((0.01, EXPECTED[1][row]), (2, -1)):
+        new = sparse.csr_array(([*POINTS[row], extra], [7, wide - 1, 99], [0, 3]), shape=(1, wide))
+        assert model.predict(new).tolist() == [label]
 
 
 def test_unsorted_and_duplicate_entries_are_summed_on_a_copy(backend):

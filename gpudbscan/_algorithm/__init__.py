@@ -1,5 +1,6 @@
 """DBSCAN itself, on any engine: find cores, expand clusters, number them, assign borders."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -23,7 +24,8 @@ from .labels import (
 
 class Clustering(NamedTuple):
     labels: Array
-    is_core: Array
+    #: Returns the boolean array of the cores, by row.
+    is_core: Callable[[], Array]
     #: The lowest core row of each cluster.
     first_rows: Array
 
@@ -43,7 +45,8 @@ def _cluster(engine: Engine, min_samples: int, weights: Array | None, border: st
         engine.backend.stage("borders")
         inward = engine.transposed()
         claim(inward, candidates, select_cores(inward, core, tags), tags, tags, border)
-    return Clustering(labels_by_row(engine, tags, border), cores_by_row(engine, core), first_rows)
+    is_core = functools.partial(cores_by_row, engine.backend, engine.queries, core)
+    return Clustering(labels_by_row(engine, tags, border), is_core, first_rows)
 
 
 def sweep(

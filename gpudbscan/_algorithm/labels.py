@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._backends import Array
+from .._backends import Array, Backend
 from .._backends.language import Constant, at_most, equal, fetch_min, first_bit, load, record
-from .._engines.base import INFINITY, MIXED, Engine, References, Task
+from .._engines.base import INFINITY, MIXED, Engine, Order, References, Task
 from .forest import flatten
 
 BORDER_RULES = ("first", "last", "nearest", "noise")
@@ -116,7 +116,7 @@ def _mark_non_core(point: int, rows: Array, core: Array, by_row: Array) -> None:
         by_row[rows[point]] = False
 
 
-def cores_by_row(engine: Engine, core: Array) -> Array:
-    order, by_row = engine.queries, engine.backend.xp.ones(engine.queries.count, bool)
-    engine.backend.launch(_mark_non_core, order.count, order.rows, core, by_row)
+def cores_by_row(backend: Backend, order: Order, core: Array) -> Array:
+    by_row = backend.xp.ones(order.count, bool)
+    backend.launch(_mark_non_core, order.count, order.rows, core, by_row)
     return by_row

@@ -70,7 +70,7 @@ class NumpyBackend(Backend):
     widest_leaf = 64
     product_roundoff = 2.0**-24
     product_side = 512
-    product_columns = 1 << 30  # The walk, which abandons tiles early, is faster at every width.
+    product_columns = 1 << 30  # The walk, which abandons tiles early, was faster on wide data too.
 
     def __init__(self, n_jobs: int | None = None, budget: int | None = None) -> None:
         cores = usable_cores()

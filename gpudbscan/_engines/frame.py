@@ -34,6 +34,15 @@ class Sets(NamedTuple):
     eps: np.ndarray
 
 
+class Band(NamedTuple):
+    """In the frame, pairs within `inner` are neighbours and pairs beyond `outer` are not."""
+
+    inner: float
+    outer: float
+    slack: float
+    rounding: float
+
+
 @record
 class Projection:
     """Embedded rows in the frame. With sets, column 0 keeps each set far from all others."""
@@ -86,47 +95,66 @@ def _typical_gap(offsets: np.ndarray, count: int) -> float:
     return float(nearest * thinning) if np.isfinite(nearest) else 1.0
 
 
+def _sample(backend: Backend, points: Array) -> np.ndarray:
+    count, columns = points.shape
+    picked = backend.xp.asarray(spread_rows(count, min(_SAMPLE, 2**19 // columns + 4)))
+    sample = backend.to_host(points.take(picked, axis=0))
+    return np.nan_to_num(sample) if np.isnan(sample[:, 0]).any() else sample
+
+
+def _set_gains(metric: Metric, eps: np.ndarray) -> np.ndarray:
+    """Return the factors that give every set the reach of the largest eps."""
+    radii, of_set = np.unique(eps, return_inverse=True)
+    reaches = np.array([metric.reach.at(radius) for radius in radii.tolist()])
+    return (reaches[-1] / reaches)[of_set]
+
+
+def _high_quantile(values: np.ndarray) -> float:
+    return float(np.sort(values)[len(values) * 7 // 8])
+
+
+def _without_strays(offsets: np.ndarray, plain: bool) -> tuple[np.ndarray, float]:
+    """Drop rows absurdly far from the rest, and return the others with their greatest length.
+
+    Several such rows are kept if the points are plain, as an uncentred frame can hold them all.
+    """
+    lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+    usual = lengths <= 2.0**40 * (_high_quantile(lengths) + 1)
+    strays = len(usual) - np.count_nonzero(usual)
+    if strays == 1 or (strays and not plain):
+        offsets, lengths = offsets[usual], lengths[usual]
+    return offsets, float(lengths.max())
+
+
 class Frame:
     def __init__(
         self, backend: Backend, metric: Metric, points: Array, eps: float, sets: Sets | None
     ) -> None:
         """Fit a frame to embedded points. `eps` is the largest, or infinite for no fixed radius."""
         self.backend, self.metric, self.eps, self.sets = backend, metric, eps, sets
-        count, self.columns = points.shape
+        self.columns = points.shape[1]
         self.dims = self.columns + (sets is not None)
+        self.set_gains = np.ones(1) if sets is None else _set_gains(metric, sets.eps)
         scales = np.ones(self.columns) if metric.scales is None else metric.scales
-        self.set_gains = np.ones(1)
-        if sets is not None:
-            radii, of_set = np.unique(sets.eps, return_inverse=True)
-            reaches = np.array([metric.reach.at(radius) for radius in radii.tolist()])
-            self.set_gains = (reaches[-1] / reaches)[of_set]
-
-        picked = backend.xp.asarray(spread_rows(count, min(_SAMPLE, 2**19 // self.columns + 4)))
-        sample = backend.to_host(points.take(picked, axis=0))
-        if sample.dtype.kind == "f" and np.isnan(sample[:, 0]).any():
-            sample = np.nan_to_num(sample)
+        sample = _sample(backend, points)
         self.centre = np.sort(sample, axis=0)[len(sample) // 2]
         with np.errstate(over="ignore", invalid="ignore"):
             offsets = np.subtract(sample, self.centre, dtype=np.float64) * scales
-            radius = metric.reach.at(eps) if eps < math.inf else _typical_gap(offsets, count)
-            # Neither the scales nor the squares of ordinary coordinates may overflow.
-            widest = np.sort(np.abs(offsets).max(axis=1))[len(sample) * 7 // 8]
-            size = min(float(widest + np.abs(self.centre * scales).max()), _LARGEST)
-            ceiling = min(1e300 / max(float(scales.max()), 1.0), 1e120 / max(size, 1e-200))
-            self.gain = _power_of_two_below(min(2 / min(max(radius, 1e-300), _LARGEST), ceiling))
+            radius = metric.reach.at(eps) if eps < math.inf else _typical_gap(offsets, len(points))
+            self.gain = self._choose_gain(radius, offsets, scales)
             offsets = np.fmax(np.minimum(offsets * self.gain, _FLOAT64_EXTENT), -_FLOAT64_EXTENT)
-            lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
         self.scales = scales * self.gain
         self.largest_gain = self.gain * float(self.set_gains.max())
-        # A row absurdly far from the rest does not count.
-        usual = lengths <= 2.0**40 * (np.sort(lengths)[len(lengths) * 7 // 8] + 1)
         plain = points.dtype.kind == "f" and metric.scales is None and sets is None
-        if plain and np.count_nonzero(~usual) > 1:
-            usual[:] = True  # Many of them do, where an uncentred frame can hold them all.
         #: The sample in this frame, without the column of the sets.
-        self.sample = offsets if usual.all() else offsets[usual]
-        extent = float(lengths[usual].max(initial=0)) * (self.largest_gain / self.gain)
-        self._choose_precision(extent, plain)
+        self.sample, extent = _without_strays(offsets, plain)
+        self._choose_precision(extent * float(self.set_gains.max()), plain)
+
+    def _choose_gain(self, radius: float, offsets: np.ndarray, scales: np.ndarray) -> float:
+        """Bring the radius near 1, unless the scales or ordinary squares would then overflow."""
+        size = _high_quantile(np.abs(offsets).max(axis=1)) + np.abs(self.centre * scales).max()
+        ceilings = 1e300 / max(scales.max(), 1.0), 1e120 / min(max(size, 1e-200), _LARGEST)
+        return _power_of_two_below(min(2 / min(max(radius, 1e-300), _LARGEST), *ceilings))
 
     def _choose_precision(self, extent: float, plain: bool) -> None:
         self.clamp = 3 * extent + 16 + 256 / math.sqrt(self.columns)
@@ -167,7 +195,7 @@ class Frame:
             self.set_spacing,
         )
 
-    def band(self, embedding_error: float, eps: float) -> "Band":
+    def band(self, embedding_error: float, eps: float) -> Band:
         """Return the error band for pairs of points embedded with this error."""
         # The coordinates of each end of a pair are off by `noise` each and `error` in length.
         root = math.sqrt(self.columns)
@@ -186,12 +214,3 @@ class Frame:
             inner = min(share, 1) * self.metric.reach.at(eps) * self.gain
             inner = (inner - slack) * (1 - rounding) if outer < math.inf else -math.inf
         return Band(inner, outer, slack, rounding)
-
-
-class Band(NamedTuple):
-    """In the frame, pairs within `inner` are neighbours and pairs beyond `outer` are not."""
-
-    inner: float
-    outer: float
-    slack: float
-    rounding: float

@@ -27,6 +27,8 @@ from .base import INFINITY, Engine, References, Task, unsorted
 from .graph import MarkingEngine, Marks, transpose
 
 _WIDTH = 16
+#: So many unused columns cost less than finding out which they are.
+_FEW_COLUMNS = 1 << 15
 #: The share of the gap between eps and unrelated rows that the bound may take up on average.
 _BOUND_SHARE = 0.4
 
@@ -151,7 +153,7 @@ class SparseEngine(MarkingEngine):
         self.backend, self.metric, self.eps = backend, metric, eps
         xp, self.columns = backend.xp, X.shape[1]
         #: The columns in use, where most are not.
-        self.used = xp.unique(X.columns) if self.columns > len(X.columns) else None
+        self.used = xp.unique(X.columns) if self.columns > len(X.columns) + _FEW_COLUMNS else None
         self.squares = metric.norm == SQUARE_NORM
         self.form = metric.sparse_form(backend, X, eps)
         indexed = self._indexed(X, self.form)
@@ -204,11 +206,19 @@ class SparseEngine(MarkingEngine):
 
     def _aim(self, side: Side, form: SparseForm) -> None:
         terms = min(self.columns, len(form.values) + len(self.form.values))
-        rounding = 8 * (terms + 8) * ROUNDOFF
         self.index = Index(
-            *(side, self.side, self.postings, self.frequent, self.references.count),
-            *(constant(_WIDTH), self.squares, form.gain, form.squared, rounding),
-            *(self.metric.sparse_formula(form.stored, self.form.stored), self.eps),
+            queries=side,
+            references=self.side,
+            postings=self.postings,
+            frequent=self.frequent,
+            count=self.references.count,
+            width=constant(_WIDTH),
+            squares=self.squares,
+            gain=form.gain,
+            squared=form.squared,
+            rounding=8 * (terms + 8) * ROUNDOFF,
+            formula=self.metric.sparse_formula(form.stored, self.form.stored),
+            eps=self.eps,
         )
 
     def aimed_at(self, X: Csr) -> Engine:

@@ -33,6 +33,7 @@ class TreeEngine(Engine):
         self.backend, self.frame, self.eps = frame.backend, frame, frame.eps
         # The embedded points are not kept: the tree holds their coordinates.
         self.stored, self.error = embedding.stored, embedding.error
+        #: `landmarks` is what `_arrange` left for `_ranges`.
         self.layout, self.landmarks = self._lay_out(embedding)
         self.references = self.layout.order
         for level, nodes in enumerate(self.layout.levels):

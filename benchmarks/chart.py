@@ -42,7 +42,11 @@ def draw(results: Path, picture: Path) -> None:
         details.append(f"{duration(row.seconds)} vs {theirs}")
 
     low, high = min(1, 0.9 * ranked[0][0]), max(max(r, row.target or 1) for r, row in ranked)
-    ticks = [step * 10.0**power for power in range(-3, 6) for step in (1, 2, 5)]
+    ticks = [
+        step * 10.0**power
+        for power in range(-3, 6)
+        for step in ((1, 2, 5) if high / low < 500 else (1, 3))
+    ]
     axes.set_xscale("log")
     axes.set_xticks(ticks, [times(tick) for tick in ticks])
     axes.set_xlim(low, high * max(1.2, (high / low) ** 0.13))

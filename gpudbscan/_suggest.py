@@ -228,7 +228,7 @@ class _Tree:
         """Return the middle of the best stretch of steps."""
         scores = self._scores(levels)
         counts = np.array([len(sizes) for sizes in self.sizes])
-        largest = np.array([sizes.max(initial=0) / max(sizes.sum(), 1) for sizes in self.sizes])
+        largest = np.array([sizes.max(initial=0) / (sizes.sum() or 1) for sizes in self.sizes])
         alone, divided = largest[scores.argmax()] > 0.99, scores * (largest <= 0.5)
         if alone and self.dimension > _NARROW and divided.max() > _REAL_DIVISION:
             scores, alone = divided, False

@@ -224,7 +224,7 @@ def test_float32_subnormals_are_not_zero(backend, metric):
 
 def test_weight_sums_are_correctly_rounded(backend):
     X = np.zeros((10, 2))
-    assert sum([0.1] * 10) < 1
+    assert np.cumsum([0.1] * 10)[-1] < 1
     assert len(dbscan(X, min_samples=1, sample_weight=0.1, backend=backend)[0]) == 10
     for last, cores in ((1.0, 10), (1 - 2.0**-53, 0)):
         weights = [1e200, 1e-200, -1e200, 0, 0, 0, 0, 0, -1e-200, last]

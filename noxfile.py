@@ -41,7 +41,7 @@ def oldest(session: nox.Session) -> None:
 
 @nox.session
 def slow(session: nox.Session) -> None:
-    """Run the tests on large inputs, which need about 20 GB of memory."""
+    """Run the tests on large inputs, which need about 12 GB of memory."""
     install(session, "test", "emulator")
     session.run("pytest", "-m", "slow", *session.posargs)
 

@@ -65,8 +65,7 @@ def test_a_matrix_of_more_than_2_to_the_31_entries(backend):
 @pytest.mark.slow
 def test_more_than_2_to_the_31_coordinates():
     X = np.zeros((2**21 + 70, 1024), np.float32)
-    X[:, 0] = np.arange(len(X)) * 2
-    X[-1, 0] = X[-2, 0] + 1
-    X[-1, -1] = 0.5
-    cores, _ = fit(X, 1.5, min_samples=2, metric="manhattan", backend="numpy")
-    assert cores.tolist() == [len(X) - 2, len(X) - 1]
+    X[-3:, -1] = 10, 20, 21  # Pages that are never written take no memory.
+    _, labels = fit(X, 1, min_samples=2, metric="manhattan", backend="numpy")
+    assert not labels[:-3].any()
+    assert labels[-3:].tolist() == [-1, 1, 1]

@@ -24,8 +24,11 @@ class Collect(Task):
     def measures(self) -> bool:
         return self.measured == 1
 
+    def gains(self, i: int, j: int, distance: float) -> bool:
+        return self.found[0] <= self.capacity
+
     def meet(self, i: int, j: int, distance: float) -> bool:
-        if self.found[0] > self.capacity:
+        if not self.gains(i, j, distance):
             return True
         slot = fetch_add(self.found, 0, 1)
         if slot < self.capacity:

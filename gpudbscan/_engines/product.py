@@ -67,6 +67,8 @@ def _scan_products(item: int, task: Task, pairs: Pairs, tile: Tile, squares: Arr
     band = item * step(width) // tile.columns
     column = item * step(width) - band * tile.columns
     at = tile.first_column + column
+    if not task.gains(tile.first_row, at, 0.0):
+        return
     theirs = load(squares, at, width)
     below_diagonal = max(band * _BAND, at + 1 - tile.first_row)
     for row in range(below_diagonal, min((band + 1) * _BAND, tile.rows)):

@@ -21,7 +21,7 @@ from .walk import Ranges
 _ROW_BITS = 31
 _ROW_MASK = (1 << _ROW_BITS) - 1
 _STEPS = 2.0**31
-#: A split looks at this many points, in this many leading columns.
+#: A split looks at this many points, and after a rotation at only this many leading columns.
 _SPLIT_SAMPLE, _SPLIT_COLUMNS = 32, 32
 _WIDE = 12
 _ROTATE_FROM = 32
@@ -32,6 +32,8 @@ class Splits:
     """For each run of `2**shift` keys, the column to split and the grid that its keys use."""
 
     shift: int
+    #: How many leading columns may be chosen.
+    choices: int
     column: Array
     origin: Array
     resolution: Array
@@ -44,7 +46,7 @@ def _choose_split(
     stop = min(start + (1 << splits.shift), count)
     stride = (stop - start) // _SPLIT_SAMPLE + 1
     widest = -1.0
-    for k in range(min(projection.columns + projection.grouped, _SPLIT_COLUMNS)):
+    for k in range(splits.choices):
         low = INFINITY
         high = -INFINITY
         total = 0.0
@@ -76,17 +78,25 @@ def _make_key(at: int, splits: Splits, projection: Projection, keys: Array) -> N
     keys[at] = (int(min(steps, _STEPS) if steps > 0.0 else 0.0) << _ROW_BITS) | row
 
 
-def _median_order(backend: Backend, projection: Projection, count: int, width: int) -> Array:
+def _median_order(
+    backend: Backend, projection: Projection, count: int, width: int, choices: int
+) -> Array:
     """Return keys in which each aligned run of `width * 2**k` rows is one cell of a k-d tree."""
     xp = backend.xp
     keys = xp.arange(count, dtype=np.int64)
     most = count // width + 1
     tables = xp.empty(most, np.int32), xp.empty(most), xp.empty(most)
     for shift in range((count - 1).bit_length(), width.bit_length() - 1, -1):
-        splits, length = Splits(shift, *tables), 1 << shift
+        splits, length = Splits(shift, choices, *tables), 1 << shift
         whole = count // length * length
         backend.launch(
-            _choose_split, -(-count // length), splits, projection, keys, count, grain=1024
+            _choose_split,
+            -(-count // length),
+            splits,
+            projection,
+            keys,
+            count,
+            grain=32768 // choices + 1,
         )
         backend.launch(_make_key, count, splits, projection, keys, grain=LIGHT // 4)
         if whole:
@@ -147,7 +157,8 @@ class TileEngine(TreeEngine):
         projection = self.frame.project(points)
         if self.axes is not None:
             projection = self._rotated(projection)
-        keys = _median_order(self.backend, projection, len(points), self.width)
+        choices = self.frame.dims if self.axes is None else _SPLIT_COLUMNS
+        keys = _median_order(self.backend, projection, len(points), self.width, choices)
         return projection, keys, -(-len(points) // self.width)
 
     def _ranges(self, landmarks: Any, band: Band, same: bool) -> Ranges:

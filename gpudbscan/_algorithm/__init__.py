@@ -61,9 +61,11 @@ def sweep(
     Nearby radii share an index, and the first whose neighbours are worth keeping, with their
     distances, serves all the rest.
     """
-    engine = None
+    engine: Engine | None = None
     for done, eps in enumerate(radii):
-        engine = (engine and engine.narrowed(eps)) or engine_at(eps)
+        # In two steps, so that an unfit index is freed before the next is built.
+        engine = engine and engine.narrowed(eps)
+        engine = engine or engine_at(eps)
         left = len(radii) - done
         measured = left > 1 or border == "nearest"
         engine = keep_neighbours(engine, engine.pairs_worth_keeping * left, measured) or engine

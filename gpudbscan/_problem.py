@@ -72,19 +72,21 @@ class Problem:
             )
         return metric
 
-    def engine(self, eps: float, sets: Sets | None = None) -> Engine:
-        data = self.data
-        return open_engine(self.backend, self.metric, data, eps, sets, self.settings.engine)
+    def engine(
+        self, eps: float, sets: Sets | None = None, min_samples: int | None = None
+    ) -> Engine:
+        data, prefer = self.data, self.settings.engine
+        return open_engine(self.backend, self.metric, data, eps, sets, prefer, min_samples)
 
     def cluster(self, eps: float, min_samples: int, sample_weight: Any) -> tuple[Array, Array]:
         """Return the core rows and the labels, where the input lives."""
 
         def work() -> tuple[Array, Array]:
             weights = _inputs.weights(self.backend, sample_weight, self.count)
-            found = _algorithm.cluster(self.engine(eps), min_samples, weights, self.settings.border)
-            return self.deliver(self.backend.xp.flatnonzero(found.is_core())), self.deliver(
-                found.labels
-            )
+            engine = self.engine(eps, min_samples=min_samples if weights is None else None)
+            found = _algorithm.cluster(engine, min_samples, weights, self.settings.border)
+            cores = self.backend.xp.flatnonzero(found.is_core())
+            return self.deliver(cores), self.deliver(found.labels)
 
         return self.run(work)
 

@@ -1,5 +1,6 @@
 """Many radii in one call."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,19 +43,17 @@ def dbscan_sweep(
     array([[ 0,  0,  0],
            [ 0,  0, -1]])
     """
-    radii, min_samples = (
-        check_radii(eps_values, "eps_values"),
-        check_count(min_samples, "min_samples"),
-    )
+    radii = check_radii(eps_values, "eps_values")
+    min_samples = check_count(min_samples, "min_samples")
     problem = Problem(_inputs.as_matrix(X), Settings(**options))
     descending = np.unique(radii)[::-1].tolist()
 
     def work() -> Array:
         weights = _inputs.weights(problem.backend, sample_weight, problem.count)
         labels = _backends.namespace(problem.values).empty((len(radii), problem.count), np.intp)
-        found = _algorithm.sweep(
-            problem.engine, descending, min_samples, weights, problem.settings.border
-        )
+        engine_at = partial(problem.engine, min_samples=min_samples if weights is None else None)
+        border = problem.settings.border
+        found = _algorithm.sweep(engine_at, descending, min_samples, weights, border)
         for eps, clustering in zip(descending, found, strict=True):
             for row in np.flatnonzero(radii == eps).tolist():
                 labels[row] = problem.deliver(clustering.labels)

@@ -6,8 +6,8 @@ from typing import Any
 from .._backends import Array
 from .._backends.language import Constant, equal, fetch_min, first_bit, load, record
 from .._engines.base import MIXED, Engine, References, Task
+from .._engines.forest import find, flatten, unite
 from .._engines.graph import GraphEngine
-from .forest import find, flatten, unite
 
 #: A step takes at least this many seeds, so that small inputs need few launches.
 FEWEST_SEEDS = 2048

@@ -4,8 +4,8 @@ import numpy as np
 
 from .._backends import Array, Backend
 from .._backends.language import Constant, at_most, equal, fetch_min, first_bit, load, record
-from .._engines.base import INFINITY, MIXED, Engine, Order, References, Task
-from .forest import flatten
+from .._engines.base import INFINITY, MIXED, Engine, Order, References, StandIns, Task
+from .._engines.forest import flatten
 
 BORDER_RULES = ("first", "last", "nearest", "noise")
 #: The tag of a point without a cluster. A *tag* is a cluster number, mirrored under the "last"
@@ -105,9 +105,17 @@ def _deliver(point: int, rows: Array, tags: Array, mirrored: bool, labels: Array
     labels[rows[point]] = -1 if tag == UNCLAIMED else (UNCLAIMED - 1 - tag if mirrored else tag)
 
 
+def _follow(row: int, stand_ins: StandIns, labels: Array) -> None:
+    if not stand_ins.indexed[row]:
+        labels[row] = labels[stand_ins.leaders[stand_ins.groups[row]]]
+
+
 def labels_by_row(engine: Engine, tags: Array, border: str) -> Array:
-    order, labels = engine.queries, engine.backend.xp.empty(engine.queries.count, np.intp)
-    engine.backend.launch(_deliver, order.count, order.rows, tags, border == "last", labels)
+    backend, order = engine.backend, engine.queries
+    labels = backend.xp.empty(order.input_rows, np.intp)
+    backend.launch(_deliver, order.count, order.rows, tags, border == "last", labels)
+    if order.stand_ins is not None:
+        backend.launch(_follow, len(labels), order.stand_ins, labels)
     return labels
 
 
@@ -117,6 +125,6 @@ def _mark_non_core(point: int, rows: Array, core: Array, by_row: Array) -> None:
 
 
 def cores_by_row(backend: Backend, order: Order, core: Array) -> Array:
-    by_row = backend.xp.ones(order.count, bool)
+    by_row = backend.xp.ones(order.input_rows, bool)
     backend.launch(_mark_non_core, order.count, order.rows, core, by_row)
     return by_row

@@ -59,6 +59,10 @@ class _Shared:
                     self.blas_limit.restore_original_limits()
 
 
+# glibc keeps freed memory for reuse only in proportion to the largest block that it has seen
+# freed. Without this untouched one, faulting in fresh pages takes a fifth of a quick fit.
+np.empty(31 << 20, np.uint8)
+
 shared = _Shared()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=functools.partial(_Shared.__init__, shared))
@@ -129,6 +133,7 @@ class NumpyBackend(Backend):
         inside, lock, taken = shared.inside_job, threading.Lock(), 0
         nested = getattr(inside, "is_set", False)
         threads = 1 if nested else max(min(self.workers, -(-count // grain)), 1)
+        grain = min(grain, -(-count // threads))
 
         def work() -> None:
             nonlocal taken
@@ -174,7 +179,7 @@ class NumpyBackend(Backend):
         self._share(lambda start, stop: keys[start:stop].partition(cut), len(keys), rows)
 
     def take_rows(self, array: Array, rows: Array) -> Array:
-        grain = 4 * LIGHT // array.shape[1] + 1
+        grain = LIGHT // array.shape[1] + 1
         if len(rows) <= grain or not isinstance(array, np.ndarray) or not array.flags.c_contiguous:
             return super().take_rows(array, rows)
         out = np.empty((len(rows), array.shape[1]), array.dtype)

@@ -10,6 +10,7 @@ from .frame import Frame, Sets
 from .graph import precomputed
 from .host import HostEngine, HostMetric
 from .sparse import SparseEngine
+from .thinning import thin
 from .tiles import TileEngine
 
 __all__ = ["Engine", "HostMetric", "Sets", "open_engine"]
@@ -26,10 +27,12 @@ def open_engine(
     eps: float,
     sets: Sets | None = None,
     prefer: str | None = None,
+    min_samples: int | None = None,
 ) -> Engine:
     """Index X for a search within eps. Without a metric, X holds the distances.
 
-    `prefer` names the engine for dense features, where that engine can take them.
+    `prefer` names the engine for dense features, where that engine can take them. With
+    `min_samples`, the engine serves only that unweighted clustering, and may leave out cores.
     """
     backend.stage("index")
     if metric is None:
@@ -44,5 +47,6 @@ def open_engine(
     if frame.columns <= MOST_COLUMNS and eps < INFINITY and prefer != "tiles":
         grid = fit_grid(frame, embedding)
         if grid.coarsening <= _MOST_COARSENING or prefer == "cells":
-            return CellEngine(frame, X, embedding, grid)
+            thinned = None if min_samples is None else thin(frame, X, embedding, min_samples)
+            return CellEngine(frame, X, embedding, grid, thinned)
     return TileEngine(frame, X, embedding)

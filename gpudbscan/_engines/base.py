@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._backends import Array, Backend
-from .._backends.language import Constant, first_bit
+from .._backends.language import Constant, first_bit, record
 
 INFINITY = math.inf
 #: Tags are int32 and not negative. These stand for no reference at all, and for no single tag.
@@ -66,6 +66,15 @@ class Task:
         return -1
 
 
+@record
+class StandIns:
+    """The rows that are not indexed are cores, and have the label of their group's leader."""
+
+    indexed: Array
+    groups: Array
+    leaders: Array
+
+
 @dataclass
 class Order:
     """The positions of one side: `count` points, then padding up to `size`."""
@@ -74,6 +83,11 @@ class Order:
     size: int
     #: The input row at each position, as int32; 0 in the padding.
     rows: Array
+    stand_ins: StandIns | None = None
+
+    @property
+    def input_rows(self) -> int:
+        return self.count if self.stand_ins is None else len(self.stand_ins.indexed)
 
 
 class References(NamedTuple):

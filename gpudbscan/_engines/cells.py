@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends import LIGHT, Array
-from .._backends.language import device, record
+from .._backends.language import Constant, constant, device, prefetch, record
 from .._metrics.base import Embedding
-from .base import MOST_QUERIES
+from .base import MOST_QUERIES, Engine
 from .frame import Band, Frame, Projection
+from .thinning import Thinned
 from .tree_engine import TreeEngine
 from .walk import Ranges
 
@@ -39,9 +40,7 @@ class Grid(NamedTuple):
 def fit_grid(frame: Frame, embedding: Embedding) -> Grid:
     row_bits = (max(len(embedding.points), MOST_QUERIES) - 1).bit_length()
     room = 2.0 ** (62 - row_bits) / (1 if frame.sets is None else len(frame.sets.eps))
-    stretch = frame.largest_gain / frame.gain
-    low = np.clip(frame.sample.min(axis=0, initial=0) * stretch, -frame.clamp, 0).tolist()
-    high = np.clip(frame.sample.max(axis=0, initial=0) * stretch, 0, frame.clamp).tolist()
+    low, high = frame.sample_box
     # The margin covers the rounding of a cell number.
     side = needed = min(frame.band(embedding.error, frame.eps).outer * 1.01, 1e300)
     while True:
@@ -66,6 +65,10 @@ class KeyRule:
     resolution: float
     fine_bits: int
     row_bits: int
+    #: Whether only the `count` points of `rows` are indexed.
+    listed: Constant
+    rows: Array
+    count: int
 
 
 @device
@@ -78,7 +81,11 @@ def _spread(byte: int, columns: int) -> int:
     return (byte | byte << (columns - 1)) & (0x5555 if columns == 2 else 0x249249)
 
 
-def _make_key(row: int, projection: Projection, rule: KeyRule, keys: Array) -> None:
+def _make_key(at: int, projection: Projection, rule: KeyRule, keys: Array) -> None:
+    row = at
+    if rule.listed:
+        row = rule.rows[at]
+        prefetch(projection.points, rule.rows[min(at + 32, rule.count - 1)] * projection.columns)
     cell = int(projection.set_of_row[row]) if projection.grouped else 0
     fine = 0
     for k in range(projection.columns):
@@ -88,7 +95,7 @@ def _make_key(row: int, projection: Projection, rule: KeyRule, keys: Array) -> N
         place = int(min(offset * rule.resolution, last) if offset > 0.0 else 0.0)
         cell = cell * count + (place >> rule.fine_bits)
         fine |= _spread(place & ((1 << rule.fine_bits) - 1), projection.columns) << k
-    keys[row] = (((cell << (rule.fine_bits * projection.columns)) | fine) << rule.row_bits) | row
+    keys[at] = (((cell << (rule.fine_bits * projection.columns)) | fine) << rule.row_bits) | row
 
 
 @record
@@ -139,19 +146,35 @@ class CellEngine(TreeEngine):
     seed_share = 1.0
     width, grain, most_narrowing = 16, 512, 1.5
 
-    def __init__(self, frame: Frame, X: Array, embedding: Embedding, grid: Grid) -> None:
-        self.grid, self.row_bits = grid, grid.row_bits
+    def __init__(
+        self, frame: Frame, X: Array, embedding: Embedding, grid: Grid, thinned: Thinned | None
+    ) -> None:
+        self.grid, self.row_bits, self.thinned = grid, grid.row_bits, thinned
         super().__init__(frame, X, embedding)
+        if thinned is not None:
+            self.references.stand_ins = thinned.stand_ins
+
+    def narrowed(self, eps: float) -> Engine | None:
+        return super().narrowed(eps) if self.thinned is None else None
+
+    def crowded(self, enough: int) -> Array:
+        if self.thinned is None:
+            return super().crowded(enough)
+        return self.thinned.cores(self.references.rows) & self.everyone()
 
     def _arrange(self, points: Array) -> tuple[Projection, Array, Spans]:
         xp, grid, columns = self.backend.xp, self.grid, self.frame.columns
-        projection, keys = self.frame.project(points), xp.empty(len(points), np.int64)
+        projection = self.frame.project(points)
+        keys = xp.empty(len(points if self.thinned is None else self.thinned.rows), np.int64)
         rule = KeyRule(
             xp.asarray(np.array(grid.origin)),
             xp.asarray(np.array(grid.counts)),
             2**grid.fine_bits / grid.side,
             grid.fine_bits,
             grid.row_bits,
+            constant(self.thinned is not None),
+            keys if self.thinned is None else self.thinned.rows,
+            len(keys),
         )
         self.backend.launch(_make_key, len(keys), projection, rule, keys)
         self.backend.sort(keys)

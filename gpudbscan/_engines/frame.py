@@ -99,6 +99,8 @@ def _sample(backend: Backend, points: Array) -> np.ndarray:
     count, columns = points.shape
     picked = backend.xp.asarray(spread_rows(count, min(_SAMPLE, 2**19 // columns + 4)))
     sample = backend.to_host(points.take(picked, axis=0))
+    # NumPy reduces quickly only along the contiguous axis, so that is to be the long one.
+    sample = np.asfortranarray(sample) if columns < 32 else sample
     return np.nan_to_num(sample) if np.isnan(sample[:, 0]).any() else sample
 
 
@@ -137,7 +139,7 @@ class Frame:
         self.set_gains = np.ones(1) if sets is None else _set_gains(metric, sets.eps)
         scales = np.ones(self.columns) if metric.scales is None else metric.scales
         sample = _sample(backend, points)
-        self.centre = np.sort(sample, axis=0)[len(sample) // 2]
+        self.centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
         with np.errstate(over="ignore", invalid="ignore"):
             offsets = np.subtract(sample, self.centre, dtype=np.float64) * scales
             radius = metric.reach.at(eps) if eps < math.inf else _typical_gap(offsets, len(points))
@@ -175,6 +177,15 @@ class Frame:
         # A difference too large for a double must count as clamped.
         smallest = float(self.scales.min(initial=1.0, where=self.scales > 0))
         self.clamp = min(self.clamp, _LARGEST * smallest)
+
+    @functools.cached_property
+    def sample_box(self) -> tuple[list[float], list[float]]:
+        """The corners of the sample in any set, measured from `middle`."""
+        stretch = self.largest_gain / self.gain
+        return (
+            [max(low * stretch, -self.clamp) for low in self.sample.min(0, initial=0).tolist()],
+            [min(high * stretch, self.clamp) for high in self.sample.max(0, initial=0).tolist()],
+        )
 
     @property
     def set_spacing(self) -> float:

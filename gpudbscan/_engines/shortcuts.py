@@ -1,7 +1,7 @@
 """What dense regions give away before any walk, so that they cost no more than thin ones."""
 
 from .._backends import Array
-from .._backends.language import difference, equal, first_bit, load, low_bits, step
+from .._backends.language import device, difference, equal, first_bit, load, low_bits, step
 from .pairs import Pairs
 from .tree import Tree, matching
 
@@ -16,6 +16,14 @@ def find_crowds(node: int, pairs: Pairs, level: int, shift: int, leaves: int, ma
         crowd = crowd and tree.deep[leaf] == low_bits(tree.width)
     for point in range(start * tree.width, stop * tree.width):
         marks[point] = crowd
+
+
+@device
+def same_rows(X: Array, columns: int, row: int, other: int) -> bool:
+    for k in range(columns):
+        if difference(X[row * columns + k], X[other * columns + k]) != 0.0:
+            return False
+    return True
 
 
 def find_piles(node: int, tree: Tree, level: int, X: Array, columns: int, count: int) -> None:
@@ -34,10 +42,8 @@ def find_piles(node: int, tree: Tree, level: int, X: Array, columns: int, count:
     for child in range(node * tree.width, (node + 1) * tree.width):
         if level > 0 and not tree.piles[tree.level_starts[level - 1] + child]:
             return
-        row = int(tree.rows[child << shift])
-        for k in range(columns):
-            if difference(X[row * columns + k], X[first * columns + k]) != 0.0:
-                return
+        if not same_rows(X, columns, int(tree.rows[child << shift]), first):
+            return
     tree.piles[at] = True
 
 

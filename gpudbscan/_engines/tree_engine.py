@@ -37,7 +37,7 @@ class TreeEngine(Engine):
         self.layout, self.landmarks = self._lay_out(embedding)
         self.references = self.layout.order
         for level, nodes in enumerate(self.layout.levels):
-            arguments = self.layout.tree, level, X, X.shape[1], len(X)
+            arguments = self.layout.tree, level, X, X.shape[1], self.references.count
             self.backend.launch(find_piles, nodes, *arguments, grain=LIGHT // X.shape[1] + 1)
         self._aim(embedding, self.layout, self.landmarks)
 

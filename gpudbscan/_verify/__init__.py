@@ -119,8 +119,8 @@ class _Watched(Problem):
 
     engine_name: str
 
-    def engine(self, eps: float, sets: _engines.Sets | None = None) -> _engines.Engine:
-        engine = super().engine(eps, sets)
+    def engine(self, *arguments: Any, **keywords: Any) -> _engines.Engine:
+        engine = super().engine(*arguments, **keywords)
         self.engine_name = type(engine).__name__.removesuffix("Engine").lower()
         return engine
 

@@ -171,8 +171,10 @@ def test_python_m_reads_a_pipe():
         ("t.txt", "\ufeff" + "\r\n".join(TEXTS) + "\r\n\r\n", ""),
         ("t.tsv", "n\tbody\n" + "".join(f"7\t{text}\n" for text in TEXTS), "--column body"),
         ("t.csv", "\n".join(TEXTS), "--column 1 --no-header --no-comments"),
+        ("t.csv", "```csv\nbody;n\n" + ";7\n".join([*TEXTS, "```"]), "--column body --no-comments"),
+        ("t.txt", "\n".join([*TEXTS, "the end", "", ""]), "--skip-footer 1"),
     ],
-    ids=["lines", "column", "numbered column"],
+    ids=["lines", "column", "numbered column", "fenced column", "lines and a footer"],
 )
 def test_text_numbers_the_librarys_clusters_from_one(run, name, content, options):
     Path(name).write_bytes(content.encode())
@@ -189,6 +191,12 @@ def test_an_empty_line_keeps_its_row(run, noise, label):
     Path("t.txt").write_text("\n".join(["", *TEXTS]))
     first, *rest = labels_in(run(f"text t.txt --noise {noise}").out)
     assert (first, sorted(rest)) == (label, [1, 1, 2, 2])
+
+
+@tables
+def test_an_empty_last_document_is_no_footer(run):
+    Path("t.tsv").write_text("by\tbody\n" + "".join(f"Ann\t{text}\n" for text in [*TEXTS, ""]))
+    assert labels_in(run("text t.tsv --column body --noise keep").out)[4:] == [-1]
 
 
 @tables
@@ -210,6 +218,8 @@ def test_term_counts(run, header):
         ("1 2\n0 1\n", "", "line 2 is not pairs"),
         ("3 4 3\n1 2\n3 1\n", "", "declares 3 documents"),
         ("cats,a\ndogs,b\n", "--column 1", "--no-header"),
+        ("a,b\ncats,x\ndogs,y\n(2 rows)\n", "--column a", "--skip-footer"),
+        ("n,b\n1,cats\n2,dogs\n3,cows\nSource: a zoo,\n", "--column b", "--skip-footer"),
         ("cats\ndogs\n", "--truth moons.csv", "301 lines for 2 documents"),
         ("\n\n", "", "no documents"),
     ],

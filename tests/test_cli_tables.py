@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 pl = pytest.importorskip("polars")
 
-from gpudbscan._cli import readers  # noqa: E402
+from gpudbscan._cli import delimited  # noqa: E402
 from gpudbscan._cli.arguments import parser  # noqa: E402
 from gpudbscan._cli.points import read_points  # noqa: E402
 
@@ -71,6 +71,8 @@ SAME = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": "x,y\n" + ROWS.replace("\n", ",\n"),
     "comments": "# it's \"new\n" + CLEAN.replace("\n-", "\n# 7,7\n#later\n-"),
+    "comments, aligned": CLEAN.replace(",", " \t ").replace("\n-", "\n  # later\n\n -"),
+    "Markdown fence": f"```csv\n{CLEAN}```\n",
     "numpy.savetxt": saved(np.savetxt, POINTS, header="x y"),
     "pandas index": beside("", 7, 3, 9, 4),
     "id": beside("Customer ID", 7, 3, 9, 4),
@@ -106,6 +108,9 @@ SETTLED = {
     "units": ("x,y\nm,m\n" + ROWS, "--skip-lines 1"),
     "totals": (beside("name", *"abcd") + "Total,7.25,9.25\n", "--skip-footer 1"),
     "footer": (CLEAN + "(4 rows)\n", "--skip-footer 1"),
+    "a note below names": (beside("name", *"abcd") + "Source: survey\n", "--skip-footer 1"),
+    "a wide footer": (CLEAN + "Made by A, B, and C\nin March\n,\n", "--skip-footer 2"),
+    "a footer below spaces": (CLEAN.replace(",", " ") + "end\n", "--skip-footer 1"),
     "a row commented out": (CLEAN + "#7,7\n", "--comments"),
     "a name with #": (beside("name", "a", "#2", "c", "d"), "--no-comments"),
     "an open quote": (beside("name", "a", '"b', "c", "d"), "--no-quotes"),
@@ -132,6 +137,24 @@ def test_three_digits_after_a_mark_are_not_guessed(read, mark, other):
     assert read(content, f"--decimal {mark}").X.tolist() == [[1.25, 7]]
     assert read(content, f"--decimal {other}").X.tolist() == [[1250, 7]]
     assert read(f"x;y\n1{mark}250;1{other}000{mark}5\n").X.tolist() == [[1.25, 1000.5]]
+
+
+@pytest.mark.parametrize("number", ["1\xa0250,5", "1\u202f250,5", "1'250.5"])
+def test_digits_grouped_by_other_marks(read, number):
+    assert read(f"x;y\n{number};7\n").X.tolist() == [[1250.5, 7]]
+
+
+def test_a_footer_does_not_excuse_the_rows_above_it(read):
+    with pytest.raises(ValueError, match="line 6 has 3 fields"):
+        read(CLEAN + "1,2,3\n,\nend\n", "--skip-footer 2")
+
+
+@pytest.mark.parametrize(
+    "name", ["comments", "comments, aligned", "blank lines", "CR", "aligned", "trailing separators"]
+)
+def test_untidy_tables_are_still_parsed_by_polars(read, monkeypatch, name):
+    monkeypatch.delattr(delimited, "_parse_by_line")
+    assert read(SAME[name]).X.tolist() == POINTS
 
 
 def test_one_column_of_decimal_commas_is_not_split(read):
@@ -161,7 +184,7 @@ def test_one_column_of_decimal_commas_is_not_split(read):
         (saved(np.save, [[1, 2], [np.nan, 3]]), "row 2, column 1: missing"),
         (saved(np.save, np.array([{}])), "cannot read"),
         (saved(np.save, np.zeros((2, 2, 2))), "not a table"),
-        (SAME["gzip"][:-9], "damaged"),
+        (SAME["gzip"][:-9], "cannot read .* as gzip"),
         (SAME["npy"][:-9], "cannot read"),
         (SAME["npz"][:-9], "cannot read"),
         (SAME["Parquet"][:-9], "cannot read"),
@@ -192,13 +215,16 @@ def test_groups_are_compared_as_written(read):
     assert len(set(groups)) == 3
 
 
-_CELLS = st.sampled_from(["", " ", "a", "#a", '"', '"a"', 'a"', "NA", "2", " 2.5", "1e3", "1,5"])
+_CELLS = st.sampled_from(
+    ["", " ", "\t", "a", "#a", '"', '"a"', 'a"', '"a  b"', '""', "NA", "2", " 2.5", "1e3", "1,5"]
+)
 
 
-@given(st.sampled_from(",;\t "), st.lists(st.lists(_CELLS, max_size=4), max_size=3))
-def test_both_parsers_agree(read, separator, rows):
+@given(st.sampled_from(",;\t "), st.lists(st.lists(_CELLS, max_size=4), max_size=3), st.booleans())
+def test_the_parsers_agree(read, separator, rows, at_the_end):
     regular = [["name", "x", "y"], *[["p", "0.5", "1.5"]] * 9]
-    content = "\n".join(separator.join(row) for row in [*regular, *rows, regular[1]])
+    rows = [*regular, *rows] if at_the_end else [*regular, *rows, regular[1]]
+    content = "\n".join(separator.join(row) for row in rows)
 
     def outcome():
         try:
@@ -207,7 +233,8 @@ def test_both_parsers_agree(read, separator, rows):
             return None
         return points.X.tolist(), points.present is None or points.present.tolist()
 
-    quick = outcome()
+    quickest = outcome()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(readers, "_parse_regular", lambda *_: None)
-        assert outcome() == quick
+        for parse in "_parse_as_saved", "_parse_tidied":
+            patch.setattr(delimited, parse, lambda *_: None)
+            assert outcome() == quickest

@@ -33,13 +33,16 @@ def read_documents(args: Namespace) -> Any:
             f"{args.file} is a table; name the column of documents with --column, "
             "or pass --format lines to take each line as one"
         )
-    lines = _lines(source)[args.skip_lines + bool(args.header) :]
+    top = args.skip_lines + bool(args.header)
+    lines = _lines(source)[top:]
+    if args.skip_footer:
+        lines = _without_blank_end(lines)[: -args.skip_footer]
     head = [line.split() for line in lines[:_HEAD_LINES] if line.strip()]
     if not head and not any(map(str.strip, lines)):
         raise ValueError(f"{args.file} has no documents")
     numeric = sum(all(map(spelling.is_number, words)) for words in head)
     if args.format == "counts" or (args.format is None and 2 * numeric > len(head)):
-        matrix = _counts(lines, args.skip_lines + bool(args.header) + 1)
+        matrix = _counts(lines, top + 1)
         say(f"read {counted(matrix.shape[0], 'document')} as term counts, one a line")
         return matrix
     return _announced(_without_blank_end(lines), "one a line")
@@ -61,12 +64,11 @@ def _without_blank_end(lines: list[str]) -> list[str]:
 
 
 def _announced(documents: list[str], origin: str) -> list[str]:
-    empty = sum(not document.strip() for document in documents)
     if long := sum("\n" in document for document in documents):
         origin += f"; {long:,} of several lines"
-    say(
-        f"read {counted(len(documents), 'document')}, {origin}" + f"; {empty:,} empty" * bool(empty)
-    )
+    if empty := sum(not document.strip() for document in documents):
+        origin += f"; {empty:,} empty"
+    say(f"read {counted(len(documents), 'document')}, {origin}")
     return documents
 
 
@@ -78,9 +80,8 @@ def _column(source: Source, args: Namespace) -> list[str]:
     values = table.columns[column]
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         raise ValueError(f"column {table.title(column)} holds {values.dtype}, not text")
-    return _announced(
-        values.cast(pl.String).fill_null("").to_list(), f"column {table.title(column)}"
-    )
+    documents = values.cast(pl.String).fill_null("").to_list()
+    return _announced(documents, f"column {table.title(column)}")
 
 
 def _counts(lines: list[str], first_line: int) -> sparse.csr_array:

@@ -52,6 +52,7 @@ class Layout:
         self.top = header.line if header else args.skip_lines
         self.names = [cell.strip().lstrip("# ") for cell in header.cells] if header else None
         self.width = len(self.names) if self.names else self.width
+        self.numeric = [k for k in self.numeric if k < self.width]
         self.head = [row for row in rows if row.line > self.top]
         if not self.head:
             raise ValueError(f"{source.path} has a header but no rows")
@@ -64,10 +65,11 @@ class Layout:
         cells = [cell for row in self.head for cell in self._numeric_cells(row)]
         return spelling.decimal_mark(cells, self.separator)
 
-    def records(self, separator: str, after: int, strict: bool = True) -> Iterator[Record]:
-        """Yield the records past a line number. Blank and # lines are recognised outside quotes."""
+    def records(
+        self, lines: Iterator[tuple[int, str]], separator: str, strict: bool = True
+    ) -> Iterator[Record]:
+        """Split numbered lines into records. Blank and # lines are recognised outside quotes."""
         csv.field_size_limit(_LONGEST_FIELD)
-        lines = itertools.islice(enumerate(self.source.lines(), 1), after, None)
         quoting: Any = csv.QUOTE_NONE if self.args.no_quotes else csv.QUOTE_MINIMAL
         for number, line in lines:
             if separator == " ":
@@ -91,40 +93,44 @@ class Layout:
                     'if " is an ordinary character in this file, pass --no-quotes'
                 ) from error
 
-    def rows(self) -> Iterator[Record]:
-        """Yield the data rows, and count the comments among them."""
-        self.comments = 0
-        for row in self.records(self.separator, self.top):
-            if row.marked:
-                self._check_comment(row)
-                self.comments += 1
-            else:
-                if len(row.cells) != self.width:
-                    self._check_width(row)
-                yield row
+    def body(self) -> Iterator[Record]:
+        """Yield the rows and comments below the header. Only a footer may have another width."""
+        misfit, footer = None, self.args.skip_footer or 0
+        for row in self.records(self._lines(self.top), self.separator):
+            if not misfit and not row.marked and len(row.cells) != self.width:
+                # Without a separator to hold its place, a missing value would shift the rest.
+                misfit = row if row.filled > self.width or self.separator == " " else None
+            if misfit and not row.marked and (footer := footer - 1) < 0 and row.filled:
+                raise ValueError(
+                    f"line {misfit.line} has {len(misfit.cells)} fields where the table has "
+                    f"{self.width}; correct it, or check --sep, --skip-lines and --skip-footer"
+                )
+            yield row
 
-    def _check_width(self, row: Record) -> None:
-        # Without a separator to hold its place, a missing value would shift the rest.
-        if row.filled > self.width or self.separator == " ":
-            raise ValueError(
-                f"line {row.line} has {len(row.cells)} fields where the table has {self.width}; "
-                "correct it, or check --sep and --skip-lines"
-            )
+    def row(self, index: int) -> Record:
+        return next(itertools.islice((row for row in self.body() if not row.marked), index, None))
 
-    def _check_comment(self, row: Record) -> None:
+    def is_comment(self, row: Record) -> bool:
+        """Tell a comment from a row. A ValueError if in doubt."""
+        if not row.marked:
+            return False
         first = row.cells[0].lstrip()
         plain = first == "#" or first.startswith(("# ", "##"))
         fits = len(row.cells) == self.width
-        fits = fits and all(_is_value(row.cells[k]) for k in self.numeric if 0 < k < self.width)
+        fits = fits and all(spelling.is_value(row.cells[k]) for k in self.numeric if k)
         if fits and self.args.comments is None and not (plain and 0 in self.numeric):
             raise ValueError(
                 f"line {row.line} starts with # but is shaped like a row; "
                 "pass --comments to skip such lines, or --no-comments to read them"
             )
+        return True
+
+    def _lines(self, after: int) -> Iterator[tuple[int, str]]:
+        return itertools.islice(enumerate(self.source.lines(), 1), after, None)
 
     def _head(self, separator: str) -> list[Record]:
         head, rows = [], 0
-        for row in self.records(separator, self.args.skip_lines, strict=False):
+        for row in self.records(self._lines(self.args.skip_lines), separator, strict=False):
             head.append(row)
             if (rows := rows + (not row.marked)) == _HEAD_ROWS:
                 break
@@ -146,7 +152,8 @@ class Layout:
 
     def _holds_values(self, row: Record) -> bool:
         cells = self._numeric_cells(row)
-        return any(map(spelling.is_number, cells)) or (bool(cells) and all(map(_is_value, cells)))
+        only_values = bool(cells) and all(map(spelling.is_value, cells))
+        return only_values or any(map(spelling.is_number, cells))
 
     def _find_header(self, rows: list[Record]) -> Record | None:
         """Return the line of words above the first numbers. Narrower lines above it are titles."""
@@ -197,7 +204,3 @@ class Layout:
             cells = cells[1:]
         named = len(cells) == self.width and not any(map(spelling.is_number, cells))
         return above[-1]._replace(cells=cells) if named else None
-
-
-def _is_value(cell: str) -> bool:
-    return spelling.is_missing(cell) or spelling.is_number_like(cell)

@@ -1,13 +1,19 @@
 """An input file, as bytes or as lines of text."""
 
+import contextlib
 import gzip
 import io
+import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-_SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"PK\x03\x04": "npz"}
+import polars as pl
+
+POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_DAMAGE = (EOFError, KeyError, ValueError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error)
+_SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"\x1f\x8b": "gzip"}
 
 
 class Source:
@@ -16,27 +22,27 @@ class Source:
     def __init__(self, path: Path, encoding: str) -> None:
         self.path, self.encoding = path, encoding
         self._held = None if path.is_file() else path.read_bytes()
-        if self._start().startswith(b"\x1f\x8b"):
-            try:
-                with self.open() as file:
-                    self._held = gzip.decompress(file.read())
-            except (EOFError, OSError, zlib.error) as error:
-                raise ValueError(f"{path} is a damaged gzip file: {error}") from error
-        start = self._start()
-        self.kind = next((v for k, v in _SIGNATURES.items() if start.startswith(k)), "text")
+        if self.kind == "gzip":
+            with self.unpacking() as file:
+                self._held = gzip.decompress(file.read())
 
-    def _start(self) -> bytes:
+    @property
+    def kind(self) -> str:
         with self.open() as file:
-            return file.read(8)
+            start = file.read(8)
+        return next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), "text")
 
     def open(self) -> BinaryIO:
         return self.path.open("rb") if self._held is None else io.BytesIO(self._held)
 
-    def contains(self, byte: bytes, skip_lines: int) -> bool:
-        with self.open() as file:
-            for _ in range(skip_lines):
-                file.readline()
-            return any(byte in block for block in iter(lambda: file.read(1 << 18), b""))
+    @contextlib.contextmanager
+    def unpacking(self) -> Iterator[BinaryIO]:
+        """Open the file for the library of its format, and name it in that library's errors."""
+        try:
+            with self.open() as file:
+                yield file
+        except (*POLARS_ERRORS, *_DAMAGE) as error:
+            raise ValueError(f"cannot read {self.path} as {self.kind}: {error}") from error
 
     def lines(self) -> Iterator[str]:
         """Yield the lines with their endings."""

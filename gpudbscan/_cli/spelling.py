@@ -10,7 +10,7 @@ _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)"
 #: Also numbers with grouped digits, a unit or a currency, which must not pass for names.
 _NUMBER_LIKE = re.compile(r"[^\w#]{0,3}\d[\d\s.,'’_]*([-+de]\d+|\s[-\d\s.,]+)?\D{0,5}", re.I)
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-_BOTH_MARKS = re.compile(r"[-+−]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?!\1)([.,])\d+")
+_BOTH_MARKS = re.compile(r"[-+−]?[1-9]\d{0,2}([.,'’\xa0\u202f])\d{3}(?:\1\d{3})*(?!\1)([.,])\d+")
 _DATE = re.compile(r"\d\d?\.\d\d?\.\d{2,4}")
 EXACT_FLOATS = 2**53
 
@@ -26,6 +26,10 @@ def is_number(cell: str) -> bool:
 def is_number_like(cell: str) -> bool:
     cell = cell.strip()
     return is_number(cell) or bool(_NUMBER_LIKE.fullmatch(cell) and not _DATE.fullmatch(cell))
+
+
+def is_value(cell: str) -> bool:
+    return is_missing(cell) or is_number_like(cell)
 
 
 def mostly_numbers(cells: Iterable[str]) -> bool:
@@ -52,6 +56,11 @@ def decimal_mark(cells: list[str], separator: str) -> tuple[str, bool]:
     raise ValueError(f"{doubt}; name the decimal mark with --decimal , or --decimal .")
 
 
+def contains(cells: pl.Series, pattern: str) -> bool:
+    """Tell whether any cell matches. The first few usually settle it."""
+    return any(part.str.contains(pattern).any() for part in (cells.head(1000), cells))
+
+
 def to_numbers(cells: pl.Series, decimal: str, grouped: bool) -> tuple[pl.Series, pl.Series]:
     """Return the values, null where there is none, and which cells are not readable.
 
@@ -69,9 +78,10 @@ def to_numbers(cells: pl.Series, decimal: str, grouped: bool) -> tuple[pl.Series
     if decimal == ",":
         text = text.str.replace_many([",", "."], [".", ","])
     floats = text.cast(pl.Float64, strict=False)
-    for dtype in (pl.Int64, pl.UInt64):
-        if (whole := text.cast(dtype, strict=False)).null_count() == floats.null_count():
-            return whole, whole.is_null() & text.is_not_null()
-    if not text.str.contains("[.eEiI]").any():  # Whole numbers that no 64-bit type holds.
+    if not contains(text, "[.eEiI]"):
+        for dtype in (pl.Int64, pl.UInt64):
+            if (whole := text.cast(dtype, strict=False)).null_count() == floats.null_count():
+                return whole, whole.is_null() & text.is_not_null()
+        # No 64-bit type holds these whole numbers, and a float would round them.
         floats = floats.set((floats.abs() >= EXACT_FLOATS).fill_null(False), None)
     return floats, floats.is_null() & text.is_not_null()

@@ -1,6 +1,5 @@
 """A table of any format, as named columns that can say where a bad value is."""
 
-import itertools
 import re
 from typing import Any
 
@@ -61,17 +60,14 @@ class Table:
     def where(self, row: int, column: int) -> str:
         place = f"row {row + 1}"
         if self.layout:
-            place += f" (line {next(itertools.islice(self.layout.rows(), row, None)).line})"
+            place += f" (line {self.layout.row(row).line})"
         return f"{place}, column {self.title(column)}"
 
     def is_empty(self, column: int) -> bool:
         values = self.columns[column]
-        if (
-            values.dtype == pl.String
-            and not "".join(values.head(_SAMPLE_ROWS).drop_nulls()).strip()
-        ):
-            return not values.str.contains(r"\S").any()
-        return values.null_count() == self.height
+        if values.dtype != pl.String:
+            return values.null_count() == self.height
+        return not spelling.contains(values, r"\S")
 
     def is_numeric(self, column: int) -> bool:
         values = self.columns[column]

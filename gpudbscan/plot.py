@@ -82,8 +82,28 @@ def _visible(points: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> np.nda
     return np.r_[rows[inside][np.unique(keys[inside], return_index=True)[1]], rows[~inside]]
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def _scatter(
+    ax: Axes, points: np.ndarray, labels: np.ndarray, core: np.ndarray, colours: np.ndarray
+) -> None:
+    """Draw noise, cores, then borders. A label is a row of `colours`, or -1."""
+    (x, y), noise = points.T, labels < 0
+    area = float(np.clip(30_000 / len(labels), 1, 30))
+    speck = float(np.clip(15_000 / len(labels), 0.1, 15))
+    common: dict[str, Any] = {"rasterized": len(labels) >= _RASTER_FROM}
+    rows = _visible(points, labels, np.flatnonzero(noise))
+    ax.scatter(x[rows], y[rows], speck, "black", linewidths=0, label="noise", **common)
+    for kind, members in ("core", core & ~noise), ("border", ~core & ~noise):
+        rows = _visible(points, labels, np.flatnonzero(members))
+        colour = colours[labels[rows]]
+        style: dict[str, Any] = {"facecolors": colour, "linewidths": 0}
+        if kind == "border":
+            style = {"facecolors": "none", "edgecolors": colour, "linewidths": 0.18 * area**0.5}
+        ax.scatter(x[rows], y[rows], area, label=kind, **style, **common)
+
+
+def _fitted(model: Any, name: str) -> Any:
+    """Return the value that an estimator chose for a parameter, or else was given."""
+    return getattr(model, f"{name}_", getattr(model, name, None))
 
 
 def clusters(
@@ -119,10 +139,8 @@ def clusters(
         labels = model.labels_
         if core_indices is None:
             core_indices = getattr(model, "core_sample_indices_", None)
-        eps = eps or getattr(model, "eps_", getattr(model, "eps", None))
-        min_samples = min_samples or getattr(
-            model, "min_samples_", getattr(model, "min_samples", None)
-        )
+        eps = eps or _fitted(model, "eps")
+        min_samples = min_samples or _fitted(model, "min_samples")
     names = list(X.columns) if _has_names(X) else None
     X, labels = _inputs.as_matrix(X), np.asarray(_backends.to_host(labels))
     X = X.get() if _backends.on_device(X) else X
@@ -134,26 +152,13 @@ def clusters(
     if not np.isfinite(_inputs.stored_values(X)).all():
         raise ValueError("Input X contains NaN or infinity.")
     points, names = _in_plane(X, names)
-    (x, y), noise = points.T, labels < 0
-    core = ~noise
+    noise, core = labels < 0, labels >= 0
     if core_indices is not None:
         core = np.zeros_like(noise)
         core[_backends.to_host(core_indices)] = True
     numbers, sizes = np.unique(labels[~noise], return_counts=True)
     colours, ax = _colours(len(numbers)), _axes(ax)
-
-    area = float(np.clip(30_000 / len(labels), 1, 30))
-    speck = float(np.clip(15_000 / len(labels), 0.1, 15))
-    common: dict[str, Any] = {"rasterized": len(labels) >= _RASTER_FROM}
-    rows = _visible(points, labels, np.flatnonzero(noise))
-    ax.scatter(x[rows], y[rows], speck, "black", linewidths=0, label="noise", **common)
-    for kind, members in ("core", core & ~noise), ("border", ~core & ~noise):
-        rows = _visible(points, labels, np.flatnonzero(members))
-        colour = colours[np.searchsorted(numbers, labels[rows])]
-        style: dict[str, Any] = {"facecolors": colour, "linewidths": 0}
-        if kind == "border":
-            style = {"facecolors": "none", "edgecolors": colour, "linewidths": 0.18 * area**0.5}
-        ax.scatter(x[rows], y[rows], area, label=kind, **style, **common)
+    _scatter(ax, points, np.where(noise, -1, np.searchsorted(numbers, labels)), core, colours)
 
     keys = []
     if len(numbers) <= _MOST_IN_LEGEND:
@@ -163,7 +168,7 @@ def clusters(
         keys += [_key("core", "grey"), _key("border", "grey", markerfacecolor="none")]
     keys.append(_key(f"noise ({noise.sum():,})", "black", markersize=3))
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
-    title = [_counted(len(numbers), "cluster")]
+    title = ["1 cluster" if len(numbers) == 1 else f"{len(numbers):,} clusters"]
     title += [] if eps is None else [f"eps={eps:.4g}"]
     title += [] if min_samples is None else [f"min_samples={min_samples}"]
     ax.set_title(", ".join(title))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from .. import suggest_eps
+from .columns import choose_columns
 from .output import counted, say
 from .readers import read_sparse, read_table
 from .source import Source
@@ -16,13 +17,6 @@ from .spelling import EXACT_FLOATS
 from .table import Table
 
 EARTH_RADIUS = 6_371_008.8
-_AXES = ("x", "y", "z")
-_NOT_A_COORDINATE = re.compile(
-    r"(?i:(.*[\W_])?(id|idx|index|label|class|cluster)|row([\W_]?(id|num|number))?|no\.?|nr\.?"
-    r"|fid|objectid|target|unnamed: \d+|__index_level_\d+__)|.*[a-z](Id|ID)"
-)
-_LATITUDE = re.compile(r"(.*[\W_])?lat(itude)?([\W_].*)?", re.IGNORECASE)
-_LONGITUDE = re.compile(r"(.*[\W_])?(lon|lng|long|longitude)([\W_].*)?", re.IGNORECASE)
 #: Metrics that a constant added to a column does not change.
 _SHIFTABLE = re.compile(r"(sq|s)?euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|hamming")
 
@@ -71,93 +65,34 @@ def read_points(args: Namespace, weight: str | None = None, group: str | None = 
         say(f"read {counted(matrix.shape[0], 'row')}; columns: all {matrix.shape[1]:,}, sparse")
         return Points(matrix)
     table = read_table(source, args, group)
-    roles = {"weight": weight, "group": group}
-    special = {role: table.find(name) for role, name in roles.items() if name is not None}
-    chosen = _choose_columns(table, args, set(special.values()))
-    values = {k: table.numbers(k) for k in chosen}
-    extra = {special["weight"]: table.numbers(special["weight"])} if weight else {}
-    checked = [*values.items(), *extra.items()]
-    if group:
-        checked.append((special["group"], codes := _group_codes(table, special["group"])))
-    present = _present(table, checked, args.missing)
+    given = {"weight": weight, "group": group}
+    roles = {role: table.find(name) for role, name in given.items() if name is not None}
+    chosen = choose_columns(table, args, set(roles.values()))
+    coordinates = [(k, table.numbers(k)) for k in chosen]
+    weights = [(roles["weight"], table.numbers(roles["weight"]))] if weight else []
+    groups = [(roles["group"], _group_codes(table, roles["group"]))] if group else []
+    present = _present(table, coordinates + weights + groups, args.missing)
     if args.latlon:
         _check_degrees(table, chosen)
 
-    def kept(column: pl.Series) -> pl.Series:
-        return column if present is None else column.filter(present)
+    def kept(columns: list[tuple[int, pl.Series]]) -> dict[int, np.ndarray]:
+        return {k: (v if present is None else v.filter(present)).to_numpy() for k, v in columns}
 
-    metric = metric_options(args)["metric"]
-    X = _matrix(table, {k: kept(column) for k, column in values.items()}, metric)
-    unused = [k for k in range(len(table.columns)) if k not in {*values, *special.values()}]
+    X = _matrix(table, kept(coordinates), metric_options(args)["metric"])
     summary = [f"read {counted(table.height, 'row')}", f"columns: {table.titles(chosen)}"]
-    summary += [f"{role}: {table.title(k)}" for role, k in special.items()]
-    say("; ".join(summary + [f"not used: {table.titles(unused)}"] * bool(unused)))
+    summary += [f"{role}: {table.title(k)}" for role, k in roles.items()]
+    if unused := set(range(len(table.columns))) - {*chosen, *roles.values()}:
+        summary.append(f"not used: {table.titles(sorted(unused))}")
+    say("; ".join(summary))
     if present is not None:
         say(f"{counted(table.height - len(X), 'row')} with a missing value will be labelled -1")
     return Points(
         np.radians(X, dtype=np.float64) if args.latlon else X,
         [table.names[k] or f"column {k + 1}" for k in chosen],
-        kept(extra[special["weight"]]).to_numpy() if weight else None,
-        kept(codes).to_numpy() if group else None,
+        kept(weights)[roles["weight"]] if weight else None,
+        kept(groups)[roles["group"]] if group else None,
         present,
     )
-
-
-def _choose_columns(table: Table, args: Namespace, taken: set[int]) -> list[int]:
-    if args.columns:
-        chosen = table.select(args.columns)
-    else:
-        free = [k for k in range(len(table.columns)) if k not in taken]
-        free = [k for k in free if not _named_as_id(table, k)]
-        empty = [k for k in free if table.is_empty(k)]
-        chosen = [k for k in free if k not in empty and table.is_numeric(k)]
-        for k in empty:
-            if table.names[k].lower() in _AXES or (table.names[k] and len(chosen) == 1):
-                raise ValueError(f"column {table.title(k)} is empty; choose others with --columns")
-    latitude, longitude = (
-        [k for k in chosen if pattern.fullmatch(table.names[k])]
-        for pattern in (_LATITUDE, _LONGITUDE)
-    )
-    geographic = len(latitude) == len(longitude) == 1 and latitude != longitude
-    if args.latlon and geographic:
-        return latitude + longitude
-    if args.latlon and not (args.columns and len(chosen) == 2):
-        raise ValueError(
-            "--latlon needs to know its two columns: pass --columns LATITUDE,LONGITUDE"
-        )
-    if geographic:
-        say("note: for distances on the Earth's surface, pass --latlon and an eps such as 50m")
-    if not chosen:
-        known = table.titles(range(len(table.columns)))
-        raise ValueError(f"found no coordinates in the columns {known}; check --sep or --columns")
-    if not args.columns and args.metric != "precomputed":
-        _refuse_possible_ids(table, chosen)
-    return chosen
-
-
-def _named_as_id(table: Table, column: int) -> bool:
-    name = table.names[column]
-    return table.named and bool(_NOT_A_COORDINATE.fullmatch(name) or (column == 0 and not name))
-
-
-def _refuse_possible_ids(table: Table, chosen: list[int]) -> None:
-    """Stop at a column whose values look like row numbers, ids or classes."""
-    fractions = any(table.numbers(k).dtype.is_float() for k in chosen)
-    for k in chosen if len(chosen) > 1 and table.height > 2 else ():
-        if table.names[k].lower() in _AXES:
-            continue
-        values = table.numbers(k)
-        doubtful = (values.head(1000).cast(pl.Float64).diff().drop_nulls() == 1).all()
-        if values.dtype.is_integer() and not doubtful:
-            placed = fractions or k == chosen[0] or values.is_sorted()
-            doubtful = (fractions and not table.named) or (placed and values.is_unique().all())
-        if doubtful:
-            others = ",".join(table.title(other) for other in chosen if other != k)
-            example = f"--columns {others!r}" if len(others) < 60 else "--columns 2-5"
-            raise ValueError(
-                f"column {table.title(k)} holds whole numbers that may be ids; "
-                f"list the columns to cluster, with it or without, as in {example}"
-            )
 
 
 def _group_codes(table: Table, column: int) -> pl.Series:
@@ -178,14 +113,14 @@ def _present(table: Table, columns: list[tuple[int, pl.Series]], missing: str) -
         if (infinite := values.cast(pl.Float64).is_infinite()).any():
             raise ValueError(f"{table.where(infinite.arg_true()[0], k)}: the value is infinite")
         absent = values.cast(pl.Float64).is_nan().fill_null(True).to_numpy()
-        if absent.any() and missing == "stop":
-            row = int(absent.argmax())
+        if not absent.any():  # The sum overflowed.
+            continue
+        if missing == "stop":
             raise ValueError(
-                f"{table.where(row, k)}: missing value; to label such rows -1 pass "
-                "--missing noise, or choose other --columns"
+                f"{table.where(int(absent.argmax()), k)}: missing value; to label such rows -1 "
+                "pass --missing noise, or choose other --columns"
             )
-        if absent.any():
-            present = ~absent if present is None else present & ~absent
+        present = ~absent if present is None else present & ~absent
     if present is not None and not present.any():
         raise ValueError("every row has a missing value; choose other --columns")
     return present
@@ -202,9 +137,8 @@ def _check_degrees(table: Table, chosen: list[int]) -> None:
             )
 
 
-def _matrix(table: Table, columns: dict[int, pl.Series], metric: str) -> np.ndarray:
+def _matrix(table: Table, arrays: dict[int, np.ndarray], metric: str) -> np.ndarray:
     """Join columns in one dtype that keeps every difference between whole numbers exact."""
-    arrays = {k: values.to_numpy() for k, values in columns.items()}
     dtype = np.result_type(*{values.dtype for values in arrays.values()})
     for k, values in arrays.items():
         if values.dtype.kind in "iu" and dtype.kind == "f":

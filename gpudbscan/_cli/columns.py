@@ -1,0 +1,75 @@
+"""Choosing the columns that hold coordinates, and never an id among them."""
+
+import re
+from argparse import Namespace
+
+import polars as pl
+
+from .output import say
+from .table import Table
+
+_AXES = ("x", "y", "z")
+_NOT_A_COORDINATE = re.compile(
+    r"(?i:(.*[\W_])?(id|idx|index|label|class|cluster)|row([\W_]?(id|num|number))?|no\.?|nr\.?"
+    r"|fid|objectid|target|unnamed: \d+|__index_level_\d+__)|.*[a-z](Id|ID)"
+)
+_LATITUDE = re.compile(r"(.*[\W_])?lat(itude)?([\W_].*)?", re.IGNORECASE)
+_LONGITUDE = re.compile(r"(.*[\W_])?(lon|lng|long|longitude)([\W_].*)?", re.IGNORECASE)
+
+
+def choose_columns(table: Table, args: Namespace, taken: set[int]) -> list[int]:
+    chosen = table.select(args.columns) if args.columns else _numeric_columns(table, taken)
+    latitude, longitude = (
+        [k for k in chosen if pattern.fullmatch(table.names[k])]
+        for pattern in (_LATITUDE, _LONGITUDE)
+    )
+    geographic = len(latitude) == len(longitude) == 1 and latitude != longitude
+    if args.latlon and geographic:
+        return latitude + longitude
+    if args.latlon and not (args.columns and len(chosen) == 2):
+        raise ValueError(
+            "--latlon needs to know its two columns: pass --columns LATITUDE,LONGITUDE"
+        )
+    if geographic:
+        say("note: for distances on the Earth's surface, pass --latlon and an eps such as 50m")
+    if not chosen:
+        known = table.titles(range(len(table.columns)))
+        raise ValueError(f"found no coordinates in the columns {known}; check --sep or --columns")
+    if not args.columns and args.metric != "precomputed":
+        _refuse_possible_ids(table, chosen)
+    return chosen
+
+
+def _numeric_columns(table: Table, taken: set[int]) -> list[int]:
+    free = [k for k in range(len(table.columns)) if k not in taken and not _named_as_id(table, k)]
+    empty = [k for k in free if table.is_empty(k)]
+    numeric = [k for k in free if k not in empty and table.is_numeric(k)]
+    for k in empty:
+        if table.names[k].lower() in _AXES or (table.names[k] and len(numeric) == 1):
+            raise ValueError(f"column {table.title(k)} is empty; choose others with --columns")
+    return numeric
+
+
+def _named_as_id(table: Table, column: int) -> bool:
+    name = table.names[column]
+    return table.named and bool(_NOT_A_COORDINATE.fullmatch(name) or (column == 0 and not name))
+
+
+def _refuse_possible_ids(table: Table, chosen: list[int]) -> None:
+    """Stop at a column whose values look like row numbers, ids or classes."""
+    fractions = any(table.numbers(k).dtype.is_float() for k in chosen)
+    for k in chosen if len(chosen) > 1 and table.height > 2 else ():
+        if table.names[k].lower() in _AXES:
+            continue
+        values = table.numbers(k)
+        doubtful = (values.head(1000).cast(pl.Float64).diff().drop_nulls() == 1).all()
+        if values.dtype.is_integer() and not doubtful:
+            placed = fractions or k == chosen[0] or values.is_sorted()
+            doubtful = (fractions and not table.named) or (placed and values.is_unique().all())
+        if doubtful:
+            others = ",".join(table.title(other) for other in chosen if other != k)
+            example = f"--columns {others!r}" if len(others) < 60 else "--columns 2-5"
+            raise ValueError(
+                f"column {table.title(k)} holds whole numbers that may be ids; "
+                f"list the columns to cluster, with it or without, as in {example}"
+            )

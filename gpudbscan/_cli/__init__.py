@@ -1,5 +1,7 @@
 """The command line. Each command is the `run` function of the module of its name."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -15,6 +17,8 @@ _EXTRAS = {"polars": "cli", "matplotlib": "plot"}
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 1 for a failed `verify`, 2 for an error."""
+    if argv is None:
+        _spare_the_collector()
     args = parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
@@ -38,6 +42,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         cause = str(error) or type(error).__name__
     say(f"gpudbscan {args.command}: error: {cause.splitlines()[0]}")
     return 2
+
+
+def _spare_the_collector() -> None:
+    """Keep it off the imported libraries: scanning them takes longer than a small job's work."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import DBSCAN, dbscan_batch
+from .._batch import dbscan_batch
+from .._inputs import as_matrix
+from .._problem import Problem
 from .._settings import Settings, check_count
 from . import output
 from .output import counted, say
@@ -25,19 +27,19 @@ def run(args: Namespace) -> None:
     points = read_points(args, args.weight, args.group)
     options["progress"] = sys.stderr.isatty() and points.X.shape[0] >= _BAR_FROM_ROWS
     eps = choose_eps(points, args, **options)
-    options |= {"min_samples": args.min_samples, "border": args.border}
+    options["border"] = args.border
 
     start, cores = time.perf_counter(), None
     if points.groups is None:
-        model = DBSCAN(eps, **options).fit(points.X, sample_weight=points.weights)
-        labels = distinct = model.labels_
-        cores = model.core_sample_indices_
+        # Not the estimator, which imports scikit-learn and copies the core points.
+        problem = Problem(as_matrix(points.X), Settings(**options))
+        cores, labels = problem.cluster(eps, args.min_samples, points.weights)
+        distinct = labels
         found = f", {counted(len(cores), 'core point')}"
-        where = f" on {model.backend_}"
+        where = f" on {problem.backend.name}"
     else:
-        labels = dbscan_batch(
-            points.X, eps, groups=points.groups, sample_weight=points.weights, **options
-        )
+        options |= {"min_samples": args.min_samples, "sample_weight": points.weights}
+        labels = dbscan_batch(points.X, eps, groups=points.groups, **options)
         distinct = _numbered_across(points.groups, labels)
         found, where = f" in {counted(np.count_nonzero(np.bincount(points.groups)), 'group')}", ""
     noise = counted(np.count_nonzero(labels < 0), "noise point")

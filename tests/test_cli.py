@@ -218,7 +218,7 @@ def test_term_counts(run, header):
         ("1 2\n0 1\n", "", "line 2 is not pairs"),
         ("3 4 3\n1 2\n3 1\n", "", "declares 3 documents"),
         ("cats,a\ndogs,b\n", "--column 1", "--no-header"),
-        ("a,b\ncats,x\ndogs,y\n(2 rows)\n", "--column a", "--skip-footer"),
+        ("a,b\ncats,x\ndogs,y\ncows,z\nhens,z\n(4 rows)\n", "--column a", "--skip-footer"),
         ("n,b\n1,cats\n2,dogs\n3,cows\nSource: a zoo,\n", "--column b", "--skip-footer"),
         ("cats\ndogs\n", "--truth moons.csv", "301 lines for 2 documents"),
         ("\n\n", "", "no documents"),

@@ -154,8 +154,8 @@ def _without_footer(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     if rows and footer is None:
         first, *others = cells(rows - 1)
         doubts = list(filter(_TOTAL.fullmatch, [first, *others]))
-        lone = others and not any(others) and not spelling.is_value(first)
-        if lone and (0 in layout.numeric or len(layout.row(rows - 1).cells) == 1):
+        note = not (any(others) or spelling.is_number(first) or spelling.is_missing(first))
+        if others and note and (0 in layout.numeric or len(layout.row(rows - 1).cells) == 1):
             doubts.append(first)
         if doubts:
             raise ValueError(

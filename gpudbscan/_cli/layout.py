@@ -117,7 +117,7 @@ class Layout:
         first = row.cells[0].lstrip()
         plain = first == "#" or first.startswith(("# ", "##"))
         fits = len(row.cells) == self.width
-        fits = fits and all(spelling.is_value(row.cells[k]) for k in self.numeric if k)
+        fits = fits and all(_is_value(row.cells[k]) for k in self.numeric if k)
         if fits and self.args.comments is None and not (plain and 0 in self.numeric):
             raise ValueError(
                 f"line {row.line} starts with # but is shaped like a row; "
@@ -152,8 +152,7 @@ class Layout:
 
     def _holds_values(self, row: Record) -> bool:
         cells = self._numeric_cells(row)
-        only_values = bool(cells) and all(map(spelling.is_value, cells))
-        return only_values or any(map(spelling.is_number, cells))
+        return any(map(spelling.is_number, cells)) or (bool(cells) and all(map(_is_value, cells)))
 
     def _find_header(self, rows: list[Record]) -> Record | None:
         """Return the line of words above the first numbers. Narrower lines above it are titles."""
@@ -204,3 +203,7 @@ class Layout:
             cells = cells[1:]
         named = len(cells) == self.width and not any(map(spelling.is_number, cells))
         return above[-1]._replace(cells=cells) if named else None
+
+
+def _is_value(cell: str) -> bool:
+    return spelling.is_missing(cell) or spelling.is_number_like(cell)

@@ -28,10 +28,6 @@ def is_number_like(cell: str) -> bool:
     return is_number(cell) or bool(_NUMBER_LIKE.fullmatch(cell) and not _DATE.fullmatch(cell))
 
 
-def is_value(cell: str) -> bool:
-    return is_missing(cell) or is_number_like(cell)
-
-
 def mostly_numbers(cells: Iterable[str]) -> bool:
     """Tell whether half or more of the cells that are not missing look like numbers."""
     votes = [is_number_like(cell) for cell in cells if not is_missing(cell)]

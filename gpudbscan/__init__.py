@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._batch import dbscan_batch
-from ._estimator import DBSCAN, dbscan
 from ._k_distances import k_distances
 from ._reference import reference_dbscan
 from ._suggest import suggest_eps
 from ._sweep import dbscan_sweep
 
 if TYPE_CHECKING:
+    from ._estimator import DBSCAN, dbscan
     from ._text import CentroidDBSCAN, TextClusterer
     from ._verify import verify
 
@@ -28,15 +28,22 @@ __all__ = [
     "verify",
 ]
 
-#: Names whose modules take long to import, and are imported at first use.
+#: These are imported at first use: scikit-learn alone takes longer than a small command.
 _LAZY: dict[str, str] = {
     "CentroidDBSCAN": "._text",
     "TextClusterer": "._text",
+    "DBSCAN": "._estimator",
+    "dbscan": "._estimator",
     "verify": "._verify",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in _LAZY:
-        return getattr(importlib.import_module(_LAZY[name], __name__), name)
+        globals()[name] = getattr(importlib.import_module(_LAZY[name], __name__), name)
+        return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

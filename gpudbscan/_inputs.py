@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
 
 from . import _backends
 from ._backends import LIGHT, Array, Backend
@@ -30,6 +29,8 @@ def as_matrix(X: Any, *, allow_empty: bool = False) -> Any:
     elif type(X) is not np.ndarray or X.dtype.kind not in "biuf" or X.ndim != 2 or not X.size:
         if np.ma.is_masked(X):
             raise ValueError("X has masked values; fill them or drop their rows")
+        from sklearn.utils import check_array
+
         least = 0 if allow_empty else 1
         X = check_array(
             X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=least, input_name="X"

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from sklearn.neighbors import VALID_METRICS
-
 from . import _backends
 from ._algorithm.labels import BORDER_RULES
 from ._metrics import TUNED
 
 _ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
-_METRICS = tuple(sorted({*TUNED, *VALID_METRICS["brute"]}))
+_OWN_METRICS = {*TUNED, "precomputed"}
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
@@ -25,6 +23,12 @@ def refuse(name: str, expected: str, value: Any) -> InvalidParameterError:
     return InvalidParameterError(
         f"The {name!r} parameter must be {expected}. Got {value!r} instead."
     )
+
+
+def _valid_metrics(algorithm: str) -> list[str]:
+    from sklearn.neighbors import VALID_METRICS
+
+    return VALID_METRICS[algorithm]
 
 
 def _is_positive(value: Any, finite: bool = True) -> bool:
@@ -78,8 +82,9 @@ class Settings:
     engine: str | None = None
 
     def __post_init__(self) -> None:
-        if not callable(self.metric):
-            _check_choice(self.metric, "metric", _METRICS, " or a callable")
+        if not callable(self.metric) and str(self.metric) not in _OWN_METRICS:
+            known = tuple(sorted({*_OWN_METRICS, *_valid_metrics("brute")}))
+            _check_choice(self.metric, "metric", known, " or a callable")
         if not isinstance(self.metric_params, dict | None):
             raise refuse("metric_params", "a dict or None", self.metric_params)
         _check_choice(self.algorithm, "algorithm", _ALGORITHMS)
@@ -96,7 +101,7 @@ class Settings:
                 raise refuse("p", "None or a number greater than 0", p)
         if self.algorithm in ("ball_tree", "kd_tree"):
             allowed = callable(self.metric) and self.algorithm == "ball_tree"
-            if not allowed and self.metric not in VALID_METRICS[self.algorithm]:
+            if not allowed and self.metric not in _valid_metrics(self.algorithm):
                 raise ValueError(
                     f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}"
                 )

@@ -6,8 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._backends import Array, namespace
-from .._backends.language import count_bits, record
+from .._backends.language import Constant, count_bits, device, load, masked_sum, record
 from .._engines.base import Engine, References, Task
+
+
+@device
+def _tally(totals: Array, i: int, more: float, enough: float) -> bool:
+    total = totals[i] + more
+    totals[i] = total
+    return total >= enough
 
 
 @record
@@ -16,12 +23,10 @@ class Count(Task):
     enough: int
 
     def meet(self, i: int, j: int, distance: float) -> bool:
-        return self.meet_lanes(i, j, 1)
+        return _tally(self.counts, i, 1, self.enough)
 
-    def meet_lanes(self, i: int, at: int, near: int) -> bool:
-        count = self.counts[i] + count_bits(near)
-        self.counts[i] = count
-        return count >= self.enough
+    def meet_lanes(self, i: int, at: int, near: int, width: Constant) -> bool:
+        return _tally(self.counts, i, count_bits(near), self.enough)
 
 
 @record
@@ -31,9 +36,10 @@ class Weigh(Task):
     enough: float
 
     def meet(self, i: int, j: int, distance: float) -> bool:
-        total = self.sums[i] + self.weights[j]
-        self.sums[i] = total
-        return total >= self.enough
+        return _tally(self.sums, i, self.weights[j], self.enough)
+
+    def meet_lanes(self, i: int, at: int, near: int, width: Constant) -> bool:
+        return _tally(self.sums, i, masked_sum(load(self.weights, at, width), near), self.enough)
 
 
 def _judge(point: int, task: Count, itself: Array, core: Array, accompanied: Array) -> None:

@@ -74,7 +74,6 @@ _BUILTINS = {
 }
 _PRIMITIVES: dict[Any, _Primitive] = {
     **{f: _Primitive(f.__name__ + "(widen({0}))", _DOUBLE) for f in language.MATH},
-    language.floor: _Primitive("floor(widen({0}))", _INT),
     language.pow: _Primitive("pow(widen({0}), widen({1}))", _DOUBLE),
     language.step: _Primitive("1", _INT),
     language.load: _Primitive("{0}[{1}]", typed_by=1),
@@ -83,6 +82,7 @@ _PRIMITIVES: dict[Any, _Primitive] = {
     language.larger: _Primitive("greater<{T}>({0}, {1})", typed_by=1),
     language.magnitude: _BUILTINS["abs"],
     language.least: _Primitive("{0}"),
+    language.masked_sum: _Primitive("({1} & 1) ? {0} : 0", typed_by=1),
     language.multiply_add: _Primitive("fma(({T}){0}, ({T}){1}, ({T}){2})"),
     language.at_most: _Primitive("{0} <= (decltype(+{0})){1}", _INT),
     language.equal: _Primitive("{0} == {1}", _INT),

@@ -15,7 +15,7 @@ on either side. A *mask* is an integer with one bit for each lane.
 
 from collections import namedtuple
 from collections.abc import Callable
-from math import asin, cos, floor, pow, sin, sqrt
+from math import asin, cos, pow, sin, sqrt
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 Array: TypeAlias = Any
@@ -24,7 +24,7 @@ Constant: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
-MATH: tuple[Callable[..., Any], ...] = (asin, cos, floor, pow, sin, sqrt)
+MATH: tuple[Callable[..., Any], ...] = (asin, cos, pow, sin, sqrt)
 DEVICE_FUNCTIONS: list[Callable[..., Any]] = []
 RECORDS: list[type] = []
 
@@ -78,6 +78,10 @@ def magnitude(a: Lanes) -> Lanes:
 
 def least(a: Lanes) -> Any:
     """Return the smallest value among the lanes that are not NaN; else NaN or infinity."""
+
+
+def masked_sum(a: Lanes, mask: int) -> Any:
+    """Return the sum, in any order, of the lanes that a mask marks."""
 
 
 def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:

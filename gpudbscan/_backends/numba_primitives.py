@@ -95,12 +95,12 @@ def _spread(context: Any, builder: Any, signature: Any, values: Any) -> list[Any
     return spread
 
 
-def _call(builder: Any, name: str, *vectors: Any, result: Any = None) -> Any:
-    vector = vectors[0].type
+def _call(builder: Any, name: str, *operands: Any, result: Any = None) -> Any:
+    vector = operands[-1].type
     suffix = f"v{vector.count}{vector.element.intrinsic_name}"
-    kind = ir.FunctionType(result or vector, [vector] * len(vectors))
+    kind = ir.FunctionType(result or vector, [operand.type for operand in operands])
     return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), vectors
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), operands
     )
 
 
@@ -146,6 +146,18 @@ def _least(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     numbers = builder.select(builder.fcmp_ordered("<", lanes, infinite), lanes, infinite)
     call = _call(builder, "vector.reduce.fmin", numbers, result=lanes.type.element)
     call.fastmath.add("nnan")
+    return call
+
+
+@_define(language.masked_sum, lambda a, mask: a.dtype)
+def _masked_sum(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    (lanes, mask), count = values, values[0].type.count
+    marked = builder.bitcast(
+        builder.trunc(mask, ir.IntType(count)), ir.VectorType(ir.IntType(1), count)
+    )
+    terms, zero = builder.select(marked, lanes, lanes.type(None)), lanes.type.element(0)
+    call = _call(builder, "vector.reduce.fadd", zero, terms, result=zero.type)
+    call.fastmath.add("reassoc")
     return call
 
 

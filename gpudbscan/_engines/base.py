@@ -32,7 +32,7 @@ class Task:
         """Take neighbour `j` of query `i`, and return whether the query needs no more."""
         raise NotImplementedError
 
-    def meet_lanes(self, i: int, at: int, near: int) -> bool:
+    def meet_lanes(self, i: int, at: int, near: int, width: Constant) -> bool:
         """Take the neighbours that a mask marks from `at` on. Not used if the task measures."""
         while near:
             lane = first_bit(near)

@@ -101,7 +101,7 @@ class Pairs:
     def report(self, task: Task, i: int, at: int, wanted: int) -> bool:
         """Report a query's neighbours among the wanted lanes; return whether it is finished."""
         if not task.measures():
-            return task.meet_lanes(i, at, self.neighbours(i, at, wanted))
+            return task.meet_lanes(i, at, self.neighbours(i, at, wanted), self.references.width)
         total = self.screen(i, at, wanted, self.bound(task, i))
         while True:
             wanted &= at_most(total, self.bound(task, i))

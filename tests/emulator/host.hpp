@@ -17,7 +17,7 @@ template <class T> struct Pointer {
 static thread_local struct { unsigned x; } threadIdx, blockIdx, blockDim;
 
 extern "C" {
-double sqrt(double), sin(double), cos(double), asin(double), floor(double), pow(double, double);
+double sqrt(double), sin(double), cos(double), asin(double), pow(double, double);
 double nan(const char*);
 }
 inline float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }

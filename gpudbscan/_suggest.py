@@ -4,7 +4,6 @@ Radii are compared by *level*, the logarithm of the volume of their ball. A step
 the density that makes a core by the same factor, whatever the dimension.
 """
 
-import itertools
 import math
 import sys
 from typing import Any
@@ -15,6 +14,7 @@ from . import _backends, _inputs
 from ._k_distances import k_distances_of
 from ._problem import Problem
 from ._settings import Settings, check_count
+from ._stability import ClusterTree
 from ._sweep import dbscan_sweep
 
 #: k-distances are measured from at most this many rows.
@@ -26,13 +26,6 @@ _MOST_ROWS = {_NARROW: 120_000, 8: 30_000, math.inf: 10_000}
 _MOST_RADII, _RADII_AT_ONCE = 64, 8
 #: So few distinct rows, each repeated, are taken as one cluster each.
 _FEW_PILES = 20
-#: A cluster lasts while its size stays within this factor.
-_SAME_SIZE = 4 / 3
-#: The stretch holds the radii that score at least this share of the best.
-_NEAR_BEST = 0.9
-#: One cluster of all rows scores 1 but says nothing, so it yields to a division that scores this.
-#: In many dimensions the pieces of one blob do not; the topics in embeddings can.
-_REAL_DIVISION = 0.7
 
 
 def suggest_eps(X: Any, min_samples: int = 5, **options: Any) -> float:
@@ -140,7 +133,7 @@ def _stable_radius(problem: Problem, min_samples: int, options: dict[str, Any]) 
         longest = problem.run(lambda: float(problem.values.max()))
     radii = np.unique(np.minimum(radii, longest))
     labels = _sweep_cores(problem, radii, min_samples, options)
-    tree = _Tree([row[distinct] for row in labels], k, dimension)
+    tree = ClusterTree([row[distinct] for row in labels], k, dimension)
     return float(radii[tree.stable_step(levels)])
 
 
@@ -174,69 +167,3 @@ def _sweep_cores(
         if np.mean(found[-1] == 0) > 0.999:
             break
     return found
-
-
-class _Tree:
-    """The clusters at rising radii. Without border points, each lies within one of the next."""
-
-    def __init__(self, labels: list[np.ndarray], k: int, dimension: float) -> None:
-        self.k, self.dimension, self.count = k, dimension, len(labels[0])
-        self.sizes = [np.bincount(row[row >= 0]) for row in labels]
-        #: For each step and cluster, the cluster that holds it one step up, and its largest
-        #: part one step down, or -1.
-        self.links: dict[tuple[int, int], np.ndarray] = {}
-        for step, (below, above) in enumerate(itertools.pairwise(labels)):
-            holder = np.empty_like(self.sizes[step])
-            holder[below[below >= 0]] = above[below >= 0]
-            by_size = np.argsort(self.sizes[step], kind="stable")
-            largest = np.full_like(self.sizes[step + 1], -1)
-            largest[holder[by_size]] = by_size
-            self.links[step, step + 1], self.links[step + 1, step] = holder, largest
-
-    def _last_step(self, step: int, direction: int) -> np.ndarray:
-        """Return how far up or down each cluster of a step keeps about its size."""
-        own = self.sizes[step] + self.k
-        last, lasting, current = np.full(len(own), step), np.arange(len(own)), np.arange(len(own))
-        while len(lasting) and (step, step + direction) in self.links:
-            current, step = self.links[step, step + direction][current], step + direction
-            lasting, current = lasting[current >= 0], current[current >= 0]
-            change = (self.sizes[step][current] + self.k) / own[lasting]
-            same = change**direction <= _SAME_SIZE
-            lasting, current = lasting[same], current[same]
-            last[lasting] = step
-        return last
-
-    def _scores(self, levels: np.ndarray) -> np.ndarray:
-        """Score each step by the points in its lasting clusters, less for each passing one."""
-        # What lasts to the end of the sweep is taken to last for good.
-        ends = np.r_[levels[: len(self.sizes) - 1], math.inf]
-        scores = np.zeros(len(self.sizes))
-        for step, sizes in enumerate(self.sizes):
-            life = ends[self._last_step(step, 1)] - levels[self._last_step(step, -1)]
-            # Chance alone lets a cluster last about this long, a small one longer.
-            by_chance = (0.5 + 2.5 * np.sqrt(self.k / sizes)) / self.k
-            doubt = 1 / (1 + (life / by_chance) ** 2)
-            # The entropy term prefers lasting clusters to the one that they merge into.
-            shares = sizes / self.count
-            worth = shares * (1 - np.log(shares))
-            # Chance clusters in a background grow in number with the rows, whatever the radius.
-            passing = doubt.sum() / max(self.count / 5000, 1)
-            scores[step] = np.sum(worth * (1 - doubt)) / (1 + passing) ** 0.2
-        return scores
-
-    def stable_step(self, levels: np.ndarray) -> int:
-        """Return the middle of the best stretch of steps."""
-        scores = self._scores(levels)
-        counts = np.array([len(sizes) for sizes in self.sizes])
-        largest = np.array([sizes.max(initial=0) / (sizes.sum() or 1) for sizes in self.sizes])
-        alone, divided = largest[scores.argmax()] > 0.99, scores * (largest <= 0.5)
-        if alone and self.dimension > _NARROW and divided.max() > _REAL_DIVISION:
-            scores, alone = divided, False
-        good = scores >= _NEAR_BEST * scores.max()
-        # One cluster is best seen before it takes in a background, and without specks around it.
-        best = np.where(good, counts, math.inf).argmin() if alone else scores.argmax()
-        stretch_of = np.cumsum(~good)
-        stretch = np.flatnonzero(good & (stretch_of == stretch_of[best]))
-        if alone:
-            stretch = stretch[counts[stretch] == counts[stretch].min()]
-        return int(stretch[len(stretch) // 2])

@@ -18,6 +18,7 @@ from . import neighbours, selection
 from .groups import Groups
 from .matrices import on_host
 from .neighbours import Links
+from .scores import Judge, absorb_noise
 
 _NOISE_RULES = ("nearest", "cluster", "keep")
 #: Shares of the total weight that min_samples="auto" tries: 1, 2 and 4 average groups of 200.
@@ -153,7 +154,7 @@ class CentroidDBSCAN(ClusterMixin, BaseEstimator):
         points = self._points()
         distances = self._distances(points)
         links = links or self._sample_links(rows)
-        judge = selection.Judge(rows, self.groups_, distances, links, self._groups.angular)
+        judge = Judge(rows, self.groups_, distances, links, self._groups.angular)
         eps = None if self.eps == "auto" else float(self.eps)
         self.sweep_ = selection.sweep(judge, weights, eps, self._thresholds(int(weights.sum())))
         best = selection.best(self.sweep_, self.n_clusters)
@@ -167,7 +168,7 @@ class CentroidDBSCAN(ClusterMixin, BaseEstimator):
         self.centroid_roles_[second.core_sample_indices_] = "core"
         self.scores_ = judge.scores(labels)
         if self.noise == "nearest":
-            labels = selection.absorb_noise(labels, distances)
+            labels = absorb_noise(labels, distances)
         elif self.noise == "cluster":
             labels = np.where(labels < 0, labels.max() + 1, labels)
         self._clusters, self.n_clusters_ = labels, int(labels.max()) + 1

@@ -1,21 +1,17 @@
 """Clustering documents by topic."""
 
-from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator, ClusterMixin, clone
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _inputs
 from .._backends import serial_blas
 from .._settings import check_count, refuse
 from .centroid import CentroidDBSCAN
-from .matrices import membership, on_host
-from .tokens import tokenize
+from .counts import Vocabulary, documents_or_counts
+from .matrices import membership
 from .vectors import TfIdf, Topics
 
 _REPRESENTATIONS = {"topics": Topics, "tfidf": TfIdf}
@@ -106,7 +102,7 @@ class TextClusterer(ClusterMixin, BaseEstimator):
         if self.representation not in tuple(_REPRESENTATIONS):
             raise refuse("representation", '"topics" or "tfidf"', self.representation)
 
-        counts, names = self._fit_counts(_documents_or_counts(X), X)
+        counts, names = self._fit_counts(X)
         self._space = _REPRESENTATIONS[self.representation]()
         self._space.choose_terms(counts)
         weights = self._space.weigh(counts)
@@ -143,19 +139,7 @@ class TextClusterer(ClusterMixin, BaseEstimator):
             A document with no known term is -1, unless `fit` made a last cluster for such ones.
         """
         check_is_fitted(self, "labels_")
-        counts = _documents_or_counts(X)
-        if isinstance(counts, list) != (self._vectorizer is not None):
-            kind = "a count matrix" if isinstance(counts, list) else "strings"
-            raise ValueError(f"the model was fitted on {kind}, so X must be {kind} too")
-        if isinstance(counts, list):
-            counts = (
-                _count(self._vectorizer.transform, counts) if self._width else _no_terms(counts)
-            )
-        elif hasattr(X, "columns"):
-            validate_data(self, X, reset=False, skip_check_array=True)
-        if counts.shape[1] != max(self._width, 1):
-            raise ValueError(f"X has {counts.shape[1]} columns, but fit was given {self._width}")
-        weights = self._space.weigh(counts)
+        weights = self._space.weigh(self._counts(X))
         usable = np.diff(weights.indptr) > 0
         found = np.zeros(0, np.intp)
         if self.clusterer_ is not None and usable.any():
@@ -163,29 +147,32 @@ class TextClusterer(ClusterMixin, BaseEstimator):
         labels = self._spread(found, usable)
         return np.where(labels < self.n_clusters_, labels, -1)
 
-    def _fit_counts(self, data: Any, given: Any) -> tuple[Any, np.ndarray | None]:
+    def _fit_counts(self, X: Any) -> tuple[Any, np.ndarray | None]:
         """Return the count matrix, and the names of its columns if they have any."""
-        self._vectorizer: Any
-        if not isinstance(data, list):
-            validate_data(self, given if hasattr(given, "columns") else data, skip_check_array=True)
-            self._vectorizer, self._width = None, data.shape[1]
-            return data, np.array(given.columns, object) if hasattr(given, "columns") else None
-        if self.vectorizer is None:
-            self._vectorizer = CountVectorizer(
-                tokenizer=tokenize, token_pattern=None, lowercase=False, stop_words="english"
+        data = documents_or_counts(X)
+        self._vocabulary: Vocabulary | None = None
+        if isinstance(data, list):
+            self._vocabulary = Vocabulary(self.vectorizer)
+            return self._vocabulary.fit_count(data), self._vocabulary.names()
+        is_frame = hasattr(X, "columns")
+        validate_data(self, X if is_frame else data, skip_check_array=True)
+        return data, np.array(X.columns, object) if is_frame else None
+
+    def _counts(self, X: Any) -> Any:
+        """Return the count matrix of new documents, in the columns that `fit` saw."""
+        data = documents_or_counts(X)
+        if isinstance(data, list) != (self._vocabulary is not None):
+            kind = "a count matrix" if isinstance(data, list) else "strings"
+            raise ValueError(f"the model was fitted on {kind}, so X must be {kind} too")
+        if self._vocabulary is not None:
+            return self._vocabulary.count(data)
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        if data.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {data.shape[1]} columns, but fit was given {self.n_features_in_}"
             )
-        else:
-            self._vectorizer = clone(self.vectorizer)
-        try:
-            counts = _count(self._vectorizer.fit_transform, data)
-        except ValueError as error:
-            if "empty vocabulary" not in str(error):
-                raise
-            self._width = 0
-            return _no_terms(data), None
-        self._width = counts.shape[1]
-        named = hasattr(self._vectorizer, "get_feature_names_out")
-        return counts, self._vectorizer.get_feature_names_out() if named else None
+        return data
 
     def _spread(self, found: np.ndarray, usable: np.ndarray) -> np.ndarray:
         labels = np.full(len(usable), self._leftover, np.intp)
@@ -196,37 +183,6 @@ class TextClusterer(ClusterMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.positive_only = True
         return tags
-
-
-def _documents_or_counts(X: Any) -> Any:
-    """Return a list of strings, or a checked CSR matrix."""
-    if len(getattr(X, "shape", ())) > 1:
-        return _checked_counts(X)
-    if isinstance(X, str | bytes) or not isinstance(X, Iterable):
-        raise ValueError(f"X must be a collection of documents, not one {type(X).__name__}")
-    documents = list(X.to_pylist() if hasattr(X, "to_pylist") else X)
-    if not documents:
-        raise ValueError("X holds no documents")
-    if isinstance(documents[0], list | tuple | np.ndarray):
-        return _checked_counts(documents)
-    for row, document in enumerate(documents):
-        if not isinstance(document, str):
-            raise ValueError(f"documents must be strings, but row {row} of X is {document!r:.60}")
-    return documents
-
-
-def _checked_counts(X: Any) -> sparse.csr_array:
-    X = check_array(on_host(X), accept_sparse="csr", dtype=np.float64, input_name="X")
-    check_non_negative(X, "TextClusterer, which needs term counts")
-    return _inputs.as_matrix(sparse.csr_array(X))
-
-
-def _count(vectorize: Any, documents: list[str]) -> sparse.csr_array:
-    return _checked_counts(vectorize(documents))
-
-
-def _no_terms(documents: list[str]) -> sparse.csr_array:
-    return sparse.csr_array((len(documents), 1))
 
 
 def _top_terms(weights: Any, labels: np.ndarray, terms: np.ndarray, most: int) -> list[list[Any]]:

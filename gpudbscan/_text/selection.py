@@ -1,120 +1,13 @@
 """Choosing eps and min_samples without labels, by scoring every clustering of the centroids."""
 
-from typing import Any
-
 import numpy as np
-from scipy import sparse
 from scipy.cluster.hierarchy import linkage
-from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import squareform
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from .._sweep import dbscan_sweep
-from .matrices import membership
-from .neighbours import Links
+from .scores import Judge
 
-#: Modularity's usual resolution of 1 splits a large cluster even if it is well knit.
-_RESOLUTION = 2 / 3
 _MOST_RADII = 256
-
-
-def absorb_noise(labels: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """Give each noise centroid the cluster of the nearest clustered one; all noise is cluster 0."""
-    clustered = np.flatnonzero(labels >= 0)
-    if not len(clustered):
-        return np.zeros_like(labels)
-    return np.where(labels >= 0, labels, labels[clustered][distances[:, clustered].argmin(axis=1)])
-
-
-class Judge:
-    """Scores clusterings of the centroids, at a cost that does not depend on the rows."""
-
-    def __init__(
-        self, rows: Any, groups: np.ndarray, distances: np.ndarray, links: Links, angular: bool
-    ) -> None:
-        self.angular = angular
-        count = len(distances)
-        self.distances, self.sizes = distances, np.bincount(groups).astype(np.float64)
-        ends = membership(groups[links.rows], count)
-        self.links = (ends @ links.graph @ ends.T).toarray() / max(links.graph.sum(), 1)
-        # Sparse input, since the dense form takes distances below 1e-8 for missing edges.
-        self.tree = minimum_spanning_tree(sparse.csr_array(distances)).tocoo()
-        #: The first stage resolves nothing finer than the usual step between centroids.
-        self.spacing = np.median(self.tree.data) if self.tree.nnz else 0.0
-        sums = membership(groups, count) @ rows
-        self.products = safe_sparse_dot(sums, sums.T, dense_output=True)
-        self.squares = row_norms(rows, squared=True).sum(dtype=np.float64)
-
-    def scores(self, labels: np.ndarray) -> dict[str, float]:
-        """Score DBSCAN's labels of the centroids, with noise put into the nearest cluster."""
-        filled = absorb_noise(labels, self.distances)
-        members = membership(filled, filled.max() + 1)
-        modularity = self._modularity(filled, members)
-        silhouette, separation = self._silhouette(filled, members), self._separation(labels)
-        return {
-            "n_clusters": int(labels.max()) + 1,
-            "noise_fraction": float(self.sizes[labels < 0].sum() / self.sizes.sum()),
-            "modularity": modularity,
-            "silhouette": silhouette,
-            "separation": separation,
-            "calinski_harabasz": self._calinski_harabasz(filled, members),
-            # Modularity alone cuts up a large cluster; contrast alone splits off an outlier.
-            "score": max(modularity, 0.0) * self._contrast(silhouette, separation),
-        }
-
-    def _contrast(self, silhouette: float, separation: float) -> float:
-        if self.angular:  # Topics are round and overlap, so there are few gaps to find.
-            return max(silhouette, separation, 0.0) ** 0.5
-        # The slices of a long cluster have a silhouette of about 1/2, so a gap counts for more.
-        return max(silhouette / 4, separation, 0.0)
-
-    def _modularity(self, labels: np.ndarray, members: sparse.csr_array) -> float:
-        """The share of neighbour links that stay inside a cluster, less most of chance's share."""
-        leaving, arriving = members @ self.links.sum(axis=1), members @ self.links.sum(axis=0)
-        return float(_own(members @ self.links, labels).sum() - _RESOLUTION * leaving @ arriving)
-
-    def _silhouette(self, labels: np.ndarray, members: sparse.csr_array) -> float:
-        """The rows' mean silhouette, with each row standing at its centroid."""
-        if members.shape[0] < 2:
-            return 0.0
-        totals, sizes = members @ (self.sizes[:, None] * self.distances), members @ self.sizes
-        means, others = totals / sizes[:, None], sizes[labels] - 1
-        means[labels, np.arange(len(labels))] = np.inf
-        inside, outside = _own(totals, labels) / np.maximum(others, 1), means.min(axis=0)
-        return self._mean_contrast(np.where(others > 0, inside, outside), outside)
-
-    def _separation(self, labels: np.ndarray) -> float:
-        """Like the silhouette, but for any shape: a cluster's longest step against its gap."""
-        if labels.max() < 1:
-            return 0.0
-        # The last slot is for noise, which scores 0.
-        step, gap = np.full(labels.max() + 2, self.spacing), np.full(labels.max() + 2, np.inf)
-        ends, lengths = labels[np.array(self.tree.coords)], self.tree.data
-        np.maximum.at(step, np.where(ends[0] == ends[1], ends[0], -1), lengths)
-        foreign = (labels[:, None] != labels) & (labels >= 0)
-        np.minimum.at(gap, labels, self.distances.min(axis=1, where=foreign, initial=np.inf))
-        step[-1] = gap[-1] = 0
-        return self._mean_contrast(step[labels], gap[labels])
-
-    def _mean_contrast(self, inside: np.ndarray, outside: np.ndarray) -> float:
-        larger = np.maximum(inside, outside)
-        contrast = (outside - inside) / np.where(larger > 0, larger, 1)
-        return float(self.sizes @ contrast / self.sizes.sum())
-
-    def _calinski_harabasz(self, labels: np.ndarray, members: sparse.csr_array) -> float:
-        rows, clusters = self.sizes.sum(), members.shape[0]
-        if not 1 < clusters < rows:
-            return np.nan
-        explained = (_own(members @ self.products, labels) / (members @ self.sizes)[labels]).sum()
-        between, within = explained - self.products.sum() / rows, self.squares - explained
-        if within <= 0:
-            return np.inf
-        return float(between * (rows - clusters) / (within * (clusters - 1)))
-
-
-def _own(by_cluster: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Return each centroid's entry for its own cluster."""
-    return by_cluster[labels, np.arange(len(labels))]
 
 
 def radii(distances: np.ndarray, weights: np.ndarray, min_samples: int) -> np.ndarray:

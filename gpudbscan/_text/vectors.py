@@ -115,9 +115,8 @@ def _directions(weights: sparse.csr_array, random: np.random.RandomState) -> np.
     values, rotation = np.linalg.eigh(basis.T @ co_occurrence(basis))
     values = values.clip(0)
     if len(values) > 1 and values[-2] > 0:
-        values[-1] = values[
-            -2
-        ]  # The first direction is the corpus's mean, and would drown the rest.
+        # The first direction is the corpus's mean, and would drown the rest.
+        values[-1] = values[-2]
     return basis @ (rotation * values**_EIGENVALUE_POWER)
 
 

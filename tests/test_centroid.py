@@ -11,6 +11,7 @@ from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.preprocessing import normalize
 
 from gpudbscan import CentroidDBSCAN, reference_dbscan
+from gpudbscan._text.distances import all_distances
 
 CORNERS = [[1, 1], [12, 1], [1, 12]]
 BLOBS, CLASSES = make_blobs(600, centers=CORNERS, random_state=0)
@@ -130,11 +131,40 @@ def test_unused_columns_cost_nothing():
 
 @pytest.mark.parametrize(
     ("metric", "params"),
-    [("chebyshev", None), ("minkowski", {"p": 3}), (lambda a, b: abs(a - b).sum(), None)],
+    [
+        ("chebyshev", None),
+        ("minkowski", {"p": 3}),
+        ("manhattan", {"w": [1, 2]}),
+        (lambda a, b: abs(a - b).sum(), None),
+    ],
 )
 def test_other_metrics(metric, params):
     model = CentroidDBSCAN(metric=metric, metric_params=params, n_centroids=30)
     assert same_partition(model.fit_predict(BLOBS), CLASSES)
+
+
+@pytest.mark.parametrize(
+    ("metric", "params", "offset"),
+    [
+        *[(name, None, 0) for name in ("cosine", "correlation", "haversine", "seuclidean", "p")],
+        *[(name, None, 0) for name in ("hamming", "jaccard", "dice", "canberra", "infinity")],
+        *[(name, None, 1e10) for name in ("euclidean", "nan_euclidean", "sqeuclidean")],
+        *[(name, {"w": [1, 2, 0, 3]}, 0) for name in ("l1", "l2", "sqeuclidean", "chebyshev")],
+        ("mahalanobis", {"V": np.diag([1, 2, 3, 4])}, 0),
+    ],
+)
+def test_radii_are_read_from_the_distances_that_dbscan_sees(metric, params, offset):
+    X = np.random.default_rng(0).choice([0, 0.3, 0.7, 1.1], (12, 4))
+    X[0] = X[:, 3] = 0.1  # a constant row and a constant column
+    X = X[:, :2] if metric == "haversine" else X + offset
+    distances = all_distances(X, metric, params)
+    steps = np.unique(distances.round(6))
+    for eps in (steps[:-1] + steps[1:]) / 2:
+        for least in 3, 6, 12:
+            cores, _ = reference_dbscan(
+                X, eps, min_samples=least, metric=metric, metric_params=params
+            )
+            np.testing.assert_array_equal(cores, np.flatnonzero((distances <= eps).sum(1) >= least))
 
 
 @pytest.mark.parametrize("hint", [1, 2, 3, 6, 40])

@@ -6,8 +6,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.metrics import pairwise_distances
-from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -15,6 +13,7 @@ from .._backends import serial_blas
 from .._estimator import DBSCAN
 from .._settings import Settings, check_count, check_eps, refuse
 from . import neighbours, selection
+from .distances import all_distances
 from .groups import Groups
 from .matrices import on_host
 from .neighbours import Links
@@ -25,7 +24,6 @@ _NOISE_RULES = ("nearest", "cluster", "keep")
 _DENSITIES = (0.005, 0.01, 0.02)
 #: Metrics that unused columns do not change, and that take sparse centroids.
 _SPARSE_METRICS = ("euclidean", "l2", "cosine", "manhattan", "cityblock", "l1")
-_ALIASES = {"infinity": "chebyshev", "p": "minkowski"}
 
 
 class CentroidDBSCAN(ClusterMixin, BaseEstimator):
@@ -152,7 +150,7 @@ class CentroidDBSCAN(ClusterMixin, BaseEstimator):
         weights = self.centroid_sizes_ if self.weighted else np.ones_like(self.centroid_sizes_)
 
         points = self._points()
-        distances = self._distances(points)
+        distances = all_distances(points, self.metric_, self.metric_params)
         links = links or self._sample_links(rows)
         judge = Judge(rows, self.groups_, distances, links, self._groups.angular)
         eps = None if self.eps == "auto" else float(self.eps)
@@ -218,20 +216,6 @@ class CentroidDBSCAN(ClusterMixin, BaseEstimator):
         if self.metric_ in _SPARSE_METRICS and not self.metric_params:
             return self._groups.centres.astype(np.float64, copy=False)
         return self.centroids_.toarray().astype(np.float64, copy=False)
-
-    def _distances(self, points: np.ndarray) -> np.ndarray:
-        metric, params = _ALIASES.get(self.metric_, self.metric_), self.metric_params or {}
-        if len(points) == 1:
-            return np.zeros((1, 1))
-        if metric in ("euclidean", "l2"):  # scikit-learn's form loses large offsets.
-            metric, points = ("minkowski" if params else metric), points - points[0]
-        elif metric in PAIRWISE_BOOLEAN_FUNCTIONS:
-            points = points != 0
-        distances = pairwise_distances(points, metric=metric, **params)
-        # An undefined distance, such as a constant row's correlation, is the farthest.
-        distances[~np.isfinite(distances)] = distances[np.isfinite(distances)].max(initial=1)
-        np.fill_diagonal(distances, 0)
-        return distances
 
     def _sample_links(self, rows: Any) -> Links:
         chosen = neighbours.choose_landmarks(rows.shape[0], check_random_state(self.random_state))

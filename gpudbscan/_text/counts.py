@@ -8,7 +8,6 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils import check_array
-from sklearn.utils.validation import check_non_negative
 
 from .. import _inputs
 from .matrices import on_host
@@ -33,8 +32,14 @@ def documents_or_counts(X: Any) -> Any:
 
 
 def _checked_counts(X: Any) -> sparse.csr_array:
-    X = check_array(on_host(X), accept_sparse="csr", dtype=np.float64, input_name="X")
-    check_non_negative(X, "TextClusterer, which needs term counts")
+    X = check_array(
+        on_host(X),
+        accept_sparse="csr",
+        dtype=np.float64,
+        ensure_non_negative=True,
+        input_name="X",
+        estimator="TextClusterer",
+    )
     return _inputs.as_matrix(sparse.csr_array(X))
 
 

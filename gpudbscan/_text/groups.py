@@ -8,10 +8,9 @@ from sklearn.base import clone
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import row_norms
 from threadpoolctl import threadpool_limits
 
-from .matrices import in_columns
+from .matrices import in_columns, squared_lengths
 
 
 class Groups:
@@ -37,7 +36,7 @@ class Groups:
     def prepare(self, X: Any) -> Any:
         """Return rows as the stage sees them."""
         X = X.astype(self.dtype, copy=False)
-        if self.angular and not np.isin(row_norms(X).round(5), (0, 1)).all():
+        if self.angular and not np.isin(np.sqrt(squared_lengths(X)).round(5), (0, 1)).all():
             X = normalize(X)
         if self.columns is not None:
             return in_columns(sparse.csr_array(X), self.columns)

@@ -31,6 +31,12 @@ def in_columns(X: Any, columns: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array(parts, shape=(X.shape[0], len(columns)))
 
 
+def squared_lengths(X: Any) -> np.ndarray:
+    if sparse.issparse(X):
+        return sparse.csr_array(X).multiply(X).sum(axis=1)
+    return np.einsum("ij,ij->i", X, X)
+
+
 def membership(labels: np.ndarray, count: int) -> sparse.csr_array:
     """Return the matrix whose product with X sums the rows of each label."""
     size = len(labels)

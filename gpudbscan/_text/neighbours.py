@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.extmath import safe_sparse_dot
 
 from .._backends.cpu import NumpyBackend
+from .matrices import squared_lengths
 
 LANDMARKS = 3000
 _BLOCK_ROWS = 256
@@ -38,7 +39,7 @@ def link(rows: Any, landmarks: Any, acute: bool = False) -> sparse.csr_array:
     """
     count = _neighbour_count(landmarks.shape[0])
     columns = landmarks.T.tocsr() if sparse.issparse(landmarks) else landmarks.T
-    half_squares = row_norms(landmarks, squared=True) / 2
+    half_squares = squared_lengths(landmarks) / 2
     found = np.empty((rows.shape[0], count), np.int32)
     kept = np.ones(found.shape, np.float32)
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.extmath import safe_sparse_dot
 
-from .matrices import membership
+from .matrices import membership, squared_lengths
 from .neighbours import Links
 
 #: Modularity's usual resolution of 1 splits a large cluster even if it is well knit.
@@ -39,7 +39,7 @@ class Judge:
         self.spacing = np.median(self.tree.data) if self.tree.nnz else 0.0
         sums = membership(groups, count) @ rows
         self.products = safe_sparse_dot(sums, sums.T, dense_output=True)
-        self.squares = row_norms(rows, squared=True).sum(dtype=np.float64)
+        self.squares = squared_lengths(rows).sum(dtype=np.float64)
 
     def scores(self, labels: np.ndarray) -> dict[str, float]:
         """Score DBSCAN's labels of the centroids, with noise put into the nearest cluster."""

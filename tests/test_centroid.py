@@ -11,6 +11,7 @@ from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.preprocessing import normalize
 
 from gpudbscan import CentroidDBSCAN, reference_dbscan
+from gpudbscan._text import selection
 from gpudbscan._text.distances import all_distances
 
 CORNERS = [[1, 1], [12, 1], [1, 12]]
@@ -179,6 +180,27 @@ def test_scores_equal_scikit_learn():
     expected = metrics.silhouette_score(model.centroids_[model.groups_], model.labels_)
     assert model.scores_["silhouette"] == pytest.approx(expected)
     assert model.scores_["score"] == model.sweep_["score"].max()
+
+
+@pytest.mark.parametrize(
+    ("labels", "score", "wins"),
+    [
+        ([0, 1, 2, 2, -1], 0.85, False),
+        ([0, 1, 2, 2, -1], 0.95, True),
+        ([0, 0, 1, 1, 2], 0.81, True),
+        ([0, -1, 1, 1, 2], 0.81, True),
+    ],
+    ids=["a cut", "a clearly better cut", "a small cluster", "noise that rejoins"],
+)
+def test_a_lower_min_samples_needs_a_clear_lead_to_cut_a_cluster(labels, score, wins):
+    table = {
+        "min_samples": np.array([20, 5]),
+        "score": np.array([0.8, score]),
+        **dict.fromkeys(["n_clusters", "modularity", "noise_fraction"], np.ones(2)),
+    }
+    distances = metrics.pairwise_distances([[0], [1], [5], [6], [20]])
+    table["cuts"] = selection._cuts(table, np.array([[0, 0, 1, 1, -1], labels]), distances)
+    assert selection.best(table, None) == wins
 
 
 def test_the_seed_decides():

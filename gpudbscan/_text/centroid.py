@@ -74,7 +74,8 @@ class CentroidDBSCAN(ClusterMixin, BaseEstimator):
     scores_ : dict
         The internal scores of the result.
     sweep_ : dict of ndarray
-        Columns "eps", "min_samples" and the scores, with a row for each clustering tried.
+        Columns "eps", "min_samples" and the scores, with a row for each clustering tried. "cuts"
+        marks those that cut up a cluster found at a higher `min_samples`; they need a clear lead.
 
     Examples
     --------

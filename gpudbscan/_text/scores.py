@@ -19,7 +19,9 @@ def absorb_noise(labels: np.ndarray, distances: np.ndarray) -> np.ndarray:
     clustered = np.flatnonzero(labels >= 0)
     if not len(clustered):
         return np.zeros_like(labels)
-    return np.where(labels >= 0, labels, labels[clustered][distances[:, clustered].argmin(axis=1)])
+    filled, noise = labels.copy(), labels < 0
+    filled[noise] = labels[clustered[distances[noise][:, clustered].argmin(axis=1)]]
+    return filled
 
 
 class Judge:
@@ -88,7 +90,7 @@ class Judge:
         ends, lengths = labels[np.array(self.tree.coords)], self.tree.data
         np.maximum.at(step, np.where(ends[0] == ends[1], ends[0], -1), lengths)
         foreign = (labels[:, None] != labels) & (labels >= 0)
-        np.minimum.at(gap, labels, self.distances.min(axis=1, where=foreign, initial=np.inf))
+        np.minimum.at(gap, labels, np.where(foreign, self.distances, np.inf).min(axis=1))
         step[-1] = gap[-1] = 0
         return self._mean_contrast(step[labels], gap[labels])
 

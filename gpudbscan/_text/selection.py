@@ -5,9 +5,12 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
 from .._sweep import dbscan_sweep
-from .scores import Judge
+from .scores import Judge, absorb_noise
 
 _MOST_RADII = 256
+#: At a low min_samples, cores depend on the k-means draw, and the best score varies by about 3%
+#: between seeds. A lead of three times that is taken as real.
+_CUT_DISCOUNT = 0.9
 
 
 def radii(distances: np.ndarray, weights: np.ndarray, min_samples: int) -> np.ndarray:
@@ -33,7 +36,7 @@ def sweep(
     judge: Judge, weights: np.ndarray, eps: float | None, thresholds: list[int]
 ) -> dict[str, np.ndarray]:
     """Return a table with a row for each distinct clustering, at `eps` or else at every radius."""
-    table = []
+    rows, clusterings = [], []
     for min_samples in thresholds:
         tried = [eps] if eps else radii(judge.distances, weights, min_samples)
         # The matrix is small, and all backends give the same labels.
@@ -46,18 +49,30 @@ def sweep(
             backend="numpy",
         )
         for row in np.sort(np.unique(found, axis=0, return_index=True)[1]):
-            table.append(
-                {"eps": tried[row], "min_samples": min_samples, **judge.scores(found[row])}
-            )
-    return {name: np.array([row[name] for row in table]) for name in table[0]}
+            rows.append({"eps": tried[row], "min_samples": min_samples, **judge.scores(found[row])})
+            clusterings.append(found[row])
+    table = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    return {**table, "cuts": _cuts(table, clusterings, judge.distances)}
+
+
+def _cuts(
+    table: dict[str, np.ndarray], clusterings: list[np.ndarray], distances: np.ndarray
+) -> np.ndarray:
+    """Mark the rows of a lower min_samples that cut up a cluster of the highest one's best row."""
+    lower = table["min_samples"] < table["min_samples"].max()
+    firm = clusterings[np.where(lower, -np.inf, table["score"]).argmax()]
+    _, first, cluster = np.unique(firm, return_index=True, return_inverse=True)
+    filled = np.array([absorb_noise(labels, distances) for labels in clusterings])
+    return lower & ((filled != filled[:, first[cluster]]) & (firm >= 0)).any(axis=1)
 
 
 def best(table: dict[str, np.ndarray], n_clusters: int | None) -> int:
-    """Return the row with the best score, among those closest to `n_clusters` if that is given."""
-    found = table["n_clusters"]
+    """Return the row with the best score, among those closest to `n_clusters` if that is given.
+
+    A low min_samples is there to find small clusters. Where it cuts up large ones instead, it
+    must be clearly better, or the seed would decide between topics and their subtopics.
+    """
+    found, score = table["n_clusters"], table["score"] * np.where(table["cuts"], _CUT_DISCOUNT, 1)
     miss = abs(found - n_clusters) if n_clusters else np.zeros(len(found))
-    return int(
-        np.lexsort(
-            (table["noise_fraction"], -table["modularity"], -table["score"], miss, found == 0)
-        )[0]
-    )
+    last_to_first = table["noise_fraction"], -table["modularity"], -score, miss, found == 0
+    return int(np.lexsort(last_to_first)[0])

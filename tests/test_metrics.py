@@ -11,7 +11,10 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
 from gpudbscan import dbscan, reference_dbscan
+from gpudbscan._backends.cpu import NumpyBackend
 from gpudbscan._metrics import TUNED
+from gpudbscan._problem import Problem
+from gpudbscan._settings import Settings
 
 from .support import (
     assert_matches_reference,
@@ -70,6 +73,17 @@ def test_tuned_metric(backend, name, columns, data):
     eps = draw_eps(data, X, **metric)
     eps = _near(data, eps) if name in _INEXACT else eps
     assert_matches_reference(X, eps, backend, **metric, **draw_rules(data, len(X)))
+
+
+@pytest.mark.parametrize("name", ["mahalanobis", "singular"])
+@given(data=st.data())
+def test_far_rows_do_not_widen_the_mahalanobis_band(backend, name, data):
+    X, metric = data.draw(point_sets(3)), METRICS[name](3)
+    eps = draw_eps(data, X, **metric)
+    X[: len(X) // 4, 0] += data.draw(st.sampled_from([1e5, 1e12, 1e30]))
+    assert_matches_reference(X, eps, backend, **metric, min_samples=2)
+    embedding = Problem(X, Settings(**metric)).metric.embed(NumpyBackend(), X, eps)
+    assert embedding.error < eps + 10
 
 
 @given(data=st.data())

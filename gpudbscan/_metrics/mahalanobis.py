@@ -9,6 +9,9 @@ from .._backends import Array, Backend
 from .._backends.language import difference, record, sqrt
 from .base import ROUNDOFF, Embedding, Metric, Reach
 
+#: Rows are pulled in beyond this many times the usual length and the radius.
+_FAR = 1e4
+
 
 @record
 class MahalanobisFormula:
@@ -31,7 +34,11 @@ class MahalanobisFormula:
 
 
 class Mahalanobis(Metric):
-    """`sqrt((a - b) . VI (a - b))` for a positive semi-definite `VI`."""
+    """`sqrt((a - b) . VI (a - b))` for a positive semi-definite `VI`.
+
+    A row's rounding error grows with its length, so rows far beyond the rest are pulled in to a
+    sphere. That only shortens distances, but the screen can then confirm none.
+    """
 
     def __init__(self, columns: int, inverse: np.ndarray) -> None:
         super().__init__(columns)
@@ -51,14 +58,20 @@ class Mahalanobis(Metric):
         self.rounding = 0.0 if self.singular else self.disagreement / spectrum[0]
         self.reach = Reach(1 + self.rounding, 1e-150, False)
         self.centre: np.ndarray | None = None
+        self.usual_length, self.pulled = 0.0, False
 
     def inner(self, eps: float) -> float:
-        return min(eps * (1 - self.rounding) - self.reach.rounding, 1e150)
+        inner = min(eps * (1 - self.rounding) - self.reach.rounding, 1e150)
+        return -math.inf if self.pulled else inner
+
+    def _fit(self, sample: np.ndarray) -> None:
+        self.centre = np.median(sample, axis=0).astype(float)
+        self.usual_length = float(np.median(np.abs((sample - self.centre) * self.units).max(1)))
 
     def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
         xp = backend.xp
         if self.centre is None:
-            self.centre = np.median(backend.to_host(X[:: len(X) // 64 + 1]), axis=0).astype(float)
+            self._fit(backend.to_host(X[:: len(X) // 64 + 1]))
         centre, whiten, units = (xp.asarray(a) for a in (self.centre, self.whiten, self.units))
         points, lengths = xp.empty(X.shape), xp.empty(len(X))
 
@@ -68,7 +81,14 @@ class Mahalanobis(Metric):
             lengths[rows] = xp.abs(part * units).max(axis=1)
 
         backend.each(whiten_rows, backend.chunks(len(X), 32 * self.columns))
-        length = float(lengths.max()) * math.sqrt(self.columns)
+        length = float(lengths.max())
+        sphere = _FAR * (self.usual_length + (eps if isinstance(eps, float) else float(eps.max())))
+        # Whitening stretches no row to more than `columns` times its largest entry.
+        if sphere < self.columns * length < 1e150:
+            shrink = sphere / xp.maximum(xp.sqrt((points * points).sum(axis=1)), sphere)
+            points *= shrink[:, None]
+            length, self.pulled = 4 * float((lengths * shrink).max()), True
+        length *= math.sqrt(self.columns)
         # Integers past 2**53 are rounded before they are centred.
         offset = float(np.abs(self.centre * self.units).sum()) if X.dtype.kind in "iu" else 0.0
         error = ROUNDOFF * self.columns * ((self.columns + 4) * length + offset)

@@ -50,6 +50,6 @@ def slow(session: nox.Session) -> None:
 def benchmarks(session: nox.Session) -> None:
     """Install the peers and run the benchmarks; arguments follow `--`."""
     peers = "dbscan", "scikit-learn-intelex", "torch==2.13.0", "setuptools", "ninja"
-    session.install("-e", ".[plot]", *peers)
+    session.install("-e", ".[cli]", *peers)
     session.install("--no-build-isolation", "--no-deps", "dbscan-torch==0.2.0")
     session.run("python", "-m", "benchmarks", *session.posargs)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from benchmarks.inputs import radius_holding
 
-Job = Literal["fit", "function", "batch", "sweep", "k_distances", "predict", "text"]
+Job = Literal["fit", "function", "command", "batch", "sweep", "k_distances", "predict", "text"]
 SCRATCH_BYTES = 512 * 10**6
 
 

@@ -17,6 +17,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 from sklearn.neighbors import NearestNeighbors
 
+import gpudbscan
 from benchmarks.case import Problem
 
 Search = Callable[[Any], tuple[np.ndarray, np.ndarray]]
@@ -32,6 +33,9 @@ def check(problem: Problem, output: Any, separate_fits: Any, seconds: float) -> 
     match problem.job:
         case "fit" | "function":
             return _fit(problem, output, seconds)
+        case "command":
+            cores, _ = gpudbscan.dbscan(problem.X, problem.eps, **problem.params)
+            return _fit(problem, (cores, output), seconds)
         case "predict":
             return _predict(problem, output, seconds)
         case "batch":

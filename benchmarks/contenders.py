@@ -4,9 +4,13 @@ A contender takes a problem and returns the call to time. Imports, and convertin
 form that a peer wants, happen before that call and are not charged to it.
 """
 
+import os
+import subprocess
+import sys
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +21,12 @@ from sklearn.preprocessing import normalize
 from benchmarks.case import Problem
 
 Call = Callable[[], Any]
+_SCRIPT = """
+import polars, sklearn.cluster
+X = polars.read_csv("x.csv").to_numpy()
+labels = sklearn.cluster.DBSCAN({eps}, min_samples={min_samples}, n_jobs=-1).fit_predict(X)
+polars.DataFrame(dict(label=labels)).write_csv("labels.csv")
+"""
 
 
 def gpudbscan_call(problem: Problem, backend: str) -> Call:
@@ -30,6 +40,11 @@ def gpudbscan_call(problem: Problem, backend: str) -> Call:
             return lambda: gpudbscan.DBSCAN(eps, **params).fit(X, sample_weight=weights)
         case "function":
             return lambda: gpudbscan.dbscan(X, eps, sample_weight=weights, **params)
+        case "command":
+            program = (
+                "-m gpudbscan cluster x.csv -o labels.csv --eps {eps} --min-samples {min_samples}"
+            )
+            return _on_files(X, program.format(eps=eps, **params).split())
         case "batch":
             return partial(gpudbscan.dbscan_batch, X if problem.on_device else [*X], eps, **params)
         case "sweep":
@@ -56,6 +71,8 @@ def scikit_learn(problem: Problem) -> Call:
             return lambda: search.fit(X).kneighbors(X)[0][:, -1]
         case "predict":
             return _nearest_core(DBSCAN(eps, n_jobs=-1, **params).fit(X[::2]), X[1::2].copy())
+        case "command":
+            return _on_files(X, ["-c", _SCRIPT.format(eps=eps, **params)])
         case "text":
             return partial(_kmeans_then_dbscan, X)
     # Starting worker threads costs scikit-learn more than they save on small input.
@@ -101,6 +118,21 @@ def float32_product(problem: Problem) -> Call:
         for start in range(0, len(X), rows):
             part = X[start : start + rows]
             cupy.dot(part, X.T, out=tile[: len(part)])
+
+    return call
+
+
+def _on_files(X: np.ndarray, arguments: list[str]) -> Call:
+    """A new Python process that reads ``x.csv`` and writes ``labels.csv``, where this one runs."""
+    import polars
+
+    polars.DataFrame(X.astype(np.float64), orient="row").write_csv("x.csv")
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent.parent)}
+
+    def call() -> np.ndarray:
+        command = [sys.executable, *arguments]
+        subprocess.run(command, env=environment, check=True, capture_output=True)
+        return polars.read_csv("labels.csv")["label"].to_numpy()
 
     return call
 

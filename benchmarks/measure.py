@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import pstats
 import re
+import tempfile
 import time
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -44,7 +45,9 @@ def measure(
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
     pipe, child_pipe = context.Pipe(duplex=False)
-    child = context.Process(target=_work, args=(child_pipe, name, problem, backend, profile))
+    folder = tempfile.TemporaryDirectory()
+    arguments = child_pipe, folder.name, name, problem, backend, profile
+    child = context.Process(target=_work, args=arguments)
     child.start()
     child_pipe.close()
     try:
@@ -63,13 +66,17 @@ def measure(
     finally:
         child.kill()
         child.join()
+        folder.cleanup()
 
 
 def physical_memory() -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
-def _work(pipe: Connection, name: str, problem: Problem, backend: str, profile: bool) -> None:
+def _work(
+    pipe: Connection, folder: str, name: str, problem: Problem, backend: str, profile: bool
+) -> None:
+    os.chdir(folder)
     ours = name in ("gpudbscan", "own fits")
     try:
         call = _prepared(name, problem, backend)

@@ -97,7 +97,7 @@ def _compare(row: Row, problem: Problem, seconds: float, peers: dict[str, Measur
 
 
 def _clusters(problem: Problem, output: Any) -> int | None:
-    if output is None or problem.job not in ("fit", "function", "text"):
+    if output is None or problem.job not in ("fit", "function", "command", "text"):
         return None
     labels = output[-1] if isinstance(output, tuple) else output
     return np.unique(labels[labels >= 0]).size

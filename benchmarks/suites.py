@@ -111,7 +111,7 @@ def _metric_inputs(n: int, d: int) -> Iterator[tuple[str, Callable[[], Any], dic
 
 
 def grid() -> Iterator[Case]:
-    """One factor at a time, away from a narrow and a wide base: a search for cliffs."""
+    """One factor at a time, away from bases of 2, 6 and 32 columns: a search for cliffs."""
     for d in (1, 3, 4, 8, 16, 128, 1536):
         n = 100_000 if d <= 8 else 20_000 if d <= 128 else 5000
         yield Case(f"columns-{d}", partial(blobs, n, d), peers=EVERY, target=1)
@@ -119,7 +119,11 @@ def grid() -> Iterator[Case]:
         yield _sized(f"2d-rows-{n}", n, partial(uniform, n, 2, np.float32), 1.3)
     for n in (100, 1000, 100_000):
         yield _sized(f"32d-rows-{n}", n, partial(blobs, n, 32), 6.0)
+    for n in (1000, M):
+        make = partial(uniform, n, 2)
+        yield Case(f"command-{n}", make, 1.3, peers=SKLEARN, target=1, job="command")
     yield from _factors(200_000, 2)
+    yield from _factors(50_000, 6)
     yield from _factors(20_000, 32)
 
 
@@ -130,6 +134,11 @@ def _sized(name: str, n: int, make: Callable[[], Any], eps: float) -> Case:
 
 def _factors(n: int, d: int) -> Iterator[Case]:
     make = partial(blobs, n, d)
+    near, in_box, radii = {
+        2: (0.3, 0.15, (0.02, 0.05, 0.3)),
+        6: (2.0, 2.5, (0.8, 1.2, 2.5)),
+        32: (7.0, 13.0, (5.0, 6.0, 9.0)),
+    }[d]
     base = Case("", make, peers=EVERY, target=1)
     changes: dict[str, dict[str, Any]] = {
         "base": {},
@@ -143,7 +152,7 @@ def _factors(n: int, d: int) -> Iterator[Case]:
         "min_samples-100": {"min_samples": 100, "neighbours": 100},
         "min_samples-1000": {"min_samples": 1000, "neighbours": 900},
         "weights": {"weighted": True},
-        "duplicates": {"make": partial(inputs.duplicated, make), "eps": 0.3 if d == 2 else 7.0},
+        "duplicates": {"make": partial(inputs.duplicated, make), "eps": near},
         "uneven": {"make": partial(make, spread=np.geomspace(1e-3, 10, 20))},
         "lattice": {"make": partial(inputs.lattice, n, d), "eps": 1.0},
         "outliers": {"make": partial(inputs.with_outliers, make)},
@@ -151,9 +160,8 @@ def _factors(n: int, d: int) -> Iterator[Case]:
         "function": {"job": "function"},
         "predict": {"job": "predict", "peers": SKLEARN},
         "batch": {"job": "batch", "make": partial(inputs.point_sets, 40, n // 40, d)}
-        | {"eps": 0.15 if d == 2 else 13.0},
-        "sweep": {"job": "sweep", "peers": OWN}
-        | {"eps": (0.02, 0.05, 0.3) if d == 2 else (5.0, 6.0, 9.0)},
+        | {"eps": in_box},
+        "sweep": {"job": "sweep", "peers": OWN} | {"eps": radii},
     }
     for name, change in changes.items():
         yield replace(base, name=f"{d}d-{name}", **change)

@@ -77,6 +77,16 @@ def weight_slices(weights: Array, count: int) -> Iterator[tuple[int, Array]]:
         weights = weights - part
 
 
+def slices_reach(sums: np.ndarray, threshold: float) -> np.ndarray:
+    """Take a line of exact sums for each slice; mark the columns whose rounded total is enough."""
+    totals = sums.sum(axis=0)
+    if len(sums) > 2:  # A single addition rounds correctly.
+        band = 2.0**-52 * len(sums) * np.abs(sums).sum(axis=0)
+        unsure = np.abs(totals - threshold) < band
+        totals[unsure] = list(map(math.fsum, sums[:, unsure].T))
+    return totals >= threshold
+
+
 def _sums(engine: Engine, weights: Array, itself: Array, queries: Array, enough: float) -> Array:
     task = Weigh(weights * itself, weights, enough)
     engine.scan(task, queries & (task.sums < enough), engine.select(References()))
@@ -103,6 +113,5 @@ def _weighted_cores(engine: Engine, min_samples: int, weights: Array, itself: Ar
         engine.backend.to_host(_sums(engine, part, itself, unsure, math.inf)[unsure])
         for _, part in weight_slices(weights, count)
     ]
-    totals = np.fromiter(map(math.fsum, zip(*partial_sums, strict=True)), np.float64)
-    core[unsure] = xp.asarray(totals >= threshold)
+    core[unsure] = xp.asarray(slices_reach(np.array(partial_sums), threshold))
     return core

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from .._algorithm.cores import Count, Weigh, weight_slices
+from .._algorithm.cores import Count, Weigh, slices_reach, weight_slices
 from .._backends import Array
 from .._engines.base import Engine, References
 from ._search import Search, by_position, by_row
@@ -62,9 +62,4 @@ class Tallies:
 
     def cores(self, tally: np.ndarray) -> np.ndarray:
         """Mark the rows whose complete tallies, correctly rounded, reach `min_samples`."""
-        totals = tally.sum(axis=0)
-        if len(tally) > 2:  # A single addition rounds correctly.
-            band = 2.0**-52 * len(tally) * np.abs(tally).sum(axis=0)
-            unsure = np.abs(totals - self.threshold) < band
-            totals[unsure] = list(map(math.fsum, tally[:, unsure].T))
-        return totals >= self.threshold
+        return slices_reach(tally, self.threshold)

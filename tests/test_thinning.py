@@ -1,9 +1,10 @@
-"""Leaving rows out of dense regions changes no label."""
+"""Leaving rows out of the index changes no label."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from gpudbscan import dbscan, dbscan_sweep
 from gpudbscan._engines import thinning
@@ -70,3 +71,19 @@ def test_a_sweep_does_not_reuse_a_thinned_index():
     X, radii = blobs(20_000, 2, spread=0.4), [0.7, 0.6, 0.5]
     for labels, eps in zip(dbscan_sweep(X, radii), radii, strict=True):
         assert np.array_equal(labels, dbscan(X, eps)[1])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@given(rng=generators, min_samples=st.integers(1, 12), border=borders)
+def test_copies_of_sparse_rows(backend, metric, rng, min_samples, border):
+    distinct = rng.integers(0, 3, (25, 6)) * (rng.random((25, 6)) < 0.3)
+    X = sparse.csr_matrix(distinct[rng.zipf(1.3, 150) % 25] * 1.0)
+    eps = 1.0 if metric == "euclidean" else rng.choice([0.1, 0.3, 1.0])
+    assert_matches_reference(X, eps, backend, metric=metric, min_samples=min_samples, border=border)
+
+
+def test_only_min_samples_copies_of_a_sparse_row_are_indexed(backend):
+    X = sparse.csr_matrix(np.tile([[1.0, 0, 2], [0, 0, 0]], (5000, 1)))
+    assert _indexed(X, 0.5, backend=backend) == 10
+    labels = dbscan_sweep(X, [3, 0.5], backend=backend)
+    assert labels.tolist() == [[0, 0] * 5000, [0, 1] * 5000]

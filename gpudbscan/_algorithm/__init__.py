@@ -31,7 +31,7 @@ class Clustering(NamedTuple):
 
 
 def cluster(engine: Engine, min_samples: int, weights: Array | None, border: str) -> Clustering:
-    kept = keep_neighbours(engine, engine.pairs_worth_keeping, measured=border == "nearest")
+    kept = keep_neighbours(engine, measured=border == "nearest")
     return _cluster(kept or engine, min_samples, weights, border)
 
 
@@ -68,7 +68,7 @@ def sweep(
         engine = engine or engine_at(eps)
         left = len(radii) - done
         measured = left > 1 or border == "nearest"
-        engine = keep_neighbours(engine, engine.pairs_worth_keeping * left, measured) or engine
+        engine = keep_neighbours(engine, measured, searches=left) or engine
         yield _cluster(engine, min_samples, weights, border)
 
 

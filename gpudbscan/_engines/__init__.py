@@ -40,7 +40,7 @@ def open_engine(
     if isinstance(metric, HostMetric):
         return HostEngine(backend, metric, X, eps)
     if isinstance(X, Csr):
-        return SparseEngine(backend, metric, X, eps)
+        return SparseEngine(backend, metric, X, eps, min_samples)
     eps_of_row = eps if sets is None else backend.xp.asarray(sets.eps).take(sets.of_row)
     embedding = metric.embed(backend, X, eps_of_row)
     frame = Frame(backend, metric, embedding.points, eps, sets)

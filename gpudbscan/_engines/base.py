@@ -119,9 +119,15 @@ class Engine(ABC):
     #: Whether a point is always a neighbour of its neighbours.
     symmetric = True
     #: The share of the cores that each step of the expansion takes as new seeds.
-    seed_share = 1 / 8
-    #: Neighbours are worth storing, to be found only once, up to this many pairs a point.
-    pairs_worth_keeping = 0.0
+    seed_share = 1 / 4
+
+    def pairs_worth_keeping(self) -> float:
+        """Return up to how many pairs it pays to store, so as to find them only once."""
+        return 0.0
+
+    def own_graph(self) -> "Engine | None":
+        """Return the graph of all neighbours, if this engine has its own way to store them."""
+        return None
 
     def select(self, references: References) -> Any:
         """Prepare references for any number of scans."""

@@ -17,6 +17,7 @@ from .._metrics.base import Embedding
 from .base import MOST_QUERIES, Engine
 from .frame import Band, Frame, Projection
 from .thinning import Thinned
+from .tree import LOOK_AHEAD
 from .tree_engine import TreeEngine
 from .walk import Ranges
 
@@ -85,7 +86,8 @@ def _make_key(at: int, projection: Projection, rule: KeyRule, keys: Array) -> No
     row = at
     if rule.listed:
         row = rule.rows[at]
-        prefetch(projection.points, rule.rows[min(at + 32, rule.count - 1)] * projection.columns)
+        soon = rule.rows[min(at + LOOK_AHEAD, rule.count - 1)]
+        prefetch(projection.points, soon * projection.columns)
     cell = int(projection.set_of_row[row]) if projection.grouped else 0
     fine = 0
     for k in range(projection.columns):
@@ -144,7 +146,7 @@ def _find_ranges(
 class CellEngine(TreeEngine):
     # Joining cores finds few pairs here, so all are seeds and one step finishes the expansion.
     seed_share = 1.0
-    width, grain, most_narrowing = 16, 512, 1.5
+    width, grain, most_narrowing = 32, 256, 1.5
 
     def __init__(
         self, frame: Frame, X: Array, embedding: Embedding, grid: Grid, thinned: Thinned | None

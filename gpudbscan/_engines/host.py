@@ -74,7 +74,7 @@ class HostEngine(MarkingEngine):
             arguments = task, matrix, rows, self.eps, self.marks(selected), queries
             self.backend.launch(scan_row, len(rows), *arguments)
 
-    def stored(self) -> GraphEngine | None:
+    def own_graph(self) -> GraphEngine | None:
         """Return all neighbours by row, if they fit the budget. Only then may they be one-sided."""
         count, room = self.queries.count, self.backend.budget // _PAIR_BYTES
         # Each pair adds a number at one end, and its mirror image takes that away again.

@@ -6,10 +6,11 @@ from .._backends import Array
 from .._backends.language import Constant, constant, fetch_add, record
 from .base import Engine, Task
 from .graph import GraphEngine, SparseMatrix, group_by
-from .host import HostEngine
 
 #: Peak bytes for one pair, without and with its distance.
 _PAIR_BYTES = {False: 48, True: 72}
+#: Once a pilot has passed, giving up wastes more than storing this many times too many pairs.
+_OVERRUN = 4
 
 
 @record
@@ -39,24 +40,23 @@ class Collect(Task):
         return slot >= self.capacity
 
 
-def keep_neighbours(engine: Engine, pairs_per_point: float, measured: bool) -> GraphEngine | None:
-    """Return the graph of an engine's neighbours, unless there are too many.
+def keep_neighbours(engine: Engine, measured: bool, searches: int = 1) -> Engine | None:
+    """Return the graph of an engine's neighbours, unless that would not pay over some searches.
 
     A pilot over part of the queries gives up early on dense data. Its pairs are kept.
     """
-    if isinstance(engine, HostEngine):
-        return engine.stored()
+    if (graph := engine.own_graph()) is not None:
+        return graph
     backend, xp, order = engine.backend, engine.backend.xp, engine.references
-    capacity = int(
-        min(pairs_per_point * order.count, backend.budget / _PAIR_BYTES[measured], 2**29)
-    )
+    worth = engine.pairs_worth_keeping() * searches
+    capacity = int(min(_OVERRUN * worth, backend.budget / _PAIR_BYTES[measured], 2**29))
     if capacity < 1:
         return None
     ends, found = xp.empty(2 * capacity, np.int32), xp.zeros(1, np.int32)
     distances = xp.empty(capacity) if measured else xp.zeros(1)
     backend.stage("neighbours")
     for done, scan in engine.pair_scans():
-        allowed = int(min(2 * done, 1) * capacity)
+        allowed = capacity if done == 1 else int(done * min(1.5 * worth, capacity))
         scan(Collect(ends, distances, constant(measured), found, allowed))
         if (pairs := int(found[0])) > allowed:
             return None

@@ -30,7 +30,7 @@ _BAND = 16
 @record
 class Factors:
     values: Array
-    #: How many leading columns precede the length of the rest.
+    #: How many leading columns, padded with zeros, precede the length of the rest.
     kept: int
     #: Squared lengths, lowered by more than the product can be off.
     squares: Array
@@ -81,7 +81,7 @@ def _scan_products(item: int, task: Task, pairs: Pairs, tile: Tile, squares: Arr
 
 def _factors(engine: TreeEngine, positions: Array, kept: int) -> Factors:
     backend, count = engine.backend, len(positions)
-    values = backend.xp.empty((count, kept + 1), np.float32)
+    values = backend.xp.zeros((count, kept + 1), np.float32)
     factors = Factors(values, kept, backend.xp.empty(count, np.float32))
     # |error of a.b| <= roundoff * |a||b| <= roundoff * (a.a + b.b) / 2, and a.b counts twice.
     shrink = 1 - backend.product_roundoff - (kept + 32) * 2.0**-23
@@ -91,7 +91,7 @@ def _factors(engine: TreeEngine, positions: Array, kept: int) -> Factors:
 
 
 def _columns_needed(engine: TreeEngine) -> int:
-    """Return the fewest factor columns, in eights, that screen a sample of pairs well."""
+    """Return the fewest factor columns, in eights for tensor cores, that screen a sample well."""
     backend, dims = engine.backend, engine.frame.dims
     positions = backend.xp.asarray(spread_rows(engine.references.count, 256))
     sample = np.nan_to_num(backend.to_host(_factors(engine, positions, dims).values[:, :dims]))
@@ -108,7 +108,7 @@ def _columns_needed(engine: TreeEngine) -> int:
     enough, columns = survivors(dims) + _FALSE_SURVIVORS, 32
     while columns < dims and survivors(columns - 1) > enough:
         columns += 8 * math.ceil(columns / 40)
-    return min(columns, dims + 1)
+    return min(columns, dims // 8 * 8 + 8)
 
 
 class ProductScreen:
@@ -134,13 +134,8 @@ class ProductScreen:
 
     def _scan_row(self, task: Task, row: int) -> None:
         """Scan a row of tiles up to the diagonal, less those whose boxes are too far apart."""
-        engine, side, values, low, high = (
-            self.engine,
-            self.side,
-            self.factors.values,
-            self.low,
-            self.high,
-        )
+        engine, side, values = self.engine, self.side, self.factors.values
+        low, high = self.low, self.high
         backend, rows = engine.backend, min(side, engine.references.count - row * side)
         gaps = np.maximum(np.maximum(low[: row + 1] - high[row], low[row] - high[: row + 1]), 0)
         for column in np.flatnonzero((gaps * gaps).sum(axis=1) <= engine.pairs.outer).tolist():

@@ -24,6 +24,7 @@ from .._backends.language import (
 from .._metrics.base import ROUNDOFF, SQUARE_NORM, Csr, Metric, SparseForm
 from .._metrics.sparse_rows import SparseRows
 from .base import INFINITY, Engine, References, Task, unsorted
+from .copies import surplus_copies, take_rows
 from .graph import MarkingEngine, Marks, transpose
 
 _WIDTH = 16
@@ -149,13 +150,18 @@ def _padded(count: int) -> int:
 
 
 class SparseEngine(MarkingEngine):
-    def __init__(self, backend: Backend, metric: Metric, X: Csr, eps: float) -> None:
+    def __init__(
+        self, backend: Backend, metric: Metric, X: Csr, eps: float, min_samples: int | None
+    ) -> None:
         self.backend, self.metric, self.eps = backend, metric, eps
         xp, self.columns = backend.xp, X.shape[1]
+        self.form = metric.sparse_form(backend, X, eps)
+        self.queries = self.references = unsorted(backend, X.shape[0], _padded(X.shape[0]))
+        if min_samples is not None:
+            X = self._without_copies(X, min_samples)
         #: The columns in use, where most are not.
         self.used = xp.unique(X.columns) if self.columns > len(X.columns) + _FEW_COLUMNS else None
         self.squares = metric.norm == SQUARE_NORM
-        self.form = metric.sparse_form(backend, X, eps)
         indexed = self._indexed(X, self.form)
         count, columns = indexed.shape
         self.postings = SparseRows(*transpose(backend, indexed)[:3])
@@ -164,9 +170,19 @@ class SparseEngine(MarkingEngine):
         if eps < INFINITY:
             self._find_frequent(count, columns)
             self.side = self._side(indexed)
-        self.queries = self.references = unsorted(backend, count, _padded(count))
-        self.pairs_worth_keeping = count / 16
         self._aim(self.side, self.form)
+
+    def _without_copies(self, X: Csr, min_samples: int) -> Csr:
+        backend, stored = self.backend, self.form.stored
+        formula = self.metric.sparse_formula(stored, stored)
+        if (stand_ins := surplus_copies(backend, X, formula, min_samples)) is None:
+            return X
+        rows = backend.xp.flatnonzero(stand_ins.indexed)
+        order = self.queries = self.references = unsorted(backend, len(rows), _padded(len(rows)))
+        order.rows[: len(rows)], order.stand_ins = rows, stand_ins
+        X = take_rows(backend, X, rows)
+        self.form = self.metric.sparse_form(backend, X, self.eps)
+        return X
 
     def _indexed(self, X: Csr, form: SparseForm) -> Csr:
         """Return the form's values, in the index's columns. The last of those takes unused ones."""
@@ -220,6 +236,9 @@ class SparseEngine(MarkingEngine):
             formula=self.metric.sparse_formula(form.stored, self.form.stored),
             eps=self.eps,
         )
+
+    def pairs_worth_keeping(self) -> float:
+        return self.references.count**2 / 16
 
     def aimed_at(self, X: Csr) -> Engine:
         aimed, form = copy.copy(self), self.metric.sparse_form(self.backend, X, self.eps)

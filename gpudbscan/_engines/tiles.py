@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from .._backends import LIGHT, Array, Backend
-from .._backends.language import record
+from .._backends.language import count_bits, fetch_add, prefetch, record, step
 from .._metrics.base import SQUARE_NORM, Embedding
 from .base import INFINITY, PairScan
 from .frame import Band, Frame, Projection, spread_rows
+from .pairs import Pairs
 from .product import product_screen
+from .tree import LOOK_AHEAD
 from .tree_engine import TreeEngine
 from .walk import Ranges
 
@@ -23,7 +25,11 @@ _ROW_MASK = (1 << _ROW_BITS) - 1
 _STEPS = 2.0**31
 #: A split looks at this many points, and after a rotation at only this many leading columns.
 _SPLIT_SAMPLE, _SPLIT_COLUMNS = 32, 32
-_WIDE = 12
+_PROBES = 32
+#: Storing a pair for each point takes as long as it saves on this many columns of each tile.
+_COLUMNS_PER_PAIR = 300
+#: Setting up the graph takes as long as storing this many pairs.
+_SET_UP_PAIRS = 2500
 _ROTATE_FROM = 32
 
 
@@ -70,9 +76,11 @@ def _choose_split(
             splits.resolution[run] = 0.5 * _STEPS / max(high - low, 1e-200)
 
 
-def _make_key(at: int, splits: Splits, projection: Projection, keys: Array) -> None:
+def _make_key(at: int, splits: Splits, projection: Projection, keys: Array, count: int) -> None:
     run = at >> splits.shift
     row = keys[at] & _ROW_MASK
+    soon = keys[min(at + LOOK_AHEAD, count - 1)] & _ROW_MASK
+    prefetch(projection.points, soon * projection.columns + splits.column[run])
     value = projection.coordinate(row, int(splits.column[run]))
     steps = (value - splits.origin[run]) * splits.resolution[run] + 0.25 * _STEPS
     keys[at] = (int(min(steps, _STEPS) if steps > 0.0 else 0.0) << _ROW_BITS) | row
@@ -89,16 +97,9 @@ def _median_order(
     for shift in range((count - 1).bit_length(), width.bit_length() - 1, -1):
         splits, length = Splits(shift, choices, *tables), 1 << shift
         whole = count // length * length
-        backend.launch(
-            _choose_split,
-            -(-count // length),
-            splits,
-            projection,
-            keys,
-            count,
-            grain=32768 // choices + 1,
-        )
-        backend.launch(_make_key, count, splits, projection, keys, grain=LIGHT // 4)
+        arguments = splits, projection, keys, count
+        backend.launch(_choose_split, -(-count // length), *arguments, grain=32768 // choices + 1)
+        backend.launch(_make_key, count, *arguments, grain=LIGHT // 4)
         if whole:
             backend.split(keys[:whole].reshape(-1, length), length // 2)
         if count - whole > length // 2:
@@ -117,16 +118,24 @@ def _in_frame(backend: Backend, projection: Projection, rows: Array) -> Array:
     return out
 
 
+def _count_tiles(item: int, pairs: Pairs, probes: Array, groups: int, tiles: Array) -> None:
+    """Count the leaves, of one operation's worth, whose boxes come near a probed leaf's."""
+    tree = pairs.references
+    probe = item // groups
+    first = (item - probe * groups) * step(tree.width)
+    near = pairs.reachable(tree.low, tree.high, first, tree, int(probes[probe]), pairs.outer)
+    if near:
+        fetch_add(tiles, 0, count_bits(near))
+
+
 class TileEngine(TreeEngine):
-    row_bits, most_narrowing = _ROW_BITS, 8
+    width, row_bits, most_narrowing = 64, _ROW_BITS, 8
 
     def __init__(self, frame: Frame, X: Array, embedding: Embedding) -> None:
         backend, (count, columns) = frame.backend, embedding.points.shape
-        self.width = 64 if columns > _WIDE and count > 128 else 16
         # At worst a leaf meets every point in every column; up to a few columns it never does.
         work = self.width * columns * min(count, 8 ** min(columns, 12))
         self.grain = min((1 << 27) // work + 1, 256)
-        self.pairs_worth_keeping = columns / 2 if columns > _WIDE else 0.0
         self.axes: Array = None
         plain = frame.metric.norm == SQUARE_NORM and frame.dtype == np.float32 and not frame.sets
         if plain and columns >= _ROTATE_FROM and count >= 16 * columns + 2048:
@@ -171,6 +180,15 @@ class TileEngine(TreeEngine):
             bounds[:, 1:3] = start
             bounds[:, 3:5] = xp.minimum(start + 16, landmarks)
         return Ranges(bounds, 3)
+
+    def pairs_worth_keeping(self) -> float:
+        """Estimate from a few leaves what a search costs, in units of storing one pair."""
+        backend, xp, leaves = self.backend, self.backend.xp, self.layout.levels[0]
+        probes, tiles = xp.asarray(spread_rows(leaves, _PROBES)), xp.zeros(1, np.int32)
+        groups = -(-leaves // backend.lanes(self.width))
+        backend.launch(_count_tiles, len(probes) * groups, self.pairs, probes, groups, tiles)
+        columns = int(tiles[0]) / len(probes) * self.frame.dims
+        return (columns / _COLUMNS_PER_PAIR - 1) * self.references.count - _SET_UP_PAIRS
 
     def pair_scans(self) -> list[PairScan]:
         screen = product_screen(self)

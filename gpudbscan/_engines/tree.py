@@ -32,7 +32,8 @@ from .base import ABSENT, INFINITY, MIXED, Order, References
 from .frame import Projection, count_for_kernels
 
 NAN = math.nan
-_LOOK_AHEAD = 48
+#: A gather asks for each row this many rows before it reads it.
+LOOK_AHEAD = 48
 
 
 @record
@@ -74,7 +75,7 @@ def _fill_leaf(
     for lane in range(filled):
         row = keys[first + lane] & mask
         tree.rows[first + lane] = row
-        soon = keys[min(first + lane + _LOOK_AHEAD, count - 1)] & mask
+        soon = keys[min(first + lane + LOOK_AHEAD, count - 1)] & mask
         prefetch(projection.points, soon * projection.columns)
         for k in range(tree.dims):
             tree.coordinates[first * tree.dims + k * tree.width + lane] = projection.coordinate(

@@ -104,4 +104,9 @@ def generated_cases() -> Iterator[Case]:
     texts = rng.permuted(np.tile(np.arange(24) < 4, (403, 1)), axis=1)
     texts = np.repeat(texts, 3, axis=1) * rng.integers(1, 8, (403, 1)).astype(np.float32)
     yield Case("wide cosine ties", texts, 0.25, 5, {"metric": "cosine"})
-    yield Case("sparse cosine ties", sparse.csr_matrix(texts), 0.25, 5, {"metric": "cosine"})
+    copied = sparse.csr_matrix(np.vstack([texts, texts[rng.integers(9, size=100)]]))
+    yield Case("sparse cosine ties and copies", copied, 0.25, 5, {"metric": "cosine"})
+    # Strips that are exactly eps apart, or one step more, and dense enough to be thinned.
+    strips = rng.integers(0, 24, (8201, 2)) + rng.choice([0, 31, 63], (8201, 1)) * [1, 0]
+    strips[:40] = rng.integers(-20, 100, (40, 2))
+    yield Case("dense strips", strips.astype(np.float32), 8, 6, {})

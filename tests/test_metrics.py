@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
-from gpudbscan import dbscan, reference_dbscan
+from gpudbscan import DBSCAN, dbscan, reference_dbscan
 from gpudbscan._backends.cpu import NumpyBackend
 from gpudbscan._metrics import TUNED
 from gpudbscan._problem import Problem
@@ -84,6 +84,13 @@ def test_far_rows_do_not_widen_the_mahalanobis_band(backend, name, data):
     assert_matches_reference(X, eps, backend, **metric, min_samples=2)
     embedding = Problem(X, Settings(**metric)).metric.embed(NumpyBackend(), X, eps)
     assert embedding.error < eps + 10
+
+
+@pytest.mark.parametrize("other", [0, 1e151, 1e300, 1.7e308])
+def test_a_far_mahalanobis_query_does_not_depend_on_its_batch(backend, other):
+    options = {"metric": "mahalanobis", "metric_params": {"VI": np.eye(3)}, "backend": backend}
+    model = DBSCAN(1, min_samples=2, **options).fit([[0.0, 0, 0]] * 5 + [[1e140, 0, 0]] * 2)
+    assert model.predict([[1e140, 0, 0], [other, 9, 0]]).tolist() == [1, -1]
 
 
 @given(data=st.data())

@@ -9,8 +9,9 @@ from .._backends import Array, Backend
 from .._backends.language import difference, record, sqrt
 from .base import ROUNDOFF, Embedding, Metric, Reach
 
-#: Rows are pulled in beyond this many times the usual length and the radius.
-_FAR = 1e4
+#: Rows are pulled in once they are this many times the usual length, and their error would be
+#: this share of eps.
+_FAR, _ERROR_SHARE = 1e4, 0.01
 
 
 @record
@@ -33,6 +34,16 @@ class MahalanobisFormula:
         return sqrt(max(total, 0.0))
 
 
+def _pull_in(xp: Any, points: Array, lengths: Array, sphere: float) -> float:
+    """Move the points outside a sphere onto it, and return a length that bounds their errors."""
+    sizes = xp.maximum(lengths, sphere)  # Dividing by these first keeps the squares finite.
+    norms = xp.sqrt(((points / sizes[:, None]) ** 2).sum(axis=1)) * sizes
+    shrink = sphere / xp.maximum(norms, sphere)
+    points *= shrink[:, None]
+    # The move at most doubles an error's share of a length, and rounds about as much again.
+    return 4 * float((lengths * shrink).max())
+
+
 class Mahalanobis(Metric):
     """`sqrt((a - b) . VI (a - b))` for a positive semi-definite `VI`.
 
@@ -52,10 +63,13 @@ class Mahalanobis(Metric):
             raise ValueError("metric_params['VI'] must be positive semi-definite")
         self.whiten = self.units[:, None] * axes * np.sqrt(np.maximum(spectrum, 0))
         # The formula and the whitened square differ by at most this times the balanced square.
-        self.disagreement = 8 * (columns + 2) ** 2 * ROUNDOFF * max(np.abs(balanced).max(), 1)
-        self.disagreement += max(-spectrum[0], 0)
-        self.singular = spectrum[0] < 1e3 * self.disagreement
-        self.rounding = 0.0 if self.singular else self.disagreement / spectrum[0]
+        disagreement = 8 * (columns + 2) ** 2 * ROUNDOFF * max(np.abs(balanced).max(), 1)
+        disagreement += max(-spectrum[0], 0)
+        singular = spectrum[0] < 1e3 * disagreement
+        self.rounding = 0.0 if singular else float(disagreement / spectrum[0])
+        #: A row's error, as a share of its *length*: its largest centred and balanced entry.
+        self.error_rate = ROUNDOFF * columns * (columns + 4) * math.sqrt(columns)
+        self.error_rate += math.sqrt(disagreement * columns) if singular else 0.0
         self.reach = Reach(1 + self.rounding, 1e-150, False)
         self.centre: np.ndarray | None = None
         self.usual_length, self.pulled = 0.0, False
@@ -64,6 +78,7 @@ class Mahalanobis(Metric):
         inner = min(eps * (1 - self.rounding) - self.reach.rounding, 1e150)
         return -math.inf if self.pulled else inner
 
+    @np.errstate(over="ignore")
     def _fit(self, sample: np.ndarray) -> None:
         self.centre = np.median(sample, axis=0).astype(float)
         self.usual_length = float(np.median(np.abs((sample - self.centre) * self.units).max(1)))
@@ -75,6 +90,7 @@ class Mahalanobis(Metric):
         centre, whiten, units = (xp.asarray(a) for a in (self.centre, self.whiten, self.units))
         points, lengths = xp.empty(X.shape), xp.empty(len(X))
 
+        @np.errstate(over="ignore", invalid="ignore")
         def whiten_rows(rows: slice) -> None:
             part = backend.widen(X[rows]) - centre
             points[rows] = part @ whiten
@@ -82,19 +98,16 @@ class Mahalanobis(Metric):
 
         backend.each(whiten_rows, backend.chunks(len(X), 32 * self.columns))
         length = float(lengths.max())
-        sphere = _FAR * (self.usual_length + (eps if isinstance(eps, float) else float(eps.max())))
-        # Whitening stretches no row to more than `columns` times its largest entry.
-        if sphere < self.columns * length < 1e150:
-            shrink = sphere / xp.maximum(xp.sqrt((points * points).sum(axis=1)), sphere)
-            points *= shrink[:, None]
-            length, self.pulled = 4 * float((lengths * shrink).max()), True
-        length *= math.sqrt(self.columns)
+        if not self.columns * length < 1e300:  # Whitening may have overflowed: screen nothing.
+            return Embedding(X, xp.zeros_like(points), math.inf)
+        radius = float(xp.max(xp.asarray(eps)))
+        sphere = max(_FAR * self.usual_length, _ERROR_SHARE * radius / self.error_rate)
+        # Whitening stretches no row to more than `columns` times its length.
+        if sphere < self.columns * length:
+            length, self.pulled = _pull_in(xp, points, lengths, sphere), True
         # Integers past 2**53 are rounded before they are centred.
         offset = float(np.abs(self.centre * self.units).sum()) if X.dtype.kind in "iu" else 0.0
-        error = ROUNDOFF * self.columns * ((self.columns + 4) * length + offset)
-        if self.singular:
-            error += math.sqrt(self.disagreement) * length
-        return Embedding(X, points, error)
+        return Embedding(X, points, self.error_rate * length + ROUNDOFF * self.columns * offset)
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
         return MahalanobisFormula(left, right, self.columns, backend.xp.asarray(self.inverse))

@@ -72,18 +72,20 @@ class Problem:
             )
         return metric
 
-    def engine(
-        self, eps: float, sets: Sets | None = None, min_samples: int | None = None
-    ) -> Engine:
+    def engine(self, eps: float, sets: Sets | None = None, thin_for: int | None = None) -> Engine:
         data, prefer = self.data, self.settings.engine
-        return open_engine(self.backend, self.metric, data, eps, sets, prefer, min_samples)
+        return open_engine(self.backend, self.metric, data, eps, sets, prefer, thin_for)
+
+    def engine_to_cluster(self, eps: float, min_samples: int, weights: Array | None) -> Engine:
+        """Return an engine for one clustering, which without weights need not index every row."""
+        return self.engine(eps, thin_for=min_samples if weights is None else None)
 
     def cluster(self, eps: float, min_samples: int, sample_weight: Any) -> tuple[Array, Array]:
         """Return the core rows and the labels, where the input lives."""
 
         def work() -> tuple[Array, Array]:
             weights = _inputs.weights(self.backend, sample_weight, self.count)
-            engine = self.engine(eps, min_samples=min_samples if weights is None else None)
+            engine = self.engine_to_cluster(eps, min_samples, weights)
             found = _algorithm.cluster(engine, min_samples, weights, self.settings.border)
             cores = self.backend.xp.flatnonzero(found.is_core())
             return self.deliver(cores), self.deliver(found.labels)

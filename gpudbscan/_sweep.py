@@ -51,7 +51,7 @@ def dbscan_sweep(
     def work() -> Array:
         weights = _inputs.weights(problem.backend, sample_weight, problem.count)
         labels = _backends.namespace(problem.values).empty((len(radii), problem.count), np.intp)
-        engine_at = partial(problem.engine, min_samples=min_samples if weights is None else None)
+        engine_at = partial(problem.engine_to_cluster, min_samples=min_samples, weights=weights)
         border = problem.settings.border
         found = _algorithm.sweep(engine_at, descending, min_samples, weights, border)
         for eps, clustering in zip(descending, found, strict=True):

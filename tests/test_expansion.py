@@ -72,4 +72,4 @@ def test_neither_a_long_chain_nor_many_clusters_cost_a_step_each(steps, gap):
     X[:, 5] = np.random.default_rng(0).permutation(np.cumsum(np.tile([1, gap], 50_000)))
     _, labels = dbscan(X, 1, min_samples=2, backend="numpy")
     assert labels.max() + 1 == (1 if gap == 1 else 49_999)
-    assert len(steps) <= 9
+    assert len(steps) <= 5

@@ -30,7 +30,7 @@ def _always(monkeypatch):
 
 
 def _indexed(X, eps, min_samples=5, **settings):
-    engine = Problem(as_matrix(X), Settings(**settings)).engine(eps, min_samples=min_samples)
+    engine = Problem(as_matrix(X), Settings(**settings)).engine(eps, thin_for=min_samples)
     return engine.references.count
 
 

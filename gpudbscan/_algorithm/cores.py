@@ -43,9 +43,10 @@ class Weigh(Task):
 
 
 def _judge(point: int, task: Count, itself: Array, core: Array, accompanied: Array) -> None:
+    # Bit operations, unlike `and` and `or`, let this be vectorised.
     enough = int(core[point]) | int(task.counts[point] >= task.enough)
     core[point] = enough != 0
-    accompanied[point] = int(task.counts[point] > itself[point]) > enough
+    accompanied[point] = int(task.counts[point] > itself[point]) & ~enough != 0
 
 
 def find_cores(engine: Engine, min_samples: int, weights: Array | None) -> tuple[Array, Array]:

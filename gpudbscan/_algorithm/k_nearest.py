@@ -1,8 +1,8 @@
 """The distance from each point to its k-th nearest."""
 
 from .._backends import Array
-from .._backends.language import record
-from .._engines.base import INFINITY, Engine, References, Task
+from .._backends.language import INFINITY, record
+from .._engines.base import Engine, References, Task
 
 
 @record

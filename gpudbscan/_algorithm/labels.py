@@ -3,8 +3,17 @@
 import numpy as np
 
 from .._backends import Array, Backend
-from .._backends.language import Constant, at_most, equal, fetch_min, first_bit, load, record
-from .._engines.base import INFINITY, MIXED, Engine, Order, References, StandIns, Task
+from .._backends.language import (
+    INFINITY,
+    Constant,
+    at_most,
+    equal,
+    fetch_min,
+    first_bit,
+    load,
+    record,
+)
+from .._engines.base import MIXED, Engine, Order, References, StandIns, Task
 from .._engines.forest import flatten
 
 BORDER_RULES = ("first", "last", "nearest", "noise")

@@ -59,10 +59,16 @@ class _Shared:
                     self.blas_limit.restore_original_limits()
 
 
-# glibc keeps freed memory for reuse only in proportion to the largest block that it has seen
-# freed. Without this untouched one, faulting in fresh pages takes a fifth of a quick fit.
-np.empty(31 << 20, np.uint8)
+def _let_malloc_reuse_arrays() -> None:
+    """Free one large, untouched block.
 
+    glibc keeps freed memory for reuse only in proportion to the largest block that it has seen
+    freed. Without that, faulting in fresh pages takes a fifth of a quick fit.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
+_let_malloc_reuse_arrays()
 shared = _Shared()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=functools.partial(_Shared.__init__, shared))

@@ -15,7 +15,7 @@ on either side. A *mask* is an integer with one bit for each lane.
 
 from collections import namedtuple
 from collections.abc import Callable
-from math import asin, cos, pow, sin, sqrt
+from math import asin, cos, inf, pow, sin, sqrt
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 Array: TypeAlias = Any
@@ -24,6 +24,7 @@ Constant: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
+INFINITY = inf
 MATH: tuple[Callable[..., Any], ...] = (asin, cos, pow, sin, sqrt)
 DEVICE_FUNCTIONS: list[Callable[..., Any]] = []
 RECORDS: list[type] = []

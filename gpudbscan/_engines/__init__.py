@@ -3,8 +3,9 @@
 from typing import Any
 
 from .._backends import Backend
+from .._backends.language import INFINITY
 from .._metrics import Csr, Metric
-from .base import INFINITY, Engine
+from .base import Engine
 from .cells import MOST_COLUMNS, CellEngine, fit_grid
 from .frame import Frame, Sets
 from .graph import precomputed
@@ -27,12 +28,12 @@ def open_engine(
     eps: float,
     sets: Sets | None = None,
     prefer: str | None = None,
-    min_samples: int | None = None,
+    thin_for: int | None = None,
 ) -> Engine:
     """Index X for a search within eps. Without a metric, X holds the distances.
 
     `prefer` names the engine for dense features, where that engine can take them. With
-    `min_samples`, the engine serves only that unweighted clustering, and may leave out cores.
+    `thin_for`, it serves only an unweighted clustering at that `min_samples`, and may omit cores.
     """
     backend.stage("index")
     if metric is None:
@@ -40,13 +41,13 @@ def open_engine(
     if isinstance(metric, HostMetric):
         return HostEngine(backend, metric, X, eps)
     if isinstance(X, Csr):
-        return SparseEngine(backend, metric, X, eps, min_samples)
+        return SparseEngine(backend, metric, X, eps, thin_for)
     eps_of_row = eps if sets is None else backend.xp.asarray(sets.eps).take(sets.of_row)
     embedding = metric.embed(backend, X, eps_of_row)
     frame = Frame(backend, metric, embedding.points, eps, sets)
     if frame.columns <= MOST_COLUMNS and eps < INFINITY and prefer != "tiles":
         grid = fit_grid(frame, embedding)
         if grid.coarsening <= _MOST_COARSENING or prefer == "cells":
-            thinned = None if min_samples is None else thin(frame, X, embedding, min_samples)
+            thinned = None if thin_for is None else thin(frame, X, embedding, thin_for)
             return CellEngine(frame, X, embedding, grid, thinned)
     return TileEngine(frame, X, embedding)

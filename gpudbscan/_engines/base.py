@@ -5,16 +5,14 @@ them to a `Task`. Both sides are numbered by *position*, in an order of the engi
 """
 
 import functools
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._backends import Array, Backend
-from .._backends.language import Constant, first_bit, record
+from .._backends.language import INFINITY, Constant, first_bit, record
 
-INFINITY = math.inf
 #: Tags are int32 and not negative. These stand for no reference at all, and for no single tag.
 ABSENT, MIXED = -1, -2
 MOST_QUERIES = 1 << 20
@@ -71,6 +69,7 @@ class StandIns:
     """The rows that are not indexed are cores, and have the label of their group's leader."""
 
     indexed: Array
+    #: By row; the entry of an indexed row means nothing here.
     groups: Array
     leaders: Array
 

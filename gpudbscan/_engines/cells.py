@@ -66,7 +66,7 @@ class KeyRule:
     resolution: float
     fine_bits: int
     row_bits: int
-    #: Whether only the `count` points of `rows` are indexed.
+    #: Whether only the `count` points of `rows` are indexed. If not, any int64 array will do.
     listed: Constant
     rows: Array
     count: int
@@ -155,6 +155,10 @@ class CellEngine(TreeEngine):
         super().__init__(frame, X, embedding)
         if thinned is not None:
             self.references.stand_ins = thinned.stand_ins
+
+    def aimed_at(self, X: Array) -> Engine:
+        assert self.thinned is None, "a thinned index serves only its own clustering"
+        return super().aimed_at(X)
 
     def narrowed(self, eps: float) -> Engine | None:
         return super().narrowed(eps) if self.thinned is None else None

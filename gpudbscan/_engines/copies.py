@@ -71,7 +71,7 @@ def _copy_row(at: int, rows: Array, source: SparseRows, target: SparseRows) -> N
         target.columns[entry] = source.columns[entry + shift]
 
 
-def take_rows(backend: Backend, X: Csr, rows: Array) -> Csr:
+def some_rows(backend: Backend, X: Csr, rows: Array) -> Csr:
     xp = backend.xp
     starts = xp.zeros(len(rows) + 1, np.int64)
     starts[1:] = xp.cumsum(xp.diff(X.starts).take(rows))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._backends import LIGHT, Array, Backend
-from .._backends.language import double, record
+from .._backends.language import INFINITY, double, record
 from .._metrics import Csr
-from .base import INFINITY, Engine, Order, References, Task, unsorted
+from .base import Engine, Order, References, Task, unsorted
 
 
 @record

@@ -4,6 +4,7 @@ from typing import Any
 
 from .._backends import Array
 from .._backends.language import (
+    INFINITY,
     Constant,
     Lanes,
     at_most,
@@ -19,7 +20,7 @@ from .._backends.language import (
     zero_lanes,
 )
 from .._metrics.base import SQUARE_NORM, SUM_NORM, Reach
-from .base import INFINITY, Task
+from .base import Task
 from .tree import Tree
 
 #: Columns between two looks at whether any lane can still be near.

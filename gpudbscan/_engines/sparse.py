@@ -10,6 +10,7 @@ from typing import Any
 
 from .._backends import LIGHT, Array, Backend
 from .._backends.language import (
+    INFINITY,
     Constant,
     at_most,
     constant,
@@ -23,8 +24,8 @@ from .._backends.language import (
 )
 from .._metrics.base import ROUNDOFF, SQUARE_NORM, Csr, Metric, SparseForm
 from .._metrics.sparse_rows import SparseRows
-from .base import INFINITY, Engine, References, Task, unsorted
-from .copies import surplus_copies, take_rows
+from .base import Engine, References, Task, unsorted
+from .copies import some_rows, surplus_copies
 from .graph import MarkingEngine, Marks, transpose
 
 _WIDTH = 16
@@ -151,14 +152,19 @@ def _padded(count: int) -> int:
 
 class SparseEngine(MarkingEngine):
     def __init__(
-        self, backend: Backend, metric: Metric, X: Csr, eps: float, min_samples: int | None
+        self, backend: Backend, metric: Metric, X: Csr, eps: float, thin_for: int | None
     ) -> None:
         self.backend, self.metric, self.eps = backend, metric, eps
         xp, self.columns = backend.xp, X.shape[1]
         self.form = metric.sparse_form(backend, X, eps)
-        self.queries = self.references = unsorted(backend, X.shape[0], _padded(X.shape[0]))
-        if min_samples is not None:
-            X = self._without_copies(X, min_samples)
+        formula = metric.sparse_formula(self.form.stored, self.form.stored)
+        rows, stand_ins = xp.arange(X.shape[0]), None
+        if thin_for is not None and (stand_ins := surplus_copies(backend, X, formula, thin_for)):
+            rows = xp.flatnonzero(stand_ins.indexed)
+            X = some_rows(backend, X, rows)
+            self.form = metric.sparse_form(backend, X, eps)
+        order = self.queries = self.references = unsorted(backend, len(rows), _padded(len(rows)))
+        order.rows[: len(rows)], order.stand_ins = rows, stand_ins
         #: The columns in use, where most are not.
         self.used = xp.unique(X.columns) if self.columns > len(X.columns) + _FEW_COLUMNS else None
         self.squares = metric.norm == SQUARE_NORM
@@ -171,18 +177,6 @@ class SparseEngine(MarkingEngine):
             self._find_frequent(count, columns)
             self.side = self._side(indexed)
         self._aim(self.side, self.form)
-
-    def _without_copies(self, X: Csr, min_samples: int) -> Csr:
-        backend, stored = self.backend, self.form.stored
-        formula = self.metric.sparse_formula(stored, stored)
-        if (stand_ins := surplus_copies(backend, X, formula, min_samples)) is None:
-            return X
-        rows = backend.xp.flatnonzero(stand_ins.indexed)
-        order = self.queries = self.references = unsorted(backend, len(rows), _padded(len(rows)))
-        order.rows[: len(rows)], order.stand_ins = rows, stand_ins
-        X = take_rows(backend, X, rows)
-        self.form = self.metric.sparse_form(backend, X, self.eps)
-        return X
 
     def _indexed(self, X: Csr, form: SparseForm) -> Csr:
         """Return the form's values, in the index's columns. The last of those takes unused ones."""

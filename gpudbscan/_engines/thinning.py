@@ -154,9 +154,9 @@ def _fit_bins(frame: Frame, embedding: Embedding, enough: int) -> tuple[Bins, St
     """Lay a table over the frame's sample, unless it would have too many bins."""
     xp, columns = frame.backend.xp, frame.columns
     band = frame.band(embedding.error, frame.eps)
-    two_bins = {MAX_NORM: 2, SUM_NORM: columns + 1, SQUARE_NORM: math.sqrt(columns + 3)}
+    pair_diameter = {MAX_NORM: 2, SUM_NORM: columns + 1, SQUARE_NORM: math.sqrt(columns + 3)}
     # The margins cover the rounding of a bin number.
-    side = band.inner / two_bins[frame.metric.norm] * 0.999
+    side = band.inner / pair_diameter[frame.metric.norm] * 0.999
     if not band.outer * 1.001 < side * (_LINE // 2 - 1):
         return None
     reach = int(band.outer * 1.001 / side) + 1
@@ -173,6 +173,8 @@ def _fit_bins(frame: Frame, embedding: Embedding, enough: int) -> tuple[Bins, St
     offsets = [sum(moves) - reach for moves in itertools.product(*steps)]
     start = _LINE - offsets[0]
     size = math.prod(shape) + 2 * start
+    if size > _NO_ROW:
+        return None
     bins = Bins(
         origin=xp.asarray(origin),
         shape=xp.asarray(np.array(shape)),

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._backends import LIGHT, Array, Backend
 from .._backends.language import (
+    INFINITY,
     Constant,
     at_most,
     constant,
@@ -28,7 +29,7 @@ from .._backends.language import (
     step,
     zero_lanes,
 )
-from .base import ABSENT, INFINITY, MIXED, Order, References
+from .base import ABSENT, MIXED, Order, References
 from .frame import Projection, count_for_kernels
 
 NAN = math.nan

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._backends import Array, Backend
-from .._backends.language import device, difference, double, pow, record, sqrt
+from .._backends.language import INFINITY, device, difference, double, pow, record, sqrt
 from .base import (
     MAX_NORM,
     ROUNDOFF,
@@ -20,7 +20,6 @@ from .base import (
 )
 from .sparse_rows import SparseRows
 
-INFINITY = math.inf
 _UP, _DOWN, _TINIEST = 2.0**600, 2.0**-600, 5e-324
 
 

@@ -146,7 +146,7 @@ def _find_ranges(
 class CellEngine(TreeEngine):
     # Joining cores finds few pairs here, so all are seeds and one step finishes the expansion.
     seed_share = 1.0
-    width, grain, most_narrowing = 32, 256, 1.5
+    width, grain, most_narrowing = 32, 256, 3
 
     def __init__(
         self, frame: Frame, X: Array, embedding: Embedding, grid: Grid, thinned: Thinned | None

@@ -13,15 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends import LIGHT, Array
-from .._backends.language import (
-    Constant,
-    constant,
-    device,
-    fetch_add,
-    fetch_min,
-    low_bits,
-    record,
-)
+from .._backends.language import Constant, constant, device, fetch_add, fetch_min, low_bits, record
 from .._metrics.base import MAX_NORM, SQUARE_NORM, SUM_NORM, Embedding
 from .base import ABSENT, MIXED, StandIns
 from .forest import flatten, unite
@@ -188,9 +180,8 @@ def _fit_bins(frame: Frame, embedding: Embedding, enough: int) -> tuple[Bins, St
         patches=xp.empty(size, np.int32),
         kinds=xp.empty(size, np.int8),
     )
-    return bins, Stencil(
-        xp.asarray(np.array(offsets)), len(offsets), 2 * reach + 1, constant(_LINE)
-    )
+    stencil = Stencil(xp.asarray(np.array(offsets)), len(offsets), 2 * reach + 1, constant(_LINE))
+    return bins, stencil
 
 
 def thin(frame: Frame, X: Array, embedding: Embedding, min_samples: int) -> Thinned | None:

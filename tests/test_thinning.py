@@ -54,6 +54,16 @@ def test_dense_squares_about_eps_apart(backend, metric, rng, gap, min_samples):
     assert_matches_reference(X, 1.0, backend, metric=metric, min_samples=min_samples)
 
 
+@pytest.mark.parametrize("length", np.arange(2, 3, 0.125))
+def test_a_border_point_at_eps_keeps_its_only_core(backend, length):
+    X = np.zeros((10_000, 2))
+    X[:, 0] = np.random.default_rng(0).uniform(0, length, len(X))
+    X[::2, 0] += 9  # The bins must reach past the border point.
+    X[-3:, 0] = length, length + 1, 6
+    assert _indexed(X, 1.0, backend=backend) < len(X) / 2
+    assert fit(X, 1.0, backend=backend)[1][-3:].tolist() == [1, 1, -1]
+
+
 def test_dense_blobs_are_thinned_by_default(backend):
     X = blobs(20_000, 2, spread=0.4)
     assert _indexed(X, 0.7, backend=backend) < len(X) / 2

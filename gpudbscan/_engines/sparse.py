@@ -157,14 +157,16 @@ class SparseEngine(MarkingEngine):
         self.backend, self.metric, self.eps = backend, metric, eps
         xp, self.columns = backend.xp, X.shape[1]
         self.form = metric.sparse_form(backend, X, eps)
-        formula = metric.sparse_formula(self.form.stored, self.form.stored)
-        rows, stand_ins = xp.arange(X.shape[0]), None
-        if thin_for is not None and (stand_ins := surplus_copies(backend, X, formula, thin_for)):
-            rows = xp.flatnonzero(stand_ins.indexed)
-            X = some_rows(backend, X, rows)
-            self.form = metric.sparse_form(backend, X, eps)
-        order = self.queries = self.references = unsorted(backend, len(rows), _padded(len(rows)))
-        order.rows[: len(rows)], order.stand_ins = rows, stand_ins
+        order = unsorted(backend, X.shape[0], _padded(X.shape[0]))
+        if thin_for is not None:
+            formula = metric.sparse_formula(self.form.stored, self.form.stored)
+            if stand_ins := surplus_copies(backend, X, formula, thin_for):
+                rows = xp.flatnonzero(stand_ins.indexed)
+                order = unsorted(backend, len(rows), _padded(len(rows)))
+                order.rows[: len(rows)], order.stand_ins = rows, stand_ins
+                X = some_rows(backend, X, rows)
+                self.form = metric.sparse_form(backend, X, eps)
+        self.queries = self.references = order
         #: The columns in use, where most are not.
         self.used = xp.unique(X.columns) if self.columns > len(X.columns) + _FEW_COLUMNS else None
         self.squares = metric.norm == SQUARE_NORM

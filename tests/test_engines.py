@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpudbscan import _backends
+from gpudbscan import _backends, dbscan_sweep, reference_dbscan
 from gpudbscan._engines import product, tiles
 from gpudbscan._engines.cells import CellEngine
 from gpudbscan._inputs import as_matrix
@@ -37,6 +37,29 @@ def test_many_columns(backend, columns, data):
     limit = data.draw(st.sampled_from([None, 100, 50_000]))
     rules = draw_rules(data, len(X))
     assert_matches_reference(X, draw_eps(data, X), backend, memory_limit=limit, **rules)
+
+
+@pytest.mark.parametrize("columns", [5, 40])
+@given(data=st.data())
+def test_kept_neighbours(backend, monkeypatch, columns, data):
+    """Inputs this small are not worth keeping by default. On a GPU, 40 columns take the product."""
+    monkeypatch.setattr(tiles.TileEngine, "pairs_worth_keeping", lambda engine: 1e5)
+    X = data.draw(point_sets(columns)) + data.draw(st.sampled_from([0, 1e6]))
+    limit = data.draw(st.sampled_from([None, 50_000]))
+    rules = draw_rules(data, len(X))
+    radii = draw_eps(data, X), draw_eps(data, X)
+    assert_matches_reference(X, radii[0], backend, memory_limit=limit, **rules)
+    for labels, eps in zip(dbscan_sweep(X, radii, backend=backend, **rules), radii, strict=True):
+        assert np.array_equal(labels, reference_dbscan(X, eps, **rules)[1])
+
+
+def test_product_factors_are_padded_to_eights(backend, monkeypatch):
+    X = np.random.default_rng(0).integers(0, 3, (700, 35)) * 1.0
+    monkeypatch.setattr(type(_backends.choose(backend, X, None, None)), "product_columns", 32)
+    monkeypatch.setattr(tiles.TileEngine, "pairs_worth_keeping", lambda engine: 1e5)
+    engine = Problem(X, Settings(backend=backend)).engine(5.0)
+    assert product.product_screen(engine).factors.values.shape[1] == 40
+    assert_matches_reference(X, 5.0, backend, min_samples=6)
 
 
 @pytest.mark.usefixtures("tiny_tiles")

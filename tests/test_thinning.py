@@ -77,10 +77,10 @@ def test_copies_are_left_out_between_clusters_too(backend):
     assert fit(X, 1.0, backend=backend)[1].max() == 0
 
 
-def test_a_sweep_does_not_reuse_a_thinned_index():
+def test_a_sweep_does_not_reuse_a_thinned_index(backend):
     X, radii = blobs(20_000, 2, spread=0.4), [0.7, 0.6, 0.5]
-    for labels, eps in zip(dbscan_sweep(X, radii), radii, strict=True):
-        assert np.array_equal(labels, dbscan(X, eps)[1])
+    for labels, eps in zip(dbscan_sweep(X, radii, backend=backend), radii, strict=True):
+        assert np.array_equal(labels, dbscan(X, eps, backend="numpy")[1])
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

@@ -32,6 +32,8 @@ class Backend(ABC):
     jobs: int
     #: The most points that a leaf may hold.
     widest_leaf: int
+    #: The points in a leaf of the cell engine.
+    cell_leaf: int
     #: Bound on the relative error that a float32 matrix product makes in each term.
     product_roundoff: float
     #: The side of a matrix-product tile, where the budget allows it.

@@ -77,7 +77,7 @@ if hasattr(os, "register_at_fork"):
 class NumpyBackend(Backend):
     name = "numpy"
     xp = np
-    widest_leaf = 64
+    widest_leaf, cell_leaf = 64, 32
     product_roundoff = 2.0**-24
     product_side = 512
     product_columns = 1 << 30  # The walk, which abandons tiles early, was faster on wide data too.

@@ -11,9 +11,9 @@ from . import cuda_compiler
 from .base import LIGHT, Backend, Result
 from .language import Array
 
-_BLOCK = 128
+_BLOCK = 64
 #: A launch gets the work of this many CPU pieces, within these numbers of threads.
-_PIECES, _FEWEST_THREADS, _MOST_THREADS = 1 << 14, 1 << 18, 1 << 30
+_PIECES, _FEWEST_THREADS, _MOST_THREADS = 1 << 14, 1 << 20, 1 << 30
 
 
 @functools.cache
@@ -53,7 +53,7 @@ def adopt(array: Any) -> Array:
 class CupyBackend(Backend):
     name = "cupy"
     workers, jobs = 1 << 16, 1
-    widest_leaf = 32
+    widest_leaf, cell_leaf = 32, 16
     product_roundoff = 2.0**-9  # CUPY_TF32=1 cuts both factors to ten bits.
     product_side = 1 << 14
     product_columns = 32

@@ -1,12 +1,12 @@
 """Many independent point sets in one call."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _algorithm, _backends, _inputs
+from ._algorithm.labels import restart_numbers
 from ._backends import Array
 from ._engines import Sets
 from ._metrics import TUNED, depends_on_data
@@ -17,6 +17,52 @@ from ._sweep import check_radii
 #: Sets share a search while their radii are within this many binary orders of magnitude.
 _EPS_ORDERS = 8
 _MOST_SETS = 1 << 20
+
+
+class _Listed:
+    """Sets of points, or their weights, as one array for each set."""
+
+    def __init__(self, arrays: Sequence[Any]) -> None:
+        self.arrays, self.lengths = arrays, np.array([array.shape[0] for array in arrays], np.intp)
+
+    def kinds(self) -> np.ndarray:
+        """Number the sets so that those which can be joined have one number."""
+        known: dict[Any, int] = {}
+        forms = (
+            number if _inputs.is_sparse(X) else (type(X), X.dtype, X.shape[1])
+            for number, X in enumerate(self.arrays)
+        )
+        return np.array([known.setdefault(form, len(known)) for form in forms], np.intp)
+
+    def joined(self, numbers: np.ndarray) -> Any:
+        arrays = [self.arrays[number] for number in numbers.tolist()]
+        if len(arrays) == 1:
+            return arrays[0]
+        example = next((array for array in arrays if _backends.on_device(array)), arrays[0])
+        with _backends.device_of(example):
+            xp = _backends.namespace(example)
+            return xp.concatenate([xp.asarray(array) for array in arrays])
+
+
+class _Stacked:
+    """The same in one array, set after set, so that no work is done for each set."""
+
+    def __init__(self, array: Any, lengths: np.ndarray) -> None:
+        self.array, self.lengths, self.stops = array, lengths, np.cumsum(lengths)
+
+    def kinds(self) -> np.ndarray:
+        return np.arange(len(self.lengths)) * _inputs.is_sparse(self.array)
+
+    def rows(self, numbers: np.ndarray) -> Any:
+        """Return the index of the rows of some sets, whose numbers ascend."""
+        stops, lengths = self.stops[numbers], self.lengths[numbers]
+        if numbers[-1] - numbers[0] < len(numbers):
+            return slice(int(stops[0] - lengths[0]), int(stops[-1]))
+        return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+
+    def joined(self, numbers: np.ndarray) -> Any:
+        with _backends.device_of(_inputs.stored_values(self.array)):
+            return self.array[self.rows(numbers)]
 
 
 def dbscan_batch(
@@ -65,18 +111,37 @@ def dbscan_batch(
             f"sets must be a list of 2-D arrays or a 3-D array; got shape {sets.shape}. "
             "For one 2-D array, pass groups="
         )
-    sets = _backends.adopt(sets) if _backends.on_device(sets) else sets
-    matrices = [_one_set(points, number) for number, points in enumerate(sets)]
-    weights = None
+    points = _as_sets(_backends.adopt(sets) if _backends.on_device(sets) else sets)
+    lengths, weights = points.lengths.tolist(), None
     if sample_weight is not None:
-        each = [sample_weight] * len(matrices) if np.isscalar(sample_weight) else sample_weight
-        if len(each) != len(matrices):
-            raise ValueError(f"sample_weight has {len(each)} entries for {len(matrices)} sets")
-        weights = [
-            _inputs.as_weights(1.0 if given is None else given, X.shape[0])
-            for given, X in zip(each, matrices, strict=True)
-        ]
-    return _cluster_sets(matrices, _radii(eps, len(matrices)), min_samples, weights, settings)
+        each = [sample_weight] * len(lengths) if np.isscalar(sample_weight) else sample_weight
+        if len(each) != len(lengths):
+            raise ValueError(f"sample_weight has {len(each)} entries for {len(lengths)} sets")
+        weights = _Listed(
+            [
+                _inputs.as_weights(1.0 if given is None else given, length)
+                for given, length in zip(each, lengths, strict=True)
+            ]
+        )
+    results: list[Any] = [None] * len(lengths)
+    for number in np.flatnonzero(points.lengths == 0):
+        results[number] = _backends.namespace(points.joined(number[None])).empty(0, np.intp)
+    radii = _radii(eps, len(lengths))
+    for numbers, labels in _cluster_sets(points, radii, min_samples, weights, settings):
+        start = 0
+        for number in numbers.tolist():
+            stop = start + lengths[number]
+            results[number], start = labels[start:stop], stop
+    return results
+
+
+def _as_sets(sets: Any) -> _Listed | _Stacked:
+    plain = type(sets) is np.ndarray or _backends.on_device(sets)
+    if plain and sets.dtype.kind in "biuf" and 0 < sets.size <= _inputs.MOST_ROWS * sets.shape[2]:
+        count, length, columns = sets.shape
+        with _backends.device_of(sets):
+            return _Stacked(sets.reshape(-1, columns), np.full(count, length))
+    return _Listed([_one_set(points, number) for number, points in enumerate(sets)])
 
 
 def _one_set(points: Any, number: int) -> Any:
@@ -120,57 +185,52 @@ def _by_groups(
         if missing := [name for name in names if name not in eps]:
             raise ValueError(f"eps has no radius for group {missing[0]!r}")
         eps = [eps[name] for name in names]
-    spans = [slice(*ends) for ends in itertools.pairwise([*starts.tolist(), len(groups)])]
-    given = _inputs.stored_values(X)
-    xp = _backends.namespace(given)
+    lengths, given = np.diff(starts, append=len(groups)), _inputs.stored_values(X)
+    xp, radii = _backends.namespace(given), _radii(eps, len(lengths))
     with _backends.device_of(given):
         weights, rows = None, xp.asarray(order)
         if sample_weight is not None:
             every = _inputs.as_weights(sample_weight, len(groups))
-            every = every[_backends.namespace(every).asarray(order)]
-            weights = [every[span] for span in spans]
-        X, labels = X[rows], xp.empty(len(groups), np.intp)
-        sets, radii = [X[span] for span in spans], _radii(eps, len(spans))
-        labels[rows] = xp.concatenate(_cluster_sets(sets, radii, min_samples, weights, settings))
+            weights = _Stacked(every[_backends.namespace(every).asarray(order)], lengths)
+        points, labels = _Stacked(X[rows], lengths), xp.empty(len(groups), np.intp)
+        for numbers, found in _cluster_sets(points, radii, min_samples, weights, settings):
+            labels[rows[points.rows(numbers)]] = found
     return labels
 
 
-def _parts(sets: Sequence[Any], radii: np.ndarray, settings: Settings) -> Iterator[list[int]]:
-    """Yield the numbers of sets that can share one search within the memory budget."""
+def _parts(sets: _Listed | _Stacked, radii: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
+    """Yield the ascending numbers of sets that can share one search within the memory budget."""
+    filled = np.flatnonzero(sets.lengths)
+    if not len(filled):
+        return
     joinable = isinstance(settings.metric, str) and settings.metric in TUNED
     joinable = joinable and not depends_on_data(settings.metric, settings.params)
-    orders = np.log2(radii.max(initial=0)) - np.log2(radii) if len(radii) else radii
-    kinds: dict[Any, list[int]] = {}
-    for number, (X, scale) in enumerate(zip(sets, (orders // _EPS_ORDERS).tolist(), strict=True)):
-        if X.shape[0]:
-            alone = not joinable or _inputs.is_sparse(X)
-            kind = number if alone else (type(X), X.dtype, X.shape[1], scale)
-            kinds.setdefault(kind, []).append(number)
-    for numbers in kinds.values():
-        first = sets[numbers[0]]
+    kinds = sets.kinds()[filled] if joinable else filled
+    scales = (np.log2(radii.max()) - np.log2(radii[filled])) // _EPS_ORDERS
+    order = np.lexsort((scales, kinds))
+    changes = (np.diff(kinds[order]) != 0) | (np.diff(scales[order]) != 0)
+    for numbers in np.split(filled[order], np.flatnonzero(changes) + 1):
+        first = sets.joined(numbers[:1])
         budget = Problem(first, settings).backend.budget
         room = min(budget // (100 + 24 * first.shape[1]), _inputs.MOST_ROWS)
-        part: list[int] = []
-        rows = 0
-        for number in numbers:
-            if part and (rows + sets[number].shape[0] > room or len(part) == _MOST_SETS):
-                yield part
-                part, rows = [], 0
-            part.append(number)
-            rows += sets[number].shape[0]
-        yield part
+        rows_before, start = np.concatenate([[0], np.cumsum(sets.lengths[numbers])]), 0
+        while start < len(numbers):
+            fitting = int(np.searchsorted(rows_before, rows_before[start] + room, "right")) - 1
+            stop = min(max(fitting, start + 1), start + _MOST_SETS)
+            yield numbers[start:stop]
+            start = stop
 
 
 def _cluster_sets(
-    sets: Sequence[Any], radii: np.ndarray, min_samples: int, weights: Any, settings: Settings
-) -> list[Array]:
-    results = [None if X.shape[0] else _backends.namespace(X).empty(0, np.intp) for X in sets]
+    sets: _Listed | _Stacked, radii: np.ndarray, min_samples: int, weights: Any, settings: Settings
+) -> Iterator[tuple[np.ndarray, Array]]:
+    """Yield the numbers of some sets that are not empty, and their labels, set after set."""
 
-    def cluster(part: list[int]) -> Array:
-        shares = weights and [weights[number] for number in part]
-        members = [sets[number] for number in part]
+    def cluster(part: np.ndarray) -> Array:
         try:
-            return _cluster_part(members, radii[part], min_samples, shares, settings)
+            problem = Problem(sets.joined(part), settings)
+            shares = weights and weights.joined(part)
+            return _cluster_part(problem, sets.lengths[part], radii[part], min_samples, shares)
         except ValueError as error:
             if len(part) == 1:
                 raise ValueError(f"set {part[0]}: {error}") from None
@@ -180,39 +240,24 @@ def _cluster_sets(
             raise
 
     for part in _parts(sets, radii, settings):
-        labels, start = cluster(part), 0
-        for number in part:
-            stop = start + sets[number].shape[0]
-            results[number], start = labels[start:stop], stop
-    return results
-
-
-def _joined(arrays: list[Any]) -> Any:
-    if len(arrays) == 1:
-        return arrays[0]
-    xp = _backends.namespace(next((a for a in arrays if _backends.on_device(a)), arrays[0]))
-    return xp.concatenate([xp.asarray(array) for array in arrays])
+        yield part, cluster(part)
 
 
 def _cluster_part(
-    sets: list[Any], radii: np.ndarray, min_samples: int, weights: Any, settings: Settings
+    problem: Problem, lengths: np.ndarray, radii: np.ndarray, min_samples: int, weights: Any
 ) -> Array:
-    with _backends.device_of(_inputs.stored_values(sets[0])):
-        problem = Problem(_joined(sets), settings)
     backend, xp = problem.backend, problem.backend.xp
 
     def work() -> Array:
-        checked = _inputs.weights(
-            backend, weights and _joined(weights), problem.count, all_zero=True
-        )
-        starts = xp.asarray(np.cumsum([0] + [X.shape[0] for X in sets[:-1]]))
+        checked = _inputs.weights(backend, weights, problem.count, all_zero=True)
+        starts = xp.asarray(np.cumsum(lengths) - lengths)
         of_row = xp.zeros(problem.count, np.int32)
         of_row[starts[1:]] = 1
         of_row = xp.cumsum(of_row, dtype=np.int32)
-        engine = problem.engine(float(radii.max()), Sets(of_row, radii) if len(sets) > 1 else None)
-        labels, _, first_rows = _algorithm.cluster(engine, min_samples, checked, settings.border)
-        # Clusters are numbered by row, so a set's own follow those of all sets before it.
-        earlier = xp.searchsorted(first_rows, starts)
-        return problem.deliver(xp.maximum(labels - earlier.take(of_row), -1))
+        sets = Sets(of_row, radii) if len(lengths) > 1 else None
+        engine = problem.engine(float(radii.max()), sets)
+        found = _algorithm.cluster(engine, min_samples, checked, problem.settings.border)
+        backend.launch(restart_numbers, problem.count, found.numbering, starts, of_row, found.labels)
+        return problem.deliver(found.labels)
 
     return problem.run(work)

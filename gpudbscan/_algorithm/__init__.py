@@ -13,6 +13,7 @@ from .cores import find_cores
 from .expansion import expand
 from .labels import (
     UNCLAIMED,
+    Numbering,
     claim,
     cores_by_row,
     labels_by_row,
@@ -26,8 +27,7 @@ class Clustering(NamedTuple):
     labels: Array
     #: Returns the boolean array of the cores, by row.
     is_core: Callable[[], Array]
-    #: The lowest core row of each cluster.
-    first_rows: Array
+    numbering: Numbering
 
 
 def cluster(engine: Engine, min_samples: int, weights: Array | None, border: str) -> Clustering:
@@ -40,13 +40,13 @@ def _cluster(engine: Engine, min_samples: int, weights: Array | None, border: st
     core, candidates = find_cores(engine, min_samples, weights)
     engine.backend.stage("clusters")
     forest = expand(engine, core)
-    tags, first_rows = number_clusters(engine, core, forest, border)
-    if border != "noise" and len(first_rows) and bool(candidates.any()):
+    tags, numbering = number_clusters(engine, core, forest, border)
+    if border != "noise" and all(map(engine.backend.may_hold_any, (core, candidates))):
         engine.backend.stage("borders")
         inward = engine.transposed()
         claim(inward, candidates, select_cores(inward, core, tags), tags, tags, border)
     is_core = functools.partial(cores_by_row, engine.backend, engine.queries, core)
-    return Clustering(labels_by_row(engine, tags, border), is_core, first_rows)
+    return Clustering(labels_by_row(engine, tags, border), is_core, numbering)
 
 
 def sweep(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._backends import Array, namespace
-from .._backends.language import Constant, count_bits, device, load, masked_sum, record
+from .._backends.language import Constant, count_bits, device, masked_sum, record
 from .._engines.base import Engine, References, Task
 
 
@@ -39,7 +39,7 @@ class Weigh(Task):
         return _tally(self.sums, i, self.weights[j], self.enough)
 
     def meet_lanes(self, i: int, at: int, near: int, width: Constant) -> bool:
-        return _tally(self.sums, i, masked_sum(load(self.weights, at, width), near), self.enough)
+        return _tally(self.sums, i, masked_sum(self.weights, at, near, width), self.enough)
 
 
 def _judge(point: int, task: Count, itself: Array, core: Array, accompanied: Array) -> None:

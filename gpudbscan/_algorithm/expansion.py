@@ -63,7 +63,8 @@ def frontiers(engine: Engine, core: Array, parent: Array) -> Iterator[Array]:
     """
     backend, xp, size = engine.backend, engine.backend.xp, engine.references.size
     backend.launch(_flatten, size, parent)
-    left = int(xp.count_nonzero(core))
+    # Where all cores are seeds, a GPU need not be waited for to count them.
+    left = int(xp.count_nonzero(core)) if engine.seed_share < 1 else 0
     seeds = max(int(left * engine.seed_share), FEWEST_SEEDS)
     waiting, reached = core, None
     while left > seeds:

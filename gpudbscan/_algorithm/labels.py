@@ -7,10 +7,13 @@ from .._backends.language import (
     INFINITY,
     Constant,
     at_most,
+    count_bits,
     equal,
+    fetch_add,
     fetch_min,
     first_bit,
     load,
+    low_bits,
     record,
 )
 from .._engines.base import MIXED, Engine, Order, References, StandIns, Task
@@ -22,35 +25,69 @@ BORDER_RULES = ("first", "last", "nearest", "noise")
 UNCLAIMED = 2**31 - 1
 
 
-def _find_lowest_row(
-    point: int, parent: Array, core: Array, rows: Array, lowest: Array, is_root: Array
-) -> None:
+@record
+class Numbering:
+    """The lowest core row of each cluster, as one bit for each row of the input, 32 to a word.
+
+    A cluster's number is the count of the bits before its own, so no sort is needed.
+    """
+
+    words: Array
+    #: For each word, the bits in all words before it.
+    earlier: Array
+
+    def clusters_before(self, row: int) -> int:
+        below = int(self.words[row >> 5]) & low_bits(row & 31)
+        return int(self.earlier[row >> 5]) + count_bits(below)
+
+
+def first_rows(backend: Backend, numbering: Numbering) -> np.ndarray:
+    """Return the clusters' lowest core rows, ascending, on the host."""
+    words = backend.to_host(numbering.words).astype("<i4", copy=False)
+    return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
+
+
+def _find_lowest_row(point: int, parent: Array, rows: Array, lowest: Array) -> None:
     root = flatten(parent, point)
-    is_root[point] = core[point] and root == point
     if rows[point] < lowest[root]:
         fetch_min(lowest, root, rows[point])
 
 
-def _tag_core(point: int, parent: Array, core: Array, tag_of_root: Array) -> None:
-    tag = int(tag_of_root[parent[point]])
-    parent[point] = tag if core[point] else UNCLAIMED
+def _mark_lowest_row(
+    point: int, parent: Array, core: Array, lowest: Array, words: Array, counts: Array
+) -> None:
+    if int(parent[point] == point) & int(core[point]):
+        row = int(lowest[point])
+        fetch_add(words, row >> 5, 1 << (row & 31))
+        fetch_add(counts, (row >> 5) + 1, 1)
+
+
+def _tag_core(
+    point: int, parent: Array, core: Array, lowest: Array, numbering: Numbering, mirrored: bool
+) -> None:
+    tag = UNCLAIMED
+    if core[point]:
+        number = numbering.clusters_before(int(lowest[parent[point]]))
+        tag = UNCLAIMED - 1 - number if mirrored else number
+    parent[point] = tag
 
 
 def to_tags(numbers: Array, border: str) -> Array:
     return UNCLAIMED - 1 - numbers if border == "last" else numbers
 
 
-def number_clusters(engine: Engine, core: Array, parent: Array, border: str) -> tuple[Array, Array]:
-    """Turn the forest into tags. Return them, and the clusters' lowest core rows, ascending."""
+def number_clusters(
+    engine: Engine, core: Array, parent: Array, border: str
+) -> tuple[Array, Numbering]:
+    """Turn the forest into tags. Return them, and the numbering that they follow."""
     backend, xp, order = engine.backend, engine.backend.xp, engine.references
-    lowest, is_root = order.rows.copy(), xp.empty(order.count, bool)
-    backend.launch(_find_lowest_row, order.count, parent, core, order.rows, lowest, is_root)
-    roots = xp.flatnonzero(is_root)
-    keys = lowest.take(roots).astype(np.int64) << 32 | roots
-    backend.sort(keys)
-    lowest[keys & 0xFFFFFFFF] = to_tags(xp.arange(len(keys), dtype=np.int32), border)
-    backend.launch(_tag_core, order.size, parent, core, lowest)
-    return parent, keys >> 32
+    lowest = order.rows.copy()
+    words, counts = xp.zeros((2, order.input_rows // 32 + 2), np.int32)
+    backend.launch(_find_lowest_row, order.count, parent, order.rows, lowest)
+    backend.launch(_mark_lowest_row, order.count, parent, core, lowest, words, counts)
+    numbering = Numbering(words, xp.cumsum(counts, dtype=np.int32))
+    backend.launch(_tag_core, order.size, parent, core, lowest, numbering, border == "last")
+    return parent, numbering
 
 
 @record
@@ -126,6 +163,14 @@ def labels_by_row(engine: Engine, tags: Array, border: str) -> Array:
     if order.stand_ins is not None:
         backend.launch(_follow, len(labels), order.stand_ins, labels)
     return labels
+
+
+def restart_numbers(
+    row: int, numbering: Numbering, starts: Array, set_of_row: Array, labels: Array
+) -> None:
+    """Count each set's clusters from 0. They follow those of all sets before it."""
+    earlier = numbering.clusters_before(int(starts[set_of_row[row]]))
+    labels[row] = max(int(labels[row]) - earlier, -1)
 
 
 def _mark_non_core(point: int, rows: Array, core: Array, by_row: Array) -> None:

@@ -33,13 +33,15 @@ class Backend(ABC):
     #: The most points that a leaf may hold.
     widest_leaf: int
     #: The points in a leaf of the cell engine.
-    cell_leaf: int
-    #: Bound on the relative error that a float32 matrix product makes in each term.
-    product_roundoff: float
-    #: The side of a matrix-product tile, where the budget allows it.
-    product_side: int
-    #: Screening by a matrix product pays from this many screened columns on.
-    product_columns: int
+    cell_leaf = 32
+    #: Where a leaf's adjacent cells fill at most this many leaves, each query reads them directly.
+    direct_leaves = 0
+    #: Whether the float16 primitives of the kernel language can be used.
+    has_tensor_cores = False
+    #: What `members()` is inside a kernel marked `teamwork`.
+    team = 1
+    #: Array work is done in chunks of at most this many bytes.
+    chunk_bytes = 4 << 20
     bar: Any = None
 
     @abstractmethod
@@ -71,7 +73,10 @@ class Backend(ABC):
 
     @abstractmethod
     def split(self, keys: Array, cut: int) -> None:
-        """Move the `cut` lowest keys of each row to its front, in place."""
+        """Move the `cut` lowest keys of each row to its front, in place.
+
+        All keys of a row are below those of the next.
+        """
 
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray:
@@ -81,9 +86,17 @@ class Backend(ABC):
         """Return an uninitialised array that lanes can be read from at full speed."""
         return self.xp.empty(size, dtype)
 
+    def table(self, values: np.ndarray) -> Any:
+        """Return a small host array in a form that kernels can read, but not write."""
+        return values
+
+    def may_hold_any(self, marks: Array) -> bool:
+        """Tell whether a boolean array has a true entry, or say yes if that is costly to learn."""
+        return bool(marks.any())
+
     def chunks(self, count: int, row_bytes: int) -> list[slice]:
-        """Cut rows into jobs for `each` that fill a product tile, within the budget."""
-        room = min(16 * self.product_side**2, self.budget // (2 * self.jobs))
+        """Cut rows into jobs for `each`, within the budget."""
+        room = min(self.chunk_bytes, self.budget // (2 * self.jobs))
         rows = max(room // row_bytes, 1)
         return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]
 

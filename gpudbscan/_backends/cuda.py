@@ -1,24 +1,29 @@
 """The CuPy backend: kernels on the current device and stream."""
 
 import functools
+import struct
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import cupy
 import numpy as np
 
-from . import cuda_compiler
+from . import cuda_arguments, cuda_compiler, language
 from .base import LIGHT, Backend, Result
+from .cuda_compiler import Variant
 from .language import Array
 
-_BLOCK = 64
 #: A launch gets the work of this many CPU pieces, within these numbers of threads.
 _PIECES, _FEWEST_THREADS, _MOST_THREADS = 1 << 14, 1 << 20, 1 << 30
+#: Up to this size, an offset and the sum of two fit in 32 bits.
+_MOST_FOR_32_BITS = (1 << 30) - 1
+_FIRST_WITH_TENSOR_CORES = 80
+_items = struct.Struct("qq").pack
 
 
 @functools.cache
-def _compiled(kernel: Callable[..., None], keys: tuple[Hashable, ...]) -> Any:
-    code = cuda_compiler.source(kernel, keys)
+def _compiled(kernel: Callable[..., None], keys: tuple[Hashable, ...], *variant: Any) -> Any:
+    code = cuda_compiler.source(kernel, keys, Variant(*variant))
     return cupy.RawKernel(code, cuda_compiler.ENTRY, options=cuda_compiler.OPTIONS)
 
 
@@ -52,19 +57,38 @@ def adopt(array: Any) -> Array:
 
 class CupyBackend(Backend):
     name = "cupy"
-    workers, jobs = 1 << 16, 1
-    widest_leaf, cell_leaf = 32, 16
-    product_roundoff = 2.0**-9  # CUPY_TF32=1 cuts both factors to ten bits.
-    product_side = 1 << 14
-    product_columns = 32
+    workers, jobs, team = 1 << 16, 1, 32
+    widest_leaf = 32
+    direct_leaves = 96
+    chunk_bytes = 1 << 30
+    #: The threads in a block, where an item has one thread and where it has a team.
+    light_block, team_block = 256, 128
 
     def __init__(self, budget: int | None = None) -> None:
         self.xp, self.device = cupy, cupy.cuda.Device().id
-        free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
-        self.budget = budget or free // 4
+        if budget:
+            self.budget = budget
+
+    @functools.cached_property
+    def budget(self) -> int:  # type: ignore[override]
+        """A quarter of the free memory. Asking for that is slow, and many calls never need to."""
+        with cupy.cuda.Device(self.device):
+            pooled = cupy.get_default_memory_pool().free_bytes()
+            return (cupy.cuda.runtime.memGetInfo()[0] + pooled) // 4
+
+    @property
+    def has_tensor_cores(self) -> bool:  # type: ignore[override]
+        return int(cupy.cuda.Device(self.device).compute_capability) >= _FIRST_WITH_TENSOR_CORES
 
     def lanes(self, width: int) -> int:
         return 1
+
+    def table(self, values: np.ndarray) -> Any:
+        fits = values.nbytes <= cuda_arguments.TABLE_BYTES
+        return cuda_arguments.Table(values) if fits else cupy.asarray(values)
+
+    def may_hold_any(self, marks: Array) -> bool:
+        return True  # Waiting for the answer costs more than a launch with nothing to do.
 
     def launch(
         self,
@@ -74,21 +98,29 @@ class CupyBackend(Backend):
         grain: int = LIGHT,
         tracked: bool = False,
     ) -> None:
-        values: list[Any] = []
-        run = _compiled(kernel, tuple(cuda_compiler.flatten(value, values) for value in arguments))
+        keys, data, largest = cuda_arguments.pack(arguments)
+        narrow = kernel in language.NARROW_KERNELS and max(largest, count) <= _MOST_FOR_32_BITS
+        in_teams = kernel in language.TEAM_KERNELS
+        team, block = (self.team, self.team_block) if in_teams else (1, self.light_block)
+        run = _compiled(kernel, keys, np.int32 if narrow else np.int64, team, block)
         bar = self.bar if tracked else None
         if bar is not None:
             bar.reset(count)
-        threads = min(max(grain * _PIECES, _FEWEST_THREADS), _MOST_THREADS)
-        for start in range(0, count, threads):
-            stop = min(start + threads, count)
-            blocks = -((start - stop) // _BLOCK)
-            run((blocks,), (_BLOCK,), (np.int64(start), np.int64(stop), *values))
+        size = min(max(grain * _PIECES, _FEWEST_THREADS // team), _MOST_THREADS // team)
+        earlier = None
+        for start in range(0, count, size):
+            stop = min(start + size, count)
+            packed = np.frombuffer(_items(start, stop) + data, f"V{16 + len(data)}")
+            run((-((start - stop) * team // block),), (block,), (packed,))
+            # Queued work cannot be interrupted, so only one launch waits behind the running one.
+            if earlier is not None:
+                earlier.synchronize()
             if stop < count or bar is not None:
-                # Queued work cannot be interrupted, so the queue is kept short.
-                cupy.cuda.get_current_stream().synchronize()
+                earlier = cupy.cuda.get_current_stream().record()
             if bar is not None:
                 bar.update(stop - start)
+        if bar is not None and earlier is not None:
+            earlier.synchronize()
 
     def run(self, work: Callable[[], Result], input_bytes: int, progress: bool = False) -> Result:
         with cupy.cuda.Device(self.device):
@@ -102,7 +134,7 @@ class CupyBackend(Backend):
         keys.sort()
 
     def split(self, keys: Array, cut: int) -> None:
-        keys.sort(axis=1)
+        keys.reshape(-1).sort()  # One radix sort is far quicker than CuPy's sort of each row.
 
     def to_host(self, array: Array) -> np.ndarray:
         return cupy.asnumpy(array)

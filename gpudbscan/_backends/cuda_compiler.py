@@ -1,134 +1,125 @@
 """Translate kernels to CUDA C++ with `cupyx.jit`. All of CuPy's private names are used here."""
 
+import ast
 import functools
 import inspect
-import threading
-import warnings
+import textwrap
 from collections.abc import Callable, Hashable, Iterator
-from types import FunctionType, MethodType
-from typing import Any
+from types import MethodType
+from typing import Any, NamedTuple
 
 import numpy as np
 from cupyx.jit import _compile, _cuda_types
-from cupyx.jit._internal_types import BuiltinFunc, Data
+from cupyx.jit._internal_types import BuiltinFunc, Constant, Data, Range
 
-from . import language
+from .cuda_arguments import TABLE_BYTES, Slot
+from .cuda_primitives import PRELUDE, PRIMITIVES, WARP_PRIMITIVES, Primitive
 
 ENTRY = "launch"
 #: Fused multiply-adds would move ties, so only the `multiply_add` primitive gets one.
 OPTIONS = ("--std=c++17", "--fmad=false")
 
-_PRELUDE = r"""
-#ifndef HOST_EMULATION
-template <class T> using Pointer = T*;
-// CuPy compiles with -ftz=true, under which a cast turns float32 subnormals into zero.
-__device__ inline double widen(float x) {
-  double wide;
-  asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(x));
-  return wide;
-}
-#endif
-#define CUDART_INF __longlong_as_double(0x7ff0000000000000ll)
-typedef unsigned long long Unsigned;
-template <class T> __device__ inline double widen(T x) { return (double)x; }
-template <class A, class B> __device__ inline double subtract(A a, B b) {
-  return widen(a) - widen(b);
-}
-__device__ inline double subtract(Unsigned a, Unsigned b) {
-  return a < b ? -(double)(b - a) : (double)(a - b);
-}
-__device__ inline double subtract(long long a, long long b) {
-  return subtract((Unsigned)a ^ (1ull << 63), (Unsigned)b ^ (1ull << 63));
-}
-template <class T> __device__ inline T greater(T a, T b) { return b > a ? b : a; }
-template <class T> __device__ inline T lesser(T a, T b) { return b < a ? b : a; }
-template <class T> __device__ inline T absolute(T a) { return a < 0 ? -a : a; }
-__device__ inline long long _floor_divide(long long a, long long b) {
-  return a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-"""
 
-_INT, _DOUBLE = np.dtype(np.int64), np.dtype(np.float64)
-_lock = threading.Lock()
+class Variant(NamedTuple):
+    """What a compiled kernel depends on, besides its arguments."""
+
+    #: `numpy.int32` or `numpy.int64`.
+    integer: type
+    #: The threads that share an item, and the threads in a block.
+    team: int
+    block: int
 
 
-class _Primitive(BuiltinFunc):
-    """A C++ expression. Without a `result` its type, `{T}`, is that of the first arguments."""
+class _Code(_compile.Generated):
+    """The C++ of one kernel, without CuPy's limit on the number of its functions."""
 
-    def __init__(self, template: str, result: Any = None, typed_by: int = 3) -> None:
-        self.template, self.result, self.typed_by = template, result, typed_by
+    def add_code(self, code: str) -> None:
+        if code not in self.codes:
+            self.codes.append(code)
+
+
+class _Expression(BuiltinFunc):
+    """A call of a primitive."""
+
+    def __init__(self, primitive: Primitive, variant: Variant) -> None:
+        self.primitive, self.variant = primitive, variant
 
     def call(self, env: Any, *arguments: Any) -> Any:
+        template, result, support = self.primitive
         values = [Data.init(argument, env) for argument in arguments]
-        kinds = [getattr(value.ctype, "child_type", value.ctype) for value in values]
-        dtype = self.result or np.result_type(*(kind.dtype for kind in kinds[: self.typed_by]))
-        result = _cuda_types.Scalar(dtype)
-        code = self.template.format(*(value.code for value in values), T=result)
-        return Data(f"(({result})({code}))", result)
+        codes = [value.code for value in values]
+        env.generated.add_code(support)
+        if isinstance(result, str):
+            return Data(template.format(*codes), _Struct(result.format(*codes), object, {}))
+        if isinstance(result, slice):
+            kinds = [getattr(value.ctype, "child_type", value.ctype) for value in values[result]]
+            result = np.result_type(*(kind.dtype for kind in kinds))
+        scalar = _cuda_types.Scalar(self.variant.integer if result is int else result)
+        return Data(f"(({scalar})({template.format(*codes, T=scalar)}))", scalar)
 
 
-_BUILTINS = {
-    "min": _Primitive("lesser<{T}>({0}, {1})"),
-    "max": _Primitive("greater<{T}>({0}, {1})"),
-    "abs": _Primitive("absolute({0})"),
-}
-_PRIMITIVES: dict[Any, _Primitive] = {
-    **{f: _Primitive(f.__name__ + "(widen({0}))", _DOUBLE) for f in language.MATH},
-    language.pow: _Primitive("pow(widen({0}), widen({1}))", _DOUBLE),
-    language.step: _Primitive("1", _INT),
-    language.load: _Primitive("{0}[{1}]", typed_by=1),
-    language.prefetch: _Primitive("0", _INT),
-    language.zero_lanes: _Primitive("0", typed_by=1),
-    language.larger: _Primitive("greater<{T}>({0}, {1})", typed_by=1),
-    language.magnitude: _BUILTINS["abs"],
-    language.least: _Primitive("{0}"),
-    language.masked_sum: _Primitive("({1} & 1) ? {0} : 0", typed_by=1),
-    language.multiply_add: _Primitive("fma(({T}){0}, ({T}){1}, ({T}){2})"),
-    language.at_most: _Primitive("{0} <= (decltype(+{0})){1}", _INT),
-    language.equal: _Primitive("{0} == {1}", _INT),
-    language.first_bit: _Primitive("__ffsll({0}) - 1", _INT),
-    language.count_bits: _Primitive("__popcll({0})", _INT),
-    language.low_bits: _Primitive("{0} >= 64 ? ~0ull : (1ull << {0}) - 1", _INT),
-    language.double: _Primitive("widen({0})", _DOUBLE),
-    language.difference: _Primitive("subtract({0}, {1})", _DOUBLE),
-    language.compare_and_swap: _Primitive("atomicCAS(&{0}[{1}], (int){2}, (int){3})", _INT),
-    language.fetch_add: _Primitive("atomicAdd(&{0}[{1}], (int){2})", _INT),
-    language.fetch_min: _Primitive("atomicMin(&{0}[{1}], (int){2})", _INT),
-}
+class _Range(BuiltinFunc):
+    """An ascending `range` of the kernel's integers."""
+
+    def __init__(self, variant: Variant) -> None:
+        self.integer = _cuda_types.Scalar(variant.integer)
+
+    def call(self, env: Any, *arguments: Any) -> Any:
+        given = [Constant(0), *arguments] if len(arguments) == 1 else arguments
+        start, stop, step = (Data.init(value, env) for value in [*given, Constant(1)][:3])
+        return Range(start, stop, step, self.integer, True)
+
+
+def _meaning(value: Any, variant: Variant) -> Any:
+    """Return what a global name or a literal stands for on CUDA."""
+    if type(value) is int:
+        return variant.integer(value)
+    if value is range:
+        return _Range(variant)
+    if not callable(value):
+        return value
+    primitive = (variant.team > 1 and WARP_PRIMITIVES.get(value)) or PRIMITIVES.get(value)
+    return _Expression(primitive, variant) if primitive else _Call(value, variant)
 
 
 @functools.cache
-def _rebound(function: Any) -> Any:
-    """Copy a function, with its global names pointing at their CUDA meanings."""
-    names: dict[str, Any] = {"__builtins__": __builtins__, **_BUILTINS}
-    for name, value in inspect.getclosurevars(function).globals.items():
-        if callable(value):
-            value = _PRIMITIVES.get(value) or _Call(value)
-        names[name] = value
-    return FunctionType(function.__code__, names)
+def _parsed(function: Any, variant: Variant) -> tuple[str, Any, dict[str, Any]]:
+    """Return a function's source, its syntax tree, and the meanings of its global names."""
+    text = textwrap.dedent(inspect.getsource(function))
+    tree: Any = ast.parse(text).body[0]
+    tree.decorator_list = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant):
+            node.value = _meaning(node.value, variant)
+    found = inspect.getclosurevars(function)
+    names = {**found.builtins, **found.globals}
+    return text, tree, {name: _meaning(value, variant) for name, value in names.items()}
+
+
+def _translate(function: Any, kinds: list[Any], variant: Variant, generated: Any) -> Any:
+    """Add a function to the generated code, and return its C++ name and its result type."""
+    known, key = generated.device_function, (function, *map(str, kinds))
+    if key not in known:
+        text, tree, names = _parsed(function, variant)
+        name, known[key] = f"{tree.name}_{len(known)}", None
+        signature = name, "__device__ __forceinline__", "numpy", names, kinds, None
+        code, env = _compile._transpile_function(tree, *signature, generated, source=text)
+        generated.add_code(code)
+        known[key] = name, env.ret_type
+    return known[key]
 
 
 class _Call(BuiltinFunc):
     """A call of a device function, or of a method of `owner`."""
 
-    def __init__(self, function: Any, *owner: Any) -> None:
-        self.function, self.owner = function, owner
+    def __init__(self, function: Any, variant: Variant, *owner: Any) -> None:
+        self.function, self.variant, self.owner = function, variant, owner
 
     def call(self, env: Any, *arguments: Any) -> Any:
         values = [Data.init(argument, env) for argument in (*self.owner, *arguments)]
-        name, result = _translate(self.function, [value.ctype for value in values], env.generated)
+        kinds = [value.ctype for value in values]
+        name, result = _translate(self.function, kinds, self.variant, env.generated)
         return Data(f"{name}({', '.join(value.code for value in values)})", result)
-
-
-def _translate(function: Any, kinds: list[Any], generated: Any) -> Any:
-    return _compile._transpile_func_obj(
-        _rebound(function),
-        ["__device__", "__forceinline__"],
-        "numpy",
-        tuple(kinds),
-        None,
-        generated,
-    )
 
 
 class _Pointer(_cuda_types.Ptr):
@@ -139,8 +130,8 @@ class _Pointer(_cuda_types.Ptr):
 class _Struct(_cuda_types.TypeBase):
     """A record. `cupyx.jit` looks its members up as methods that take the instance."""
 
-    def __init__(self, name: str, cls: type, members: dict[str, Any]) -> None:
-        self._name, self._cls, self._members = name, cls, members
+    def __init__(self, name: str, cls: type, members: dict[str, Any], variant: Any = None) -> None:
+        self._name, self._cls, self._members, self._variant = name, cls, members, variant
 
     def __str__(self) -> str:
         return self._name
@@ -148,10 +139,10 @@ class _Struct(_cuda_types.TypeBase):
     def __getattr__(self, name: str) -> Any:
         def member(_: Any, instance: Any) -> Any:
             if name not in self._members:
-                return _Call(getattr(self._cls, name), instance)
+                return _Call(getattr(self._cls, name), self._variant, instance)
             kind = self._members[name]
             if isinstance(kind, int):
-                return Data(f"{kind}ll", _cuda_types.Scalar(_INT))
+                return Data(f"Int({kind})", _cuda_types.Scalar(self._variant.integer))
             return Data(f"{instance.code}.{name}", kind)
 
         if name.startswith("_"):
@@ -159,76 +150,69 @@ class _Struct(_cuda_types.TypeBase):
         return MethodType(member, self)
 
 
-def flatten(argument: Any, values: list[Any]) -> Hashable:
-    """Append an argument's arrays and scalars to `values`, and return what its type depends on."""
-    if hasattr(argument, "_fields"):
-        return (type(argument), *(flatten(field, values) for field in argument))
-    if isinstance(argument, tuple):
-        return len(argument)
-    if np.isscalar(argument):
-        values.append(np.asarray(argument)[()])
-        return f"scalar {values[-1].dtype}"
-    if not argument.flags.c_contiguous:
-        raise TypeError("kernels take C-contiguous arrays")
-    values.append(argument)
-    return f"array {argument.dtype}"
-
-
-def _stored(kind: Any) -> Any:
-    """Return the C++ type of an argument or field, where `kind` may be a constant's value."""
-    return _cuda_types.Scalar(_INT) if isinstance(kind, int) else kind
-
-
 class _Entry:
-    """The `__global__` function, which takes flat parameters and rebuilds the records."""
+    """The `__global__` function, which takes the packed arguments and rebuilds the records."""
 
-    def __init__(self) -> None:
-        self.parameters = ["long long start", "long long stop"]
+    def __init__(self, variant: Variant) -> None:
+        self.variant, self.integer = variant, _cuda_types.Scalar(variant.integer)
+        self.slots = ["long long start, stop;"]
         self.structs: list[str] = []
         self.kinds: dict[Hashable, Any] = {}
 
     def kind(self, key: Any) -> Any:
-        if isinstance(key, int):
-            return key
+        """Return the C++ type of an argument or a field."""
+        if isinstance(key, int) or (isinstance(key, Slot) and key.form == "int"):
+            return self.integer
+        if isinstance(key, Slot):
+            scalar = _cuda_types.Scalar(key.dtype)
+            return scalar if key.form == "scalar" else _Pointer(scalar)
         if key not in self.kinds:
-            self.kinds[key] = self._declare(key)
+            self.kinds[key] = self._declare(*key)
         return self.kinds[key]
 
-    def _declare(self, key: Any) -> Any:
-        if isinstance(key, str):
-            form, dtype = key.split()
-            scalar = _cuda_types.Scalar(dtype)
-            return _Pointer(scalar) if form == "array" else scalar
-        cls, *fields = key
-        members = dict(zip(cls._fields, map(self.kind, fields), strict=True))
+    def _declare(self, cls: Any, *keys: Any) -> _Struct:
+        fields = dict(zip(cls._fields, keys, strict=True))
+        stored = " ".join(f"{self.kind(key)} {field};" for field, key in fields.items())
         name = f"{cls.__name__}{len(self.structs)}"
-        stored = [f"{_stored(kind)} {field};" for field, kind in members.items()]
-        self.structs.append(f"struct {name} {{ {' '.join(stored)} }};")
-        return _Struct(name, cls, members)
+        self.structs.append(f"struct {name} {{ {stored} }};")
+        members = {
+            field: key if isinstance(key, int) else self.kind(key) for field, key in fields.items()
+        }
+        return _Struct(name, cls, members, self.variant)
 
     def values(self, keys: Any) -> Iterator[str]:
         for key in keys:
             if isinstance(key, tuple):
                 yield f"{self.kind(key)}{{{', '.join(self.values(key[1:]))}}}"
-            elif isinstance(key, int):
-                yield f"{key}ll"
             else:
-                name = f"argument{len(self.parameters)}"
-                self.parameters.append(f"{self.kind(key)} {name}")
-                yield name
+                yield f"Int({key})" if isinstance(key, int) else self._unpack(key)
+
+    def _unpack(self, slot: Slot) -> str:
+        name, scalar = f"slot{len(self.slots)}", _cuda_types.Scalar(slot.dtype)
+        declared, read = {
+            "array": (f"{scalar}* {name}", "on_device"),
+            "table": (f"{scalar} {name}[{TABLE_BYTES // slot.dtype.itemsize}]", "in_launch"),
+            "scalar": (f"{scalar} {name}", ""),
+            "int": (f"long long {name}", "Int"),
+        }[slot.form]
+        self.slots.append(f"alignas(8) {declared};")
+        return f"{read}(packed.{name})"
 
 
-def source(kernel: Callable[..., None], keys: tuple[Hashable, ...]) -> str:
-    """Return the CUDA C++ of a kernel for arguments that `flatten` described by `keys`."""
-    entry, generated = _Entry(), _compile.Generated()
+def source(kernel: Callable[..., None], keys: tuple[Hashable, ...], variant: Variant) -> str:
+    """Return the CUDA C++ of a kernel for the arguments that `pack` described by `keys`."""
+    entry, generated = _Entry(variant), _Code()
     values = ", ".join(entry.values(keys))
-    with _lock, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Decorator .* may not supported")
-        name, _ = _translate(kernel, [_stored(entry.kind(key)) for key in (0, *keys)], generated)
+    name, _ = _translate(kernel, [entry.integer, *map(entry.kind, keys)], variant, generated)
+    # The shuffle changes nothing, but tells the compiler that a team's threads have one item.
+    within = "__shfl_sync(~0u, threadIdx.x / TEAM, 0)" if variant.team > 1 else "threadIdx.x"
+    header = f"typedef {entry.integer} Int;\nconstexpr int TEAM = {variant.team};"
     launcher = f"""
-extern "C" __global__ void {ENTRY}({", ".join(entry.parameters)}) {{
-  long long item = start + (long long)blockIdx.x * blockDim.x + threadIdx.x;
-  if (item < stop) {name}(item, {values});
+struct Arguments {{ {" ".join(entry.slots)} }};
+extern "C" __global__ void __launch_bounds__({variant.block})
+{ENTRY}(const __grid_constant__ Arguments packed) {{
+  long long item = packed.start + blockIdx.x * {variant.block // variant.team}ll + {within};
+  if (item < packed.stop) {name}(item, {values});
 }}
 """
-    return "\n".join([_PRELUDE, *entry.structs, *generated.codes, launcher])
+    return "\n".join([header, PRELUDE, *entry.structs, *generated.codes, launcher])

@@ -3,14 +3,21 @@
 A *kernel* is a plain function of an item number, launched over a range of items. It may call
 `device` functions, the methods of `record` classes, the primitives below, `min`, `max`, `abs`,
 `int` and the functions imported here from `math`. It sees each array as a flat pointer, so it
-does its own offset arithmetic, in 64 bits: wrap a value read from an int32 array in `int`.
+does its own offset arithmetic: wrap a value read from an array in `int` first. Integers have
+64 bits, except in a kernel marked `narrow`.
 
 Both compilers must accept it, which rules out tuples, local arrays, recursion, keyword
 arguments and chained comparisons. A variable keeps the type of its first value.
 
 *Lanes* are consecutive array elements handled by one operation: a SIMD vector on the CPU, and
-one element on CUDA, where the warp is the vector. They support `+`, `-` and `*`, with a scalar
-on either side. A *mask* is an integer with one bit for each lane.
+one element on CUDA. They support `+`, `-` and `*`, with a scalar on either side. A *mask* is an
+integer with one bit for each lane.
+
+A *team* is the threads that share one item. It is a single thread, except on CUDA in a kernel
+marked `teamwork`, where it is the 32 threads of a warp. So one loop,
+`for lane in range(member(), width, stride(width))`, covers `width` elements by one SIMD operation
+on the CPU, and by one element for each thread on CUDA. All members of a team must reach each call
+of a *meeting*, such as `anyone` or `pooled`, together.
 """
 
 from collections import namedtuple
@@ -28,12 +35,30 @@ INFINITY = inf
 MATH: tuple[Callable[..., Any], ...] = (asin, cos, pow, sin, sqrt)
 DEVICE_FUNCTIONS: list[Callable[..., Any]] = []
 RECORDS: list[type] = []
+TEAM_KERNELS: set[Callable[..., Any]] = set()
+NARROW_KERNELS: set[Callable[..., Any]] = set()
 
 
 def device(function: Function) -> Function:
     """Make a function callable from kernels."""
     DEVICE_FUNCTIONS.append(function)
     return function
+
+
+def teamwork(kernel: Function) -> Function:
+    """Give each item of a kernel a whole warp on CUDA."""
+    TEAM_KERNELS.add(kernel)
+    return kernel
+
+
+def narrow(kernel: Function) -> Function:
+    """Let CUDA compile a kernel with 32-bit integers, for launches whose sizes allow it.
+
+    The kernel's `int`s must be positions, offsets, counts or masks of at most 32 lanes. Such a mask
+    can then be negative. Elements of int64 arrays, and `numpy.int64` arguments, keep 64 bits.
+    """
+    NARROW_KERNELS.add(kernel)
+    return kernel
 
 
 @dataclass_transform(frozen_default=True)
@@ -81,8 +106,8 @@ def least(a: Lanes) -> Any:
     """Return the smallest value among the lanes that are not NaN; else NaN or infinity."""
 
 
-def masked_sum(a: Lanes, mask: int) -> Any:
-    """Return the sum, in any order, of the lanes that a mask marks."""
+def masked_sum(array: Array, at: int, mask: int, width: Constant) -> Any:
+    """Return the sum, in any order, of those of `width` elements from `at` on that a mask marks."""
 
 
 def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
@@ -113,6 +138,10 @@ def double(value: float) -> Any:
     """Convert to float64, keeping float32 subnormals."""
 
 
+def cast_like(example: float, value: float) -> Any:
+    """Round a value to the floating-point type of another."""
+
+
 def difference(a: float, b: float) -> Any:
     """Return `a - b` as float64. Integers are subtracted exactly, then rounded."""
 
@@ -127,3 +156,101 @@ def fetch_add(array: Array, at: int, value: int) -> Any:
 
 def fetch_min(array: Array, at: int, value: int) -> Any:
     """Atomically lower an int32 to `value`, and return what it was."""
+
+
+def arrive(counters: Array, at: int) -> Any:
+    """A meeting: add 1 to an int32 for the whole team, and return what it was.
+
+    The team then sees all that was written by the teams which arrived there before it.
+    """
+
+
+# What follows is written for a team of one. CUDA replaces it in kernels marked `teamwork`.
+
+
+@device
+def member() -> int:
+    """Return this thread's number in its team."""
+    return 0
+
+
+@device
+def members() -> int:
+    """Return the number of threads in a team."""
+    return 1
+
+
+@device
+def stride(width: Constant) -> int:
+    """Return the number of lanes that a whole team covers in one operation."""
+    return step(width) * members()
+
+
+@device
+def anyone(flag: Any) -> bool:
+    """A meeting: tell whether the flag, or mask, of any member is set."""
+    return flag != 0
+
+
+@device
+def pooled(mask: int) -> int:
+    """A meeting: return the union of the members' masks.
+
+    In a team of several, each member may set only the bit with its own number.
+    """
+    return mask
+
+
+@device
+def pooled_least(value: float) -> float:
+    """A meeting: return the smallest of the members' values, none of which may be NaN."""
+    return value
+
+
+@device
+def pooled_sum(value: float) -> float:
+    """A meeting: return the sum, in any order, of the members' values."""
+    return value
+
+
+@device
+def from_member(value: Any, who: int) -> Any:
+    """A meeting: return the value that one member has."""
+    return value
+
+
+@device
+def regroup() -> None:
+    """A meeting, after which each member sees what the others have written."""
+
+
+# Tensor cores, for `teamwork` kernels on CUDA only. They work on *factors*: float16 rows, stored as
+# int16 in groups of 32 rows, and in `chunks` of 16 columns each.
+
+
+@device
+def factor_offset(row: int, column: int, chunks: int) -> int:
+    """Return where an entry of a factor is stored: each thread reads its operands side by side."""
+    thread = (row & 28) + ((column >> 2) & 3)
+    within = (row & 2) * 128 + thread * 8 + (row & 1) * 4 + (column & 3)
+    return ((row >> 5) * chunks + (column >> 4)) * 512 + within
+
+
+def to_half(value: float) -> Any:
+    """Return the bits of the float16 that is nearest to a float32."""
+
+
+def from_half(bits: int) -> Any:
+    """Return the float16 with these bits as a float32."""
+
+
+def hold(factors: Array, group: int, chunks: int, held_chunks: Constant) -> Any:
+    """Load the leading chunks of a group of factors into the team's registers."""
+
+
+def not_negative(held: Any, own_term: float, factors: Array, terms: Array, group: int) -> Any:
+    """A meeting: multiply each member's held factor with the 32 factors of a group.
+
+    Returns the mask of those whose product, plus their entry in `terms`, plus `own_term`, is not
+    negative. The sums are float32, and may be truncated where they should be rounded.
+    """

@@ -149,9 +149,16 @@ def _least(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return call
 
 
-@_define(language.masked_sum, lambda a, mask: a.dtype)
+def _load_lanes(builder: Any, array: Any, at: Any, count: int) -> Any:
+    address = builder.gep(array, [at])
+    vector = ir.VectorType(array.type.pointee, count)
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+
+
+@_define(language.masked_sum, lambda array, at, mask, width: array.dtype)
 def _masked_sum(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    (lanes, mask), count = values, values[0].type.count
+    (array, at, mask, _), count = values, signature.args[3].value
+    lanes = _load_lanes(builder, array, at, count)
     marked = builder.bitcast(
         builder.trunc(mask, ir.IntType(count)), ir.VectorType(ir.IntType(1), count)
     )
@@ -168,9 +175,7 @@ def _step(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @_define(language.load, lambda array, at, width: LanesType(array.dtype, width.value))
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    vector = context.get_value_type(signature.return_type)
-    address = builder.bitcast(builder.gep(values[0], [values[1]]), vector.as_pointer())
-    return builder.load(address, align=1)
+    return _load_lanes(builder, values[0], values[1], signature.return_type.count)
 
 
 @_define(language.prefetch, lambda array, at: types.none)
@@ -207,6 +212,11 @@ _on_bits(
 @_define(language.double, lambda value: types.float64)
 def _double(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.cast(builder, values[0], signature.args[0], types.float64)
+
+
+@_define(language.cast_like, lambda example, value: example)
+def _cast_like(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return context.cast(builder, values[1], signature.args[1], signature.return_type)
 
 
 @_define(language.difference, lambda a, b: types.float64)
@@ -248,4 +258,9 @@ _atomic(
     language.fetch_min,
     lambda array, at, value: types.int64,
     lambda to, address, value: to.atomic_rmw("min", address, value, "monotonic"),
+)
+_atomic(
+    language.arrive,
+    lambda counters, at: types.int64,
+    lambda to, address: to.atomic_rmw("add", address, ir.IntType(32)(1), "acq_rel"),
 )

@@ -31,12 +31,19 @@ class Task:
         raise NotImplementedError
 
     def meet_lanes(self, i: int, at: int, near: int, width: Constant) -> bool:
-        """Take the neighbours that a mask marks from `at` on. Not used if the task measures."""
+        """Take the neighbours that a mask marks among `width` references from `at` on.
+
+        Not used if the task measures.
+        """
         while near:
             lane = first_bit(near)
             near ^= 1 << lane
             if self.meet(i, at + lane, 0.0):
                 return True
+        return False
+
+    def has_given_up(self) -> bool:
+        """Return whether no query needs any more neighbours."""
         return False
 
     def measures(self) -> bool:
@@ -82,6 +89,8 @@ class Order:
     size: int
     #: The input row at each position, as int32; 0 in the padding.
     rows: Array
+    #: True at the positions of points, and false in the padding.
+    present: Array
     stand_ins: StandIns | None = None
 
     @property
@@ -172,13 +181,12 @@ class Engine(ABC):
         return self
 
     def everyone(self) -> Array:
-        """Return the boolean array that marks all queries."""
-        marks = self.backend.xp.ones(self.queries.size, bool)
-        marks[self.queries.count :] = False
-        return marks
+        """Return the boolean array that marks all queries. It must not be changed."""
+        return self.queries.present
 
 
 def unsorted(backend: Backend, count: int, size: int | None = None) -> Order:
     rows = backend.xp.arange(size or count, dtype="int32")
+    present = rows < count
     rows[count:] = 0
-    return Order(count, len(rows), rows)
+    return Order(count, len(rows), rows, present)

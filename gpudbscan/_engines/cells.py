@@ -15,9 +15,10 @@ from .._backends import LIGHT, Array
 from .._backends.language import Constant, constant, device, prefetch, record
 from .._metrics.base import Embedding
 from .base import MOST_QUERIES, Engine
+from .cell_runs import CellRuns, SortedKeys, find_ranges
 from .frame import Band, Frame, Projection
 from .thinning import Thinned
-from .tree import LOOK_AHEAD
+from .tree import LOOK_AHEAD, Layout
 from .tree_engine import TreeEngine
 from .walk import Ranges
 
@@ -100,49 +101,6 @@ def _make_key(at: int, projection: Projection, rule: KeyRule, keys: Array) -> No
     keys[at] = (((cell << (rule.fine_bits * projection.columns)) | fine) << rule.row_bits) | row
 
 
-@record
-class Spans:
-    """The first and last cell of each leaf."""
-
-    firsts: Array
-    lasts: Array
-    leaves: int
-
-
-@device
-def _count_below(values: Array, count: int, value: int, hint: int) -> int:
-    """Return how many sorted values are below `value`, stepping on from `hint` if it is >= 0."""
-    if hint >= 0:
-        while hint < count and values[hint] < value:
-            hint += 1
-        return hint
-    low = 0
-    while low < count:
-        middle = (low + count) >> 1
-        if values[middle] < value:
-            low = middle + 1
-        else:
-            count = middle
-    return low
-
-
-def _find_ranges(
-    item: int, queries: Spans, references: Spans, shifts: Array, batch: int, ranges: Ranges
-) -> None:
-    for run in range(ranges.count):
-        start = -1
-        stop = -1
-        for leaf in range(item * batch, min((item + 1) * batch, queries.leaves)):
-            first = queries.firsts[leaf] + shifts[run] - 1
-            last = queries.lasts[leaf] + shifts[run] + 1
-            start = _count_below(references.lasts, references.leaves, first, start)
-            stop = _count_below(references.firsts, references.leaves, last + 1, stop)
-            at = 2 * (leaf * ranges.count + run)
-            # Runs can share leaves, and no leaf may be met twice.
-            ranges.bounds[at] = max(start, int(ranges.bounds[at - 1])) if run else start
-            ranges.bounds[at + 1] = stop
-
-
 class CellEngine(TreeEngine):
     # Joining cores finds few pairs here, so all are seeds and one step finishes the expansion.
     seed_share = 1.0
@@ -167,15 +125,15 @@ class CellEngine(TreeEngine):
     def crowded(self, enough: int) -> Array:
         if self.thinned is None:
             return super().crowded(enough)
-        return self.thinned.cores(self.references.rows) & self.everyone()
+        return self.thinned.cores(self.backend, self.references)
 
-    def _arrange(self, points: Array) -> tuple[Projection, Array, Spans]:
-        xp, grid, columns = self.backend.xp, self.grid, self.frame.columns
+    def _arrange(self, points: Array) -> tuple[Projection, Array]:
+        xp, table, grid = self.backend.xp, self.backend.table, self.grid
         projection = self.frame.project(points)
         keys = xp.empty(len(points if self.thinned is None else self.thinned.rows), np.int64)
         rule = KeyRule(
-            xp.asarray(np.array(grid.origin)),
-            xp.asarray(np.array(grid.counts)),
+            table(np.array(grid.origin)),
+            table(np.array(grid.counts)),
             2**grid.fine_bits / grid.side,
             grid.fine_bits,
             grid.row_bits,
@@ -185,24 +143,26 @@ class CellEngine(TreeEngine):
         )
         self.backend.launch(_make_key, len(keys), projection, rule, keys)
         self.backend.sort(keys)
-        below_cell = grid.fine_bits * columns + grid.row_bits
-        firsts = keys[:: self.width] >> below_cell
-        lasts = xp.concatenate([keys[self.width - 1 : -1 : self.width], keys[-1:]]) >> below_cell
-        return projection, keys, Spans(firsts, lasts, len(firsts))
+        return projection, keys
 
-    def _ranges(self, landmarks: Any, band: Band, same: bool) -> Ranges:
-        xp, counts = self.backend.xp, self.grid.counts
-        if band.outer > self.grid.side:  # New queries can bring a wider band than the cells allow.
-            everything = np.tile(np.array([0, self.landmarks.leaves], np.int32), landmarks.leaves)
-            return Ranges(xp.asarray(everything), 1)
-        strides = [math.prod(counts[k:]) for k in range(1, len(counts))]
-        shifts = [sum(moves) for moves in itertools.product(*((-s, 0, s) for s in strides))]
-        ranges = Ranges(xp.empty(2 * len(shifts) * landmarks.leaves, np.int32), len(shifts))
-        batch = self.backend.lanes(256)
-        self.backend.launch(
-            _find_ranges,
-            -(-landmarks.leaves // batch),
-            *(landmarks, self.landmarks, xp.asarray(np.array(shifts)), batch, ranges),
-            grain=LIGHT // (256 * len(shifts)),
+    def _ranges(self, queries: Layout, keys: Array, band: Band) -> tuple[Ranges, Any]:
+        backend, grid = self.backend, self.grid
+        everything, no_runs = super()._ranges(queries, keys, band)
+        if band.outer > grid.side:  # New queries can bring a wider band than the cells allow.
+            return everything, no_runs
+        strides = [math.prod(grid.counts[k:]) for k in range(1, len(grid.counts))]
+        steps = [sum(moves) - 1 for moves in itertools.product(*((-s, 0, s) for s in strides))]
+        cell = 1 << (grid.fine_bits * self.frame.columns + grid.row_bits)
+        runs = CellRuns(
+            SortedKeys(keys, len(keys)),
+            SortedKeys(self.keys, len(self.keys)),
+            np.int64(cell),
+            backend.table(np.array(steps, np.int64) * cell),
+            backend.direct_leaves,
         )
-        return ranges
+        bounds = backend.xp.empty(2 * len(steps) * queries.sizes[0], np.int32)
+        ranges = Ranges(len(steps), True, bounds, *everything[3:])
+        batch = backend.lanes(256)
+        items = -(-queries.sizes[0] // batch) * len(steps)
+        backend.launch(find_ranges, items, runs, queries.tree.width, batch, ranges, grain=LIGHT // 256)
+        return ranges, runs if backend.direct_leaves else no_runs

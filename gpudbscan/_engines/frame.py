@@ -193,16 +193,16 @@ class Frame:
 
     def project(self, points: Array, already: bool = False) -> Projection:
         """Put embedded points in this frame, unless they are in it already."""
-        xp = self.backend.xp
+        table = self.backend.table
         return Projection(
             points,
             count_for_kernels(self.columns),
-            xp.zeros(self.columns, points.dtype) if already else xp.asarray(self.centre),
-            xp.ones(self.columns) if already else xp.asarray(self.scales),
+            table(np.zeros(self.columns, points.dtype) if already else self.centre),
+            table(np.ones(self.columns) if already else self.scales),
             math.inf if already else self.clamp,
             constant(self.sets is not None),
-            xp.zeros(1, np.int32) if self.sets is None else self.sets.of_row,
-            xp.asarray(self.set_gains),
+            table(np.zeros(1, np.int32)) if self.sets is None else self.sets.of_row,
+            table(self.set_gains) if self.sets is None else self.backend.xp.asarray(self.set_gains),
             self.set_spacing,
         )
 

@@ -25,11 +25,14 @@ class Collect(Task):
     def measures(self) -> bool:
         return self.measured == 1
 
+    def has_given_up(self) -> bool:
+        return self.found[0] > self.capacity
+
     def gains(self, i: int, j: int, distance: float) -> bool:
-        return self.found[0] <= self.capacity
+        return not self.has_given_up()
 
     def meet(self, i: int, j: int, distance: float) -> bool:
-        if not self.gains(i, j, distance):
+        if self.has_given_up():
             return True
         slot = fetch_add(self.found, 0, 1)
         if slot < self.capacity:
@@ -49,6 +52,8 @@ def keep_neighbours(engine: Engine, measured: bool, searches: int = 1) -> Engine
         return graph
     backend, xp, order = engine.backend, engine.backend.xp, engine.references
     worth = engine.pairs_worth_keeping() * searches
+    if worth <= 0:
+        return None
     capacity = int(min(_OVERRUN * worth, backend.budget / _PAIR_BYTES[measured], 2**29))
     if capacity < 1:
         return None

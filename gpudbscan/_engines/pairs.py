@@ -8,6 +8,7 @@ from .._backends.language import (
     Constant,
     Lanes,
     at_most,
+    cast_like,
     device,
     first_bit,
     larger,
@@ -43,7 +44,7 @@ class Pairs:
     same: bool
     norm: Constant
     single: Constant
-    #: The error band. Like all bounds here, they are squares in the square norm.
+    #: The error band, in the coordinates' dtype. All bounds here are squares in the square norm.
     inner: float
     outer: float
     reach: Reach
@@ -59,7 +60,8 @@ class Pairs:
         if not task.measures():
             return self.outer
         radius = self.reach.at(task.limit(i)) * self.gain + self.slack
-        return min(radius * radius if self.norm == SQUARE_NORM else radius, self.outer)
+        widest = radius * radius if self.norm == SQUARE_NORM else radius
+        return min(cast_like(self.outer, widest), self.outer)
 
     def screen(self, i: int, at: int, wanted: int, bound: float) -> Lanes:
         """Return a query's screened distances, or parts of them that all exceed the bound."""
@@ -86,33 +88,63 @@ class Pairs:
     def eps_of(self, i: int) -> float:
         return self.eps[int(self.set_of_row[self.queries.rows[i]]) if self.grouped else 0]
 
-    def neighbours(self, i: int, at: int, wanted: int) -> int:
-        """Return the mask of a query's neighbours among the wanted lanes."""
+    def confirmed(self, i: int, at: int, near: int, sure: int) -> int:
+        """Return the neighbours among the references from `at` on that passed the outer bound.
+
+        Those that passed the inner bound too are `sure`. The formula decides on the others.
+        """
         width = self.queries.width
-        total = self.screen(i, at, wanted, self.outer)
-        near = at_most(total, self.outer) & wanted
-        deep = self.queries.deep[i >> first_bit(width)] >> (i & (width - 1))
-        unsure = near & ~(at_most(total, self.inner) & -(deep & 1))
+        deep = int(self.queries.deep[i >> first_bit(width)]) >> (i & (width - 1))
+        unsure = near & ~(sure & -(deep & 1))
         while unsure:
             lane = first_bit(unsure)
             unsure ^= 1 << lane
             near ^= int(not self.exact(i, at + lane) <= self.eps_of(i)) << lane
         return near
 
-    def report(self, task: Task, i: int, at: int, wanted: int) -> bool:
-        """Report a query's neighbours among the wanted lanes; return whether it is finished."""
-        if not task.measures():
-            return task.meet_lanes(i, at, self.neighbours(i, at, wanted), self.references.width)
-        total = self.screen(i, at, wanted, self.bound(task, i))
-        while True:
-            wanted &= at_most(total, self.bound(task, i))
-            if not wanted:
-                return False
-            lane = first_bit(wanted)
-            wanted ^= 1 << lane
+    def neighbours(self, i: int, at: int, wanted: int, total: Lanes) -> int:
+        """Return the mask of a query's neighbours among the wanted lanes, screened as `total`."""
+        near = at_most(total, self.outer) & wanted
+        return self.confirmed(i, at, near, at_most(total, self.inner))
+
+    def measure(self, task: Task, i: int, at: int, near: int, total: Lanes) -> bool:
+        """Give a measuring task the true distances of lanes that passed the query's bound."""
+        while near:
+            lane = first_bit(near)
             distance = self.exact(i, at + lane)
             if distance <= self.eps_of(i) and task.meet(i, at + lane, distance):
                 return True
+            near = (near ^ (1 << lane)) & at_most(total, self.bound(task, i))
+        return False
+
+    def report(self, task: Task, i: int, first: int, count: int, wanted: int) -> bool:
+        """Report a query's neighbours among some of up to a leaf's worth of references.
+
+        Returns whether the query is finished. Unless the task measures, the loop stores nothing,
+        so that a GPU thread can keep the query in registers.
+        """
+        width = self.references.width
+        bound = self.bound(task, i)
+        near = 0
+        sure = 0
+        for lane in range(0, count, step(width)):
+            at = first + lane
+            asked = self.lanes_of(wanted, lane)
+            if asked:
+                asked &= task.useful(i, at, width)
+            if asked:
+                total = self.screen(i, at, asked, bound)
+                asked &= at_most(total, bound)
+                if not task.measures():
+                    near |= asked << lane
+                    sure |= at_most(total, self.inner) << lane
+                elif asked:
+                    if self.measure(task, i, at, asked, total):
+                        return True
+                    bound = self.bound(task, i)
+        if task.measures():
+            return False
+        return task.meet_lanes(i, first, self.confirmed(i, first, near, sure), width)
 
     def is_clique(self, node: int) -> bool:
         """Tell whether a node's box is so small that its deep points are near all its points."""
@@ -125,15 +157,18 @@ class Pairs:
         return at_most(total, self.inner) != 0
 
     def reachable(
-        self, lows: Array, highs: Array, at: int, tree: Tree, box: int, bound: float
+        self, lows: Array, highs: Array, at: int, tree: Tree, box: int, columns: int, bound: float
     ) -> int:
-        """Return the mask of the boxes, or points, from `at` on that come near a tree's box."""
+        """Return the mask of the boxes, or points, from `at` on that come near a tree's box.
+
+        Only so many leading columns are looked at.
+        """
         width = tree.width
         first = tree.offset(at)
         corner = tree.offset(box)
         zero = zero_lanes(lows, width)
         total = zero
-        for k in range(tree.dims):
+        for k in range(columns):
             above = load(lows, first + k * width, width) - tree.high[corner + k * width]
             below = tree.low[corner + k * width] - load(highs, first + k * width, width)
             total = _fold(self.norm, total, larger(larger(above, below), zero))

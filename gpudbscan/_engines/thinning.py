@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends import LIGHT, Array
+from .._backends import LIGHT, Array, Backend
 from .._backends.language import Constant, constant, device, fetch_add, fetch_min, low_bits, record
 from .._metrics.base import MAX_NORM, SQUARE_NORM, SUM_NORM, Embedding
-from .base import ABSENT, MIXED, StandIns
+from .base import ABSENT, MIXED, Order, StandIns
 from .forest import flatten, unite
 from .frame import Frame, Projection, count_for_kernels
-from .shortcuts import same_rows
-from .tree import matching
+from .tree import matching, same_rows
 
 #: One operation reads a line of the bins within reach.
 _LINE = 16
@@ -131,20 +130,27 @@ def _judge_row(row: int, places: Array, bins: Bins, X: Array, columns: Any, need
     needed[row] = row == lowest or not spare
 
 
+def _mark_core(at: int, rows: Array, present: Array, places: Array, kinds: Array, out: Array) -> None:
+    out[at] = present[at] and kinds[abs(int(places[rows[at]]))] != _UNKNOWN
+
+
 class Thinned(NamedTuple):
     #: The rows to index, ascending.
     rows: Array
     stand_ins: StandIns
     kinds: Array
 
-    def cores(self, rows: Array) -> Array:
-        """Mark those of some rows that are known to be cores."""
-        return self.kinds.take(abs(self.stand_ins.groups.take(rows))) != _UNKNOWN
+    def cores(self, backend: Backend, order: Order) -> Array:
+        """Mark the positions that are known to hold cores."""
+        marks = backend.xp.empty(order.size, bool)
+        arguments = order.rows, order.present, self.stand_ins.groups, self.kinds, marks
+        backend.launch(_mark_core, order.size, *arguments)
+        return marks
 
 
 def _fit_bins(frame: Frame, embedding: Embedding, enough: int) -> tuple[Bins, Stencil] | None:
     """Lay a table over the frame's sample, unless it would have too many bins."""
-    xp, columns = frame.backend.xp, frame.columns
+    xp, table, columns = frame.backend.xp, frame.backend.table, frame.columns
     band = frame.band(embedding.error, frame.eps)
     pair_diameter = {MAX_NORM: 2, SUM_NORM: columns + 1, SQUARE_NORM: math.sqrt(columns + 3)}
     # The margins cover the rounding of a bin number.
@@ -168,10 +174,10 @@ def _fit_bins(frame: Frame, embedding: Embedding, enough: int) -> tuple[Bins, St
     if size > _NO_ROW:
         return None
     bins = Bins(
-        origin=xp.asarray(origin),
-        shape=xp.asarray(np.array(shape)),
+        origin=table(origin),
+        shape=table(np.array(shape)),
         resolution=1 / side,
-        strides=xp.asarray(np.array(strides)),
+        strides=table(np.array(strides)),
         columns=constant(columns),
         start=start,
         enough=enough,
@@ -180,7 +186,7 @@ def _fit_bins(frame: Frame, embedding: Embedding, enough: int) -> tuple[Bins, St
         patches=xp.empty(size, np.int32),
         kinds=xp.empty(size, np.int8),
     )
-    stencil = Stencil(xp.asarray(np.array(offsets)), len(offsets), 2 * reach + 1, constant(_LINE))
+    stencil = Stencil(table(np.array(offsets)), len(offsets), 2 * reach + 1, constant(_LINE))
     return bins, stencil
 
 

@@ -5,20 +5,21 @@ out most tiles. Wide data is first rotated onto its principal axes: most of a di
 in the leading columns, and a tile can be abandoned after those.
 """
 
+import copy
 from typing import Any
 
 import numpy as np
 
 from .._backends import LIGHT, Array, Backend
-from .._backends.language import count_bits, fetch_add, step
+from .._backends.language import count_bits, fetch_add, member, members, step, teamwork
 from .._metrics.base import SQUARE_NORM, Embedding
-from .base import PairScan
-from .frame import Band, Frame, Projection, spread_rows
-from .median_order import ROW_BITS, median_order
+from .base import MOST_QUERIES, PairScan
+from .frame import Frame, Projection, spread_rows
+from .median_order import median_order
 from .pairs import Pairs
-from .product import product_screen
+from .tensor_screen import TensorIndex, tensor_index
+from .tree import Layout
 from .tree_engine import TreeEngine
-from .walk import Ranges
 
 #: Rotating pays from this many columns on. Splits then choose among so many leading ones.
 _ROTATE_FROM = _SPLIT_COLUMNS = 32
@@ -26,12 +27,17 @@ _ROTATE_FROM = _SPLIT_COLUMNS = 32
 _PROBES = 32
 #: Storing a pair for each point takes as long as it saves on this many columns of each tile.
 _COLUMNS_PER_PAIR = 300
+#: The same on tensor cores, in bytes of the tile's factors.
+_FACTOR_BYTES_PER_PAIR = 160_000
+#: Where all pairs are scanned on tensor cores, the references go by stripes that fit a cache.
+STRIPE_BYTES = 4 << 20
 #: Setting up the graph takes as long as storing this many pairs.
 _SET_UP_PAIRS = 2500
 
 
+@teamwork
 def _gather(item: int, projection: Projection, rows: Array, out: Array) -> None:
-    for k in range(projection.columns):
+    for k in range(member(), projection.columns, members()):
         out[item * projection.columns + k] = projection.coordinate(int(rows[item]), k)
 
 
@@ -41,24 +47,28 @@ def _in_frame(backend: Backend, projection: Projection, rows: Array) -> Array:
     return out
 
 
-def _count_tiles(item: int, pairs: Pairs, probes: Array, groups: int, tiles: Array) -> None:
+def _count_tiles(
+    item: int, pairs: Pairs, columns: int, probes: Array, groups: int, tiles: Array
+) -> None:
     """Count the leaves, of one operation's worth, whose boxes come near a probed leaf's."""
     tree = pairs.references
     probe = item // groups
     first = (item - probe * groups) * step(tree.width)
-    near = pairs.reachable(tree.low, tree.high, first, tree, int(probes[probe]), pairs.outer)
+    near = pairs.reachable(tree.low, tree.high, first, tree, int(probes[probe]), columns, pairs.outer)
     if near:
         fetch_add(tiles, 0, count_bits(near))
 
 
 class TileEngine(TreeEngine):
-    width, row_bits, most_narrowing = 64, ROW_BITS, 8
+    width, most_narrowing = 64, 8
+    tensors: TensorIndex | None = None
 
     def __init__(self, frame: Frame, X: Array, embedding: Embedding) -> None:
         backend, (count, columns) = frame.backend, embedding.points.shape
         # At worst a leaf meets every point in every column; up to a few columns it never does.
         work = self.width * columns * min(count, 8 ** min(columns, 12))
         self.grain = min((1 << 27) // work + 1, 256)
+        self.row_bits = (max(count, MOST_QUERIES) - 1).bit_length()
         self.axes: Array = None
         plain = frame.metric.norm == SQUARE_NORM and frame.dtype == np.float32 and not frame.sets
         if plain and columns >= _ROTATE_FROM and count >= 16 * columns + 2048:
@@ -85,34 +95,35 @@ class TileEngine(TreeEngine):
         backend.each(rotate, backend.chunks(count, 16 * columns))
         return self.frame.project(rotated, already=True)
 
-    def _arrange(self, points: Array) -> tuple[Projection, Array, int]:
+    def _arrange(self, points: Array) -> tuple[Projection, Array]:
         projection = self.frame.project(points)
         if self.axes is not None:
             projection = self._rotated(projection)
         choices = self.frame.dims if self.axes is None else _SPLIT_COLUMNS
-        keys = median_order(self.backend, projection, len(points), self.width, choices)
-        return projection, keys, -(-len(points) // self.width)
+        shape = len(points), self.row_bits, self.width
+        return projection, median_order(self.backend, projection, *shape, choices)
 
-    def _ranges(self, landmarks: Any, band: Band, same: bool) -> Ranges:
-        """Give each leaf its own sixteen leaves first, where it has some, and then all others."""
-        xp = self.backend.xp
-        bounds = xp.zeros((landmarks, 6), np.int32)
-        bounds[:, 3:] = self.landmarks
-        if same:
-            start = xp.arange(landmarks, dtype=np.int32)[:, None] & -16
-            bounds[:, 1:3] = start
-            bounds[:, 3:5] = xp.minimum(start + 16, landmarks)
-        return Ranges(bounds, 3)
+    def _screen(self, queries: Layout) -> Any:
+        if not hasattr(self, "screen"):  # The index is new.
+            self.tensors = tensor_index(self.frame, self.layout, float(self.pairs.outer))
+        return super()._screen(queries) if self.tensors is None else self.tensors.screen(queries)
 
     def pairs_worth_keeping(self) -> float:
         """Estimate from a few leaves what a search costs, in units of storing one pair."""
-        backend, xp, leaves = self.backend, self.backend.xp, self.layout.levels[0]
+        backend, xp, leaves = self.backend, self.backend.xp, self.layout.sizes[0]
         probes, tiles = xp.asarray(spread_rows(leaves, _PROBES)), xp.zeros(1, np.int32)
         groups = -(-leaves // backend.lanes(self.width))
-        backend.launch(_count_tiles, len(probes) * groups, self.pairs, probes, groups, tiles)
-        columns = int(tiles[0]) / len(probes) * self.frame.dims
-        return (columns / _COLUMNS_PER_PAIR - 1) * self.references.count - _SET_UP_PAIRS
+        arguments = self.pairs, self.screen.box_columns, probes, groups, tiles
+        backend.launch(_count_tiles, len(probes) * groups, *arguments)
+        tile_cost = self.frame.dims / _COLUMNS_PER_PAIR
+        if self.tensors is not None:
+            tile_cost = self.tensors.tile_bytes / _FACTOR_BYTES_PER_PAIR
+        pairs_per_point = int(tiles[0]) / len(probes) * tile_cost - 1
+        return pairs_per_point * self.references.count - _SET_UP_PAIRS
 
     def pair_scans(self) -> list[PairScan]:
-        screen = product_screen(self)
-        return super().pair_scans() if screen is None else screen.pair_scans()
+        striped = copy.copy(self)
+        if self.tensors is not None:
+            stripe = max(STRIPE_BYTES // self.tensors.tile_bytes, 1)
+            striped.ranges = self.ranges._replace(stripe=stripe)
+        return TreeEngine.pair_scans(striped)

@@ -1,7 +1,7 @@
 """Points in an engine's order, cut into leaves, under a tree of bounding boxes.
 
 A leaf holds `width` consecutive points and a node `width` consecutive children, so that one
-operation on lanes tests all of them. Coordinates are stored in blocks of `width` items, column
+operation of a team tests all of them. Coordinates are stored in blocks of `width` items, column
 after column. Nodes are numbered level by level, leaves first.
 """
 
@@ -14,22 +14,31 @@ from .._backends import LIGHT, Array, Backend
 from .._backends.language import (
     INFINITY,
     Constant,
+    anyone,
+    arrive,
     at_most,
+    cast_like,
     constant,
     device,
-    double,
+    difference,
     equal,
     first_bit,
     least,
     load,
-    low_bits,
+    member,
+    members,
     multiply_add,
+    narrow,
+    pooled,
+    pooled_least,
     prefetch,
     record,
-    step,
+    regroup,
+    stride,
+    teamwork,
     zero_lanes,
 )
-from .base import ABSENT, MIXED, Order, References
+from .base import Order
 from .frame import Projection, count_for_kernels
 
 NAN = math.nan
@@ -59,100 +68,169 @@ class Tree:
 
 
 @record
-class Selection:
-    """The references of a scan, as masks by leaf, and for each node the tag that they all have."""
+class Levels:
+    """Lets one launch visit all levels above the leaves: a node's last child to finish goes on."""
 
-    before: Array
-    after: Array
-    witnesses: Array
-    halved: bool
+    count: int
+    #: The number of nodes on each level.
+    sizes: Array
+    #: For each node above the second level, how many of its children are finished.
+    arrivals: Array
+    parents: int
+
+    def finishes_parent(self, tree: Tree, level: int, node: int) -> bool:
+        """A meeting: report a node as finished, and tell whether all its siblings now are."""
+        if level + 1 == self.count:
+            return False
+        parent = node >> first_bit(tree.width)
+        at = int(tree.level_starts[level + 1] - tree.level_starts[2]) + parent
+        children = min(int(self.sizes[level]) - parent * tree.width, tree.width)
+        if arrive(self.arrivals, at) + 1 < children:
+            return False
+        self.arrivals[at] = 0  # For the next launch.
+        return True
 
 
-def _fill_leaf(
-    leaf: int, tree: Tree, projection: Projection, keys: Array, mask: int, count: int, depth: float
-) -> None:
-    first = leaf * tree.width
-    filled = min(count - first, tree.width)
-    for lane in range(filled):
-        row = keys[first + lane] & mask
-        tree.rows[first + lane] = row
-        soon = keys[min(first + lane + LOOK_AHEAD, count - 1)] & mask
-        prefetch(projection.points, soon * projection.columns)
-        for k in range(tree.dims):
-            tree.coordinates[first * tree.dims + k * tree.width + lane] = projection.coordinate(
-                row, k
-            )
-    for lane in range(filled, tree.width):
-        tree.rows[first + lane] = 0
-        for k in range(tree.dims):
-            tree.coordinates[first * tree.dims + k * tree.width + lane] = NAN
-    deep = 0
-    for lane in range(0, tree.width, step(tree.width)):
-        square = zero_lanes(tree.coordinates, tree.width)
-        for k in range(projection.grouped, tree.dims):
-            value = load(tree.coordinates, first * tree.dims + k * tree.width + lane, tree.width)
-            square = multiply_add(value, value, square)
-        deep |= at_most(square, depth) << lane
-    tree.deep[leaf] = deep
-    _enclose(tree, leaf, tree.coordinates, tree.coordinates, first)
+@record
+class Source:
+    """The rows to lay out, in the order of their keys."""
+
+    projection: Projection
+    keys: Array
+    #: Picks the row number from a key.
+    row_mask: np.int64
+    #: The squared length up to which a point lies deep inside the clamp.
+    depth: float
+
+
+@record
+class Input:
+    """The rows as they were given, in which copies are recognised."""
+
+    values: Array
+    columns: int
+    #: How many of them the tree holds.
+    count: int
 
 
 @device
-def _enclose(tree: Tree, node: int, lows: Array, highs: Array, first: int) -> None:
-    """Set a node's box to that of a block of points or boxes. NaN is in no box."""
-    for k in range(tree.dims):
-        low = INFINITY
-        minus_high = INFINITY
-        for lane in range(0, tree.width, step(tree.width)):
-            at = first * tree.dims + k * tree.width + lane
-            below = double(least(load(lows, at, tree.width)))
-            above = double(least(0.0 - load(highs, at, tree.width)))
-            low = below if below < low else low
-            minus_high = above if above < minus_high else minus_high
-        tree.low[tree.offset(node) + k * tree.width] = low
-        tree.high[tree.offset(node) + k * tree.width] = -minus_high
-
-
-def _fill_node(node: int, tree: Tree, level: int) -> None:
-    first = tree.level_starts[level - 1] + node * tree.width
-    _enclose(tree, tree.level_starts[level] + node, tree.low, tree.high, first)
+def same_rows(X: Array, columns: int, row: int, other: int) -> bool:
+    for k in range(columns):
+        if difference(X[row * columns + k], X[other * columns + k]) != 0.0:
+            return False
+    return True
 
 
 @device
 def matching(array: Array, first: int, value: int, width: Constant) -> int:
-    """Return the mask of the `width` elements from `first` on that equal a value."""
+    """A meeting: return the mask of the `width` elements from `first` on that equal a value."""
     mask = 0
-    for lane in range(0, width, step(width)):
+    for lane in range(member(), width, stride(width)):
         mask |= equal(load(array, first + lane, width), value) << lane
-    return mask
+    return pooled(mask)
 
 
 @device
-def _shared_tag(tags: Array, first: int, present: int, width: Constant) -> int:
-    if not present:
-        return ABSENT
-    tag = int(tags[first + first_bit(present)])
-    return MIXED if present & ~matching(tags, first, tag, width) else tag
+def _enclose(tree: Tree, node: int, lows: Array, highs: Array, first: int) -> bool:
+    """Set a node's box to that of a block of points or boxes, and tell whether it is one point.
+
+    NaN is in no box.
+    """
+    zero = zero_lanes(lows, tree.width)
+    single_point = True
+    for k in range(tree.dims):
+        low = cast_like(least(zero), INFINITY)
+        minus_high = low
+        for lane in range(member(), tree.width, stride(tree.width)):
+            at = first * tree.dims + k * tree.width + lane
+            below = least(load(lows, at, tree.width))
+            above = least(zero - load(highs, at, tree.width))
+            low = below if below < low else low
+            minus_high = above if above < minus_high else minus_high
+        low = pooled_least(low)
+        high = -pooled_least(minus_high)
+        tree.low[tree.offset(node) + k * tree.width] = low
+        tree.high[tree.offset(node) + k * tree.width] = high
+        single_point = single_point and low == high
+    return single_point
 
 
-def _select_leaf(
-    leaf: int, selection: Selection, width: Constant, before: Array, after: Array, tags: Array
+@device
+def _is_pile(tree: Tree, given: Input, level: int, node: int) -> bool:
+    """Tell whether a node is full, and its children are piles, or points, that hold one row."""
+    shift = level * first_bit(tree.width)
+    if node >= given.count >> shift >> first_bit(tree.width):
+        return False
+    regroup()
+    first = int(tree.rows[node * tree.width << shift])
+    same = True
+    for child in range(node * tree.width + member(), (node + 1) * tree.width, members()):
+        same = same and (level == 0 or tree.piles[tree.level_starts[level - 1] + child] != 0)
+        same = same and same_rows(given.values, given.columns, int(tree.rows[child << shift]), first)
+    return not anyone(not same)
+
+
+@device
+def _finish_node(
+    tree: Tree, levels: Levels, given: Input, level: int, node: int, lows: Array, highs: Array
 ) -> None:
-    earlier = matching(before, leaf * width, 1, width)
-    later = 0 if selection.halved else matching(after, leaf * width, 1, width)
-    selection.before[leaf] = earlier
-    selection.after[leaf] = later
-    selection.witnesses[leaf] = _shared_tag(tags, leaf * width, earlier | later, width)
+    """Find a node's box from those of its children, or from its points, and see if it is a pile."""
+    at = int(tree.level_starts[level]) + node
+    first = node * tree.width + (int(tree.level_starts[level - 1]) if level else 0)
+    single_point = _enclose(tree, at, lows, highs, first)
+    tree.piles[at] = single_point and _is_pile(tree, given, level, node)
+    if node + 1 == levels.sizes[level]:
+        for absent in range(at + 1 + member(), tree.level_starts[level + 1], members()):
+            for k in range(tree.dims):
+                tree.low[tree.offset(absent) + k * tree.width] = NAN
+                tree.high[tree.offset(absent) + k * tree.width] = NAN
 
 
-def _select_node(
-    node: int, witnesses: Array, width: Constant, level_starts: Array, level: int, children: int
+@narrow
+@teamwork
+def _fill_leaf(
+    leaf: int, tree: Tree, levels: Levels, source: Source, given: Input, present: Array
 ) -> None:
-    first = level_starts[level - 1] + node * width
-    present = low_bits(min(children - node * width, width)) & ~matching(
-        witnesses, first, ABSENT, width
-    )
-    witnesses[level_starts[level] + node] = _shared_tag(witnesses, first, present, width)
+    projection = source.projection
+    first = leaf * tree.width
+    filled = min(given.count - first, tree.width)
+    for lane in range(member(), filled, members()):
+        row = int(source.keys[first + lane] & source.row_mask)
+        tree.rows[first + lane] = row
+        soon = source.keys[min(first + lane + LOOK_AHEAD, given.count - 1)] & source.row_mask
+        prefetch(projection.points, soon * projection.columns)
+        for k in range(tree.dims):
+            value = projection.coordinate(row, k)
+            tree.coordinates[first * tree.dims + k * tree.width + lane] = value
+    for lane in range(filled + member(), tree.width, members()):
+        tree.rows[first + lane] = 0
+        for k in range(tree.dims):
+            tree.coordinates[first * tree.dims + k * tree.width + lane] = NAN
+    for lane in range(member(), tree.width, members()):
+        present[first + lane] = lane < filled
+    regroup()
+
+    deep = 0
+    for lane in range(member(), tree.width, stride(tree.width)):
+        square = zero_lanes(tree.coordinates, tree.width)
+        for k in range(projection.grouped, tree.dims):
+            lanes = load(tree.coordinates, first * tree.dims + k * tree.width + lane, tree.width)
+            square = multiply_add(lanes, lanes, square)
+        deep |= at_most(square, source.depth) << lane
+    tree.deep[leaf] = pooled(deep)
+    _finish_node(tree, levels, given, 0, leaf, tree.coordinates, tree.coordinates)
+    if leaf < levels.parents:
+        levels.arrivals[leaf] = 0
+
+
+@narrow
+@teamwork
+def _fill_upper_levels(node: int, tree: Tree, levels: Levels, given: Input) -> None:
+    for level in range(1, levels.count):
+        _finish_node(tree, levels, given, level, node, tree.low, tree.high)
+        if not levels.finishes_parent(tree, level, node):
+            return
+        node >>= first_bit(tree.width)
 
 
 class Layout(NamedTuple):
@@ -160,65 +238,42 @@ class Layout(NamedTuple):
 
     tree: Tree
     order: Order
-    #: The number of nodes on each level.
-    levels: list[int]
+    levels: Levels
+    #: The number of nodes on each level, and in all, padding included.
+    sizes: list[int]
     nodes: int
 
 
 def lay_out(
-    backend: Backend,
-    projection: Projection,
-    keys: Array,
-    row_bits: int,
-    dims: int,
-    width: int,
-    dtype: Any,
-    depth: float,
+    backend: Backend, source: Source, X: Array, dims: int, width: int, dtype: Any
 ) -> Layout:
-    """Build the tree of the rows in the keys' low bits. Points within `depth` of 0 are deep."""
-    xp, count = backend.xp, len(keys)
-    levels, starts = [-(-count // width)], [0]
+    """Build the tree of the rows of X that the source lists."""
+    xp, count = backend.xp, len(source.keys)
+    sizes, starts = [-(-count // width)], [0]
     while True:
-        starts.append(starts[-1] - (-levels[-1] // width) * width)
-        if levels[-1] <= width:
+        starts.append(starts[-1] - (-sizes[-1] // width) * width)
+        if sizes[-1] <= width:
             break
-        levels.append(-(-levels[-1] // width))
-    size, nodes = levels[0] * width, starts[-1]
+        sizes.append(-(-sizes[-1] // width))
+    size, nodes = sizes[0] * width, starts[-1]
     tree = Tree(
         constant(width),
         count_for_kernels(dims),
         xp.empty(size, np.int32),
         backend.aligned(size * dims, dtype),
-        xp.empty(levels[0], np.int64),
+        xp.empty(sizes[0], np.int64),
         backend.aligned(nodes * dims, dtype),
         backend.aligned(nodes * dims, dtype),
-        xp.zeros(nodes, bool),
-        xp.asarray(np.array(starts)),
+        xp.empty(nodes, bool),
+        backend.table(np.array(starts, np.int32)),
     )
-    tree.low.fill(NAN)  # The last block of each level is not full.
-    tree.high.fill(NAN)
+    parents = nodes - starts[min(2, len(sizes))]
+    levels = Levels(
+        len(sizes), backend.table(np.array(sizes, np.int32)), xp.empty(parents, np.int32), parents
+    )
+    given, present = Input(X, X.shape[1], count), xp.empty(size, bool)
     grain = LIGHT // (width * dims) + 1
-    mask, square = (1 << row_bits) - 1, depth * abs(depth)
-    backend.launch(_fill_leaf, levels[0], tree, projection, keys, mask, count, square, grain=grain)
-    for level in range(1, len(levels)):
-        backend.launch(_fill_node, levels[level], tree, level, grain=4 * grain)
-    return Layout(tree, Order(count, size, tree.rows), levels, nodes)
-
-
-def select(backend: Backend, layout: Layout, references: References) -> Selection:
-    xp, tree, levels = backend.xp, layout.tree, layout.levels
-    before, after, tags = references
-    halved = after is False
-    if before is None:
-        everything = xp.full(levels[0], -1, np.int64)
-        later = xp.zeros_like(everything) if halved else everything
-        return Selection(everything, later, xp.full(layout.nodes, MIXED, np.int32), halved)
-    masks = xp.empty(levels[0], np.int64), xp.empty(levels[0], np.int64)
-    selection = Selection(*masks, xp.empty(layout.nodes, np.int32), halved)
-    marks = before, before if halved else after
-    grain = LIGHT // 4
-    backend.launch(_select_leaf, levels[0], selection, tree.width, *marks, tags, grain=grain)
-    for level in range(1, len(levels)):
-        shape = tree.width, tree.level_starts, level, levels[level - 1]
-        backend.launch(_select_node, levels[level], selection.witnesses, *shape, grain=grain)
-    return selection
+    backend.launch(_fill_leaf, sizes[0], tree, levels, source, given, present, grain=grain)
+    if len(sizes) > 1:
+        backend.launch(_fill_upper_levels, sizes[1], tree, levels, given, grain=4 * grain)
+    return Layout(tree, Order(count, size, tree.rows, present), levels, sizes, nodes)

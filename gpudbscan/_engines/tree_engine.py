@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 from abc import abstractmethod
 from typing import Any
 
@@ -10,12 +11,22 @@ import numpy as np
 from .._backends import LIGHT, Array
 from .._backends.language import constant
 from .._metrics.base import SQUARE_NORM, Embedding
-from . import tree
 from .base import Engine, References, Task
+from .cell_runs import NoRuns
 from .frame import Band, Frame, Projection
 from .pairs import Pairs
-from .shortcuts import find_crowds, find_piles, join_leaf
-from .walk import Ranges, walk
+from .selection import Selection, select
+from .shortcuts import find_crowds, join_leaf
+from .tree import Layout, Source, lay_out
+from .walk import PlainScreen, Ranges, walk
+
+_NO_RUNS = NoRuns(constant(0))
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
+
+def _rounded(bound: float, dtype: Any) -> Any:
+    """Round a bound to the coordinates' dtype. The band leaves room for that."""
+    return dtype(math.inf if dtype is np.float32 and bound > _LARGEST_FLOAT32 else bound)
 
 
 class TreeEngine(Engine):
@@ -33,60 +44,65 @@ class TreeEngine(Engine):
         self.backend, self.frame, self.eps = frame.backend, frame, frame.eps
         # The embedded points are not kept: the tree holds their coordinates.
         self.stored, self.error = embedding.stored, embedding.error
-        #: `landmarks` is what `_arrange` left for `_ranges`.
-        self.layout, self.landmarks = self._lay_out(embedding)
+        self.layout, self.keys = self._lay_out(X, embedding)
         self.references = self.layout.order
-        for level, nodes in enumerate(self.layout.levels):
-            arguments = self.layout.tree, level, X, X.shape[1], self.references.count
-            self.backend.launch(find_piles, nodes, *arguments, grain=LIGHT // X.shape[1] + 1)
-        self._aim(embedding, self.layout, self.landmarks)
+        self._aim(embedding, self.layout, self.keys)
 
     @abstractmethod
-    def _arrange(self, points: Array) -> tuple[Projection, Array, Any]:
-        """Return the points in the frame, their sorted keys, and what `_ranges` needs of these."""
+    def _arrange(self, points: Array) -> tuple[Projection, Array]:
+        """Return the points in the frame, and their keys in the order of the leaves."""
 
-    @abstractmethod
-    def _ranges(self, landmarks: Any, band: Band, same: bool) -> Ranges:
-        """Return the ranges of leaves in which each leaf of queries may find neighbours."""
+    def _ranges(self, queries: Layout, keys: Array, band: Band) -> tuple[Ranges, Any]:
+        """Return the ranges of leaves in which each leaf of queries may find neighbours.
 
-    def _lay_out(self, embedding: Embedding) -> tuple[tree.Layout, Any]:
+        With them come the runs that queries may read directly. By default, every leaf is in range.
+        """
+        count, leaves = 3 if queries is self.layout else 1, self.layout.sizes[0]
+        return Ranges(count, False, queries.tree.rows, queries.sizes[0], leaves, leaves), _NO_RUNS
+
+    def _screen(self, queries: Layout) -> Any:
+        """Return the test that a walk applies to each tile."""
+        return PlainScreen(queries.tree.dims)
+
+    def _lay_out(self, X: Array, embedding: Embedding) -> tuple[Layout, Array]:
         frame = self.frame
-        projection, keys, landmarks = self._arrange(embedding.points)
+        projection, keys = self._arrange(embedding.points)
         band = frame.band(max(self.error, embedding.error), self.eps)
         depth = frame.clamp * (1 - band.rounding) - 2 * band.outer
-        shape = self.row_bits, frame.dims, self.width, frame.dtype
-        return tree.lay_out(self.backend, projection, keys, *shape, depth), landmarks
+        source = Source(projection, keys, np.int64((1 << self.row_bits) - 1), depth * abs(depth))
+        return lay_out(self.backend, source, X, frame.dims, self.width, frame.dtype), keys
 
-    def _aim(self, embedding: Embedding, layout: tree.Layout, landmarks: Any) -> None:
-        frame, metric, xp = self.frame, self.frame.metric, self.backend.xp
+    def _aim(self, embedding: Embedding, layout: Layout, keys: Array) -> None:
+        frame, metric, backend = self.frame, self.frame.metric, self.backend
         band = frame.band(max(self.error, embedding.error), self.eps)
         inner, outer = band.inner if band.inner > 0 else -1.0, band.outer
         if metric.norm == SQUARE_NORM:
             inner, outer = inner * abs(inner), outer * outer
         widening, sets = 1 + band.rounding, frame.sets
         self.queries = layout.order
-        self.ranges = self._ranges(landmarks, band, layout is self.layout)
+        self.ranges, self.runs = self._ranges(layout, keys, band)
         self.pairs = Pairs(
             queries=layout.tree,
             references=self.layout.tree,
             same=layout is self.layout,
             norm=constant(metric.norm),
             single=constant(1),
-            inner=inner,
-            outer=outer,
+            inner=_rounded(inner, frame.dtype),
+            outer=_rounded(outer, frame.dtype),
             reach=metric.reach,
             gain=frame.largest_gain * widening,
             slack=band.slack * widening,
-            formula=metric.formula(self.backend, embedding.stored, self.stored),
+            formula=metric.formula(backend, embedding.stored, self.stored),
             grouped=constant(sets is not None),
             set_of_row=layout.order.rows if sets is None else sets.of_row,
-            eps=xp.asarray(np.array([self.eps]) if sets is None else sets.eps),
+            eps=backend.table(np.array([self.eps])) if sets is None else backend.xp.asarray(sets.eps),
         )
+        self.screen = self._screen(layout)
 
     def aimed_at(self, X: Array) -> Engine:
         embedding = self.frame.metric.embed(self.backend, X, self.eps)
         aimed = copy.copy(self)
-        aimed._aim(embedding, *self._lay_out(embedding))
+        aimed._aim(embedding, *self._lay_out(X, embedding))
         return aimed
 
     def narrowed(self, eps: float) -> Engine | None:
@@ -96,19 +112,21 @@ class TreeEngine(Engine):
             return None
         narrowed = copy.copy(self)
         narrowed.eps = eps
-        narrowed._aim(Embedding(self.stored, None, self.error), self.layout, self.landmarks)
+        narrowed._aim(Embedding(self.stored, None, self.error), self.layout, self.keys)
         return narrowed
 
-    def select(self, references: References) -> tree.Selection:
-        return tree.select(self.backend, self.layout, references)
+    def select(self, references: References) -> Selection:
+        return select(self.backend, self.layout, references)
 
-    def scan(self, task: Task, queries: Array, selected: tree.Selection) -> None:
-        items = self.queries.size // self.backend.lanes(self.width)
-        arguments = task, self.pairs, selected, self.ranges, queries
-        self.backend.launch(walk, items, *arguments, grain=self.grain, tracked=True)
+    def scan(self, task: Task, queries: Array, selected: Selection) -> None:
+        ranges = self.ranges
+        stripes = -(-ranges.reference_leaves // ranges.stripe)
+        arguments = task, self.pairs, selected, ranges, self.screen, self.runs, queries
+        items, grain = stripes * ranges.query_leaves, stripes * self.grain
+        self.backend.launch(walk, items, *arguments, grain=grain, tracked=True)
 
     def crowded(self, enough: int) -> Array:
-        marks, levels = self.backend.xp.empty(self.references.size, bool), self.layout.levels
+        marks, levels = self.backend.xp.empty(self.references.size, bool), self.layout.sizes
         level = next(k for k in itertools.count() if self.width ** (k + 1) >= enough)
         if level >= len(levels):
             return super().crowded(enough)
@@ -122,5 +140,5 @@ class TreeEngine(Engine):
     def first_forest(self, core: Array) -> Array:
         parent = self.backend.xp.empty(self.references.size, np.int32)
         grain = (1 << 19) // (self.width * self.frame.dims) + 1
-        self.backend.launch(join_leaf, self.layout.levels[0], self.pairs, core, parent, grain=grain)
+        self.backend.launch(join_leaf, self.layout.sizes[0], self.pairs, core, parent, grain=grain)
         return parent

@@ -2,72 +2,112 @@
 
 A *tile* is a leaf of queries against a leaf of references. The engines differ in how they order
 the points, and in the ranges of leaves that they give each leaf of queries to walk.
+
+One team walks for a leaf. Each member has the queries of one operation: all of them on the CPU,
+and one on CUDA. `base` is the position of a member's first query, and `active` the mask of those
+that need more neighbours. The members vote on every turn of the walk, so they never part.
 """
+
+from typing import Any
 
 from .._backends import Array
 from .._backends.language import (
+    anyone,
+    cast_like,
     device,
     equal,
     first_bit,
+    from_member,
     load,
     low_bits,
+    member,
+    narrow,
+    pooled,
+    pooled_least,
     record,
-    step,
+    stride,
+    teamwork,
 )
 from .base import ABSENT, MIXED, Task
 from .pairs import Pairs
-from .tree import Selection, matching
+from .selection import Selection
+
+#: Without listed ranges, a leaf first walks the aligned block of this many leaves around it.
+_NEARBY = 16
 
 
 @record
 class Ranges:
-    """For each leaf of queries, `count` disjoint ranges of leaves as (start, stop) pairs.
+    """For each leaf of queries, `count` ranges of leaves of references.
 
-    They ascend, and the middle one is the nearest.
+    They ascend, the middle one is the nearest, and each may overlap the one before.
     """
 
-    bounds: Array
     count: int
+    #: Whether `bounds` holds them, as (start, stop) pairs. If not, they cover all leaves.
+    listed: bool
+    bounds: Array
+    query_leaves: int
+    reference_leaves: int
+    #: Each item of the walk covers this many leaves of references for one leaf of queries.
+    stripe: int
+
+    def edge(self, home: int, which: int) -> int:
+        """Return the start of range `which // 2` if `which` is even, and else its stop."""
+        if self.listed:
+            return int(self.bounds[2 * home * self.count + which])
+        if which == 0 or which == 2 * self.count - 1:
+            return self.reference_leaves if which else 0
+        return min((home & -_NEARBY) + (_NEARBY if which > 2 else 0), self.reference_leaves)
+
+    def in_turn(self, turn: int) -> int:
+        """Order the ranges from the middle one upward, and then downward."""
+        upward = turn + (self.count >> 1)
+        return upward if upward < self.count else self.count - 1 - turn
 
 
-@device
-def _wanted_in(pairs: Pairs, selection: Selection, i: int, leaf: int) -> int:
-    """Return the mask of a leaf's references that are selected for a query."""
-    lane = i - leaf * pairs.references.width
-    if lane >= pairs.references.width or not pairs.same:
-        return selection.before[leaf]
-    if lane < 0:
-        return selection.after[leaf]
-    return (selection.before[leaf] & low_bits(lane)) | (selection.after[leaf] & ~low_bits(lane + 1))
+@record
+class PlainScreen:
+    """Tests a tile in the coordinates' own precision. `TensorScreen` has the same methods."""
 
+    #: How many leading columns of the boxes are compared.
+    box_columns: Any
 
-@device
-def _scan_tile(
-    task: Task, pairs: Pairs, selection: Selection, base: int, active: int, leaf: int, bound: float
-) -> int:
-    """Test the active queries from `base` on against a leaf; return those that need more."""
-    width = pairs.references.width
-    points = pairs.queries.coordinates
-    close = active & pairs.reachable(points, points, base, pairs.references, leaf, bound)
-    while close:
-        query = first_bit(close)
-        close ^= 1 << query
-        i = base + query
-        selected = _wanted_in(pairs, selection, i, leaf)
-        for lane in range(0, width, step(width)):
-            at = leaf * width + lane
-            wanted = pairs.lanes_of(selected, lane) & task.useful(i, at, width)
-            if wanted and pairs.report(task, i, at, wanted):
-                active ^= 1 << query
-                break
-    return active
+    def prepare(self, home: int) -> Any:
+        """Return what `candidates` needs to know of a leaf of queries."""
+        return 0
+
+    def candidates(
+        self, prepared: Any, pairs: Pairs, base: int, active: int, leaf: int, bound: float
+    ) -> int:
+        """Return a mask for `report`, which is 0 if a member has no neighbour in the leaf.
+
+        Here it marks the queries that come near the leaf's box.
+        """
+        points = pairs.queries.coordinates
+        tree = pairs.references
+        return active & pairs.reachable(points, points, base, tree, leaf, self.box_columns, bound)
+
+    def report(
+        self, task: Task, pairs: Pairs, selection: Selection, base: int, leaf: int, candidates: int
+    ) -> int:
+        """Report the neighbours in a tile; return the mask of the queries that need no more."""
+        width = pairs.references.width
+        finished = 0
+        while candidates:
+            query = first_bit(candidates)
+            candidates ^= 1 << query
+            wanted = selection.wanted(pairs, base + query, leaf)
+            if wanted and pairs.report(task, base + query, leaf * width, width, wanted):
+                finished |= 1 << query
+        return finished
 
 
 @device
 def _widest_bound(task: Task, pairs: Pairs, base: int, active: int) -> float:
     if not task.measures():
         return pairs.outer
-    widest = 0.0
+    widest = cast_like(pairs.outer, 0.0)
     while active:
         query = first_bit(active)
         active ^= 1 << query
@@ -91,19 +131,37 @@ def _any_gains(task: Task, pairs: Pairs, base: int, active: int, j: int) -> bool
 
 
 @device
-def _open_nodes(pairs: Pairs, selection: Selection, first: int, home: int, bound: float) -> int:
-    """Return the mask of the siblings from `first` on that hold references near a query leaf."""
+def _common_tag(task: Task, pairs: Pairs, base: int, active: int) -> int:
+    """A meeting: if all active queries are in one cluster, return its tag; else `MIXED`."""
+    tag = task.shared_tag(base, active, pairs.queries.width) if active else MIXED
+    first = from_member(tag, first_bit(pooled(active << member())))
+    return MIXED if anyone(active != 0 and tag != first) else first
+
+
+@device
+def _open_nodes(
+    pairs: Pairs, selection: Selection, columns: int, first: int, home: int, bound: float
+) -> int:
+    """A meeting: return the mask of the siblings from `first` on with references near a leaf."""
     tree = pairs.references
     nodes = 0
-    for lane in range(0, tree.width, step(tree.width)):
-        near = pairs.reachable(tree.low, tree.high, first + lane, pairs.queries, home, bound)
-        nodes |= near << lane
-    return nodes & ~matching(selection.witnesses, first, ABSENT, tree.width)
+    for lane in range(member(), tree.width, stride(tree.width)):
+        at = first + lane
+        nodes |= pairs.reachable(tree.low, tree.high, at, pairs.queries, home, columns, bound) << lane
+    return pooled(nodes) & ~selection.tagged(first, ABSENT, tree.width)
 
 
 @device
 def _walk_range(
-    task: Task, pairs: Pairs, selection: Selection, base: int, active: int, start: int, stop: int
+    task: Task,
+    pairs: Pairs,
+    selection: Selection,
+    screen: PlainScreen,
+    prepared: Any,
+    base: int,
+    active: int,
+    start: int,
+    stop: int,
 ) -> int:
     """Scan the leaves from `start` to `stop`; return the queries that need more.
 
@@ -116,57 +174,83 @@ def _walk_range(
     bound = _widest_bound(task, pairs, base, active)
     level = 0
     node = start
-    while active and node << (level * shift) < stop:
+    while node << (level * shift) < stop:
+        # Test the boxes of this node and of its later siblings at once.
         group = node & -tree.width
-        first = tree.level_starts[level] + group
+        first = int(tree.level_starts[level]) + group
         nodes = low_bits(((stop - 1) >> (level * shift)) + 1 - group) & ~low_bits(node - group)
-        nodes &= _open_nodes(pairs, selection, first, home, bound)
+        widest = -pooled_least(-bound) if task.measures() else bound
+        nodes &= _open_nodes(pairs, selection, screen.box_columns, first, home, widest)
         node = (group >> shift) + 1
         level += 1
-        while nodes and active:
+        while nodes:
             lane = first_bit(nodes)
             nodes ^= 1 << lane
-            witness = int(selection.witnesses[first + lane])
+            witness = selection.tag(first + lane)
             if witness >= 0 and common == MIXED:
-                common = task.shared_tag(base, active, tree.width)
-            if witness >= 0 and common >= 0 and task.resolve(witness) == task.resolve(common):
-                nodes &= ~matching(selection.witnesses, first, witness, tree.width)
-            elif tree.piles[first + lane] and not _any_gains(
-                task, pairs, base, active, (group + lane) << (level * shift)
+                common = _common_tag(task, pairs, base, active)
+            # Clusters merge meanwhile, so members may disagree; any of them that sees one is right.
+            if witness >= 0 and common >= 0 and anyone(task.resolve(witness) == task.resolve(common)):
+                nodes &= ~selection.tagged(first, witness, tree.width)
+            elif tree.piles[first + lane] and not anyone(
+                _any_gains(task, pairs, base, active, (group + lane) << (level * shift))
             ):
                 continue
             elif level > 1:
+                # Go down to this node's children. Its later siblings come after those.
                 node = (group + lane) << shift
                 level -= 2
                 break
             elif group + lane != home or stop == start + 1 or not pairs.same:
-                active = _scan_tile(task, pairs, selection, base, active, group + lane, bound)
-                bound = _widest_bound(task, pairs, base, active)
+                candidates = screen.candidates(prepared, pairs, base, active, group + lane, bound)
+                if anyone(candidates):
+                    active &= ~screen.report(task, pairs, selection, base, group + lane, candidates)
+                    if not anyone(active):
+                        return 0
+                    bound = _widest_bound(task, pairs, base, active)
     return active
 
 
+@narrow
+@teamwork
 def walk(
-    item: int, task: Task, pairs: Pairs, selection: Selection, ranges: Ranges, queries: Array
+    item: int,
+    task: Task,
+    pairs: Pairs,
+    selection: Selection,
+    ranges: Ranges,
+    screen: PlainScreen,
+    runs: Any,
+    queries: Array,
 ) -> None:
-    """Find the neighbours of one operation's worth of queries, nearest leaves first."""
+    """Find the neighbours of a leaf of queries in one stripe, nearest leaves first."""
     width = pairs.queries.width
-    base = item * step(width)
-    home = base >> first_bit(width)
-    active = equal(load(queries, base, width), 1)
+    stripe = item // ranges.query_leaves if item >= ranges.query_leaves else 0
+    home = item - stripe * ranges.query_leaves
+    low = stripe * ranges.stripe
+    high = min(low + ranges.stripe, home + 1 if selection.halved else ranges.reference_leaves)
+    base = home * width + (member() & (width - 1))
+    active = equal(load(queries, base, width), 1) if member() < width else 0
+    if low >= high or not anyone(active) or anyone(task.has_given_up()):
+        return
+    if runs.are_short(ranges, home):
+        if active:
+            runs.read(task, pairs, selection, ranges, base)
+        return
+    prepared = screen.prepare(home)
     for turn in range(-int(pairs.same), ranges.count):
-        if not active:
-            return
         start = home
         stop = home + 1
         if turn >= 0:
-            # From the middle range upward, then downward.
-            upward = turn + (ranges.count >> 1)
-            which = upward if upward < ranges.count else ranges.count - 1 - turn
-            start = int(ranges.bounds[2 * (home * ranges.count + which)])
-            stop = int(ranges.bounds[2 * (home * ranges.count + which) + 1])
-            stop = min(stop, home) if selection.halved else stop
-            # The home leaf had the first turn.
-            start += int(pairs.same and start == home)
-            stop -= int(pairs.same and stop == home + 1)
+            which = ranges.in_turn(turn)
+            start = max(ranges.edge(home, 2 * which), ranges.edge(home, max(2 * which - 1, 0)))
+            stop = ranges.edge(home, 2 * which + 1)
+        start = max(start, low)
+        stop = min(stop, high)
+        if turn >= 0 and pairs.same:  # The home leaf had the first turn.
+            start += int(start == home)
+            stop -= int(stop == home + 1)
         if start < stop:
-            active = _walk_range(task, pairs, selection, base, active, start, stop)
+            active = _walk_range(task, pairs, selection, screen, prepared, base, active, start, stop)
+            if not anyone(active):
+                return

@@ -6,7 +6,19 @@ from typing import Any
 import numpy as np
 
 from .._backends import LIGHT, Array, Backend
-from .._backends.language import asin, cos, device, double, record, sin, sqrt
+from .._backends.language import (
+    asin,
+    cos,
+    device,
+    double,
+    member,
+    members,
+    record,
+    regroup,
+    sin,
+    sqrt,
+    teamwork,
+)
 from .base import ROUNDOFF, Csr, Embedding, Metric, Reach, SparseForm
 from .sparse_rows import END, SparseRows
 
@@ -44,7 +56,8 @@ class ScaledRows:
         return double(self.values[row * self.columns + k]) * self.scales[row] - self.means[row]
 
 
-def _normalise(row: int, rows: ScaledRows, centred: bool, unit: Array) -> None:
+@device
+def _measure_row(row: int, rows: ScaledRows, centred: bool) -> None:
     start = row * rows.columns
     rows.scales[row] = _scale_for(rows.values, start, start + rows.columns)
     rows.means[row] = 0.0
@@ -59,9 +72,19 @@ def _normalise(row: int, rows: ScaledRows, centred: bool, unit: Array) -> None:
     for k in range(rows.columns):
         square += rows.entry(row, k) * rows.entry(row, k)
     rows.squares[row] = square
-    inverse = 1.0 / sqrt(square) if square > 0.0 else 0.0
-    for k in range(rows.columns):
-        unit[start + k] = rows.entry(row, k) * inverse
+
+
+@teamwork
+def _normalise(item: int, rows: ScaledRows, count: int, centred: bool, unit: Array) -> None:
+    """Each member measures one row, since its sums have a fixed order. Then all share each row."""
+    first = item * members()
+    if first + member() < count:
+        _measure_row(first + member(), rows, centred)
+    regroup()
+    for row in range(first, min(first + members(), count)):
+        inverse = 1.0 / sqrt(rows.squares[row]) if rows.squares[row] > 0.0 else 0.0
+        for k in range(member(), rows.columns, members()):
+            unit[row * rows.columns + k] = rows.entry(row, k) * inverse
 
 
 @record
@@ -132,7 +155,8 @@ class Cosine(Metric):
         xp, n = backend.xp, len(X)
         rows = ScaledRows(X, self.columns, xp.empty(n), xp.empty(n), xp.empty(n))
         unit = xp.empty(X.shape, np.float32)
-        backend.launch(_normalise, n, rows, self.centred, unit, grain=LIGHT // self.columns + 1)
+        items, grain = -(-n // backend.team), LIGHT // self.columns + 1
+        backend.launch(_normalise, items, rows, n, self.centred, unit, grain=grain)
         # A zero row is at distance 1 from every row: near all, as the centre is, or near none.
         unit[:, 0] = xp.where((rows.squares == 0) & (eps < 1), np.float32("nan"), unit[:, 0])
         return Embedding(rows, unit, 2 * _FLOAT32_ROUNDOFF)

@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from .._backends import Array, Backend
-from .._backends.language import INFINITY, device, difference, double, pow, record, sqrt
+from .._backends.language import (
+    INFINITY,
+    Constant,
+    constant,
+    device,
+    difference,
+    double,
+    pow,
+    record,
+    sqrt,
+)
 from .base import (
     MAX_NORM,
     ROUNDOFF,
@@ -24,11 +34,13 @@ _UP, _DOWN, _TINIEST = 2.0**600, 2.0**-600, 5e-324
 
 
 @device
-def _root_of_squares(formula: Any, i: int, j: int) -> float:
-    """Return the Euclidean distance, scaling by a power of two if squares overflow or vanish."""
+def _sum_or_root(formula: Any, i: int, j: int, rooted: bool) -> float:
+    """Return a formula's sum, or its root, scaled by a power of two if squares overflow or vanish."""
     scale = 1.0
     while True:
         total = formula.total(i, j, scale)
+        if not rooted:
+            return total
         if scale != 1.0 or (total > 1e-200 and total < 1e200):
             root = sqrt(total)
             distance = root / scale
@@ -48,12 +60,12 @@ def _power(base: float, p: float) -> float:
 
 
 @record
-class MinkowskiFormula:
+class Gaps:
+    """The differences of two rows, column by column."""
+
     left: Array
     right: Array
     columns: int
-    p: float
-    squared: bool
     #: Whether `weights` and `box` can be ignored.
     plain: bool
     weights: Array
@@ -65,28 +77,60 @@ class MinkowskiFormula:
             return gap
         return min(gap, self.box[k] - gap) if self.weights[k] > 0.0 else 0.0
 
-    def total(self, i: int, j: int, scale: float) -> float:
-        total = 0.0
-        for k in range(self.columns):
-            gap = self.gap(i, j, k) * scale
-            term = gap * gap if self.p == 2.0 else gap
-            total += term if self.plain else self.weights[k] * term
-        return total
+    def weighted(self, term: float, k: int) -> float:
+        return term if self.plain else self.weights[k] * term
 
-    def distance(self, i: int, j: int) -> float:
-        if self.squared or self.p == 1.0:
-            return self.total(i, j, 1.0)
-        if self.p == 2.0:
-            return _root_of_squares(self, i, j)
+    def widest(self, i: int, j: int) -> float:
         widest = 0.0
         for k in range(self.columns):
             widest = max(widest, self.gap(i, j, k))
-        if self.p == INFINITY or widest == 0.0 or widest == INFINITY:
+        return widest
+
+
+# Each family of norms has a record of its own, so that a search holds only the formula in use.
+
+
+@record
+class SumFormula:
+    """Manhattan, Euclidean and squared Euclidean distances."""
+
+    gaps: Gaps
+    squares: Constant
+    rooted: bool
+
+    def total(self, i: int, j: int, scale: float) -> float:
+        total = 0.0
+        for k in range(self.gaps.columns):
+            gap = self.gaps.gap(i, j, k) * scale
+            total += self.gaps.weighted(gap * gap if self.squares else gap, k)
+        return total
+
+    def distance(self, i: int, j: int) -> float:
+        return _sum_or_root(self, i, j, self.squares != 0 and self.rooted)
+
+
+@record
+class ChebyshevFormula:
+    gaps: Gaps
+
+    def distance(self, i: int, j: int) -> float:
+        return self.gaps.widest(i, j)
+
+
+@record
+class PowerFormula:
+    """The p-norm for any other p. Dividing by the widest gap keeps the powers in range."""
+
+    gaps: Gaps
+    p: float
+
+    def distance(self, i: int, j: int) -> float:
+        widest = self.gaps.widest(i, j)
+        if widest == 0.0 or widest == INFINITY:
             return widest
         total = 0.0
-        for k in range(self.columns):
-            term = _power(self.gap(i, j, k) / widest, self.p)
-            total += term if self.plain else self.weights[k] * term
+        for k in range(self.gaps.columns):
+            total += self.gaps.weighted(_power(self.gaps.gap(i, j, k) / widest, self.p), k)
         return widest * pow(total, 1.0 / self.p)
 
 
@@ -113,7 +157,7 @@ class SparseMinkowskiFormula:
         return total
 
     def distance(self, i: int, j: int) -> float:
-        return _root_of_squares(self, i, j) if self.p == 2.0 else self.total(i, j, 1.0)
+        return _sum_or_root(self, i, j, self.p == 2.0)
 
 
 class Minkowski(Metric):
@@ -184,10 +228,11 @@ class Minkowski(Metric):
         return Embedding(X, points, 16 * ROUNDOFF * size * scale * math.sqrt(self.columns))
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
-        weights, box = backend.xp.asarray(self.weights), backend.xp.asarray(self.box)
-        return MinkowskiFormula(
-            left, right, self.columns, self.p, self.squared, self.plain, weights, box
-        )
+        weights, box = backend.table(self.weights), backend.table(self.box)
+        gaps = Gaps(left, right, self.columns, self.plain, weights, box)
+        if self.p in (1, 2):
+            return SumFormula(gaps, constant(self.p == 2), not self.squared)
+        return ChebyshevFormula(gaps) if self.p == INFINITY else PowerFormula(gaps, self.p)
 
     def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
         # Scaling brings eps near 1. Clipping, which only shortens distances, keeps sums finite.

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._algorithm.expansion import expand
-from .._algorithm.labels import number_clusters
+from .._algorithm.labels import first_rows, number_clusters
 from .._backends import Array
 from .._engines.base import Engine
 from ._search import Search, by_position, by_row
@@ -21,8 +21,8 @@ from ._tally import Tallies
 
 def _connect(engine: Engine, core: Array) -> tuple[np.ndarray, np.ndarray]:
     """Return the component of each row, `UNCLAIMED` unless it is a core, and their first rows."""
-    tags, first_rows = number_clusters(engine, core, expand(engine, core), "first")
-    return by_row(engine, tags), engine.backend.to_host(first_rows)
+    tags, numbering = number_clusters(engine, core, expand(engine, core), "first")
+    return by_row(engine, tags), first_rows(engine.backend, numbering)
 
 
 def find_fragments(
@@ -38,9 +38,9 @@ def find_fragments(
     tally[:, rim] += outside
     core = tallies.cores(tally)
     marks = by_position(engine, engine.queries, core) & engine.everyone()
-    fragments, first_rows = _connect(engine, marks)
+    fragments, lowest = _connect(engine, marks)
     del engine, tally  # The copies below can be as large as the part.
-    names = part["rows"].take(first_rows)
+    names = part["rows"].take(lowest)
     # To other parts, one of several equal cores is as good as all.
     shown = rim[core[rim]]
     whole_rows = np.dtype((np.void, points.itemsize * points.shape[1]))
@@ -65,8 +65,8 @@ def find_links(search: Search, left: Table, right: Table) -> Table:
     if not len(names):
         return _links(names, names)
     engine = search.engine(np.concatenate([left["points"][ours], right["points"][theirs]]))
-    components, first_rows = _connect(engine, engine.everyone())
-    return _links(names, names[first_rows][components])
+    components, lowest = _connect(engine, engine.everyone())
+    return _links(names, names[lowest][components])
 
 
 def _solve(links: Table) -> Table:

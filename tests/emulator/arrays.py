@@ -11,14 +11,16 @@ import numpy as np
 
 from .kernels import Kernel
 
-#: Launches, uploads, and the synchronisations that reading from the device takes.
+#: Launches, array operations, uploads, and the synchronisations that reading from the device takes.
 COUNTS = collections.Counter()
 _COMPARISONS = {operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne}
 _SYNCHRONISING = {"flatnonzero", "nonzero", "unique", "bincount", "repeat"}
+_VIEWS = {"reshape", "view", "ravel", "transpose", "broadcast_to", "ascontiguousarray"}
 
 
 class Device:
     current = 0
+    compute_capability = "90"
 
     def __init__(self, id=None):
         self.id = Device.current if id is None else id
@@ -76,6 +78,7 @@ def _like(real, stand_in, name):
         if arguments and isinstance(arguments[0], list) and name not in ("concatenate", "stack"):
             raise TypeError(f"{name} got a list")
         COUNTS["sync"] += name in _SYNCHRONISING
+        COUNTS["array operation"] += name not in _VIEWS
         keywords = {key: _unwrap(value, name) for key, value in keywords.items()}
         with np.errstate(all="ignore"):
             return _wrap(stand_in(*_unwrap(arguments, name), **keywords))
@@ -113,8 +116,16 @@ class DeviceArray:
         with Device(self.device.id):
             return _wrap(value) if name == "T" else value
 
+    @property
+    def data(self):
+        """Its `ptr` leads kernels to the address and the size, so that they can check bounds."""
+        extent = [_unwrap(self, "a kernel").ctypes.data, self._host.size]
+        vars(self).setdefault("_extent", np.array(extent, np.int64))
+        return SimpleNamespace(ptr=self._extent.ctypes.data)
+
     def astype(self, dtype, copy=True):
         host = _unwrap(self, "astype")
+        COUNTS["array operation"] += copy or host.dtype != dtype
         host = host if host.dtype == dtype else _flushed(host)
         with np.errstate(all="ignore"):
             return DeviceArray(host.astype(dtype, copy=copy))
@@ -143,16 +154,19 @@ class DeviceArray:
         found = self._host[_index(key)]
         if not (np.isscalar(found) or np.may_share_memory(found, self._host) or not found.size):
             _unwrap(self, "advanced indexing")
+            COUNTS["array operation"] += 1
         with Device(self.device.id):
             return _wrap(found)
 
     def __setitem__(self, key, value):
+        COUNTS["array operation"] += 1
         self._host[_index(key)] = _unwrap(value, "assignment")
 
 
 def _operator(function, reflected=False):
     def method(self, *other):
         operands = _unwrap((self, *other), function.__name__)
+        COUNTS["array operation"] += 1
         if function in _COMPARISONS:
             operands = tuple(map(_flushed, operands))
         with np.errstate(all="ignore"):
@@ -213,7 +227,8 @@ class FakeCupy:
     largest_allocation = float("inf")
 
     def __init__(self):
-        stream = SimpleNamespace(synchronize=lambda: COUNTS.update(["sync"]))
+        event = SimpleNamespace(synchronize=lambda: COUNTS.update(["sync"]))
+        stream = SimpleNamespace(synchronize=event.synchronize, record=lambda: event)
         runtime = {
             "memGetInfo": lambda: (2**31, 2**32),
             "getDeviceCount": lambda: 1,

@@ -3,6 +3,8 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
+#define __grid_constant__
+#define __launch_bounds__(...)
 
 struct OutOfBounds {};
 template <class T> struct Pointer {
@@ -13,8 +15,11 @@ template <class T> struct Pointer {
     return data[at];
   }
 };
+// The address of a device array is that of its `Pointer`.
+template <class T> Pointer<T> on_device(T* address) { return *(Pointer<T>*)address; }
+template <class T, int N> Pointer<T> in_launch(const T (&table)[N]) { return {(T*)table, N}; }
 
-static thread_local struct { unsigned x; } threadIdx, blockIdx, blockDim;
+static thread_local struct { unsigned x; } threadIdx, blockIdx;
 
 extern "C" {
 double sqrt(double), sin(double), cos(double), asin(double), pow(double, double);
@@ -24,26 +29,25 @@ inline float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); 
 inline double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
 #define fma fused
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+inline int __ffs(int mask) { return __builtin_ffs(mask); }
+inline int __popc(unsigned mask) { return __builtin_popcount(mask); }
 inline int __ffsll(long long mask) { return __builtin_ffsll(mask); }
 inline int __popcll(unsigned long long mask) { return __builtin_popcountll(mask); }
 inline int atomicCAS(int* at, int old, int now) { int was = *at; if (was == old) *at = now; return was; }
 inline int atomicAdd(int* at, int value) { int was = *at; *at += value; return was; }
 inline int atomicMin(int* at, int value) { int was = *at; if (value < was) *at = value; return was; }
 
-struct Call {
-  template <class F, class... A> Call(F kernel, A... arguments) { kernel(arguments...); }
-};
+inline short to_half(float value) { return __builtin_bit_cast(short, (_Float16)value); }
+inline float from_half(short bits) { return __builtin_bit_cast(_Float16, bits); }
 
 // Runs the threads in the given order. Returns 1 if one of them left an array.
-template <class... A>
-int run_threads(void (*kernel)(A...), long long* order, long long count, unsigned block, void** values) {
-  blockDim.x = block;
+template <class Kernel>
+int run_threads(Kernel kernel, long long* order, long long count, unsigned block) {
   try {
     for (long long k = 0; k < count; k++) {
       blockIdx.x = order[k] / block;
       threadIdx.x = order[k] % block;
-      void** next = values;
-      Call{kernel, *(A*)*next++...};
+      kernel();
     }
   } catch (OutOfBounds) {
     return 1;

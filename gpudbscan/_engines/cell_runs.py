@@ -1,0 +1,151 @@
+"""The runs of adjacent cells in which a point's neighbours lie, found in the sorted cell keys.
+
+Each leaf of queries gets one range of leaves for each run. Where those are short, a GPU does
+better to let each query find its own part of them and read that, with no boxes and no votes.
+"""
+
+import numpy as np
+
+from .._backends import Array
+from .._backends.language import Constant, device, first_bit, low_bits, narrow, record
+from .base import Task
+from .pairs import Pairs
+from .selection import Selection
+from .walk import Ranges
+
+
+@record
+class SortedKeys:
+    """The keys of one side's points, by position. A key's highest bits are its cell's number."""
+
+    keys: Array
+    count: int
+
+    def at(self, position: int) -> np.int64:
+        return self.keys[min(position, self.count - 1)]
+
+
+@device
+def _first_not_below(side: SortedKeys, key: np.int64, low: int, high: int, shift: int, lane: int) -> int:
+    """Bisect blocks of `2**shift` points, from `low` to `high`, by the key of one lane of each."""
+    while low < high:
+        middle = (low + high) >> 1
+        if side.at((middle << shift) + lane) < key:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@record
+class CellRuns:
+    """A run is three consecutive cells. A query has 1, 3 or 9, each a fixed step from its cell."""
+
+    queries: SortedKeys
+    references: SortedKeys
+    #: The difference between the keys of consecutive cells.
+    cell: np.int64
+    #: For each run, the difference between the keys of its first cell and of the query's.
+    steps: Array
+    #: Ranges of up to this many leaves in all are read directly.
+    most_leaves: int
+
+    def first_key(self, i: int, run: int) -> np.int64:
+        """Return the lowest key that a point in one of a query's runs can have."""
+        return (self.queries.at(i) & -self.cell) + self.steps[run]
+
+    def end_key(self, i: int, run: int) -> np.int64:
+        """Return the lowest key beyond that run."""
+        return self.first_key(i, run) + 3 * self.cell
+
+    def are_short(self, ranges: Ranges, home: int) -> bool:
+        leaves = 0
+        for run in range(ranges.count):
+            leaves += ranges.edge(home, 2 * run + 1) - ranges.edge(home, 2 * run)
+        return leaves <= self.most_leaves
+
+    def read(self, task: Task, pairs: Pairs, selection: Selection, ranges: Ranges, i: int) -> None:
+        """Report one query's neighbours, nearest run first."""
+        width = pairs.references.width
+        home = i >> first_bit(width)
+        end = i if selection.halved else self.references.count
+        for turn in range(ranges.count):
+            run = ranges.in_turn(turn)
+            if run <= ranges.count >> 1 or not selection.halved:
+                low = ranges.edge(home, 2 * run) * width
+                high = min(ranges.edge(home, 2 * run + 1) * width, end)
+                start = _first_not_below(self.references, self.first_key(i, run), low, high, 0, 0)
+                stop = _first_not_below(self.references, self.end_key(i, run), start, high, 0, 0)
+                if _read_run(task, pairs, selection, i, start, stop):
+                    return
+
+
+@record
+class NoRuns:
+    """Takes the place of `CellRuns` where all leaves walk, so that no direct reading is compiled."""
+
+    unused: Constant
+
+    def are_short(self, ranges: Ranges, home: int) -> bool:
+        return False
+
+    def read(self, task: Task, pairs: Pairs, selection: Selection, ranges: Ranges, i: int) -> None:
+        pass
+
+
+@device
+def _in_own_cluster(task: Task, pairs: Pairs, selection: Selection, i: int, leaf: int) -> bool:
+    """Tell whether all selected references of a leaf are in a query's cluster already."""
+    witness = selection.tag(leaf)
+    return witness >= 0 and task.resolve(witness) == task.shared_tag(i, 1, pairs.queries.width)
+
+
+@device
+def _read_run(task: Task, pairs: Pairs, selection: Selection, i: int, start: int, stop: int) -> bool:
+    """Report a query's neighbours from `start` to `stop`; return whether it is finished.
+
+    A short run is one mask, even across two leaves. A longer one goes by leaves, to skip some.
+    """
+    width = pairs.references.width
+    by_leaves = stop - start > width >> 1
+    while start < stop:
+        leaf = start >> first_bit(width)
+        lane = start & (width - 1)
+        count = min(stop - start, width - lane) if by_leaves else stop - start
+        wanted = (selection.wanted(pairs, i, leaf) >> lane) & low_bits(width - lane)
+        if lane + count > width:
+            wanted |= selection.wanted(pairs, i, leaf + 1) << (width - lane)
+        wanted &= low_bits(count)
+        if wanted and by_leaves and _in_own_cluster(task, pairs, selection, i, leaf):
+            wanted = 0
+        if wanted and pairs.report(task, i, start, count, wanted):
+            return True
+        start += count
+    return False
+
+
+@device
+def _leaves_below(side: SortedKeys, key: np.int64, leaves: int, width: int, lane: int, hint: int) -> int:
+    """Count the leaves in which one lane has a lower key, stepping on from `hint` if it is >= 0."""
+    if hint < 0:
+        return _first_not_below(side, key, 0, leaves, first_bit(width), lane)
+    while hint < leaves and side.at(hint * width + lane) < key:
+        hint += 1
+    return hint
+
+
+@narrow
+def find_ranges(item: int, runs: CellRuns, width: Constant, batch: int, ranges: Ranges) -> None:
+    """Find the leaves that hold one run, for each of a batch of leaves of queries."""
+    first = item // ranges.count * batch
+    run = item - item // ranges.count * ranges.count
+    leaves = ranges.reference_leaves
+    start = -1
+    stop = -1
+    for leaf in range(first, min(first + batch, ranges.query_leaves)):
+        lowest = runs.first_key(leaf * width, run)
+        beyond = runs.end_key(leaf * width + width - 1, run)
+        start = _leaves_below(runs.references, lowest, leaves, width, width - 1, start)
+        stop = _leaves_below(runs.references, beyond, leaves, width, 0, stop)
+        ranges.bounds[2 * (leaf * ranges.count + run)] = start
+        ranges.bounds[2 * (leaf * ranges.count + run) + 1] = stop

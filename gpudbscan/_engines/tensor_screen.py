@@ -1,0 +1,357 @@
+"""Screening the tiles of wide points on tensor cores, in float16.
+
+A point's *factor* is its leading columns and, if any are left out, the length of the rest, all
+rounded to float16. Before that rounding, two factors are no further apart than their points.
+
+Take factors `a` and `b`, moved by `r` and `s` in the rounding, whose points are within `R`. Then
+`|a - b|² <= (R + r + s)² <= (1 + δ) R² + 2 (1 + 1/δ)(r² + s²)` for any `δ > 0`, and so
+
+    a·b + term(a) + term(b) + (1 + δ) R² / 2 >= 0,  where term(a) = (1 + 1/δ) r² - |a|² / 2.
+
+Tensor cores compute that sum for a whole tile, and only its signs are read. The terms are raised
+by more than the sum can be off. The screen only drops pairs; those left get the usual test.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from .._backends import LIGHT, Array, Backend
+from .._backends.language import (
+    Constant,
+    anyone,
+    at_most,
+    cast_like,
+    constant,
+    device,
+    double,
+    factor_offset,
+    first_bit,
+    from_half,
+    from_member,
+    hold,
+    member,
+    members,
+    multiply_add,
+    narrow,
+    not_negative,
+    pooled,
+    pooled_sum,
+    record,
+    sqrt,
+    teamwork,
+    to_half,
+)
+from .._metrics.base import SQUARE_NORM
+from .base import Task
+from .frame import Frame, spread_rows
+from .pairs import Pairs
+from .selection import Selection
+from .tree import Layout, Tree
+
+#: Tensor cores take leaves of this many points, and columns in chunks of this many.
+_LEAF, _CHUNK = 32, 16
+_DELTA = 2.0**-8
+_LARGEST_HALF, _LEAST_NORMAL_HALF = 65504.0, 2.0**-14
+#: A term that makes every sum negative, and a bound that makes every other sum positive.
+_NEVER, _WIDEST_BOUND = -1e38, 1e30
+#: Numbers of chunks that registers can hold. Factors with more read the others for each tile.
+_HELD_CHUNKS = (1, 2, 4, 6, 8)
+FEWEST_COLUMNS = 4
+#: Beyond this many columns, the whole team tests each surviving pair, and factors may be shorter.
+_NARROW_COLUMNS = 32
+#: One more chunk costs about as much as testing this share of all pairs.
+SURVIVORS_PER_CHUNK = 2e-4
+_SAMPLE = 512
+#: Boxes are compared in this many columns: a GPU screens a tile sooner than it compares more.
+_BOX_COLUMNS = 32
+
+
+def sum_error(chunks: int) -> float:
+    """Bound the error of a tensor core's sum, as a share of the magnitudes of its terms.
+
+    Each addition may truncate, which loses up to 2**-23. `passes_self_test` checks half the bound.
+    """
+    return (chunks * _CHUNK + 16) * 2.0**-22
+
+
+@record
+class Factors:
+    """One side's points, by position."""
+
+    halves: Array
+    terms: Array
+    #: For wide points, the coordinates row after row, so that a team reads a point at once.
+    rows: Array
+
+
+@record
+class TensorScreen:
+    """Takes the place of `PlainScreen`, whose methods say what these are for."""
+
+    queries: Factors
+    references: Factors
+    chunks: Any
+    held_chunks: Constant
+    wide: Constant
+    box_columns: int
+    #: The multiple of a query's bound that is added to its term.
+    bound_gain: np.float32
+
+    def prepare(self, home: int) -> Any:
+        return hold(self.queries.halves, home, self.chunks, self.held_chunks)
+
+    def candidates(
+        self, held: Any, pairs: Pairs, base: int, active: int, leaf: int, bound: float
+    ) -> int:
+        """Return the mask of the references that may be near this member's query."""
+        reach = min(bound, cast_like(bound, _WIDEST_BOUND)) * self.bound_gain
+        term = self.queries.terms[base] + reach if active else cast_like(bound, _NEVER)
+        return not_negative(held, term, self.references.halves, self.references.terms, leaf)
+
+    def report(
+        self, task: Task, pairs: Pairs, selection: Selection, i: int, leaf: int, candidates: int
+    ) -> int:
+        first = leaf * _LEAF
+        candidates &= selection.wanted(pairs, i, leaf)
+        finished = False
+        while True:
+            # In each round, each member takes its next useful candidate.
+            j = -1
+            while candidates != 0 and j < 0 and not finished:
+                lane = first_bit(candidates)
+                candidates ^= 1 << lane
+                j = first + lane if task.useful(i, first + lane, pairs.single) & 1 else -1
+            if not anyone(j >= 0):
+                return int(finished)
+            total = self.squared_distance(pairs, i, j)
+            if j >= 0 and task.measures():
+                near = at_most(total, pairs.bound(task, i))
+                finished = pairs.measure(task, i, j, near, total)
+            elif j >= 0:
+                finished = pairs.neighbours(i, j, 1, total) != 0 and task.meet(i, j, 0.0)
+
+    def squared_distance(self, pairs: Pairs, i: int, j: int) -> float:
+        """A meeting: return what `Pairs.screen` does, for each member whose `j` is not negative."""
+        zero = cast_like(pairs.outer, 0.0)
+        if not self.wide:
+            return pairs.screen(i, j, 1, pairs.outer) if j >= 0 else zero
+        dims = pairs.references.dims
+        total = zero
+        asking = pooled(j >= 0)
+        while asking:
+            who = first_bit(asking)
+            asking ^= 1 << who
+            query = from_member(i, who) * dims
+            reference = from_member(j, who) * dims
+            part = zero
+            for k in range(member(), dims, members()):
+                gap = self.queries.rows[query + k] - self.references.rows[reference + k]
+                part = multiply_add(gap, gap, part)
+            part = pooled_sum(part)
+            total = part if member() == who else total
+        return total
+
+
+@narrow
+@teamwork
+def _copy_row(point: int, tree: Tree, rows: Array) -> None:
+    for k in range(member(), tree.dims, members()):
+        rows[point * tree.dims + k] = tree.coordinates[tree.offset(point) + k * tree.width]
+
+
+@device
+def _factor_entry(tree: Tree, point: int, first: int, last: bool) -> float:
+    """Return a point's coordinate in column `first`; for the last entry, its length from there."""
+    at = tree.offset(point)
+    if not last:
+        return double(tree.coordinates[at + first * tree.width]) if first < tree.dims else 0.0
+    square = 0.0
+    for k in range(first, tree.dims):
+        value = double(tree.coordinates[at + k * tree.width])
+        square += value * value
+    return sqrt(square)
+
+
+@narrow
+def _fill_factor(
+    point: int, factors: Factors, tree: Tree, skipped: int, chunks: int, error: float
+) -> None:
+    """Round a point's factor, without its first `skipped` columns, and find its term."""
+    columns = chunks * _CHUNK
+    square = 0.0
+    moved = 0.0
+    for k in range(columns):
+        last = k == columns - 1 and skipped + columns < tree.dims
+        value = _factor_entry(tree, point, skipped + k, last)
+        # What float16 cannot hold, NaN included, becomes its largest value or zero.
+        held = max(min(value, _LARGEST_HALF), -_LARGEST_HALF)
+        held = held if abs(held) >= _LEAST_NORMAL_HALF else 0.0
+        bits = to_half(cast_like(factors.terms[point], held))
+        factors.halves[factor_offset(point, k, chunks)] = bits
+        rounded = double(from_half(bits))
+        square += rounded * rounded
+        moved += (value - rounded) * (value - rounded)
+    room = (1.0 + 1.0 / _DELTA) * moved
+    term = room - 0.5 * square + error * (room + square) + 2.0**-40
+    factors.terms[point] = term if term == term else _NEVER
+
+
+@teamwork
+def _read_signs(group: int, left: Factors, right: Factors, shape: Any, out: Array) -> None:
+    held = hold(left.halves, group, shape.chunks, shape.held_chunks)
+    i = group * _LEAF + member()
+    out[i] = not_negative(held, left.terms[i], right.halves, right.terms, group)
+
+
+@record
+class Shape:
+    """The length of the factors, in chunks, and how many of those a team holds in registers."""
+
+    chunks: Any
+    held_chunks: Constant
+
+
+def _shape(chunks: int) -> Shape:
+    held = min(chunks, _HELD_CHUNKS[-1])
+    return Shape(constant(chunks) if chunks == held else chunks, constant(held))
+
+
+def _signs_are_right(backend: Backend, chunks: int) -> bool:
+    """Multiply made-up factors on the device, and compare the signs with float64 sums."""
+    rng, xp, count = np.random.default_rng(0), backend.xp, 8 * _LEAF
+    # Terms of one sign and of unlike sizes lose the most where sums are truncated.
+    sizes = 2.0 ** rng.integers(-6, 7, (2, count, chunks * _CHUNK))
+    signs = np.where(np.arange(count)[:, None] < count // 2, 1, rng.choice([-1, 1], sizes.shape))
+    factors = (rng.uniform(1, 2, sizes.shape) * sizes * signs).astype(np.float16)
+    left, right = factors.astype(np.float64).reshape(2, -1, _LEAF, chunks * _CHUNK)
+    products, magnitudes = left @ right.mT, np.abs(left) @ np.abs(right).mT
+    # Give each row a sum that is just outside the allowed error, with the row of its own number.
+    theirs = (-0.25 * rng.random((len(left), _LEAF)) * magnitudes.mean()).astype(np.float32)
+    allowed = 0.5 * sum_error(chunks)
+    own_product, own_magnitude = (np.diagonal(a, axis1=1, axis2=2) for a in (products, magnitudes))
+    margin = 2.2 * allowed * (own_magnitude - theirs) * rng.choice([-1, 1], theirs.shape)
+    ours = (margin - own_product - theirs).astype(np.float32)
+    sums = products + ours[:, :, None] + theirs[:, None, :]
+    errors = allowed * (magnitudes + np.abs(ours)[:, :, None] - theirs[:, None, :])
+
+    halves = np.empty((2, factors[0].size), np.int16)
+    halves[:, factor_offset(*np.indices(factors.shape[1:]), chunks)] = factors.view(np.int16)
+    sides = []
+    for stored, terms in zip(halves, (ours, theirs), strict=True):
+        on_device = xp.asarray(terms)
+        sides.append(Factors(xp.asarray(stored), on_device, on_device))
+    masks = xp.empty(count, np.int64)
+    backend.launch(_read_signs, len(left), *sides, _shape(chunks), masks)
+    passed = backend.to_host(masks).reshape(-1, _LEAF, 1) >> np.arange(_LEAF) & 1
+    return bool(((passed == (sums > 0)) | (np.abs(sums) <= errors)).all())
+
+
+_self_tests: dict[tuple[Any, ...], bool] = {}
+
+
+def passes_self_test(backend: Any, chunks: int) -> bool:
+    """Tell whether a device lays out and sums factors of this length as the screen assumes."""
+    key = backend.xp, backend.device, chunks
+    if key not in _self_tests:
+        _self_tests[key] = _signs_are_right(backend, chunks)
+    return _self_tests[key]
+
+
+def _allowed_chunks(columns: int) -> list[int]:
+    """Return the possible lengths of a factor, up to the first that holds all columns."""
+    most = -(-columns // _CHUNK)
+    lengths = [*_HELD_CHUNKS, *range(_HELD_CHUNKS[-1] + 2, most + 2, 2)]
+    return lengths[: np.searchsorted(lengths, most) + 1]
+
+
+def _cheapest_chunks(sample: np.ndarray, outer: float) -> int:
+    """Weigh longer factors against the pairs of a sample that shorter ones would let through."""
+    squares = np.einsum("ij,ij->i", sample, sample)
+    products = np.zeros((len(sample),) * 2, np.float32)
+    least_product = (squares[:, None] + squares - outer) / 2
+    np.fill_diagonal(least_product, np.inf)
+    best, lowest_cost, done = 1, math.inf, 0
+    for chunks in _allowed_chunks(sample.shape[1]):
+        if chunks * SURVIVORS_PER_CHUNK >= lowest_cost:
+            break
+        kept = chunks * _CHUNK - 1
+        products += sample[:, done:kept] @ sample[:, done:kept].T
+        rest, done = np.linalg.norm(sample[:, kept:], axis=1), kept
+        survivors = np.count_nonzero(products + np.outer(rest, rest) >= least_product)
+        cost = chunks * SURVIVORS_PER_CHUNK + survivors / products.size
+        if cost < lowest_cost:
+            best, lowest_cost = chunks, cost
+    return best
+
+
+class TensorIndex:
+    """The factors of an index's references, and the screens made from them."""
+
+    def __init__(self, frame: Frame, layout: Layout, outer: float) -> None:
+        self.frame, self.backend, self.layout = frame, frame.backend, layout
+        self.wide = frame.columns > _NARROW_COLUMNS
+        #: The column that keeps sets apart is too large for float16, and the boxes do its work.
+        self.skipped = frame.dims - frame.columns
+        self.rows = self._rows(layout)
+        self.chunks = _allowed_chunks(frame.columns)[-1]
+        if self.wide and outer < math.inf:
+            picked = self.backend.xp.asarray(spread_rows(layout.order.count, _SAMPLE))
+            sample = self.backend.to_host(self.rows.take(picked, axis=0))[:, self.skipped :]
+            self.chunks = _cheapest_chunks(np.nan_to_num(sample), outer)
+
+    def _rows(self, layout: Layout) -> Array:
+        if not self.wide:
+            return layout.tree.coordinates  # Not read.
+        rows = self.backend.xp.empty((layout.order.size, self.frame.dims), np.float32)
+        self.backend.launch(_copy_row, len(rows), layout.tree, rows)
+        return rows
+
+    def _factors(self, layout: Layout, rows: Array) -> Factors:
+        xp, size = self.backend.xp, layout.order.size
+        factors = Factors(
+            xp.empty(size * self.chunks * _CHUNK, np.int16), xp.zeros(size, np.float32), rows
+        )
+        arguments = factors, layout.tree, self.skipped, self.chunks, sum_error(self.chunks)
+        self.backend.launch(_fill_factor, size, *arguments, grain=LIGHT // self.frame.dims + 1)
+        return factors
+
+    @functools.cached_property
+    def references(self) -> Factors:
+        return self._factors(self.layout, self.rows)
+
+    @property
+    def tile_bytes(self) -> int:
+        """The size of one leaf's factors."""
+        return 2 * _LEAF * _CHUNK * self.chunks
+
+    def screen(self, queries: Layout) -> TensorScreen:
+        same = queries is self.layout
+        return TensorScreen(
+            self.references if same else self._factors(queries, self._rows(queries)),
+            self.references,
+            *_shape(self.chunks),
+            constant(self.wide),
+            min(self.frame.dims, _BOX_COLUMNS),
+            np.float32(0.5 * (1 + _DELTA) * (1 + 2 * sum_error(self.chunks))),
+        )
+
+
+def tensor_index(frame: Frame, layout: Layout, outer: float) -> TensorIndex | None:
+    """Return the factors of a tree's points, if this device can screen them to some purpose."""
+    backend = frame.backend
+    if frame.metric.norm != SQUARE_NORM or frame.dtype != np.float32:
+        return None
+    if frame.columns < FEWEST_COLUMNS or len(layout.tree.width) != _LEAF:
+        return None
+    if not backend.has_tensor_cores:
+        return None
+    # The frame's unit is about one radius. Far from its centre, the error of the sums outgrows that.
+    squares = np.einsum("ij,ij->i", frame.sample, frame.sample)
+    usual_square = float(np.median(squares)) * (frame.largest_gain / frame.gain) ** 2
+    if usual_square * sum_error(min(frame.columns // _CHUNK + 1, _HELD_CHUNKS[-1])) > 0.25:
+        return None
+    index = TensorIndex(frame, layout, outer)
+    return index if passes_self_test(backend, index.chunks) else None

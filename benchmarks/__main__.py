@@ -6,14 +6,12 @@ answer; a missed target is only reported.
 
 import argparse
 import json
-import os
 import sys
 from dataclasses import asdict
-from fnmatch import fnmatch
 from pathlib import Path
 
-from benchmarks import chart, limits, machine, report
-from benchmarks.run import Row, Settings, run
+from benchmarks import chart, gpu, limits, machine, report
+from benchmarks.run import Row, Settings, run, select
 from benchmarks.suites import SUITES
 
 START_UP = "start-up"
@@ -30,10 +28,10 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         add("--json", type=Path, metavar="PATH", help="save the results, hardware and versions")
         add("--profile", action="store_true", help="print each row's time by stage")
         add("--no-peers", action="store_true", help="time gpudbscan alone")
-        backend = "cupy" if name == "gpu" else "numpy"
-        add("--backend", choices=["numpy", "cupy", "auto"], default=backend)
-        seconds = {"targets": 40, "scaling": 10, "gpu": 10}.get(name, 2)
+        add("--backend", choices=["numpy", "cupy", "auto"], default="numpy")
+        seconds = {"targets": 40, "scaling": 10}.get(name, 2)
         add("--check-seconds", type=float, default=seconds, help="time for checking each answer")
+    gpu.add_arguments(commands.add_parser("gpu", help=gpu.__doc__.splitlines()[0]))
     draw = commands.add_parser("chart", help=chart.__doc__)
     draw.add_argument("results", type=Path)
     draw.add_argument("picture", type=Path)
@@ -42,29 +40,15 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
-def select(patterns: list[str], names: list[str]) -> set[str]:
-    for pattern in patterns:
-        if not any(fnmatch(name, pattern) for name in names):
-            raise SystemExit(f"no row matches {pattern!r}; the rows are {', '.join(names)}")
-    return {name for name in names if any(fnmatch(name, pattern) for pattern in patterns)}
-
-
 def run_suite(options: argparse.Namespace) -> int:
     cases = list(SUITES[options.suite]())
     names = [case.name for case in cases] + ([START_UP] if options.suite == "scaling" else [])
     chosen = select(options.only, names)
-    if (
-        options.profile
-    ):  # otherwise a kernel's time is charged to whichever later stage waits for it
-        os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
     hardware = machine.describe()
-    if options.suite == "gpu" and not hardware["gpu"]:
-        print("The GPU rows were not measured: CuPy is missing or has no device.")
-        return 0
     settings = Settings(
         backend=options.backend,
         check_seconds=options.check_seconds,
-        wait_for_peers=options.suite in ("targets", "gpu"),
+        wait_for_peers=options.suite == "targets",
         run_peers=not options.no_peers,
         profile=options.profile,
     )
@@ -98,6 +82,8 @@ def run_suite(options: argparse.Namespace) -> int:
 
 def main() -> int:
     options = parse(sys.argv[1:])
+    if options.suite == "gpu":
+        return gpu.main(options)
     if options.suite != "chart":
         return run_suite(options)
     chart.draw(options.results, options.picture)

@@ -21,7 +21,6 @@ class Problem(NamedTuple):
     eps: Any
     params: dict[str, Any]
     weights: np.ndarray | None
-    on_device: bool
 
     @property
     def metric(self) -> str:
@@ -49,7 +48,6 @@ class Case:
     params: dict[str, Any] = field(default_factory=dict)
     neighbours: int = 10
     weighted: bool = False
-    on_device: bool = False
 
     def problem(self) -> Problem:
         X, eps = self.make(), self.eps
@@ -61,4 +59,4 @@ class Case:
         # Whole weights have exact sums, so the check needs no rounding rule.
         weights = np.random.default_rng(0).integers(3, size=len(X)) * 1.0 if self.weighted else None
         params = {"min_samples": self.min_samples, **self.params}
-        return Problem(self.job, X, eps, params, weights, self.on_device)
+        return Problem(self.job, X, eps, params, weights)

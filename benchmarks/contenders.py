@@ -33,7 +33,7 @@ def gpudbscan_call(problem: Problem, backend: str) -> Call:
     """The public call for the job."""
     import gpudbscan
 
-    job, X, eps, params, weights, _ = problem
+    job, X, eps, params, weights = problem
     params = {**params, "backend": backend}
     match job:
         case "fit":
@@ -46,7 +46,8 @@ def gpudbscan_call(problem: Problem, backend: str) -> Call:
             )
             return _on_files(X, program.format(eps=eps, **params).split())
         case "batch":
-            return partial(gpudbscan.dbscan_batch, X if problem.on_device else [*X], eps, **params)
+            sets = [*X] if isinstance(X, np.ndarray) else X
+            return partial(gpudbscan.dbscan_batch, sets, eps, **params)
         case "sweep":
             return partial(gpudbscan.dbscan_sweep, X, eps, **params)
         case "k_distances":
@@ -64,7 +65,7 @@ def own_fits(problem: Problem, backend: str) -> Call:
 
 
 def scikit_learn(problem: Problem) -> Call:
-    job, X, eps, params, weights, _ = problem
+    job, X, eps, params, weights = problem
     match job:
         case "k_distances":
             search = NearestNeighbors(n_neighbors=params["min_samples"], n_jobs=-1)
@@ -108,10 +109,10 @@ def dbscan_torch(problem: Problem) -> Call:
 
 def float32_product(problem: Problem) -> Call:
     """All of ``X @ X.T`` in tiles on the device: a floor for any brute-force DBSCAN."""
-    import cupy
+    from gpudbscan._backends import namespace
 
-    X = problem.X.astype(np.float32)
-    rows = max(1, 2**29 // len(X))
+    X, cupy = problem.X.astype(np.float32), namespace(problem.X)
+    rows = min(max(1, 2**29 // len(X)), len(X))
     tile = cupy.empty((rows, len(X)), np.float32)
 
     def call() -> None:

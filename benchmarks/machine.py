@@ -13,18 +13,9 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_info
 
 from benchmarks.measure import physical_memory
+from gpudbscan._backends import gpu_names
 
 MODULES = "gpudbscan numpy scipy sklearn numba cupy dbscan dbscan_torch torch sklearnex"
-
-
-def gpu_name() -> str | None:
-    """The name of CuPy's current device, if there is one."""
-    try:
-        import cupy
-
-        return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
-    except (ImportError, RuntimeError):
-        return None
 
 
 def describe() -> dict[str, Any]:
@@ -39,7 +30,7 @@ def describe() -> dict[str, Any]:
         "cpu": cpu,
         "cores": cpu_count(),
         "memory": physical_memory(),
-        "gpu": gpu_name(),
+        "gpu": next(iter(gpu_names()), None),
         "system": f"{platform.system()} {platform.machine()}",
         "blas": [
             {key: pool.get(key) for key in ("internal_api", "version", "architecture")}

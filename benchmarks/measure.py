@@ -79,7 +79,7 @@ def _work(
     os.chdir(folder)
     ours = name in ("gpudbscan", "own fits")
     try:
-        call = _prepared(name, problem, backend)
+        call = prepare(name, problem, backend)
         pipe.send("prepared")
         result = _one_call(call)
         pipe.send("warm")
@@ -87,28 +87,11 @@ def _work(
         if ours or result.seconds < SLOW_PEER_SECONDS:
             result = _one_call(call)
             _repeat(call, result)
-        if problem.on_device:
-            result.memory = None
         if profile:
             result.profile = _profile(call)
     except Exception as error:
         result = Measurement(error=f"{type(error).__name__}: {error}")
     pipe.send(result)
-
-
-def _prepared(name: str, problem: Problem, backend: str) -> Call:
-    if not problem.on_device:
-        return prepare(name, problem, backend)
-    import cupy
-
-    call = prepare(name, problem._replace(X=cupy.asarray(problem.X)), backend)
-
-    def synchronised() -> Any:
-        output = call()
-        cupy.cuda.Device().synchronize()
-        return output
-
-    return synchronised
 
 
 def _one_call(call: Call) -> Measurement:
@@ -119,7 +102,7 @@ def _one_call(call: Call) -> Measurement:
     output = call()
     seconds = time.perf_counter() - start
     memory = max(0, _status("VmHWM") - before - _nbytes(output)) if before else None
-    return Measurement(seconds, 1, memory, output=_on_host(output))
+    return Measurement(seconds, 1, memory, output=on_host(output))
 
 
 def _repeat(call: Call, result: Measurement) -> None:
@@ -175,12 +158,12 @@ def _nbytes(output: Any) -> int:
     return getattr(output, "nbytes", 0)
 
 
-def _on_host(output: Any) -> Any:
+def on_host(output: Any) -> Any:
     """NumPy arrays in place of the output; an estimator becomes (core indices, labels)."""
     if hasattr(output, "labels_"):
         output = output.core_sample_indices_, output.labels_
     if isinstance(output, list | tuple):
-        return type(output)(map(_on_host, output))
+        return type(output)(map(on_host, output))
     if hasattr(output, "cpu"):
         return output.cpu().numpy()
     return output.get() if hasattr(output, "get") else output

@@ -1,6 +1,7 @@
 """Run one row: gpudbscan, then its peers, then the check of the answer."""
 
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,14 @@ class Row:
     failed: bool = False
     notes: list[str] = field(default_factory=list)
     profile: str | None = None
+    launches: dict[str, tuple[int, float]] = field(default_factory=dict)  # count and seconds
+
+
+def select(patterns: list[str], names: list[str]) -> set[str]:
+    for pattern in patterns:
+        if not any(fnmatch(name, pattern) for name in names):
+            raise SystemExit(f"no row matches {pattern!r}; the rows are {', '.join(names)}")
+    return {name for name in names if any(fnmatch(name, pattern) for pattern in patterns)}
 
 
 def run(case: Case, settings: Settings) -> Row:
@@ -58,7 +67,7 @@ def run(case: Case, settings: Settings) -> Row:
         row.notes.append(ours.error or f"stopped for time or memory after {ours.seconds:.0f} s")
         return row
     row.seconds, row.memory, row.profile = ours.seconds, ours.memory, ours.profile
-    row.clusters = _clusters(problem, ours.output)
+    row.clusters = count_clusters(problem, ours.output)
 
     limit = LIMIT_SECONDS
     if not settings.wait_for_peers:
@@ -71,7 +80,7 @@ def run(case: Case, settings: Settings) -> Row:
             peers[name] = measure(name, problem, settings.backend, limit)
         else:
             row.notes.append(f"{name} is not installed")
-    _compare(row, problem, ours.seconds, peers)
+    compare(row, problem, ours.seconds, peers)
 
     separate_fits = peers.get("own fits", Measurement()).output
     try:
@@ -81,7 +90,7 @@ def run(case: Case, settings: Settings) -> Row:
     return row
 
 
-def _compare(row: Row, problem: Problem, seconds: float, peers: dict[str, Measurement]) -> None:
+def compare(row: Row, problem: Problem, seconds: float, peers: dict[str, Measurement]) -> None:
     for name, peer in peers.items():
         if peer.seconds is None:
             row.notes.append(f"{name} failed: {peer.error}")
@@ -90,13 +99,13 @@ def _compare(row: Row, problem: Problem, seconds: float, peers: dict[str, Measur
             "seconds": peer.seconds,
             "stopped": peer.stopped,
             "memory": peer.memory,
-            "clusters": _clusters(problem, peer.output),
+            "clusters": count_clusters(problem, peer.output),
         }
         if row.ratio is None or peer.seconds / seconds < row.ratio:
             row.fastest_peer, row.ratio = name, peer.seconds / seconds
 
 
-def _clusters(problem: Problem, output: Any) -> int | None:
+def count_clusters(problem: Problem, output: Any) -> int | None:
     if output is None or problem.job not in ("fit", "function", "command", "text"):
         return None
     labels = output[-1] if isinstance(output, tuple) else output

@@ -16,7 +16,6 @@ DBSCAN = ("dbscan",)
 INTELEX = ("intelex",)
 SKLEARN = ("scikit-learn",)
 OWN = ("own fits",)
-PRODUCT = ("float32 product",)
 EVERY = PLANAR + INTELEX + SKLEARN
 COSINE = {"metric": "cosine"}
 GROWTH_EPS = {1: 2.5, 2: 1.3, 3: 1.1}
@@ -46,19 +45,6 @@ def targets() -> Iterator[Case]:
     yield Case("small", inputs.circles, 0.15, 5, DBSCAN, 1)
     yield Case("small-float32", partial(inputs.circles, np.float32), 0.15, 5, PLANAR, 1)
     yield Case("text", inputs.sports_counts, peers=SKLEARN, target=3, job="text")
-
-
-def gpu() -> Iterator[Case]:
-    """Input and labels on the device. The targets in seconds are for an H100."""
-    case, torch = partial(Case, on_device=True), ("dbscan-torch",)
-    yield case("blobs-2d", partial(blobs, 10 * M, 2, box=30), 0.3, 10, torch, 2, 0.004)
-    yield case("uniform-2d", partial(uniform, 10 * M, 2, np.float32), 1.3, 5, torch, 2, 0.008)
-    yield case("walks-3d", partial(walks, 37 * M, 3, np.float32), 200, 10, target_seconds=0.04)
-    yield case("blobs-16d", partial(blobs, M, 16), 3.5, 5, PRODUCT, target_seconds=0.3)
-    yield case("blobs-128d", partial(blobs, 200_000, 128), 11, 5, PRODUCT, target_seconds=0.06)
-    vectors = partial(unit_vectors, M, 384, clusters=6000, decay=0.5)
-    yield case("generated-embeddings", vectors, 0.25, 5, PRODUCT, 10, params=COSINE)
-    yield case("batch", partial(inputs.point_sets, 10_000, 1000), 1, 5, OWN, 50, job="batch")
 
 
 def scaling() -> Iterator[Case]:
@@ -167,4 +153,4 @@ def _factors(n: int, d: int) -> Iterator[Case]:
         yield replace(base, name=f"{d}d-{name}", **change)
 
 
-SUITES = {suite.__name__: suite for suite in (targets, gpu, scaling, metrics, grid)}
+SUITES = {suite.__name__: suite for suite in (targets, scaling, metrics, grid)}

@@ -14,6 +14,13 @@ settings.register_profile("quick", max_examples=30, derandomize=True, **_COMMON)
 settings.register_profile("thorough", max_examples=1000, **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
+_GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: runs on a real GPU")
+
 
 @pytest.fixture
 def emulated():
@@ -24,13 +31,13 @@ def emulated():
         yield fake
 
 
-@pytest.fixture(params=["numpy", "emulated", "gpu"])
+@pytest.fixture(params=["numpy", "emulated", _GPU])
 def backend(request):
     """The value for `backend=`: NumPy, then CuPy on the emulated device, then on a real one."""
     return _plug_in(request)
 
 
-@pytest.fixture(params=["emulated", "gpu"])
+@pytest.fixture(params=["emulated", _GPU])
 def device(request):
     return _plug_in(request)
 

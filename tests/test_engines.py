@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpudbscan import _backends, dbscan_sweep, reference_dbscan
-from gpudbscan._engines import product, tiles
+from gpudbscan import dbscan_sweep, reference_dbscan
+from gpudbscan._engines import tiles
 from gpudbscan._engines.cells import CellEngine
 from gpudbscan._inputs import as_matrix
 from gpudbscan._problem import Problem
@@ -42,7 +42,7 @@ def test_many_columns(backend, columns, data):
 @pytest.mark.parametrize("columns", [5, 40])
 @given(data=st.data())
 def test_kept_neighbours(backend, monkeypatch, columns, data):
-    """Inputs this small are not worth keeping by default. On a GPU, 40 columns take the product."""
+    """Inputs this small are not worth keeping by default."""
     monkeypatch.setattr(tiles.TileEngine, "pairs_worth_keeping", lambda engine: 1e5)
     X = data.draw(point_sets(columns)) + data.draw(st.sampled_from([0, 1e6]))
     limit = data.draw(st.sampled_from([None, 50_000]))
@@ -51,15 +51,6 @@ def test_kept_neighbours(backend, monkeypatch, columns, data):
     assert_matches_reference(X, radii[0], backend, memory_limit=limit, **rules)
     for labels, eps in zip(dbscan_sweep(X, radii, backend=backend, **rules), radii, strict=True):
         assert np.array_equal(labels, reference_dbscan(X, eps, **rules)[1])
-
-
-def test_product_factors_are_padded_to_eights(backend, monkeypatch):
-    X = np.random.default_rng(0).integers(0, 3, (700, 35)) * 1.0
-    monkeypatch.setattr(type(_backends.choose(backend, X, None, None)), "product_columns", 32)
-    monkeypatch.setattr(tiles.TileEngine, "pairs_worth_keeping", lambda engine: 1e5)
-    engine = Problem(X, Settings(backend=backend)).engine(5.0)
-    assert product.product_screen(engine).factors.values.shape[1] == 40
-    assert_matches_reference(X, 5.0, backend, min_samples=6)
 
 
 @pytest.mark.usefixtures("tiny_tiles")
@@ -124,18 +115,3 @@ def test_engines_and_thread_counts_agree_on_a_larger_input(backend):
     assert expected[1].max() > 10
     for jobs in (2, 7):
         assert_same(fit(X, eps, backend=backend, n_jobs=jobs), expected)
-
-
-@pytest.mark.parametrize("memory_limit", [None, 3_000_000])
-def test_rotation_and_product_screen(backend, monkeypatch, memory_limit):
-    """Wide lattice data with few leading axes, and eps on a tie."""
-    rng = np.random.default_rng(0)
-    X = np.round(blobs(3300, 6, centres=300, spread=0.3) @ rng.normal(size=(6, 70)))
-    scans = []
-    scan = product.ProductScreen.pair_scans
-    monkeypatch.setattr(product.ProductScreen, "pair_scans", lambda *a: scans.append(a) or scan(*a))
-    monkeypatch.setattr(type(_backends.choose(backend, X, None, None)), "product_columns", 32)
-    assert_matches_reference(X, 6.0, backend, memory_limit=memory_limit, min_samples=3)
-    screen = scans[0][0]
-    assert screen.engine.axes is not None
-    assert screen.factors.kept < 70

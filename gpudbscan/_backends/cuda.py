@@ -63,6 +63,7 @@ class CupyBackend(Backend):
     chunk_bytes = 1 << 30
     #: The threads in a block, where an item has one thread and where it has a team.
     light_block, team_block = 256, 128
+    resident = 1
 
     def __init__(self, budget: int | None = None) -> None:
         self.xp, self.device = cupy, cupy.cuda.Device().id
@@ -102,7 +103,7 @@ class CupyBackend(Backend):
         narrow = kernel in language.NARROW_KERNELS and max(largest, count) <= _MOST_FOR_32_BITS
         in_teams = kernel in language.TEAM_KERNELS
         team, block = (self.team, self.team_block) if in_teams else (1, self.light_block)
-        run = _compiled(kernel, keys, np.int32 if narrow else np.int64, team, block)
+        run = _compiled(kernel, keys, np.int32 if narrow else np.int64, team, block, self.resident if in_teams else 1)
         bar = self.bar if tracked else None
         if bar is not None:
             bar.reset(count)

@@ -28,6 +28,8 @@ class Variant(NamedTuple):
     #: The threads that share an item, and the threads in a block.
     team: int
     block: int
+    #: The blocks that must fit on a multiprocessor at once, which limits a thread's registers.
+    resident_blocks: int
 
 
 class _Code(_compile.Generated):
@@ -61,13 +63,13 @@ class _Expression(BuiltinFunc):
 class _Range(BuiltinFunc):
     """An ascending `range` of the kernel's integers."""
 
-    def __init__(self, variant: Variant) -> None:
-        self.integer = _cuda_types.Scalar(variant.integer)
+    def __init__(self, variant: Variant, unroll: int | None = None) -> None:
+        self.integer, self.unroll = _cuda_types.Scalar(variant.integer), unroll
 
     def call(self, env: Any, *arguments: Any) -> Any:
         given = [Constant(0), *arguments] if len(arguments) == 1 else arguments
         start, stop, step = (Data.init(value, env) for value in [*given, Constant(1)][:3])
-        return Range(start, stop, step, self.integer, True)
+        return Range(start, stop, step, self.integer, True, unroll=self.unroll)
 
 
 def _meaning(value: Any, variant: Variant) -> Any:
@@ -93,7 +95,8 @@ def _parsed(function: Any, variant: Variant) -> tuple[str, Any, dict[str, Any]]:
             node.value = _meaning(node.value, variant)
     found = inspect.getclosurevars(function)
     names = {**found.builtins, **found.globals}
-    return text, tree, {name: _meaning(value, variant) for name, value in names.items()}
+    meanings = {name: _meaning(value, variant) for name, value in names.items()}
+    return text, tree, meanings | {"cold_range": _Range(variant, unroll=1)}
 
 
 def _translate(function: Any, kinds: list[Any], variant: Variant, generated: Any) -> Any:
@@ -209,7 +212,7 @@ def source(kernel: Callable[..., None], keys: tuple[Hashable, ...], variant: Var
     header = f"typedef {entry.integer} Int;\nconstexpr int TEAM = {variant.team};"
     launcher = f"""
 struct Arguments {{ {" ".join(entry.slots)} }};
-extern "C" __global__ void __launch_bounds__({variant.block})
+extern "C" __global__ void __launch_bounds__({variant.block}, {variant.resident_blocks})
 {ENTRY}(const __grid_constant__ Arguments packed) {{
   long long item = packed.start + blockIdx.x * {variant.block // variant.team}ll + {within};
   if (item < packed.stop) {name}(item, {values});

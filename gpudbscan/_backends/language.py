@@ -33,6 +33,8 @@ Class = TypeVar("Class", bound=type)
 
 INFINITY = inf
 MATH: tuple[Callable[..., Any], ...] = (asin, cos, pow, sin, sqrt)
+#: `range`, for a loop that seldom runs. CUDA does not unroll it, which saves registers and time.
+cold_range = range
 DEVICE_FUNCTIONS: list[Callable[..., Any]] = []
 RECORDS: list[type] = []
 TEAM_KERNELS: set[Callable[..., Any]] = set()

@@ -8,6 +8,7 @@ import numpy as np
 from .._backends import LIGHT, Array, Backend
 from .._backends.language import (
     asin,
+    cold_range,
     cos,
     device,
     double,
@@ -94,7 +95,7 @@ class CosineFormula:
 
     def distance(self, i: int, j: int) -> float:
         product = 0.0
-        for k in range(self.left.columns):
+        for k in cold_range(self.left.columns):
             product += self.left.entry(i, k) * self.right.entry(j, k)
         return _cosine_distance(product, self.left.squares[i] * self.right.squares[j])
 

@@ -4,6 +4,7 @@ import collections
 import inspect
 import operator
 import re
+import time
 from types import SimpleNamespace
 
 import cupy
@@ -30,6 +31,15 @@ class Device:
 
     def __exit__(self, *error):
         Device.current = self.outer
+
+
+class Event:
+    def __init__(self):
+        self.time = time.perf_counter()
+
+    @staticmethod
+    def synchronize():
+        COUNTS["sync"] += 1
 
 
 def _flushed(value):
@@ -227,8 +237,7 @@ class FakeCupy:
     largest_allocation = float("inf")
 
     def __init__(self):
-        event = SimpleNamespace(synchronize=lambda: COUNTS.update(["sync"]))
-        stream = SimpleNamespace(synchronize=event.synchronize, record=lambda: event)
+        stream = SimpleNamespace(synchronize=Event.synchronize, record=Event)
         runtime = {
             "memGetInfo": lambda: (2**31, 2**32),
             "getDeviceCount": lambda: 1,
@@ -236,7 +245,10 @@ class FakeCupy:
         }
         assert all(hasattr(cupy.cuda.runtime, name) for name in runtime)
         self.cuda = SimpleNamespace(
-            runtime=SimpleNamespace(**runtime), get_current_stream=lambda: stream, Device=Device
+            runtime=SimpleNamespace(**runtime),
+            get_current_stream=lambda: stream,
+            get_elapsed_time=lambda start, end: 1000 * (end.time - start.time),
+            Device=Device,
         )
 
     def __getattr__(self, name):

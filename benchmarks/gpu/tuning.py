@@ -1,0 +1,73 @@
+"""Timing other values of the GPU's constants, and finding where "auto" should move to a GPU."""
+
+from collections.abc import Iterator
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+from unittest import mock
+
+import gpudbscan
+from benchmarks import inputs
+from benchmarks.gpu.timing import Prepared, best_time, same
+from benchmarks.report import duration, table_head, table_line
+
+CONSTANTS_HEAD = table_head("Constant", "Row", "Time by value; the present one is bold")
+THRESHOLD_HEAD = table_head("Host input", "Values", "NumPy", "CuPy, with the copies")
+
+
+class Constant(NamedTuple):
+    #: Where it is defined, as `pkgutil.resolve_name` reads it.
+    owner: str
+    name: str
+    values: tuple[Any, ...]
+    rows: tuple[str, ...]
+
+
+_BACKEND, _ENGINES = "gpudbscan._backends.cuda:CupyBackend", "gpudbscan._engines"
+_CELLS = ("blobs-2d", "uniform-2d", "walks-3d", "lidar")
+_WIDE = ("blobs-16d", "blobs-128d", "generated-embeddings")
+CONSTANTS = [
+    Constant(_BACKEND, "direct_leaves", (0, 24, 48, 96, 192, 768), _CELLS),
+    Constant(_BACKEND, "team_block", (64, 128, 256), ("uniform-2d", "walks-3d", *_WIDE)),
+    Constant(_BACKEND, "resident", (1, 10, 12), ("uniform-2d", "walks-3d")),
+    Constant(_BACKEND, "resident", (1, 6, 8), ("blobs-16d",)),
+    Constant(_BACKEND, "resident", (1, 3), ("generated-embeddings",)),
+    Constant(_BACKEND, "light_block", (128, 256, 512), ("blobs-2d",)),
+    Constant(f"{_ENGINES}.tiles", "STRIPE_BYTES", (1 << 20, 4 << 20, 16 << 20), _WIDE[1:]),
+    Constant(f"{_ENGINES}.tensor_screen", "SURVIVORS_PER_CHUNK", (5e-5, 2e-4, 8e-4), _WIDE[1:]),
+]
+
+
+def sweep(constant: Constant, row: Prepared) -> tuple[dict[str, Any], str]:
+    """Time a row with each value of a constant. None of them may change its results."""
+    owner = resolve_name(constant.owner)
+    seconds, cells, failed = {}, [], False
+    for value in constant.values:
+        with mock.patch.object(owner, constant.name, value):
+            call = row.new_call()
+            call()  # It may compile.
+            found = best_time(call)
+        assert found.seconds is not None
+        seconds[value], right = found.seconds, same(found.output, row.output)
+        shown = f"**{value}**" if value == getattr(owner, constant.name) else f"{value}"
+        cells.append(f"{shown}: {duration(found.seconds)}{'' if right else ' WRONG'}")
+        failed |= not right
+    result = {"name": constant.name, "row": row.case.name, "seconds": seconds, "failed": failed}
+    return result, table_line([constant.name, row.case.name, ", ".join(cells)])
+
+
+def host_shapes(scale: float) -> Iterator[tuple[int, int]]:
+    for columns in (2, 16, 128):
+        for values in (10_000, 30_000, 100_000, 300_000, 1_000_000):
+            yield max(int(values * scale) // columns, 64), columns
+
+
+def compare_backends(shape: tuple[int, int]) -> tuple[dict[str, Any], str]:
+    X = inputs.blobs(*shape)
+    fit = partial(gpudbscan.dbscan, X, inputs.radius_holding(X, 10))
+    seconds: dict[str, Any] = {}
+    for backend in ("numpy", "cupy"):
+        fit(backend=backend)  # It may compile.
+        seconds[backend] = best_time(partial(fit, backend=backend)).seconds
+    cells = f"{shape[0]:,} × {shape[1]}", f"{X.size:,}", *map(duration, seconds.values())
+    return {"shape": shape, "seconds": seconds}, table_line(cells)

@@ -125,7 +125,7 @@ def dbscan_batch(
         )
     results: list[Any] = [None] * len(lengths)
     for number in np.flatnonzero(points.lengths == 0):
-        results[number] = _backends.namespace(points.joined(number[None])).empty(0, np.intp)
+        results[number] = _backends.namespace(points.joined(np.array([number]))).empty(0, np.intp)
     radii = _radii(eps, len(lengths))
     for numbers, labels in _cluster_sets(points, radii, min_samples, weights, settings):
         start = 0
@@ -257,7 +257,9 @@ def _cluster_part(
         sets = Sets(of_row, radii) if len(lengths) > 1 else None
         engine = problem.engine(float(radii.max()), sets)
         found = _algorithm.cluster(engine, min_samples, checked, problem.settings.border)
-        backend.launch(restart_numbers, problem.count, found.numbering, starts, of_row, found.labels)
+        backend.launch(
+            restart_numbers, problem.count, found.numbering, starts, of_row, found.labels
+        )
         return problem.deliver(found.labels)
 
     return problem.run(work)

@@ -87,7 +87,7 @@ class Problem:
             weights = _inputs.weights(self.backend, sample_weight, self.count)
             engine = self.engine_to_cluster(eps, min_samples, weights)
             found = _algorithm.cluster(engine, min_samples, weights, self.settings.border)
-            cores = self.backend.xp.flatnonzero(found.is_core())
+            cores = self.backend.xp.flatnonzero(found.is_core)
             return self.deliver(cores), self.deliver(found.labels)
 
         return self.run(work)

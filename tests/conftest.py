@@ -17,7 +17,6 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 _GPU = pytest.param("gpu", marks=pytest.mark.gpu)
 
 
-
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: runs on a real GPU")
 

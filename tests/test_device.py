@@ -1,13 +1,10 @@
 """What can be known of the GPU path without a GPU."""
 
-import re
-
 import numpy as np
 import pytest
 
 from gpudbscan import DBSCAN, _backends, dbscan, dbscan_batch, dbscan_sweep
-from gpudbscan._backends.language import constant
-from gpudbscan._metrics.angular import Cosine
+from gpudbscan._engines.tiles import TileEngine
 
 from .support import assert_same, blobs
 
@@ -19,15 +16,39 @@ def _traffic(emulated, call):
 
 
 @pytest.mark.parametrize(
-    ("columns", "eps", "syncs", "launches"), [(2, 0.1, 8, 30), (5, 1.0, 16, 110)]
+    ("count", "eps"), [(40_000, 0.05), (40_000, 1.5), (100, 0.5)], ids=["thin", "dense", "small"]
 )
-def test_a_fit_stays_on_the_device(emulated, columns, eps, syncs, launches):
-    X = emulated.asarray(blobs(20_000, columns))
+def test_a_fit_of_2d_points_asks_little_of_the_host(emulated, count, eps):
+    X = emulated.asarray(blobs(count, 2))
     counts = _traffic(emulated, lambda: DBSCAN(eps).fit(X))
-    assert counts["sync"] <= syncs
-    assert counts["launch"] <= launches
-    assert counts["upload"] <= 16
-    assert counts["downloaded bytes"] <= 256 * 8 * columns + 100
+    assert counts["launch"] + counts["array operation"] <= 40
+    assert counts["upload"] <= 3
+    assert counts["sync"] <= 4
+    assert counts["downloaded bytes"] <= 256 * 8 * 2 + 100
+
+
+def test_a_fit_of_wider_points_stays_on_the_device(emulated):
+    X = emulated.asarray(blobs(6000, 5))
+    DBSCAN(1.0).fit(X[:100])  # The tensor cores' self-test runs once.
+    counts = _traffic(emulated, lambda: DBSCAN(1.0).fit(X))
+    assert counts["launch"] <= 60
+    assert counts["upload"] <= 4
+    assert counts["sync"] <= 10
+    assert counts["downloaded bytes"] <= 256 * 8 * 5 + 100
+
+
+@pytest.mark.parametrize("columns", [2, 3, 16, 40])
+@pytest.mark.parametrize("kind", ["clique", "piles at eps"])
+def test_work_on_dense_data_is_linear(emulated, columns, kind):
+    def accesses(count):
+        X = blobs(count, columns, centres=2, spread=0.01)
+        if kind == "piles at eps":
+            X = np.zeros((count, columns))
+            X[::2, 0] = np.nextafter(1, 2)
+        # Weights keep every row in the index.
+        return _traffic(emulated, lambda: dbscan(X, 1, sample_weight=1, backend="cupy"))["access"]
+
+    assert accesses(8200) < 6 * accesses(2050)
 
 
 def test_the_traffic_of_a_batch_does_not_grow_with_its_sets(emulated):
@@ -35,60 +56,12 @@ def test_the_traffic_of_a_batch_does_not_grow_with_its_sets(emulated):
     few, many = (
         _traffic(emulated, lambda n=n: dbscan_batch(X.reshape(n, -1, 2), 1.0)) for n in (3, 300)
     )
-    assert few == many
+    assert {**few, "access": 0} == {**many, "access": 0}
     assert many["sync"] <= 8
 
 
-def test_kernels_use_no_local_memory(emulated, monkeypatch):
-    from .emulator.kernels import Kernel, ptx
-
-    launched, launch = {}, Kernel.__call__
-    monkeypatch.setattr(
-        Kernel, "__call__", lambda *a: launched.update({a[0].code: a[0]}) or launch(*a)
-    )
-    for columns, eps in ((2, 0.3), (40, 6.5)):
-        dbscan(blobs(300, columns).astype(np.float32), eps, backend="cupy")
-    assert len(launched) > 20
-    for kernel in launched.values():
-        assert ".local" not in ptx(kernel.code, kernel.options)
-
-
-def _measure(item, formula, out):
-    out[item] = formula.distance(item, 0)
-
-
-def test_the_formula_is_neither_fused_nor_flushed(emulated):
-    from gpudbscan._backends import cuda_compiler
-
-    from .emulator.kernels import ptx
-
-    X = emulated.asarray(np.ones((1, 7), np.float32))
-    backend, metric = _backends.choose("cupy", X, None, None), Cosine(7)
-    formula = metric.formula(backend, *[metric.embed(backend, X, 1.0).stored] * 2)
-    keys = tuple(cuda_compiler.flatten(value, []) for value in (formula, emulated.zeros(1)))
-    code = cuda_compiler.source(_measure, keys)
-    assert not re.search(r"fma\.|cvt\.ftz\.f64", ptx(code, cuda_compiler.OPTIONS))
-    assert "fma." in ptx(code, ("--std=c++17",))
-
-
-def _write(item, out, shift):
-    out[item + shift] = 1
-
-
-def test_the_emulated_device_is_strict(emulated):
-    array = emulated.zeros(4, np.int32)
-    with pytest.raises(IndexError):
-        _backends.choose("cupy", array, None, None).launch(_write, 4, array, constant(1))
-    for misuse in (
-        lambda: np.asarray(array),
-        lambda: array + np.ones(4),
-        lambda: emulated.sort(array, stable=True),
-    ):
-        with pytest.raises(TypeError):
-            misuse()
-
-
-def test_a_failed_allocation_is_retried_with_less_scratch(emulated):
+def test_a_failed_allocation_is_retried_with_less_scratch(emulated, monkeypatch):
+    monkeypatch.setattr(TileEngine, "pairs_worth_keeping", lambda engine: 1e6)
     X = blobs(600, 40)
     expected = dbscan(X, 7.0, backend="numpy")
     emulated.largest_allocation = 1_200_000

@@ -31,10 +31,14 @@ def run(name: str, emulated: bool, seconds: float) -> tuple[dict[str, Any], str]
     """Return the outcome, and the end of what was printed."""
     command, start = [sys.executable, *_arguments(name, emulated)], time.perf_counter()
     try:
-        done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, timeout=seconds)
+        done = subprocess.run(
+            command, cwd=CHECKOUT, capture_output=True, text=True, timeout=seconds
+        )
         failed, lines = done.returncode != 0, (done.stderr + done.stdout).strip().splitlines()
     except subprocess.TimeoutExpired:
         failed, lines = True, ["stopped at the time limit"]
     took = time.perf_counter() - start
     outcome = {"name": name, "failed": failed, "seconds": took, "summary": lines[-1]}
-    return outcome, "\n".join([*(lines[-60:-1] if failed else []), f"{name}, {took:.0f} s: {lines[-1]}"])
+    return outcome, "\n".join(
+        [*(lines[-60:-1] if failed else []), f"{name}, {took:.0f} s: {lines[-1]}"]
+    )

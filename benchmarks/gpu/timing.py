@@ -76,7 +76,7 @@ def launch_times(call: Call) -> dict[str, tuple[int, float]]:
 
         return watch
 
-    methods = {name: watched(getattr(backend, name)) for name in ("launch", "sort", "split")}
+    methods: Any = {name: watched(getattr(backend, name)) for name in ("launch", "sort", "split")}
     with mock.patch.multiple(backend, **methods):
         timed(call)
     elapsed = cupy().cuda.get_elapsed_time
@@ -146,7 +146,9 @@ def measure_row(prepared: Prepared, run_peers: bool, check_seconds: float) -> Ro
         elif applies(name, problem):
             peers[name] = best_time(prepare(name, problem, "cupy"))
     compare(row, problem, ours.seconds, peers)
-    right, row.checked = _check(prepared, ours.output, check_seconds) if check_seconds else (True, "")
+    right, row.checked = (
+        _check(prepared, ours.output, check_seconds) if check_seconds else (True, "")
+    )
     if not (right and same(ours.output, prepared.output)):
         row.checked, row.failed = f"WRONG: {row.checked}", True
     return row

@@ -1,6 +1,5 @@
 """DBSCAN itself, on any engine: find cores, expand clusters, number them, assign borders."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,9 +13,8 @@ from .expansion import expand
 from .labels import (
     UNCLAIMED,
     Numbering,
+    by_row,
     claim,
-    cores_by_row,
-    labels_by_row,
     number_clusters,
     select_cores,
     to_tags,
@@ -25,8 +23,7 @@ from .labels import (
 
 class Clustering(NamedTuple):
     labels: Array
-    #: Returns the boolean array of the cores, by row.
-    is_core: Callable[[], Array]
+    is_core: Array
     numbering: Numbering
 
 
@@ -45,8 +42,8 @@ def _cluster(engine: Engine, min_samples: int, weights: Array | None, border: st
         engine.backend.stage("borders")
         inward = engine.transposed()
         claim(inward, candidates, select_cores(inward, core, tags), tags, tags, border)
-    is_core = functools.partial(cores_by_row, engine.backend, engine.queries, core)
-    return Clustering(labels_by_row(engine, tags, border), is_core, numbering)
+    found = by_row(engine, tags, core, border)
+    return Clustering(found.labels, found.is_core, numbering)
 
 
 def sweep(
@@ -84,4 +81,4 @@ class Classifier:
         engine = self.engine.aimed_at(X)
         claims = engine.backend.xp.full(engine.queries.size, UNCLAIMED, np.int32)
         claim(engine, engine.everyone(), self.cores, self.tags, claims, self.border)
-        return labels_by_row(engine, claims, self.border)
+        return by_row(engine, claims, engine.everyone(), self.border).labels

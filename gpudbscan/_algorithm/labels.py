@@ -16,7 +16,7 @@ from .._backends.language import (
     low_bits,
     record,
 )
-from .._engines.base import MIXED, Engine, Order, References, StandIns, Task
+from .._engines.base import MIXED, Engine, References, StandIns, Task
 from .._engines.forest import flatten
 
 BORDER_RULES = ("first", "last", "nearest", "noise")
@@ -47,17 +47,18 @@ def first_rows(backend: Backend, numbering: Numbering) -> np.ndarray:
     return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
 
 
-def _find_lowest_row(point: int, parent: Array, rows: Array, lowest: Array) -> None:
+# `lowest` holds each root's lowest row less `UNCLAIMED`, so that it can start as zeros.
+
+
+def _find_lowest_row(point: int, parent: Array, core: Array, rows: Array, lowest: Array) -> None:
     root = flatten(parent, point)
-    if rows[point] < lowest[root]:
-        fetch_min(lowest, root, rows[point])
+    if int(core[point]) & int(rows[point] - UNCLAIMED < lowest[root]):
+        fetch_min(lowest, root, rows[point] - UNCLAIMED)
 
 
-def _mark_lowest_row(
-    point: int, parent: Array, core: Array, lowest: Array, words: Array, counts: Array
-) -> None:
-    if int(parent[point] == point) & int(core[point]):
-        row = int(lowest[point])
+def _mark_lowest_row(point: int, lowest: Array, words: Array, counts: Array) -> None:
+    if lowest[point] < 0:
+        row = int(lowest[point]) + UNCLAIMED
         fetch_add(words, row >> 5, 1 << (row & 31))
         fetch_add(counts, (row >> 5) + 1, 1)
 
@@ -67,7 +68,7 @@ def _tag_core(
 ) -> None:
     tag = UNCLAIMED
     if core[point]:
-        number = numbering.clusters_before(int(lowest[parent[point]]))
+        number = numbering.clusters_before(int(lowest[parent[point]]) + UNCLAIMED)
         tag = UNCLAIMED - 1 - number if mirrored else number
     parent[point] = tag
 
@@ -81,10 +82,11 @@ def number_clusters(
 ) -> tuple[Array, Numbering]:
     """Turn the forest into tags. Return them, and the numbering that they follow."""
     backend, xp, order = engine.backend, engine.backend.xp, engine.references
-    lowest = order.rows.copy()
-    words, counts = xp.zeros((2, order.input_rows // 32 + 2), np.int32)
-    backend.launch(_find_lowest_row, order.count, parent, order.rows, lowest)
-    backend.launch(_mark_lowest_row, order.count, parent, core, lowest, words, counts)
+    size = order.input_rows // 32 + 2
+    zeros = xp.zeros(2 * size + order.size, np.int32)
+    words, counts, lowest = zeros[:size], zeros[size : 2 * size], zeros[2 * size :]
+    backend.launch(_find_lowest_row, order.count, parent, core, order.rows, lowest)
+    backend.launch(_mark_lowest_row, order.size, lowest, words, counts)
     numbering = Numbering(words, xp.cumsum(counts, dtype=np.int32))
     backend.launch(_tag_core, order.size, parent, core, lowest, numbering, border == "last")
     return parent, numbering
@@ -146,23 +148,36 @@ def claim(
     engine.scan(task, queries, cores)
 
 
-def _deliver(point: int, rows: Array, tags: Array, mirrored: bool, labels: Array) -> None:
+@record
+class ByRow:
+    """The results, in the order of the input."""
+
+    labels: Array
+    is_core: Array
+
+
+def _deliver(point: int, rows: Array, tags: Array, core: Array, mirrored: bool, out: ByRow) -> None:
     tag = int(tags[point])
-    labels[rows[point]] = -1 if tag == UNCLAIMED else (UNCLAIMED - 1 - tag if mirrored else tag)
+    row = int(rows[point])
+    out.labels[row] = -1 if tag == UNCLAIMED else (UNCLAIMED - 1 - tag if mirrored else tag)
+    out.is_core[row] = core[point]
 
 
-def _follow(row: int, stand_ins: StandIns, labels: Array) -> None:
+def _follow(row: int, stand_ins: StandIns, out: ByRow) -> None:
     if not stand_ins.indexed[row]:
-        labels[row] = labels[stand_ins.leaders[stand_ins.groups[row]]]
+        out.labels[row] = out.labels[stand_ins.leaders[stand_ins.groups[row]]]
+        out.is_core[row] = True
 
 
-def labels_by_row(engine: Engine, tags: Array, border: str) -> Array:
+def by_row(engine: Engine, tags: Array, core: Array, border: str) -> ByRow:
     backend, order = engine.backend, engine.queries
-    labels = backend.xp.empty(order.input_rows, np.intp)
-    backend.launch(_deliver, order.count, order.rows, tags, border == "last", labels)
+    out = ByRow(
+        backend.xp.empty(order.input_rows, np.intp), backend.xp.empty(order.input_rows, bool)
+    )
+    backend.launch(_deliver, order.count, order.rows, tags, core, border == "last", out)
     if order.stand_ins is not None:
-        backend.launch(_follow, len(labels), order.stand_ins, labels)
-    return labels
+        backend.launch(_follow, order.input_rows, order.stand_ins, out)
+    return out
 
 
 def restart_numbers(
@@ -171,14 +186,3 @@ def restart_numbers(
     """Count each set's clusters from 0. They follow those of all sets before it."""
     earlier = numbering.clusters_before(int(starts[set_of_row[row]]))
     labels[row] = max(int(labels[row]) - earlier, -1)
-
-
-def _mark_non_core(point: int, rows: Array, core: Array, by_row: Array) -> None:
-    if not core[point]:
-        by_row[rows[point]] = False
-
-
-def cores_by_row(backend: Backend, order: Order, core: Array) -> Array:
-    by_row = backend.xp.ones(order.input_rows, bool)
-    backend.launch(_mark_non_core, order.count, order.rows, core, by_row)
-    return by_row

@@ -103,7 +103,14 @@ class CupyBackend(Backend):
         narrow = kernel in language.NARROW_KERNELS and max(largest, count) <= _MOST_FOR_32_BITS
         in_teams = kernel in language.TEAM_KERNELS
         team, block = (self.team, self.team_block) if in_teams else (1, self.light_block)
-        run = _compiled(kernel, keys, np.int32 if narrow else np.int64, team, block, self.resident if in_teams else 1)
+        run = _compiled(
+            kernel,
+            keys,
+            np.int32 if narrow else np.int64,
+            team,
+            block,
+            self.resident if in_teams else 1,
+        )
         bar = self.bar if tracked else None
         if bar is not None:
             bar.reset(count)

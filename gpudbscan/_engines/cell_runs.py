@@ -26,7 +26,9 @@ class SortedKeys:
 
 
 @device
-def _first_not_below(side: SortedKeys, key: np.int64, low: int, high: int, shift: int, lane: int) -> int:
+def _first_not_below(
+    side: SortedKeys, key: np.int64, low: int, high: int, shift: int, lane: int
+) -> int:
     """Bisect blocks of `2**shift` points, from `low` to `high`, by the key of one lane of each."""
     while low < high:
         middle = (low + high) >> 1
@@ -82,7 +84,7 @@ class CellRuns:
 
 @record
 class NoRuns:
-    """Takes the place of `CellRuns` where all leaves walk, so that no direct reading is compiled."""
+    """Takes the place of `CellRuns` where all leaves walk, so that no reading is compiled."""
 
     unused: Constant
 
@@ -101,7 +103,9 @@ def _in_own_cluster(task: Task, pairs: Pairs, selection: Selection, i: int, leaf
 
 
 @device
-def _read_run(task: Task, pairs: Pairs, selection: Selection, i: int, start: int, stop: int) -> bool:
+def _read_run(
+    task: Task, pairs: Pairs, selection: Selection, i: int, start: int, stop: int
+) -> bool:
     """Report a query's neighbours from `start` to `stop`; return whether it is finished.
 
     A short run is one mask, even across two leaves. A longer one goes by leaves, to skip some.
@@ -125,7 +129,9 @@ def _read_run(task: Task, pairs: Pairs, selection: Selection, i: int, start: int
 
 
 @device
-def _leaves_below(side: SortedKeys, key: np.int64, leaves: int, width: int, lane: int, hint: int) -> int:
+def _leaves_below(
+    side: SortedKeys, key: np.int64, leaves: int, width: int, lane: int, hint: int
+) -> int:
     """Count the leaves in which one lane has a lower key, stepping on from `hint` if it is >= 0."""
     if hint < 0:
         return _first_not_below(side, key, 0, leaves, first_bit(width), lane)

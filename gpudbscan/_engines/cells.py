@@ -161,8 +161,11 @@ class CellEngine(TreeEngine):
             backend.direct_leaves,
         )
         bounds = backend.xp.empty(2 * len(steps) * queries.sizes[0], np.int32)
-        ranges = Ranges(len(steps), True, bounds, *everything[3:])
+        leaves = self.layout.sizes[0]
+        ranges = Ranges(len(steps), True, bounds, queries.sizes[0], leaves, leaves)
         batch = backend.lanes(256)
         items = -(-queries.sizes[0] // batch) * len(steps)
-        backend.launch(find_ranges, items, runs, queries.tree.width, batch, ranges, grain=LIGHT // 256)
+        backend.launch(
+            find_ranges, items, runs, queries.tree.width, batch, ranges, grain=LIGHT // 256
+        )
         return ranges, runs if backend.direct_leaves else no_runs

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import LIGHT, Array, Backend
+from .._backends import LIGHT, Array
 from .._backends.language import (
     Constant,
     anyone,
@@ -49,16 +49,20 @@ from .base import Task
 from .frame import Frame, spread_rows
 from .pairs import Pairs
 from .selection import Selection
+from .tensor_self_test import (
+    CHUNK,
+    HELD_CHUNKS,
+    LEAF,
+    chunks_for_kernels,
+    passes_self_test,
+    sum_error,
+)
 from .tree import Layout, Tree
 
-#: Tensor cores take leaves of this many points, and columns in chunks of this many.
-_LEAF, _CHUNK = 32, 16
 _DELTA = 2.0**-8
 _LARGEST_HALF, _LEAST_NORMAL_HALF = 65504.0, 2.0**-14
 #: A term that makes every sum negative, and a bound that makes every other sum positive.
 _NEVER, _WIDEST_BOUND = -1e38, 1e30
-#: Numbers of chunks that registers can hold. Factors with more read the others for each tile.
-_HELD_CHUNKS = (1, 2, 4, 6, 8)
 FEWEST_COLUMNS = 4
 #: Beyond this many columns, the whole team tests each surviving pair, and factors may be shorter.
 _NARROW_COLUMNS = 32
@@ -67,14 +71,6 @@ SURVIVORS_PER_CHUNK = 2e-4
 _SAMPLE = 512
 #: Boxes are compared in this many columns: a GPU screens a tile sooner than it compares more.
 _BOX_COLUMNS = 32
-
-
-def sum_error(chunks: int) -> float:
-    """Bound the error of a tensor core's sum, as a share of the magnitudes of its terms.
-
-    Each addition may truncate, which loses up to 2**-23. `passes_self_test` checks half the bound.
-    """
-    return (chunks * _CHUNK + 16) * 2.0**-22
 
 
 @record
@@ -114,7 +110,7 @@ class TensorScreen:
     def report(
         self, task: Task, pairs: Pairs, selection: Selection, i: int, leaf: int, candidates: int
     ) -> int:
-        first = leaf * _LEAF
+        first = leaf * LEAF
         candidates &= selection.wanted(pairs, i, leaf)
         finished = False
         while True:
@@ -180,7 +176,7 @@ def _fill_factor(
     point: int, factors: Factors, tree: Tree, skipped: int, chunks: int, error: float
 ) -> None:
     """Round a point's factor, without its first `skipped` columns, and find its term."""
-    columns = chunks * _CHUNK
+    columns = chunks * CHUNK
     square = 0.0
     moved = 0.0
     for k in range(columns):
@@ -199,71 +195,10 @@ def _fill_factor(
     factors.terms[point] = term if term == term else _NEVER
 
 
-@teamwork
-def _read_signs(group: int, left: Factors, right: Factors, shape: Any, out: Array) -> None:
-    held = hold(left.halves, group, shape.chunks, shape.held_chunks)
-    i = group * _LEAF + member()
-    out[i] = not_negative(held, left.terms[i], right.halves, right.terms, group)
-
-
-@record
-class Shape:
-    """The length of the factors, in chunks, and how many of those a team holds in registers."""
-
-    chunks: Any
-    held_chunks: Constant
-
-
-def _shape(chunks: int) -> Shape:
-    held = min(chunks, _HELD_CHUNKS[-1])
-    return Shape(constant(chunks) if chunks == held else chunks, constant(held))
-
-
-def _signs_are_right(backend: Backend, chunks: int) -> bool:
-    """Multiply made-up factors on the device, and compare the signs with float64 sums."""
-    rng, xp, count = np.random.default_rng(0), backend.xp, 8 * _LEAF
-    # Terms of one sign and of unlike sizes lose the most where sums are truncated.
-    sizes = 2.0 ** rng.integers(-6, 7, (2, count, chunks * _CHUNK))
-    signs = np.where(np.arange(count)[:, None] < count // 2, 1, rng.choice([-1, 1], sizes.shape))
-    factors = (rng.uniform(1, 2, sizes.shape) * sizes * signs).astype(np.float16)
-    left, right = factors.astype(np.float64).reshape(2, -1, _LEAF, chunks * _CHUNK)
-    products, magnitudes = left @ right.mT, np.abs(left) @ np.abs(right).mT
-    # Give each row a sum that is just outside the allowed error, with the row of its own number.
-    theirs = (-0.25 * rng.random((len(left), _LEAF)) * magnitudes.mean()).astype(np.float32)
-    allowed = 0.5 * sum_error(chunks)
-    own_product, own_magnitude = (np.diagonal(a, axis1=1, axis2=2) for a in (products, magnitudes))
-    margin = 2.2 * allowed * (own_magnitude - theirs) * rng.choice([-1, 1], theirs.shape)
-    ours = (margin - own_product - theirs).astype(np.float32)
-    sums = products + ours[:, :, None] + theirs[:, None, :]
-    errors = allowed * (magnitudes + np.abs(ours)[:, :, None] - theirs[:, None, :])
-
-    halves = np.empty((2, factors[0].size), np.int16)
-    halves[:, factor_offset(*np.indices(factors.shape[1:]), chunks)] = factors.view(np.int16)
-    sides = []
-    for stored, terms in zip(halves, (ours, theirs), strict=True):
-        on_device = xp.asarray(terms)
-        sides.append(Factors(xp.asarray(stored), on_device, on_device))
-    masks = xp.empty(count, np.int64)
-    backend.launch(_read_signs, len(left), *sides, _shape(chunks), masks)
-    passed = backend.to_host(masks).reshape(-1, _LEAF, 1) >> np.arange(_LEAF) & 1
-    return bool(((passed == (sums > 0)) | (np.abs(sums) <= errors)).all())
-
-
-_self_tests: dict[tuple[Any, ...], bool] = {}
-
-
-def passes_self_test(backend: Any, chunks: int) -> bool:
-    """Tell whether a device lays out and sums factors of this length as the screen assumes."""
-    key = backend.xp, backend.device, chunks
-    if key not in _self_tests:
-        _self_tests[key] = _signs_are_right(backend, chunks)
-    return _self_tests[key]
-
-
 def _allowed_chunks(columns: int) -> list[int]:
     """Return the possible lengths of a factor, up to the first that holds all columns."""
-    most = -(-columns // _CHUNK)
-    lengths = [*_HELD_CHUNKS, *range(_HELD_CHUNKS[-1] + 2, most + 2, 2)]
+    most = -(-columns // CHUNK)
+    lengths = [*HELD_CHUNKS, *range(HELD_CHUNKS[-1] + 2, most + 2, 2)]
     return lengths[: np.searchsorted(lengths, most) + 1]
 
 
@@ -277,7 +212,7 @@ def _cheapest_chunks(sample: np.ndarray, outer: float) -> int:
     for chunks in _allowed_chunks(sample.shape[1]):
         if chunks * SURVIVORS_PER_CHUNK >= lowest_cost:
             break
-        kept = chunks * _CHUNK - 1
+        kept = chunks * CHUNK - 1
         products += sample[:, done:kept] @ sample[:, done:kept].T
         rest, done = np.linalg.norm(sample[:, kept:], axis=1), kept
         survivors = np.count_nonzero(products + np.outer(rest, rest) >= least_product)
@@ -312,7 +247,7 @@ class TensorIndex:
     def _factors(self, layout: Layout, rows: Array) -> Factors:
         xp, size = self.backend.xp, layout.order.size
         factors = Factors(
-            xp.empty(size * self.chunks * _CHUNK, np.int16), xp.zeros(size, np.float32), rows
+            xp.empty(size * self.chunks * CHUNK, np.int16), xp.zeros(size, np.float32), rows
         )
         arguments = factors, layout.tree, self.skipped, self.chunks, sum_error(self.chunks)
         self.backend.launch(_fill_factor, size, *arguments, grain=LIGHT // self.frame.dims + 1)
@@ -325,14 +260,14 @@ class TensorIndex:
     @property
     def tile_bytes(self) -> int:
         """The size of one leaf's factors."""
-        return 2 * _LEAF * _CHUNK * self.chunks
+        return 2 * LEAF * CHUNK * self.chunks
 
     def screen(self, queries: Layout) -> TensorScreen:
         same = queries is self.layout
         return TensorScreen(
             self.references if same else self._factors(queries, self._rows(queries)),
             self.references,
-            *_shape(self.chunks),
+            *chunks_for_kernels(self.chunks),
             constant(self.wide),
             min(self.frame.dims, _BOX_COLUMNS),
             np.float32(0.5 * (1 + _DELTA) * (1 + 2 * sum_error(self.chunks))),
@@ -344,14 +279,14 @@ def tensor_index(frame: Frame, layout: Layout, outer: float) -> TensorIndex | No
     backend = frame.backend
     if frame.metric.norm != SQUARE_NORM or frame.dtype != np.float32:
         return None
-    if frame.columns < FEWEST_COLUMNS or len(layout.tree.width) != _LEAF:
+    if frame.columns < FEWEST_COLUMNS or len(layout.tree.width) != LEAF:
         return None
     if not backend.has_tensor_cores:
         return None
-    # The frame's unit is about one radius. Far from its centre, the error of the sums outgrows that.
+    # The frame's unit is about one radius. Far from its centre, the sums' error outgrows that.
     squares = np.einsum("ij,ij->i", frame.sample, frame.sample)
     usual_square = float(np.median(squares)) * (frame.largest_gain / frame.gain) ** 2
-    if usual_square * sum_error(min(frame.columns // _CHUNK + 1, _HELD_CHUNKS[-1])) > 0.25:
+    if usual_square * sum_error(min(frame.columns // CHUNK + 1, HELD_CHUNKS[-1])) > 0.25:
         return None
     index = TensorIndex(frame, layout, outer)
     return index if passes_self_test(backend, index.chunks) else None

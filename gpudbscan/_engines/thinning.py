@@ -130,7 +130,9 @@ def _judge_row(row: int, places: Array, bins: Bins, X: Array, columns: Any, need
     needed[row] = row == lowest or not spare
 
 
-def _mark_core(at: int, rows: Array, present: Array, places: Array, kinds: Array, out: Array) -> None:
+def _mark_core(
+    at: int, rows: Array, present: Array, places: Array, kinds: Array, out: Array
+) -> None:
     out[at] = present[at] and kinds[abs(int(places[rows[at]]))] != _UNKNOWN
 
 

@@ -54,7 +54,9 @@ def _count_tiles(
     tree = pairs.references
     probe = item // groups
     first = (item - probe * groups) * step(tree.width)
-    near = pairs.reachable(tree.low, tree.high, first, tree, int(probes[probe]), columns, pairs.outer)
+    near = pairs.reachable(
+        tree.low, tree.high, first, tree, int(probes[probe]), columns, pairs.outer
+    )
     if near:
         fetch_add(tiles, 0, count_bits(near))
 
@@ -125,5 +127,5 @@ class TileEngine(TreeEngine):
         striped = copy.copy(self)
         if self.tensors is not None:
             stripe = max(STRIPE_BYTES // self.tensors.tile_bytes, 1)
-            striped.ranges = self.ranges._replace(stripe=stripe)
+            striped.ranges = self._all_leaves(self.layout, stripe)
         return TreeEngine.pair_scans(striped)

@@ -167,7 +167,9 @@ def _is_pile(tree: Tree, given: Input, level: int, node: int) -> bool:
     same = True
     for child in cold_range(node * tree.width + member(), (node + 1) * tree.width, members()):
         same = same and (level == 0 or tree.piles[tree.level_starts[level - 1] + child] != 0)
-        same = same and same_rows(given.values, given.columns, int(tree.rows[child << shift]), first)
+        same = same and same_rows(
+            given.values, given.columns, int(tree.rows[child << shift]), first
+        )
     return not anyone(not same)
 
 

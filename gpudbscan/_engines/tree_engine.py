@@ -57,8 +57,11 @@ class TreeEngine(Engine):
 
         With them come the runs that queries may read directly. By default, every leaf is in range.
         """
-        count, leaves = 3 if queries is self.layout else 1, self.layout.sizes[0]
-        return Ranges(count, False, queries.tree.rows, queries.sizes[0], leaves, leaves), _NO_RUNS
+        return self._all_leaves(queries, self.layout.sizes[0]), _NO_RUNS
+
+    def _all_leaves(self, queries: Layout, stripe: int) -> Ranges:
+        count, unused = 3 if queries is self.layout else 1, queries.tree.rows
+        return Ranges(count, False, unused, queries.sizes[0], self.layout.sizes[0], stripe)
 
     def _screen(self, queries: Layout) -> Any:
         """Return the test that a walk applies to each tile."""
@@ -95,7 +98,9 @@ class TreeEngine(Engine):
             formula=metric.formula(backend, embedding.stored, self.stored),
             grouped=constant(sets is not None),
             set_of_row=layout.order.rows if sets is None else sets.of_row,
-            eps=backend.table(np.array([self.eps])) if sets is None else backend.xp.asarray(sets.eps),
+            eps=backend.table(np.array([self.eps]))
+            if sets is None
+            else backend.xp.asarray(sets.eps),
         )
         self.screen = self._screen(layout)
 

@@ -147,7 +147,9 @@ def _open_nodes(
     nodes = 0
     for lane in range(member(), tree.width, stride(tree.width)):
         at = first + lane
-        nodes |= pairs.reachable(tree.low, tree.high, at, pairs.queries, home, columns, bound) << lane
+        nodes |= (
+            pairs.reachable(tree.low, tree.high, at, pairs.queries, home, columns, bound) << lane
+        )
     return pooled(nodes) & ~selection.tagged(first, ABSENT, tree.width)
 
 
@@ -190,7 +192,11 @@ def _walk_range(
             if witness >= 0 and common == MIXED:
                 common = _common_tag(task, pairs, base, active)
             # Clusters merge meanwhile, so members may disagree; any of them that sees one is right.
-            if witness >= 0 and common >= 0 and anyone(task.resolve(witness) == task.resolve(common)):
+            if (
+                witness >= 0
+                and common >= 0
+                and anyone(task.resolve(witness) == task.resolve(common))
+            ):
                 nodes &= ~selection.tagged(first, witness, tree.width)
             elif tree.piles[first + lane] and not anyone(
                 _any_gains(task, pairs, base, active, (group + lane) << (level * shift))
@@ -251,6 +257,8 @@ def walk(
             start += int(start == home)
             stop -= int(stop == home + 1)
         if start < stop:
-            active = _walk_range(task, pairs, selection, screen, prepared, base, active, start, stop)
+            active = _walk_range(
+                task, pairs, selection, screen, prepared, base, active, start, stop
+            )
             if not anyone(active):
                 return

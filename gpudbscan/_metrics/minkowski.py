@@ -36,7 +36,7 @@ _UP, _DOWN, _TINIEST = 2.0**600, 2.0**-600, 5e-324
 
 @device
 def _sum_or_root(formula: Any, i: int, j: int, rooted: bool) -> float:
-    """Return a formula's sum, or its root, scaled by a power of two if squares overflow or vanish."""
+    """Return a formula's sum or its root, scaling by a power of two if squares leave the range."""
     scale = 1.0
     while True:
         total = formula.total(i, j, scale)

@@ -1,8 +1,8 @@
 """An emulated CUDA device, for checking the CuPy backend on machines without a GPU.
 
 Each kernel is compiled with NVRTC, and the same CUDA C++ is built for the host and run with
-bounds checks. Array code runs on strict stand-ins. This checks logic, types and bounds; it says
-nothing of speed, warps or real races.
+bounds checks, its warps lane by lane. Array code runs on strict stand-ins. This checks logic,
+types and bounds; it says nothing of speed or real races.
 """
 
 import contextlib

@@ -12,7 +12,7 @@ import numpy as np
 
 from .kernels import Kernel
 
-#: Launches, array operations, uploads, and the synchronisations that reading from the device takes.
+#: Launches, their accesses to arrays, array operations, uploads, and synchronisations.
 COUNTS = collections.Counter()
 _COMPARISONS = {operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne}
 _SYNCHRONISING = {"flatnonzero", "nonzero", "unique", "bincount", "repeat"}

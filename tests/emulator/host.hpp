@@ -7,11 +7,14 @@
 #define __launch_bounds__(...)
 
 struct OutOfBounds {};
+// A measure of work: how often the kernel has touched an array.
+extern "C" { long long accesses; }
 template <class T> struct Pointer {
   T* data;
   long long size;
   T& operator[](long long at) const {
     if (at < 0 || at >= size) throw OutOfBounds{};
+    accesses++;
     return data[at];
   }
 };

@@ -45,7 +45,7 @@ def resources(code, options, architecture):
     """Compile to machine code, and return the registers and the bytes of stack that it uses."""
     program = _NVRTCProgram(code, "kernel.cu", method="cubin")
     flags = "-ftz=true", f"-arch=sm_{architecture}", "--ptxas-options=-v"
-    _, _ = program.compile((*options, *flags))
+    program.compile((*options, *flags))
     log = nvrtc.getProgramLog(program.ptr)
     return tuple(int(re.search(rf"(\d+) {what}", log)[1]) for what in ("registers", "bytes stack"))
 
@@ -90,5 +90,9 @@ class Kernel:
         COUNTS["launch"] += 1
         order = self.shuffler.permutation(blocks * threads // self.team)
         where, count = ctypes.c_void_p(order.ctypes.data), ctypes.c_longlong(len(order))
-        if fault := self.library.run(where, count, threads, ctypes.c_void_p(packed.ctypes.data)):
+        fault = self.library.run(where, count, threads, ctypes.c_void_p(packed.ctypes.data))
+        accesses = ctypes.c_longlong.in_dll(self.library, "accesses")
+        COUNTS["access"] += accesses.value
+        accesses.value = 0
+        if fault:
             raise _FAULTS[fault]

@@ -40,8 +40,9 @@ class _Listed:
             return arrays[0]
         example = next((array for array in arrays if _backends.on_device(array)), arrays[0])
         with _backends.device_of(example):
-            xp = _backends.namespace(example)
-            return xp.concatenate([xp.asarray(array) for array in arrays])
+            if _backends.on_device(example):
+                arrays = [_backends.to_current_device(array) for array in arrays]
+            return _backends.namespace(example).concatenate(arrays)
 
 
 class _Stacked:

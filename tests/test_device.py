@@ -90,8 +90,42 @@ def test_a_gpu_without_cublas_is_unavailable(emulated, monkeypatch):
         raise ImportError("libcublas.so")
 
     monkeypatch.setattr(emulated.ndarray, "__matmul__", missing)
-    _backends._probe.cache_clear()
+    _backends._working_devices.clear()
     assert "libcublas" in _backends.why_unavailable("cupy")
+
+
+@pytest.mark.parametrize("version", ["13.6.0", "14.1.1", "14.4.0rc1", "15.0.0"])
+def test_an_unsupported_cupy_is_unavailable(emulated, monkeypatch, version):
+    monkeypatch.setattr("cupy.__version__", version)
+    monkeypatch.setattr(_backends, "_why_no_cupy", _backends._why_no_cupy.__wrapped__)
+    monkeypatch.setattr(_backends, "GPU_FROM_VALUES", 1)
+    assert DBSCAN().fit([[0, 0.0]]).backend_ == "numpy"
+    with pytest.raises(RuntimeError, match=f"CuPy {version} is installed"):
+        DBSCAN(backend="cupy").fit([[0, 0.0]])
+
+
+def test_a_card_that_cuda_13_dropped_is_sent_to_cuda_12(emulated, monkeypatch):
+    monkeypatch.setattr(emulated.cuda.Device, "compute_capability", "70")
+    _backends._working_devices.clear()
+    assert 'sm_70 card; use the "cuda12" extra' in _backends.why_unavailable("cupy")
+
+
+def test_a_full_gpu_blocks_neither_another_nor_itself_later(emulated, monkeypatch):
+    probe, full = _backends._cuda().probe, {0}
+
+    def probe_unless_full():
+        if emulated.cuda.Device().id in full:
+            raise MemoryError("out of memory")
+        probe()
+
+    monkeypatch.setattr(_backends._cuda(), "probe", probe_unless_full)
+    _backends._working_devices.clear()
+    with emulated.cuda.Device(1):
+        there = emulated.asarray(blobs(50, 2))
+    assert "no free memory" in _backends.why_unavailable("cupy")
+    assert DBSCAN().fit(there).labels_.device.id == 1
+    full.clear()
+    assert _backends.why_unavailable("cupy") is None
 
 
 def test_auto_looks_at_the_size_first(emulated, monkeypatch):

@@ -16,12 +16,18 @@ NAMES = ("numpy", "cupy")
 #: From this many stored values on, "auto" sends host input to a GPU.
 GPU_FROM_VALUES = 1_000_000
 _CUDA_DLPACK_DEVICES = (2, 13)
-_INSTALL = 'install the extra for your driver, as in `pip install ".[cuda13]"` or ".[cuda12]"'
+#: The CuPy versions whose private names the CUDA compiler uses: from the first, below the second.
+_CUPY_VERSIONS = "14.2.0", "14.4.0a0"
+_INSTALL = (
+    'install the extra for your driver, as in `pip install ".[cuda13]"`; take ".[cuda12]" for a '
+    "CUDA 12 driver, or for a card older than Turing (sm_75)"
+)
 _FORKED = (
     "CUDA cannot be used in a process forked after it started; "
     'use the "spawn" start method of multiprocessing'
 )
 _cuda_process: int | None = None
+_working_devices: set[int] = set()
 
 
 def _cuda() -> Any:
@@ -31,25 +37,42 @@ def _cuda() -> Any:
 
 
 @functools.cache
-def _probe() -> str | None:
-    global _cuda_process
+def _why_no_cupy() -> str | None:
     try:
-        _cuda().probe()
+        import cupy
     except ImportError as error:
         return f"CuPy cannot be imported ({error}); {_INSTALL}"
+    oldest, too_new = _CUPY_VERSIONS
+    version = np.lib.NumpyVersion(cupy.__version__)
+    if version < oldest or version >= too_new:
+        return f"CuPy {cupy.__version__} is installed, and only 14.2 and 14.3 work; {_INSTALL}"
+    return None
+
+
+def _why_no_cuda() -> str | None:
+    return _FORKED if _cuda_process not in (None, os.getpid()) else _why_no_cupy()
+
+
+def _probe() -> str | None:
+    """Try the current device. Only success is remembered: a GPU that is full may soon have room."""
+    global _cuda_process
+    try:
+        if (device := _cuda().current_device()) not in _working_devices:
+            _cuda_process = os.getpid()
+            _cuda().probe()
+            _working_devices.add(device)
+    except MemoryError as error:
+        return f"the GPU has no free memory ({error})"
     except Exception as error:  # CuPy has no common base for its driver and compiler errors.
         if "cudaErrorInitializationError" in str(error):
             return _FORKED
         return f"CuPy finds no usable GPU ({error}); it needs an NVIDIA driver, then {_INSTALL}"
-    _cuda_process = os.getpid()
     return None
 
 
 def why_unavailable(name: str) -> str | None:
-    """Return the reason why a backend cannot run, or None if it can."""
-    if name == "numpy":
-        return None
-    return _FORKED if _cuda_process not in (None, os.getpid()) else _probe()
+    """Return the reason why a backend cannot run on the current device, or None if it can."""
+    return None if name == "numpy" else _why_no_cuda() or _probe()
 
 
 def gpu_names() -> list[str]:
@@ -71,7 +94,7 @@ def on_device(data: Any) -> bool:
 
 def adopt(data: Any) -> Array:
     """View a dense array on a GPU as a CuPy array."""
-    _require_gpu("X is on a GPU")
+    _require("X is on a GPU", _why_no_cuda())
     return _cuda().adopt(data)
 
 
@@ -82,6 +105,11 @@ def namespace(array: Array) -> Any:
 
 def to_host(array: Array) -> np.ndarray:
     return adopt(array).get() if on_device(array) else array
+
+
+def to_current_device(array: Array) -> Array:
+    """Return a host array, or an array on any GPU, on the current one."""
+    return _cuda().to_current_device(array)
 
 
 def device_of(array: Array) -> Any:
@@ -98,19 +126,21 @@ def serial_blas() -> contextlib.AbstractContextManager[None]:
     return shared.serial_blas()
 
 
-def _require_gpu(need: str) -> None:
-    reason = why_unavailable("cupy")
+def _require(need: str, reason: str | None) -> None:
     if reason is not None:
         raise RuntimeError(f"{need}, but {reason}")
 
 
 def choose(name: str, values: Array, n_jobs: int | None, budget: int | None) -> Backend:
     """Open the backend of that name for one call on an array of stored values."""
-    if name == "auto":
-        gains = on_device(values) or values.size >= GPU_FROM_VALUES
-        name = "cupy" if gains and why_unavailable("cupy") is None else "numpy"
+    need = 'backend="cupy" was asked for'
+    if name == "auto" and on_device(values):
+        name, need = "cupy", "X is on a GPU"
+    elif name == "auto":
+        gains = values.size >= GPU_FROM_VALUES and why_unavailable("cupy") is None
+        name = "cupy" if gains else "numpy"
     if name == "cupy":
-        _require_gpu('backend="cupy" was asked for')
+        _require(need, why_unavailable("cupy"))
         return _cuda().CupyBackend(budget)
     from .cpu import NumpyBackend
 

@@ -17,7 +17,8 @@ from .language import Array
 _PIECES, _FEWEST_THREADS, _MOST_THREADS = 1 << 14, 1 << 20, 1 << 30
 #: Up to this size, an offset and the sum of two fit in 32 bits.
 _MOST_FOR_32_BITS = (1 << 30) - 1
-_FIRST_WITH_TENSOR_CORES = 80
+#: Compute capabilities: the first with the tensor cores that we use, and the first in CUDA 13.
+_FIRST_WITH_TENSOR_CORES, _FIRST_IN_CUDA_13 = 80, 75
 _items = struct.Struct("qq").pack
 
 
@@ -31,8 +32,15 @@ def _echo(item: int, out: Array) -> None:
     out[item] = item + 1
 
 
+def current_device() -> int:
+    return cupy.cuda.Device().id
+
+
 def probe() -> None:
-    """Raise unless our kernels, CuPy's own and cuBLAS all work."""
+    """Raise unless our kernels, CuPy's own and cuBLAS all work on the current device."""
+    capability = int(cupy.cuda.Device().compute_capability)
+    if capability < _FIRST_IN_CUDA_13 and cupy.cuda.runtime.runtimeGetVersion() >= 13000:
+        raise RuntimeError(f'CUDA 13 has dropped this sm_{capability} card; use the "cuda12" extra')
     out = cupy.zeros((2, 2), np.float32)
     CupyBackend().launch(_echo, 4, out)
     if float((out @ out).sum()) != 54:
@@ -55,6 +63,19 @@ def adopt(array: Any) -> Array:
     return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
 
 
+def to_current_device(array: Array) -> Array:
+    if not isinstance(array, cupy.ndarray) or array.device.id == current_device():
+        return cupy.asarray(array)
+    # The streams of two devices do not wait for each other. The source must be complete before
+    # the copy, and the copy before the source's memory can be used again.
+    with cupy.cuda.Device(array.device.id):
+        array = cupy.ascontiguousarray(array)
+        cupy.cuda.get_current_stream().synchronize()
+    copy = cupy.asarray(array)
+    cupy.cuda.get_current_stream().synchronize()
+    return copy
+
+
 class CupyBackend(Backend):
     name = "cupy"
     workers, jobs, team = 1 << 16, 1, 32
@@ -66,7 +87,7 @@ class CupyBackend(Backend):
     resident = 1
 
     def __init__(self, budget: int | None = None) -> None:
-        self.xp, self.device = cupy, cupy.cuda.Device().id
+        self.xp, self.device = cupy, current_device()
         if budget:
             self.budget = budget
 

@@ -79,8 +79,8 @@ def _signs_are_right(backend: Backend, chunks: int) -> bool:
 
     rows = factors.view(np.int16).reshape(-1, chunks * CHUNK)
     halves = np.empty(rows.size, np.int16)
-    row, column = np.indices(rows.shape)
-    halves[factor_offset(row, column, chunks)] = rows
+    places: Any = np.indices(rows.shape)
+    halves[factor_offset(places[0], places[1], chunks)] = rows
     terms = backend.xp.asarray(np.stack([ours, theirs], axis=1))
     operands = Operands(backend.xp.asarray(halves), terms, *chunks_for_kernels(chunks))
     masks = backend.xp.empty(ours.shape, np.int64)

@@ -240,6 +240,7 @@ class FakeCupy:
         stream = SimpleNamespace(synchronize=Event.synchronize, record=Event)
         runtime = {
             "memGetInfo": lambda: (2**31, 2**32),
+            "runtimeGetVersion": lambda: 13000,
             "getDeviceCount": lambda: 1,
             "getDeviceProperties": lambda device: {"name": b"emulated device"},
         }

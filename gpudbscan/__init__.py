@@ -1,9 +1,10 @@
 """Fast, exact DBSCAN on NumPy or CuPy: a drop-in for scikit-learn's."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
+from . import _sources  # noqa: F401  It notes the source files as they are at import.
 from ._batch import dbscan_batch
+from ._forks import imported as _imported
 from ._k_distances import k_distances
 from ._reference import reference_dbscan
 from ._suggest import suggest_eps
@@ -40,7 +41,7 @@ _LAZY: dict[str, str] = {
 
 def __getattr__(name: str) -> Any:
     if name in _LAZY:
-        globals()[name] = getattr(importlib.import_module(_LAZY[name], __name__), name)
+        globals()[name] = getattr(_imported(_LAZY[name]), name)
         return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -5,17 +5,16 @@ import functools
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
 
+from .._forks import imported
 from .base import LIGHT, Backend
+from .blas import serial_blas
 from .language import Array
-from .numba_compiler import compiled
 
 DEFAULT_BUDGET = 512 << 20
 _CACHE_LINE = 64
@@ -25,12 +24,7 @@ _PIECE_SECONDS, _MOST_GRAINS = 1e-3, 64
 @functools.cache
 def usable_cores() -> int:
     """Return the cores that this process may use, given its affinity and container quota."""
-    return int(cpu_count())
-
-
-@functools.cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+    return int(imported("joblib").cpu_count())
 
 
 class _Shared:
@@ -39,36 +33,9 @@ class _Shared:
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(max(os.cpu_count() or 1, 2), "gpudbscan")
         self.inside_job = threading.local()
-        self.lock = threading.Lock()
-        self.blas_users = 0
-        self.blas_limit: Any = None
-
-    @contextlib.contextmanager
-    def serial_blas(self) -> Iterator[None]:
-        """Keep BLAS on the calling thread: its own threads would spin beside the pool's."""
-        with self.lock:
-            if self.blas_users == 0:
-                self.blas_limit = _blas().limit(limits=1)
-            self.blas_users += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.blas_users -= 1
-                if self.blas_users == 0:
-                    self.blas_limit.restore_original_limits()
+        self.serial_blas = serial_blas
 
 
-def _let_malloc_reuse_arrays() -> None:
-    """Free one large, untouched block.
-
-    glibc keeps freed memory for reuse only in proportion to the largest block that it has seen
-    freed. Without that, faulting in fresh pages takes a fifth of a quick fit.
-    """
-    np.empty(31 << 20, np.uint8)
-
-
-_let_malloc_reuse_arrays()
 shared = _Shared()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=functools.partial(_Shared.__init__, shared))
@@ -100,7 +67,7 @@ class NumpyBackend(Backend):
         grain: int = LIGHT,
         tracked: bool = False,
     ) -> None:
-        run = compiled(kernel)
+        run = imported("._backends.numba_compiler").compiled(kernel)
         bar = self.bar if tracked else None
         if count <= grain and bar is None:
             run(0, count, arguments)
@@ -118,7 +85,7 @@ class NumpyBackend(Backend):
         self._share(piece, count, grain, least=-(-grain // 16) if tracked else grain)
 
     def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
-        with shared.serial_blas():
+        with serial_blas():
             self._each(function, jobs)
 
     def _each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:

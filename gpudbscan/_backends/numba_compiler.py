@@ -4,13 +4,14 @@ import contextlib
 import functools
 import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from numba import njit, types
 from numba.core.caching import FunctionCache, NullCache
 from numba.extending import intrinsic
 
+from .. import _sources
+from .._forks import no_fork
 from . import numba_calls
 from .numba_primitives import INT64, ConstantType, RecordType
 
@@ -52,14 +53,6 @@ def _lean(typing_context: Any, arguments: Any) -> Any:
     return lean(arguments), lower
 
 
-@functools.cache
-def _source_stamp() -> str:
-    package = Path(__file__).parent.parent
-    layers = ("_backends", "_metrics", "_engines", "_algorithm")
-    files = sorted(file for layer in layers for file in (package / layer).glob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
 class _Cache(NullCache):
     """Numba's disk cache, with its own files for each signature and version of the sources.
 
@@ -72,7 +65,7 @@ class _Cache(NullCache):
         self.entry, self.kernel = entry, kernel
 
     def _files(self, signature: Any) -> FunctionCache:
-        key = f"{_source_stamp()}{self.kernel.__module__}{[str(kind) for kind in signature]}"
+        key = f"{_sources.AT_IMPORT}{self.kernel.__module__}{[str(kind) for kind in signature]}"
         # Files and machine-code symbols are both named after the function about to be compiled.
         digest = hashlib.sha256(key.encode()).hexdigest()[:20]
         self.entry.__qualname__ = f"{self.kernel.__name__}_{digest}"
@@ -80,11 +73,18 @@ class _Cache(NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with contextlib.suppress(RuntimeError, OSError):
-            return self._files(signature).load_overload(signature, context)
+            files = self._files(signature)
+            try:
+                return files.load_overload(signature, context)
+            except Exception:  # Unpickling a damaged file can raise anything.
+                files.flush()
+        return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         with contextlib.suppress(RuntimeError, OSError):
-            self._files(signature).save_overload(signature, result)
+            # After an upgrade, modules that were imported late may be of the new version.
+            if _sources.fingerprint() == _sources.AT_IMPORT:
+                self._files(signature).save_overload(signature, result)
 
 
 @functools.cache
@@ -96,7 +96,12 @@ def compiled(kernel: Callable[..., None]) -> Callable[[int, int, tuple[Any, ...]
         for item in range(start, stop):
             kernel(item, *lean)
 
-    numba_calls.register(kernel)
-    dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(entry)
-    dispatcher._cache = _Cache(entry, kernel)
+    def compile_for(*arguments: Any) -> Any:
+        with no_fork:
+            return type(dispatcher)._compile_for_args(dispatcher, *arguments)
+
+    with no_fork:
+        numba_calls.register(kernel)
+        dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(entry)
+    dispatcher._cache, dispatcher._compile_for_args = _Cache(entry, kernel), compile_for
     return dispatcher

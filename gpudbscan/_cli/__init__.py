@@ -1,7 +1,5 @@
 """The command line. Each command is the `run` function of the module of its name."""
 
-import atexit
-import gc
 import importlib
 import os
 import sys
@@ -17,8 +15,6 @@ _EXTRAS = {"polars": "cli", "matplotlib": "plot"}
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 1 for a failed `verify`, 2 for an error."""
-    if argv is None:
-        _spare_the_collector()
     args = parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
@@ -39,16 +35,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except (ValueError, RuntimeError, MemoryError) as error:
-        cause = str(error) or type(error).__name__
-    say(f"gpudbscan {args.command}: error: {cause.splitlines()[0]}")
+        cause = str(error).strip() or type(error).__name__
+    except BaseException as error:  # A panic in Polars is no `Exception`.
+        cause = f"{type(error).__name__}: {error}"
+    first_line = cause.partition("\n")[0]
+    say(f"gpudbscan {args.command}: error: {first_line}")
     return 2
-
-
-def _spare_the_collector() -> None:
-    """Keep it off the imported libraries: scanning them takes longer than a small job's work."""
-    gc.freeze()
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

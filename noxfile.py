@@ -34,7 +34,8 @@ def oldest(session: nox.Session) -> None:
     """Run the tests with the oldest versions that the project declares."""
     extras = PROJECT["project"]["optional-dependencies"]
     declared = [*PROJECT["project"]["dependencies"], *extras["cli"], *extras["dask"]]
-    pins = (*(f"{needed.replace('>=', '==')}.*" for needed in declared), "cupy-cuda13x==14.2.*")
+    lowest = [needed.split(",")[0].replace(">=", "==") for needed in declared if ">=" in needed]
+    pins = (*(f"{pin}.*" for pin in lowest), "cupy-cuda13x==14.2.*")
     install(session, "test", "emulator", pins=pins)
     session.run(*PYTEST, *session.posargs)
 

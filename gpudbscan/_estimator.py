@@ -8,12 +8,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _backends, _inputs
 from ._backends import Array
+from ._metrics import Metric
 from ._predict import Predictor
 from ._problem import Problem
+from ._saving import Saved, format_1
 from ._settings import Settings, check_count, check_eps
 
 
-class DBSCAN(ClusterMixin, BaseEstimator):
+class DBSCAN(Saved, ClusterMixin, BaseEstimator):
     """Exact density-based clustering, with the labels of `sklearn.cluster.DBSCAN`.
 
     Parameters
@@ -74,6 +76,9 @@ class DBSCAN(ClusterMixin, BaseEstimator):
     array([ 1, -1])
     """
 
+    __module__ = "gpudbscan"
+    _PRIVATE = ("_predictor",)
+
     def __init__(
         self,
         eps: float = 0.5,
@@ -118,13 +123,17 @@ class DBSCAN(ClusterMixin, BaseEstimator):
         """
         eps, min_samples = check_eps(self.eps), check_count(self.min_samples, "min_samples")
         settings = Settings(**{name: getattr(self, name) for name in _SHARED})
-        problem = Problem(_inputs.as_matrix(X), settings)
+        matrix, origin = _inputs.read_matrix(X, settings.large_integers)
+        problem = Problem(matrix, settings)
         cores, labels = problem.cluster(eps, min_samples, sample_weight)
         self._check_columns(X, problem.X, reset=True)
         self.core_sample_indices_, self.labels_ = cores, labels
         self.components_ = problem.rows(cores)
         self.backend_ = problem.backend.name
-        self._predictor = Predictor(settings, problem.metric, eps)
+        self._predictor = Predictor(eps, _fitted_options(problem))
+        if origin is not None:
+            self._predictor.origin, self._predictor.cores = origin, self.components_
+            self.components_ = self.components_ + np.array(origin, np.float64)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -146,9 +155,9 @@ class DBSCAN(ClusterMixin, BaseEstimator):
         labels : ndarray of shape (n_queries,)
         """
         check_is_fitted(self, "labels_")
-        if self._predictor.settings.metric == "precomputed":
+        if self._predictor.metric == "precomputed":
             raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
-        matrix = _inputs.as_matrix(X)
+        matrix = self._predictor.read(X)
         self._check_columns(X, matrix, reset=False)
         fitted = self.components_, self.labels_, self.core_sample_indices_
         with _backends.device_of(_inputs.stored_values(matrix)):
@@ -161,6 +170,12 @@ class DBSCAN(ClusterMixin, BaseEstimator):
             named = matrix if _backends.on_device(given) else given
             validate_data(self, named, reset=reset, skip_check_array=True)
 
+    def _export(self) -> dict[str, Any]:
+        return self._predictor.export()
+
+    def _restore(self, fitted: dict[str, Any]) -> None:
+        self._predictor = Predictor(**fitted)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
@@ -169,6 +184,14 @@ class DBSCAN(ClusterMixin, BaseEstimator):
 
 
 _SHARED = [name for name in Settings.__dataclass_fields__ if name != "engine"]
+format_1.provide(format_1.CORE_NAMES)
+
+
+def _fitted_options(problem: Problem) -> dict[str, Any]:
+    options = {name: getattr(problem.settings, name) for name in _SHARED}
+    if isinstance(problem.metric, Metric):
+        return options | problem.metric.options
+    return options | {"metric_params": problem.settings.params}
 
 
 def dbscan(
@@ -205,4 +228,6 @@ def dbscan(
     eps, min_samples = check_eps(eps), check_count(min_samples, "min_samples")
     search = metric, metric_params, algorithm, leaf_size, p, n_jobs
     settings = Settings(*search, backend, border, boxsize, memory_limit, progress)
-    return Problem(_inputs.as_matrix(X), settings).cluster(eps, min_samples, sample_weight)
+    return Problem(_inputs.as_matrix(X, settings), settings).cluster(
+        eps, min_samples, sample_weight
+    )

@@ -6,35 +6,70 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from . import _backends
+from . import _backends, _columns, _frames
 from ._backends import LIGHT, Array, Backend
 from ._backends.language import double
-from ._metrics import Csr
+from ._columns import Column, Origin, Rule
+from ._forks import imported
+from ._metrics import Csr, box_lengths
+from ._settings import Settings
 
 MOST_ROWS = 2**31 - 1
 _LARGEST = sys.float_info.max
+#: How far below zero rounding can take a computed distance, by the bytes of its float type.
+_ROUNDING = {2: 4e-3, 4: 1e-5, 8: 1e-12}
 
 
 def is_sparse(X: Any) -> bool:
     return not isinstance(X, np.ndarray) and (sparse.issparse(X) or _backends.is_device_sparse(X))
 
 
-def as_matrix(X: Any, *, allow_empty: bool = False) -> Any:
-    """Return X as a real 2-D array or a canonical CSR matrix, where it lives and in its dtype."""
+def plain_tensor(X: Any) -> Any:
+    """Free a tensor of what NumPy and CuPy cannot take: its gradient, and the type bfloat16."""
+    if getattr(X, "requires_grad", False) is True:
+        X = X.detach()
+    if str(getattr(X, "dtype", "")).endswith("bfloat16"):
+        return X.float() if hasattr(X, "float") else X.astype(np.float32)
+    return X
+
+
+def as_matrix(X: Any, settings: Settings | None = None, *, allow_empty: bool = False) -> Any:
+    """Return X as a real 2-D array or a canonical CSR matrix, where it lives and in its dtype.
+
+    Given the settings, a table's column may be shifted where that changes no distance.
+    """
+    return read_matrix(X, settings.large_integers if settings else "keep", allow_empty)[0]
+
+
+def read_matrix(X: Any, rule: Rule, allow_empty: bool = False) -> tuple[Any, Origin]:
+    """Return what `as_matrix` does, and the origin that its columns are measured from."""
+    found = _read(X, allow_empty)
+    return _columns.join(found, rule) if isinstance(found, list) else (found, None)
+
+
+def matrix_from(X: Any, origin: list[int]) -> np.ndarray:
+    """Return X on the host, measured from the origin of another matrix of the same columns."""
+    found = _read(X, allow_empty=False)
+    if isinstance(found, list):
+        arrays = [column.values for column in found]
+    else:
+        arrays = list(_backends.to_host(found.toarray() if is_sparse(found) else found).T)
+    if len(arrays) != len(origin):
+        raise ValueError(f"X has {len(arrays)} features, but the fit had {len(origin)}")
+    return _columns.measured_from(arrays, origin)
+
+
+def _read(X: Any, allow_empty: bool) -> Any:
+    """Return a checked matrix, or a list of columns if they have dtypes of their own."""
     shape: Any = getattr(X, "shape", ())
     if len(shape) and shape[0] > MOST_ROWS:
         raise ValueError(f"X has {shape[0]:,} rows; one call takes at most {MOST_ROWS:,}")
-    if _backends.on_device(X):
-        X = X if is_sparse(X) else _backends.adopt(X)
-    elif type(X) is not np.ndarray or X.dtype.kind not in "biuf" or X.ndim != 2 or not X.size:
-        if np.ma.is_masked(X):
-            raise ValueError("X has masked values; fill them or drop their rows")
-        from sklearn.utils import check_array
-
-        least = 0 if allow_empty else 1
-        X = check_array(
-            X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=least, input_name="X"
-        )
+    if type(X) is not np.ndarray or X.dtype.kind not in "biuf" or X.ndim != 2 or not X.size:
+        X = plain_tensor(X)
+        if _backends.on_device(X):
+            X = X if is_sparse(X) else _backends.adopt(X)
+        elif isinstance(X := _on_host(X, allow_empty), list):
+            return X
     if X.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers, not {X.dtype}")
     if X.ndim != 2:
@@ -48,6 +83,30 @@ def as_matrix(X: Any, *, allow_empty: bool = False) -> Any:
                 X = X.copy()
                 X.sum_duplicates()
     return X
+
+
+def _on_host(X: Any, allow_empty: bool) -> Any | list[Column]:
+    if _frames.is_frame(X):
+        if 0 in X.shape:
+            return np.empty(X.shape)
+        matrix = _frames.plain_matrix(X)
+        return _frames.read_columns(X) if matrix is None else matrix
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked values; fill them or drop their rows")
+    cells = np.asarray(X) if isinstance(X, list | tuple | np.ndarray) else X
+    if isinstance(cells, np.ndarray) and cells.ndim == 2 and cells.size:
+        # From nested lists NumPy makes floats of all numbers if one is a float.
+        made_floats = cells.dtype.kind == "f" and not isinstance(X, np.ndarray)
+        if cells.dtype == object or (made_floats and _reach_inexact_integers(cells)):
+            return _frames.read_objects(np.array(X, object))
+    least = 0 if allow_empty else 1
+    return imported("sklearn.utils").check_array(
+        cells, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=least, input_name="X"
+    )
+
+
+def _reach_inexact_integers(floats: np.ndarray) -> bool:
+    return _columns.EXACT_FLOATS <= float(np.abs(floats).max()) < np.inf
 
 
 def stored_values(X: Any) -> Array:
@@ -75,58 +134,88 @@ def moved(backend: Backend, array: Array, dtype: Any) -> Array:
 
 
 def _check_values(
-    item: int, values: Array, count: int, batch: int, least: float, bad: Array
+    item: int, values: Array, count: int, batch: int, least: float, most: float, bad: Array
 ) -> None:
     fine = 0
     for at in range(item * batch, min((item + 1) * batch, count)):
         value = double(values[at])
-        fine += int(value >= least) & int(value <= _LARGEST)
+        fine += int(value >= least) & int(value <= most)
     if fine < min(batch, count - item * batch):
         bad[0] = True
 
 
-def _require_finite(backend: Backend, values: Array, name: str, least: float = -_LARGEST) -> None:
-    if values.dtype.kind != "f" and least < 0:
-        return
-    xp, batch = backend.xp, backend.lanes(4096)
-    bad = xp.zeros(1, bool)
-    arguments = values, values.size, batch, least, bad
+def _all_between(backend: Backend, values: Array, least: float, most: float) -> bool:
+    batch, bad = backend.lanes(4096), backend.xp.zeros(1, bool)
+    arguments = values, values.size, batch, least, most, bad
     backend.launch(_check_values, -(-values.size // batch), *arguments, grain=4 * LIGHT // batch)
-    if not bool(bad[0]):
-        return
-    for cause, test in (
-        ("NaN", xp.isnan),
-        ("infinity, or a value too large for float64", xp.isinf),
-    ):
-        if bool((found := test(values)).any()):
-            row = int(xp.argmax(found)) // values.shape[-1]
-            where = f", first in row {row}" if values.ndim == 2 else ""
-            raise ValueError(f"Input {name} contains {cause}{where}.")
-    raise ValueError("Negative values in data passed to X: precomputed distances must be >= 0.")
+    return not bool(bad[0])
 
 
-def features(backend: Backend, X: Any, dtype: Any = None) -> Any:
+def _refuse_any(backend: Backend, found: Array, name: str, cause: str) -> None:
+    if bool(found.any()):
+        row = int(backend.xp.argmax(found)) // found.shape[-1]
+        where = f", first in row {row}" if found.ndim == 2 else ""
+        raise ValueError(f"Input {name} contains {cause}{where}.")
+
+
+def _require_finite(backend: Backend, values: Array, name: str) -> None:
+    if values.dtype.kind == "f" and not _all_between(backend, values, -_LARGEST, _LARGEST):
+        _refuse_any(backend, backend.xp.isnan(values), name, "NaN")
+        too_large = "infinity, or a value too large for float64"
+        _refuse_any(backend, backend.xp.isinf(values), name, too_large)
+
+
+def features(backend: Backend, X: Any, dtype: Any = None, boxsize: Any = None) -> Any:
     """Return a matrix from `as_matrix` as finite values on the backend."""
     dtype = dtype or working_dtype(X.dtype)
     values = moved(backend, stored_values(X), dtype)
     _require_finite(backend, values, "X")
-    return _with_structure(backend, X, values) if is_sparse(X) else values
+    if is_sparse(X):
+        return _with_structure(backend, X, values)
+    return values if boxsize is None else _wrap_far_walls(backend, values, X.dtype, boxsize)
+
+
+def _wrap_far_walls(backend: Backend, values: Array, given: np.dtype, boxsize: Any) -> Array:
+    """Turn values equal to the side of a periodic box into 0. `X % boxsize` can round to it."""
+    walls = box_lengths(boxsize, values.shape[1])
+    if given.kind == "f":  # It rounds in the type of X, where the side may be a little longer.
+        with np.errstate(over="ignore"):
+            walls = np.maximum(walls, walls.astype(given).astype(np.float64))
+    on_wall = values == backend.xp.asarray(walls)
+    if not bool(on_wall.any()):
+        return values
+    return moved(backend, backend.xp.where(on_wall, values.dtype.type(0), values), values.dtype)
 
 
 def distances(backend: Backend, X: Any) -> Any:
-    """Return a precomputed matrix on the backend. A contiguous one is not copied."""
+    """Return a precomputed matrix on the backend. A contiguous one is copied only to mend it."""
     values = stored_values(X)
     kept = values.dtype.isnative and values.dtype.char not in "eg"
     turned = values.ndim == 2 and values.flags.f_contiguous
     values = moved(
         backend, values.T if turned else values, X.dtype if kept else working_dtype(X.dtype)
     )
-    _require_finite(backend, values, "X", least=0.0)
+    if not _all_between(backend, values, 0.0, np.inf):
+        _refuse_any(backend, backend.xp.isnan(values.T if turned else values), "X", "NaN")
+        rounding = _ROUNDING[min(X.dtype.itemsize, 8)] if X.dtype.kind == "f" else 0
+        if (lowest := float(values.min())) < -rounding:
+            raise ValueError(
+                "Negative values in data passed to X: precomputed distances must be >= 0, and "
+                f"{lowest:.3g} is too far below for a rounding error in {X.dtype}."
+            )
+        values = moved(backend, backend.xp.maximum(values, values.dtype.type(0)), values.dtype)
     if X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed matrix X must be square; got shape {X.shape}.")
     if is_sparse(X):
         return _with_structure(backend, X, values)
     return values.T if turned else values
+
+
+def rounded_like(dtype: np.dtype, eps: float) -> float:
+    """Return eps as a matrix of distances would store it, so that an entry of eps is within it."""
+    if dtype.kind != "f" or dtype.itemsize > 4 or eps == np.inf:
+        return eps
+    return float(dtype.type(min(eps, float(np.finfo(dtype).max))))
 
 
 def _with_structure(backend: Backend, X: Any, values: Array) -> Csr:
@@ -138,6 +227,7 @@ def _with_structure(backend: Backend, X: Any, values: Array) -> Csr:
 
 def as_weights(sample_weight: Any, count: int) -> Array:
     """Return one weight for each of `count` rows, where they live."""
+    sample_weight = plain_tensor(sample_weight)
     if _backends.on_device(sample_weight):
         weights = _backends.adopt(sample_weight)
     else:

@@ -27,7 +27,7 @@ def k_distances(X: Any, k: int = 5, **options: Any) -> Array:
     Returns
     -------
     distances : ndarray of shape (n_samples,)
-        In row order. A row of a sparse precomputed matrix with too few entries gets infinity.
+        In row order. A row of a precomputed matrix with too few finite entries gets infinity.
 
     Examples
     --------
@@ -35,7 +35,8 @@ def k_distances(X: Any, k: int = 5, **options: Any) -> Array:
     >>> k_distances([[0], [1], [3]], k=2)
     array([1., 1., 2.])
     """
-    return k_distances_of(Problem(_inputs.as_matrix(X), Settings(**options)), check_count(k, "k"))
+    settings = Settings(**options)
+    return k_distances_of(Problem(_inputs.as_matrix(X, settings), settings), check_count(k, "k"))
 
 
 def k_distances_of(problem: Problem, k: int, chosen: np.ndarray | None = None) -> Array:

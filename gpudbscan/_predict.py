@@ -1,6 +1,6 @@
 """Assigning new points to fitted clusters."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,28 +9,44 @@ from scipy import sparse
 from . import _backends, _inputs
 from ._algorithm import Classifier
 from ._backends import Array
+from ._columns import Origin
 from ._engines.base import MOST_QUERIES
-from ._metrics import Metric
+from ._metrics import TUNED, takes_differences
 from ._problem import Problem, deliver_like
 from ._settings import Settings
 
 
+@dataclass
 class Predictor:
-    """The fitted parameters, and the indexes of the core points that calls have needed so far."""
+    """What a fit leaves for `predict`, and the indexes of the cores that calls have needed."""
 
-    def __init__(self, settings: Settings, metric: Any, eps: float) -> None:
-        self.settings, self.metric, self.eps = settings, metric, eps
-        self.indexes: dict[tuple[np.dtype, str], tuple[Problem, Classifier]] = {}
+    eps: float
+    #: The fit's settings as plain data, with the metric's estimates filled in.
+    options: dict[str, Any]
+    #: If the fit measured a table from an origin: that origin, and the cores as measured from it.
+    origin: Origin = None
+    cores: np.ndarray | None = None
+    indexes: dict[tuple[np.dtype, str], tuple[Problem, Classifier]] = field(default_factory=dict)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "indexes": {}}
+    def export(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "indexes"}
+
+    def read(self, X: Any) -> Any:
+        """Return new points as a matrix in the coordinates of the cores."""
+        if self.origin is not None:
+            return _inputs.matrix_from(X, self.origin)
+        return _inputs.read_matrix(X, "keep" if takes_differences(self.metric) else "round")[0]
+
+    @property
+    def metric(self) -> Any:
+        return self.options["metric"]
 
     def predict(self, X: Any, cores: Any, labels: Array, core_rows: Array, where: str) -> Array:
         """Label X on the backend named `where`, which need not be the one of the fit."""
-        given = _inputs.stored_values(X)
+        given, cores = _inputs.stored_values(X), cores if self.cores is None else self.cores
         where = "cupy" if where == "auto" and self._stays_on_device(given) else where
         if cores.shape[0] == 0:
-            _inputs.features(Problem(X, replace(self.settings, backend=where)).backend, X)
+            Problem(X, self._settings(where)).features(X)
             return _backends.namespace(given).full(X.shape[0], -1, np.intp)
         dtype = _common_dtype(_inputs.working_dtype(cores.dtype), given)
         if (dtype, where) not in self.indexes:
@@ -46,22 +62,25 @@ class Predictor:
         def work() -> Array:
             starts = range(0, X.shape[0], rows)
             parts = (X[at : at + rows] for at in starts) if len(starts) > 1 else [X]
-            queries = (_inputs.features(backend, _in_form_of(cores, part), dtype) for part in parts)
+            queries = (problem.features(_in_form_of(cores, part)) for part in parts)
             return backend.xp.concatenate([classifier.classify(part) for part in queries])
 
         return deliver_like(given, problem.run(work))
 
     def _stays_on_device(self, values: Array) -> bool:
-        return _backends.on_device(values) and isinstance(self.metric, Metric)
+        return _backends.on_device(values) and isinstance(self.metric, str) and self.metric in TUNED
+
+    def _settings(self, where: str) -> Settings:
+        return replace(Settings(**self.options), backend=where)
 
     def _index(
         self, cores: Any, labels: Array, dtype: np.dtype, where: str
     ) -> tuple[Problem, Classifier]:
-        problem = Problem(cores, replace(self.settings, backend=where), self.metric, dtype)
+        problem = Problem(cores, self._settings(where), dtype=dtype)
 
         def work() -> Classifier:
             numbers = _inputs.moved(problem.backend, labels, np.intp)
-            return Classifier(problem.engine(self.eps), numbers, self.settings.border)
+            return Classifier(problem.engine(self.eps), numbers, problem.settings.border)
 
         return problem, problem.run(work)
 

@@ -1,6 +1,5 @@
 """One call's data, metric and backend: the way from user input to an engine, and back."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -38,25 +37,37 @@ class Problem:
             raise ValueError(f"metric={settings.metric!r} does not take boxsize")
         with _backends.device_of(self.values):
             self.backend = _backends.choose(name, self.values, settings.n_jobs, settings.budget)
-        if metric is not None:
-            self.metric = metric
+        # Not `functools.cached_property`: in Python 3.11 it holds one lock for all instances, which
+        # a child forked during a compilation would wait for without end.
+        self._data: Any = None
+        self._metric: Metric | HostMetric | None = metric
 
     def run(self, work: Callable[[], Result]) -> Result:
         """Do the work of a call on the input's device."""
         with _backends.device_of(self.values):
             return self.backend.run(work, self.values.nbytes, self.settings.progress)
 
-    @functools.cached_property
+    @property
     def data(self) -> Any:
-        if self.precomputed:
-            return _inputs.distances(self.backend, self.X)
-        return _inputs.features(self.backend, self.X, self.dtype)
+        """X, checked and on the backend."""
+        if self._data is None and self.precomputed:
+            self._data = _inputs.distances(self.backend, self.X)
+        elif self._data is None:
+            self._data = self.features(self.X)
+        return self._data
 
-    @functools.cached_property
+    def features(self, X: Any) -> Any:
+        """Return points in the form of `data`."""
+        return _inputs.features(self.backend, X, self.dtype, self.settings.boxsize)
+
+    @property
     def metric(self) -> Metric | HostMetric | None:
+        if self._metric is None and not self.precomputed:
+            self._metric = self._make_metric()
+        return self._metric
+
+    def _make_metric(self) -> Metric | HostMetric:
         settings, is_sparse = self.settings, _inputs.is_sparse(self.X)
-        if self.precomputed:
-            return None
         metric: Metric | HostMetric
         if self.tuned:
             p = settings.params.get("p") or settings.p or 2
@@ -72,8 +83,13 @@ class Problem:
             )
         return metric
 
+    def radius(self, eps: float) -> float:
+        """Return the number that distances are compared with for this eps."""
+        self.settings.check_radius(eps)
+        return _inputs.rounded_like(self.X.dtype, eps) if self.precomputed else eps
+
     def engine(self, eps: float, sets: Sets | None = None, thin_for: int | None = None) -> Engine:
-        data, prefer = self.data, self.settings.engine
+        eps, data, prefer = self.radius(eps), self.data, self.settings.engine
         return open_engine(self.backend, self.metric, data, eps, sets, prefer, thin_for)
 
     def engine_to_cluster(self, eps: float, min_samples: int, weights: Array | None) -> Engine:

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ._inputs import read_matrix
+from ._metrics import takes_differences
+
 
 def reference_dbscan(
     X: Any,
@@ -50,21 +53,28 @@ def distances_by_row(
     X: Any, eps: float, metric: Any, params: dict[str, Any] | None, p: float | None, boxsize: Any
 ) -> tuple[int, Callable[[int], np.ndarray]]:
     """Return the number of rows, and a function from a row number to its distances to all rows."""
+    if not sparse.issparse(X) and (type(X) is not np.ndarray or X.dtype.kind not in "biuf"):
+        shiftable = takes_differences(metric) and boxsize is None
+        X = read_matrix(X, "shift" if shiftable else "round")[0]
     if metric == "precomputed":
         if sparse.issparse(X):
             graph = sparse.csr_matrix(X, copy=True)
             graph.sum_duplicates()
-            return graph.shape[0], lambda i: _stored_row(graph, i)
-        matrix = np.asarray(X)
-        return len(matrix), lambda i: matrix[i].astype(float)
-    points = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+            return graph.shape[0], lambda i: _as_compared(_stored_row(graph, i), X.dtype, eps)
+        return len(X), lambda i: _as_compared(X[i].astype(float), X.dtype, eps)
+    points = X.tocsr() if sparse.issparse(X) else X
+    if boxsize is not None:
+        sides = np.where(np.greater(boxsize, 0), boxsize, np.nan)
+        as_stored = sides.astype(X.dtype) if X.dtype.kind == "f" else sides
+        points = np.where((points == as_stored) & (points >= sides), 0, points).astype(X.dtype)
     params = {"p": p or 2, **(params or {})} if metric in ("minkowski", "p") else dict(params or {})
     if metric == "seuclidean" and "V" not in params:
-        variances = np.var(points.astype(float), axis=0, ddof=1)
+        variances = np.var(_for_estimates(points), axis=0, ddof=1)
         params["V"] = np.where(variances > 0, variances, np.inf)
     if metric == "mahalanobis" and "VI" not in params:
-        covariance = params["V"] if "V" in params else np.cov(points.astype(float).T)
-        params["VI"] = np.linalg.inv(np.atleast_2d(covariance)).T
+        covariance = params["V"] if "V" in params else np.cov(_for_estimates(points).T)
+        narrow = "V" not in params and points.dtype.kind == "f" and points.dtype.itemsize <= 4
+        params["VI"] = _inverse(np.atleast_2d(covariance), 1e-10 if narrow else 1e-13)
     count, columns = points.shape
     step = (1 << 20) // columns + 1
 
@@ -80,6 +90,30 @@ def distances_by_row(
         return row
 
     return count, distances
+
+
+def _as_compared(row: np.ndarray, dtype: np.dtype, eps: float) -> np.ndarray:
+    """Read a negative entry as 0, and one that is eps rounded to a narrow type as eps."""
+    if dtype.kind == "f" and dtype.itemsize <= 4 and eps <= float(np.finfo(dtype).max):
+        row = np.where(row == float(dtype.type(eps)), np.minimum(row, eps), row)
+    return np.maximum(row, 0)
+
+
+def _for_estimates(points: np.ndarray) -> np.ndarray:
+    """Return float64 rows with the same spread, in which a constant column is exactly 0."""
+    if points.dtype.kind in "iu" and np.abs(points.astype(float)).max() > 2**53:
+        points = _differences(points, points.min(axis=0))
+    return points.astype(float) * (points != points[0]).any(axis=0)
+
+
+def _inverse(covariance: np.ndarray, tolerance: float) -> np.ndarray:
+    """Invert, leaving out the directions in which the correlation matrix is singular."""
+    spreads = np.sqrt(np.where(np.diag(covariance) > 0, np.diag(covariance), 1))
+    units = np.outer(spreads, spreads)
+    sizes = np.abs(np.linalg.eigvalsh(covariance / units))
+    if sizes.min() > tolerance * sizes.max():
+        return np.linalg.inv(covariance).T
+    return np.linalg.pinv(covariance / units, hermitian=True, rtol=tolerance) / units
 
 
 def _stored_row(graph: Any, i: int) -> np.ndarray:
@@ -156,6 +190,10 @@ def _formula(
         return (a != B).mean(axis=1)
     if metric == "jaccard":
         return ((a != 0) != (B != 0)).sum(axis=1) / np.maximum(((a != 0) | (B != 0)).sum(axis=1), 1)
+    if metric == "braycurtis":  # As in scikit-learn's searches. SciPy divides by sum(|a + b|).
+        a, B = a.astype(float), B.astype(float)
+        sizes = _in_order(np.abs(a) + np.abs(B))
+        return np.where(sizes > 0, _in_order(np.abs(a - B)) / sizes, 0)
     from scipy.spatial.distance import cdist
 
     if metric in ("dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"):

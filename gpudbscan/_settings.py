@@ -2,17 +2,22 @@
 
 import math
 import re
+import warnings
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
 from . import _backends
 from ._algorithm.labels import BORDER_RULES
-from ._metrics import TUNED
+from ._columns import Rule
+from ._metrics import TUNED, takes_differences
 
 _ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 _OWN_METRICS = {*TUNED, "precomputed"}
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+_P_TWICE = (
+    "Parameter p is found in metric_params. The corresponding parameter from __init__ is ignored."
+)
 
 
 class InvalidParameterError(ValueError, TypeError):
@@ -99,6 +104,9 @@ class Settings:
         for p in (self.p, self.params.get("p") if self.metric in ("minkowski", "p") else None):
             if p is not None and not _is_positive(p, finite=False):
                 raise refuse("p", "None or a number greater than 0", p)
+        if self.p is not None and "p" in self.params:
+            warnings.warn(_P_TWICE, SyntaxWarning, stacklevel=4)
+            self.p = None
         if self.algorithm in ("ball_tree", "kd_tree"):
             allowed = callable(self.metric) and self.algorithm == "ball_tree"
             if not allowed and self.metric not in _valid_metrics(self.algorithm):
@@ -106,3 +114,19 @@ class Settings:
                     f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}"
                 )
         self.budget = _in_bytes(self.memory_limit)
+
+    @property
+    def large_integers(self) -> Rule:
+        """What the metric allows to be done to integers that float64 would round."""
+        if not takes_differences(self.metric):
+            return "round"
+        return "shift" if self.boxsize is None else "keep"
+
+    def check_radius(self, eps: float) -> None:
+        """Refuse an eps that can only be in the wrong unit for the metric."""
+        if self.metric == "haversine" and math.pi < eps < math.inf:
+            raise ValueError(
+                f"eps={eps:g} is more than pi, so it covers the whole sphere: the haversine metric "
+                f"takes eps in radians. On the Earth, {eps:g} m is eps={eps:g} / 6_371_008.8, and "
+                f"{eps:g} km is eps={eps:g} / 6_371.0088"
+            )

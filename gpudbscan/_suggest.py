@@ -14,7 +14,7 @@ from . import _backends, _inputs
 from ._k_distances import k_distances_of
 from ._problem import Problem
 from ._settings import Settings, check_count
-from ._stability import ClusterTree
+from ._stability import MANY, ClusterTree
 from ._sweep import dbscan_sweep
 
 #: k-distances are measured from at most this many rows.
@@ -58,7 +58,8 @@ def suggest_eps(X: Any, min_samples: int = 5, **options: Any) -> float:
     """
     # With min_samples=1 the clusters of two or more points are the same as with 2.
     k = max(check_count(min_samples, "min_samples"), 2)
-    problem = Problem(_inputs.as_matrix(X), Settings(**options))
+    settings = Settings(**options)
+    problem = Problem(_inputs.as_matrix(X, settings), settings)
     problem.run(lambda: problem.data)  # Bad values are refused wherever they are, sampled or not.
     most = next(rows for columns, rows in _MOST_ROWS.items() if problem.X.shape[1] <= columns)
     most = max(most, 50 * k)
@@ -125,16 +126,33 @@ def _stable_radius(problem: Problem, min_samples: int, options: dict[str, Any]) 
     # Chance moves a k-distance by about 1 / sqrt(k) in level. Steps start finer, and widen.
     levels = 5 / math.sqrt(k) * np.expm1(np.arange(_MOST_RADII) / 20)
     dimension = _dimension(spread, k, near, usable)
-    with np.errstate(over="ignore"):
-        # The nudge keeps the first radius off the ties of a lattice, which rounding would split.
-        radii = np.quantile(near[usable], 0.1) * 1.001 * np.exp(levels / dimension)
-    longest = sys.float_info.max
-    if problem.precomputed:
-        longest = problem.run(lambda: float(problem.values.max()))
-    radii = np.unique(np.minimum(radii, longest))
-    labels = _sweep_cores(problem, radii, min_samples, options)
-    tree = ClusterTree([row[distinct] for row in labels], k, dimension)
-    return float(radii[tree.stable_step(levels)])
+
+    def sweep_from(core_share: float) -> tuple[float, int]:
+        """Return the best radius from where this share of the rows is core, and its clusters."""
+        with np.errstate(over="ignore"):
+            # The nudge keeps the first radius off a lattice's ties, which rounding would split.
+            radii = np.quantile(near[usable], core_share) * 1.001 * np.exp(levels / dimension)
+        radii = np.unique(np.minimum(radii, _longest_distance(problem)))
+        labels = _sweep_cores(problem, radii, min_samples, options)
+        tree = ClusterTree([row[distinct] for row in labels], k, dimension)
+        step = tree.stable_step(levels)
+        return float(radii[step]), tree.clusters_at(step)
+
+    eps, clusters = sweep_from(0.1)
+    if clusters == 1:  # Tight clusters of few rows may have merged before the first radius.
+        tighter, clusters = sweep_from(0.01)
+        return tighter if clusters >= MANY else eps
+    return eps
+
+
+def _longest_distance(problem: Problem) -> float:
+    """Return a radius beyond which no finite distance lies."""
+    if not problem.precomputed:
+        return math.pi if problem.settings.metric == "haversine" else sys.float_info.max
+    values, longest = problem.values, problem.run(lambda: float(problem.values.max()))
+    if longest < math.inf:
+        return longest
+    return problem.run(lambda: float(values[values < math.inf].max()))
 
 
 def _distinct_rows(problem: Problem) -> np.ndarray:

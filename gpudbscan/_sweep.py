@@ -45,7 +45,9 @@ def dbscan_sweep(
     """
     radii = check_radii(eps_values, "eps_values")
     min_samples = check_count(min_samples, "min_samples")
-    problem = Problem(_inputs.as_matrix(X), Settings(**options))
+    settings = Settings(**options)
+    problem = Problem(_inputs.as_matrix(X, settings), settings)
+    radii = np.array([problem.radius(eps) for eps in radii.tolist()])
     descending = np.unique(radii)[::-1].tolist()
 
     def work() -> Array:

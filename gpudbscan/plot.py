@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from . import _backends, _inputs
+from . import _backends, _frames, _inputs
 from ._problem import Problem
 from ._settings import Settings, check_count, check_eps
 from ._suggest import sampled_k_distances, suggest_eps
@@ -141,8 +141,8 @@ def clusters(
             core_indices = getattr(model, "core_sample_indices_", None)
         eps = eps or _fitted(model, "eps")
         min_samples = min_samples or _fitted(model, "min_samples")
-    names = list(X.columns) if _has_names(X) else None
-    X, labels = _inputs.as_matrix(X), np.asarray(_backends.to_host(labels))
+    names = _names(X)
+    X, labels = _inputs.read_matrix(X, "round")[0], np.asarray(_backends.to_host(labels))
     X = X.get() if _backends.on_device(X) else X
     if labels.shape != X.shape[:1] or labels.dtype.kind not in "iu":
         raise ValueError(
@@ -180,8 +180,9 @@ def clusters(
     return ax
 
 
-def _has_names(X: Any) -> bool:
-    return all(isinstance(name, str) for name in getattr(X, "columns", [None]))
+def _names(X: Any) -> list[str] | None:
+    names: list[Any] = _frames.column_names(X) if _frames.is_frame(X) else [None]
+    return names if all(isinstance(name, str) for name in names) else None
 
 
 def _key(label: str, colour: Any, **style: Any) -> Line2D:
@@ -210,7 +211,8 @@ def k_distance(
     -------
     ax : matplotlib.axes.Axes
     """
-    problem = Problem(_inputs.as_matrix(X), Settings(**options))
+    settings = Settings(**options)
+    problem = Problem(_inputs.as_matrix(X, settings), settings)
     distances = np.sort(sampled_k_distances(problem, check_count(k, "k")))
     name = "suggested eps" if eps is None else "eps"
     eps = suggest_eps(X, k, **options) if eps is None else check_eps(eps)

@@ -138,7 +138,7 @@ def test_device_sparse_input(device):
         (sparse.eye(2), {"metric": "chebyshev"}, "sparse"),
         (sparse.eye(2), {"metric": "seuclidean"}, "sparse"),
         (sparse.eye(2), {"boxsize": 3}, "sparse"),
-        ([[0, 3]], {"boxsize": 3}, "outside the periodic box"),
+        ([[0, 3.5]], {"boxsize": 3}, "outside the periodic box"),
         ([[0, 1]], {"boxsize": [1, 2, 3]}, "boxsize"),
         ([[0, 1]], {"boxsize": 3, "metric": "cosine"}, "does not take boxsize"),
         ([[0, 1]], {"metric_params": {"w": [1]}}, r"\['w'\]"),

@@ -69,6 +69,24 @@ def test_public_sets(data_dir, name, min_samples, count):
     assert labels_of(X, min_samples).max() + 1 == count
 
 
+@pytest.mark.parametrize("min_samples", [10, 15, 20, 50])
+def test_sentence_embeddings_are_not_one_cluster(data_dir, min_samples):
+    X = np.load(data_dir / "minilm_sentences.npz")["X"]
+    labels = labels_of(X, min_samples, metric="cosine")
+    assert labels.max() + 1 >= 20
+    assert np.bincount(labels[labels >= 0]).max() < len(X) / 3
+
+
+@pytest.mark.parametrize("columns", [2, 3, 16])
+@pytest.mark.parametrize("min_samples", [5, 10])
+def test_small_stable_clusters_are_not_lost_in_a_large_one(columns, min_samples):
+    rng = np.random.default_rng(0)
+    centres = np.repeat(1.5 * rng.normal(size=(12, columns)), 2 * min_samples, axis=0)
+    X = np.r_[centres + 1e-3 * rng.normal(size=centres.shape), rng.normal(size=(6000, columns))]
+    labels = labels_of(X, min_samples)[: len(centres)]
+    assert len(np.unique(labels[labels >= 0])) >= 6
+
+
 @pytest.mark.parametrize("draw", ["normal", "uniform"])
 def test_one_blob_is_one_cluster(draw):
     labels = labels_of(getattr(np.random.default_rng(0), draw)(size=(3000, 2)))

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from .._backends import Array, to_host
+from . import estimates
 from .angular import Cosine, Haversine
 from .base import Csr, Metric
 from .discrete import Hamming, Jaccard
 from .mahalanobis import Mahalanobis
 from .minkowski import Minkowski
 
-__all__ = ["TUNED", "Csr", "Metric", "make_metric", "takes_sparse"]
+__all__ = ["TUNED", "Csr", "Metric", "box_lengths", "make_metric", "takes_sparse"]
 
 
 class _Parameters:
@@ -21,37 +22,38 @@ class _Parameters:
 
     def __init__(self, X: Array, given: dict[str, Any]) -> None:
         self.X, self.columns, self.given = X, X.shape[1], given
+        #: Copies of the arrays that the metric took or estimated, and of the box.
+        self.taken: dict[str, np.ndarray] = {}
+        self.boxsize: np.ndarray | None = None
 
-    def array(self, name: str, dimensions: int = 1) -> Any:
+    def array(self, name: str, dimensions: int = 1, infinite: bool = False) -> Any:
         if self.given.get(name) is None:
             return None
         value = np.array(to_host(self.given.pop(name)), dtype=np.float64)
         shape = (self.columns,) * dimensions
-        if value.shape != shape or not np.isfinite(value).all():
+        if value.shape != shape or not (np.isfinite(value) | (np.isinf(value) & infinite)).all():
             raise ValueError(
                 f"metric_params[{name!r}] must hold finite numbers in shape {shape}, "
                 f"to match the columns of X; got shape {value.shape}"
             )
+        self.taken[name] = value
         return value
 
     def box(self) -> np.ndarray | None:
-        if self.given.get("boxsize") is None:
-            return None
-        box = np.array(self.given.pop("boxsize"), dtype=np.float64)
-        if box.shape not in ((), (1,), (self.columns,)) or not (box >= 0).all():
-            raise ValueError(
-                f"boxsize must be one length, or one for each of the {self.columns} columns of X, "
-                f"and not negative; got {box}"
-            )
-        return np.where(box > 0, box, np.inf) * np.ones(self.columns)
+        if self.given.get("boxsize") is not None:
+            self.boxsize = box_lengths(self.given.pop("boxsize"), self.columns)
+        return self.boxsize
 
-    def host_rows(self, name: str) -> np.ndarray:
-        """Return X for a statistic, computed on the host so that all backends get the same bits."""
-        if not hasattr(self.X, "flags"):
-            raise ValueError("this metric is not valid for sparse input X; pass X.toarray()")
-        if self.X.shape[0] < 2:
-            raise ValueError(f"metric_params[{name!r}] cannot be estimated from 1 sample")
-        return np.asarray(to_host(self.X), dtype=np.float64)
+
+def box_lengths(boxsize: Any, columns: int) -> np.ndarray:
+    """Return the side of a periodic box for each column, or infinity where it is open."""
+    box = np.array(boxsize, dtype=np.float64)
+    if box.shape not in ((), (1,), (columns,)) or not (box >= 0).all():
+        raise ValueError(
+            f"boxsize must be one length, or one for each of the {columns} columns of X, "
+            f"and not negative; got {box}"
+        )
+    return np.where(box > 0, box, np.inf) * np.ones(columns)
 
 
 def _minkowski(p: float | None, squared: bool = False) -> Callable[[_Parameters], Metric]:
@@ -67,10 +69,9 @@ def _minkowski(p: float | None, squared: bool = False) -> Callable[[_Parameters]
 
 
 def _standardised(parameters: _Parameters) -> Metric:
-    variances = parameters.array("V")
+    variances = parameters.array("V", infinite=True)
     if variances is None:
-        variances = parameters.host_rows("V").var(axis=0, ddof=1)
-        variances[variances == 0] = np.inf  # A constant column adds nothing.
+        variances = parameters.taken["V"] = estimates.variances(parameters.X)
     if (variances <= 0).any():
         raise ValueError("metric_params['V'] must be positive")
     return Minkowski(parameters.columns, 2, 1 / variances, parameters.box())
@@ -81,11 +82,10 @@ def _mahalanobis(parameters: _Parameters) -> Metric:
     if inverse is None:
         covariance = parameters.array("V", 2)
         if covariance is None:
-            covariance = np.atleast_2d(np.cov(parameters.host_rows("VI").T))
-        try:
-            inverse = np.linalg.inv(covariance).T
-        except np.linalg.LinAlgError:
-            raise ValueError("the covariance is singular; pass metric_params={'VI': ...}") from None
+            inverse = estimates.inverse_covariance(parameters.X)
+        else:
+            inverse = estimates.invert(covariance)
+        parameters.taken = {"VI": inverse}
     return Mahalanobis(parameters.columns, inverse)
 
 
@@ -121,6 +121,8 @@ def make_metric(name: str, X: Array, p: float, params: dict[str, Any], boxsize: 
     if unused:
         what = "boxsize" if "boxsize" in unused else f"metric_params {unused}"
         raise ValueError(f"metric={name!r} does not take {what}")
+    taken, box = parameters.taken, parameters.boxsize
+    metric.options = {"metric": name, "metric_params": taken, "p": p, "boxsize": box}
     return metric
 
 
@@ -128,6 +130,12 @@ def takes_sparse(metric: object) -> bool:
     if isinstance(metric, Minkowski):
         return metric.plain and not metric.squared and metric.p in (1, 2)
     return isinstance(metric, Cosine) and not metric.centred
+
+
+def takes_differences(name: Any) -> bool:
+    """Tell whether a metric sees only the differences between rows, which a shift leaves alone."""
+    of_values = ("cosine", "correlation", "haversine", "jaccard")
+    return isinstance(name, str) and name in TUNED and name not in of_values
 
 
 def depends_on_data(name: str, params: dict[str, Any]) -> bool:

@@ -6,11 +6,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .. import _frames
 from .._backends import serial_blas
 from .._estimator import DBSCAN
+from .._saving import Saved
 from .._settings import Settings, check_count, check_eps, refuse
 from . import neighbours, selection
 from .distances import all_distances
@@ -26,7 +28,7 @@ _DENSITIES = (0.005, 0.01, 0.02)
 _SPARSE_METRICS = ("euclidean", "l2", "cosine", "manhattan", "cityblock", "l1")
 
 
-class CentroidDBSCAN(ClusterMixin, BaseEstimator):
+class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
     """Reduce the rows to small groups with k-means, then cluster the centroids with DBSCAN.
 
     Each row takes the cluster of its group's centroid. Time and memory are linear in the rows.
@@ -86,6 +88,9 @@ class CentroidDBSCAN(ClusterMixin, BaseEstimator):
     3
     """
 
+    __module__ = "gpudbscan"
+    _PRIVATE = ("_groups", "_clusters")
+
     def __init__(
         self,
         eps: float | str = "auto",
@@ -137,7 +142,15 @@ class CentroidDBSCAN(ClusterMixin, BaseEstimator):
         labels : ndarray of shape (n_queries,)
         """
         check_is_fitted(self, "labels_")
-        return self._clusters[self._groups.predict(self._checked(X, reset=False))]
+        with serial_blas():
+            return self._clusters[self._groups.predict(self._checked(X, reset=False))]
+
+    def _export(self) -> dict[str, Any]:
+        return {"groups": self._groups.export(), "clusters": self._clusters}
+
+    def _restore(self, fitted: dict[str, Any]) -> None:
+        with serial_blas():
+            self._groups, self._clusters = Groups.restore(fitted["groups"]), fitted["clusters"]
 
     def _fit(self, X: Any, links: Links | None) -> Self:
         """Fit, scoring clusterings on the given neighbour links or else on a sample's."""
@@ -158,6 +171,8 @@ class CentroidDBSCAN(ClusterMixin, BaseEstimator):
         self.sweep_ = selection.sweep(judge, weights, eps, self._thresholds(int(weights.sum())))
         best = selection.best(self.sweep_, self.n_clusters)
         self.eps_ = float(self.sweep_["eps"][best])
+        if self.metric_ == "haversine":  # The sweep ends beyond the longest distance.
+            self.eps_ = min(self.eps_, math.pi)
         self.min_samples_ = int(self.sweep_["min_samples"][best])
 
         second = DBSCAN(self.eps_, min_samples=self.min_samples_, **self._shared(self.metric_))
@@ -197,11 +212,15 @@ class CentroidDBSCAN(ClusterMixin, BaseEstimator):
             raise refuse("first_stage", "None or an estimator", self.first_stage)
         if self.metric == "precomputed":
             raise ValueError('centroids need coordinates, so metric cannot be "precomputed"')
-        Settings(**self._shared("cosine" if self.metric == "auto" else self.metric))
+        settings = Settings(**self._shared("cosine" if self.metric == "auto" else self.metric))
+        if self.eps != "auto":
+            settings.check_radius(float(self.eps))
 
     def _checked(self, X: Any, reset: bool) -> Any:
         floats = [np.float64, np.float32]
-        return validate_data(self, on_host(X), reset=reset, accept_sparse="csr", dtype=floats)
+        rows = check_array(on_host(X), "csr", dtype=floats, estimator=self, input_name="X")
+        validate_data(self, X if _frames.is_frame(X) else rows, reset=reset, skip_check_array=True)
+        return rows
 
     def _thresholds(self, total: int) -> list[int]:
         if self.min_samples != "auto":

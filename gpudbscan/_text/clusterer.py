@@ -7,17 +7,17 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .. import _frames
 from .._backends import serial_blas
+from .._saving import Saved
 from .._settings import check_count, refuse
 from .centroid import CentroidDBSCAN
 from .counts import Vocabulary, documents_or_counts
 from .matrices import membership
-from .vectors import TfIdf, Topics
-
-_REPRESENTATIONS = {"topics": Topics, "tfidf": TfIdf}
+from .vectors import REPRESENTATIONS, restore
 
 
-class TextClusterer(ClusterMixin, BaseEstimator):
+class TextClusterer(Saved, ClusterMixin, BaseEstimator):
     """Cluster documents by topic, and name each cluster by its top terms.
 
     Documents become unit vectors, which `CentroidDBSCAN` clusters by cosine distance. A document
@@ -58,6 +58,10 @@ class TextClusterer(ClusterMixin, BaseEstimator):
     [['cats', 'purr'], ['fell', 'shares']]
     """
 
+    __module__ = "gpudbscan"
+    _PRIVATE = ("_vocabulary", "_space", "_leftover")
+    _vocabulary: Vocabulary | None
+
     def __init__(
         self,
         eps: float | str = "auto",
@@ -91,7 +95,7 @@ class TextClusterer(ClusterMixin, BaseEstimator):
         Parameters
         ----------
         X : iterable of str, or array-like or sparse matrix of shape (n_documents, n_terms)
-            The documents, or their term counts.
+            The documents, which may be the one column of a table, or their term counts.
         y : ignored
         """
         clusterer = CentroidDBSCAN(metric="cosine")
@@ -99,11 +103,11 @@ class TextClusterer(ClusterMixin, BaseEstimator):
         clusterer.set_params(**{name: getattr(self, name) for name in shared})
         clusterer._check_parameters()
         check_count(self.n_top_terms, "n_top_terms")
-        if self.representation not in tuple(_REPRESENTATIONS):
+        if self.representation not in tuple(REPRESENTATIONS):
             raise refuse("representation", '"topics" or "tfidf"', self.representation)
 
         counts, names = self._fit_counts(X)
-        self._space = _REPRESENTATIONS[self.representation]()
+        self._space = REPRESENTATIONS[self.representation]()
         self._space.choose_terms(counts)
         weights = self._space.weigh(counts)
         usable = np.diff(weights.indptr) > 0
@@ -147,16 +151,24 @@ class TextClusterer(ClusterMixin, BaseEstimator):
         labels = self._spread(found, usable)
         return np.where(labels < self.n_clusters_, labels, -1)
 
+    def _export(self) -> dict[str, Any]:
+        vocabulary = self._vocabulary and self._vocabulary.export()
+        return {"vocabulary": vocabulary, "space": self._space.export(), "leftover": self._leftover}
+
+    def _restore(self, fitted: dict[str, Any]) -> None:
+        self._vocabulary = fitted["vocabulary"] and Vocabulary.restore(fitted["vocabulary"])
+        self._space, self._leftover = restore(fitted["space"]), fitted["leftover"]
+
     def _fit_counts(self, X: Any) -> tuple[Any, np.ndarray | None]:
         """Return the count matrix, and the names of its columns if they have any."""
         data = documents_or_counts(X)
-        self._vocabulary: Vocabulary | None = None
+        self._vocabulary = None
         if isinstance(data, list):
             self._vocabulary = Vocabulary(self.vectorizer)
             return self._vocabulary.fit_count(data), self._vocabulary.names()
         is_frame = hasattr(X, "columns")
         validate_data(self, X if is_frame else data, skip_check_array=True)
-        return data, np.array(X.columns, object) if is_frame else None
+        return data, np.array(_frames.column_names(X), object) if is_frame else None
 
     def _counts(self, X: Any) -> Any:
         """Return the count matrix of new documents, in the columns that `fit` saw."""

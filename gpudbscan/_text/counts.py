@@ -1,7 +1,7 @@
 """Documents, or a matrix of their term counts, to one checked sparse matrix."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils import check_array
 
-from .. import _inputs
+from .. import _frames, _inputs
 from .matrices import on_host
 from .tokens import tokenize
 
@@ -17,18 +17,32 @@ from .tokens import tokenize
 def documents_or_counts(X: Any) -> Any:
     """Return a list of strings, or a checked CSR matrix."""
     if len(getattr(X, "shape", ())) > 1:
-        return _checked_counts(X)
+        if (texts := _one_column_of_text(X)) is None:
+            return _checked_counts(X)
+        X = texts
     if isinstance(X, str | bytes) or not isinstance(X, Iterable):
         raise ValueError(f"X must be a collection of documents, not one {type(X).__name__}")
     documents = list(X.to_pylist() if hasattr(X, "to_pylist") else X)
     if not documents:
         raise ValueError("X holds no documents")
     if isinstance(documents[0], list | tuple | np.ndarray):
-        return _checked_counts(documents)
+        rows = documents
+        if not all(np.shape(row) == (1,) and isinstance(row[0], str) for row in rows):
+            return _checked_counts(rows)
+        documents = [row[0] for row in rows]
     for row, document in enumerate(documents):
         if not isinstance(document, str):
             raise ValueError(f"documents must be strings, but row {row} of X is {document!r:.60}")
     return documents
+
+
+def _one_column_of_text(X: Any) -> list[Any] | None:
+    if _frames.is_frame(X):
+        return _frames.texts(X)
+    if isinstance(X, np.ndarray) and X.shape[1:] == (1,) and X.dtype.kind in "OUT":
+        cells = X.ravel().tolist()
+        return cells if any(isinstance(cell, str) for cell in cells) else None
+    return None
 
 
 def _checked_counts(X: Any) -> sparse.csr_array:
@@ -43,15 +57,31 @@ def _checked_counts(X: Any) -> sparse.csr_array:
     return _inputs.as_matrix(sparse.csr_array(X))
 
 
+def _default_vectorizer(terms: list[str] | None = None) -> CountVectorizer:
+    options = {"token_pattern": None, "lowercase": False, "stop_words": "english"}
+    return CountVectorizer(tokenizer=tokenize, vocabulary=terms, **options)
+
+
 class Vocabulary:
     """A fitted vectoriser. Documents without any term get a single empty column."""
 
     def __init__(self, vectorizer: Any) -> None:
-        if vectorizer is None:
-            vectorizer = CountVectorizer(
-                tokenizer=tokenize, token_pattern=None, lowercase=False, stop_words="english"
-            )
-        self.vectorizer, self.empty = clone(vectorizer), False
+        self.is_default, self.empty = vectorizer is None, False
+        self.vectorizer = _default_vectorizer() if self.is_default else clone(vectorizer)
+
+    def export(self) -> dict[str, Any]:
+        """Return plain data, in which the default vectoriser is just the list of its terms."""
+        if not self.is_default:
+            return {"vectorizer": self.vectorizer, "empty": self.empty}
+        terms = [] if self.empty else self.vectorizer.get_feature_names_out().tolist()
+        return {"vectorizer": terms, "empty": self.empty}
+
+    @classmethod
+    def restore(cls, data: dict[str, Any]) -> Self:
+        vocabulary, stored = cls(None), data["vectorizer"]
+        vocabulary.is_default, vocabulary.empty = isinstance(stored, list), data["empty"]
+        vocabulary.vectorizer = _default_vectorizer(stored) if vocabulary.is_default else stored
+        return vocabulary
 
     def fit_count(self, documents: list[str]) -> sparse.csr_array:
         try:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
+from sklearn.metrics import DistanceMetric
 from sklearn.metrics.pairwise import cosine_distances, euclidean_distances, haversine_distances
 
 from .._engines.host import HostMetric
@@ -41,6 +42,8 @@ def _measure(points: np.ndarray, settings: Settings) -> np.ndarray:
             pairs = pdist(points, "minkowski", p=metric.p, w=weights) ** (1 + metric.squared)
         case Mahalanobis():
             pairs = pdist(points, "mahalanobis", VI=metric.inverse)
+        case HostMetric(metric="braycurtis"):  # SciPy's differs where values are negative.
+            return DistanceMetric.get_metric("braycurtis").pairwise(metric.rows(points))
         case HostMetric():
             pairs = pdist(metric.rows(points), metric.metric, **metric.params)
         case _:

@@ -1,6 +1,6 @@
 """The first stage: reduce the rows to small groups, each with a centroid."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -8,9 +8,16 @@ from sklearn.base import clone
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.preprocessing import normalize
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from .matrices import in_columns, squared_lengths
+
+
+def _fit_stage(stage: Any, rows: Any, serial: bool) -> None:
+    # Mini-batches are too small to gain from OpenMP, which stalls on a busy machine and hangs
+    # after a fork.
+    with ThreadpoolController().select(user_api="openmp").limit(limits=1 if serial else None):
+        stage.fit(rows)
 
 
 class Groups:
@@ -54,10 +61,8 @@ class Groups:
         if isinstance(given.get("init"), np.ndarray):
             start = self.prepare(given["init"])
             stage.set_params(init=start.toarray() if sparse.issparse(start) else start)
-        # Mini-batches are too small to gain from OpenMP, which stalls on a busy machine and hangs
-        # after a fork.
-        with threadpool_limits(1 if first_stage is None else None, "openmp"):
-            stage.fit(rows)
+        self.default_stage = first_stage is None
+        _fit_stage(stage, rows, serial=self.default_stage)
         if not (hasattr(stage, "cluster_centers_") and hasattr(stage, "labels_")):
             raise ValueError(
                 f"first_stage must set cluster_centers_ and labels_, and {first_stage!r} does not"
@@ -71,6 +76,24 @@ class Groups:
         self.numbers = np.full(stage.cluster_centers_.shape[0] + 1, -1)
         self.numbers[used] = np.arange(len(used))
         return self._settle(rows, labels)
+
+    def export(self) -> dict[str, Any]:
+        """Return plain data, in which the default stage is just its centres."""
+        names = "width", "dtype", "angular", "columns", "origin", "centres", "numbers"
+        stage = self.stage.cluster_centers_ if self.default_stage else self.stage
+        return {name: getattr(self, name) for name in names} | {"stage": stage}
+
+    @classmethod
+    def restore(cls, data: dict[str, Any]) -> Self:
+        groups = cls.__new__(cls)
+        vars(groups).update(data, default_stage=isinstance(data["stage"], np.ndarray))
+        if groups.default_stage:
+            centres = np.array(data["stage"])
+            # Only a fit readies the estimator to predict. What it finds is replaced.
+            groups.stage = MiniBatchKMeans(len(centres), init=centres, max_iter=1, random_state=0)
+            _fit_stage(groups.stage, centres, serial=True)
+            groups.stage.cluster_centers_ = centres
+        return groups
 
     def predict(self, X: Any) -> np.ndarray:
         rows = self.prepare(X)

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .. import _backends, _inputs
+from .. import _backends, _frames, _inputs
 
 
 def on_host(X: Any) -> Any:
-    """Return X on the host, where scikit-learn runs."""
+    """Return X on the host, where scikit-learn runs. It computes in floats, so tables may round."""
+    X = _inputs.plain_tensor(X)
+    if _frames.is_frame(X) or getattr(getattr(X, "dtype", None), "kind", None) in ("M", "m"):
+        return _inputs.read_matrix(X, "round")[0]
     return X.get() if _backends.is_device_sparse(X) else _backends.to_host(X)
 
 

@@ -29,7 +29,13 @@ def _used_terms(counts: Any) -> tuple[np.ndarray, np.ndarray]:
 class TfIdf:
     """Counts times ln(N/df), in unit rows."""
 
+    name = "tfidf"
+    #: The neighbours that the fit found, if any. Only the fit itself needs them.
     links: Links | None = None
+
+    def export(self) -> dict[str, Any]:
+        arrays = {name: value for name, value in vars(self).items() if name != "links"}
+        return {"representation": self.name} | arrays
 
     def choose_terms(self, counts: Any) -> None:
         columns, frequencies = _used_terms(counts)
@@ -56,6 +62,8 @@ class Topics(TfIdf):
     """Damped tf-idf, projected on the main directions of co-occurrence, then averaged over
     neighbouring documents until each topic is compact enough for a single eps.
     """
+
+    name = "topics"
 
     def choose_terms(self, counts: Any) -> None:
         columns, frequencies = _used_terms(counts)
@@ -88,6 +96,17 @@ class Topics(TfIdf):
     def _project(self, weights: sparse.csr_array) -> np.ndarray:
         # What all documents share says nothing about their topics.
         return normalize(normalize(weights @ self.directions) - self.mean)
+
+
+REPRESENTATIONS = {kind.name: kind for kind in (Topics, TfIdf)}
+
+
+def restore(data: dict[str, Any]) -> TfIdf:
+    """Return the representation that exported this."""
+    arrays = dict(data)
+    space = REPRESENTATIONS[arrays.pop("representation")]()
+    vars(space).update(arrays)
+    return space
 
 
 def _distinct(weights: Any, random: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:

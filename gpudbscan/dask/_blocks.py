@@ -11,7 +11,7 @@ from dask.delayed import Delayed
 from .. import _inputs
 from .._algorithm.cores import weight_slices
 from .._engines.frame import spread_rows
-from .._metrics import Metric
+from .._metrics import Metric, box_lengths
 from .._problem import Problem
 from .._settings import Settings
 from ._space import Space, host
@@ -50,11 +50,11 @@ def as_weights(sample_weight: Any, count: int) -> da.Array | None:
     return weights
 
 
-def _load(start: int, row_type: type, points: Any, weights: Any) -> Table:
+def _load(start: int, row_type: type, boxsize: Any, points: Any, weights: Any) -> Table:
     if _inputs.is_sparse(points):
         raise ValueError("X has sparse chunks; gpudbscan.dask takes dense ones")
     try:
-        block = {"points": _inputs.features(host(), _inputs.as_matrix(points))}
+        block = {"points": _inputs.features(host(), _inputs.as_matrix(points), boxsize=boxsize)}
         if weights is not None:
             block["weights"] = _inputs.weights(host(), weights, len(points), all_zero=True)
     except ValueError as error:
@@ -62,7 +62,7 @@ def _load(start: int, row_type: type, points: Any, weights: Any) -> Table:
     return {**block, "rows": np.arange(start, start + len(points), dtype=row_type)}
 
 
-def load_blocks(X: da.Array, weights: da.Array | None, size: int) -> list[Delayed]:
+def load_blocks(X: da.Array, weights: da.Array | None, size: int, boxsize: Any) -> list[Delayed]:
     """Return lazy tables of `size` rows each. Every pass over them reads X anew."""
     starts = range(0, len(X), size)
     points = X.rechunk((size, -1), method="tasks").to_delayed().ravel()
@@ -71,8 +71,9 @@ def load_blocks(X: da.Array, weights: da.Array | None, size: int) -> list[Delaye
     else:
         shares = weights.rechunk(size, method="tasks").to_delayed()
     row_type = np.int32 if len(X) <= _inputs.MOST_ROWS else np.int64
+    box = None if boxsize is None else box_lengths(boxsize, X.shape[1])
     blocks = zip(starts, points, shares, strict=True)
-    return [task(_load, start, row_type, *block) for start, *block in blocks]
+    return [task(_load, start, row_type, box, *block) for start, *block in blocks]
 
 
 def open_space(settings: Settings, eps: float, block: Table) -> Space:

@@ -85,6 +85,7 @@ def dbscan(
     settings = Settings(
         metric, metric_params, p=p, n_jobs=n_jobs, backend=backend, border=border, boxsize=boxsize
     )
+    settings.check_radius(eps)
     if depends_on_data(metric, settings.params):
         raise ValueError(
             f"metric={metric!r} needs {'V' if metric == 'seuclidean' else 'VI'} in metric_params "
@@ -98,7 +99,7 @@ def dbscan(
     # Two parts, with some room for their unevenness, must fit one engine.
     size = min(check_count(part_rows, "part_rows"), len(X), _inputs.MOST_ROWS // 4)
 
-    blocks = _blocks.load_blocks(X, weights, size)
+    blocks = _blocks.load_blocks(X, weights, size, boxsize)
     space = task(_blocks.open_space, settings, eps, blocks[0]).compute()
     cells, tallies = _survey(blocks, space, len(X), size, min_samples, weights is not None)
     labelled = _cluster(Search(settings, cells.space), tallies, size, *_divide(blocks, cells, size))

@@ -1,0 +1,112 @@
+"""Reading the columns of a pandas, Polars or Arrow table, each in a dtype of its own."""
+
+from decimal import Decimal
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ._columns import Column
+from ._forks import imported
+
+
+def is_frame(X: Any) -> bool:
+    """Tell a dense table from anything else. A pandas frame of sparse columns is a matrix."""
+    if not hasattr(type(X), "columns"):
+        return False
+    if _is_pandas(X):
+        return not hasattr(X, "sparse") or X.empty
+    return hasattr(X, "__arrow_c_stream__") and hasattr(X, "shape")
+
+
+def _is_pandas(X: Any) -> bool:
+    return imported("narwhals.dependencies").is_pandas_dataframe(X)
+
+
+def column_names(X: Any) -> list[Any]:
+    return list(X.columns) if _is_pandas(X) else _wrapped(X).columns
+
+
+def _wrapped(frame: Any) -> Any:
+    narwhals = imported("narwhals.stable.v2")
+    if _is_pandas(frame):  # It alone allows a name to be repeated.
+        frame = frame.set_axis(range(frame.shape[1]), axis=1)
+    wrapped = narwhals.from_native(frame, eager_only=True, pass_through=True)
+    return narwhals.from_arrow(frame, backend="pyarrow") if wrapped is frame else wrapped
+
+
+def plain_matrix(frame: Any) -> np.ndarray | None:
+    """Return the values of a pandas frame that already is one matrix of real numbers."""
+    if _is_pandas(frame) and len(dtypes := set(frame.dtypes)) == 1:
+        dtype = dtypes.pop()
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+            return frame.to_numpy()
+    return None
+
+
+def texts(frame: Any) -> list[str] | None:
+    """Return the cells of a frame that is one column of text."""
+    if frame.shape[1] != 1:
+        return None
+    cells = next(_wrapped(frame).iter_columns()).to_list()
+    return cells if any(isinstance(cell, str) for cell in cells) else None
+
+
+def read_columns(frame: Any) -> list[Column]:
+    """Return the columns as real numbers, or raise an error that names the one at fault."""
+    pairs = zip(column_names(frame), _wrapped(frame).iter_columns(), strict=True)
+    return [Column(repr(name), _numbers(series, repr(name))) for name, series in pairs]
+
+
+def read_objects(cells: np.ndarray) -> list[Column]:
+    """Return the columns of a matrix of Python objects as real numbers."""
+    return [Column(str(k), _real(values, str(k))) for k, values in enumerate(cells.T)]
+
+
+def _numbers(series: Any, name: str) -> np.ndarray:
+    narwhals, dtype = imported("narwhals.stable.v2"), series.dtype
+    if dtype.is_temporal():
+        raise ValueError(
+            f"column {name} of X holds dates, times or durations; drop it, or convert it to "
+            "numbers in the unit of eps"
+        )
+    if series.null_count():
+        row = int(series.is_null().to_numpy().argmax())
+        raise ValueError(
+            f"Input X contains NaN or a missing value, first in row {row} of column {name}."
+        )
+    beyond_numpy = dtype in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128)
+    return _real(np.array(series.to_list(), object) if beyond_numpy else series.to_numpy(), name)
+
+
+def _real(values: np.ndarray, name: str) -> np.ndarray:
+    if values.ndim == 1 and values.dtype.kind in "biuf":
+        return values
+    refusal = f"column {name} of X must hold real numbers"
+    if values.ndim != 1 or values.dtype.kind not in "OUT":
+        raise ValueError(f"{refusal}, not {values.dtype if values.ndim == 1 else 'arrays'}")
+    cells = values.tolist()
+    if any(isinstance(cell, np.datetime64 | np.timedelta64) for cell in cells):
+        raise ValueError(f"{refusal}, not dates or durations")
+    try:
+        if all(map(_is_whole, cells)):
+            whole = list(map(int, cells))
+            for dtype in (np.int64, np.uint64):
+                if np.iinfo(dtype).min <= min(whole) and max(whole) <= np.iinfo(dtype).max:
+                    return np.array(whole, dtype)
+            if any(int(float(number)) != number for number in whole):
+                raise ValueError("no 64-bit type holds its whole numbers without rounding")
+        return values.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        # scikit-learn raises a TypeError for an object that is neither a number nor a string.
+        raise _NotNumbersError(f"{refusal}: {error}") from None
+
+
+def _is_whole(cell: Any) -> bool:
+    if isinstance(cell, Decimal):
+        return cell.is_finite() and cell == cell.to_integral_value()
+    return isinstance(cell, Integral)
+
+
+class _NotNumbersError(ValueError, TypeError):
+    """A column holds something other than numbers."""

@@ -155,7 +155,6 @@ def test_column_names_stay_text(run):
 
 
 @tables
-@pytest.mark.skipif(os.name != "posix", reason="needs /dev/stdin")
 def test_python_m_reads_a_pipe():
     line = [sys.executable, "-m", "gpudbscan", "cluster", "-", "--eps=1", "--min-samples=2"]
     done = subprocess.run(

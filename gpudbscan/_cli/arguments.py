@@ -10,6 +10,8 @@ from .. import __version__, _backends
 from .._algorithm.labels import BORDER_RULES
 
 _METRES = {"m": 1.0, "km": 1000.0, "ft": 0.3048, "mi": 1609.344}
+#: What a FILE of "-" becomes. It is recognised by identity, so a file may have the same name.
+STDIN = Path("standard input")
 
 
 class Radius(NamedTuple):
@@ -55,7 +57,7 @@ def _encoding(text: str) -> str:
 
 
 def _source(text: str) -> Path:
-    return Path("/dev/stdin" if text == "-" else text)
+    return STDIN if text == "-" else Path(text)
 
 
 def _target(text: str) -> Path | None:
@@ -93,6 +95,7 @@ def _add_points(command: ArgumentParser) -> None:
     add("--metric", help="any that DBSCAN takes (default: euclidean)")
     add("--p", type=float, help="the power of the minkowski metric")
     add("--latlon", action="store_true", help="latitude and longitude in degrees; eps as 50m, 2km")
+    add("--latitude", metavar="COLUMN", help="with --latlon, if the names leave a doubt")
     add("--missing", choices=("stop", "noise"), default="stop", help="rows with a missing value")
 
 

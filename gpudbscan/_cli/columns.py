@@ -5,6 +5,7 @@ from argparse import Namespace
 
 import polars as pl
 
+from .geography import latitude_first, named_pair
 from .output import say
 from .table import Table
 
@@ -13,24 +14,15 @@ _NOT_A_COORDINATE = re.compile(
     r"(?i:(.*[\W_])?(id|idx|index|label|class|cluster)|row([\W_]?(id|num|number))?|no\.?|nr\.?"
     r"|fid|objectid|target|unnamed: \d+|__index_level_\d+__)|.*[a-z](Id|ID)"
 )
-_LATITUDE = re.compile(r"(.*[\W_])?lat(itude)?([\W_].*)?", re.IGNORECASE)
-_LONGITUDE = re.compile(r"(.*[\W_])?(lon|lng|long|longitude)([\W_].*)?", re.IGNORECASE)
 
 
 def choose_columns(table: Table, args: Namespace, taken: set[int]) -> list[int]:
     chosen = table.select(args.columns) if args.columns else _numeric_columns(table, taken)
-    latitude, longitude = (
-        [k for k in chosen if pattern.fullmatch(table.names[k])]
-        for pattern in (_LATITUDE, _LONGITUDE)
-    )
-    geographic = len(latitude) == len(longitude) == 1 and latitude != longitude
-    if args.latlon and geographic:
-        return latitude + longitude
-    if args.latlon and not (args.columns and len(chosen) == 2):
-        raise ValueError(
-            "--latlon needs to know its two columns: pass --columns LATITUDE,LONGITUDE"
-        )
-    if geographic:
+    if args.latlon:
+        return latitude_first(table, chosen, args)
+    if pair := named_pair(table, chosen):
+        if args.metric == "haversine" and len(chosen) == 2:
+            return pair
         say("note: for distances on the Earth's surface, pass --latlon and an eps such as 50m")
     if not chosen:
         known = table.titles(range(len(table.columns)))

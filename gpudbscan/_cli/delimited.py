@@ -41,7 +41,7 @@ def _read_csv(file: IO[bytes], layout: Layout, types: list[Any], **options: Any)
             schema={str(k): kind for k, kind in enumerate(types)},
             **options,
         )
-    except POLARS_ERRORS:
+    except (*POLARS_ERRORS, OSError):  # It takes text that starts with "x^" for zlib data.
         return None
 
 
@@ -54,7 +54,8 @@ def _parse_as_saved(layout: Layout, text: str | None) -> pl.DataFrame | None:
         return None
     mark, types = _plain_mark(layout), [pl.String] * layout.width
     for k in layout.numeric if mark else ():
-        if text not in (str(k + 1), layout.names[k] if layout.names else ""):
+        name = layout.names[k] if layout.names else ""
+        if text is None or text.strip().casefold() not in (str(k + 1), name.casefold()):
             types[k] = _plain_type([cell for row in layout.head for cell in row.cells[k : k + 1]])
     with layout.source.open() as file:
         options = {"skip_lines": len(above) - 1, "decimal_comma": mark == ","}

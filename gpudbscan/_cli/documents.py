@@ -75,7 +75,7 @@ def _announced(documents: list[str], origin: str) -> list[str]:
 def _column(source: Source, args: Namespace) -> list[str]:
     table = read_table(source, args, args.column, prose=True)
     column = table.find(args.column)
-    if table.layout and args.header is None and table.names[column] != args.column.strip():
+    if table.layout and args.header is None and not table.named_as(args.column):
         raise ValueError("with a numbered --column, pass --header or --no-header too")
     values = table.columns[column]
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):

@@ -56,6 +56,8 @@ class Layout:
         self.head = [row for row in rows if row.line > self.top]
         if not self.head:
             raise ValueError(f"{source.path} has a header but no rows")
+        if self.numeric and args.header is None and not prose:
+            self._check_for_a_preamble()
 
     @functools.cached_property
     def decimal(self) -> tuple[str, bool]:
@@ -192,6 +194,26 @@ class Layout:
                     f"line {rows[0].line} could be numbered column names or a row of data; "
                     "pass --header or --no-header"
                 )
+
+    def _check_for_a_preamble(self) -> None:
+        """Stop at a row count or a row of units, whose label would shift all the others."""
+        first, cells = self.head[0], [cell.strip() for cell in self.head[0].cells]
+        if self.names:
+            numbers = self._numeric_cells(first)
+            doubt = "a row of units" if numbers and set(numbers) == {"-"} else ""
+        else:
+            padded = first.filled == 1 and cells[0].isdecimal() and self.width > 1
+            short = len(cells) < self.width and first.filled < statistics.mode(
+                row.filled for row in self.head
+            )
+            alone = sum(row.filled == 1 for row in self.head) == 1
+            doubt = "a title or a count of the rows" if short or (padded and alone) else ""
+        if doubt:
+            names = " and give any columns by number" if self.names else ""
+            raise ValueError(
+                f"line {first.line} looks like {doubt}; pass --skip-lines {first.line}{names}, or "
+                f"if it is a row of data, --{'header' if self.names else 'no-header'}"
+            )
 
     def _commented_header(self, head: list[Record], first: Record) -> Record | None:
         """Return a last comment that has a name for each column, as `numpy.savetxt` writes."""

@@ -4,14 +4,19 @@ import contextlib
 import os
 import secrets
 import shutil
+import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-_NOT_CSV = (".parquet", ".npy", ".npz", ".gz", ".xlsx", ".json")
+from .arguments import STDIN
+
+#: The endings that promise no other format than the labels' one column of text.
+_TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".out", ".labels", ".log", ".tmp")
 
 
 def say(line: str) -> None:
@@ -31,8 +36,10 @@ def listed(names: Iterable[str], most: int = 12) -> str:
 
 def check_targets(inputs: list[Path | None], labels: Path | None, plot: Path | None = None) -> None:
     """Refuse, before any work, outputs that cannot be written or would replace an input."""
-    if labels and labels.suffix.lower() in _NOT_CSV:
-        raise ValueError(f"the labels are written as CSV, so -o cannot end in {labels.suffix}")
+    # A number, as in "labels-0.5", is no format.
+    suffix = labels.suffix.lower() if labels and not labels.suffix[1:].isdecimal() else ""
+    if suffix and suffix not in _TEXT_SUFFIXES:
+        raise ValueError(f"the labels are written as CSV, so -o cannot end in {suffix}; use .csv")
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot must end in .png, .svg or .pdf, which {plot} does not")
     if labels and plot and os.path.realpath(labels) == os.path.realpath(plot):
@@ -42,8 +49,36 @@ def check_targets(inputs: list[Path | None], labels: Path | None, plot: Path | N
             raise ValueError(f"{target} is a folder; name a file to write")
         if not target.parent.is_dir():
             raise ValueError(f"cannot write {target}: there is no folder {target.parent}")
-        if target.is_file() and any(target.samefile(source) for source in inputs if source):
+        if target.is_file() and any(_is_read_as(target, source) for source in inputs if source):
             raise ValueError(f"{target} is an input; name another file to write")
+
+
+def _is_read_as(target: Path, source: Path) -> bool:
+    if source is not STDIN:
+        return target.samefile(source)
+    return os.path.samestat(target.stat(), os.fstat(0))
+
+
+@contextlib.contextmanager
+def _removed_afterwards(draft: Path) -> Iterator[None]:
+    """Remove a file at the end, even if that is a signal which ends the process at once."""
+
+    def remove_and_end(number: int, frame: Any) -> None:
+        draft.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    ending = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    may_handle = threading.current_thread() is threading.main_thread()
+    caught = [n for n in ending if may_handle and signal.getsignal(n) == signal.SIG_DFL]
+    try:
+        for number in caught:
+            signal.signal(number, remove_and_end)
+        yield
+    finally:
+        draft.unlink(missing_ok=True)
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @contextlib.contextmanager
@@ -56,15 +91,14 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
     target = target.resolve()
     draft = target.with_name(f".gpudbscan-{secrets.token_hex(4)}")
     try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-        draft.replace(target)
+        with _removed_afterwards(draft):
+            with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield file
+            draft.replace(target)
     except OSError as error:
         raise OSError(f"cannot write {target}: {error.strerror or error}") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_labels(labels: np.ndarray, target: Path | None) -> None:

@@ -1,6 +1,6 @@
 """From a table and the options to what the library takes: points, weights, groups and eps."""
 
-import re
+import math
 from argparse import Namespace
 from dataclasses import dataclass
 from typing import Any
@@ -9,16 +9,15 @@ import numpy as np
 import polars as pl
 
 from .. import suggest_eps
+from .._columns import Column, join
+from .._settings import Settings
 from .columns import choose_columns
 from .output import counted, say
 from .readers import read_sparse, read_table
 from .source import Source
-from .spelling import EXACT_FLOATS
 from .table import Table
 
 EARTH_RADIUS = 6_371_008.8
-#: Metrics that a constant added to a column does not change.
-_SHIFTABLE = re.compile(r"(sq|s)?euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|hamming")
 
 
 @dataclass
@@ -37,6 +36,8 @@ def metric_options(args: Namespace) -> dict[str, Any]:
         raise ValueError("--latlon measures along the Earth's surface, so it takes no --metric")
     if args.eps and args.eps.in_metres != args.latlon:
         raise ValueError("--eps takes a unit (m, km, ft or mi) with --latlon, and only with it")
+    if args.latitude is not None and not args.latlon:
+        raise ValueError("--latitude needs --latlon")
     if args.p is not None and args.metric != "minkowski":
         raise ValueError("--p needs --metric minkowski")
     return {"metric": "haversine" if args.latlon else args.metric or "euclidean", "p": args.p}
@@ -46,7 +47,8 @@ def choose_eps(points: Points, args: Namespace, **options: Any) -> float:
     """Return eps in the library's units, and say what was suggested if none was given."""
     scale = EARTH_RADIUS if args.latlon else 1
     if args.eps:
-        return args.eps.value / scale
+        # On the Earth, nothing is further away than half way round.
+        return min(args.eps.value / scale, math.pi if args.latlon else math.inf)
     X, basis = points.X, ""
     if points.groups is not None:
         X, basis = X[points.groups == np.bincount(points.groups).argmax()], " for the largest group"
@@ -54,7 +56,7 @@ def choose_eps(points: Points, args: Namespace, **options: Any) -> float:
     eps = suggest_eps(X, args.min_samples, **options) * scale
     # Printed in full, so that passing it as --eps repeats the result.
     say(f"no --eps given: using {eps}{'m' * args.latlon}, as suggested{basis}")
-    return eps / scale
+    return min(eps / scale, math.pi) if args.latlon else eps
 
 
 def read_points(args: Namespace, weight: str | None = None, group: str | None = None) -> Points:
@@ -71,15 +73,18 @@ def read_points(args: Namespace, weight: str | None = None, group: str | None = 
     coordinates = [(k, table.numbers(k)) for k in chosen]
     weights = [(roles["weight"], table.numbers(roles["weight"]))] if weight else []
     groups = [(roles["group"], _group_codes(table, roles["group"]))] if group else []
-    present = _present(table, coordinates + weights + groups, args.missing)
+    far = chosen if args.metric == "precomputed" else []
+    present = _present(table, coordinates + weights + groups, args.missing, far)
     if args.latlon:
         _check_degrees(table, chosen)
 
     def kept(columns: list[tuple[int, pl.Series]]) -> dict[int, np.ndarray]:
         return {k: (v if present is None else v.filter(present)).to_numpy() for k, v in columns}
 
-    X = _matrix(table, kept(coordinates), metric_options(args)["metric"])
-    summary = [f"read {counted(table.height, 'row')}", f"columns: {table.titles(chosen)}"]
+    columns = [Column(table.title(k), values) for k, values in kept(coordinates).items()]
+    X, _ = join(columns, Settings(**metric_options(args)).large_integers)
+    order = " (latitude, longitude)" * args.latlon
+    summary = [f"read {counted(table.height, 'row')}", f"columns: {table.titles(chosen)}{order}"]
     summary += [f"{role}: {table.title(k)}" for role, k in roles.items()]
     if unused := set(range(len(table.columns))) - {*chosen, *roles.values()}:
         summary.append(f"not used: {table.titles(sorted(unused))}")
@@ -104,21 +109,24 @@ def _group_codes(table: Table, column: int) -> pl.Series:
     return (values.fill_nan(None) if values.dtype.is_float() else values).rank("dense")
 
 
-def _present(table: Table, columns: list[tuple[int, pl.Series]], missing: str) -> np.ndarray | None:
+def _present(
+    table: Table, columns: list[tuple[int, pl.Series]], missing: str, may_be_infinite: list[int]
+) -> np.ndarray | None:
     """Return which rows are complete, or None if all are."""
     present = None
     for k, values in columns:
         if not values.has_nulls() and np.isfinite(float(values.sum())):
             continue
-        if (infinite := values.cast(pl.Float64).is_infinite()).any():
+        if (infinite := values.cast(pl.Float64).is_infinite()).any() and k not in may_be_infinite:
             raise ValueError(f"{table.where(infinite.arg_true()[0], k)}: the value is infinite")
         absent = values.cast(pl.Float64).is_nan().fill_null(True).to_numpy()
         if not absent.any():  # The sum overflowed.
             continue
         if missing == "stop":
+            row = int(absent.argmax())
             raise ValueError(
-                f"{table.where(int(absent.argmax()), k)}: missing value; to label such rows -1 "
-                "pass --missing noise, or choose other --columns"
+                f"{table.where(row, k)}: missing value; {table.way_to_skip(row)}to label such "
+                "rows -1 pass --missing noise, or choose other --columns"
             )
         present = ~absent if present is None else present & ~absent
     if present is not None and not present.any():
@@ -135,20 +143,3 @@ def _check_degrees(table: Table, chosen: list[int]) -> None:
                 f"{table.where(row, k)}: {values[row]} is not a {kind} in degrees; "
                 "check --columns LATITUDE,LONGITUDE"
             )
-
-
-def _matrix(table: Table, arrays: dict[int, np.ndarray], metric: str) -> np.ndarray:
-    """Join columns in one dtype that keeps every difference between whole numbers exact."""
-    dtype = np.result_type(*{values.dtype for values in arrays.values()})
-    for k, values in arrays.items():
-        if values.dtype.kind in "iu" and dtype.kind == "f":
-            low, high = int(values.min()), int(values.max())
-            if max(-low, high) <= EXACT_FLOATS:
-                continue
-            if high - low > EXACT_FLOATS or not _SHIFTABLE.fullmatch(metric):
-                raise ValueError(
-                    f"column {table.title(k)} has whole numbers that would be rounded beside the "
-                    "other columns; store it in a coarser unit, or choose other --columns"
-                )
-            arrays[k] = values - low
-    return np.stack(list(arrays.values()), axis=1, dtype=dtype)

@@ -3,17 +3,23 @@
 import contextlib
 import gzip
 import io
-import zipfile
-import zlib
+import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
 
+from .arguments import STDIN
+
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
-_DAMAGE = (EOFError, KeyError, ValueError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error)
 _SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"\x1f\x8b": "gzip"}
+
+
+def _names_a_descriptor(path: Path) -> bool:
+    """Recognise /dev/stdin and the like. On macOS, all who open one share a single offset."""
+    return os.path.abspath(path).startswith(("/dev/stdin", "/dev/fd/"))
 
 
 class Source:
@@ -21,7 +27,11 @@ class Source:
 
     def __init__(self, path: Path, encoding: str) -> None:
         self.path, self.encoding = path, encoding
-        self._held = None if path.is_file() else path.read_bytes()
+        self._held: bytes | None = None
+        if path is STDIN:
+            self._held = sys.stdin.buffer.read()
+        elif not path.is_file() or _names_a_descriptor(path):
+            self._held = path.read_bytes()
         if self.kind == "gzip":
             with self.unpacking() as file:
                 self._held = gzip.decompress(file.read())
@@ -41,7 +51,9 @@ class Source:
         try:
             with self.open() as file:
                 yield file
-        except (*POLARS_ERRORS, *_DAMAGE) as error:
+        except MemoryError:
+            raise
+        except (Exception, *POLARS_ERRORS) as error:  # Parsers of damaged bytes raise anything.
             raise ValueError(f"cannot read {self.path} as {self.kind}: {error}") from error
 
     def lines(self) -> Iterator[str]:

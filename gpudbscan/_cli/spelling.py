@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from .._columns import EXACT_FLOATS
+
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "?")
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
 #: Also numbers with grouped digits, a unit or a currency, which must not pass for names.
@@ -12,7 +14,6 @@ _NUMBER_LIKE = re.compile(r"[^\w#]{0,3}\d[\d\s.,'’_]*([-+de]\d+|\s[-\d\s.,]+)?
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _BOTH_MARKS = re.compile(r"[-+−]?[1-9]\d{0,2}([.,'’\xa0\u202f])\d{3}(?:\1\d{3})*(?!\1)([.,])\d+")
 _DATE = re.compile(r"\d\d?\.\d\d?\.\d{2,4}")
-EXACT_FLOATS = 2**53
 
 
 def is_missing(cell: str) -> bool:

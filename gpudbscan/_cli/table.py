@@ -33,9 +33,15 @@ class Table:
     def titles(self, columns: Any) -> str:
         return listed(map(self.title, columns))
 
+    def named_as(self, name: str) -> list[int]:
+        """Return the columns of this name, or failing that, of this name in another case."""
+        wanted, named = name.strip(), [(k, known) for k, known in enumerate(self.names) if known]
+        exact = [k for k, known in named if known == wanted]
+        return exact or [k for k, known in named if known.casefold() == wanted.casefold()]
+
     def find(self, name: str) -> int:
         """Return the position of a column given by its name, or else by its number from 1."""
-        matches = [k for k, known in enumerate(self.names) if known and known == name.strip()]
+        matches = self.named_as(name)
         if len(matches) > 1:
             raise ValueError(f"{len(matches)} columns are named {name!r}; give a column's number")
         if matches:
@@ -63,6 +69,15 @@ class Table:
             place += f" (line {self.layout.row(row).line})"
         return f"{place}, column {self.title(column)}"
 
+    def way_to_skip(self, row: int) -> str:
+        """Return the advice for a first or last row of a text file that may be no row of data."""
+        if self.layout and row == 0:
+            return f"if it is no row of data, pass --skip-lines {self.layout.row(0).line}; "
+        if self.layout and row == self.height - 1:
+            footer = (self.layout.args.skip_footer or 0) + 1
+            return f"if it is no row of data, pass --skip-footer {footer}; "
+        return ""
+
     def is_empty(self, column: int) -> bool:
         values = self.columns[column]
         if values.dtype != pl.String:
@@ -84,6 +99,8 @@ class Table:
 
     def _convert(self, column: int) -> pl.Series:
         values = self.columns[column]
+        if values.dtype.is_decimal() or str(values.dtype) in ("Int128", "UInt128"):
+            values = values.cast(pl.String)  # NumPy has no such types, so they are read as text.
         if values.dtype == pl.String:
             marks = self.layout.decimal if self.layout else (".", False)
             numbers, unreadable = spelling.to_numbers(values, *marks)
@@ -98,8 +115,6 @@ class Table:
             return numbers
         if values.dtype == pl.Boolean:
             return values.cast(pl.UInt8)
-        if values.dtype.is_decimal() or values.dtype == pl.Int128:
-            return spelling.to_numbers(values.cast(pl.String), ".", False)[0]
         if not values.dtype.is_numeric():
             raise ValueError(f"column {self.title(column)} holds {values.dtype}, not numbers")
         return values

@@ -10,6 +10,10 @@ from ._columns import Column
 from ._forks import imported
 
 
+class NotNumbersError(ValueError, TypeError):
+    """A column holds other things than numbers. scikit-learn raises either type for that."""
+
+
 def is_frame(X: Any) -> bool:
     """Tell a dense table from anything else. A pandas frame of sparse columns is a matrix."""
     if not hasattr(type(X), "columns"):
@@ -98,15 +102,10 @@ def _real(values: np.ndarray, name: str) -> np.ndarray:
                 raise ValueError("no 64-bit type holds its whole numbers without rounding")
         return values.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        # scikit-learn raises a TypeError for an object that is neither a number nor a string.
-        raise _NotNumbersError(f"{refusal}: {error}") from None
+        raise NotNumbersError(f"{refusal}: {error}") from None
 
 
 def _is_whole(cell: Any) -> bool:
     if isinstance(cell, Decimal):
         return cell.is_finite() and cell == cell.to_integral_value()
     return isinstance(cell, Integral)
-
-
-class _NotNumbersError(ValueError, TypeError):
-    """A column holds something other than numbers."""

@@ -44,6 +44,12 @@ def test_longitude_first_is_known_by_its_name(run, header):
         assert f"{second}, {first} (latitude, longitude)" in err
 
 
+@pytest.mark.parametrize("header", ["decimalLongitude,decimalLatitude", "PICKUPLNG,PICKUPLAT"])
+def test_such_columns_are_found_among_others(run, header):
+    Path("t.csv").write_text(f"latency,{header}\n0.5,10.75,60\n9.5,10.7515,60\n")
+    assert labels_in(run(f"cluster t.csv {NEAR}").out) == [0, 0]
+
+
 @pytest.mark.parametrize("header", ["X,Y", "POINT_X,POINT_Y", "xcoord,ycoord"])
 def test_x_before_y_is_settled_by_values_or_by_the_user(run, header):
     x, y = header.split(",")
@@ -91,6 +97,11 @@ def test_such_a_line_is_data_only_if_the_user_says_so(run, top, option):
     line = "cluster t.csv --eps 1 --columns 1-3 --missing noise"
     assert option in run(line, status=2).err
     assert len(labels_in(run(f"{line} {option}").out)) == 213
+
+
+def test_a_row_with_a_gap_is_not_advised_away(run):
+    Path("t.csv").write_text("x,y,z\n0.5,,1.5\n" + ROWS)
+    assert "--skip" not in run("cluster t.csv --eps 1", status=2).err
 
 
 def test_standard_input_is_read_once_from_where_it_stands(run, monkeypatch):

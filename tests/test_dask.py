@@ -212,7 +212,7 @@ GOOD = np.arange(12.0).reshape(6, 2)
         (GOOD, {"metric": "seuclidean"}, "needs V in"),
         (GOOD, {"metric": "mahalanobis"}, "needs VI in"),
         (GOOD, {"metric": "haversine"}, "degrees"),
-        (GOOD, {"boxsize": 11}, "outside the periodic box"),
+        (GOOD, {"boxsize": 10.5}, "outside the periodic box"),
         (GOOD, {"sample_weight": [1, 2]}, "sample_weight.shape"),
         (GOOD, {"sample_weight": da.ones(2)}, "sample_weight.shape"),
         (GOOD, {"sample_weight": 0}, "not all zero"),

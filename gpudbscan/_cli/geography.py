@@ -33,6 +33,11 @@ def _named(table: Table, columns: list[int], patterns: tuple[str, str]) -> list[
 def named_pair(table: Table, columns: list[int]) -> list[int] | None:
     """Return the latitude and the longitude, if one column is plainly named as each."""
     latitude, longitude = _named(table, columns, _PLAIN)
+    if not latitude and not longitude:  # As in PICKUPLAT and PICKUPLNG: alike but for those.
+        names = {k: table.names[k].casefold() for k in columns}
+        twins = {k: re.sub("long?|lng", "lat", name) for k, name in names.items()}
+        longitude = [k for k in columns if twins[k] != names[k] and twins[k] in names.values()]
+        latitude = [k for k in columns if any(twins[east] == names[k] for east in longitude)]
     return latitude + longitude if len(latitude) == len(longitude) == 1 else None
 
 

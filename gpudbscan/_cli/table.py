@@ -70,13 +70,18 @@ class Table:
         return f"{place}, column {self.title(column)}"
 
     def way_to_skip(self, row: int) -> str:
-        """Return the advice for a first or last row of a text file that may be no row of data."""
-        if self.layout and row == 0:
-            return f"if it is no row of data, pass --skip-lines {self.layout.row(0).line}; "
-        if self.layout and row == self.height - 1:
-            footer = (self.layout.args.skip_footer or 0) + 1
-            return f"if it is no row of data, pass --skip-footer {footer}; "
-        return ""
+        """Return advice on leaving out a first or last line that hardly looks like a row."""
+        layout = self.layout
+        if not layout or row not in (0, self.height - 1):
+            return ""
+        line, cells, _ = layout.row(row)
+        if len(cells) >= layout.width:
+            numbers = sum(spelling.is_number(cells[k]) for k in layout.numeric)
+            if 2 * numbers >= len(layout.numeric):
+                return ""
+        footer = (layout.args.skip_footer or 0) + 1
+        option = f"--skip-lines {line}" if row == 0 else f"--skip-footer {footer}"
+        return f"if it is no row of data, pass {option}; "
 
     def is_empty(self, column: int) -> bool:
         values = self.columns[column]

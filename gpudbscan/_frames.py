@@ -1,6 +1,5 @@
 """Reading the columns of a pandas, Polars or Arrow table, each in a dtype of its own."""
 
-from decimal import Decimal
 from numbers import Integral
 from typing import Any
 
@@ -106,6 +105,6 @@ def _real(values: np.ndarray, name: str) -> np.ndarray:
 
 
 def _is_whole(cell: Any) -> bool:
-    if isinstance(cell, Decimal):
+    if isinstance(cell, imported("decimal").Decimal):
         return cell.is_finite() and cell == cell.to_integral_value()
     return isinstance(cell, Integral)

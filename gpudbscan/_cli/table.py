@@ -33,9 +33,15 @@ class Table:
     def titles(self, columns: Any) -> str:
         return listed(map(self.title, columns))
 
+    def named_as(self, name: str) -> list[int]:
+        """Return the columns of this name, or failing that, of this name in another case."""
+        wanted, named = name.strip(), [(k, known) for k, known in enumerate(self.names) if known]
+        exact = [k for k, known in named if known == wanted]
+        return exact or [k for k, known in named if known.casefold() == wanted.casefold()]
+
     def find(self, name: str) -> int:
         """Return the position of a column given by its name, or else by its number from 1."""
-        matches = [k for k, known in enumerate(self.names) if known and known == name.strip()]
+        matches = self.named_as(name)
         if len(matches) > 1:
             raise ValueError(f"{len(matches)} columns are named {name!r}; give a column's number")
         if matches:
@@ -63,6 +69,20 @@ class Table:
             place += f" (line {self.layout.row(row).line})"
         return f"{place}, column {self.title(column)}"
 
+    def way_to_skip(self, row: int) -> str:
+        """Return advice on leaving out a first or last line that hardly looks like a row."""
+        layout = self.layout
+        if not layout or row not in (0, self.height - 1):
+            return ""
+        line, cells, _ = layout.row(row)
+        if len(cells) >= layout.width:
+            numbers = sum(spelling.is_number(cells[k]) for k in layout.numeric)
+            if 2 * numbers >= len(layout.numeric):
+                return ""
+        footer = (layout.args.skip_footer or 0) + 1
+        option = f"--skip-lines {line}" if row == 0 else f"--skip-footer {footer}"
+        return f"if it is no row of data, pass {option}; "
+
     def is_empty(self, column: int) -> bool:
         values = self.columns[column]
         if values.dtype != pl.String:
@@ -84,6 +104,8 @@ class Table:
 
     def _convert(self, column: int) -> pl.Series:
         values = self.columns[column]
+        if values.dtype.is_decimal() or str(values.dtype) in ("Int128", "UInt128"):
+            values = values.cast(pl.String)  # NumPy has no such types, so they are read as text.
         if values.dtype == pl.String:
             marks = self.layout.decimal if self.layout else (".", False)
             numbers, unreadable = spelling.to_numbers(values, *marks)
@@ -98,8 +120,6 @@ class Table:
             return numbers
         if values.dtype == pl.Boolean:
             return values.cast(pl.UInt8)
-        if values.dtype.is_decimal() or values.dtype == pl.Int128:
-            return spelling.to_numbers(values.cast(pl.String), ".", False)[0]
         if not values.dtype.is_numeric():
             raise ValueError(f"column {self.title(column)} holds {values.dtype}, not numbers")
         return values

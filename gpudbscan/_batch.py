@@ -105,14 +105,15 @@ def dbscan_batch(
     min_samples, settings = check_count(min_samples, "min_samples"), Settings(**options)
     if groups is not None:
         return _by_groups(
-            _inputs.as_matrix(sets), groups, eps, min_samples, sample_weight, settings
+            _inputs.as_matrix(sets, settings), groups, eps, min_samples, sample_weight, settings
         )
     if getattr(sets, "ndim", 3) != 3 and getattr(sets, "dtype", None) != np.dtype(object):
         raise ValueError(
             f"sets must be a list of 2-D arrays or a 3-D array; got shape {sets.shape}. "
             "For one 2-D array, pass groups="
         )
-    points = _as_sets(_backends.adopt(sets) if _backends.on_device(sets) else sets)
+    sets = _inputs.plain_tensor(sets)
+    points = _as_sets(_backends.adopt(sets) if _backends.on_device(sets) else sets, settings)
     lengths, weights = points.lengths.tolist(), None
     if sample_weight is not None:
         each = [sample_weight] * len(lengths) if np.isscalar(sample_weight) else sample_weight
@@ -136,20 +137,20 @@ def dbscan_batch(
     return results
 
 
-def _as_sets(sets: Any) -> _Listed | _Stacked:
+def _as_sets(sets: Any, settings: Settings) -> _Listed | _Stacked:
     plain = type(sets) is np.ndarray or _backends.on_device(sets)
     if plain and sets.dtype.kind in "biuf" and 0 < sets.size <= _inputs.MOST_ROWS * sets.shape[2]:
         count, length, columns = sets.shape
         with _backends.device_of(sets):
             return _Stacked(sets.reshape(-1, columns), np.full(count, length))
-    return _Listed([_one_set(points, number) for number, points in enumerate(sets)])
+    return _Listed([_one_set(points, number, settings) for number, points in enumerate(sets)])
 
 
-def _one_set(points: Any, number: int) -> Any:
+def _one_set(points: Any, number: int, settings: Settings) -> Any:
     try:
         if not _inputs.is_sparse(points) and len(points) == 0:
             return _backends.namespace(points).empty((0, 1))
-        return _inputs.as_matrix(points, allow_empty=True)
+        return _inputs.as_matrix(points, settings, allow_empty=True)
     except (TypeError, ValueError) as error:
         raise ValueError(f"set {number}: {error}") from error
 

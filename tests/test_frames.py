@@ -59,8 +59,9 @@ def test_whole_numbers_stay_exact(frame, beside):
     assert dbscan(X, suggest_eps(X, 2), min_samples=2)[1].min() == 0
 
 
-def test_whole_numbers_stay_exact_in_batches_and_checks(frame):
-    X = frame(t=TIMES, x=[0.0] * 4)
+@pytest.mark.parametrize("beside", [0.0, 0.5])
+def test_whole_numbers_stay_exact_in_batches_and_checks(frame, beside):
+    X = frame(t=TIMES, x=[beside] * 4)
     assert dbscan_batch([X], 2, min_samples=2)[0].tolist() == PAIRS
     assert dbscan_batch(X, 2, min_samples=2, groups=[7] * 4).tolist() == PAIRS
     assert verify(X, 2, min_samples=2, backend="numpy").ok
@@ -201,6 +202,9 @@ class Tensor:
         assert self.dtype == "torch.float32"
         return self.array
 
+    def __iter__(self):
+        return iter(self._readable())
+
     def __array__(self, dtype=None, copy=None):
         return np.asarray(self._readable(), dtype)
 
@@ -217,4 +221,6 @@ def test_tensors_with_gradients_in_bfloat16(backend):
     model = DBSCAN(1).fit(Tensor(place(X)), sample_weight=Tensor(place(weights)))
     expected = reference_dbscan(X, 1, sample_weight=weights)[1].tolist()
     assert model.labels_.tolist() == model.predict(Tensor(place(X))).tolist() == expected
+    stack = Tensor(place(X[None]))
+    assert dbscan_batch(stack, 1, sample_weight=2)[0].tolist() == expected
     assert len(CentroidDBSCAN().fit(Tensor(place(X))).labels_) == 100

@@ -118,6 +118,16 @@ def test_bray_curtis_is_scikit_learns_on_negative_values():
     assert_same(dbscan(between_centroids, 0.2, min_samples=3, metric="precomputed"), expected)
 
 
+@pytest.mark.parametrize("metric", ["mahalanobis", "hamming"])
+def test_an_odd_query_does_not_slow_later_ones(backend, metric):
+    X = (blobs(200, 3) > 0) * 1.0 if metric == "hamming" else blobs(200, 3)
+    model = DBSCAN(0.3, metric=metric, backend=backend).fit(X)
+    assert model.predict([[1e30, 0, 0]]).tolist() == [-1]
+    ((problem, _),) = model._predictor.indexes.values()
+    assert problem.metric.inner(0.3) > 0  # The screen can still confirm neighbours.
+    assert np.array_equal(model.predict(X), model.labels_)
+
+
 def test_p_given_twice_warns_once_at_the_fit():
     X = blobs(100, 2)
     with pytest.warns(SyntaxWarning, match="found in metric_params") as caught:

@@ -121,9 +121,9 @@ def device_of(array: Array) -> Any:
 
 def serial_blas() -> contextlib.AbstractContextManager[None]:
     """Keep BLAS on one thread, where products are many and small and its threads only spin."""
-    from .cpu import shared
+    from . import blas
 
-    return shared.serial_blas()
+    return blas.serial_blas()
 
 
 def _require(need: str, reason: str | None) -> None:

@@ -32,8 +32,6 @@ class Backend(ABC):
     jobs: int
     #: The most points that a leaf may hold.
     widest_leaf: int
-    #: The points in a leaf of the cell engine.
-    cell_leaf = 32
     #: Where a leaf's adjacent cells fill at most this many leaves, each query reads them directly.
     direct_leaves = 0
     #: Whether the float16 primitives of the kernel language can be used.
@@ -72,10 +70,10 @@ class Backend(ABC):
         """Sort distinct int64 keys in place."""
 
     @abstractmethod
-    def split(self, keys: Array, cut: int) -> None:
-        """Move the `cut` lowest keys of each row to its front, in place.
+    def split(self, keys: Array, length: int) -> None:
+        """Move the lowest `length // 2` of each run of `length` keys to its front, in place.
 
-        All keys of a row are below those of the next.
+        The last run may be shorter. All keys of a run are below those of the next.
         """
 
     @abstractmethod

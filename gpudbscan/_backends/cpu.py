@@ -33,7 +33,6 @@ class _Shared:
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(max(os.cpu_count() or 1, 2), "gpudbscan")
         self.inside_job = threading.local()
-        self.serial_blas = serial_blas
 
 
 shared = _Shared()
@@ -44,10 +43,7 @@ if hasattr(os, "register_at_fork"):
 class NumpyBackend(Backend):
     name = "numpy"
     xp = np
-    widest_leaf, cell_leaf = 64, 32
-    product_roundoff = 2.0**-24
-    product_side = 512
-    product_columns = 1 << 30  # The walk, which abandons tiles early, was faster on wide data too.
+    widest_leaf = 64
 
     def __init__(self, n_jobs: int | None = None, budget: int | None = None) -> None:
         cores = usable_cores()
@@ -147,9 +143,14 @@ class NumpyBackend(Backend):
             parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
         self._each(np.ndarray.sort, parts)
 
-    def split(self, keys: Array, cut: int) -> None:
-        rows = max(LIGHT // 2 // keys.shape[1], 1)
-        self._share(lambda start, stop: keys[start:stop].partition(cut), len(keys), rows)
+    def split(self, keys: Array, length: int) -> None:
+        whole = len(keys) // length * length
+        runs, last, cut = keys[:whole].reshape(-1, length), keys[whole:], length // 2
+        grain = max(LIGHT // 2 // length, 1)
+        if whole:
+            self._share(lambda start, stop: runs[start:stop].partition(cut), len(runs), grain)
+        if len(last) > cut:
+            last.partition(cut)
 
     def take_rows(self, array: Array, rows: Array) -> Array:
         grain = LIGHT // array.shape[1] + 1

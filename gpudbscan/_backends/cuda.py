@@ -162,8 +162,8 @@ class CupyBackend(Backend):
     def sort(self, keys: Array) -> None:
         keys.sort()
 
-    def split(self, keys: Array, cut: int) -> None:
-        keys.reshape(-1).sort()  # One radix sort is far quicker than CuPy's sort of each row.
+    def split(self, keys: Array, length: int) -> None:
+        keys.sort()  # One radix sort is far quicker than CuPy's sort of each run.
 
     def to_host(self, array: Array) -> np.ndarray:
         return cupy.asnumpy(array)

@@ -104,13 +104,12 @@ def _make_key(at: int, projection: Projection, rule: KeyRule, keys: Array) -> No
 class CellEngine(TreeEngine):
     # Joining cores finds few pairs here, so all are seeds and one step finishes the expansion.
     seed_share = 1.0
-    grain, most_narrowing = 256, 3
+    width, grain, most_narrowing = 32, 256, 3
 
     def __init__(
         self, frame: Frame, X: Array, embedding: Embedding, grid: Grid, thinned: Thinned | None
     ) -> None:
         self.grid, self.row_bits, self.thinned = grid, grid.row_bits, thinned
-        self.width = frame.backend.cell_leaf
         super().__init__(frame, X, embedding)
         if thinned is not None:
             self.references.stand_ins = thinned.stand_ins

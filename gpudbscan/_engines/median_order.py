@@ -104,12 +104,8 @@ def median_order(
     for shift in range((count - 1).bit_length(), width.bit_length() - 1, -1):
         step_bits = min(63 - row_bits - ((count - 1) >> shift).bit_length(), 31)
         splits, length = Splits(shift, step_bits, row_bits, choices, *tables), 1 << shift
-        whole = count // length * length
         arguments = splits, projection, keys, count
         backend.launch(_choose_split, -(-count // length), *arguments, grain=32768 // choices + 1)
         backend.launch(_make_key, count, *arguments, grain=LIGHT // 4)
-        if whole:
-            backend.split(keys[:whole].reshape(-1, length), length // 2)
-        if count - whole > length // 2:
-            backend.split(keys[whole:].reshape(1, -1), length // 2)
+        backend.split(keys, length)
     return keys

@@ -12,7 +12,6 @@ Tensor cores compute that sum for a whole tile, and only its signs are read. The
 by more than the sum can be off. The screen only drops pairs; those left get the usual test.
 """
 
-import functools
 import math
 from typing import Any
 
@@ -230,12 +229,13 @@ class TensorIndex:
         self.wide = frame.columns > _NARROW_COLUMNS
         #: The column that keeps sets apart is too large for float16, and the boxes do its work.
         self.skipped = frame.dims - frame.columns
-        self.rows = self._rows(layout)
+        rows = self._rows(layout)
         self.chunks = _allowed_chunks(frame.columns)[-1]
         if self.wide and outer < math.inf:
             picked = self.backend.xp.asarray(spread_rows(layout.order.count, _SAMPLE))
-            sample = self.backend.to_host(self.rows.take(picked, axis=0))[:, self.skipped :]
+            sample = self.backend.to_host(rows.take(picked, axis=0))[:, self.skipped :]
             self.chunks = _cheapest_chunks(np.nan_to_num(sample), outer)
+        self.references = self._factors(layout, rows)
 
     def _rows(self, layout: Layout) -> Array:
         if not self.wide:
@@ -252,10 +252,6 @@ class TensorIndex:
         arguments = factors, layout.tree, self.skipped, self.chunks, sum_error(self.chunks)
         self.backend.launch(_fill_factor, size, *arguments, grain=LIGHT // self.frame.dims + 1)
         return factors
-
-    @functools.cached_property
-    def references(self) -> Factors:
-        return self._factors(self.layout, self.rows)
 
     @property
     def tile_bytes(self) -> int:

@@ -82,6 +82,7 @@ class TreeEngine(Engine):
         if metric.norm == SQUARE_NORM:
             inner, outer = inner * abs(inner), outer * outer
         widening, sets = 1 + band.rounding, frame.sets
+        eps = backend.table(np.array([self.eps])) if sets is None else backend.xp.asarray(sets.eps)
         self.queries = layout.order
         self.ranges, self.runs = self._ranges(layout, keys, band)
         self.pairs = Pairs(
@@ -98,16 +99,17 @@ class TreeEngine(Engine):
             formula=metric.formula(backend, embedding.stored, self.stored),
             grouped=constant(sets is not None),
             set_of_row=layout.order.rows if sets is None else sets.of_row,
-            eps=backend.table(np.array([self.eps]))
-            if sets is None
-            else backend.xp.asarray(sets.eps),
+            eps=eps,
         )
         self.screen = self._screen(layout)
 
     def aimed_at(self, X: Array) -> Engine:
-        embedding = self.frame.metric.embed(self.backend, X, self.eps)
+        # What a metric learns of these queries, such as that one is far, must not outlast them.
         aimed = copy.copy(self)
-        aimed._aim(embedding, *self._lay_out(X, embedding))
+        aimed.frame = copy.copy(self.frame)
+        aimed.frame.metric = copy.copy(self.frame.metric)
+        embedding = aimed.frame.metric.embed(self.backend, X, self.eps)
+        aimed._aim(embedding, *aimed._lay_out(X, embedding))
         return aimed
 
     def narrowed(self, eps: float) -> Engine | None:

@@ -88,7 +88,7 @@ def verify(
 def _own_case(
     X: Any, eps: float | None, min_samples: int, sample_weight: Any, options: dict[str, Any]
 ) -> Case:
-    X = _inputs.as_matrix(X)
+    X = _inputs.as_matrix(X, Settings(**options))
     X = X.get() if _backends.on_device(X) else X
     eps = suggest_eps(X, min_samples, **options | {"backend": "auto"}) if eps is None else eps
     own = {name: options[name] for name in _DEFINING if name in options}

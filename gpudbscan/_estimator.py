@@ -164,7 +164,8 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
             return self._predictor.predict(matrix, *fitted, self.backend)
 
     def _check_columns(self, given: Any, matrix: Any, reset: bool) -> None:
-        if reset and type(given) is np.ndarray and not hasattr(self, "feature_names_in_"):
+        unnamed = type(given) is np.ndarray or _backends.on_device(given)
+        if reset and unnamed and not hasattr(self, "feature_names_in_"):
             self.n_features_in_ = matrix.shape[1]  # scikit-learn's check would outlast a small fit.
         else:
             named = matrix if _backends.on_device(given) else given

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from . import _backends, _columns, _frames
 from ._backends import LIGHT, Array, Backend
-from ._backends.language import double
+from ._backends.language import double, member, members, narrow, teamwork
 from ._columns import Column, Origin, Rule
 from ._forks import imported
 from ._metrics import Csr, box_lengths
@@ -16,6 +16,8 @@ from ._settings import Settings
 
 MOST_ROWS = 2**31 - 1
 _LARGEST = sys.float_info.max
+#: The values that one team checks.
+_CHECKED = 1024
 #: How far below zero rounding can take a computed distance, by the bytes of its float type.
 _ROUNDING = {2: 4e-3, 4: 1e-5, 8: 1e-12}
 
@@ -128,26 +130,28 @@ def moved(backend: Backend, array: Array, dtype: Any) -> Array:
         # Kernels are compiled by writability too, so all input is made alike.
         array.flags.writeable = False
         return backend.xp.asarray(array)
-    array = backend.xp.ascontiguousarray(backend.xp.asarray(array))  # It may be on another GPU.
+    array = backend.xp.ascontiguousarray(_backends.to_current_device(array))
     widens = array.dtype == np.float32 and dtype == np.float64
     return backend.widen(array) if widens else array.astype(dtype, copy=False)
 
 
+@narrow
+@teamwork
 def _check_values(
-    item: int, values: Array, count: int, batch: int, least: float, most: float, bad: Array
+    item: int, values: Array, count: int, least: float, most: float, bad: Array
 ) -> None:
-    fine = 0
-    for at in range(item * batch, min((item + 1) * batch, count)):
+    outside = 0
+    for at in range(item * _CHECKED + member(), min((item + 1) * _CHECKED, count), members()):
         value = double(values[at])
-        fine += int(value >= least) & int(value <= most)
-    if fine < min(batch, count - item * batch):
+        outside += 1 - (int(value >= least) & int(value <= most))
+    if outside:
         bad[0] = True
 
 
 def _all_between(backend: Backend, values: Array, least: float, most: float) -> bool:
-    batch, bad = backend.lanes(4096), backend.xp.zeros(1, bool)
-    arguments = values, values.size, batch, least, most, bad
-    backend.launch(_check_values, -(-values.size // batch), *arguments, grain=4 * LIGHT // batch)
+    bad, items = backend.xp.zeros(1, bool), -(-values.size // _CHECKED)
+    arguments = values, values.size, least, most, bad
+    backend.launch(_check_values, items, *arguments, grain=4 * LIGHT // _CHECKED)
     return not bool(bad[0])
 
 

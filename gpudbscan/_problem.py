@@ -124,4 +124,4 @@ def deliver_like(given: Array, result: Array) -> Array:
     if isinstance(given, np.ndarray):
         return _backends.to_host(result)
     with _backends.device_of(given):
-        return _backends.namespace(given).asarray(result)
+        return _backends.to_current_device(result)

@@ -17,7 +17,6 @@ from gpudbscan._backends.language import (
     narrow,
     pooled,
     pooled_least,
-    pooled_sum,
     record,
     teamwork,
 )
@@ -134,20 +133,19 @@ def test_searches_with_64_bit_integers(device, monkeypatch, columns, data):
 @teamwork
 def _meet(item, values, out):
     value = values[32 * item + member()]
-    out[5 * item] = anyone(value > 0.99)
-    out[5 * item + 1] = pooled(int(value > 0.5) << member())
-    out[5 * item + 2] = pooled_least(value)
-    out[5 * item + 3] = pooled_sum(value)
-    out[5 * item + 4] = from_member(value, item)
+    out[4 * item] = anyone(value > 0.99)
+    out[4 * item + 1] = pooled(int(value > 0.5) << member())
+    out[4 * item + 2] = pooled_least(value)
+    out[4 * item + 3] = from_member(value, item)
 
 
 def test_meetings(device):
     backend, values = _cupy_backend(), np.random.default_rng(0).integers(0, 64, (9, 32)) / 63
-    out = backend.xp.zeros((9, 5))
+    out = backend.xp.zeros((9, 4))
     backend.launch(_meet, 9, backend.xp.asarray(values), out)
     masks = (values > 0.5) @ 2.0 ** np.arange(32)
-    expected = (values > 0.99).any(1), masks, values.min(1), values.sum(1), values.diagonal()
-    np.testing.assert_allclose(backend.to_host(out).T, expected, rtol=1e-14)
+    expected = (values > 0.99).any(1), masks, values.min(1), values.diagonal()
+    np.testing.assert_array_equal(backend.to_host(out).T, expected)
 
 
 @teamwork

@@ -35,8 +35,9 @@ def run(name: str, emulated: bool, seconds: float) -> tuple[dict[str, Any], str]
             command, cwd=CHECKOUT, capture_output=True, text=True, timeout=seconds
         )
         failed, lines = done.returncode != 0, (done.stderr + done.stdout).strip().splitlines()
-    except subprocess.TimeoutExpired:
-        failed, lines = True, ["stopped at the time limit"]
+    except subprocess.TimeoutExpired as late:
+        printed = (late.stderr or b"") + (late.stdout or b"")
+        failed, lines = True, [*printed.decode().splitlines(), "stopped at the time limit"]
     took = time.perf_counter() - start
     outcome = {"name": name, "failed": failed, "seconds": took, "summary": lines[-1]}
     return outcome, "\n".join(

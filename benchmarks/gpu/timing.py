@@ -52,10 +52,10 @@ def timed(call: Call) -> tuple[float, Any]:
     return time.perf_counter() - start, output
 
 
-def best_time(call: Call) -> Measurement:
-    """The best of three or more calls after a warm-up. A call of over 2 s is timed once."""
+def best_time(call: Call, fewest_calls: int = 3) -> Measurement:
+    """The best of several calls after a warm-up, which counts too if it takes over 10 s."""
     seconds, output = timed(call)
-    times = [seconds] if seconds > 2 else [timed(call)[0] for _ in range(3)]
+    times = [seconds] if seconds > 10 else [timed(call)[0] for _ in range(fewest_calls)]
     while sum(times) < _ENOUGH_SECONDS and len(times) < _MOST_CALLS:
         times.append(timed(call)[0])
     return Measurement(min(times), len(times), output=on_host(output))

@@ -44,9 +44,7 @@ def sweep(constant: Constant, row: Prepared) -> tuple[dict[str, Any], str]:
     seconds, cells, failed = {}, [], False
     for value in constant.values:
         with mock.patch.object(owner, constant.name, value):
-            call = row.new_call()
-            call()  # It may compile.
-            found = best_time(call)
+            found = best_time(row.new_call(), fewest_calls=1)
         assert found.seconds is not None
         seconds[value], right = found.seconds, same(found.output, row.output)
         shown = f"**{value}**" if value == getattr(owner, constant.name) else f"{value}"
@@ -67,7 +65,6 @@ def compare_backends(shape: tuple[int, int]) -> tuple[dict[str, Any], str]:
     fit = partial(gpudbscan.dbscan, X, inputs.radius_holding(X, 10))
     seconds: dict[str, Any] = {}
     for backend in ("numpy", "cupy"):
-        fit(backend=backend)  # It may compile.
         seconds[backend] = best_time(partial(fit, backend=backend)).seconds
     cells = f"{shape[0]:,} × {shape[1]}", f"{X.size:,}", *map(duration, seconds.values())
     return {"shape": shape, "seconds": seconds}, table_line(cells)

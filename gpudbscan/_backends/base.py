@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .language import Array, double
+from .language import Array, constant, double
 
 Result = TypeVar("Result")
 
@@ -83,6 +83,10 @@ class Backend(ABC):
     def aligned(self, size: int, dtype: Any) -> Array:
         """Return an uninitialised array that lanes can be read from at full speed."""
         return self.xp.empty(size, dtype)
+
+    def span(self, width: int) -> Any:
+        """Return the width with which one thread reads a leaf of `width` points the fastest."""
+        return constant(width)
 
     def table(self, values: np.ndarray) -> Any:
         """Return a small host array in a form that kernels can read, but not write."""

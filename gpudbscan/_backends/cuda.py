@@ -25,7 +25,7 @@ _items = struct.Struct("qq").pack
 @functools.cache
 def _compiled(kernel: Callable[..., None], keys: tuple[Hashable, ...], *variant: Any) -> Any:
     code = cuda_compiler.source(kernel, keys, Variant(*variant))
-    return cupy.RawKernel(code, cuda_compiler.ENTRY, options=cuda_compiler.OPTIONS)
+    return cupy.RawKernel(code, cuda_compiler.entry_name(kernel), options=cuda_compiler.OPTIONS)
 
 
 def _echo(item: int, out: Array) -> None:
@@ -88,15 +88,10 @@ class CupyBackend(Backend):
 
     def __init__(self, budget: int | None = None) -> None:
         self.xp, self.device = cupy, current_device()
-        if budget:
-            self.budget = budget
-
-    @functools.cached_property
-    def budget(self) -> int:  # type: ignore[override]
-        """A quarter of the free memory. Asking for that is slow, and many calls never need to."""
-        with cupy.cuda.Device(self.device):
+        if budget is None:
             pooled = cupy.get_default_memory_pool().free_bytes()
-            return (cupy.cuda.runtime.memGetInfo()[0] + pooled) // 4
+            budget = (cupy.cuda.runtime.memGetInfo()[0] + pooled) // 4
+        self.budget = budget
 
     @property
     def has_tensor_cores(self) -> bool:  # type: ignore[override]
@@ -104,6 +99,9 @@ class CupyBackend(Backend):
 
     def lanes(self, width: int) -> int:
         return 1
+
+    def span(self, width: int) -> Any:
+        return language.FOUR
 
     def table(self, values: np.ndarray) -> Any:
         fits = values.nbytes <= cuda_arguments.TABLE_BYTES

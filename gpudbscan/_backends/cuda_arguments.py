@@ -3,7 +3,7 @@
 Each argument also has a *key*, which says what the compiled kernel depends on:
 
 - a `Slot` for an array, a table or a scalar, whose value is in the bytes;
-- an int for a compile-time constant, which takes no bytes;
+- an int for a compile-time constant, or `FOUR` itself; these take no bytes;
 - for a record, a plain tuple of its class and the keys of its fields.
 """
 
@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from .language import FOUR
 
 #: The room for one table. Everything else takes 8 bytes.
 TABLE_BYTES = 128
@@ -29,7 +31,8 @@ class Slot:
 
 # With one object for each kind of slot, keys hash and compare by identity, which is quick.
 _slot = functools.cache(Slot)
-_INT, _FLOAT = _slot("int", np.dtype(np.int64)), _slot("scalar", np.dtype(np.float64))
+_INT = _slot("int", np.dtype(np.int64))
+_FLOAT, _BOOL = (_slot("scalar", np.dtype(kind)) for kind in (float, bool))
 
 
 class Table:
@@ -64,10 +67,14 @@ def pack(arguments: Iterable[Any]) -> tuple[tuple[Hashable, ...], bytes, int]:
             keys.append((kind, *fields))
             parts.append(data)
             sizes.append(size)
-        elif kind is bool or isinstance(value, np.generic):
-            scalar = np.asarray(value)
-            keys.append(_slot("scalar", scalar.dtype))
-            parts.append(scalar.tobytes().ljust(8, b"\0"))
+        elif kind is bool:
+            keys.append(_BOOL)
+            parts.append(_integer(value))
+        elif value is FOUR:
+            keys.append(FOUR)
+        elif isinstance(value, np.generic):
+            keys.append(_slot("scalar", value.dtype))
+            parts.append(bytes(value.data).ljust(8, b"\0"))
         elif value.flags.c_contiguous:
             keys.append(_slot("array", value.dtype))
             parts.append(_address(value.data.ptr))

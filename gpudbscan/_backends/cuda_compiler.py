@@ -13,9 +13,9 @@ from cupyx.jit import _compile, _cuda_types
 from cupyx.jit._internal_types import BuiltinFunc, Constant, Data, Range
 
 from .cuda_arguments import TABLE_BYTES, Slot
-from .cuda_primitives import PRELUDE, PRIMITIVES, WARP_PRIMITIVES, Primitive
+from .cuda_primitives import LANES, PRELUDE, PRIMITIVES, WARP_PRIMITIVES, Primitive
+from .language import FOUR
 
-ENTRY = "launch"
 #: Fused multiply-adds would move ties, so only the `multiply_add` primitive gets one.
 OPTIONS = ("--std=c++17", "--fmad=false")
 
@@ -53,11 +53,15 @@ class _Expression(BuiltinFunc):
         env.generated.add_code(support)
         if isinstance(result, str):
             return Data(template.format(*codes), _Struct(result.format(*codes), object, {}))
-        if isinstance(result, slice):
-            kinds = [getattr(value.ctype, "child_type", value.ctype) for value in values[result]]
-            result = np.result_type(*(kind.dtype for kind in kinds))
-        scalar = _cuda_types.Scalar(self.variant.integer if result is int else result)
-        return Data(f"(({scalar})({template.format(*codes, T=scalar)}))", scalar)
+        kinds = [vars(value.ctype).get("child_type", value.ctype) for value in values]
+        if result is LANES:
+            four = any(value.ctype is _FOUR or isinstance(value.ctype, _Lanes) for value in values)
+            kind = _Lanes(kinds[0]) if four else kinds[0]
+        elif isinstance(result, slice):
+            kind = _cuda_types.Scalar(np.result_type(*(kind.dtype for kind in kinds[result])))
+        else:
+            kind = _cuda_types.Scalar(self.variant.integer if result is int else result)
+        return Data(f"(({kind})({template.format(*codes, T=kind)}))", kind)
 
 
 class _Range(BuiltinFunc):
@@ -96,7 +100,7 @@ def _parsed(function: Any, variant: Variant) -> tuple[str, Any, dict[str, Any]]:
     found = inspect.getclosurevars(function)
     names = {**found.builtins, **found.globals}
     meanings = {name: _meaning(value, variant) for name, value in names.items()}
-    return text, tree, meanings | {"cold_range": _Range(variant, unroll=1)}
+    return text, tree, meanings | {"rolled_range": _Range(variant, unroll=1)}
 
 
 def _translate(function: Any, kinds: list[Any], variant: Variant, generated: Any) -> Any:
@@ -130,6 +134,25 @@ class _Pointer(_cuda_types.Ptr):
         return f"Pointer<{self.child_type}>"
 
 
+class _Lanes(_cuda_types.TypeBase):
+    """Four values. `cupyx.jit` leaves `+` and `-` to a type's `_add` and `_sub`."""
+
+    def __init__(self, child_type: Any) -> None:
+        self.child_type = child_type
+
+    def __str__(self) -> str:
+        return f"Lanes<{self.child_type}>"
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == str(other)
+
+    def _add(self, env: Any, a: Any, b: Any) -> Any:
+        return Data(f"({a.code} + {b.code})", self)
+
+    def _sub(self, env: Any, a: Any, b: Any) -> Any:
+        return Data(f"({a.code} - {b.code})", self)
+
+
 class _Struct(_cuda_types.TypeBase):
     """A record. `cupyx.jit` looks its members up as methods that take the instance."""
 
@@ -153,6 +176,9 @@ class _Struct(_cuda_types.TypeBase):
         return MethodType(member, self)
 
 
+_FOUR = _Struct("Four", object, {})
+
+
 class _Entry:
     """The `__global__` function, which takes the packed arguments and rebuilds the records."""
 
@@ -166,6 +192,8 @@ class _Entry:
         """Return the C++ type of an argument or a field."""
         if isinstance(key, int) or (isinstance(key, Slot) and key.form == "int"):
             return self.integer
+        if key is FOUR:
+            return _FOUR
         if isinstance(key, Slot):
             scalar = _cuda_types.Scalar(key.dtype)
             return scalar if key.form == "scalar" else _Pointer(scalar)
@@ -187,6 +215,8 @@ class _Entry:
         for key in keys:
             if isinstance(key, tuple):
                 yield f"{self.kind(key)}{{{', '.join(self.values(key[1:]))}}}"
+            elif key is FOUR:
+                yield "Four()"
             else:
                 yield f"Int({key})" if isinstance(key, int) else self._unpack(key)
 
@@ -202,6 +232,11 @@ class _Entry:
         return f"{read}(packed.{name})"
 
 
+def entry_name(kernel: Callable[..., None]) -> str:
+    """Return the name under which profilers show a kernel."""
+    return f"gpudbscan_{kernel.__name__.lstrip('_')}"
+
+
 def source(kernel: Callable[..., None], keys: tuple[Hashable, ...], variant: Variant) -> str:
     """Return the CUDA C++ of a kernel for the arguments that `pack` described by `keys`."""
     entry, generated = _Entry(variant), _Code()
@@ -213,7 +248,7 @@ def source(kernel: Callable[..., None], keys: tuple[Hashable, ...], variant: Var
     launcher = f"""
 struct Arguments {{ {" ".join(entry.slots)} }};
 extern "C" __global__ void __launch_bounds__({variant.block}, {variant.resident_blocks})
-{ENTRY}(const __grid_constant__ Arguments packed) {{
+{entry_name(kernel)}(const __grid_constant__ Arguments packed) {{
   long long item = packed.start + blockIdx.x * {variant.block // variant.team}ll + {within};
   if (item < packed.stop) {name}(item, {values});
 }}

@@ -43,6 +43,8 @@ __device__ inline double subtract(long long a, long long b) {
 template <class T> __device__ inline T greater(T a, T b) { return b > a ? b : a; }
 template <class T> __device__ inline T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> __device__ inline T absolute(T a) { return a < 0 ? -a : a; }
+__device__ inline float absolute(float a) { return fabsf(a); }
+__device__ inline double absolute(double a) { return fabs(a); }
 template <class T> __device__ inline T _floor_divide(T a, T b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
@@ -59,6 +61,32 @@ template <class T> __device__ inline T masked_sum(Pointer<T> array, Int at, unsi
   for (; mask; mask &= mask - 1) sum += array[at + first_bit((int)mask)];
   return sum;
 }
+
+// Each operation on lanes is written for one value, and then for four.
+struct Four {};
+template <class T> struct alignas(16) Lanes { T of[4]; };
+#define FOR_LANES _Pragma("unroll") for (int k = 0; k < 4; k++)
+#define EACH(value) { Lanes<T> result; FOR_LANES result.of[k] = value; return result; }
+#define MASK(test) { int mask = 0; FOR_LANES mask |= (test) << k; return mask; }
+#define OVER(...) template <__VA_ARGS__> __device__ inline
+__device__ inline int step(Int) { return 1; }
+__device__ inline int step(Four) { return 4; }
+OVER(class T) T load(Pointer<T> array, Int at, Int) { return array[at]; }
+OVER(class T) Lanes<T> load(Pointer<T> array, Int at, Four) {
+  return (void)array[at + 3], *(Lanes<T>*)&array[at];
+}
+OVER(class T) Lanes<T> operator+(Lanes<T> a, Lanes<T> b) EACH(a.of[k] + b.of[k])
+OVER(class T) Lanes<T> operator-(Lanes<T> a, Lanes<T> b) EACH(a.of[k] - b.of[k])
+OVER(class T) Lanes<T> operator-(Lanes<T> a, T b) EACH(a.of[k] - b)
+OVER(class T) Lanes<T> greater(Lanes<T> a, Lanes<T> b) EACH(greater(a.of[k], b.of[k]))
+OVER(class T) Lanes<T> absolute(Lanes<T> a) EACH(absolute(a.of[k]))
+OVER(class T) T multiply_add(T a, T b, T c) { return fma(a, b, c); }
+OVER(class T) Lanes<T> multiply_add(Lanes<T> a, Lanes<T> b, Lanes<T> c)
+  EACH(fma(a.of[k], b.of[k], c.of[k]))
+OVER(class T, class B) int at_most(T a, B bound) { return a <= (decltype(+a))bound; }
+OVER(class T, class B) int at_most(Lanes<T> a, B bound) MASK(at_most(a.of[k], bound))
+OVER(class T, class B) int equal(T a, B value) { return a == value; }
+OVER(class T, class B) int equal(Lanes<T> a, B value) MASK(a.of[k] == value)
 """
 
 _POOLED_LEAST = r"""
@@ -67,10 +95,11 @@ template <class T> __device__ inline T pooled_least(T value) {
   return value;
 }
 """
-_POOLED_SUM = r"""
-template <class T> __device__ inline T pooled_sum(T value) {
-  for (int by = 16; by; by /= 2) value += __shfl_xor_sync(~0u, value, by);
-  return value;
+_SUM_OF_EIGHT = r"""
+template <class T> __device__ inline T sum_of_eight(Lanes<T> lanes) {
+  T sum = (lanes.of[0] + lanes.of[1]) + (lanes.of[2] + lanes.of[3]);
+  for (int by = 4; by; by /= 2) sum += __shfl_xor_sync(~0u, sum, by);
+  return sum;
 }
 """
 _ARRIVE = r"""
@@ -109,7 +138,6 @@ __device__ inline void mma(float* sums, unsigned a0, unsigned a1, unsigned a2, u
 }
 #endif
 struct alignas(16) TwoRows { unsigned first[2], second[2]; };
-struct alignas(16) FourTerms { float of[4]; };
 struct Chunk { TwoRows rows[2]; };
 template <int N> struct Held { Chunk leading[N]; Pointer<short> factors; Int group, chunks; };
 
@@ -136,7 +164,7 @@ template <int N> __device__ inline unsigned not_negative(
     const Held<N>& held, float own_term, Pointer<short> factors, Pointer<float> terms, Int group) {
   float sums[4][8];
   Int at = group * 32 + MEMBER % 4 * 8;
-  FourTerms theirs[2] = {*(FourTerms*)&terms[at], *(FourTerms*)&terms[at + 4]};
+  Lanes<float> theirs[2] = {load(terms, at, Four()), load(terms, at + 4, Four())};
 #pragma unroll
   for (int r = 0; r < 4; r++) {
     float term = __shfl_sync(~0u, own_term, (MEMBER & 28) + r);
@@ -169,14 +197,16 @@ class Primitive(NamedTuple):
 
     template: str
     #: A dtype; `int` for the kernel's integer type; a slice of the arguments, whose common type
-    #: it is; or a template for the name of a C++ class.
+    #: it is; `LANES`; or a template for the name of a C++ class.
     result: Any
     #: Definitions that it needs beyond the prelude.
     support: str = ""
 
 
 _FIRST, _ALL = slice(1), slice(None)
-_ABSOLUTE = Primitive("absolute({0})", _FIRST)
+#: The type of the first argument's elements; four of them if any argument stands for four.
+LANES = object()
+_ABSOLUTE = Primitive("absolute({0})", LANES)
 
 PRIMITIVES: dict[Callable[..., Any], Primitive] = {
     **{f: Primitive(f.__name__ + "(widen({0}))", np.float64) for f in language.MATH},
@@ -185,17 +215,17 @@ PRIMITIVES: dict[Callable[..., Any], Primitive] = {
     max: Primitive("greater<{T}>({0}, {1})", _ALL),
     abs: _ABSOLUTE,
     language.pow: Primitive("pow(widen({0}), widen({1}))", np.float64),
-    language.step: Primitive("1", int),
-    language.load: Primitive("{0}[{1}]", _FIRST),
+    language.step: Primitive("step({0})", int),
+    language.load: Primitive("load({0}, {1}, {2})", LANES),
     language.prefetch: Primitive("0", int),
-    language.zero_lanes: Primitive("0", _FIRST),
-    language.larger: Primitive("greater<{T}>({0}, {1})", _FIRST),
+    language.zero_lanes: Primitive("{T}()", LANES),
+    language.larger: Primitive("greater({0}, {1})", LANES),
     language.magnitude: _ABSOLUTE,
     language.least: Primitive("{0}", _FIRST),
     language.masked_sum: Primitive("masked_sum({0}, {1}, {2})", _FIRST),
-    language.multiply_add: Primitive("fma(({T}){0}, ({T}){1}, ({T}){2})", _ALL),
-    language.at_most: Primitive("{0} <= (decltype(+{0})){1}", int),
-    language.equal: Primitive("{0} == {1}", int),
+    language.multiply_add: Primitive("multiply_add({0}, {1}, {2})", LANES),
+    language.at_most: Primitive("at_most({0}, {1})", int),
+    language.equal: Primitive("equal({0}, {1})", int),
     language.first_bit: Primitive("first_bit((Int){0})", int),
     language.count_bits: Primitive("count_bits((Int){0})", int),
     language.low_bits: Primitive("low_bits((Int){0})", int),
@@ -216,7 +246,7 @@ WARP_PRIMITIVES: dict[Callable[..., Any], Primitive] = {
     language.anyone: Primitive("__any_sync(~0u, {0} != 0)", np.bool_),
     language.pooled: Primitive("__ballot_sync(~0u, {0} != 0)", int),
     language.pooled_least: Primitive("pooled_least({0})", _FIRST, _POOLED_LEAST),
-    language.pooled_sum: Primitive("pooled_sum({0})", _FIRST, _POOLED_SUM),
+    language.sum_of_eight: Primitive("sum_of_eight({0})", _FIRST, _SUM_OF_EIGHT),
     language.from_member: Primitive("__shfl_sync(~0u, {0}, {1})", _FIRST),
     language.regroup: Primitive("__syncwarp(), 0", int),
     language.arrive: Primitive("arrive(&{0}[{1}])", int, _ARRIVE),

@@ -10,8 +10,8 @@ Both compilers must accept it, which rules out tuples, local arrays, recursion, 
 arguments and chained comparisons. A variable keeps the type of its first value.
 
 *Lanes* are consecutive array elements handled by one operation: a SIMD vector on the CPU, and
-one element on CUDA. They support `+`, `-` and `*`, with a scalar on either side. A *mask* is an
-integer with one bit for each lane.
+on CUDA one element, or four with the width `FOUR`. They support `+` and `-`, and on the CPU also
+`*`, with a scalar on either side. A *mask* is an integer with one bit for each lane.
 
 A *team* is the threads that share one item. It is a single thread, except on CUDA in a kernel
 marked `teamwork`, where it is the 32 threads of a warp. So one loop,
@@ -33,8 +33,8 @@ Class = TypeVar("Class", bound=type)
 
 INFINITY = inf
 MATH: tuple[Callable[..., Any], ...] = (asin, cos, pow, sin, sqrt)
-#: `range`, for a loop that seldom runs. CUDA does not unroll it, which saves registers and time.
-cold_range = range
+#: `range`, for a loop that CUDA is not to unroll, which saves registers and compile time.
+rolled_range = range
 DEVICE_FUNCTIONS: list[Callable[..., Any]] = []
 RECORDS: list[type] = []
 TEAM_KERNELS: set[Callable[..., Any]] = set()
@@ -80,8 +80,15 @@ def constant(value: int) -> Constant:
     return ((),) * value
 
 
+class Four:
+    """A width, on CUDA only, whose lanes come in one load. They must start at a multiple of 4."""
+
+
+FOUR = Four()
+
+
 def step(width: Constant) -> Constant:
-    """Return the number of lanes in one operation: `width` on the CPU, 1 on CUDA."""
+    """Return the number of lanes in one operation: `width` on the CPU, 1 or 4 on CUDA."""
 
 
 def load(array: Array, at: int, width: Constant) -> Lanes:
@@ -210,12 +217,6 @@ def pooled_least(value: float) -> float:
 
 
 @device
-def pooled_sum(value: float) -> float:
-    """A meeting: return the sum, in any order, of the members' values."""
-    return value
-
-
-@device
 def from_member(value: Any, who: int) -> Any:
     """A meeting: return the value that one member has."""
     return value
@@ -226,8 +227,8 @@ def regroup() -> None:
     """A meeting, after which each member sees what the others have written."""
 
 
-# Tensor cores, for `teamwork` kernels on CUDA only. They work on *factors*: float16 rows, stored as
-# int16 in groups of 32 rows, and in `chunks` of 16 columns each.
+# The rest is for CUDA only. Its tensor cores work on *factors*: float16 rows, stored as int16 in
+# groups of 32 rows, and in `chunks` of 16 columns each.
 
 
 @device
@@ -236,6 +237,10 @@ def factor_offset(row: int, column: int, chunks: int) -> int:
     thread = (row & 28) + ((column >> 2) & 3)
     within = (row & 2) * 128 + thread * 8 + (row & 1) * 4 + (column & 3)
     return ((row >> 5) * chunks + (column >> 4)) * 512 + within
+
+
+def sum_of_eight(lanes: Lanes) -> Any:
+    """A meeting: add up, in any order, the `FOUR` lanes of each of eight consecutive members."""
 
 
 def to_half(value: float) -> Any:

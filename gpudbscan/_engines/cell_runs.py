@@ -7,7 +7,16 @@ better to let each query find its own part of them and read that, with no boxes 
 import numpy as np
 
 from .._backends import Array
-from .._backends.language import Constant, device, first_bit, low_bits, narrow, record
+from .._backends.language import (
+    Constant,
+    device,
+    first_bit,
+    low_bits,
+    narrow,
+    record,
+    rolled_range,
+    step,
+)
 from .base import Task
 from .pairs import Pairs
 from .selection import Selection
@@ -23,20 +32,6 @@ class SortedKeys:
 
     def at(self, position: int) -> np.int64:
         return self.keys[min(position, self.count - 1)]
-
-
-@device
-def _first_not_below(
-    side: SortedKeys, key: np.int64, low: int, high: int, shift: int, lane: int
-) -> int:
-    """Bisect blocks of `2**shift` points, from `low` to `high`, by the key of one lane of each."""
-    while low < high:
-        middle = (low + high) >> 1
-        if side.at((middle << shift) + lane) < key:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 @record
@@ -62,22 +57,32 @@ class CellRuns:
 
     def are_short(self, ranges: Ranges, home: int) -> bool:
         leaves = 0
-        for run in range(ranges.count):
-            leaves += ranges.edge(home, 2 * run + 1) - ranges.edge(home, 2 * run)
+        for run in rolled_range(ranges.count):
+            leaves += ranges.listed_edge(home, 2 * run + 1) - ranges.listed_edge(home, 2 * run)
         return leaves <= self.most_leaves
 
     def read(self, task: Task, pairs: Pairs, selection: Selection, ranges: Ranges, i: int) -> None:
         """Report one query's neighbours, nearest run first."""
         width = pairs.references.width
         home = i >> first_bit(width)
-        end = i if selection.halved else self.references.count
-        for turn in range(ranges.count):
+        for turn in rolled_range(ranges.count):
             run = ranges.in_turn(turn)
             if run <= ranges.count >> 1 or not selection.halved:
-                low = ranges.edge(home, 2 * run) * width
-                high = min(ranges.edge(home, 2 * run + 1) * width, end)
-                start = _first_not_below(self.references, self.first_key(i, run), low, high, 0, 0)
-                stop = _first_not_below(self.references, self.end_key(i, run), start, high, 0, 0)
+                # Bisect for both ends at once. All threads of a warp take the same number of steps.
+                first_key = self.first_key(i, run)
+                end_key = self.end_key(i, run)
+                start = ranges.listed_edge(home, 2 * run) * width
+                stop = start
+                size = (
+                    min(ranges.listed_edge(home, 2 * run + 1) * width, self.references.count)
+                    - start
+                )
+                while size > 0:
+                    half = size >> 1
+                    start += size - half if self.references.keys[start + half] < first_key else 0
+                    stop += size - half if self.references.keys[stop + half] < end_key else 0
+                    size = half
+                stop = min(stop, i) if selection.halved else stop
                 if _read_run(task, pairs, selection, i, start, stop):
                     return
 
@@ -113,18 +118,19 @@ def _read_run(
     width = pairs.references.width
     by_leaves = stop - start > width >> 1
     while start < stop:
-        leaf = start >> first_bit(width)
-        lane = start & (width - 1)
-        count = min(stop - start, width - lane) if by_leaves else stop - start
+        first = start & -step(pairs.span)
+        leaf = first >> first_bit(width)
+        lane = first & (width - 1)
+        count = min(stop - first, width - lane if by_leaves else width)
         wanted = (selection.wanted(pairs, i, leaf) >> lane) & low_bits(width - lane)
         if lane + count > width:
             wanted |= selection.wanted(pairs, i, leaf + 1) << (width - lane)
-        wanted &= low_bits(count)
+        wanted &= low_bits(count) & ~low_bits(start - first)
         if wanted and by_leaves and _in_own_cluster(task, pairs, selection, i, leaf):
             wanted = 0
-        if wanted and pairs.report(task, i, start, count, wanted):
+        if wanted and pairs.report(task, i, first, count, wanted):
             return True
-        start += count
+        start = first + count
     return False
 
 
@@ -133,11 +139,14 @@ def _leaves_below(
     side: SortedKeys, key: np.int64, leaves: int, width: int, lane: int, hint: int
 ) -> int:
     """Count the leaves in which one lane has a lower key, stepping on from `hint` if it is >= 0."""
-    if hint < 0:
-        return _first_not_below(side, key, 0, leaves, first_bit(width), lane)
-    while hint < leaves and side.at(hint * width + lane) < key:
-        hint += 1
-    return hint
+    low = max(hint, 0)
+    while low < leaves:
+        probed = low if hint >= 0 else (low + leaves) >> 1
+        if side.at(probed * width + lane) < key:
+            low = probed + 1
+        else:
+            leaves = probed
+    return low
 
 
 @narrow

@@ -52,8 +52,6 @@ def keep_neighbours(engine: Engine, measured: bool, searches: int = 1) -> Engine
         return graph
     backend, xp, order = engine.backend, engine.backend.xp, engine.references
     worth = engine.pairs_worth_keeping() * searches
-    if worth <= 0:
-        return None
     capacity = int(min(_OVERRUN * worth, backend.budget / _PAIR_BYTES[measured], 2**29))
     if capacity < 1:
         return None

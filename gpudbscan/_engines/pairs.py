@@ -17,6 +17,7 @@ from .._backends.language import (
     magnitude,
     multiply_add,
     record,
+    rolled_range,
     step,
     zero_lanes,
 )
@@ -37,6 +38,12 @@ def _fold(norm: Constant, total: Lanes, gap: Lanes) -> Lanes:
     return larger(magnitude(gap), total)
 
 
+@device
+def lanes_of(mask: int, lane: int, width: Constant) -> int:
+    """Return the part of a leaf's mask that one operation covers, from `lane` on."""
+    return (mask >> lane) & low_bits(step(width))
+
+
 @record
 class Pairs:
     queries: Tree
@@ -44,6 +51,8 @@ class Pairs:
     same: bool
     norm: Constant
     single: Constant
+    #: The width at which one thread reads references.
+    span: Any
     #: The error band, in the coordinates' dtype. All bounds here are squares in the square norm.
     inner: float
     outer: float
@@ -63,16 +72,16 @@ class Pairs:
         widest = radius * radius if self.norm == SQUARE_NORM else radius
         return min(cast_like(self.outer, widest), self.outer)
 
-    def screen(self, i: int, at: int, wanted: int, bound: float) -> Lanes:
+    def screen(self, i: int, at: int, wanted: int, bound: float, span: Any) -> Lanes:
         """Return a query's screened distances, or parts of them that all exceed the bound."""
         width = self.references.width
         query = self.queries.offset(i)
         first = self.references.offset(at)
-        total = zero_lanes(self.references.coordinates, width)
+        total = zero_lanes(self.references.coordinates, span)
         start = 0
         while True:
             for k in range(start, min(start + _STRETCH, self.references.dims)):
-                lanes = load(self.references.coordinates, first + k * width, width)
+                lanes = load(self.references.coordinates, first + k * width, span)
                 total = _fold(self.norm, total, lanes - self.queries.coordinates[query + k * width])
             start += _STRETCH
             if start >= self.references.dims or not at_most(total, bound) & wanted:
@@ -120,20 +129,20 @@ class Pairs:
     def report(self, task: Task, i: int, first: int, count: int, wanted: int) -> bool:
         """Report a query's neighbours among some of up to a leaf's worth of references.
 
-        Returns whether the query is finished. Unless the task measures, the loop stores nothing,
-        so that a GPU thread can keep the query in registers.
+        `first` is a multiple of the span. Returns whether the query is finished. Unless the task
+        measures, it gets all neighbours at once, so that no store interrupts the loop.
         """
         width = self.references.width
         bound = self.bound(task, i)
         near = 0
         sure = 0
-        for lane in range(0, count, step(width)):
+        for lane in rolled_range(0, count, step(self.span)):
             at = first + lane
-            asked = self.lanes_of(wanted, lane)
+            asked = lanes_of(wanted, lane, self.span)
             if asked:
-                asked &= task.useful(i, at, width)
+                asked &= task.useful(i, at, self.span)
             if asked:
-                total = self.screen(i, at, asked, bound)
+                total = self.screen(i, at, asked, bound, self.span)
                 asked &= at_most(total, bound)
                 if not task.measures():
                     near |= asked << lane
@@ -173,7 +182,3 @@ class Pairs:
             below = tree.low[corner + k * width] - load(highs, first + k * width, width)
             total = _fold(self.norm, total, larger(larger(above, below), zero))
         return at_most(total, bound)
-
-    def lanes_of(self, mask: int, lane: int) -> int:
-        """Return the part of a leaf's mask that one operation covers, from `lane` on."""
-        return (mask >> lane) & low_bits(step(self.references.width))

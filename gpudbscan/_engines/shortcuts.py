@@ -10,10 +10,11 @@ from .._backends.language import (
     members,
     narrow,
     pooled,
+    rolled_range,
     stride,
     teamwork,
 )
-from .pairs import Pairs
+from .pairs import Pairs, lanes_of
 from .tree import matching
 
 
@@ -35,11 +36,12 @@ def find_crowds(node: int, pairs: Pairs, level: int, shift: int, leaves: int, ma
 @device
 def _near_in_leaf(pairs: Pairs, i: int, first: int, wanted: int) -> int:
     """A meeting: return the mask of a point's neighbours among some of a leaf's points."""
+    width = pairs.references.width
     near = 0
-    for lane in range(member(), pairs.references.width, stride(pairs.references.width)):
-        asked = pairs.lanes_of(wanted, lane)
+    for lane in range(member(), width, stride(width)):
+        asked = lanes_of(wanted, lane, width)
         if asked:
-            total = pairs.screen(i, first + lane, asked, pairs.outer)
+            total = pairs.screen(i, first + lane, asked, pairs.outer, width)
             near |= pairs.neighbours(i, first + lane, asked, total) << lane
     return pooled(near)
 
@@ -61,7 +63,7 @@ def join_leaf(leaf: int, pairs: Pairs, core: Array, parent: Array) -> None:
         hub = first + first_bit(left)
         left ^= 1 << (hub - first)
         spokes = 0
-        for own in range(2):
+        for own in rolled_range(2):
             near = _near_in_leaf(pairs, hub, first + (own - 1) * width, left if own else earlier)
             if own:
                 spokes = near

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import LIGHT, Array
+from .._backends import LIGHT, Array, serial_blas
 from .._backends.language import (
     Constant,
     anyone,
@@ -31,17 +31,19 @@ from .._backends.language import (
     from_half,
     from_member,
     hold,
+    load,
     member,
     members,
     multiply_add,
     narrow,
     not_negative,
     pooled,
-    pooled_sum,
     record,
     sqrt,
+    sum_of_eight,
     teamwork,
     to_half,
+    zero_lanes,
 )
 from .._metrics.base import SQUARE_NORM
 from .base import Task
@@ -91,6 +93,7 @@ class TensorScreen:
     chunks: Any
     held_chunks: Constant
     wide: Constant
+    row_length: int
     box_columns: int
     #: The multiple of a query's bound that is added to its term.
     bound_gain: np.float32
@@ -130,31 +133,33 @@ class TensorScreen:
 
     def squared_distance(self, pairs: Pairs, i: int, j: int) -> float:
         """A meeting: return what `Pairs.screen` does, for each member whose `j` is not negative."""
-        zero = cast_like(pairs.outer, 0.0)
+        total = cast_like(pairs.outer, 0.0)
         if not self.wide:
-            return pairs.screen(i, j, 1, pairs.outer) if j >= 0 else zero
-        dims = pairs.references.dims
-        total = zero
-        asking = pooled(j >= 0)
-        while asking:
-            who = first_bit(asking)
-            asking ^= 1 << who
-            query = from_member(i, who) * dims
-            reference = from_member(j, who) * dims
-            part = zero
-            for k in range(member(), dims, members()):
-                gap = self.queries.rows[query + k] - self.references.rows[reference + k]
+            return pairs.screen(i, j, 1, pairs.outer, pairs.single) if j >= 0 else total
+        # Each eight members take the pairs of those eight in turn, and read whole cache lines.
+        first = member() & -8
+        asking = (pooled(j >= 0) >> first) & 255
+        while anyone(asking):
+            who = first + (first_bit(asking) if asking else 0)
+            query = from_member(i, who) * self.row_length
+            reference = from_member(j, who) * self.row_length
+            part = zero_lanes(self.queries.rows, pairs.span)
+            for k in range((member() & 7) * 4, self.row_length if asking else 0, 32):
+                gap = load(self.queries.rows, query + k, pairs.span)
+                gap = gap - load(self.references.rows, reference + k, pairs.span)
                 part = multiply_add(gap, gap, part)
-            part = pooled_sum(part)
-            total = part if member() == who else total
+            squares = sum_of_eight(part)
+            total = squares if member() == who and asking != 0 else total
+            asking &= asking - 1
         return total
 
 
 @narrow
 @teamwork
-def _copy_row(point: int, tree: Tree, rows: Array) -> None:
-    for k in range(member(), tree.dims, members()):
-        rows[point * tree.dims + k] = tree.coordinates[tree.offset(point) + k * tree.width]
+def _copy_row(point: int, tree: Tree, length: int, rows: Array) -> None:
+    for k in range(member(), length, members()):
+        at = tree.offset(point) + k * tree.width
+        rows[point * length + k] = tree.coordinates[at] if k < tree.dims else 0.0
 
 
 @device
@@ -229,19 +234,23 @@ class TensorIndex:
         self.wide = frame.columns > _NARROW_COLUMNS
         #: The column that keeps sets apart is too large for float16, and the boxes do its work.
         self.skipped = frame.dims - frame.columns
+        self.row_length = -(-frame.dims // 4) * 4
         rows = self._rows(layout)
         self.chunks = _allowed_chunks(frame.columns)[-1]
         if self.wide and outer < math.inf:
             picked = self.backend.xp.asarray(spread_rows(layout.order.count, _SAMPLE))
-            sample = self.backend.to_host(rows.take(picked, axis=0))[:, self.skipped :]
-            self.chunks = _cheapest_chunks(np.nan_to_num(sample), outer)
+            sample = self.backend.to_host(rows.take(picked, axis=0))
+            with serial_blas():
+                self.chunks = _cheapest_chunks(
+                    np.nan_to_num(sample[:, self.skipped : frame.dims]), outer
+                )
         self.references = self._factors(layout, rows)
 
     def _rows(self, layout: Layout) -> Array:
         if not self.wide:
             return layout.tree.coordinates  # Not read.
-        rows = self.backend.xp.empty((layout.order.size, self.frame.dims), np.float32)
-        self.backend.launch(_copy_row, len(rows), layout.tree, rows)
+        rows = self.backend.xp.empty((layout.order.size, self.row_length), np.float32)
+        self.backend.launch(_copy_row, len(rows), layout.tree, self.row_length, rows)
         return rows
 
     def _factors(self, layout: Layout, rows: Array) -> Factors:
@@ -265,6 +274,7 @@ class TensorIndex:
             self.references,
             *chunks_for_kernels(self.chunks),
             constant(self.wide),
+            self.row_length,
             min(self.frame.dims, _BOX_COLUMNS),
             np.float32(0.5 * (1 + _DELTA) * (1 + 2 * sum_error(self.chunks))),
         )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import LIGHT, Array, Backend
+from .._backends import LIGHT, Array, Backend, serial_blas
 from .._backends.language import count_bits, fetch_add, member, members, step, teamwork
 from .._metrics.base import SQUARE_NORM, Embedding
 from .base import MOST_QUERIES, PairScan
@@ -47,6 +47,13 @@ def _in_frame(backend: Backend, projection: Projection, rows: Array) -> Array:
     return out
 
 
+def _principal_axes(sample: np.ndarray) -> np.ndarray:
+    sample = np.nan_to_num(sample)
+    sample -= sample.mean(axis=0)
+    with serial_blas():
+        return np.linalg.eigh(sample.T @ sample)[1][:, ::-1].copy()
+
+
 def _count_tiles(
     item: int, pairs: Pairs, columns: int, probes: Array, groups: int, tiles: Array
 ) -> None:
@@ -76,13 +83,8 @@ class TileEngine(TreeEngine):
         if plain and columns >= _ROTATE_FROM and count >= 16 * columns + 2048:
             picked = backend.xp.asarray(spread_rows(count, 2 * columns + 1024))
             sample = _in_frame(backend, frame.project(embedding.points), picked)
-            backend.each(self._find_axes, [(backend, backend.to_host(sample))])
+            self.axes = backend.xp.asarray(_principal_axes(backend.to_host(sample)))
         super().__init__(frame, X, embedding)
-
-    def _find_axes(self, job: tuple[Backend, np.ndarray]) -> None:
-        backend, sample = job[0], np.nan_to_num(job[1])
-        sample -= sample.mean(axis=0)
-        self.axes = backend.xp.asarray(np.linalg.eigh(sample.T @ sample)[1][:, ::-1].copy())
 
     def _rotated(self, projection: Projection) -> Projection:
         """Rotate in float64, so that rounding to float32 stays the only error that counts."""

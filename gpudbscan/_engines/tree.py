@@ -18,7 +18,6 @@ from .._backends.language import (
     arrive,
     at_most,
     cast_like,
-    cold_range,
     constant,
     device,
     difference,
@@ -35,6 +34,7 @@ from .._backends.language import (
     prefetch,
     record,
     regroup,
+    rolled_range,
     stride,
     teamwork,
     zero_lanes,
@@ -116,7 +116,7 @@ class Input:
 
 @device
 def same_rows(X: Array, columns: int, row: int, other: int) -> bool:
-    for k in cold_range(columns):
+    for k in rolled_range(columns):
         if difference(X[row * columns + k], X[other * columns + k]) != 0.0:
             return False
     return True
@@ -165,7 +165,7 @@ def _is_pile(tree: Tree, given: Input, level: int, node: int) -> bool:
     regroup()
     first = int(tree.rows[node * tree.width << shift])
     same = True
-    for child in cold_range(node * tree.width + member(), (node + 1) * tree.width, members()):
+    for child in rolled_range(node * tree.width + member(), (node + 1) * tree.width, members()):
         same = same and (level == 0 or tree.piles[tree.level_starts[level - 1] + child] != 0)
         same = same and same_rows(
             given.values, given.columns, int(tree.rows[child << shift]), first
@@ -183,8 +183,8 @@ def _finish_node(
     single_point = _enclose(tree, at, lows, highs, first)
     tree.piles[at] = single_point and _is_pile(tree, given, level, node)
     if node + 1 == levels.sizes[level]:
-        for absent in cold_range(at + 1 + member(), tree.level_starts[level + 1], members()):
-            for k in cold_range(tree.dims):
+        for absent in rolled_range(at + 1 + member(), tree.level_starts[level + 1], members()):
+            for k in rolled_range(tree.dims):
                 tree.low[tree.offset(absent) + k * tree.width] = NAN
                 tree.high[tree.offset(absent) + k * tree.width] = NAN
 

@@ -91,6 +91,7 @@ class TreeEngine(Engine):
             same=layout is self.layout,
             norm=constant(metric.norm),
             single=constant(1),
+            span=backend.span(self.width),
             inner=_rounded(inner, frame.dtype),
             outer=_rounded(outer, frame.dtype),
             reach=metric.reach,

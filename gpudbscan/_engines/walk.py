@@ -25,6 +25,7 @@ from .._backends.language import (
     pooled,
     pooled_least,
     record,
+    rolled_range,
     stride,
     teamwork,
 )
@@ -52,10 +53,13 @@ class Ranges:
     #: Each item of the walk covers this many leaves of references for one leaf of queries.
     stripe: int
 
+    def listed_edge(self, home: int, which: int) -> int:
+        return int(self.bounds[2 * home * self.count + which])
+
     def edge(self, home: int, which: int) -> int:
         """Return the start of range `which // 2` if `which` is even, and else its stop."""
         if self.listed:
-            return int(self.bounds[2 * home * self.count + which])
+            return self.listed_edge(home, which)
         if which == 0 or which == 2 * self.count - 1:
             return self.reference_leaves if which else 0
         return min((home & -_NEARBY) + (_NEARBY if which > 2 else 0), self.reference_leaves)
@@ -244,7 +248,7 @@ def walk(
             runs.read(task, pairs, selection, ranges, base)
         return
     prepared = screen.prepare(home)
-    for turn in range(-int(pairs.same), ranges.count):
+    for turn in rolled_range(-int(pairs.same), ranges.count):
         start = home
         stop = home + 1
         if turn >= 0:

@@ -8,7 +8,6 @@ import numpy as np
 from .._backends import LIGHT, Array, Backend
 from .._backends.language import (
     asin,
-    cold_range,
     cos,
     device,
     double,
@@ -16,6 +15,7 @@ from .._backends.language import (
     members,
     record,
     regroup,
+    rolled_range,
     sin,
     sqrt,
     teamwork,
@@ -95,7 +95,7 @@ class CosineFormula:
 
     def distance(self, i: int, j: int) -> float:
         product = 0.0
-        for k in cold_range(self.left.columns):
+        for k in rolled_range(self.left.columns):
             product += self.left.entry(i, k) * self.right.entry(j, k)
         return _cosine_distance(product, self.left.squares[i] * self.right.squares[j])
 

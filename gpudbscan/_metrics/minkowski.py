@@ -9,13 +9,13 @@ from .._backends import Array, Backend
 from .._backends.language import (
     INFINITY,
     Constant,
-    cold_range,
     constant,
     device,
     difference,
     double,
     pow,
     record,
+    rolled_range,
     sqrt,
 )
 from .base import (
@@ -55,7 +55,7 @@ def _power(base: float, p: float) -> float:
     if p > 8.0 or p != double(int(p)):
         return pow(base, p)
     product = base
-    for _ in cold_range(int(p) - 1):
+    for _ in rolled_range(int(p) - 1):
         product *= base
     return product
 
@@ -83,7 +83,7 @@ class Gaps:
 
     def widest(self, i: int, j: int) -> float:
         widest = 0.0
-        for k in cold_range(self.columns):
+        for k in rolled_range(self.columns):
             widest = max(widest, self.gap(i, j, k))
         return widest
 
@@ -101,7 +101,7 @@ class SumFormula:
 
     def total(self, i: int, j: int, scale: float) -> float:
         total = 0.0
-        for k in cold_range(self.gaps.columns):
+        for k in rolled_range(self.gaps.columns):
             gap = self.gaps.gap(i, j, k) * scale
             total += self.gaps.weighted(gap * gap if self.squares else gap, k)
         return total
@@ -130,7 +130,7 @@ class PowerFormula:
         if widest == 0.0 or widest == INFINITY:
             return widest
         total = 0.0
-        for k in cold_range(self.gaps.columns):
+        for k in rolled_range(self.gaps.columns):
             total += self.gaps.weighted(_power(self.gaps.gap(i, j, k) / widest, self.p), k)
         return widest * pow(total, 1.0 / self.p)
 

@@ -26,8 +26,9 @@ static thread_local struct { unsigned x; } threadIdx, blockIdx;
 
 extern "C" {
 double sqrt(double), sin(double), cos(double), asin(double), pow(double, double);
-double nan(const char*);
+double fabs(double), nan(const char*);
 }
+inline float fabsf(float a) { return __builtin_fabsf(a); }
 inline float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
 #define fma fused

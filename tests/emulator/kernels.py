@@ -28,7 +28,8 @@ _FAULTS = {
 }
 _FLAGS = (
     "-std=c++20 -O1 -shared -fPIC -ffp-contract=off -Wl,-Bsymbolic -Werror=return-type "
-    "-fsanitize=signed-integer-overflow,shift,integer-divide-by-zero,float-cast-overflow,bool "
+    "-fsanitize=signed-integer-overflow,shift,integer-divide-by-zero,float-cast-overflow,bool,"
+    "alignment "
     "-fsanitize-undefined-trap-on-error"
 )
 _BUILT = Path(__file__).parents[2] / ".pytest_cache" / "kernels"

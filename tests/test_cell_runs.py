@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gpudbscan import DBSCAN, _backends, dbscan_batch, dbscan_sweep, reference_dbscan
+from gpudbscan._engines import cells
 
 from .support import assert_matches_reference, blobs, draw_eps, draw_rules, point_sets
 
@@ -14,6 +15,7 @@ from .support import assert_matches_reference, blobs, draw_eps, draw_rules, poin
 @pytest.fixture(params=[1, 8, 10**6], ids=["walked", "mixed", "direct"])
 def gpu(device, monkeypatch, request):
     monkeypatch.setattr(_backends._cuda().CupyBackend, "direct_leaves", request.param)
+    monkeypatch.setattr(cells, "_FEWEST_TEAMS", 3)
     return device
 
 

@@ -34,6 +34,8 @@ class Backend(ABC):
     widest_leaf: int
     #: Where a leaf's adjacent cells fill at most this many leaves, each query reads them directly.
     direct_leaves = 0
+    #: Cores are joined within their leaf, before any search, in groups of at least this many.
+    fewest_spokes = 1
     #: Whether the float16 primitives of the kernel language can be used.
     has_tensor_cores = False
     #: What `members()` is inside a kernel marked `teamwork`.

@@ -80,7 +80,7 @@ class CupyBackend(Backend):
     name = "cupy"
     workers, jobs, team = 1 << 16, 1, 32
     widest_leaf = 32
-    direct_leaves = 96
+    direct_leaves, fewest_spokes = 96, 4
     chunk_bytes = 1 << 30
     #: The threads in a block, where an item has one thread and where it has a team.
     light_block, team_block = 256, 128

@@ -9,11 +9,16 @@ import numpy as np
 from .._backends import Array
 from .._backends.language import (
     Constant,
+    count_bits,
     device,
     first_bit,
     low_bits,
+    member,
+    members,
     narrow,
+    pooled,
     record,
+    regroup,
     rolled_range,
     step,
 )
@@ -46,6 +51,9 @@ class CellRuns:
     steps: Array
     #: Ranges of up to this many leaves in all are read directly.
     most_leaves: int
+    #: One team lists the queries of this many leaves in `listed`, so that its members are all busy.
+    pooled_leaves: int
+    listed: Array
 
     def first_key(self, i: int, run: int) -> np.int64:
         """Return the lowest key that a point in one of a query's runs can have."""
@@ -61,42 +69,71 @@ class CellRuns:
             leaves += ranges.listed_edge(home, 2 * run + 1) - ranges.listed_edge(home, 2 * run)
         return leaves <= self.most_leaves
 
+    def enlist(self, at: int, i: int, active: int) -> int:
+        """A meeting: list the members' active queries from `at` on, and return where they end."""
+        mask = pooled(active << member())
+        if active:
+            self.listed[at + count_bits(mask & low_bits(member()))] = i
+        return at + count_bits(mask)
+
+    def read_listed(
+        self, task: Task, pairs: Pairs, selection: Selection, ranges: Ranges, start: int, stop: int
+    ) -> None:
+        regroup()
+        for at in rolled_range(start + member(), stop, members()):
+            self.read(task, pairs, selection, ranges, int(self.listed[at]))
+
     def read(self, task: Task, pairs: Pairs, selection: Selection, ranges: Ranges, i: int) -> None:
-        """Report one query's neighbours, nearest run first."""
+        """Report one query's neighbours, nearest run first.
+
+        Runs are rounded outward to whole spans, and so must not overlap those already read.
+        """
         width = pairs.references.width
+        span = step(pairs.span)
         home = i >> first_bit(width)
-        for turn in rolled_range(ranges.count):
-            run = ranges.in_turn(turn)
-            if run <= ranges.count >> 1 or not selection.halved:
-                # Bisect for both ends at once. All threads of a warp take the same number of steps.
-                first_key = self.first_key(i, run)
-                end_key = self.end_key(i, run)
-                start = ranges.listed_edge(home, 2 * run) * width
-                stop = start
-                size = (
-                    min(ranges.listed_edge(home, 2 * run + 1) * width, self.references.count)
-                    - start
+        middle = ranges.count >> 1
+        read_from = self.references.count
+        read_to = 0
+        for turn in rolled_range(middle + 1 if selection.halved else ranges.count):
+            run = middle - turn if selection.halved else ranges.in_turn(turn)
+            first_key = self.first_key(i, run)
+            end_key = self.end_key(i, run)
+            start = ranges.listed_edge(home, 2 * run) * width
+            stop = start
+            # Bisect for both ends at once. `size` is the length still in doubt.
+            size = ranges.listed_edge(home, 2 * run + 1) * width - start
+            while size > 0:
+                half = (size >> 1) & -span
+                start += (
+                    size - half if self.references.at(start + half + span - 1) < first_key else 0
                 )
-                while size > 0:
-                    half = size >> 1
-                    start += size - half if self.references.keys[start + half] < first_key else 0
-                    stop += size - half if self.references.keys[stop + half] < end_key else 0
-                    size = half
-                stop = min(stop, i) if selection.halved else stop
-                if _read_run(task, pairs, selection, i, start, stop):
-                    return
+                stop += size - half if self.references.at(stop + half) < end_key else 0
+                size = half
+            start = max(start, read_to) if run > middle else start
+            stop = min(stop, read_from) if run < middle else stop
+            read_from = min(read_from, start)
+            read_to = max(read_to, stop)
+            if _read_run(
+                task, pairs, selection, i, start, min(stop, i) if selection.halved else stop
+            ):
+                return
 
 
 @record
 class NoRuns:
     """Takes the place of `CellRuns` where all leaves walk, so that no reading is compiled."""
 
-    unused: Constant
+    pooled_leaves: Constant
 
     def are_short(self, ranges: Ranges, home: int) -> bool:
         return False
 
-    def read(self, task: Task, pairs: Pairs, selection: Selection, ranges: Ranges, i: int) -> None:
+    def enlist(self, at: int, i: int, active: int) -> int:
+        return at
+
+    def read_listed(
+        self, task: Task, pairs: Pairs, selection: Selection, ranges: Ranges, start: int, stop: int
+    ) -> None:
         pass
 
 
@@ -118,19 +155,18 @@ def _read_run(
     width = pairs.references.width
     by_leaves = stop - start > width >> 1
     while start < stop:
-        first = start & -step(pairs.span)
-        leaf = first >> first_bit(width)
-        lane = first & (width - 1)
-        count = min(stop - first, width - lane if by_leaves else width)
+        leaf = start >> first_bit(width)
+        lane = start & (width - 1)
+        count = min(stop - start, width - lane if by_leaves else width)
         wanted = (selection.wanted(pairs, i, leaf) >> lane) & low_bits(width - lane)
         if lane + count > width:
             wanted |= selection.wanted(pairs, i, leaf + 1) << (width - lane)
-        wanted &= low_bits(count) & ~low_bits(start - first)
+        wanted &= low_bits(count)
         if wanted and by_leaves and _in_own_cluster(task, pairs, selection, i, leaf):
             wanted = 0
-        if wanted and pairs.report(task, i, first, count, wanted):
+        if wanted and pairs.report(task, i, start, count, wanted):
             return True
-        start = first + count
+        start += count
     return False
 
 

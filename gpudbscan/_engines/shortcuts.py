@@ -3,6 +3,7 @@
 from .._backends import Array
 from .._backends.language import (
     anyone,
+    count_bits,
     device,
     first_bit,
     low_bits,
@@ -48,10 +49,11 @@ def _near_in_leaf(pairs: Pairs, i: int, first: int, wanted: int) -> int:
 
 @narrow
 @teamwork
-def join_leaf(leaf: int, pairs: Pairs, core: Array, parent: Array) -> None:
+def join_leaf(leaf: int, pairs: Pairs, core: Array, fewest_spokes: int, parent: Array) -> None:
     """Start a forest: hang a leaf's cores on the first, and that on one of the leaf before.
 
-    In dense regions this leaves long runs of leaves with one root, which walks then skip.
+    In dense regions this leaves long runs of leaves with one root, which walks then skip. The
+    cores left over get a *hub* of their own in turn, until one gathers too few to be worth it.
     """
     width = pairs.references.width
     first = leaf * width
@@ -69,8 +71,8 @@ def join_leaf(leaf: int, pairs: Pairs, core: Array, parent: Array) -> None:
                 spokes = near
             elif near and member() == (hub - first) & (members() - 1):
                 parent[hub] = first - width + first_bit(near)
+        left = left ^ spokes if count_bits(spokes) >= fewest_spokes else 0
         if not spokes:
             return
-        left ^= spokes
         for lane in range(member(), width, members()):
             parent[first + lane] = hub if (spokes >> lane) & 1 else int(parent[first + lane])

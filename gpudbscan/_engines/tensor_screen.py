@@ -68,7 +68,7 @@ FEWEST_COLUMNS = 4
 #: Beyond this many columns, the whole team tests each surviving pair, and factors may be shorter.
 _NARROW_COLUMNS = 32
 #: One more chunk costs about as much as testing this share of all pairs.
-SURVIVORS_PER_CHUNK = 2e-4
+SURVIVORS_PER_CHUNK = 6e-5
 _SAMPLE = 512
 #: Boxes are compared in this many columns: a GPU screens a tile sooner than it compares more.
 _BOX_COLUMNS = 32

@@ -20,7 +20,7 @@ from .shortcuts import find_crowds, join_leaf
 from .tree import Layout, Source, lay_out
 from .walk import PlainScreen, Ranges, walk
 
-_NO_RUNS = NoRuns(constant(0))
+_NO_RUNS = NoRuns(constant(1))
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -127,10 +127,14 @@ class TreeEngine(Engine):
         return select(self.backend, self.layout, references)
 
     def scan(self, task: Task, queries: Array, selected: Selection) -> None:
-        ranges = self.ranges
-        stripes = -(-ranges.reference_leaves // ranges.stripe)
-        arguments = task, self.pairs, selected, ranges, self.screen, self.runs, queries
-        items, grain = stripes * ranges.query_leaves, stripes * self.grain
+        ranges, runs = self.ranges, self.runs
+        pooled = 1 if runs is _NO_RUNS else runs.pooled_leaves
+        stripes, per_stripe = (
+            -(-ranges.reference_leaves // ranges.stripe),
+            -(-ranges.query_leaves // pooled),
+        )
+        arguments = task, self.pairs, selected, ranges, self.screen, runs, queries, per_stripe
+        items, grain = stripes * per_stripe, stripes * self.grain
         self.backend.launch(walk, items, *arguments, grain=grain, tracked=True)
 
     def crowded(self, enough: int) -> Array:
@@ -148,5 +152,6 @@ class TreeEngine(Engine):
     def first_forest(self, core: Array) -> Array:
         parent = self.backend.xp.empty(self.references.size, np.int32)
         grain = (1 << 19) // (self.width * self.frame.dims) + 1
-        self.backend.launch(join_leaf, self.layout.sizes[0], self.pairs, core, parent, grain=grain)
+        arguments = self.pairs, core, self.backend.fewest_spokes, parent
+        self.backend.launch(join_leaf, self.layout.sizes[0], *arguments, grain=grain)
         return parent

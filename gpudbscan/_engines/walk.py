@@ -221,32 +221,20 @@ def _walk_range(
     return active
 
 
-@narrow
-@teamwork
-def walk(
-    item: int,
+@device
+def _walk_leaf(
     task: Task,
     pairs: Pairs,
     selection: Selection,
     ranges: Ranges,
     screen: PlainScreen,
-    runs: Any,
-    queries: Array,
+    base: int,
+    active: int,
+    low: int,
+    high: int,
 ) -> None:
-    """Find the neighbours of a leaf of queries in one stripe, nearest leaves first."""
-    width = pairs.queries.width
-    stripe = item // ranges.query_leaves if item >= ranges.query_leaves else 0
-    home = item - stripe * ranges.query_leaves
-    low = stripe * ranges.stripe
-    high = min(low + ranges.stripe, home + 1 if selection.halved else ranges.reference_leaves)
-    base = home * width + (member() & (width - 1))
-    active = equal(load(queries, base, width), 1) if member() < width else 0
-    if low >= high or not anyone(active) or anyone(task.has_given_up()):
-        return
-    if runs.are_short(ranges, home):
-        if active:
-            runs.read(task, pairs, selection, ranges, base)
-        return
+    """Walk those parts of a leaf's ranges that lie from `low` to `high`, nearest leaves first."""
+    home = base >> first_bit(pairs.queries.width)
     prepared = screen.prepare(home)
     for turn in rolled_range(-int(pairs.same), ranges.count):
         start = home
@@ -266,3 +254,39 @@ def walk(
             )
             if not anyone(active):
                 return
+
+
+@narrow
+@teamwork
+def walk(
+    item: int,
+    task: Task,
+    pairs: Pairs,
+    selection: Selection,
+    ranges: Ranges,
+    screen: PlainScreen,
+    runs: Any,
+    queries: Array,
+    per_stripe: int,
+) -> None:
+    """Find the neighbours, in one stripe, of the queries of one leaf or of a few."""
+    width = pairs.queries.width
+    stripe = item // per_stripe if item >= per_stripe else 0
+    first = (item - stripe * per_stripe) * runs.pooled_leaves
+    low = stripe * ranges.stripe
+    if (selection.halved and low > first) or anyone(task.has_given_up()):
+        return
+    listed = first * width
+    for home in rolled_range(first, min(first + runs.pooled_leaves, ranges.query_leaves)):
+        base = home * width + (member() & (width - 1))
+        active = equal(load(queries, base, width), 1) if member() < width else 0
+        if not anyone(active):
+            continue
+        if runs.are_short(ranges, home):
+            listed = runs.enlist(listed, base, active)
+        else:
+            high = min(
+                low + ranges.stripe, home + 1 if selection.halved else ranges.reference_leaves
+            )
+            _walk_leaf(task, pairs, selection, ranges, screen, base, active, low, high)
+    runs.read_listed(task, pairs, selection, ranges, first * width, listed)

@@ -47,18 +47,19 @@ def first_rows(backend: Backend, numbering: Numbering) -> np.ndarray:
     return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
 
 
-# `lowest` holds each root's lowest row less `UNCLAIMED`, so that it can start as zeros.
-
-
-def _find_lowest_row(point: int, parent: Array, core: Array, rows: Array, lowest: Array) -> None:
+def _find_lowest_row(point: int, parent: Array, rows: Array, lowest: Array) -> None:
+    """Note each tree's lowest row, less the row of its root, so that the array can start as zeros."""
     root = flatten(parent, point)
-    if int(core[point]) & int(rows[point] - UNCLAIMED < lowest[root]):
-        fetch_min(lowest, root, rows[point] - UNCLAIMED)
+    if rows[point] - rows[root] < lowest[root]:
+        fetch_min(lowest, root, rows[point] - rows[root])
 
 
-def _mark_lowest_row(point: int, lowest: Array, words: Array, counts: Array) -> None:
-    if lowest[point] < 0:
-        row = int(lowest[point]) + UNCLAIMED
+def _mark_lowest_row(
+    point: int, parent: Array, core: Array, rows: Array, lowest: Array, words: Array, counts: Array
+) -> None:
+    if int(parent[point] == point) & int(core[point]):
+        row = int(lowest[point]) + int(rows[point])
+        lowest[point] = row
         fetch_add(words, row >> 5, 1 << (row & 31))
         fetch_add(counts, (row >> 5) + 1, 1)
 
@@ -66,11 +67,10 @@ def _mark_lowest_row(point: int, lowest: Array, words: Array, counts: Array) -> 
 def _tag_core(
     point: int, parent: Array, core: Array, lowest: Array, numbering: Numbering, mirrored: bool
 ) -> None:
-    tag = UNCLAIMED
-    if core[point]:
-        number = numbering.clusters_before(int(lowest[parent[point]]) + UNCLAIMED)
-        tag = UNCLAIMED - 1 - number if mirrored else number
-    parent[point] = tag
+    # Other points have no number, but finding one for them is quicker than a branch.
+    number = numbering.clusters_before(max(int(lowest[parent[point]]), 0))
+    tag = UNCLAIMED - 1 - number if mirrored else number
+    parent[point] = tag if core[point] else UNCLAIMED
 
 
 def to_tags(numbers: Array, border: str) -> Array:
@@ -85,8 +85,8 @@ def number_clusters(
     size = order.input_rows // 32 + 2
     zeros = xp.zeros(2 * size + order.size, np.int32)
     words, counts, lowest = zeros[:size], zeros[size : 2 * size], zeros[2 * size :]
-    backend.launch(_find_lowest_row, order.count, parent, core, order.rows, lowest)
-    backend.launch(_mark_lowest_row, order.size, lowest, words, counts)
+    backend.launch(_find_lowest_row, order.count, parent, order.rows, lowest)
+    backend.launch(_mark_lowest_row, order.count, parent, core, order.rows, lowest, words, counts)
     numbering = Numbering(words, xp.cumsum(counts, dtype=np.int32))
     backend.launch(_tag_core, order.size, parent, core, lowest, numbering, border == "last")
     return parent, numbering

@@ -175,13 +175,17 @@ def _leaves_below(
     side: SortedKeys, key: np.int64, leaves: int, width: int, lane: int, hint: int
 ) -> int:
     """Count the leaves in which one lane has a lower key, stepping on from `hint` if it is >= 0."""
-    low = max(hint, 0)
+    if hint >= 0:
+        while hint < leaves and side.at(hint * width + lane) < key:
+            hint += 1
+        return hint
+    low = 0
     while low < leaves:
-        probed = low if hint >= 0 else (low + leaves) >> 1
-        if side.at(probed * width + lane) < key:
-            low = probed + 1
+        middle = (low + leaves) >> 1
+        if side.at(middle * width + lane) < key:
+            low = middle + 1
         else:
-            leaves = probed
+            leaves = middle
     return low
 
 

@@ -248,9 +248,8 @@ def _cluster_sets(
 def _cluster_part(
     problem: Problem, lengths: np.ndarray, radii: np.ndarray, min_samples: int, weights: Any
 ) -> Array:
-    backend, xp = problem.backend, problem.backend.xp
-
     def work() -> Array:
+        backend, xp = problem.backend, problem.backend.xp
         checked = _inputs.weights(backend, weights, problem.count, all_zero=True)
         starts = xp.asarray(np.cumsum(lengths) - lengths)
         of_row = xp.zeros(problem.count, np.int32)

@@ -65,7 +65,14 @@ class Predictor:
             queries = (problem.features(_in_form_of(cores, part)) for part in parts)
             return backend.xp.concatenate([classifier.classify(part) for part in queries])
 
-        return deliver_like(given, problem.run(work))
+        try:
+            return deliver_like(given, problem.run_in_place(work))
+        except MemoryError:
+            if where != "auto" or backend.name == "numpy":
+                raise
+        # The index fitted on the GPU that "auto" chose, but left no room for the queries.
+        del self.indexes[dtype, where]
+        return self.predict(X, cores, labels, core_rows, "numpy")
 
     def _stays_on_device(self, values: Array) -> bool:
         return _backends.on_device(values) and isinstance(self.metric, str) and self.metric in TUNED

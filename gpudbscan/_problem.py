@@ -43,7 +43,22 @@ class Problem:
         self._metric: Metric | HostMetric | None = metric
 
     def run(self, work: Callable[[], Result]) -> Result:
-        """Do the work of a call on the input's device."""
+        """Do the work of a call, which must look up `backend` and `data` each time it starts.
+
+        Host input that "auto" sent to a GPU goes back to the CPU if it does not fit there.
+        """
+        try:
+            return self.run_in_place(work)
+        except MemoryError:
+            chosen = self.settings.backend == "auto" and self.backend.name == "cupy"
+            if not chosen or _backends.on_device(self.values):
+                raise
+        settings, self._data = self.settings, None
+        self.backend = _backends.choose("numpy", self.values, settings.n_jobs, settings.budget)
+        return self.run_in_place(work)
+
+    def run_in_place(self, work: Callable[[], Result]) -> Result:
+        """Do some work on the present backend, and on the input's device."""
         with _backends.device_of(self.values):
             return self.backend.run(work, self.values.nbytes, self.settings.progress)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpudbscan import DBSCAN, _backends, dbscan, dbscan_batch, dbscan_sweep
+from gpudbscan import DBSCAN, _backends, dbscan, dbscan_batch, dbscan_sweep, k_distances
 from gpudbscan._engines.tiles import TileEngine
 
 from .support import assert_same, blobs
@@ -69,6 +69,25 @@ def test_a_failed_allocation_is_retried_with_less_scratch(emulated, monkeypatch)
     emulated.largest_allocation = 1000
     with pytest.raises(MemoryError, match=r"X \(192,000 bytes\).*Out of memory allocating"):
         dbscan(X, 7.0, backend="cupy")
+
+
+def test_auto_takes_the_cpu_for_host_input_that_does_not_fit(emulated, monkeypatch):
+    monkeypatch.setattr(_backends, "GPU_FROM_VALUES", 1)
+    X, many = blobs(600, 2), blobs(5000, 2)
+    expected = DBSCAN(backend="numpy").fit(X)
+    emulated.largest_allocation = 20_000
+    model = DBSCAN().fit(X)
+    assert model.backend_ == "cupy"
+    assert np.array_equal(model.predict(many), expected.predict(many))
+    emulated.largest_allocation = 1000
+    model = DBSCAN().fit(X)
+    assert model.backend_ == "numpy"
+    for labels in (model.labels_, dbscan_sweep(X, [0.5])[0], *dbscan_batch([X, X], 0.5)):
+        assert np.array_equal(labels, expected.labels_)
+    assert np.array_equal(model.predict(X), expected.predict(X))
+    assert np.array_equal(k_distances(X), k_distances(X, backend="numpy"))
+    with pytest.raises(MemoryError):
+        DBSCAN().fit(emulated.asarray(X))
 
 
 def test_results_stay_on_the_gpu_of_their_input(emulated):

@@ -48,7 +48,7 @@ def first_rows(backend: Backend, numbering: Numbering) -> np.ndarray:
 
 
 def _find_lowest_row(point: int, parent: Array, rows: Array, lowest: Array) -> None:
-    """Note each tree's lowest row, less the row of its root, so that the array can start as zeros."""
+    """Note each tree's lowest row less its root's row, so that the array can start as zeros."""
     root = flatten(parent, point)
     if rows[point] - rows[root] < lowest[root]:
         fetch_min(lowest, root, rows[point] - rows[root])

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .base import LIGHT, Backend
+from .base import ALL_REGISTERS, LIGHT, Backend
 from .language import Array
 
-__all__ = ["LIGHT", "Array", "Backend"]
+__all__ = ["ALL_REGISTERS", "LIGHT", "Array", "Backend"]
 
 NAMES = ("numpy", "cupy")
 #: From this many stored values on, "auto" sends host input to a GPU.

@@ -12,6 +12,8 @@ Result = TypeVar("Result")
 
 #: Items of a kernel that does a few operations for each: about a millisecond on one core.
 LIGHT = 1 << 17
+#: The most registers that a GPU thread can have.
+ALL_REGISTERS = 255
 _SMALLEST_BUDGET = 1 << 20
 
 
@@ -56,11 +58,12 @@ class Backend(ABC):
         *arguments: Any,
         grain: int = LIGHT,
         tracked: bool = False,
+        registers: int = ALL_REGISTERS,
     ) -> None:
         """Call `kernel(item, *arguments)` for `count` items, in any order and at once.
 
         `grain` items are a piece of work between which an interrupt is noticed. A `tracked`
-        launch moves the progress bar.
+        launch moves the progress bar. With fewer `registers` for each, a GPU runs more threads.
         """
 
     @abstractmethod

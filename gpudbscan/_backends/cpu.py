@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._forks import imported
-from .base import LIGHT, Backend
+from .base import ALL_REGISTERS, LIGHT, Backend
 from .blas import serial_blas
 from .language import Array
 
@@ -62,6 +62,7 @@ class NumpyBackend(Backend):
         *arguments: Any,
         grain: int = LIGHT,
         tracked: bool = False,
+        registers: int = ALL_REGISTERS,
     ) -> None:
         run = imported("._backends.numba_compiler").compiled(kernel)
         bar = self.bar if tracked else None

@@ -9,7 +9,7 @@ import cupy
 import numpy as np
 
 from . import cuda_arguments, cuda_compiler, language
-from .base import LIGHT, Backend, Result
+from .base import ALL_REGISTERS, LIGHT, Backend, Result
 from .cuda_compiler import Variant
 from .language import Array
 
@@ -23,9 +23,12 @@ _items = struct.Struct("qq").pack
 
 
 @functools.cache
-def _compiled(kernel: Callable[..., None], keys: tuple[Hashable, ...], *variant: Any) -> Any:
+def _compiled(
+    kernel: Callable[..., None], keys: tuple[Hashable, ...], registers: int, *variant: Any
+) -> Any:
     code = cuda_compiler.source(kernel, keys, Variant(*variant))
-    return cupy.RawKernel(code, cuda_compiler.entry_name(kernel), options=cuda_compiler.OPTIONS)
+    options = (*cuda_compiler.OPTIONS, f"--maxrregcount={registers}")
+    return cupy.RawKernel(code, cuda_compiler.entry_name(kernel), options=options)
 
 
 def _echo(item: int, out: Array) -> None:
@@ -84,7 +87,6 @@ class CupyBackend(Backend):
     chunk_bytes = 1 << 30
     #: The threads in a block, where an item has one thread and where it has a team.
     light_block, team_block = 256, 128
-    resident = 1
 
     def __init__(self, budget: int | None = None) -> None:
         self.xp, self.device = cupy, current_device()
@@ -117,19 +119,13 @@ class CupyBackend(Backend):
         *arguments: Any,
         grain: int = LIGHT,
         tracked: bool = False,
+        registers: int = ALL_REGISTERS,
     ) -> None:
         keys, data, largest = cuda_arguments.pack(arguments)
         narrow = kernel in language.NARROW_KERNELS and max(largest, count) <= _MOST_FOR_32_BITS
         in_teams = kernel in language.TEAM_KERNELS
         team, block = (self.team, self.team_block) if in_teams else (1, self.light_block)
-        run = _compiled(
-            kernel,
-            keys,
-            np.int32 if narrow else np.int64,
-            team,
-            block,
-            self.resident if in_teams else 1,
-        )
+        run = _compiled(kernel, keys, registers, np.int32 if narrow else np.int64, team)
         bar = self.bar if tracked else None
         if bar is not None:
             bar.reset(count)

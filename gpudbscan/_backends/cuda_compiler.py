@@ -25,11 +25,8 @@ class Variant(NamedTuple):
 
     #: `numpy.int32` or `numpy.int64`.
     integer: type
-    #: The threads that share an item, and the threads in a block.
+    #: The threads that share an item.
     team: int
-    block: int
-    #: The blocks that must fit on a multiprocessor at once, which limits a thread's registers.
-    resident_blocks: int
 
 
 class _Code(_compile.Generated):
@@ -247,9 +244,8 @@ def source(kernel: Callable[..., None], keys: tuple[Hashable, ...], variant: Var
     header = f"typedef {entry.integer} Int;\nconstexpr int TEAM = {variant.team};"
     launcher = f"""
 struct Arguments {{ {" ".join(entry.slots)} }};
-extern "C" __global__ void __launch_bounds__({variant.block}, {variant.resident_blocks})
-{entry_name(kernel)}(const __grid_constant__ Arguments packed) {{
-  long long item = packed.start + blockIdx.x * {variant.block // variant.team}ll + {within};
+extern "C" __global__ void {entry_name(kernel)}(const __grid_constant__ Arguments packed) {{
+  long long item = packed.start + (long long)blockIdx.x * (blockDim.x / TEAM) + {within};
   if (item < packed.stop) {name}(item, {values});
 }}
 """

@@ -107,6 +107,7 @@ class CellEngine(TreeEngine):
     # Joining cores finds few pairs here, so all are seeds and one step finishes the expansion.
     seed_share = 1.0
     width, grain, most_narrowing = 32, 256, 3
+    registers = 64
 
     def __init__(
         self, frame: Frame, X: Array, embedding: Embedding, grid: Grid, thinned: Thinned | None

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import LIGHT, Array
+from .._backends import ALL_REGISTERS, LIGHT, Array
 from .._backends.language import constant
 from .._metrics.base import SQUARE_NORM, Embedding
 from .base import Engine, References, Task
@@ -38,6 +38,8 @@ class TreeEngine(Engine):
     grain: int
     #: An index serves radii down to this many times smaller than its own.
     most_narrowing: float
+    #: The registers that a GPU thread of the walk may use.
+    registers = ALL_REGISTERS
 
     def __init__(self, frame: Frame, X: Array, embedding: Embedding) -> None:
         self.width = min(self.width, self.widest_leaf, frame.backend.widest_leaf)
@@ -135,7 +137,9 @@ class TreeEngine(Engine):
         )
         arguments = task, self.pairs, selected, ranges, self.screen, runs, queries, per_stripe
         items, grain = stripes * per_stripe, stripes * self.grain
-        self.backend.launch(walk, items, *arguments, grain=grain, tracked=True)
+        self.backend.launch(
+            walk, items, *arguments, grain=grain, tracked=True, registers=self.registers
+        )
 
     def crowded(self, enough: int) -> Array:
         marks, levels = self.backend.xp.empty(self.references.size, bool), self.layout.sizes

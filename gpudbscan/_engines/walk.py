@@ -277,7 +277,10 @@ def walk(
     if (selection.halved and low > first) or anyone(task.has_given_up()):
         return
     listed = first * width
-    for home in rolled_range(first, min(first + runs.pooled_leaves, ranges.query_leaves)):
+    for k in rolled_range(runs.pooled_leaves):
+        home = first + k
+        if home == ranges.query_leaves:
+            break
         base = home * width + (member() & (width - 1))
         active = equal(load(queries, base, width), 1) if member() < width else 0
         if not anyone(active):

@@ -6,6 +6,7 @@ import operator
 import re
 import time
 from types import SimpleNamespace
+from typing import ClassVar
 
 import cupy
 import numpy as np
@@ -22,6 +23,13 @@ _VIEWS = {"reshape", "view", "ravel", "transpose", "broadcast_to", "ascontiguous
 class Device:
     current = 0
     compute_capability = "90"
+    #: The devices that have launched a kernel since their stream was last waited for.
+    busy: ClassVar = set()
+
+    @staticmethod
+    def finish():
+        COUNTS["sync"] += 1
+        Device.busy.discard(Device.current)
 
     def __init__(self, id=None):
         self.id = Device.current if id is None else id
@@ -237,7 +245,7 @@ class FakeCupy:
     largest_allocation = float("inf")
 
     def __init__(self):
-        stream = SimpleNamespace(synchronize=Event.synchronize, record=Event)
+        stream = SimpleNamespace(synchronize=Device.finish, record=Event)
         runtime = {
             "memGetInfo": lambda: (2**31, 2**32),
             "runtimeGetVersion": lambda: 13000,
@@ -278,6 +286,8 @@ class FakeCupy:
     def asarray(array, dtype=None):
         if isinstance(array, DeviceArray):
             if array.device.id != Device.current:
+                if array.device.id in Device.busy:
+                    raise RuntimeError("a copy from another device did not wait for its stream")
                 array = DeviceArray(array._host.copy())
             return array if dtype is None else array.astype(dtype, copy=False)
         COUNTS["upload"] += 1

@@ -4,7 +4,6 @@
 #define __global__
 #define __forceinline__ inline
 #define __grid_constant__
-#define __launch_bounds__(...)
 
 struct OutOfBounds {};
 // A measure of work: how often the kernel has touched an array.
@@ -22,7 +21,7 @@ template <class T> struct Pointer {
 template <class T> Pointer<T> on_device(T* address) { return *(Pointer<T>*)address; }
 template <class T, int N> Pointer<T> in_launch(const T (&table)[N]) { return {(T*)table, N}; }
 
-static thread_local struct { unsigned x; } threadIdx, blockIdx;
+static thread_local struct { unsigned x; } threadIdx, blockIdx, blockDim;
 
 extern "C" {
 double sqrt(double), sin(double), cos(double), asin(double), pow(double, double);
@@ -47,6 +46,7 @@ inline float from_half(short bits) { return __builtin_bit_cast(_Float16, bits); 
 // Runs the threads in the given order. Returns 1 if one of them left an array.
 template <class Kernel>
 int run_threads(Kernel kernel, long long* order, long long count, unsigned block) {
+  blockDim.x = block;
   try {
     for (long long k = 0; k < count; k++) {
       blockIdx.x = order[k] / block;

@@ -80,7 +80,7 @@ class Kernel:
         self.shuffler = np.random.default_rng(0)
 
     def __call__(self, grid, block, arguments):
-        from .arrays import COUNTS
+        from .arrays import COUNTS, Device
 
         (blocks,), (threads,), (packed,) = grid, block, arguments
         if not (0 < blocks < 2**31 and 0 < threads <= 1024):
@@ -89,6 +89,7 @@ class Kernel:
         if packed.size != 1 or packed.nbytes != expected or expected > 4096:
             raise TypeError(f"the kernel takes one struct of {expected} bytes, at most 4096")
         COUNTS["launch"] += 1
+        Device.busy.add(Device.current)
         order = self.shuffler.permutation(blocks * threads // self.team)
         where, count = ctypes.c_void_p(order.ctypes.data), ctypes.c_longlong(len(order))
         fault = self.library.run(where, count, threads, ctypes.c_void_p(packed.ctypes.data))

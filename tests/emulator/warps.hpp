@@ -123,7 +123,7 @@ template <class Kernel>
 int run_teams(Kernel kernel, long long* order, long long count, unsigned block) {
   Warp state = {.kernel = [](void* closure) { (*(Kernel*)closure)(); }, .closure = &kernel};
   char* stacks = new char[LANES * STACK_BYTES];
-  warp = &state;
+  warp = &state, blockDim.x = block;
   for (threadIdx.x = 0; threadIdx.x < LANES; threadIdx.x++) start_lane(stacks + lane() * STACK_BYTES);
   unsigned long long dice = 1;
   for (long long k = 0; k < count && !state.fault; k++) {

@@ -27,14 +27,14 @@ _BACKEND, _ENGINES = "gpudbscan._backends.cuda:CupyBackend", "gpudbscan._engines
 _CELLS = ("blobs-2d", "uniform-2d", "walks-3d", "lidar")
 _WIDE = ("blobs-16d", "blobs-128d", "generated-embeddings")
 CONSTANTS = [
-    Constant(_BACKEND, "direct_leaves", (0, 24, 48, 96, 192, 768), _CELLS),
-    Constant(_BACKEND, "team_block", (64, 128, 256), ("uniform-2d", "walks-3d", *_WIDE)),
-    Constant(_BACKEND, "resident", (1, 10, 12), ("uniform-2d", "walks-3d")),
-    Constant(_BACKEND, "resident", (1, 6, 8), ("blobs-16d",)),
-    Constant(_BACKEND, "resident", (1, 3), ("generated-embeddings",)),
-    Constant(_BACKEND, "light_block", (128, 256, 512), ("blobs-2d",)),
-    Constant(f"{_ENGINES}.tiles", "STRIPE_BYTES", (1 << 20, 4 << 20, 16 << 20), _WIDE[1:]),
-    Constant(f"{_ENGINES}.tensor_screen", "SURVIVORS_PER_CHUNK", (5e-5, 2e-4, 8e-4), _WIDE[1:]),
+    Constant(f"{_ENGINES}.tiles", "STRIPE_BYTES", tuple(1 << k for k in range(17, 25)), _WIDE[1:]),
+    Constant(_BACKEND, "team_block", (32, 64, 128, 256), (*_CELLS[1:3], *_WIDE)),
+    Constant(f"{_ENGINES}.tree_engine", "RUN_REGISTERS", (40, 48, 56, 64, 80), _CELLS[1:3]),
+    Constant(f"{_ENGINES}.cells", "MOST_POOLED_LEAVES", (1, 4, 8, 16), _CELLS[1:3]),
+    Constant(_BACKEND, "fewest_spokes", (1, 4, 8, 33), _CELLS[1:]),
+    Constant(_BACKEND, "direct_leaves", (0, 12, 24, 96, 384), _CELLS),
+    Constant(f"{_ENGINES}.tensor_screen", "SURVIVORS_PER_CHUNK", (6e-5, 1e-3), _WIDE[1:]),
+    Constant(_BACKEND, "light_block", (128, 256, 512), _CELLS[:2]),
 ]
 
 

@@ -6,7 +6,8 @@ from .._backends import Backend
 from .._backends.language import INFINITY
 from .._metrics import Csr, Metric
 from .base import Engine
-from .cells import MOST_COLUMNS, CellEngine, fit_grid
+from .cell_runs import MOST_COLUMNS
+from .cells import CellEngine, fit_grid
 from .frame import Frame, Sets
 from .graph import precomputed
 from .host import HostEngine, HostMetric

@@ -6,7 +6,7 @@ better to let each query find its own part of them and read that, with no boxes 
 
 import numpy as np
 
-from .._backends import Array
+from .._backends import Array, Backend
 from .._backends.language import (
     Constant,
     count_bits,
@@ -26,6 +26,9 @@ from .base import Task
 from .pairs import Pairs
 from .selection import Selection
 from .walk import Ranges
+
+#: Cells are used in up to this many columns.
+MOST_COLUMNS = 3
 
 
 @record
@@ -64,6 +67,8 @@ class CellRuns:
         return self.first_key(i, run) + 3 * self.cell
 
     def are_short(self, ranges: Ranges, home: int) -> bool:
+        if not ranges.listed:
+            return False
         leaves = 0
         for run in rolled_range(ranges.count):
             leaves += ranges.listed_edge(home, 2 * run + 1) - ranges.listed_edge(home, 2 * run)
@@ -117,6 +122,12 @@ class CellRuns:
                 task, pairs, selection, i, start, min(stop, i) if selection.halved else stop
             ):
                 return
+
+
+def idle_runs(backend: Backend, keys: Array) -> CellRuns:
+    """Return runs for ranges that are not listed. No leaf reads them."""
+    side, steps = SortedKeys(keys, 0), backend.table(np.zeros(1, np.int64))
+    return CellRuns(side, side, np.int64(0), steps, 0, 1, backend.xp.empty(0, np.int32))
 
 
 @record

@@ -22,7 +22,6 @@ from .tree import LOOK_AHEAD, Layout
 from .tree_engine import TreeEngine
 from .walk import Ranges
 
-MOST_COLUMNS = 3
 _MOST_FINE_BITS = 8
 #: A team pools the queries of several leaves only while there are enough teams to fill a GPU.
 _FEWEST_TEAMS, MOST_POOLED_LEAVES = 1 << 15, 8
@@ -107,7 +106,6 @@ class CellEngine(TreeEngine):
     # Joining cores finds few pairs here, so all are seeds and one step finishes the expansion.
     seed_share = 1.0
     width, grain, most_narrowing = 32, 256, 3
-    registers = 64
 
     def __init__(
         self, frame: Frame, X: Array, embedding: Embedding, grid: Grid, thinned: Thinned | None
@@ -149,9 +147,9 @@ class CellEngine(TreeEngine):
 
     def _ranges(self, queries: Layout, keys: Array, band: Band) -> tuple[Ranges, Any]:
         backend, grid = self.backend, self.grid
-        everything, no_runs = super()._ranges(queries, keys, band)
+        everything, idle = super()._ranges(queries, keys, band)
         if band.outer > grid.side:  # New queries can bring a wider band than the cells allow.
-            return everything, no_runs
+            return everything, idle
         strides = [math.prod(grid.counts[k:]) for k in range(1, len(grid.counts))]
         steps = [sum(moves) - 1 for moves in itertools.product(*((-s, 0, s) for s in strides))]
         cell = 1 << (grid.fine_bits * self.frame.columns + grid.row_bits)
@@ -172,4 +170,4 @@ class CellEngine(TreeEngine):
         backend.launch(
             find_ranges, items, runs, queries.tree.width, batch, ranges, grain=LIGHT // 256
         )
-        return ranges, runs if backend.direct_leaves else no_runs
+        return ranges, runs if backend.direct_leaves else idle

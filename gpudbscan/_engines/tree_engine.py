@@ -12,7 +12,7 @@ from .._backends import ALL_REGISTERS, LIGHT, Array
 from .._backends.language import constant
 from .._metrics.base import SQUARE_NORM, Embedding
 from .base import Engine, References, Task
-from .cell_runs import NoRuns
+from .cell_runs import MOST_COLUMNS, CellRuns, NoRuns, idle_runs
 from .frame import Band, Frame, Projection
 from .pairs import Pairs
 from .selection import Selection, select
@@ -20,7 +20,8 @@ from .shortcuts import find_crowds, join_leaf
 from .tree import Layout, Source, lay_out
 from .walk import PlainScreen, Ranges, walk
 
-_NO_RUNS = NoRuns(constant(1))
+#: The registers for a GPU thread that may read cell runs: the fewest at which it does not spill.
+RUN_REGISTERS = 64
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -38,8 +39,6 @@ class TreeEngine(Engine):
     grain: int
     #: An index serves radii down to this many times smaller than its own.
     most_narrowing: float
-    #: The registers that a GPU thread of the walk may use.
-    registers = ALL_REGISTERS
 
     def __init__(self, frame: Frame, X: Array, embedding: Embedding) -> None:
         self.width = min(self.width, self.widest_leaf, frame.backend.widest_leaf)
@@ -59,7 +58,14 @@ class TreeEngine(Engine):
 
         With them come the runs that queries may read directly. By default, every leaf is in range.
         """
-        return self._all_leaves(queries, self.layout.sizes[0]), _NO_RUNS
+        runs: Any = NoRuns(constant(1))
+        if (
+            self.backend.direct_leaves
+            and self.frame.columns <= MOST_COLUMNS
+            and self.eps < math.inf
+        ):
+            runs = idle_runs(self.backend, keys)  # One compiled walk then serves both engines.
+        return self._all_leaves(queries, self.layout.sizes[0]), runs
 
     def _all_leaves(self, queries: Layout, stripe: int) -> Ranges:
         count, unused = 3 if queries is self.layout else 1, queries.tree.rows
@@ -84,7 +90,11 @@ class TreeEngine(Engine):
         if metric.norm == SQUARE_NORM:
             inner, outer = inner * abs(inner), outer * outer
         widening, sets = 1 + band.rounding, frame.sets
-        eps = backend.table(np.array([self.eps])) if sets is None else backend.xp.asarray(sets.eps)
+        eps = (
+            backend.table(np.array([self.eps], float))
+            if sets is None
+            else backend.xp.asarray(sets.eps)
+        )
         self.queries = layout.order
         self.ranges, self.runs = self._ranges(layout, keys, band)
         self.pairs = Pairs(
@@ -130,16 +140,15 @@ class TreeEngine(Engine):
 
     def scan(self, task: Task, queries: Array, selected: Selection) -> None:
         ranges, runs = self.ranges, self.runs
-        pooled = 1 if runs is _NO_RUNS else runs.pooled_leaves
+        direct = isinstance(runs, CellRuns)
+        pooled, registers = (runs.pooled_leaves, RUN_REGISTERS) if direct else (1, ALL_REGISTERS)
         stripes, per_stripe = (
             -(-ranges.reference_leaves // ranges.stripe),
             -(-ranges.query_leaves // pooled),
         )
         arguments = task, self.pairs, selected, ranges, self.screen, runs, queries, per_stripe
         items, grain = stripes * per_stripe, stripes * self.grain
-        self.backend.launch(
-            walk, items, *arguments, grain=grain, tracked=True, registers=self.registers
-        )
+        self.backend.launch(walk, items, *arguments, grain=grain, tracked=True, registers=registers)
 
     def crowded(self, enough: int) -> Array:
         marks, levels = self.backend.xp.empty(self.references.size, bool), self.layout.sizes

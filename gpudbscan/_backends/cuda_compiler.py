@@ -12,6 +12,7 @@ import numpy as np
 from cupyx.jit import _compile, _cuda_types
 from cupyx.jit._internal_types import BuiltinFunc, Constant, Data, Range
 
+from .._sources import source_of
 from .cuda_arguments import TABLE_BYTES, Slot
 from .cuda_primitives import LANES, PRELUDE, PRIMITIVES, WARP_PRIMITIVES, Primitive
 from .language import FOUR
@@ -88,7 +89,7 @@ def _meaning(value: Any, variant: Variant) -> Any:
 @functools.cache
 def _parsed(function: Any, variant: Variant) -> tuple[str, Any, dict[str, Any]]:
     """Return a function's source, its syntax tree, and the meanings of its global names."""
-    text = textwrap.dedent(inspect.getsource(function))
+    text = textwrap.dedent(source_of(function))
     tree: Any = ast.parse(text).body[0]
     tree.decorator_list = []
     for node in ast.walk(tree):

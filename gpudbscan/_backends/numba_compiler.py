@@ -65,7 +65,7 @@ class _Cache(NullCache):
         self.entry, self.kernel = entry, kernel
 
     def _files(self, signature: Any) -> FunctionCache:
-        key = f"{_sources.AT_IMPORT}{self.kernel.__module__}{[str(kind) for kind in signature]}"
+        key = f"{_sources.FINGERPRINT}{self.kernel.__module__}{[str(kind) for kind in signature]}"
         # Files and machine-code symbols are both named after the function about to be compiled.
         digest = hashlib.sha256(key.encode()).hexdigest()[:20]
         self.entry.__qualname__ = f"{self.kernel.__name__}_{digest}"
@@ -83,7 +83,7 @@ class _Cache(NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         with contextlib.suppress(RuntimeError, OSError):
             # After an upgrade, modules that were imported late may be of the new version.
-            if _sources.fingerprint() == _sources.AT_IMPORT:
+            if _sources.are_unchanged():
                 self._files(signature).save_overload(signature, result)
 
 

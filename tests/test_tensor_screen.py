@@ -1,5 +1,7 @@
 """The float16 screen of wide points on tensor cores."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -132,6 +134,18 @@ def test_rotation_shortens_the_factors(screens):
 @pytest.mark.parametrize("chunks", [1, 2, 4, 6, 8, 24])
 def test_the_device_passes_its_self_test(screens, chunks):
     assert tensor_self_test.passes_self_test(_backends._cuda().CupyBackend(), chunks)
+
+
+def test_very_long_rows_keep_the_self_test_and_the_sample_small(screens):
+    X = np.random.default_rng(0).random((40, 8000), np.float32)
+    expected = k_distances(X, 3, metric="cosine", backend="numpy")
+    tracemalloc.start()
+    found = k_distances(X, 3, metric="cosine", backend="cupy")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(found, expected)
+    assert _only(screens)
+    assert peak < 50_000_000
 
 
 @pytest.mark.parametrize("device", ["emulated"], indirect=True)

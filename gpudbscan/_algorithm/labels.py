@@ -1,5 +1,7 @@
 """Numbering clusters, and giving border points theirs."""
 
+from typing import Any
+
 import numpy as np
 
 from .._backends import Array, Backend
@@ -8,6 +10,7 @@ from .._backends.language import (
     Constant,
     at_most,
     count_bits,
+    device,
     equal,
     fetch_add,
     fetch_min,
@@ -23,6 +26,12 @@ BORDER_RULES = ("first", "last", "nearest", "noise")
 #: The tag of a point without a cluster. A *tag* is a cluster number, mirrored under the "last"
 #: rule, so that the lowest tag always wins.
 UNCLAIMED = 2**31 - 1
+
+
+@device
+def _mirror(number: Any) -> Any:
+    """Turn cluster numbers into the tags of the "last" rule, or back."""
+    return UNCLAIMED - 1 - number
 
 
 @record
@@ -69,12 +78,12 @@ def _tag_core(
 ) -> None:
     # Other points have no number, but finding one for them is quicker than a branch.
     number = numbering.clusters_before(max(int(lowest[parent[point]]), 0))
-    tag = UNCLAIMED - 1 - number if mirrored else number
+    tag = _mirror(number) if mirrored else number
     parent[point] = tag if core[point] else UNCLAIMED
 
 
 def to_tags(numbers: Array, border: str) -> Array:
-    return UNCLAIMED - 1 - numbers if border == "last" else numbers
+    return _mirror(numbers) if border == "last" else numbers
 
 
 def number_clusters(
@@ -159,7 +168,7 @@ class ByRow:
 def _deliver(point: int, rows: Array, tags: Array, core: Array, mirrored: bool, out: ByRow) -> None:
     tag = int(tags[point])
     row = int(rows[point])
-    out.labels[row] = -1 if tag == UNCLAIMED else (UNCLAIMED - 1 - tag if mirrored else tag)
+    out.labels[row] = -1 if tag == UNCLAIMED else (_mirror(tag) if mirrored else tag)
     out.is_core[row] = core[point]
 
 

@@ -91,8 +91,8 @@ class CupyBackend(Backend):
     def __init__(self, budget: int | None = None) -> None:
         self.xp, self.device = cupy, current_device()
         if budget is None:
-            pooled = cupy.get_default_memory_pool().free_bytes()
-            budget = (cupy.cuda.runtime.memGetInfo()[0] + pooled) // 4
+            cached = cupy.get_default_memory_pool().free_bytes()
+            budget = (cupy.cuda.runtime.memGetInfo()[0] + cached) // 4
         self.budget = budget
 
     @property
@@ -122,10 +122,10 @@ class CupyBackend(Backend):
         registers: int = ALL_REGISTERS,
     ) -> None:
         keys, data, largest = cuda_arguments.pack(arguments)
-        narrow = kernel in language.NARROW_KERNELS and max(largest, count) <= _MOST_FOR_32_BITS
+        small = kernel in language.NARROW_KERNELS and max(largest, count) <= _MOST_FOR_32_BITS
         in_teams = kernel in language.TEAM_KERNELS
         team, block = (self.team, self.team_block) if in_teams else (1, self.light_block)
-        run = _compiled(kernel, keys, registers, np.int32 if narrow else np.int64, team)
+        run = _compiled(kernel, keys, registers, np.int32 if small else np.int64, team)
         bar = self.bar if tracked else None
         if bar is not None:
             bar.reset(count)

@@ -54,9 +54,9 @@ class CellRuns:
     steps: Array
     #: Ranges of up to this many leaves in all are read directly.
     most_leaves: int
-    #: One team lists the queries of this many leaves in `listed`, so that its members are all busy.
-    pooled_leaves: int
-    listed: Array
+    #: One team gathers the queries of this many leaves in `queue`, so that its members are all busy.
+    leaves_per_team: int
+    queue: Array
 
     def first_key(self, i: int, run: int) -> np.int64:
         """Return the lowest key that a point in one of a query's runs can have."""
@@ -74,19 +74,19 @@ class CellRuns:
             leaves += ranges.listed_edge(home, 2 * run + 1) - ranges.listed_edge(home, 2 * run)
         return leaves <= self.most_leaves
 
-    def enlist(self, at: int, i: int, active: int) -> int:
-        """A meeting: list the members' active queries from `at` on, and return where they end."""
+    def enqueue(self, at: int, i: int, active: int) -> int:
+        """A meeting: queue the members' active queries from `at` on, and return where they end."""
         mask = pooled(active << member())
         if active:
-            self.listed[at + count_bits(mask & low_bits(member()))] = i
+            self.queue[at + count_bits(mask & low_bits(member()))] = i
         return at + count_bits(mask)
 
-    def read_listed(
+    def read_queue(
         self, task: Task, pairs: Pairs, selection: Selection, ranges: Ranges, start: int, stop: int
     ) -> None:
         regroup()
         for at in rolled_range(start + member(), stop, members()):
-            self.read(task, pairs, selection, ranges, int(self.listed[at]))
+            self.read(task, pairs, selection, ranges, int(self.queue[at]))
 
     def read(self, task: Task, pairs: Pairs, selection: Selection, ranges: Ranges, i: int) -> None:
         """Report one query's neighbours, nearest run first.
@@ -134,15 +134,15 @@ def idle_runs(backend: Backend, keys: Array) -> CellRuns:
 class NoRuns:
     """Takes the place of `CellRuns` where all leaves walk, so that no reading is compiled."""
 
-    pooled_leaves: Constant
+    leaves_per_team: Constant
 
     def are_short(self, ranges: Ranges, home: int) -> bool:
         return False
 
-    def enlist(self, at: int, i: int, active: int) -> int:
+    def enqueue(self, at: int, i: int, active: int) -> int:
         return at
 
-    def read_listed(
+    def read_queue(
         self, task: Task, pairs: Pairs, selection: Selection, ranges: Ranges, start: int, stop: int
     ) -> None:
         pass

@@ -23,8 +23,8 @@ from .tree_engine import TreeEngine
 from .walk import Ranges
 
 _MOST_FINE_BITS = 8
-#: A team pools the queries of several leaves only while there are enough teams to fill a GPU.
-_FEWEST_TEAMS, MOST_POOLED_LEAVES = 1 << 15, 8
+#: A team takes the queries of several leaves only while there are enough teams to fill a GPU.
+_FEWEST_TEAMS, MOST_LEAVES_PER_TEAM = 1 << 15, 8
 
 
 class Grid(NamedTuple):
@@ -159,7 +159,7 @@ class CellEngine(TreeEngine):
             np.int64(cell),
             backend.table(np.array(steps, np.int64) * cell),
             backend.direct_leaves,
-            min(queries.sizes[0] // _FEWEST_TEAMS + 1, MOST_POOLED_LEAVES),
+            min(queries.sizes[0] // _FEWEST_TEAMS + 1, MOST_LEAVES_PER_TEAM),
             backend.xp.empty(queries.order.size if backend.direct_leaves else 0, np.int32),
         )
         bounds = backend.xp.empty(2 * len(steps) * queries.sizes[0], np.int32)

@@ -13,8 +13,10 @@ from .tree import Layout, Levels, Tree, matching
 class Selection:
     """The references of a scan, as masks by leaf, and for each node the tag that they all have."""
 
+    #: For each leaf, the points that serve queries at later positions, and at earlier ones.
     before: Array
     after: Array
+    #: For each node, the tag of all its selected points; else `MIXED`, or `ABSENT` without any.
     witnesses: Array
     #: Whether all points are selected, without tags. The arrays are then not read.
     everything: bool

@@ -65,6 +65,7 @@ def join_leaf(leaf: int, pairs: Pairs, core: Array, fewest_spokes: int, parent: 
         hub = first + first_bit(left)
         left ^= 1 << (hub - first)
         spokes = 0
+        # First the leaf before, then this one. As a loop, the neighbour test is compiled once.
         for own in rolled_range(2):
             near = _near_in_leaf(pairs, hub, first + (own - 1) * width, left if own else earlier)
             if own:

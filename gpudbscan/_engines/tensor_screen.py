@@ -65,11 +65,14 @@ _LARGEST_HALF, _LEAST_NORMAL_HALF = 65504.0, 2.0**-14
 #: A term that makes every sum negative, and a bound that makes every other sum positive.
 _NEVER, _WIDEST_BOUND = -1e38, 1e30
 FEWEST_COLUMNS = 4
-#: Beyond this many columns, the whole team tests each surviving pair, and factors may be shorter.
-_NARROW_COLUMNS = 32
+#: Beyond this many columns, eight threads test each surviving pair, and factors may be shorter.
+_WIDE_BEYOND = 32
 #: One more chunk costs about as much as testing this share of all pairs.
 SURVIVORS_PER_CHUNK = 6e-5
-_SAMPLE = 512
+#: The rows that choose the length of the factors, and the most values that they may hold.
+_SAMPLE, _SAMPLE_VALUES = 512, 1 << 20
+#: The screen is used while the error of a usual sum is below this share of a squared radius.
+_TOLERATED_ERROR = 0.25
 #: Boxes are compared in this many columns: a GPU screens a tile sooner than it compares more.
 _BOX_COLUMNS = 32
 
@@ -80,7 +83,7 @@ class Factors:
 
     halves: Array
     terms: Array
-    #: For wide points, the coordinates row after row, so that a team reads a point at once.
+    #: For wide points, the coordinates row after row, so that threads can share a point.
     rows: Array
 
 
@@ -112,6 +115,7 @@ class TensorScreen:
     def report(
         self, task: Task, pairs: Pairs, selection: Selection, i: int, leaf: int, candidates: int
     ) -> int:
+        """Give each candidate the usual test, and return whether the query is finished."""
         first = leaf * LEAF
         candidates &= selection.wanted(pairs, i, leaf)
         finished = False
@@ -201,8 +205,9 @@ def _fill_factor(
 
 def _allowed_chunks(columns: int) -> list[int]:
     """Return the possible lengths of a factor, up to the first that holds all columns."""
-    most = -(-columns // CHUNK)
-    lengths = [*HELD_CHUNKS, *range(HELD_CHUNKS[-1] + 2, most + 2, 2)]
+    most, lengths = -(-columns // CHUNK), list(HELD_CHUNKS)
+    while lengths[-1] < most:
+        lengths.append(min(lengths[-1] * 5 // 4, most))
     return lengths[: np.searchsorted(lengths, most) + 1]
 
 
@@ -218,7 +223,7 @@ def _cheapest_chunks(sample: np.ndarray, outer: float) -> int:
             break
         kept = chunks * CHUNK - 1
         products += sample[:, done:kept] @ sample[:, done:kept].T
-        rest, done = np.linalg.norm(sample[:, kept:], axis=1), kept
+        rest, done = np.sqrt(np.maximum(squares - products.diagonal(), 0)), kept
         survivors = np.count_nonzero(products + np.outer(rest, rest) >= least_product)
         cost = chunks * SURVIVORS_PER_CHUNK + survivors / products.size
         if cost < lowest_cost:
@@ -231,14 +236,15 @@ class TensorIndex:
 
     def __init__(self, frame: Frame, layout: Layout, outer: float) -> None:
         self.frame, self.backend, self.layout = frame, frame.backend, layout
-        self.wide = frame.columns > _NARROW_COLUMNS
+        self.wide = frame.columns > _WIDE_BEYOND
         #: The column that keeps sets apart is too large for float16, and the boxes do its work.
         self.skipped = frame.dims - frame.columns
         self.row_length = -(-frame.dims // 4) * 4
         rows = self._rows(layout)
         self.chunks = _allowed_chunks(frame.columns)[-1]
         if self.wide and outer < math.inf:
-            picked = self.backend.xp.asarray(spread_rows(layout.order.count, _SAMPLE))
+            size = min(_SAMPLE, _SAMPLE_VALUES // frame.dims + 16)
+            picked = self.backend.xp.asarray(spread_rows(layout.order.count, size))
             sample = self.backend.to_host(rows.take(picked, axis=0))
             with serial_blas():
                 self.chunks = _cheapest_chunks(
@@ -292,7 +298,10 @@ def tensor_index(frame: Frame, layout: Layout, outer: float) -> TensorIndex | No
     # The frame's unit is about one radius. Far from its centre, the sums' error outgrows that.
     squares = np.einsum("ij,ij->i", frame.sample, frame.sample)
     usual_square = float(np.median(squares)) * (frame.largest_gain / frame.gain) ** 2
-    if usual_square * sum_error(min(frame.columns // CHUNK + 1, HELD_CHUNKS[-1])) > 0.25:
+    if (
+        usual_square * sum_error(min(frame.columns // CHUNK + 1, HELD_CHUNKS[-1]))
+        > _TOLERATED_ERROR
+    ):
         return None
     index = TensorIndex(frame, layout, outer)
     return index if passes_self_test(backend, index.chunks) else None

@@ -20,7 +20,8 @@ from .._backends.language import (
 LEAF, CHUNK = 32, 16
 #: Numbers of chunks that registers can hold. Longer factors read the others for each tile.
 HELD_CHUNKS = (1, 2, 4, 6, 8)
-_TEST_LEAVES = 8
+#: All longer factors share one loop, which is tested at this length.
+_TEST_LEAVES, _TEST_CHUNKS = 8, 24
 _passed: dict[tuple[Any, ...], bool] = {}
 
 
@@ -91,6 +92,7 @@ def _signs_are_right(backend: Backend, chunks: int) -> bool:
 
 def passes_self_test(backend: Any, chunks: int) -> bool:
     """Tell whether a device lays out and sums factors of this length as the screen assumes."""
+    chunks = chunks if chunks <= HELD_CHUNKS[-1] else _TEST_CHUNKS
     key = backend.xp, backend.device, chunks
     if key not in _passed:
         _passed[key] = _signs_are_right(backend, chunks)

@@ -141,10 +141,10 @@ class TreeEngine(Engine):
     def scan(self, task: Task, queries: Array, selected: Selection) -> None:
         ranges, runs = self.ranges, self.runs
         direct = isinstance(runs, CellRuns)
-        pooled, registers = (runs.pooled_leaves, RUN_REGISTERS) if direct else (1, ALL_REGISTERS)
+        leaves, registers = (runs.leaves_per_team, RUN_REGISTERS) if direct else (1, ALL_REGISTERS)
         stripes, per_stripe = (
             -(-ranges.reference_leaves // ranges.stripe),
-            -(-ranges.query_leaves // pooled),
+            -(-ranges.query_leaves // leaves),
         )
         arguments = task, self.pairs, selected, ranges, self.screen, runs, queries, per_stripe
         items, grain = stripes * per_stripe, stripes * self.grain

@@ -212,6 +212,7 @@ def _walk_range(
                 level -= 2
                 break
             elif group + lane != home or stop == start + 1 or not pairs.same:
+                # This is a leaf, and not the home leaf met again inside a longer range.
                 candidates = screen.candidates(prepared, pairs, base, active, group + lane, bound)
                 if anyone(candidates):
                     active &= ~screen.report(task, pairs, selection, base, group + lane, candidates)
@@ -236,6 +237,7 @@ def _walk_leaf(
     """Walk those parts of a leaf's ranges that lie from `low` to `high`, nearest leaves first."""
     home = base >> first_bit(pairs.queries.width)
     prepared = screen.prepare(home)
+    # Where the queries are also the references, turn -1 is for the leaf itself: the home leaf.
     for turn in rolled_range(-int(pairs.same), ranges.count):
         start = home
         stop = home + 1
@@ -272,12 +274,12 @@ def walk(
     """Find the neighbours, in one stripe, of the queries of one leaf or of a few."""
     width = pairs.queries.width
     stripe = item // per_stripe if item >= per_stripe else 0
-    first = (item - stripe * per_stripe) * runs.pooled_leaves
+    first = (item - stripe * per_stripe) * runs.leaves_per_team
     low = stripe * ranges.stripe
     if (selection.halved and low > first) or anyone(task.has_given_up()):
         return
-    listed = first * width
-    for k in rolled_range(runs.pooled_leaves):
+    queued = first * width
+    for k in rolled_range(runs.leaves_per_team):
         home = first + k
         if home == ranges.query_leaves:
             break
@@ -286,10 +288,10 @@ def walk(
         if not anyone(active):
             continue
         if runs.are_short(ranges, home):
-            listed = runs.enlist(listed, base, active)
+            queued = runs.enqueue(queued, base, active)
         else:
             high = min(
                 low + ranges.stripe, home + 1 if selection.halved else ranges.reference_leaves
             )
             _walk_leaf(task, pairs, selection, ranges, screen, base, active, low, high)
-    runs.read_listed(task, pairs, selection, ranges, first * width, listed)
+    runs.read_queue(task, pairs, selection, ranges, first * width, queued)

@@ -54,7 +54,7 @@ class CellRuns:
     steps: Array
     #: Ranges of up to this many leaves in all are read directly.
     most_leaves: int
-    #: One team gathers the queries of this many leaves in `queue`, so that its members are all busy.
+    #: One team gathers the queries of this many leaves in `queue`, to keep its members busy.
     leaves_per_team: int
     queue: Array
 

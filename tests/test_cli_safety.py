@@ -50,7 +50,7 @@ def test_such_columns_are_found_among_others(run, header):
     assert labels_in(run(f"cluster t.csv {NEAR}").out) == [0, 0]
 
 
-@pytest.mark.parametrize("header", ["X,Y", "POINT_X,POINT_Y", "xcoord,ycoord"])
+@pytest.mark.parametrize("header", ["X,Y", "POINT_X,POINT_Y", "xcoord,ycoord", "gpsx,gpsy"])
 def test_x_before_y_is_settled_by_values_or_by_the_user(run, header):
     x, y = header.split(",")
     Path("t.csv").write_text(f"{header}\n10.75,60\n10.7515,60\n")
@@ -61,6 +61,31 @@ def test_x_before_y_is_settled_by_values_or_by_the_user(run, header):
     assert labels_in(run(f"cluster t.csv {NEAR} --columns {y},{x}").out) == [0, 0]
     Path("t.csv").write_text(f"{header}\n110.75,60\n110.7515,60\n")
     assert labels_in(run(line).out) == [0, 0]
+
+
+@pytest.mark.parametrize("header", ["lt,lg", "station,plate", "mylat,yourlon"])
+def test_only_a_telling_name_swaps_the_columns(run, header):
+    Path("t.csv").write_text(f"{header}\n60,10.75\n60,10.7515\n")
+    assert labels_in(run(f"cluster t.csv {NEAR} --columns 1,2").out) == [0, 0]
+    turned = labels_in(run(f"cluster t.csv {NEAR} --columns 2,1").out)
+    assert turned == ([-1, -1] if "plate" in header else [0, 0])
+
+
+def test_a_plate_is_no_latitude(run):
+    Path("t.csv").write_text("station_x,plate_y\n60,110.75\n60,110.7515\n")
+    assert labels_in(run(f"cluster t.csv {NEAR} --columns station_x,plate_y").out) == [0, 0]
+
+
+@pytest.mark.parametrize("columns", ["", "--columns X,Y"])
+def test_radians_are_ordered_like_degrees(run, columns):
+    line = f"cluster t.csv --metric haversine --eps 0.06 --min-samples 2 {columns}"
+    Path("t.csv").write_text("X,Y\n0.5,1.0\n0.6,1.0\n")
+    assert "--latitude Y" in run(line, status=2).err
+    assert labels_in(run(f"{line} --latitude Y").out) == [0, 0]
+    Path("t.csv").write_text("X,Y\n2.5,1.0\n2.6,1.0\n")
+    out, err = run(line)
+    assert labels_in(out) == [0, 0]
+    assert "Y, X (latitude, longitude)" in err
 
 
 def test_a_radius_on_the_earth(run):
@@ -129,7 +154,7 @@ def test_an_output_named_for_another_format_is_refused(run, name):
     assert os.listdir() == ["moons.csv"]
 
 
-@pytest.mark.parametrize("name", ["labels", "a.TXT", "a.tsv", "eps-0.1"])
+@pytest.mark.parametrize("name", ["labels", "a.TXT", "a.tsv", "eps-0.1", "labels_eps0.5m"])
 def test_an_output_named_as_text_is_written(run, name):
     run(f"cluster moons.csv --eps 0.1 -o {name}")
     assert len(labels_in(Path(name).read_text())) == 300

@@ -95,7 +95,7 @@ def _add_points(command: ArgumentParser) -> None:
     add("--metric", help="any that DBSCAN takes (default: euclidean)")
     add("--p", type=float, help="the power of the minkowski metric")
     add("--latlon", action="store_true", help="latitude and longitude in degrees; eps as 50m, 2km")
-    add("--latitude", metavar="COLUMN", help="with --latlon, if the names leave a doubt")
+    add("--latitude", metavar="COLUMN", help="with --latlon or haversine, if names leave a doubt")
     add("--missing", choices=("stop", "noise"), default="stop", help="rows with a missing value")
 
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 import polars as pl
 
-from .geography import latitude_first, named_pair
+from .geography import latitude_first, named_pair, on_a_sphere
 from .output import say
 from .table import Table
 
@@ -18,11 +18,12 @@ _NOT_A_COORDINATE = re.compile(
 
 def choose_columns(table: Table, args: Namespace, taken: set[int]) -> list[int]:
     chosen = table.select(args.columns) if args.columns else _numeric_columns(table, taken)
-    if args.latlon:
+    pair = named_pair(table, chosen)
+    if args.latlon or (on_a_sphere(args) and len(chosen) == 2):
+        if not (args.latlon or args.columns or pair):
+            _refuse_possible_ids(table, chosen)
         return latitude_first(table, chosen, args)
-    if pair := named_pair(table, chosen):
-        if args.metric == "haversine" and len(chosen) == 2:
-            return pair
+    if pair:
         say("note: for distances on the Earth's surface, pass --latlon and an eps such as 50m")
     if not chosen:
         known = table.titles(range(len(table.columns)))

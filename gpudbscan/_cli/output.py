@@ -36,9 +36,10 @@ def listed(names: Iterable[str], most: int = 12) -> str:
 
 def check_targets(inputs: list[Path | None], labels: Path | None, plot: Path | None = None) -> None:
     """Refuse, before any work, outputs that cannot be written or would replace an input."""
-    # A number, as in "labels-0.5", is no format.
-    suffix = labels.suffix.lower() if labels and not labels.suffix[1:].isdecimal() else ""
-    if suffix and suffix not in _TEXT_SUFFIXES:
+    suffix = labels.suffix.lower() if labels else ""
+    # The rest of a number, as in "labels-0.5m", is no format.
+    in_a_number = suffix[1:2].isdecimal() and suffix != ".7z"
+    if suffix and not in_a_number and suffix not in _TEXT_SUFFIXES:
         raise ValueError(f"the labels are written as CSV, so -o cannot end in {suffix}; use .csv")
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot must end in .png, .svg or .pdf, which {plot} does not")

@@ -12,6 +12,7 @@ from .. import suggest_eps
 from .._columns import Column, join
 from .._settings import Settings
 from .columns import choose_columns
+from .geography import on_a_sphere
 from .output import counted, say
 from .readers import read_sparse, read_table
 from .source import Source
@@ -36,8 +37,8 @@ def metric_options(args: Namespace) -> dict[str, Any]:
         raise ValueError("--latlon measures along the Earth's surface, so it takes no --metric")
     if args.eps and args.eps.in_metres != args.latlon:
         raise ValueError("--eps takes a unit (m, km, ft or mi) with --latlon, and only with it")
-    if args.latitude is not None and not args.latlon:
-        raise ValueError("--latitude needs --latlon")
+    if args.latitude is not None and not on_a_sphere(args):
+        raise ValueError("--latitude needs --latlon or --metric haversine")
     if args.p is not None and args.metric != "minkowski":
         raise ValueError("--p needs --metric minkowski")
     return {"metric": "haversine" if args.latlon else args.metric or "euclidean", "p": args.p}
@@ -83,7 +84,7 @@ def read_points(args: Namespace, weight: str | None = None, group: str | None = 
 
     columns = [Column(table.title(k), values) for k, values in kept(coordinates).items()]
     X, _ = join(columns, Settings(**metric_options(args)).large_integers)
-    order = " (latitude, longitude)" * args.latlon
+    order = " (latitude, longitude)" * (on_a_sphere(args) and len(chosen) == 2)
     summary = [f"read {counted(table.height, 'row')}", f"columns: {table.titles(chosen)}{order}"]
     summary += [f"{role}: {table.title(k)}" for role, k in roles.items()]
     if unused := set(range(len(table.columns))) - {*chosen, *roles.values()}:

@@ -4,7 +4,8 @@ Beside a column of fractions, 64-bit integers such as nanosecond times must beco
 rounds them past 2**53. Measured from an *origin*, their lowest value, they are small again.
 """
 
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Collection
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,28 +23,59 @@ class Column(NamedTuple):
     #: The column as a message calls it.
     name: str
     values: np.ndarray
+    #: Whether whole numbers among its cells had to be rounded to give them all one dtype.
+    rounded: bool = False
 
 
-def join(columns: list[Column], rule: Rule) -> tuple[np.ndarray, Origin]:
-    """Return the columns as one matrix, and the origin that it is measured from."""
+def join(
+    columns: list[Column], rule: Rule, ignored: Collection[int] = ()
+) -> tuple[np.ndarray, Origin]:
+    """Return the columns as one matrix, and the origin that it is measured from.
+
+    The `ignored` columns add nothing to a distance, so they may be rounded under any rule.
+    """
     arrays = [column.values for column in columns]
+    exact = [k for k in range(len(columns)) if rule != "round" and k not in ignored]
+    refuse_rounded([columns[k] for k in exact])
     dtype = np.result_type(*{values.dtype for values in arrays})
-    large = [k for k, values in enumerate(arrays) if dtype.kind == "f" and is_large(values)]
-    if rule == "round" or not large:
+    if dtype.kind != "f" or not any(is_large(arrays[k]) for k in exact):
         return np.stack(arrays, axis=1, dtype=dtype), None
+    try:
+        return as_floats(columns, rule, ignored)
+    except ValueError:
+        for whole in (np.int64, np.uint64):
+            if (matrix := as_integers(columns, whole)) is not None:
+                return matrix, None
+        raise
+
+
+def as_floats(
+    columns: list[Column], rule: Rule, ignored: Collection[int]
+) -> tuple[np.ndarray, Origin]:
+    """Return a float64 matrix that keeps all differences of whole numbers, and its origin."""
+    arrays = [column.values for column in columns]
+    large = [k for k, values in enumerate(arrays) if k not in ignored and is_large(values)]
     origin = [int(values.min()) if k in large else 0 for k, values in enumerate(arrays)]
     if rule == "shift" and all(_floats_hold(arrays[k], origin[k]) for k in large):
         return measured_from(arrays, origin), origin
-    rounded = [k for k in large if not _floats_hold(arrays[k], 0)]
-    if not rounded:
-        return np.stack(arrays, axis=1, dtype=dtype), None
-    for whole in (np.int64, np.uint64):
-        if all(_integers_hold(values, np.iinfo(whole)) for values in arrays):
-            return np.stack([values.astype(whole) for values in arrays], axis=1), None
-    raise ValueError(
-        f"column {columns[rounded[0]].name} has whole numbers that would be rounded beside the "
-        "other columns; store it in a coarser unit, or as floats if that rounding is harmless"
-    )
+    refuse_rounded([columns[k]._replace(rounded=not _floats_hold(arrays[k], 0)) for k in large])
+    return np.stack(arrays, axis=1, dtype=np.float64), None
+
+
+def as_integers(columns: list[Column], dtype: Any) -> np.ndarray | None:
+    """Return a matrix of this integer dtype, if it holds every value."""
+    if any(c.rounded or not integers_hold(c.values, dtype) for c in columns):
+        return None
+    return np.stack([column.values.astype(dtype) for column in columns], axis=1)
+
+
+def refuse_rounded(columns: list[Column]) -> None:
+    for column in columns:
+        if column.rounded:
+            raise ValueError(
+                f"column {column.name} has whole numbers that would be rounded beside the other "
+                "values; store it in a coarser unit, or as floats if that rounding is harmless"
+            )
 
 
 def is_large(values: np.ndarray) -> bool:
@@ -72,7 +104,8 @@ def _floats_hold(values: np.ndarray, start: int) -> bool:
     return bool(((sizes >> 53 < lowest_bits) | (sizes == 0)).all())
 
 
-def _integers_hold(values: np.ndarray, limits: np.iinfo) -> bool:
+def integers_hold(values: np.ndarray, dtype: Any) -> bool:
+    limits = np.iinfo(dtype)
     if values.dtype.kind == "f" and not (np.isfinite(values) & (values == np.rint(values))).all():
         return False
     return limits.min <= int(values.min()) and int(values.max()) <= limits.max

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from . import _backends, _inputs
+from . import _backends, _frames, _inputs
 from ._backends import Array
 from ._metrics import Metric
 from ._predict import Predictor
@@ -123,7 +123,8 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         """
         eps, min_samples = check_eps(self.eps), check_count(self.min_samples, "min_samples")
         settings = Settings(**{name: getattr(self, name) for name in _SHARED})
-        matrix, origin = _inputs.read_matrix(X, settings.large_integers)
+        rule, ignored = settings.large_integers, settings.ignored_columns
+        matrix, origin = _inputs.read_matrix(X, rule, ignored=ignored)
         problem = Problem(matrix, settings)
         cores, labels = problem.cluster(eps, min_samples, sample_weight)
         self._check_columns(X, problem.X, reset=True)
@@ -157,9 +158,9 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         check_is_fitted(self, "labels_")
         if self._predictor.metric == "precomputed":
             raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
-        matrix = self._predictor.read(X)
+        matrix, cores = self._predictor.read(X, self.components_)
         self._check_columns(X, matrix, reset=False)
-        fitted = self.components_, self.labels_, self.core_sample_indices_
+        fitted = cores, self.labels_, self.core_sample_indices_
         with _backends.device_of(_inputs.stored_values(matrix)):
             return self._predictor.predict(matrix, *fitted, self.backend)
 
@@ -168,7 +169,8 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         if reset and unnamed and not hasattr(self, "feature_names_in_"):
             self.n_features_in_ = matrix.shape[1]  # scikit-learn's check would outlast a small fit.
         else:
-            named = matrix if _backends.on_device(given) else given
+            # scikit-learn cannot read the names of these.
+            named = matrix if _backends.on_device(given) or _frames.repeats_a_name(given) else given
             validate_data(self, named, reset=reset, skip_check_array=True)
 
     def _export(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Reading the columns of a pandas, Polars or Arrow table, each in a dtype of its own."""
 
+import re
 from numbers import Integral
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from ._columns import Column
 from ._forks import imported
+
+_DIGITS = re.compile(r"\s*([+-]?\d+)(?:\.0*)?\s*")
 
 
 class NotNumbersError(ValueError, TypeError):
@@ -26,14 +29,27 @@ def _is_pandas(X: Any) -> bool:
     return imported("narwhals.dependencies").is_pandas_dataframe(X)
 
 
+def _is_arrow(X: Any) -> bool:
+    return type(X).__module__.startswith("pyarrow")
+
+
 def column_names(X: Any) -> list[Any]:
-    return list(X.columns) if _is_pandas(X) else _wrapped(X).columns
+    if _is_pandas(X):
+        return list(X.columns)
+    return X.schema.names if _is_arrow(X) else _wrapped(X).columns
+
+
+def repeats_a_name(X: Any) -> bool:
+    return is_frame(X) and len(set(column_names(X))) < X.shape[1]
 
 
 def _wrapped(frame: Any) -> Any:
     narwhals = imported("narwhals.stable.v2")
-    if _is_pandas(frame):  # It alone allows a name to be repeated.
+    # pandas and Arrow allow a name to be repeated, and Narwhals does not.
+    if _is_pandas(frame):
         frame = frame.set_axis(range(frame.shape[1]), axis=1)
+    elif _is_arrow(frame):
+        frame = frame.rename_columns(list(map(str, range(frame.shape[1]))))
     wrapped = narwhals.from_native(frame, eager_only=True, pass_through=True)
     return narwhals.from_arrow(frame, backend="pyarrow") if wrapped is frame else wrapped
 
@@ -58,15 +74,15 @@ def texts(frame: Any) -> list[str] | None:
 def read_columns(frame: Any) -> list[Column]:
     """Return the columns as real numbers, or raise an error that names the one at fault."""
     pairs = zip(column_names(frame), _wrapped(frame).iter_columns(), strict=True)
-    return [Column(repr(name), _numbers(series, repr(name))) for name, series in pairs]
+    return [_numbers(series, repr(name)) for name, series in pairs]
 
 
 def read_objects(cells: np.ndarray) -> list[Column]:
     """Return the columns of a matrix of Python objects as real numbers."""
-    return [Column(str(k), _real(values, str(k))) for k, values in enumerate(cells.T)]
+    return [_real(values, str(k)) for k, values in enumerate(cells.T)]
 
 
-def _numbers(series: Any, name: str) -> np.ndarray:
+def _numbers(series: Any, name: str) -> Column:
     narwhals, dtype = imported("narwhals.stable.v2"), series.dtype
     if dtype.is_temporal():
         raise ValueError(
@@ -82,9 +98,9 @@ def _numbers(series: Any, name: str) -> np.ndarray:
     return _real(np.array(series.to_list(), object) if beyond_numpy else series.to_numpy(), name)
 
 
-def _real(values: np.ndarray, name: str) -> np.ndarray:
+def _real(values: np.ndarray, name: str) -> Column:
     if values.ndim == 1 and values.dtype.kind in "biuf":
-        return values
+        return Column(name, values)
     refusal = f"column {name} of X must hold real numbers"
     if values.ndim != 1 or values.dtype.kind not in "OUT":
         raise ValueError(f"{refusal}, not {values.dtype if values.ndim == 1 else 'arrays'}")
@@ -92,19 +108,25 @@ def _real(values: np.ndarray, name: str) -> np.ndarray:
     if any(isinstance(cell, np.datetime64 | np.timedelta64) for cell in cells):
         raise ValueError(f"{refusal}, not dates or durations")
     try:
-        if all(map(_is_whole, cells)):
-            whole = list(map(int, cells))
-            for dtype in (np.int64, np.uint64):
-                if np.iinfo(dtype).min <= min(whole) and max(whole) <= np.iinfo(dtype).max:
-                    return np.array(whole, dtype)
-            if any(int(float(number)) != number for number in whole):
-                raise ValueError("no 64-bit type holds its whole numbers without rounding")
-        return values.astype(np.float64)
+        floats, whole = values.astype(np.float64), list(map(_whole_number, cells))
     except (TypeError, ValueError, OverflowError) as error:
         raise NotNumbersError(f"{refusal}: {error}") from None
+    found = [number for number in whole if number is not None]
+    if len(found) == len(cells) and not all(isinstance(c, float | np.floating) for c in cells):
+        for dtype in (np.int64, np.uint64):
+            if np.iinfo(dtype).min <= min(found) and max(found) <= np.iinfo(dtype).max:
+                return Column(name, np.array(found, dtype))
+    pairs = zip(whole, floats.tolist(), strict=True)
+    return Column(name, floats, any(exact not in (None, stored) for exact, stored in pairs))
 
 
-def _is_whole(cell: Any) -> bool:
+def _whole_number(cell: Any) -> int | None:
+    """Return the whole number that a cell holds or spells, if it does."""
+    if isinstance(cell, float | np.floating):
+        return int(cell) if cell.is_integer() else None
+    if isinstance(cell, str | bytes):
+        digits = _DIGITS.fullmatch(cell if isinstance(cell, str) else cell.decode())
+        return int(digits[1]) if digits else None
     if isinstance(cell, imported("decimal").Decimal):
-        return cell.is_finite() and cell == cell.to_integral_value()
-    return isinstance(cell, Integral)
+        return int(cell) if cell.is_finite() and cell == cell.to_integral_value() else None
+    return int(cell) if isinstance(cell, Integral | np.bool_) else None

@@ -1,6 +1,7 @@
 """Turning what users pass into arrays that kernels can read, or into a clear error."""
 
 import sys
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -40,28 +41,28 @@ def as_matrix(X: Any, settings: Settings | None = None, *, allow_empty: bool = F
 
     Given the settings, a table's column may be shifted where that changes no distance.
     """
-    return read_matrix(X, settings.large_integers if settings else "keep", allow_empty)[0]
+    if settings is None:
+        return read_matrix(X, "keep", allow_empty)[0]
+    return read_matrix(X, settings.large_integers, allow_empty, settings.ignored_columns)[0]
 
 
-def read_matrix(X: Any, rule: Rule, allow_empty: bool = False) -> tuple[Any, Origin]:
+def read_matrix(
+    X: Any, rule: Rule, allow_empty: bool = False, ignored: Collection[int] = ()
+) -> tuple[Any, Origin]:
     """Return what `as_matrix` does, and the origin that its columns are measured from."""
-    found = _read(X, allow_empty)
-    return _columns.join(found, rule) if isinstance(found, list) else (found, None)
+    found = read(X, allow_empty)
+    return _columns.join(found, rule, ignored) if isinstance(found, list) else (found, None)
 
 
-def matrix_from(X: Any, origin: list[int]) -> np.ndarray:
-    """Return X on the host, measured from the origin of another matrix of the same columns."""
-    found = _read(X, allow_empty=False)
+def host_columns(found: Any) -> list[Column]:
+    """Return what `read` found as dense columns on the host."""
     if isinstance(found, list):
-        arrays = [column.values for column in found]
-    else:
-        arrays = list(_backends.to_host(found.toarray() if is_sparse(found) else found).T)
-    if len(arrays) != len(origin):
-        raise ValueError(f"X has {len(arrays)} features, but the fit had {len(origin)}")
-    return _columns.measured_from(arrays, origin)
+        return found
+    matrix = _backends.to_host(found.toarray() if is_sparse(found) else found)
+    return [Column(str(k), values) for k, values in enumerate(matrix.T)]
 
 
-def _read(X: Any, allow_empty: bool) -> Any:
+def read(X: Any, allow_empty: bool = False) -> Any:
     """Return a checked matrix, or a list of columns if they have dtypes of their own."""
     shape: Any = getattr(X, "shape", ())
     if len(shape) and shape[0] > MOST_ROWS:

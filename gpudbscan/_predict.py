@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from . import _backends, _inputs
+from . import _backends, _columns, _inputs
 from ._algorithm import Classifier
 from ._backends import Array
-from ._columns import Origin
+from ._columns import Column, Origin
 from ._engines.base import MOST_QUERIES
-from ._metrics import TUNED, takes_differences
+from ._metrics import TUNED
 from ._problem import Problem, deliver_like
 from ._settings import Settings
 
@@ -26,16 +26,59 @@ class Predictor:
     #: If the fit measured a table from an origin: that origin, and the cores as measured from it.
     origin: Origin = None
     cores: np.ndarray | None = None
+    #: False if large integer cores are rounded to meet floats, as in models saved by 0.1.0.
+    exact: bool = True
     indexes: dict[tuple[np.dtype, str], tuple[Problem, Classifier]] = field(default_factory=dict)
+    #: Large integer cores as floats, and their origin, once a call has needed them.
+    floats: tuple[Any, Origin] | None = None
 
     def export(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "indexes"}
+        return {name: v for name, v in vars(self).items() if name not in ("indexes", "floats")}
 
-    def read(self, X: Any) -> Any:
-        """Return new points as a matrix in the coordinates of the cores."""
+    def read(self, X: Any, cores: Any) -> tuple[Any, Any]:
+        """Return new points as a matrix, and the cores in the same coordinates."""
+        if self.origin is None and not self._must_stay_exact(cores):
+            return _inputs.read_matrix(X, "round")[0], cores
+        found = _inputs.read(X)
+        given = found[0].values if isinstance(found, list) else _inputs.stored_values(found)
+        if self.origin is None and not isinstance(found, list) and _fits(given, cores.dtype):
+            return found, cores
+        if self.origin is None and _inputs.is_sparse(found) and _inputs.is_sparse(cores):
+            return found, self._as_floats(cores)[0]
+        matrix, cores = self._join_like(cores, _inputs.host_columns(found))
+        return deliver_like(given, matrix), cores
+
+    def _must_stay_exact(self, cores: Any) -> bool:
+        """Tell whether the cores are integers that the metric subtracts and floats would round."""
+        if not self.exact or cores.dtype.kind not in "iu":
+            return False
+        values = _inputs.stored_values(cores)
+        with _backends.device_of(values):
+            return _columns.is_large(values) and self._settings("auto").large_integers != "round"
+
+    def _join_like(self, cores: Any, columns: list[Column]) -> tuple[np.ndarray, Any]:
+        """Return new points as integers like the cores, or else both as floats from one origin."""
+        if len(columns) != cores.shape[1]:
+            raise ValueError(f"X has {len(columns)} features, but the fit had {cores.shape[1]}")
         if self.origin is not None:
-            return _inputs.matrix_from(X, self.origin)
-        return _inputs.read_matrix(X, "keep" if takes_differences(self.metric) else "round")[0]
+            cores, origin = self.cores, self.origin
+        elif (whole := _columns.as_integers(columns, cores.dtype)) is not None:
+            return whole, cores
+        else:
+            cores, shift = self._as_floats(cores)
+            origin = shift or [0] * len(columns)
+        _columns.refuse_rounded([c for c, start in zip(columns, origin, strict=True) if start])
+        return _columns.measured_from([column.values for column in columns], origin), cores
+
+    def _as_floats(self, cores: Any) -> tuple[Any, Origin]:
+        if self.floats is None and _inputs.is_sparse(cores):  # A shift would fill in the zeros.
+            _columns.as_floats([Column("of X", _backends.to_host(cores.data))], "keep", ())
+            self.floats = cores, None
+        elif self.floats is None:
+            settings, columns = self._settings("auto"), _inputs.host_columns(cores)
+            rule, ignored = settings.large_integers, settings.ignored_columns
+            self.floats = _columns.as_floats(columns, rule, ignored)
+        return self.floats
 
     @property
     def metric(self) -> Any:
@@ -43,7 +86,7 @@ class Predictor:
 
     def predict(self, X: Any, cores: Any, labels: Array, core_rows: Array, where: str) -> Array:
         """Label X on the backend named `where`, which need not be the one of the fit."""
-        given, cores = _inputs.stored_values(X), cores if self.cores is None else self.cores
+        given = _inputs.stored_values(X)
         where = "cupy" if where == "auto" and self._stays_on_device(given) else where
         if cores.shape[0] == 0:
             Problem(X, self._settings(where)).features(X)
@@ -92,11 +135,17 @@ class Predictor:
         return problem, problem.run(work)
 
 
+def _fits(values: Array, dtype: np.dtype) -> bool:
+    """Tell whether these are integers, and the dtype is one of integers that holds them all."""
+    if dtype.kind not in "iu" or values.dtype.kind not in "iu" or not values.size:
+        return False
+    with _backends.device_of(values):
+        return _columns.integers_hold(values, dtype)
+
+
 def _common_dtype(fitted: np.dtype, values: Array) -> np.dtype:
-    if fitted.kind in "iu" and values.dtype.kind in "iu" and values.size:
-        limits = np.iinfo(fitted)
-        if limits.min <= int(values.min()) and int(values.max()) <= limits.max:
-            return fitted  # Promotion would round where int64 meets uint64.
+    if _fits(values, fitted):
+        return fitted  # Promotion would round where int64 meets uint64.
     return np.promote_types(fitted, _inputs.working_dtype(values.dtype))
 
 

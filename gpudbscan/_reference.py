@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ._inputs import read_matrix
-from ._metrics import takes_differences
+from ._metrics import ignored_columns, takes_differences
 
 
 def reference_dbscan(
@@ -55,7 +55,8 @@ def distances_by_row(
     """Return the number of rows, and a function from a row number to its distances to all rows."""
     if not sparse.issparse(X) and (type(X) is not np.ndarray or X.dtype.kind not in "biuf"):
         shiftable = takes_differences(metric) and boxsize is None
-        X = read_matrix(X, "shift" if shiftable else "round")[0]
+        ignored = ignored_columns(params or {})
+        X = read_matrix(X, "shift" if shiftable else "round", ignored=ignored)[0]
     if metric == "precomputed":
         if sparse.issparse(X):
             graph = sparse.csr_matrix(X, copy=True)

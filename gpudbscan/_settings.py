@@ -10,7 +10,7 @@ from typing import Any
 from . import _backends
 from ._algorithm.labels import BORDER_RULES
 from ._columns import Rule
-from ._metrics import TUNED, takes_differences
+from ._metrics import TUNED, ignored_columns, takes_differences
 
 _ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 _OWN_METRICS = {*TUNED, "precomputed"}
@@ -121,6 +121,10 @@ class Settings:
         if not takes_differences(self.metric):
             return "round"
         return "shift" if self.boxsize is None else "keep"
+
+    @property
+    def ignored_columns(self) -> list[int]:
+        return ignored_columns(self.params)
 
     def check_radius(self, eps: float) -> None:
         """Refuse an eps that can only be in the wrong unit for the metric."""

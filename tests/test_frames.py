@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from gpudbscan import (
     DBSCAN,
@@ -93,6 +94,81 @@ def test_whole_numbers_that_nothing_holds_are_refused(frame):
     assert dbscan(X, min_samples=2, metric="cosine")[1].tolist() == [-1, 0, 0, 0, 0]
     seconds = frame(t=[0, START, START + 10**9], x=[0.5] * 3)  # Floats hold these exactly.
     assert dbscan(seconds, 2e9, min_samples=2)[1].tolist() == [-1, 0, 0]
+
+
+def test_rounding_far_below_eps_would_still_decide_ties(frame):
+    X = frame(t=[START, START + 10**17 + 7, START + 10**17 + 7 + 2 * 10**9 + 2], x=[0.5] * 3)
+    ticks = np.array([[0], [10**17 + 7], [10**17 + 7 + 2 * 10**9 + 2]])
+    assert dbscan(ticks, 2e9 + 2, min_samples=2)[1].tolist() == [-1, 0, 0]
+    assert dbscan(ticks.astype(float), 2e9 + 2, min_samples=2)[1].tolist() == [-1, -1, -1]
+    with pytest.raises(ValueError, match="would be rounded"):
+        dbscan(X, 2e9 + 2, min_samples=2)
+
+
+def test_a_column_without_weight_may_be_rounded(frame):
+    X = frame(t=[0, *TIMES[1:]], x=[0.5, 1.5, 8.5, 9.5])
+    options = {"min_samples": 2, "metric": "minkowski", "metric_params": {"w": [0, 1]}}
+    model = DBSCAN(2, **options).fit(X)
+    assert model.labels_.tolist() == model.predict(X).tolist() == PAIRS
+    for cluster in dbscan, reference_dbscan:
+        assert cluster(X, 2, **options)[1].tolist() == PAIRS
+
+
+def test_a_model_of_floats_takes_any_whole_numbers(frame):
+    model = DBSCAN(1000, min_samples=1).fit(frame(t=[0.0, float(START)], x=[0.5] * 2))
+    assert model.predict(frame(t=[1, START + 1], x=[0.5] * 2)).tolist() == [0, 1]
+
+
+def test_a_model_of_whole_numbers_takes_fractions(frame):
+    model = DBSCAN(2, min_samples=2).fit(frame(t=TIMES[::-1], x=[0] * 4))
+    times = [START, START + 3, START + 102, 5]
+    for _ in range(2):
+        assert model.predict(frame(t=times[:1], x=[0.5])).tolist() == [1]
+        assert model.predict(frame(t=times, x=[0.5] * 4)).tolist() == [1, -1, 0, -1]
+        assert model.predict(frame(t=times, x=[0] * 4)).tolist() == [1, 1, 0, -1]
+        model = pickle.loads(pickle.dumps(model))
+
+
+def test_arrays_of_whole_numbers_meet_floats_exactly(backend):
+    place = np.asarray if backend == "numpy" else to_device
+    model = DBSCAN(2, min_samples=2).fit(place(np.array([[time, 0] for time in TIMES[::-1]])))
+    for beside in 0.0, 0.5:
+        labels = model.predict(place(np.array([[START, beside]])))
+        assert (type(labels), labels.tolist()) == (type(model.labels_), [1])
+
+
+@pytest.mark.parametrize("convert", [np.array, sparse.csr_array])
+def test_cores_that_no_floats_hold_refuse_fractions(convert):
+    model = DBSCAN(2, min_samples=1).fit(convert([[time] for time in (*TIMES[::-1], 0)]))
+    assert model.predict(np.array([[float(START)], [1.0]])).tolist() == [1, 2]
+    with pytest.raises(ValueError, match="would be rounded"):
+        model.predict(convert([[0.5]]))
+
+
+@pytest.mark.parametrize("convert", [list, lambda rows: np.array(rows, object)])
+def test_whole_numbers_beside_floats_in_one_column(convert):
+    rows = [[time] for time in TIMES]
+    assert dbscan(convert([*rows, [0.0]]), 2, min_samples=2)[1].tolist() == [*PAIRS, -1]
+    for other in 0.5, 2**70:
+        X = convert([*rows, [other]])
+        with pytest.raises(ValueError, match="column 0 has whole numbers that would be rounded"):
+            dbscan(X)
+        assert dbscan(X, metric="cosine")[1].tolist() == [0] * 5
+
+
+@pytest.mark.parametrize("ending", ["", ".0"])
+def test_whole_numbers_in_digits(frame, ending):
+    X = frame(t=[f"{time}{ending}" for time in TIMES])
+    assert dbscan(X, 2, min_samples=2)[1].tolist() == PAIRS
+
+
+def test_an_arrow_table_may_repeat_a_name():
+    arrow = pytest.importorskip("pyarrow")
+    X = arrow.table([TIMES, [0.5] * 4], names=["a", "a"])
+    for table in X, X.to_batches()[0]:
+        assert dbscan(table, 2, min_samples=2)[1].tolist() == PAIRS
+        model = DBSCAN(2, min_samples=2).fit(table)
+        assert model.labels_.tolist() == model.predict(table).tolist() == PAIRS
 
 
 def test_a_periodic_column_is_not_shifted(frame):

@@ -66,6 +66,16 @@ def test_a_released_model_predicts_the_same(release, name, loader):
     assert_as_saved(pickle.loads(pickle.dumps(model)), release, name)
 
 
+@pytest.mark.parametrize("dtype", [float, int])
+def test_a_model_of_the_first_format_still_rounds_large_integers(dtype):
+    start = 1_700_000_000 * 10**9
+    model = pickle.load(stored("0.1.0", "euclidean.pickle"))
+    model.components_ = np.full(model.components_.shape, [start + 100, 0, 0], dtype)
+    rows = [[start + 1, 0.001, 0], [start + 1001, 0.001, 0]]
+    for loaded in model, pickle.loads(pickle.dumps(model)):
+        assert loaded.predict(rows).tolist() == [0, -1]
+
+
 def test_the_first_format_needs_none_of_its_private_classes():
     old = format_1.CORE_NAMES | format_1.TEXT_NAMES
     looked_up = set().union(*(names_in(stored("0.1.0", f"{name}.pickle")) for name in CASES))

@@ -138,6 +138,13 @@ def takes_differences(name: Any) -> bool:
     return isinstance(name, str) and name in TUNED and name not in of_values
 
 
+def ignored_columns(params: dict[str, Any]) -> list[int]:
+    """Return the columns that `metric_params` gives a weight of zero."""
+    if params.get("w") is None:
+        return []
+    return np.flatnonzero(np.asarray(to_host(params["w"])) == 0).tolist()
+
+
 def depends_on_data(name: str, params: dict[str, Any]) -> bool:
     """Tell whether a metric will estimate its parameters from the rows that it is given."""
     estimated = name in ("seuclidean", "mahalanobis")

@@ -93,7 +93,7 @@ def _dbscan(predictor: dict[str, Any]) -> dict[str, Any]:
         }
     elif options["metric"] == "haversine":
         eps = min(eps, math.pi)  # No distance is larger, and a larger eps is now refused.
-    return {"eps": eps, "options": options, "origin": None, "cores": None}
+    return {"eps": eps, "options": options, "origin": None, "cores": None, "exact": False}
 
 
 def _groups(groups: dict[str, Any], default_stage: bool) -> dict[str, Any]:

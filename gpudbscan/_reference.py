@@ -73,9 +73,8 @@ def distances_by_row(
         variances = np.var(_for_estimates(points), axis=0, ddof=1)
         params["V"] = np.where(variances > 0, variances, np.inf)
     if metric == "mahalanobis" and "VI" not in params:
-        covariance = params["V"] if "V" in params else np.cov(_for_estimates(points).T)
-        narrow = "V" not in params and points.dtype.kind == "f" and points.dtype.itemsize <= 4
-        params["VI"] = _inverse(np.atleast_2d(covariance), 1e-10 if narrow else 1e-13)
+        given = "V" in params
+        params["VI"] = _inverse(np.atleast_2d(params["V"])) if given else _estimated_inverse(points)
     count, columns = points.shape
     step = (1 << 20) // columns + 1
 
@@ -107,14 +106,30 @@ def _for_estimates(points: np.ndarray) -> np.ndarray:
     return points.astype(float) * (points != points[0]).any(axis=0)
 
 
-def _inverse(covariance: np.ndarray, tolerance: float) -> np.ndarray:
-    """Invert, leaving out the directions in which the correlation matrix is singular."""
+@np.errstate(over="ignore")
+def _estimated_inverse(points: np.ndarray) -> np.ndarray:
+    rows = _for_estimates(points)
+    covariance, largest = np.atleast_2d(np.cov((rows - rows[0]).T)), np.abs(rows).max(axis=0)
+    if points.dtype.kind == "f" and points.dtype.itemsize <= 4:
+        return _inverse(covariance, 1e-10, np.spacing(largest.astype(points.dtype)))
+    widened = (rows.astype(np.float32) == rows).all(axis=0) & (rows % 1 != 0).any(axis=0)
+    in_float32 = np.spacing(np.where(widened, largest, 0).astype(np.float32))
+    return _inverse(covariance, 1e-13, np.where(widened, in_float32, np.spacing(largest)))
+
+
+def _inverse(covariance: np.ndarray, tolerance: float = 1e-13, steps: Any = 0.0) -> np.ndarray:
+    """Invert, leaving out a column for each direction whose variance is only that of rounding."""
+    from scipy.linalg import qr
+
     spreads = np.sqrt(np.where(np.diag(covariance) > 0, np.diag(covariance), 1))
-    units = np.outer(spreads, spreads)
-    sizes = np.abs(np.linalg.eigvalsh(covariance / units))
-    if sizes.min() > tolerance * sizes.max():
-        return np.linalg.inv(covariance).T
-    return np.linalg.pinv(covariance / units, hermitian=True, rtol=tolerance) / units
+    sizes, axes = np.linalg.eigh(covariance / np.outer(spreads, spreads))
+    noise = np.minimum((steps / spreads) ** 2, 0.01) @ axes**2
+    empty = axes.T[np.abs(sizes) <= tolerance * np.abs(sizes).max() + noise]
+    kept, inverse = np.ones(len(sizes), bool), np.zeros(covariance.shape)
+    if len(empty):
+        kept[qr(empty, mode="r", pivoting=True)[1][: len(empty)]] = False
+    inverse[np.ix_(kept, kept)] = np.linalg.inv(covariance[np.ix_(kept, kept)]).T
+    return inverse
 
 
 def _stored_row(graph: Any, i: int) -> np.ndarray:

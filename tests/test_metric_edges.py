@@ -40,6 +40,28 @@ def test_dependent_columns_add_nothing(backend, extra, dtype):
         assert_same(reference_dbscan(X, **MAHALANOBIS), expected)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "offset", "stored"), [("f4", 1000, "f4"), ("f4", 1000, "f8"), ("f8", 1.7e9, "f8")]
+)
+def test_dependent_columns_add_nothing_far_from_zero(dtype, offset, stored):
+    for seed in range(15):
+        pair = (np.random.default_rng(seed).normal(size=(200, 2)) + offset).astype(dtype)
+        X = np.c_[pair, pair.sum(axis=1)].astype(stored)
+        for cluster in dbscan, reference_dbscan:
+            assert_same(cluster(X, **MAHALANOBIS), reference_dbscan(pair, **MAHALANOBIS))
+
+
+@pytest.mark.parametrize("spread", [0.2, 1, 30])
+def test_coarse_coordinates_are_not_taken_for_dependent_ones(spread):
+    north, a, b = np.random.default_rng(0).normal(size=(3, 400))
+    X = np.c_[5e6 + spread * north, a, a + b / 1000].astype("f4")
+    given = {"VI": np.linalg.inv(np.cov(X.astype(float).T))}
+    expected = reference_dbscan(X, metric_params=given, **MAHALANOBIS)
+    assert expected[1].max() > 0
+    for cluster in dbscan, reference_dbscan:
+        assert_same(cluster(X, **MAHALANOBIS), expected)
+
+
 def test_a_singular_covariance_may_be_given():
     pair = np.random.default_rng(0).normal(size=(200, 2))
     X = np.c_[pair, pair.sum(axis=1)]

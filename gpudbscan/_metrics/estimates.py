@@ -4,10 +4,14 @@ import numpy as np
 
 from .._backends import Array, to_host
 from .._columns import is_large
+from .._forks import imported
 
 #: An eigenvalue of the correlation matrix counts as zero below this share of the largest. Rounding
 #: alone leaves about a hundredth of that where one column is a sum of others.
 _TOLERANCE, _FLOAT32_TOLERANCE = 1e-13, 1e-10
+#: At most this share of a column's variance is put down to rounding, so that a column of few
+#: distinct floats, such as float32 map coordinates, still counts.
+_MOST_NOISE = 0.01
 
 
 def _host_rows(X: Array, name: str) -> np.ndarray:
@@ -32,22 +36,44 @@ def variances(X: Array) -> np.ndarray:
 
 
 def inverse_covariance(X: Array) -> np.ndarray:
-    covariance = np.atleast_2d(np.cov(_host_rows(X, "VI").T))
+    rows = _host_rows(X, "VI")
+    # The rounding of a mean far from zero would pass for variance.
+    covariance = np.atleast_2d(np.cov((rows - rows[0]).T))
     if not np.isfinite(covariance).all():
         raise ValueError("the covariance of X overflows; scale its columns down")
-    narrow = X.dtype.kind == "f" and X.dtype.itemsize <= 4
-    return invert(covariance, _FLOAT32_TOLERANCE if narrow else _TOLERANCE)
+    few_bits = X.dtype.kind == "f" and X.dtype.itemsize <= 4
+    steps = [_rounding_step(column, X.dtype) for column in rows.T]
+    return invert(covariance, _FLOAT32_TOLERANCE if few_bits else _TOLERANCE, np.array(steps))
 
 
-def invert(covariance: np.ndarray, tolerance: float = _TOLERANCE) -> np.ndarray:
-    """Return the inverse, or a pseudo-inverse that ignores the directions without variance.
+@np.errstate(over="ignore")
+def _rounding_step(column: np.ndarray, dtype: np.dtype) -> float:
+    """Return the gap between floats at a column's largest value, in the type it was rounded to."""
+    if dtype.kind != "f" or dtype.itemsize >= 8:
+        # A table's float32 column arrives widened. Whole numbers fit float32 without any rounding.
+        widened = (column.astype(np.float32) == column).all() and (column != np.rint(column)).any()
+        dtype = np.dtype(np.float32 if widened else np.float64)
+    return float(np.spacing(dtype.type(np.abs(column).max())))
 
-    The rank is judged on the correlations, so that it does not depend on the columns' units.
+
+def invert(
+    covariance: np.ndarray, tolerance: float = _TOLERANCE, steps: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """Return the inverse, or a pseudo-inverse that leaves out the columns which others determine.
+
+    The rank is judged on the correlations, so that it does not depend on the columns' units. A
+    direction is empty if rounding the columns to their `steps` could explain its variance.
     """
     spreads = np.sqrt(np.abs(np.diag(covariance)))
     spreads[spreads == 0] = 1
-    units = np.outer(spreads, spreads)
-    correlation = covariance / units
-    if np.linalg.matrix_rank(correlation, hermitian=True, rtol=tolerance) == len(covariance):
+    spectrum, axes = np.linalg.eigh(covariance / np.outer(spreads, spreads))
+    noise = np.minimum((steps / spreads) ** 2, _MOST_NOISE) @ axes**2
+    empty = np.abs(spectrum) <= tolerance * np.abs(spectrum).max() + noise
+    if not empty.any():
         return np.linalg.inv(covariance).T
-    return np.linalg.pinv(correlation, hermitian=True, rtol=tolerance) / units
+    # Leaving out a column for each such direction keeps its rounding out of the distances too.
+    order = imported("scipy.linalg").qr(axes[:, empty].T, mode="r", pivoting=True)[1]
+    kept = np.sort(order[empty.sum() :])
+    inverse, block = np.zeros_like(covariance), np.ix_(kept, kept)
+    inverse[block] = np.linalg.inv(covariance[block]).T
+    return inverse

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from . import _backends, _columns, _frames
 from ._backends import LIGHT, Array, Backend
-from ._backends.language import double, member, members, narrow, teamwork
+from ._backends.language import double, member, members, small_integers, teamwork
 from ._columns import Column, Origin, Rule
 from ._forks import imported
 from ._metrics import Csr, box_lengths
@@ -136,7 +136,7 @@ def moved(backend: Backend, array: Array, dtype: Any) -> Array:
     return backend.widen(array) if widens else array.astype(dtype, copy=False)
 
 
-@narrow
+@small_integers
 @teamwork
 def _check_values(
     item: int, values: Array, count: int, least: float, most: float, bad: Array

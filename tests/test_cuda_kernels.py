@@ -14,10 +14,10 @@ from gpudbscan._backends.language import (
     constant,
     from_member,
     member,
-    narrow,
     pooled,
     pooled_least,
     record,
+    small_integers,
     teamwork,
 )
 from gpudbscan._engines import tensor_screen
@@ -108,7 +108,7 @@ def test_the_formula_is_neither_fused_nor_flushed(emulated, launched):
     assert "fma." in ptx(kernel.code, ("--std=c++17",))
 
 
-@narrow
+@small_integers
 def _double(item, value, out):
     out[item] = value + value
 

@@ -122,7 +122,9 @@ class CupyBackend(Backend):
         registers: int = ALL_REGISTERS,
     ) -> None:
         keys, data, largest = cuda_arguments.pack(arguments)
-        small = kernel in language.NARROW_KERNELS and max(largest, count) <= _MOST_FOR_32_BITS
+        small = (
+            kernel in language.SMALL_INTEGER_KERNELS and max(largest, count) <= _MOST_FOR_32_BITS
+        )
         in_teams = kernel in language.TEAM_KERNELS
         team, block = (self.team, self.team_block) if in_teams else (1, self.light_block)
         run = _compiled(kernel, keys, registers, np.int32 if small else np.int64, team)

@@ -4,7 +4,7 @@ A *kernel* is a plain function of an item number, launched over a range of items
 `device` functions, the methods of `record` classes, the primitives below, `min`, `max`, `abs`,
 `int` and the functions imported here from `math`. It sees each array as a flat pointer, so it
 does its own offset arithmetic: wrap a value read from an array in `int` first. Integers have
-64 bits, except in a kernel marked `narrow`.
+64 bits, except in a kernel marked `small_integers`.
 
 Both compilers must accept it, which rules out tuples, local arrays, recursion, keyword
 arguments and chained comparisons. A variable keeps the type of its first value.
@@ -38,7 +38,7 @@ rolled_range = range
 DEVICE_FUNCTIONS: list[Callable[..., Any]] = []
 RECORDS: list[type] = []
 TEAM_KERNELS: set[Callable[..., Any]] = set()
-NARROW_KERNELS: set[Callable[..., Any]] = set()
+SMALL_INTEGER_KERNELS: set[Callable[..., Any]] = set()
 
 
 def device(function: Function) -> Function:
@@ -53,13 +53,13 @@ def teamwork(kernel: Function) -> Function:
     return kernel
 
 
-def narrow(kernel: Function) -> Function:
+def small_integers(kernel: Function) -> Function:
     """Let CUDA compile a kernel with 32-bit integers, for launches whose sizes allow it.
 
     The kernel's `int`s must be positions, offsets, counts or masks of at most 32 lanes. Such a mask
     can then be negative. Elements of int64 arrays, and `numpy.int64` arguments, keep 64 bits.
     """
-    NARROW_KERNELS.add(kernel)
+    SMALL_INTEGER_KERNELS.add(kernel)
     return kernel
 
 

@@ -15,11 +15,11 @@ from .._backends.language import (
     low_bits,
     member,
     members,
-    narrow,
     pooled,
     record,
     regroup,
     rolled_range,
+    small_integers,
     step,
 )
 from .base import Task
@@ -200,9 +200,12 @@ def _leaves_below(
     return low
 
 
-@narrow
+@small_integers
 def find_ranges(item: int, runs: CellRuns, width: Constant, batch: int, ranges: Ranges) -> None:
-    """Find the leaves that hold one run, for each of a batch of leaves of queries."""
+    """Find the leaves that hold one run, for each of a batch of leaves of queries.
+
+    Each side has `width` keys for a leaf, of which only the first and the last are read.
+    """
     first = item // ranges.count * batch
     run = item - item // ranges.count * ranges.count
     leaves = ranges.reference_leaves

@@ -145,6 +145,16 @@ class CellEngine(TreeEngine):
         self.backend.sort(keys)
         return projection, keys
 
+    def _lay_out(self, X: Array, embedding: Embedding) -> tuple[Layout, Array]:
+        """Keep only the first and last key of each leaf, unless runs are read directly."""
+        layout, keys = super()._lay_out(X, embedding)
+        if self.backend.direct_leaves:
+            return layout, keys
+        ends = self.backend.xp.empty(2 * layout.sizes[0], np.int64)
+        ends[::2], ends[-1] = keys[:: self.width], keys[-1]
+        ends[1:-1:2] = keys[self.width - 1 : -1 : self.width]
+        return layout, ends
+
     def _ranges(self, queries: Layout, keys: Array, band: Band) -> tuple[Ranges, Any]:
         backend, grid = self.backend, self.grid
         everything, idle = super()._ranges(queries, keys, band)
@@ -165,9 +175,10 @@ class CellEngine(TreeEngine):
         bounds = backend.xp.empty(2 * len(steps) * queries.sizes[0], np.int32)
         leaves = self.layout.sizes[0]
         ranges = Ranges(len(steps), True, bounds, queries.sizes[0], leaves, leaves)
-        batch = backend.lanes(256)
-        items = -(-queries.sizes[0] // batch) * len(steps)
-        backend.launch(
-            find_ranges, items, runs, queries.tree.width, batch, ranges, grain=LIGHT // 256
+        batch, keys_per_leaf = (
+            backend.lanes(256),
+            constant(self.width if backend.direct_leaves else 2),
         )
+        items = -(-queries.sizes[0] // batch) * len(steps)
+        backend.launch(find_ranges, items, runs, keys_per_leaf, batch, ranges, grain=LIGHT // 256)
         return ranges, runs if backend.direct_leaves else idle

@@ -3,7 +3,15 @@
 import numpy as np
 
 from .._backends import LIGHT, Array, Backend
-from .._backends.language import Constant, device, first_bit, low_bits, narrow, record, teamwork
+from .._backends.language import (
+    Constant,
+    device,
+    first_bit,
+    low_bits,
+    record,
+    small_integers,
+    teamwork,
+)
 from .base import ABSENT, MIXED, References
 from .pairs import Pairs
 from .tree import Layout, Levels, Tree, matching
@@ -53,7 +61,7 @@ def _shared_tag(tags: Array, first: int, present: int, width: Constant) -> int:
     return MIXED if present & ~matching(tags, first, tag, width) else tag
 
 
-@narrow
+@small_integers
 @teamwork
 def _select_leaf(
     leaf: int, selection: Selection, width: Constant, before: Array, after: Array, tags: Array
@@ -65,7 +73,7 @@ def _select_leaf(
     selection.witnesses[leaf] = _shared_tag(tags, leaf * width, earlier | later, width)
 
 
-@narrow
+@small_integers
 @teamwork
 def _select_upper_levels(node: int, witnesses: Array, tree: Tree, levels: Levels) -> None:
     width = tree.width

@@ -9,9 +9,9 @@ from .._backends.language import (
     low_bits,
     member,
     members,
-    narrow,
     pooled,
     rolled_range,
+    small_integers,
     stride,
     teamwork,
 )
@@ -19,7 +19,7 @@ from .pairs import Pairs, lanes_of
 from .tree import matching
 
 
-@narrow
+@small_integers
 @teamwork
 def find_crowds(node: int, pairs: Pairs, level: int, shift: int, leaves: int, marks: Array) -> None:
     """Mark the points of a node that is a clique, and full of deep points."""
@@ -47,7 +47,7 @@ def _near_in_leaf(pairs: Pairs, i: int, first: int, wanted: int) -> int:
     return pooled(near)
 
 
-@narrow
+@small_integers
 @teamwork
 def join_leaf(leaf: int, pairs: Pairs, core: Array, fewest_spokes: int, parent: Array) -> None:
     """Start a forest: hang a leaf's cores on the first, and that on one of the leaf before.

@@ -35,10 +35,10 @@ from .._backends.language import (
     member,
     members,
     multiply_add,
-    narrow,
     not_negative,
     pooled,
     record,
+    small_integers,
     sqrt,
     sum_of_eight,
     teamwork,
@@ -158,7 +158,7 @@ class TensorScreen:
         return total
 
 
-@narrow
+@small_integers
 @teamwork
 def _copy_row(point: int, tree: Tree, length: int, rows: Array) -> None:
     for k in range(member(), length, members()):
@@ -179,7 +179,7 @@ def _factor_entry(tree: Tree, point: int, first: int, last: bool) -> float:
     return sqrt(square)
 
 
-@narrow
+@small_integers
 def _fill_factor(
     point: int, factors: Factors, tree: Tree, skipped: int, chunks: int, error: float
 ) -> None:

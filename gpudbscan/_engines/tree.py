@@ -28,13 +28,13 @@ from .._backends.language import (
     member,
     members,
     multiply_add,
-    narrow,
     pooled,
     pooled_least,
     prefetch,
     record,
     regroup,
     rolled_range,
+    small_integers,
     stride,
     teamwork,
     zero_lanes,
@@ -189,7 +189,7 @@ def _finish_node(
                 tree.high[tree.offset(absent) + k * tree.width] = NAN
 
 
-@narrow
+@small_integers
 @teamwork
 def _fill_leaf(
     leaf: int, tree: Tree, levels: Levels, source: Source, given: Input, present: Array
@@ -226,7 +226,7 @@ def _fill_leaf(
         levels.arrivals[leaf] = 0
 
 
-@narrow
+@small_integers
 @teamwork
 def _fill_upper_levels(node: int, tree: Tree, levels: Levels, given: Input) -> None:
     for level in range(1, levels.count):

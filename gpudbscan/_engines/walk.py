@@ -21,11 +21,11 @@ from .._backends.language import (
     load,
     low_bits,
     member,
-    narrow,
     pooled,
     pooled_least,
     record,
     rolled_range,
+    small_integers,
     stride,
     teamwork,
 )
@@ -258,7 +258,7 @@ def _walk_leaf(
                 return
 
 
-@narrow
+@small_integers
 @teamwork
 def walk(
     item: int,

@@ -107,6 +107,10 @@ class TileEngine(TreeEngine):
         shape = len(points), self.row_bits, self.width
         return projection, median_order(self.backend, projection, *shape, choices)
 
+    def _lay_out(self, X: Array, embedding: Embedding) -> tuple[Layout, Array]:
+        """Let the keys go: only cells are looked up by theirs."""
+        return super()._lay_out(X, embedding)[0], self.backend.xp.empty(0, np.int64)
+
     def _screen(self, queries: Layout) -> Any:
         if not hasattr(self, "screen"):  # The index is new.
             self.tensors = tensor_index(self.frame, self.layout, float(self.pairs.outer))

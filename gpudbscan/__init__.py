@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING, Any
 
-from . import _sources  # noqa: F401  It notes the source files as they are at import.
-from ._batch import dbscan_batch
-from ._forks import imported as _imported
-from ._k_distances import k_distances
-from ._reference import reference_dbscan
-from ._suggest import suggest_eps
-from ._sweep import dbscan_sweep
+from ._api.batch import dbscan_batch
+from ._api.k_distances import k_distances
+from ._api.suggest import suggest_eps
+from ._api.sweep import dbscan_sweep
+from ._backends import sources  # noqa: F401  It notes the source files as they are at import.
+from ._backends.forks import imported as _imported
 
 if TYPE_CHECKING:
-    from ._estimator import DBSCAN, dbscan
+    from ._api.estimator import DBSCAN, dbscan
     from ._text import CentroidDBSCAN, TextClusterer
     from ._verify import verify
+    from ._verify.reference import reference_dbscan
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,8 +33,9 @@ __all__ = [
 _LAZY: dict[str, str] = {
     "CentroidDBSCAN": "._text",
     "TextClusterer": "._text",
-    "DBSCAN": "._estimator",
-    "dbscan": "._estimator",
+    "DBSCAN": "._api.estimator",
+    "dbscan": "._api.estimator",
+    "reference_dbscan": "._verify.reference",
     "verify": "._verify",
 }
 

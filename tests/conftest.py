@@ -5,8 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gpudbscan import _backends
-
-from . import emulator
+from tests import emulator
 
 # Kernels compile inside examples, and the backend fixture holds no state between them.
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -64,8 +63,8 @@ def data_dir():
 @pytest.fixture
 def tiny_tiles(monkeypatch):
     """Leaves of four points and single seeds, so that small inputs have many seams and steps."""
-    from gpudbscan._algorithm import expansion
-    from gpudbscan._engines.tree_engine import TreeEngine
+    from gpudbscan._algorithm.dbscan import expansion
+    from gpudbscan._search.tree.index import TreeEngine
 
     monkeypatch.setattr(TreeEngine, "widest_leaf", 4)
     monkeypatch.setattr(expansion, "FEWEST_SEEDS", 1)

@@ -9,10 +9,10 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from gpudbscan import _backends, reference_dbscan
-from gpudbscan._inputs import as_matrix
-from gpudbscan._problem import Problem
-from gpudbscan._reference import distances_by_row
-from gpudbscan._settings import Settings
+from gpudbscan._api.inputs import as_matrix
+from gpudbscan._api.request import Request
+from gpudbscan._api.settings import Settings
+from gpudbscan._verify.reference import distances_by_row
 
 BORDERS = ("first", "last", "nearest", "noise")
 borders = st.sampled_from(BORDERS)
@@ -21,7 +21,7 @@ generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 
 def fit(X, eps, *, min_samples=5, sample_weight=None, **settings):
     """Like `dbscan`, but it takes `engine=` too."""
-    return Problem(as_matrix(X), Settings(**settings)).cluster(eps, min_samples, sample_weight)
+    return Request(as_matrix(X), Settings(**settings)).cluster(eps, min_samples, sample_weight)
 
 
 def assert_same(found, expected):

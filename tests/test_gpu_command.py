@@ -22,7 +22,9 @@ def test_rows_are_timed_checked_and_tuned(emulated, tmp_path):
 
 
 def test_a_wrong_label_fails_the_run(emulated, tmp_path, monkeypatch):
-    monkeypatch.setattr("gpudbscan._backends.cuda.CupyBackend.may_hold_any", lambda *a: False)
+    monkeypatch.setattr(
+        "gpudbscan._backends.cuda.backend.CupyBackend.may_hold_any", lambda *a: False
+    )
     status, results = _run(tmp_path, "--steps rows --only uniform-2d")
     assert status == 1
     assert results["rows"][0]["checked"].startswith("WRONG")

@@ -5,8 +5,7 @@ import pytest
 import sklearn.cluster
 
 from gpudbscan import dbscan
-
-from .support import assert_same, fit
+from tests.support import assert_same, fit
 
 
 def _csv(path):

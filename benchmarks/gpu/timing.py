@@ -14,7 +14,7 @@ from benchmarks.measure import Measurement, on_host
 from benchmarks.report import duration
 from benchmarks.run import Row, compare, count_clusters
 from gpudbscan import _backends
-from gpudbscan._engines.base import Task
+from gpudbscan._search.contract import NeighbourVisitor
 
 _MOST_CALLS, _ENOUGH_SECONDS = 200, 0.2
 CHECKED_SHARES = (64, 16, 4, 1)
@@ -69,7 +69,9 @@ def launch_times(call: Call) -> dict[str, tuple[int, float]]:
     def watched(method: Callable[..., None]) -> Callable[..., None]:
         def watch(self: Any, *arguments: Any, **keywords: Any) -> None:
             name = getattr(arguments[0], "__name__", "sort").lstrip("_")
-            name += "".join(f"[{type(a).__name__}]" for a in arguments if isinstance(a, Task))
+            name += "".join(
+                f"[{type(a).__name__}]" for a in arguments if isinstance(a, NeighbourVisitor)
+            )
             before = stream.record()
             method(self, *arguments, **keywords)
             events[name].append((before, stream.record()))

@@ -23,13 +23,13 @@ class Constant(NamedTuple):
     rows: tuple[str, ...]
 
 
-_BACKEND, _ENGINES = "gpudbscan._backends.cuda:CupyBackend", "gpudbscan._engines"
+_BACKEND, _ENGINES = "gpudbscan._backends.cuda.backend:CupyBackend", "gpudbscan._search.tree"
 _CELLS = ("blobs-2d", "uniform-2d", "walks-3d", "lidar")
 _WIDE = ("blobs-16d", "blobs-128d", "generated-embeddings")
 CONSTANTS = [
     Constant(f"{_ENGINES}.tiles", "STRIPE_BYTES", tuple(1 << k for k in range(17, 25)), _WIDE[1:]),
     Constant(_BACKEND, "team_block", (32, 64, 128, 256), (*_CELLS[1:3], *_WIDE)),
-    Constant(f"{_ENGINES}.tree_engine", "RUN_REGISTERS", (40, 48, 56, 64, 80), _CELLS[1:3]),
+    Constant(f"{_ENGINES}.index", "RUN_REGISTERS", (40, 48, 56, 64, 80), _CELLS[1:3]),
     Constant(f"{_ENGINES}.cells", "MOST_LEAVES_PER_TEAM", (1, 4, 8, 16), _CELLS[1:3]),
     Constant(_BACKEND, "fewest_spokes", (1, 4, 8, 33), _CELLS[1:]),
     Constant(_BACKEND, "direct_leaves", (0, 12, 24, 96, 384), _CELLS),

@@ -1,12 +1,12 @@
 """The distance from each point to its k-th nearest."""
 
-from .._backends import Array
-from .._backends.language import INFINITY, record
-from .._engines.base import Engine, References, Task
+from gpudbscan._backends import Array
+from gpudbscan._backends.language import INFINITY, record
+from gpudbscan._search.contract import Engine, NeighbourVisitor, References
 
 
 @record
-class KeepNearest(Task):
+class KeepNearest(NeighbourVisitor):
     """For each query, a max-heap of the `k` smallest distances so far."""
 
     heaps: Array

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import ALL_REGISTERS, LIGHT, Backend
+from .contract import ALL_REGISTERS, LIGHT, Backend
 from .language import Array
 
 __all__ = ["ALL_REGISTERS", "LIGHT", "Array", "Backend"]
@@ -31,9 +31,9 @@ _working_devices: set[int] = set()
 
 
 def _cuda() -> Any:
-    from . import cuda
+    from .cuda import backend
 
-    return cuda
+    return backend
 
 
 @functools.cache
@@ -121,7 +121,7 @@ def device_of(array: Array) -> Any:
 
 def serial_blas() -> contextlib.AbstractContextManager[None]:
     """Keep BLAS on one thread, where products are many and small and its threads only spin."""
-    from . import blas
+    from .cpu import blas
 
     return blas.serial_blas()
 
@@ -142,6 +142,6 @@ def choose(name: str, values: Array, n_jobs: int | None, budget: int | None) -> 
     if name == "cupy":
         _require(need, why_unavailable("cupy"))
         return _cuda().CupyBackend(budget)
-    from .cpu import NumpyBackend
+    from .cpu.backend import NumpyBackend
 
     return NumpyBackend(n_jobs, budget)

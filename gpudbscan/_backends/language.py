@@ -87,12 +87,12 @@ class Four:
 FOUR = Four()
 
 
-def step(width: Constant) -> Constant:
+def lane_count(width: Constant) -> Constant:
     """Return the number of lanes in one operation: `width` on the CPU, 1 or 4 on CUDA."""
 
 
 def load(array: Array, at: int, width: Constant) -> Lanes:
-    """Read `step(width)` elements from `at` on."""
+    """Read `lane_count(width)` elements from `at` on."""
 
 
 def prefetch(array: Array, at: int) -> None:
@@ -192,7 +192,7 @@ def members() -> int:
 @device
 def stride(width: Constant) -> int:
     """Return the number of lanes that a whole team covers in one operation."""
-    return step(width) * members()
+    return lane_count(width) * members()
 
 
 @device

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._batch import dbscan_batch
-from .._inputs import as_matrix
-from .._problem import Problem
-from .._settings import Settings, check_count
+from gpudbscan._api.batch import dbscan_batch
+from gpudbscan._api.inputs import as_matrix
+from gpudbscan._api.request import Request
+from gpudbscan._api.settings import Settings, check_count
+
 from . import output
 from .output import counted, say
 from .points import EARTH_RADIUS, Points, choose_eps, metric_options, read_points
@@ -32,11 +33,11 @@ def run(args: Namespace) -> None:
     start, cores = time.perf_counter(), None
     if points.groups is None:
         # Not the estimator, which imports scikit-learn and copies the core points.
-        problem = Problem(as_matrix(points.X), Settings(**options))
-        cores, labels = problem.cluster(eps, args.min_samples, points.weights)
+        request = Request(as_matrix(points.X), Settings(**options))
+        cores, labels = request.cluster(eps, args.min_samples, points.weights)
         distinct = labels
         found = f", {counted(len(cores), 'core point')}"
-        where = f" on {problem.backend.name}"
+        where = f" on {request.backend.name}"
     else:
         options |= {"min_samples": args.min_samples, "sample_weight": points.weights}
         labels = dbscan_batch(points.X, eps, groups=points.groups, **options)
@@ -65,7 +66,7 @@ def _numbered_across(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _draw(
     axes: Any, points: Points, labels: np.ndarray, cores: Any, eps: float, args: Namespace
 ) -> None:
-    from ..plot import clusters
+    from gpudbscan.plot import clusters
 
     X, names = points.X, points.names or []
     if args.latlon:  # As on a map, with eps in metres.

@@ -6,7 +6,8 @@ from argparse import Namespace
 import numpy as np
 from sklearn.datasets import make_blobs, make_circles, make_moons
 
-from .. import DBSCAN
+from gpudbscan import DBSCAN
+
 from .output import new_axes, save_picture
 
 _POINTS = 1_000_000
@@ -43,7 +44,7 @@ def run(args: Namespace) -> None:
         times = f"{max(first - second, 0):.1f} s", f"{second * 1000:,.1f} ms"
         print(_ROW.format(name, f"{len(X):,}", eps, min_samples, *found, *times), flush=True)
         if args.plot:
-            from ..plot import clusters
+            from gpudbscan.plot import clusters
 
             clusters(X, model, ax=pictures[name])
     for name, axes in pictures.items():

@@ -10,7 +10,7 @@ from .table import Table
 
 #: The words of a name such as "pickup_lat", "decimalLatitude", "GPSLon" or "lon1".
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
-#: Pairs of patterns for a whole word that means latitude, and longitude.
+#: PairTest of patterns for a whole word that means latitude, and longitude.
 _PLAIN = (
     r"lats?|.*latitud.*|breite(ngrad)?|широта|纬度|緯度|위도",
     r"lons?|lngs?|long|.*longitud.*|l(ä|ae)nge(ngrad)?|долгота|经度|経度|경도",

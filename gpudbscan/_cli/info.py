@@ -4,7 +4,7 @@ import platform
 from argparse import Namespace
 from importlib import metadata
 
-from .. import __version__, _backends
+from gpudbscan import __version__, _backends
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "polars", "matplotlib")
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .. import suggest_eps
-from .._columns import Column, join
-from .._settings import Settings
+from gpudbscan import suggest_eps
+from gpudbscan._api.mixed_columns import Column, join
+from gpudbscan._api.settings import Settings
+
 from .columns import choose_columns
 from .geography import on_a_sphere
 from .output import counted, say

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from .._inputs import working_dtype
+from gpudbscan._api.inputs import working_dtype
+
 from .delimited import read_delimited
 from .layout import Layout
 from .output import listed, say

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from .._columns import EXACT_FLOATS
+from gpudbscan._metrics.contract import EXACT_FLOATS
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "?")
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)

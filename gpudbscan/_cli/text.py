@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.metrics import normalized_mutual_info_score
 from tqdm import tqdm
 
-from .._text import TextClusterer
+from gpudbscan._text import TextClusterer
+
 from . import output
 from .documents import read_documents, read_lines
 from .output import counted, say

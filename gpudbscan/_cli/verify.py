@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from .._verify import verify
+from gpudbscan._verify import verify
 
 
 def run(args: Namespace) -> int:
@@ -12,7 +12,11 @@ def run(args: Namespace) -> int:
             raise ValueError("the built-in cases bring their own parameters; name a FILE")
         report = verify(**options)
     else:
-        from .points import choose_eps, metric_options, read_points  # Needs the `cli` extra.
+        from .points import (
+            choose_eps,  # Needs the `cli` extra.
+            metric_options,  # Needs the `cli` extra.
+            read_points,  # Needs the `cli` extra.
+        )
 
         metric, points = metric_options(args), read_points(args)
         report = verify(points.X, choose_eps(points, args, **metric), **options, **metric)

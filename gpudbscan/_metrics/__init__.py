@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import Array, to_host
+from gpudbscan._backends import Array, to_host
+
 from . import estimates
 from .angular import Cosine, Haversine
-from .base import Csr, Metric
+from .contract import Csr, Metric
 from .discrete import Hamming, Jaccard
 from .mahalanobis import Mahalanobis
 from .minkowski import Minkowski

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import LIGHT, Array, Backend
-from .._backends.language import (
+from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends.language import (
     asin,
     cos,
     device,
@@ -20,7 +20,8 @@ from .._backends.language import (
     sqrt,
     teamwork,
 )
-from .base import ROUNDOFF, Csr, Embedding, Metric, Reach, SparseForm
+
+from .contract import ROUNDOFF, Csr, Embedding, Metric, Reach, SparseForm
 from .sparse_rows import END, SparseRows
 
 _FLOAT32_ROUNDOFF = 2.0**-24

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import LIGHT, Array, Backend
-from .._backends.language import difference, double, record, sqrt
-from .base import ROUNDOFF, Embedding, Metric, Reach
+from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends.language import difference, double, record, sqrt
+
+from .contract import ROUNDOFF, Embedding, Metric, Reach
 
 
 @record

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from .._backends import Array, to_host
-from .._columns import is_large
-from .._forks import imported
+from gpudbscan._backends import Array, to_host
+from gpudbscan._backends.forks import imported
+
+from .contract import is_large
 
 #: An eigenvalue of the correlation matrix counts as zero below this share of the largest. Rounding
 #: alone leaves about a hundredth of that where one column is a sum of others.

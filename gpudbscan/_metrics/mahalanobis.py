@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import Array, Backend
-from .._backends.language import difference, record, sqrt
-from .base import ROUNDOFF, Embedding, Metric, Reach
+from gpudbscan._backends import Array, Backend
+from gpudbscan._backends.language import difference, record, sqrt
+
+from .contract import ROUNDOFF, Embedding, Metric, Reach
 
 #: Rows are pulled in once they are this many times the usual length, and their error would be
 #: this share of eps.

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import Array, Backend
-from .._backends.language import (
+from gpudbscan._backends import Array, Backend
+from gpudbscan._backends.language import (
     INFINITY,
     Constant,
     constant,
@@ -18,7 +18,8 @@ from .._backends.language import (
     rolled_range,
     sqrt,
 )
-from .base import (
+
+from .contract import (
     MAX_NORM,
     ROUNDOFF,
     SQUARE_NORM,
@@ -229,7 +230,7 @@ class Minkowski(Metric):
         return Embedding(X, points, 16 * ROUNDOFF * size * scale * math.sqrt(self.columns))
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
-        weights, box = backend.table(self.weights), backend.table(self.box)
+        weights, box = backend.inline(self.weights), backend.inline(self.box)
         gaps = Gaps(left, right, self.columns, self.plain, weights, box)
         if self.p in (1, 2):
             return SumFormula(gaps, constant(self.p == 2), not self.squared)

@@ -1,7 +1,7 @@
 """Sparse rows inside kernels."""
 
-from .._backends import Array
-from .._backends.language import record
+from gpudbscan._backends import Array
+from gpudbscan._backends.language import record
 
 #: Beyond every column number.
 END = 1 << 62

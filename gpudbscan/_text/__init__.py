@@ -1,6 +1,7 @@
 """Two-stage clustering: k-means makes small groups, and DBSCAN clusters their centroids."""
 
-from .._saving import format_1
+from gpudbscan._api.saving import format_1
+
 from .centroid import CentroidDBSCAN
 from .clusterer import TextClusterer
 

@@ -9,11 +9,12 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _frames
-from .._backends import serial_blas
-from .._estimator import DBSCAN
-from .._saving import Saved
-from .._settings import Settings, check_count, check_eps, refuse
+from gpudbscan._api import data_frames
+from gpudbscan._api.estimator import DBSCAN
+from gpudbscan._api.saving import Saved
+from gpudbscan._api.settings import Settings, check_count, check_eps, refuse
+from gpudbscan._backends import serial_blas
+
 from . import neighbours, selection
 from .distances import all_distances
 from .groups import Groups
@@ -219,7 +220,9 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
     def _checked(self, X: Any, reset: bool) -> Any:
         floats = [np.float64, np.float32]
         rows = check_array(on_host(X), "csr", dtype=floats, estimator=self, input_name="X")
-        validate_data(self, X if _frames.is_frame(X) else rows, reset=reset, skip_check_array=True)
+        validate_data(
+            self, X if data_frames.is_frame(X) else rows, reset=reset, skip_check_array=True
+        )
         return rows
 
     def _thresholds(self, total: int) -> list[int]:

@@ -7,10 +7,11 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _frames
-from .._backends import serial_blas
-from .._saving import Saved
-from .._settings import check_count, refuse
+from gpudbscan._api import data_frames
+from gpudbscan._api.saving import Saved
+from gpudbscan._api.settings import check_count, refuse
+from gpudbscan._backends import serial_blas
+
 from .centroid import CentroidDBSCAN
 from .counts import Vocabulary, documents_or_counts
 from .matrices import membership
@@ -168,7 +169,7 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
             return self._vocabulary.fit_count(data), self._vocabulary.names()
         is_frame = hasattr(X, "columns")
         validate_data(self, X if is_frame else data, skip_check_array=True)
-        return data, np.array(_frames.column_names(X), object) if is_frame else None
+        return data, np.array(data_frames.column_names(X), object) if is_frame else None
 
     def _counts(self, X: Any) -> Any:
         """Return the count matrix of new documents, in the columns that `fit` saw."""

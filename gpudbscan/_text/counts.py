@@ -9,7 +9,8 @@ from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils import check_array
 
-from .. import _frames, _inputs
+from gpudbscan._api import data_frames, inputs
+
 from .matrices import on_host
 from .tokens import tokenize
 
@@ -37,8 +38,8 @@ def documents_or_counts(X: Any) -> Any:
 
 
 def _one_column_of_text(X: Any) -> list[Any] | None:
-    if _frames.is_frame(X):
-        return _frames.texts(X)
+    if data_frames.is_frame(X):
+        return data_frames.texts(X)
     if isinstance(X, np.ndarray) and X.shape[1:] == (1,) and X.dtype.kind in "OUT":
         cells = X.ravel().tolist()
         return cells if any(isinstance(cell, str) for cell in cells) else None
@@ -54,7 +55,7 @@ def _checked_counts(X: Any) -> sparse.csr_array:
         input_name="X",
         estimator="TextClusterer",
     )
-    return _inputs.as_matrix(sparse.csr_array(X))
+    return inputs.as_matrix(sparse.csr_array(X))
 
 
 def _default_vectorizer(terms: list[str] | None = None) -> CountVectorizer:

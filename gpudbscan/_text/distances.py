@@ -7,12 +7,12 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import DistanceMetric
 from sklearn.metrics.pairwise import cosine_distances, euclidean_distances, haversine_distances
 
-from .._engines.host import HostMetric
-from .._metrics.angular import Cosine, Haversine
-from .._metrics.mahalanobis import Mahalanobis
-from .._metrics.minkowski import Minkowski
-from .._problem import Problem
-from .._settings import Settings
+from gpudbscan._api.request import Request
+from gpudbscan._api.settings import Settings
+from gpudbscan._metrics.angular import Cosine, Haversine
+from gpudbscan._metrics.mahalanobis import Mahalanobis
+from gpudbscan._metrics.minkowski import Minkowski
+from gpudbscan._search.host import HostMetric
 
 
 def all_distances(points: np.ndarray, metric: Any, params: dict[str, Any] | None) -> np.ndarray:
@@ -26,7 +26,7 @@ def all_distances(points: np.ndarray, metric: Any, params: dict[str, Any] | None
 
 def _measure(points: np.ndarray, settings: Settings) -> np.ndarray:
     # Our own metric reads the name and the parameters, since other libraries take fewer of both.
-    match metric := Problem(points, settings).metric:
+    match metric := Request(points, settings).metric:
         case Cosine(centred=False):
             return cosine_distances(points)
         case Cosine():

@@ -5,20 +5,21 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .. import _backends, _frames, _inputs
+from gpudbscan import _backends
+from gpudbscan._api import data_frames, inputs
 
 
 def on_host(X: Any) -> Any:
     """Return X on the host, where scikit-learn runs. It computes in floats, so tables may round."""
-    X = _inputs.plain_tensor(X)
-    if _frames.is_frame(X) or getattr(getattr(X, "dtype", None), "kind", None) in ("M", "m"):
-        return _inputs.read_matrix(X, "round")[0]
+    X = inputs.plain_tensor(X)
+    if data_frames.is_frame(X) or getattr(getattr(X, "dtype", None), "kind", None) in ("M", "m"):
+        return inputs.read_matrix(X, "round")[0]
     return X.get() if _backends.is_device_sparse(X) else _backends.to_host(X)
 
 
 def in_columns(X: Any, columns: np.ndarray) -> sparse.csr_array:
     """Select ascending columns of a sparse matrix, at a cost that ignores its width."""
-    X = _inputs.as_matrix(X, allow_empty=True)
+    X = inputs.as_matrix(X, allow_empty=True)
     if X.shape[1] <= X.nnz:
         table = np.full(X.shape[1], -1)
         table[columns] = np.arange(len(columns))

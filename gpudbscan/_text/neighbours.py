@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._backends.cpu import NumpyBackend
+from gpudbscan._backends.cpu.backend import NumpyBackend
+
 from .matrices import squared_lengths
 
 LANDMARKS = 3000

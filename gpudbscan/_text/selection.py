@@ -4,7 +4,8 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
-from .._sweep import dbscan_sweep
+from gpudbscan._api.sweep import dbscan_sweep
+
 from .scores import Judge, absorb_noise
 
 _MOST_RADII = 256

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import _backends, _engines, _inputs
-from .._problem import Problem
-from .._reference import reference_dbscan
-from .._settings import Settings, check_count, check_eps, refuse
-from .._suggest import suggest_eps
+from gpudbscan import _backends, _search
+from gpudbscan._api import inputs
+from gpudbscan._api.request import Request
+from gpudbscan._api.settings import Settings, check_count, check_eps, refuse
+from gpudbscan._api.suggest import suggest_eps
+
 from .cases import HARD_CASES, Case, generated_cases
 from .definition import Definition, sample_size, suits_reference
+from .reference import reference_dbscan
 from .report import Difference, Outcome, Report
 
 #: The settings that are part of the question, and so can change the labels.
@@ -88,12 +90,12 @@ def verify(
 def _own_case(
     X: Any, eps: float | None, min_samples: int, sample_weight: Any, options: dict[str, Any]
 ) -> Case:
-    X = _inputs.as_matrix(X, Settings(**options))
+    X = inputs.as_matrix(X, Settings(**options))
     X = X.get() if _backends.on_device(X) else X
     eps = suggest_eps(X, min_samples, **options | {"backend": "auto"}) if eps is None else eps
     own = {name: options[name] for name in _DEFINING if name in options}
     if sample_weight is not None:
-        own["sample_weight"] = _backends.to_host(_inputs.as_weights(sample_weight, X.shape[0]))
+        own["sample_weight"] = _backends.to_host(inputs.as_weights(sample_weight, X.shape[0]))
     return Case("X", X, check_eps(eps), min_samples, own)
 
 
@@ -108,18 +110,18 @@ def _describe(case: Case) -> str:
 def _why_not(backend: str, settings: Settings, case: Case) -> str | None:
     if settings.backend not in ("auto", backend):
         return f"backend={settings.backend!r} leaves it out"
-    problem = Problem(case.X, dataclasses.replace(settings, backend="numpy"))
-    if backend != "numpy" and not (problem.tuned or problem.precomputed):
+    request = Request(case.X, dataclasses.replace(settings, backend="numpy"))
+    if backend != "numpy" and not (request.tuned or request.precomputed):
         return f"metric={settings.metric!r} runs on the host only"
     return _backends.why_unavailable(backend)
 
 
-class _Watched(Problem):
+class _Watched(Request):
     """Notes which engine ran, since an engine that cannot take the input leaves it to another."""
 
     engine_name: str
 
-    def engine(self, *arguments: Any, **keywords: Any) -> _engines.Engine:
+    def engine(self, *arguments: Any, **keywords: Any) -> _search.Engine:
         engine = super().engine(*arguments, **keywords)
         self.engine_name = type(engine).__name__.removesuffix("Engine").lower()
         return engine
@@ -132,11 +134,11 @@ def _outcome(cores: Any, labels: Any) -> Outcome:
 
 
 def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[tuple[str, Outcome]]:
-    for preferred in _engines.NAMES:
-        problem = _Watched(case.X, dataclasses.replace(settings, engine=preferred))
-        found = problem.cluster(case.eps, case.min_samples, weights)
-        yield problem.engine_name, _outcome(*found)
-        if problem.engine_name != "cell":  # Only what the cell engine takes has a second engine.
+    for preferred in _search.NAMES:
+        request = _Watched(case.X, dataclasses.replace(settings, engine=preferred))
+        found = request.cluster(case.eps, case.min_samples, weights)
+        yield request.engine_name, _outcome(*found)
+        if request.engine_name != "cell":  # Only what the cell engine takes has a second engine.
             return
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._reference import distances_by_row
-from .._settings import Settings
+from gpudbscan._api.settings import Settings
+
 from .cases import Case
+from .reference import distances_by_row
 from .report import Outcome
 
 #: The reference gets through about this many values in ten seconds.

@@ -8,14 +8,15 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from .. import _inputs
-from .._algorithm.cores import weight_slices
-from .._engines.frame import spread_rows
-from .._metrics import Metric, box_lengths
-from .._problem import Problem
-from .._settings import Settings
+from gpudbscan._algorithm.dbscan.cores import weight_slices
+from gpudbscan._api import inputs
+from gpudbscan._api.request import Request
+from gpudbscan._api.settings import Settings
+from gpudbscan._metrics import Metric, box_lengths
+from gpudbscan._search.tree.coordinates import spread_rows
+
 from ._space import Space, host
-from ._tables import Table, length, shuffle, task
+from ._tables import Columns, length, shuffle, task
 
 #: Sampled rows for each part. Parts then differ in size by about a sixteenth.
 SAMPLED = 256
@@ -43,20 +44,20 @@ def as_weights(sample_weight: Any, count: int) -> da.Array | None:
     if sample_weight is None:
         return None
     if not isinstance(sample_weight, da.Array) and np.ndim(sample_weight):
-        sample_weight = _inputs.as_weights(sample_weight, count)
+        sample_weight = inputs.as_weights(sample_weight, count)
     weights = _with_known_chunks(da.asarray(sample_weight))
     if weights.shape not in ((), (count,)):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected a scalar or {(count,)}")
     return weights
 
 
-def _load(start: int, row_type: type, boxsize: Any, points: Any, weights: Any) -> Table:
-    if _inputs.is_sparse(points):
+def _load(start: int, row_type: type, boxsize: Any, points: Any, weights: Any) -> Columns:
+    if inputs.is_sparse(points):
         raise ValueError("X has sparse chunks; gpudbscan.dask takes dense ones")
     try:
-        block = {"points": _inputs.features(host(), _inputs.as_matrix(points), boxsize=boxsize)}
+        block = {"points": inputs.features(host(), inputs.as_matrix(points), boxsize=boxsize)}
         if weights is not None:
-            block["weights"] = _inputs.weights(host(), weights, len(points), all_zero=True)
+            block["weights"] = inputs.weights(host(), weights, len(points), all_zero=True)
     except ValueError as error:
         raise ValueError(f"In the block that starts at row {start:,}: {error}") from None
     return {**block, "rows": np.arange(start, start + len(points), dtype=row_type)}
@@ -70,17 +71,17 @@ def load_blocks(X: da.Array, weights: da.Array | None, size: int, boxsize: Any) 
         shares = [weights] * len(starts)
     else:
         shares = weights.rechunk(size, method="tasks").to_delayed()
-    row_type = np.int32 if len(X) <= _inputs.MOST_ROWS else np.int64
+    row_type = np.int32 if len(X) <= inputs.MOST_ROWS else np.int64
     box = None if boxsize is None else box_lengths(boxsize, X.shape[1])
     blocks = zip(starts, points, shares, strict=True)
     return [task(_load, start, row_type, box, *block) for start, *block in blocks]
 
 
-def open_space(settings: Settings, eps: float, block: Table) -> Space:
+def open_space(settings: Settings, eps: float, block: Columns) -> Space:
     sample = block["points"].take(spread_rows(length(block), SAMPLED), axis=0)
-    problem = Problem(sample, settings)
-    assert isinstance(problem.metric, Metric)
-    return Space(problem.metric, eps, sample)
+    request = Request(sample, settings)
+    assert isinstance(request.metric, Metric)
+    return Space(request.metric, eps, sample)
 
 
 class Survey(NamedTuple):
@@ -93,7 +94,7 @@ class Survey(NamedTuple):
     negative: float
 
 
-def survey(space: Space, count: int, size: int, block: Table) -> tuple[Survey, Table]:
+def survey(space: Space, count: int, size: int, block: Columns) -> tuple[Survey, Columns]:
     """Return the facts of a block and a random sample, the same whenever the task is run."""
     at, error = space.embed(block["points"])
     rows = block["rows"]
@@ -105,11 +106,11 @@ def survey(space: Space, count: int, size: int, block: Table) -> tuple[Survey, T
     return Survey(error, exponents, *sums), {"at": at[:, picked].T, "rows": rows[picked]}
 
 
-def _block_of_rows(size: int, table: Table) -> np.ndarray:
+def _block_of_rows(size: int, table: Columns) -> np.ndarray:
     return table["rows"] // size
 
 
-def _in_row_order(table: Table, name: str, start: int, dtype: type) -> np.ndarray:
+def _in_row_order(table: Columns, name: str, start: int, dtype: type) -> np.ndarray:
     column: np.ndarray = np.empty(length(table), dtype)
     column[table["rows"] - start] = table[name]
     return column

@@ -2,9 +2,16 @@
 
 import numpy as np
 
-from .._algorithm.labels import UNCLAIMED, ClaimLowest, ClaimNearest, select_cores, to_tags
+from gpudbscan._algorithm.dbscan.labels import (
+    UNCLAIMED,
+    ClaimLowest,
+    ClaimNearest,
+    select_cores,
+    to_tags,
+)
+
 from ._search import Search, by_position, by_row
-from ._tables import Table
+from ._tables import Columns
 
 
 def _tags(numbers: np.ndarray, border: str) -> np.ndarray:
@@ -13,17 +20,17 @@ def _tags(numbers: np.ndarray, border: str) -> np.ndarray:
     return to_tags(numbers.astype(np.int32), border)
 
 
-def tag_cores(search: Search, cores: Table, numbers: np.ndarray) -> Table:
+def tag_cores(search: Search, cores: Columns, numbers: np.ndarray) -> Columns:
     tags = _tags(numbers, search.settings.border).take(cores["fragments"])
     return {"points": cores["points"], "tags": tags}
 
 
-def no_claims(queries: Table) -> Table:
+def no_claims(queries: Columns) -> Columns:
     count = len(queries["points"])
     return {"tags": np.full(count, UNCLAIMED, np.int32), "nearest": np.full(count, np.inf)}
 
 
-def improve_claims(search: Search, queries: Table, claims: Table, cores: Table) -> Table:
+def improve_claims(search: Search, queries: Columns, claims: Columns, cores: Columns) -> Columns:
     border = search.settings.border
     if border == "noise":
         return claims
@@ -44,8 +51,8 @@ def improve_claims(search: Search, queries: Table, claims: Table, cores: Table) 
 
 
 def label_part(
-    search: Search, part: Table, fragments: np.ndarray, numbers: np.ndarray, outside: Table
-) -> Table:
+    search: Search, part: Columns, fragments: np.ndarray, numbers: np.ndarray, outside: Columns
+) -> Columns:
     """Label a part's rows, given the claims that other parts have on its rim."""
     border, core = search.settings.border, fragments != UNCLAIMED
     tags = np.append(_tags(numbers, border), np.int32(UNCLAIMED)).take(fragments, mode="clip")

@@ -12,15 +12,16 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from .. import _inputs
-from .._metrics import TUNED, depends_on_data
-from .._settings import Settings, check_count, check_eps, refuse
+from gpudbscan._api import inputs
+from gpudbscan._api.settings import Settings, check_count, check_eps, refuse
+from gpudbscan._metrics import TUNED, depends_on_data
+
 from . import _blocks
 from ._borders import improve_claims, label_part, no_claims, tag_cores
 from ._fragments import find_fragments, find_links, number_fragments
 from ._search import Search
 from ._space import Box, Cells, Space, host
-from ._tables import Table, concatenate, fold, shuffle, take, task
+from ._tables import Columns, concatenate, fold, shuffle, take, task
 from ._tally import Tallies
 
 #: By default a part is within both of these. A task needs about ten times the bytes.
@@ -94,10 +95,10 @@ def dbscan(
     X = _blocks.as_points(X)
     weights = _blocks.as_weights(sample_weight, len(X))
     if part_rows is None:
-        row_bytes = X.shape[1] * _inputs.working_dtype(X.dtype).itemsize
+        row_bytes = X.shape[1] * inputs.working_dtype(X.dtype).itemsize
         part_rows = min(max(PART_BYTES // row_bytes, 1), PART_ROWS)
     # Two parts, with some room for their unevenness, must fit one engine.
-    size = min(check_count(part_rows, "part_rows"), len(X), _inputs.MOST_ROWS // 4)
+    size = min(check_count(part_rows, "part_rows"), len(X), inputs.MOST_ROWS // 4)
 
     blocks = _blocks.load_blocks(X, weights, size, boxsize)
     space = task(_blocks.open_space, settings, eps, blocks[0]).compute()
@@ -116,11 +117,11 @@ def _survey(
     errors, exponents, magnitudes, negatives = zip(*facts, strict=True)
     cells.space.allow_for(float(np.max(errors)))
     if weighted:
-        _inputs.weights(host(), magnitudes, len(blocks))
+        inputs.weights(host(), magnitudes, len(blocks))
     return cells, Tallies(min_samples, count, sorted(set().union(*exponents)), sum(negatives))
 
 
-def _mark_rim(space: Space, cell: Box, table: Table) -> tuple[Table, Table, Box | None]:
+def _mark_rim(space: Space, cell: Box, table: Columns) -> tuple[Columns, Columns, Box | None]:
     on_rim = space.rim(table["points"], cell)
     rim = take(table, np.flatnonzero(on_rim))
     return {**table, "on_rim": on_rim}, rim, space.box(rim)

@@ -10,12 +10,13 @@ from dask.delayed import Delayed
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._algorithm.expansion import expand
-from .._algorithm.labels import first_rows, number_clusters
-from .._backends import Array
-from .._engines.base import Engine
+from gpudbscan._algorithm.dbscan.expansion import expand
+from gpudbscan._algorithm.dbscan.labels import first_rows, number_clusters
+from gpudbscan._backends import Array
+from gpudbscan._search.contract import Engine
+
 from ._search import Search, by_position, by_row
-from ._tables import Table, fold, repack, take, task
+from ._tables import Columns, fold, repack, take, task
 from ._tally import Tallies
 
 
@@ -26,8 +27,8 @@ def _connect(engine: Engine, core: Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def find_fragments(
-    search: Search, tallies: Tallies, part: Table, outside: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, Table, Table]:
+    search: Search, tallies: Tallies, part: Columns, outside: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, Columns, Columns]:
     """Cluster a part, given the tally of its rim's neighbours in other parts.
 
     Return each row's fragment, the fragments' names, the rim's cores and the rim's other rows.
@@ -50,7 +51,7 @@ def find_fragments(
     return fragments, names, cores, take({"points": points}, rim[~core[rim]])
 
 
-def _links(old: np.ndarray, new: np.ndarray) -> Table:
+def _links(old: np.ndarray, new: np.ndarray) -> Columns:
     """Return the distinct links that join two different names, in order of `old`."""
     differ = np.flatnonzero(old != new)
     links = take({"old": old, "new": new}, differ[np.lexsort((new[differ], old[differ]))])
@@ -58,7 +59,7 @@ def _links(old: np.ndarray, new: np.ndarray) -> Table:
     return take(links, np.flatnonzero(fresh))
 
 
-def find_links(search: Search, left: Table, right: Table) -> Table:
+def find_links(search: Search, left: Columns, right: Columns) -> Columns:
     """Link the fragments that meet among the cores of two rims."""
     ours, theirs = search.space.facing(left["points"], right["points"])
     names = np.concatenate([left["names"][ours], right["names"][theirs]])
@@ -69,7 +70,7 @@ def find_links(search: Search, left: Table, right: Table) -> Table:
     return _links(names, names[lowest][components])
 
 
-def _solve(links: Table) -> Table:
+def _solve(links: Columns) -> Columns:
     """Return links from each name straight to the lowest one that it is connected with."""
     names, ends = np.unique(np.concatenate([links["old"], links["new"]]), return_inverse=True)
     edges = np.ones(len(ends) // 2, bool), tuple(ends.reshape(2, -1))
@@ -77,20 +78,20 @@ def _solve(links: Table) -> Table:
     return _links(names, names[np.unique(components, return_index=True)[1]][components])
 
 
-def _rename(names: np.ndarray, solved: Table) -> np.ndarray:
+def _rename(names: np.ndarray, solved: Columns) -> np.ndarray:
     at = np.searchsorted(solved["old"][:-1], names)
     return np.where(solved["old"][at] == names, solved["new"][at], names)
 
 
-def _rename_links(links: Table, solved: Table) -> Table:
+def _rename_links(links: Columns, solved: Columns) -> Columns:
     return _links(_rename(links["old"], solved), _rename(links["new"], solved))
 
 
-def _unchanged(names: np.ndarray, merged: np.ndarray) -> Table:
+def _unchanged(names: np.ndarray, merged: np.ndarray) -> Columns:
     return {"names": names[names == merged]}
 
 
-def _sorted_names(table: Table) -> np.ndarray:
+def _sorted_names(table: Columns) -> np.ndarray:
     return np.sort(table["names"])
 
 

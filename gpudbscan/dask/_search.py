@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._backends import Array
-from .._engines.base import MOST_QUERIES, Engine, Order
-from .._problem import Problem
-from .._settings import Settings
+from gpudbscan._api.request import Request
+from gpudbscan._api.settings import Settings
+from gpudbscan._backends import Array
+from gpudbscan._search.contract import MOST_QUERIES, Engine, Order
+
 from ._space import Space
 
 
@@ -16,7 +17,7 @@ class Search:
         self.settings, self.space = settings, space
 
     def engine(self, points: np.ndarray) -> Engine:
-        return Problem(points, self.settings).engine(self.space.eps)
+        return Request(points, self.settings).engine(self.space.eps)
 
     def across(
         self, queries: np.ndarray, references: np.ndarray

@@ -5,10 +5,11 @@ import sys
 
 import numpy as np
 
-from .. import _backends
-from .._backends import Array, Backend
-from .._metrics import Metric
-from ._tables import Table
+from gpudbscan import _backends
+from gpudbscan._backends import Array, Backend
+from gpudbscan._metrics import Metric
+
+from ._tables import Columns
 
 #: Space is split along at most this many columns of the metric's embedding.
 MOST_AXES = 16
@@ -76,7 +77,7 @@ class Space:
         low, high, at = self._beyond(cell[0], 1), self._beyond(cell[1], -1), self.locate(points)
         return np.logical_or.reduce((at <= low[:, None]) | (at >= high[:, None]))
 
-    def box(self, table: Table) -> Box | None:
+    def box(self, table: Columns) -> Box | None:
         return _enclose(self.locate(table["points"])) if len(table["points"]) else None
 
     def facing(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -134,7 +135,7 @@ class Cells:
     Split `k` is the one that parts cell `k - 1` from cell `k`.
     """
 
-    def __init__(self, space: Space, count: int, sample: Table) -> None:
+    def __init__(self, space: Space, count: int, sample: Columns) -> None:
         self.space, self.count = space, count
         self.axes, self.ties = np.zeros((2, count), np.int64)
         self.walls = np.zeros(count)
@@ -154,7 +155,7 @@ class Cells:
         self._split(start, middle, at[:, below], rows[below])
         self._split(middle, stop, at[:, above], rows[above])
 
-    def of_rows(self, table: Table) -> np.ndarray:
+    def of_rows(self, table: Columns) -> np.ndarray:
         at, rows = self.space.locate(table["points"]), table["rows"].astype(np.int64)
         found = np.empty(len(rows), np.int32)
         splits = self.axes, self.walls, self.ties, self.count

@@ -9,7 +9,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 #: Columns of equal length, on the host. Tasks never change one that they are given.
-Table = dict[str, np.ndarray]
+Columns = dict[str, np.ndarray]
 
 #: One pass of a shuffle cuts a table into at most this many pieces.
 FAN_OUT = 32
@@ -26,15 +26,15 @@ def fold(step: Callable[..., Any], start: Delayed, others: Iterable[Delayed], *s
     return start
 
 
-def length(table: Table) -> int:
+def length(table: Columns) -> int:
     return len(next(iter(table.values())))
 
 
-def take(table: Table, indices: np.ndarray) -> Table:
+def take(table: Columns, indices: np.ndarray) -> Columns:
     return {name: column.take(indices, axis=0) for name, column in table.items()}
 
 
-def concatenate(*tables: Table) -> Table:
+def concatenate(*tables: Columns) -> Columns:
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
@@ -59,15 +59,15 @@ def repack(tables: Sequence[Delayed], most: int) -> list[Delayed]:
 
 
 def _cut(
-    table: Table, destination: Callable[[Table], np.ndarray], stride: int, ways: int
-) -> list[Table]:
+    table: Columns, destination: Callable[[Columns], np.ndarray], stride: int, ways: int
+) -> list[Columns]:
     digits = (destination(table) // stride % FAN_OUT).astype(np.uint8)
     order = np.argsort(digits, kind="stable")
     ends = np.searchsorted(digits.take(order), np.arange(1, ways, dtype=np.uint8))
     return [take(table, indices) for indices in np.split(order, ends)]
 
 
-def _lengths(tables: list[Table]) -> list[int]:
+def _lengths(tables: list[Columns]) -> list[int]:
     return [length(table) for table in tables]
 
 
@@ -96,7 +96,7 @@ def _deal(
 
 
 def shuffle(
-    tables: list[Delayed], destination: Callable[[Table], np.ndarray], count: int, most: int
+    tables: list[Delayed], destination: Callable[[Columns], np.ndarray], count: int, most: int
 ) -> dict[int, Delayed]:
     """Return the table of each of `count` destinations that gets rows. Rows keep their order.
 

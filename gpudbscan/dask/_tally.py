@@ -9,11 +9,12 @@ import math
 
 import numpy as np
 
-from .._algorithm.cores import Count, Weigh, slices_reach, weight_slices
-from .._backends import Array
-from .._engines.base import Engine, References
+from gpudbscan._algorithm.dbscan.cores import Count, Weigh, slices_reach, weight_slices
+from gpudbscan._backends import Array
+from gpudbscan._search.contract import Engine, References
+
 from ._search import Search, by_position, by_row
-from ._tables import Table
+from ._tables import Columns
 
 
 class Tallies:
@@ -24,10 +25,10 @@ class Tallies:
         # Neither rounding nor all negative weights together can pull such a sum below threshold.
         self.plenty = 2 * (self.threshold + negative)
 
-    def blank(self, table: Table) -> np.ndarray:
+    def blank(self, table: Columns) -> np.ndarray:
         return np.zeros((len(self.exponents) or 1, len(table["points"])))
 
-    def meet(self, search: Search, rim: Table, tally: np.ndarray, other: Table) -> np.ndarray:
+    def meet(self, search: Search, rim: Columns, tally: np.ndarray, other: Columns) -> np.ndarray:
         """Return a rim's tally, with its neighbours in the rim of another part added."""
         tally, waiting = tally.copy(), np.flatnonzero(np.isfinite(tally[0]))
         queries = rim["points"].take(waiting, axis=0)

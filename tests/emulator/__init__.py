@@ -26,7 +26,7 @@ def why_missing():
 
 @functools.cache
 def _kernel_cache():
-    from gpudbscan._backends import cuda
+    from gpudbscan._backends.cuda import backend as cuda
 
     return functools.cache(cuda._compiled.__wrapped__)
 
@@ -34,7 +34,7 @@ def _kernel_cache():
 @contextlib.contextmanager
 def plugged_in():
     """Put the emulated device in CuPy's place, and yield its stand-in for the `cupy` module."""
-    from gpudbscan._backends import cuda
+    from gpudbscan._backends.cuda import backend as cuda
 
     from .arrays import FakeCupy
 

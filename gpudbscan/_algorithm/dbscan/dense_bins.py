@@ -1,0 +1,224 @@
+"""Leaving the inside of dense regions out of the cell engine's index.
+
+Rows are counted in a table of *bins* so small that all points of two bins that share a face are
+neighbours. A bin that has `min_samples` points, with those beside it, therefore holds only cores,
+and such bins join into *patches*, each part of one cluster. Where every bin within reach belongs
+to a bin's own patch, its points decide nothing more, and its lowest row stands in for them all.
+"""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends.language import (
+    Constant,
+    constant,
+    device,
+    fetch_add,
+    fetch_min,
+    low_bits,
+    record,
+)
+from gpudbscan._metrics.contract import MAX_NORM, SQUARE_NORM, SUM_NORM, Embedding
+from gpudbscan._search.contract import ABSENT, MIXED, Order, StandIns
+from gpudbscan._search.tree.boxes import matching, same_rows
+from gpudbscan._search.tree.coordinates import Projection, ScreenCoordinates, count_for_kernels
+
+from ..union_find import flatten, unite
+
+#: One operation reads a line of the bins within reach.
+_LINE = 16
+_NO_ROW = 2**31 - 1
+#: What a bin is known to hold: points of any kind; cores; cores near nothing but cores, whose
+#: copies are of no use; cores near nothing but their own patch.
+_UNKNOWN, _CORES, _AMONG_CORES, _INSIDE = range(4)
+
+
+@record
+class Bins:
+    """A flat table. Points beyond its rim fall into the rim, where they are not counted."""
+
+    origin: Array
+    shape: Array
+    resolution: float
+    strides: Array
+    columns: Constant
+    #: The first bin. Empty ones pad both ends, so that no look around leaves the table.
+    start: int
+    enough: int
+    counts: Array
+    lowest: Array
+    #: A forest over the bins of cores; `ABSENT` for an empty bin, and `MIXED` for any other.
+    patches: Array
+    kinds: Array
+
+
+def pays(rows: int, bins: int, min_samples: int) -> bool:
+    """Tell whether a table is full enough to save more than it costs, as measured on a CPU."""
+    return rows >= max(8192, bins * (2.5 + min_samples / 8))
+
+
+def _place_row(row: int, projection: Projection, bins: Bins, places: Array) -> None:
+    """Note a row's bin, negated in the rim."""
+    at = 0
+    counted = 1
+    for k in range(bins.columns):
+        steps = (projection.coordinate(row, k) - bins.origin[k]) * bins.resolution
+        last = bins.shape[k] - 1.0
+        counted &= int(steps >= 1.0) & int(steps < last)
+        at = at * bins.shape[k] + int(min(steps, last) if steps > 0.0 else 0.0)
+    places[row] = (2 * counted - 1) * (bins.start + at)
+
+
+def _count_row(row: int, places: Array, bins: Bins) -> None:
+    """Count up to `enough`: most rows then only read, so threads seldom contend."""
+    at = abs(int(places[row]))
+    if places[row] > 0 and bins.counts[at] < bins.enough:
+        fetch_add(bins.counts, at, 1)
+    if row < bins.lowest[at]:
+        fetch_min(bins.lowest, at, row)
+
+
+def _seed_patch(at: int, bins: Bins) -> None:
+    count = int(bins.counts[at])
+    if count:
+        for k in range(bins.columns):
+            count += int(bins.counts[at - bins.strides[k]]) + int(bins.counts[at + bins.strides[k]])
+    other = ABSENT if bins.lowest[at] == _NO_ROW else MIXED
+    bins.patches[at] = at if count >= bins.enough else other
+
+
+def _join_patches(at: int, bins: Bins) -> None:
+    if bins.patches[at] >= 0:
+        for k in range(bins.columns):
+            if bins.patches[at - bins.strides[k]] >= 0:
+                unite(bins.patches, at, at - bins.strides[k])
+
+
+def _name_patch(at: int, bins: Bins) -> None:
+    if bins.patches[at] >= 0:
+        flatten(bins.patches, at)
+
+
+@record
+class Stencil:
+    """The bins within reach of a bin, as lines of `length` bins that start at these offsets."""
+
+    offsets: Array
+    lines: int
+    length: int
+    width: Constant
+
+
+@device
+def _kind_of(at: int, patches: Array, stencil: Stencil) -> int:
+    kind = _INSIDE
+    for line in range(stencil.lines):
+        first = at + stencil.offsets[line]
+        others = low_bits(stencil.length) & ~matching(patches, first, ABSENT, stencil.width)
+        others &= ~matching(patches, first, patches[at], stencil.width)
+        if others:
+            if others & matching(patches, first, MIXED, stencil.width):
+                return _CORES
+            kind = _AMONG_CORES
+    return kind
+
+
+def _judge_bin(at: int, bins: Bins, stencil: Stencil) -> None:
+    bins.kinds[at] = _kind_of(at, bins.patches, stencil) if bins.patches[at] >= 0 else _UNKNOWN
+
+
+def _judge_row(row: int, places: Array, bins: Bins, X: Array, columns: Any, needed: Array) -> None:
+    at = abs(int(places[row]))
+    kind = int(bins.kinds[at])
+    lowest = int(bins.lowest[at])
+    spare = kind == _INSIDE or (kind == _AMONG_CORES and same_rows(X, columns, row, lowest))
+    needed[row] = row == lowest or not spare
+
+
+def _mark_core(
+    at: int, rows: Array, present: Array, places: Array, kinds: Array, out: Array
+) -> None:
+    out[at] = present[at] and kinds[abs(int(places[rows[at]]))] != _UNKNOWN
+
+
+class Thinned(NamedTuple):
+    #: The rows to index, ascending.
+    rows: Array
+    stand_ins: StandIns
+    kinds: Array
+
+    def cores(self, backend: Backend, order: Order) -> Array:
+        """Mark the positions that are known to hold cores."""
+        marks = backend.xp.empty(order.size, bool)
+        arguments = order.rows, order.present, self.stand_ins.groups, self.kinds, marks
+        backend.launch(_mark_core, order.size, *arguments)
+        return marks
+
+
+def _fit_bins(
+    frame: ScreenCoordinates, embedding: Embedding, enough: int
+) -> tuple[Bins, Stencil] | None:
+    """Lay a table over the frame's sample, unless it would have too many bins."""
+    xp, inline, columns = frame.backend.xp, frame.backend.inline, frame.columns
+    band = frame.band(embedding.error, frame.eps)
+    pair_diameter = {MAX_NORM: 2, SUM_NORM: columns + 1, SQUARE_NORM: math.sqrt(columns + 3)}
+    # The margins cover the rounding of a bin number.
+    side = band.inner / pair_diameter[frame.metric.norm] * 0.999
+    if not band.outer * 1.001 < side * (_LINE // 2 - 1):
+        return None
+    reach = int(band.outer * 1.001 / side) + 1
+    low, high = frame.sample_box
+    shape = [int(min(1.1 * (b - a) / side, 1e10)) + 4 for a, b in zip(low, high, strict=True)]
+    if not pays(len(embedding.points), math.prod(shape), enough):
+        return None
+    lengths = side * np.array(shape)
+    origin = frame.middle + (np.add(low, high) - lengths) / 2
+    if not (np.maximum(-origin, origin + lengths) < frame.clamp).all():
+        return None  # Clamped points are not where they seem to be.
+    strides = [math.prod(shape[k + 1 :]) for k in range(columns)]
+    steps = (range(-reach * stride, reach * stride + 1, stride) for stride in strides[:-1])
+    offsets = [sum(moves) - reach for moves in itertools.product(*steps)]
+    start = _LINE - offsets[0]
+    size = math.prod(shape) + 2 * start
+    if size > _NO_ROW:
+        return None
+    bins = Bins(
+        origin=inline(origin),
+        shape=inline(np.array(shape)),
+        resolution=1 / side,
+        strides=inline(np.array(strides)),
+        columns=constant(columns),
+        start=start,
+        enough=enough,
+        counts=xp.zeros(size, np.int32),
+        lowest=xp.full(size, _NO_ROW, np.int32),
+        patches=xp.empty(size, np.int32),
+        kinds=xp.empty(size, np.int8),
+    )
+    stencil = Stencil(inline(np.array(offsets)), len(offsets), 2 * reach + 1, constant(_LINE))
+    return bins, stencil
+
+
+def thin(
+    frame: ScreenCoordinates, X: Array, embedding: Embedding, min_samples: int
+) -> Thinned | None:
+    """Find the rows that an unweighted clustering needs, or None where thinning would not pay."""
+    backend, xp, count = frame.backend, frame.backend.xp, len(X)
+    if min_samples > count or frame.sets is not None or not pays(count, 1, min_samples):
+        return None
+    if (fitted := _fit_bins(frame, embedding, min_samples)) is None:
+        return None
+    bins, stencil = fitted
+    places, needed = xp.empty(count, np.int32), xp.empty(count, bool)
+    # Apart, the first of these is vectorised and the second recovers sooner from a wrong branch.
+    backend.launch(_place_row, count, frame.project(embedding.points), bins, places)
+    backend.launch(_count_row, count, places, bins)
+    for kernel in (_seed_patch, _join_patches, _name_patch):
+        backend.launch(kernel, len(bins.counts), bins)
+    backend.launch(_judge_bin, len(bins.counts), bins, stencil, grain=LIGHT // 4)
+    backend.launch(_judge_row, count, places, bins, X, count_for_kernels(X.shape[1]), needed)
+    return Thinned(xp.flatnonzero(needed), StandIns(needed, places, bins.lowest), bins.kinds)

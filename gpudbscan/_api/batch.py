@@ -1,0 +1,269 @@
+"""Many independent point sets in one call."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpudbscan import _backends
+from gpudbscan._algorithm import dbscan
+from gpudbscan._algorithm.dbscan.labels import restart_numbers
+from gpudbscan._backends import Array
+from gpudbscan._metrics import TUNED, depends_on_data
+from gpudbscan._search import Sets
+
+from . import inputs
+from .request import Request
+from .settings import Settings, check_count, check_eps
+from .sweep import check_radii
+
+#: Sets share a search while their radii are within this many binary orders of magnitude.
+_EPS_ORDERS = 8
+_MOST_SETS = 1 << 20
+
+
+class _Listed:
+    """Sets of points, or their weights, as one array for each set."""
+
+    def __init__(self, arrays: Sequence[Any]) -> None:
+        self.arrays, self.lengths = arrays, np.array([array.shape[0] for array in arrays], np.intp)
+
+    def kinds(self) -> np.ndarray:
+        """Number the sets so that those which can be joined have one number."""
+        known: dict[Any, int] = {}
+        forms = (
+            number if inputs.is_sparse(X) else (type(X), X.dtype, X.shape[1])
+            for number, X in enumerate(self.arrays)
+        )
+        return np.array([known.setdefault(form, len(known)) for form in forms], np.intp)
+
+    def joined(self, numbers: np.ndarray) -> Any:
+        arrays = [self.arrays[number] for number in numbers.tolist()]
+        if len(arrays) == 1:
+            return arrays[0]
+        example = next((array for array in arrays if _backends.on_device(array)), arrays[0])
+        with _backends.device_of(example):
+            if _backends.on_device(example):
+                arrays = [_backends.to_current_device(array) for array in arrays]
+            return _backends.namespace(example).concatenate(arrays)
+
+
+class _Stacked:
+    """The same in one array, set after set, so that no work is done for each set."""
+
+    def __init__(self, array: Any, lengths: np.ndarray) -> None:
+        self.array, self.lengths, self.stops = array, lengths, np.cumsum(lengths)
+
+    def kinds(self) -> np.ndarray:
+        return np.arange(len(self.lengths)) * inputs.is_sparse(self.array)
+
+    def rows(self, numbers: np.ndarray) -> Any:
+        """Return the index of the rows of some sets, whose numbers ascend."""
+        stops, lengths = self.stops[numbers], self.lengths[numbers]
+        if numbers[-1] - numbers[0] < len(numbers):
+            return slice(int(stops[0] - lengths[0]), int(stops[-1]))
+        return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+
+    def joined(self, numbers: np.ndarray) -> Any:
+        with _backends.device_of(inputs.stored_values(self.array)):
+            return self.array[self.rows(numbers)]
+
+
+def dbscan_batch(
+    sets: Any,
+    eps: Any = 0.5,
+    *,
+    min_samples: int = 5,
+    groups: Any = None,
+    sample_weight: Any = None,
+    **options: Any,
+) -> Any:
+    """Cluster many independent point sets at once. Each result equals a separate fit's.
+
+    Parameters
+    ----------
+    sets : sequence of arrays, array of shape (n_sets, n_points, n_features), or 2-D array
+        The sets, of any lengths. A 2-D array needs `groups`.
+    eps : float, array-like of shape (n_sets,) or mapping, default=0.5
+        One radius, or one for each set. With `groups`, the sets are in the sorted order of the
+        group values, and a mapping from group value to radius works too.
+    groups : array-like of shape (n_samples,), default=None
+        The set that each row of a 2-D array belongs to.
+    sample_weight : default=None
+        Weights laid out like the points: one array for each set, or with `groups` one in all.
+    min_samples, **options
+        As for `DBSCAN`.
+
+    Returns
+    -------
+    labels : list of ndarray, or with `groups` one ndarray in row order
+        Each set's clusters are numbered from 0.
+
+    Examples
+    --------
+    >>> from gpudbscan import dbscan_batch
+    >>> dbscan_batch([[[0], [1], [5]], [[7], [7]]], eps=1, min_samples=2)
+    [array([ 0,  0, -1]), array([0, 0])]
+    """
+    min_samples, settings = check_count(min_samples, "min_samples"), Settings(**options)
+    if groups is not None:
+        return _by_groups(
+            inputs.as_matrix(sets, settings), groups, eps, min_samples, sample_weight, settings
+        )
+    if getattr(sets, "ndim", 3) != 3 and getattr(sets, "dtype", None) != np.dtype(object):
+        raise ValueError(
+            f"sets must be a list of 2-D arrays or a 3-D array; got shape {sets.shape}. "
+            "For one 2-D array, pass groups="
+        )
+    sets = inputs.plain_tensor(sets)
+    points = _as_sets(_backends.adopt(sets) if _backends.on_device(sets) else sets, settings)
+    lengths, weights = points.lengths.tolist(), None
+    if sample_weight is not None:
+        each = [sample_weight] * len(lengths) if np.isscalar(sample_weight) else sample_weight
+        if len(each) != len(lengths):
+            raise ValueError(f"sample_weight has {len(each)} entries for {len(lengths)} sets")
+        weights = _Listed(
+            [
+                inputs.as_weights(1.0 if given is None else given, length)
+                for given, length in zip(each, lengths, strict=True)
+            ]
+        )
+    results: list[Any] = [None] * len(lengths)
+    for number in np.flatnonzero(points.lengths == 0):
+        results[number] = _backends.namespace(points.joined(np.array([number]))).empty(0, np.intp)
+    radii = _radii(eps, len(lengths))
+    for numbers, labels in _cluster_sets(points, radii, min_samples, weights, settings):
+        start = 0
+        for number in numbers.tolist():
+            stop = start + lengths[number]
+            results[number], start = labels[start:stop], stop
+    return results
+
+
+def _as_sets(sets: Any, settings: Settings) -> _Listed | _Stacked:
+    plain = type(sets) is np.ndarray or _backends.on_device(sets)
+    if plain and sets.dtype.kind in "biuf" and 0 < sets.size <= inputs.MOST_ROWS * sets.shape[2]:
+        count, length, columns = sets.shape
+        with _backends.device_of(sets):
+            return _Stacked(sets.reshape(-1, columns), np.full(count, length))
+    return _Listed([_one_set(points, number, settings) for number, points in enumerate(sets)])
+
+
+def _one_set(points: Any, number: int, settings: Settings) -> Any:
+    try:
+        if not inputs.is_sparse(points) and len(points) == 0:
+            return _backends.namespace(points).empty((0, 1))
+        return inputs.as_matrix(points, settings, allow_empty=True)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"set {number}: {error}") from error
+
+
+def _radii(eps: Any, count: int) -> np.ndarray:
+    if np.isscalar(eps) or eps is None:
+        return np.full(count, check_eps(eps))
+    radii = check_radii(eps, "eps")
+    if len(radii) != count:
+        raise ValueError(f"eps has {len(radii)} radii for {count} sets")
+    return radii
+
+
+def _by_groups(
+    X: Any, groups: Any, eps: Any, min_samples: int, sample_weight: Any, settings: Settings
+) -> Array:
+    groups = np.asarray(_backends.to_host(groups))
+    if groups.shape != (X.shape[0],):
+        raise ValueError(
+            f"groups must have shape {(X.shape[0],)}, a value a row; got {groups.shape}"
+        )
+    if settings.metric == "precomputed":
+        raise ValueError('groups cannot be used with metric="precomputed"; pass a list of matrices')
+    try:
+        order = np.argsort(groups, kind="stable")
+    except TypeError as error:
+        raise ValueError(f"groups has missing values, or values of mixed types: {error}") from error
+    groups = groups[order]
+    if (groups != groups).any():
+        raise ValueError("groups has missing values")
+    starts = np.flatnonzero(np.concatenate([[True], groups[1:] != groups[:-1]]))
+    if isinstance(eps, Mapping):
+        names = groups[starts].tolist()
+        if missing := [name for name in names if name not in eps]:
+            raise ValueError(f"eps has no radius for group {missing[0]!r}")
+        eps = [eps[name] for name in names]
+    lengths, given = np.diff(starts, append=len(groups)), inputs.stored_values(X)
+    xp, radii = _backends.namespace(given), _radii(eps, len(lengths))
+    with _backends.device_of(given):
+        weights, rows = None, xp.asarray(order)
+        if sample_weight is not None:
+            every = inputs.as_weights(sample_weight, len(groups))
+            weights = _Stacked(every[_backends.namespace(every).asarray(order)], lengths)
+        points, labels = _Stacked(X[rows], lengths), xp.empty(len(groups), np.intp)
+        for numbers, found in _cluster_sets(points, radii, min_samples, weights, settings):
+            labels[rows[points.rows(numbers)]] = found
+    return labels
+
+
+def _parts(sets: _Listed | _Stacked, radii: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
+    """Yield the ascending numbers of sets that can share one search within the memory budget."""
+    filled = np.flatnonzero(sets.lengths)
+    if not len(filled):
+        return
+    joinable = isinstance(settings.metric, str) and settings.metric in TUNED
+    joinable = joinable and not depends_on_data(settings.metric, settings.params)
+    kinds = sets.kinds()[filled] if joinable else filled
+    scales = (np.log2(radii.max()) - np.log2(radii[filled])) // _EPS_ORDERS
+    order = np.lexsort((scales, kinds))
+    changes = (np.diff(kinds[order]) != 0) | (np.diff(scales[order]) != 0)
+    for numbers in np.split(filled[order], np.flatnonzero(changes) + 1):
+        first = sets.joined(numbers[:1])
+        budget = Request(first, settings).backend.budget
+        room = min(budget // (100 + 24 * first.shape[1]), inputs.MOST_ROWS)
+        rows_before, start = np.concatenate([[0], np.cumsum(sets.lengths[numbers])]), 0
+        while start < len(numbers):
+            fitting = int(np.searchsorted(rows_before, rows_before[start] + room, "right")) - 1
+            stop = min(max(fitting, start + 1), start + _MOST_SETS)
+            yield numbers[start:stop]
+            start = stop
+
+
+def _cluster_sets(
+    sets: _Listed | _Stacked, radii: np.ndarray, min_samples: int, weights: Any, settings: Settings
+) -> Iterator[tuple[np.ndarray, Array]]:
+    """Yield the numbers of some sets that are not empty, and their labels, set after set."""
+
+    def cluster(part: np.ndarray) -> Array:
+        try:
+            request = Request(sets.joined(part), settings)
+            shares = weights and weights.joined(part)
+            return _cluster_part(request, sets.lengths[part], radii[part], min_samples, shares)
+        except ValueError as error:
+            if len(part) == 1:
+                raise ValueError(f"set {part[0]}: {error}") from None
+            # Halve the part until the set to blame is alone.
+            cluster(part[: len(part) // 2])
+            cluster(part[len(part) // 2 :])
+            raise
+
+    for part in _parts(sets, radii, settings):
+        yield part, cluster(part)
+
+
+def _cluster_part(
+    request: Request, lengths: np.ndarray, radii: np.ndarray, min_samples: int, weights: Any
+) -> Array:
+    def work() -> Array:
+        backend, xp = request.backend, request.backend.xp
+        checked = inputs.weights(backend, weights, request.count, all_zero=True)
+        starts = xp.asarray(np.cumsum(lengths) - lengths)
+        of_row = xp.zeros(request.count, np.int32)
+        of_row[starts[1:]] = 1
+        of_row = xp.cumsum(of_row, dtype=np.int32)
+        sets = Sets(of_row, radii) if len(lengths) > 1 else None
+        engine = request.engine(float(radii.max()), sets)
+        found = dbscan.cluster(engine, min_samples, checked, request.settings.border)
+        backend.launch(
+            restart_numbers, request.count, found.numbering, starts, of_row, found.labels
+        )
+        return request.deliver(found.labels)
+
+    return request.run(work)

@@ -1,0 +1,237 @@
+"""The scikit-learn estimator and function."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpudbscan import _backends
+from gpudbscan._backends import Array
+from gpudbscan._metrics import Metric
+
+from . import data_frames, inputs
+from .predict import Predictor
+from .request import Request
+from .saving import Saved
+from .settings import Settings, check_count, check_eps
+
+
+class DBSCAN(Saved, ClusterMixin, BaseEstimator):
+    """Exact density-based clustering, with the labels of `sklearn.cluster.DBSCAN`.
+
+    Parameters
+    ----------
+    eps : float, default=0.5
+        Points at a distance of at most `eps` are neighbours.
+    min_samples : int, default=5
+        The number, or total weight, of neighbours that makes a core point, itself included.
+    metric : str or callable, default="euclidean"
+        Any metric that scikit-learn's DBSCAN takes, or "precomputed".
+    metric_params : dict, default=None
+        Arguments of the metric, such as `w`, `V` or `VI`.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+        Checked as in scikit-learn. Its only effect is that "ball_tree" declares a callable
+        metric to obey the triangle inequality.
+    leaf_size : int, default=30
+        Used only by the ball trees of metrics that run on the host.
+    p : float, default=None
+        The power of the Minkowski metric; None means 2.
+    n_jobs : int, default=None
+        CPU threads. None and -1 mean all cores that this process may use.
+    backend : {"auto", "numpy", "cupy"}, default="auto"
+        "auto" keeps GPU input on its GPU, and sends large host input to a usable one.
+    border : {"first", "last", "nearest", "noise"}, default="first"
+        Which cluster a border point takes from its core neighbours: the lowest number, as in
+        scikit-learn, the highest, the nearest core's, or none.
+    boxsize : float or array-like of shape (n_features,), default=None
+        Side lengths of a periodic box, as in `scipy.spatial.KDTree`; 0 leaves a column open.
+    memory_limit : int or str, default=None
+        Scratch memory, in bytes or as a size like "2GB". The default is 512 MiB on the CPU and
+        a quarter of the free memory on a GPU.
+    progress : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        Cluster numbers, in order of each cluster's lowest core row; -1 is noise. Like the next
+        two, it is a CuPy array for input on a GPU.
+    core_sample_indices_ : ndarray of shape (n_core_samples,)
+        The rows of the core points, ascending.
+    components_ : ndarray or sparse matrix of shape (n_core_samples, n_features)
+        A copy of the core points.
+    backend_ : str
+        The backend that ran: "numpy" or "cupy".
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if all are strings.
+
+    Examples
+    --------
+    >>> from gpudbscan import DBSCAN
+    >>> model = DBSCAN(eps=3, min_samples=2).fit([[1, 2], [2, 2], [8, 7], [8, 8], [25, 80]])
+    >>> model.labels_
+    array([ 0,  0,  1,  1, -1])
+    >>> model.predict([[7, 7], [50, 50]])
+    array([ 1, -1])
+    """
+
+    __module__ = "gpudbscan"
+    _PRIVATE = ("_predictor",)
+
+    def __init__(
+        self,
+        eps: float = 0.5,
+        *,
+        min_samples: int = 5,
+        metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = None,
+        n_jobs: int | None = None,
+        backend: str = "auto",
+        border: str = "first",
+        boxsize: Any = None,
+        memory_limit: int | str | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.eps = eps
+        self.min_samples = min_samples
+        self.metric = metric
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.n_jobs = n_jobs
+        self.backend = backend
+        self.border = border
+        self.boxsize = boxsize
+        self.memory_limit = memory_limit
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Points, on the host or a GPU, or their distances if the metric is "precomputed".
+        y : ignored
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            What each point counts toward `min_samples`. It may be zero or negative.
+        """
+        eps, min_samples = check_eps(self.eps), check_count(self.min_samples, "min_samples")
+        settings = Settings(**{name: getattr(self, name) for name in _SHARED})
+        rule, ignored = settings.large_integers, settings.ignored_columns
+        matrix, origin = inputs.read_matrix(X, rule, ignored=ignored)
+        request = Request(matrix, settings)
+        cores, labels = request.cluster(eps, min_samples, sample_weight)
+        self._check_columns(X, request.X, reset=True)
+        self.core_sample_indices_, self.labels_ = cores, labels
+        self.components_ = request.rows(cores)
+        self.backend_ = request.backend.name
+        self._predictor = Predictor(eps, _fitted_options(request))
+        if origin is not None:
+            self._predictor.origin, self._predictor.cores = origin, self.components_
+            self.components_ = self.components_ + np.array(origin, np.float64)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Cluster X as `fit` does, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def predict(self, X: Any) -> Array:
+        """Give each new point the cluster of the core points within eps, or -1.
+
+        The fitted border rule chooses among clusters, with "noise" taken as "first". The core
+        points are indexed at the first call.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+
+        Returns
+        -------
+        labels : ndarray of shape (n_queries,)
+        """
+        check_is_fitted(self, "labels_")
+        if self._predictor.metric == "precomputed":
+            raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
+        matrix, cores = self._predictor.read(X, self.components_)
+        self._check_columns(X, matrix, reset=False)
+        fitted = cores, self.labels_, self.core_sample_indices_
+        with _backends.device_of(inputs.stored_values(matrix)):
+            return self._predictor.predict(matrix, *fitted, self.backend)
+
+    def _check_columns(self, given: Any, matrix: Any, reset: bool) -> None:
+        unnamed = type(given) is np.ndarray or _backends.on_device(given)
+        if reset and unnamed and not hasattr(self, "feature_names_in_"):
+            self.n_features_in_ = matrix.shape[1]  # scikit-learn's check would outlast a small fit.
+        else:
+            # scikit-learn cannot read the names of these.
+            named = (
+                matrix if _backends.on_device(given) or data_frames.repeats_a_name(given) else given
+            )
+            validate_data(self, named, reset=reset, skip_check_array=True)
+
+    def _export(self) -> dict[str, Any]:
+        return self._predictor.export()
+
+    def _restore(self, fitted: dict[str, Any]) -> None:
+        self._predictor = Predictor(**fitted)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.sparse = True
+        return tags
+
+
+_SHARED = [name for name in Settings.__dataclass_fields__ if name != "engine"]
+
+
+def _fitted_options(request: Request) -> dict[str, Any]:
+    options = {name: getattr(request.settings, name) for name in _SHARED}
+    if isinstance(request.metric, Metric):
+        return options | request.metric.options
+    return options | {"metric_params": request.settings.params}
+
+
+def dbscan(
+    X: Any,
+    eps: float = 0.5,
+    *,
+    min_samples: int = 5,
+    metric: Any = "minkowski",
+    metric_params: dict[str, Any] | None = None,
+    algorithm: str = "auto",
+    leaf_size: int = 30,
+    p: float | None = 2,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    backend: str = "auto",
+    border: str = "first",
+    boxsize: Any = None,
+    memory_limit: int | str | None = None,
+    progress: bool = False,
+) -> tuple[Array, Array]:
+    """Cluster X, as `sklearn.cluster.dbscan` does. The parameters are those of `DBSCAN`.
+
+    Returns
+    -------
+    core_indices : ndarray of shape (n_core_samples,)
+    labels : ndarray of shape (n_samples,)
+
+    Examples
+    --------
+    >>> from gpudbscan import dbscan
+    >>> dbscan([[0.0], [0.4], [9.0]], eps=0.5, min_samples=2)
+    (array([0, 1]), array([ 0,  0, -1]))
+    """
+    eps, min_samples = check_eps(eps), check_count(min_samples, "min_samples")
+    search = metric, metric_params, algorithm, leaf_size, p, n_jobs
+    settings = Settings(*search, backend, border, boxsize, memory_limit, progress)
+    return Request(inputs.as_matrix(X, settings), settings).cluster(eps, min_samples, sample_weight)

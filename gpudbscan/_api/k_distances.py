@@ -1,0 +1,52 @@
+"""The distance from each point to its k-th nearest."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpudbscan._algorithm.k_nearest import kth_distances
+from gpudbscan._backends import Array
+
+from . import inputs
+from .request import Request
+from .settings import Settings, check_count
+
+
+def k_distances(X: Any, k: int = 5, **options: Any) -> Array:
+    """Return the exact distance from each row to its k-th nearest, counting the row itself.
+
+    That is the smallest eps at which the row is a core point for `min_samples=k`.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    k : int, default=5
+    **options
+        The metric, backend and memory parameters of `DBSCAN`.
+
+    Returns
+    -------
+    distances : ndarray of shape (n_samples,)
+        In row order. A row of a precomputed matrix with too few finite entries gets infinity.
+
+    Examples
+    --------
+    >>> from gpudbscan import k_distances
+    >>> k_distances([[0], [1], [3]], k=2)
+    array([1., 1., 2.])
+    """
+    settings = Settings(**options)
+    return k_distances_of(Request(inputs.as_matrix(X, settings), settings), check_count(k, "k"))
+
+
+def k_distances_of(request: Request, k: int, chosen: np.ndarray | None = None) -> Array:
+    """Return the k-distances of all rows, or of those that a boolean host array marks."""
+    if k > request.count:
+        raise ValueError(f"{k} neighbours were asked for, but X has only {request.count} rows")
+
+    def work() -> Array:
+        marks = None if chosen is None else request.backend.xp.asarray(chosen)
+        return request.deliver(kth_distances(request.engine(math.inf), k, marks))
+
+    return request.run(work)

@@ -1,0 +1,160 @@
+"""Assigning new points to fitted clusters."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpudbscan import _backends
+from gpudbscan._algorithm.dbscan import Classifier
+from gpudbscan._backends import Array
+from gpudbscan._metrics import TUNED
+from gpudbscan._metrics.contract import is_large
+from gpudbscan._search.contract import MOST_QUERIES
+
+from . import inputs, mixed_columns
+from .mixed_columns import Column, Origin
+from .request import Request, deliver_like
+from .settings import Settings
+
+
+@dataclass
+class Predictor:
+    """What a fit leaves for `predict`, and the indexes of the cores that calls have needed."""
+
+    eps: float
+    #: The fit's settings as plain data, with the metric's estimates filled in.
+    options: dict[str, Any]
+    #: If the fit measured a table from an origin: that origin, and the cores as measured from it.
+    origin: Origin = None
+    cores: np.ndarray | None = None
+    #: False if large integer cores are rounded to meet floats, as in models saved by 0.1.0.
+    exact: bool = True
+    indexes: dict[tuple[np.dtype, str], tuple[Request, Classifier]] = field(default_factory=dict)
+    #: Large integer cores as floats, and their origin, once a call has needed them.
+    floats: tuple[Any, Origin] | None = None
+
+    def export(self) -> dict[str, Any]:
+        return {name: v for name, v in vars(self).items() if name not in ("indexes", "floats")}
+
+    def read(self, X: Any, cores: Any) -> tuple[Any, Any]:
+        """Return new points as a matrix, and the cores in the same coordinates."""
+        if self.origin is None and not self._must_stay_exact(cores):
+            return inputs.read_matrix(X, "round")[0], cores
+        found = inputs.read(X)
+        given = found[0].values if isinstance(found, list) else inputs.stored_values(found)
+        if self.origin is None and not isinstance(found, list) and _fits(given, cores.dtype):
+            return found, cores
+        if self.origin is None and inputs.is_sparse(found) and inputs.is_sparse(cores):
+            return found, self._as_floats(cores)[0]
+        matrix, cores = self._join_like(cores, inputs.host_columns(found))
+        return deliver_like(given, matrix), cores
+
+    def _must_stay_exact(self, cores: Any) -> bool:
+        """Tell whether the cores are integers that the metric subtracts and floats would round."""
+        if not self.exact or cores.dtype.kind not in "iu":
+            return False
+        values = inputs.stored_values(cores)
+        with _backends.device_of(values):
+            return is_large(values) and self._settings("auto").large_integers != "round"
+
+    def _join_like(self, cores: Any, columns: list[Column]) -> tuple[np.ndarray, Any]:
+        """Return new points as integers like the cores, or else both as floats from one origin."""
+        if len(columns) != cores.shape[1]:
+            raise ValueError(f"X has {len(columns)} features, but the fit had {cores.shape[1]}")
+        if self.origin is not None:
+            cores, origin = self.cores, self.origin
+        elif (whole := mixed_columns.as_integers(columns, cores.dtype)) is not None:
+            return whole, cores
+        else:
+            cores, shift = self._as_floats(cores)
+            origin = shift or [0] * len(columns)
+        mixed_columns.refuse_rounded([c for c, start in zip(columns, origin, strict=True) if start])
+        return mixed_columns.measured_from([column.values for column in columns], origin), cores
+
+    def _as_floats(self, cores: Any) -> tuple[Any, Origin]:
+        if self.floats is None and inputs.is_sparse(cores):  # A shift would fill in the zeros.
+            mixed_columns.as_floats([Column("of X", _backends.to_host(cores.data))], "keep", ())
+            self.floats = cores, None
+        elif self.floats is None:
+            settings, columns = self._settings("auto"), inputs.host_columns(cores)
+            rule, ignored = settings.large_integers, settings.ignored_columns
+            self.floats = mixed_columns.as_floats(columns, rule, ignored)
+        return self.floats
+
+    @property
+    def metric(self) -> Any:
+        return self.options["metric"]
+
+    def predict(self, X: Any, cores: Any, labels: Array, core_rows: Array, where: str) -> Array:
+        """Label X on the backend named `where`, which need not be the one of the fit."""
+        given = inputs.stored_values(X)
+        where = "cupy" if where == "auto" and self._stays_on_device(given) else where
+        if cores.shape[0] == 0:
+            Request(X, self._settings(where)).features(X)
+            return _backends.namespace(given).full(X.shape[0], -1, np.intp)
+        dtype = _common_dtype(inputs.working_dtype(cores.dtype), given)
+        if (dtype, where) not in self.indexes:
+            with _backends.device_of(labels):
+                self.indexes[dtype, where] = self._index(cores, labels[core_rows], dtype, where)
+        request, classifier = self.indexes[dtype, where]
+        backend = request.backend
+        # Sparse rows meeting dense cores are made dense, a part at a time.
+        rows = min(max(backend.budget // (16 * X.shape[1]), 1), MOST_QUERIES)
+        if inputs.is_sparse(X) and inputs.is_sparse(cores):
+            rows = MOST_QUERIES
+
+        def work() -> Array:
+            starts = range(0, X.shape[0], rows)
+            parts = (X[at : at + rows] for at in starts) if len(starts) > 1 else [X]
+            queries = (request.features(_in_form_of(cores, part)) for part in parts)
+            return backend.xp.concatenate([classifier.classify(part) for part in queries])
+
+        try:
+            return deliver_like(given, request.run_in_place(work))
+        except MemoryError:
+            if where != "auto" or backend.name == "numpy":
+                raise
+        # The index fitted on the GPU that "auto" chose, but left no room for the queries.
+        del self.indexes[dtype, where]
+        return self.predict(X, cores, labels, core_rows, "numpy")
+
+    def _stays_on_device(self, values: Array) -> bool:
+        return _backends.on_device(values) and isinstance(self.metric, str) and self.metric in TUNED
+
+    def _settings(self, where: str) -> Settings:
+        return replace(Settings(**self.options), backend=where)
+
+    def _index(
+        self, cores: Any, labels: Array, dtype: np.dtype, where: str
+    ) -> tuple[Request, Classifier]:
+        request = Request(cores, self._settings(where), dtype=dtype)
+
+        def work() -> Classifier:
+            numbers = inputs.moved(request.backend, labels, np.intp)
+            return Classifier(request.engine(self.eps), numbers, request.settings.border)
+
+        return request, request.run(work)
+
+
+def _fits(values: Array, dtype: np.dtype) -> bool:
+    """Tell whether these are integers, and the dtype is one of integers that holds them all."""
+    if dtype.kind not in "iu" or values.dtype.kind not in "iu" or not values.size:
+        return False
+    with _backends.device_of(values):
+        return mixed_columns.integers_hold(values, dtype)
+
+
+def _common_dtype(fitted: np.dtype, values: Array) -> np.dtype:
+    if _fits(values, fitted):
+        return fitted  # Promotion would round where int64 meets uint64.
+    return np.promote_types(fitted, inputs.working_dtype(values.dtype))
+
+
+def _in_form_of(cores: Any, X: Any) -> Any:
+    if inputs.is_sparse(cores) == inputs.is_sparse(X):
+        return X
+    if inputs.is_sparse(X):
+        return X.toarray()
+    return sparse.csr_matrix(_backends.to_host(X).astype(inputs.working_dtype(X.dtype)))

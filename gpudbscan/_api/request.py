@@ -1,0 +1,145 @@
+"""One call's data, metric and backend: the way from user input to an engine, and back."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpudbscan import _backends
+from gpudbscan._algorithm import dbscan
+from gpudbscan._backends import Array
+from gpudbscan._metrics import TUNED, Metric, make_metric, takes_sparse
+from gpudbscan._search import Engine, HostMetric, Sets, open_engine
+
+from . import inputs
+from .settings import Settings
+
+Result = TypeVar("Result")
+
+
+class Request:
+    def __init__(self, X: Any, settings: Settings, metric: Any = None, dtype: Any = None) -> None:
+        """Take a matrix from `as_matrix`; `metric` and `dtype` override what it would get."""
+        self.X, self.settings, self.count = X, settings, X.shape[0]
+        self.values, self.dtype = inputs.stored_values(X), dtype
+        self.precomputed = settings.metric == "precomputed"
+        self.tuned = isinstance(settings.metric, str) and settings.metric in TUNED
+        name = settings.backend
+        if not (self.tuned or self.precomputed):
+            if name == "cupy":
+                raise ValueError(
+                    f'metric={settings.metric!r} runs on the host only, not with backend="cupy"; '
+                    f"the metrics with GPU kernels are {', '.join(sorted(TUNED))}"
+                )
+            name = "numpy"
+        # Reading a matrix of distances, or a sparse index, gains too little to pay for the copy.
+        scanned = self.precomputed or inputs.is_sparse(X)
+        if name == "auto" and scanned and not _backends.on_device(self.values):
+            name = "numpy"
+        if settings.boxsize is not None and not self.tuned:
+            raise ValueError(f"metric={settings.metric!r} does not take boxsize")
+        with _backends.device_of(self.values):
+            self.backend = _backends.choose(name, self.values, settings.n_jobs, settings.budget)
+        # Not `functools.cached_property`: in Python 3.11 it holds one lock for all instances, which
+        # a child forked during a compilation would wait for without end.
+        self._data: Any = None
+        self._metric: Metric | HostMetric | None = metric
+
+    def run(self, work: Callable[[], Result]) -> Result:
+        """Do the work of a call, which must look up `backend` and `data` each time it starts.
+
+        Host input that "auto" sent to a GPU goes back to the CPU if it does not fit there.
+        """
+        try:
+            return self.run_in_place(work)
+        except MemoryError:
+            chosen = self.settings.backend == "auto" and self.backend.name == "cupy"
+            if not chosen or _backends.on_device(self.values):
+                raise
+        settings, self._data = self.settings, None
+        self.backend = _backends.choose("numpy", self.values, settings.n_jobs, settings.budget)
+        return self.run_in_place(work)
+
+    def run_in_place(self, work: Callable[[], Result]) -> Result:
+        """Do some work on the present backend, and on the input's device."""
+        with _backends.device_of(self.values):
+            return self.backend.run(work, self.values.nbytes, self.settings.progress)
+
+    @property
+    def data(self) -> Any:
+        """X, checked and on the backend."""
+        if self._data is None and self.precomputed:
+            self._data = inputs.distances(self.backend, self.X)
+        elif self._data is None:
+            self._data = self.features(self.X)
+        return self._data
+
+    def features(self, X: Any) -> Any:
+        """Return points in the form of `data`."""
+        return inputs.features(self.backend, X, self.dtype, self.settings.boxsize)
+
+    @property
+    def metric(self) -> Metric | HostMetric | None:
+        if self._metric is None and not self.precomputed:
+            self._metric = self._make_metric()
+        return self._metric
+
+    def _make_metric(self) -> Metric | HostMetric:
+        settings, is_sparse = self.settings, inputs.is_sparse(self.X)
+        metric: Metric | HostMetric
+        if self.tuned:
+            p = settings.params.get("p") or settings.p or 2
+            metric = make_metric(settings.metric, self.X, p, settings.params, settings.boxsize)
+        else:
+            metric = HostMetric(
+                settings.metric, settings.params, settings.algorithm, settings.leaf_size
+            )
+        if is_sparse and not (callable(settings.metric) or takes_sparse(metric)):
+            raise ValueError(
+                f"Metric {settings.metric!r} not valid for sparse input X, which takes cosine, and "
+                "euclidean or manhattan without weights or boxsize; pass X.toarray()"
+            )
+        return metric
+
+    def radius(self, eps: float) -> float:
+        """Return the number that distances are compared with for this eps."""
+        self.settings.check_radius(eps)
+        return inputs.rounded_like(self.X.dtype, eps) if self.precomputed else eps
+
+    def engine(self, eps: float, sets: Sets | None = None, thin_for: int | None = None) -> Engine:
+        eps, data, prefer = self.radius(eps), self.data, self.settings.engine
+        return open_engine(self.backend, self.metric, data, eps, sets, prefer, thin_for)
+
+    def engine_to_cluster(self, eps: float, min_samples: int, weights: Array | None) -> Engine:
+        """Return an engine for one clustering, which without weights need not index every row."""
+        return self.engine(eps, thin_for=min_samples if weights is None else None)
+
+    def cluster(self, eps: float, min_samples: int, sample_weight: Any) -> tuple[Array, Array]:
+        """Return the core rows and the labels, where the input lives."""
+
+        def work() -> tuple[Array, Array]:
+            weights = inputs.weights(self.backend, sample_weight, self.count)
+            engine = self.engine_to_cluster(eps, min_samples, weights)
+            found = dbscan.cluster(engine, min_samples, weights, self.settings.border)
+            cores = self.backend.xp.flatnonzero(found.is_core)
+            return self.deliver(cores), self.deliver(found.labels)
+
+        return self.run(work)
+
+    def rows(self, indices: Array) -> Any:
+        """Return a copy of some rows of the input."""
+        with _backends.device_of(self.values):
+            if inputs.is_sparse(self.X):
+                return self.X[indices]
+            return self.backend.take_rows(self.X, indices)
+
+    def deliver(self, array: Array) -> Array:
+        """Move a result to where the input lives."""
+        return deliver_like(self.values, array)
+
+
+def deliver_like(given: Array, result: Array) -> Array:
+    if isinstance(given, np.ndarray):
+        return _backends.to_host(result)
+    with _backends.device_of(given):
+        return _backends.to_current_device(result)

@@ -1,0 +1,137 @@
+"""The parameters that all entry points share, and their checks."""
+
+import math
+import re
+import warnings
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from gpudbscan import _backends
+from gpudbscan._algorithm.dbscan.labels import BORDER_RULES
+from gpudbscan._metrics import TUNED, ignored_columns, takes_differences
+
+from .mixed_columns import Rule
+
+_ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+_OWN_METRICS = {*TUNED, "precomputed"}
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+_P_TWICE = (
+    "Parameter p is found in metric_params. The corresponding parameter from __init__ is ignored."
+)
+
+
+class InvalidParameterError(ValueError, TypeError):
+    """A parameter has a wrong type or value. As in scikit-learn, it is caught as either."""
+
+
+def refuse(name: str, expected: str, value: Any) -> InvalidParameterError:
+    return InvalidParameterError(
+        f"The {name!r} parameter must be {expected}. Got {value!r} instead."
+    )
+
+
+def _valid_metrics(algorithm: str) -> list[str]:
+    from sklearn.neighbors import VALID_METRICS
+
+    return VALID_METRICS[algorithm]
+
+
+def _is_positive(value: Any, finite: bool = True) -> bool:
+    real = isinstance(value, float | Real)
+    return real and value > 0 and (value < math.inf or not finite)
+
+
+def check_eps(eps: Any, name: str = "eps") -> float:
+    if not _is_positive(eps):
+        raise refuse(name, "a finite number greater than 0", eps)
+    return float(eps)
+
+
+def check_count(count: Any, name: str) -> int:
+    if not isinstance(count, int | Integral) or count < 1:
+        raise refuse(name, "an integer of at least 1", count)
+    return int(count)
+
+
+def _check_choice(value: Any, name: str, choices: tuple[str, ...], other: str = "") -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise refuse(name, f"one of {', '.join(map(repr, choices))}{other}", value)
+
+
+def _in_bytes(limit: Any) -> int | None:
+    if limit is None:
+        return None
+    size = limit
+    if isinstance(limit, str) and (match := _SIZE.fullmatch(limit)):
+        number, prefix, binary = match.groups()
+        size = float(number) * (1024 if binary else 1000) ** " kmgt".index((prefix or " ").lower())
+    if not _is_positive(size) or size < 1:
+        raise refuse("memory_limit", 'None, a positive number of bytes or a size like "2GB"', limit)
+    return int(size)
+
+
+@dataclass
+class Settings:
+    metric: Any = "euclidean"
+    metric_params: dict[str, Any] | None = None
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float | None = None
+    n_jobs: int | None = None
+    backend: str = "auto"
+    border: str = "first"
+    boxsize: Any = None
+    memory_limit: Any = None
+    progress: bool = False
+    #: The engine to prefer. Only `verify` and the tests set this.
+    engine: str | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.metric) and str(self.metric) not in _OWN_METRICS:
+            known = tuple(sorted({*_OWN_METRICS, *_valid_metrics("brute")}))
+            _check_choice(self.metric, "metric", known, " or a callable")
+        if not isinstance(self.metric_params, dict | None):
+            raise refuse("metric_params", "a dict or None", self.metric_params)
+        _check_choice(self.algorithm, "algorithm", _ALGORITHMS)
+        _check_choice(self.backend, "backend", ("auto", *_backends.NAMES))
+        _check_choice(self.border, "border", BORDER_RULES)
+        check_count(self.leaf_size, "leaf_size")
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise refuse("n_jobs", "None or an integer other than 0", self.n_jobs)
+        if self.progress not in (True, False):
+            raise refuse("progress", "True or False", self.progress)
+        self.params = dict(self.metric_params or {})
+        for p in (self.p, self.params.get("p") if self.metric in ("minkowski", "p") else None):
+            if p is not None and not _is_positive(p, finite=False):
+                raise refuse("p", "None or a number greater than 0", p)
+        if self.p is not None and "p" in self.params:
+            warnings.warn(_P_TWICE, SyntaxWarning, stacklevel=4)
+            self.p = None
+        if self.algorithm in ("ball_tree", "kd_tree"):
+            allowed = callable(self.metric) and self.algorithm == "ball_tree"
+            if not allowed and self.metric not in _valid_metrics(self.algorithm):
+                raise ValueError(
+                    f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}"
+                )
+        self.budget = _in_bytes(self.memory_limit)
+
+    @property
+    def large_integers(self) -> Rule:
+        """What the metric allows to be done to integers that float64 would round."""
+        if not takes_differences(self.metric):
+            return "round"
+        return "shift" if self.boxsize is None else "keep"
+
+    @property
+    def ignored_columns(self) -> list[int]:
+        return ignored_columns(self.params)
+
+    def check_radius(self, eps: float) -> None:
+        """Refuse an eps that can only be in the wrong unit for the metric."""
+        if self.metric == "haversine" and math.pi < eps < math.inf:
+            raise ValueError(
+                f"eps={eps:g} is more than pi, so it covers the whole sphere: the haversine metric "
+                f"takes eps in radians. On the Earth, {eps:g} m is eps={eps:g} / 6_371_008.8, and "
+                f"{eps:g} km is eps={eps:g} / 6_371.0088"
+            )

@@ -1,0 +1,189 @@
+"""Suggesting a radius: sweep upward through the k-distances, and stop on a stable stretch.
+
+Radii are compared by *level*, the logarithm of the volume of their ball. A step in level changes
+the density that makes a core by the same factor, whatever the dimension.
+"""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpudbscan import _backends
+
+from . import inputs
+from .k_distances import k_distances_of
+from .request import Request
+from .settings import Settings, check_count
+from .stability import MANY, ClusterTree
+from .sweep import dbscan_sweep
+
+#: k-distances are measured from at most this many rows.
+_MOST_QUERIES = 5000
+#: Up to this many columns, a fit takes about linear time.
+_NARROW = 3
+#: The most rows to sweep, by the most columns.
+_MOST_ROWS = {_NARROW: 120_000, 8: 30_000, math.inf: 10_000}
+_MOST_RADII, _RADII_AT_ONCE = 64, 8
+#: So few distinct rows, each repeated, are taken as one cluster each.
+_FEW_PILES = 20
+
+
+def suggest_eps(X: Any, min_samples: int = 5, **options: Any) -> float:
+    """Suggest an eps at which the clusters of X are stable.
+
+    X is clustered at rising radii, from the low end of its k-distances until one cluster is left.
+    The suggestion is the middle of the stretch where most points lie in clusters that last. It is
+    a starting point, and the same at every call.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        Of many rows, a seeded sample is swept.
+    min_samples : int, default=5
+    **options
+        As for `k_distances`.
+
+    Returns
+    -------
+    eps : float
+        Finite and positive. It is 1.0 where no radius differs from another, as for a single row.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from gpudbscan import DBSCAN, suggest_eps
+    >>> X, _ = make_moons(1000, noise=0.05, random_state=0)
+    >>> int(DBSCAN(suggest_eps(X)).fit_predict(X).max()) + 1
+    2
+    """
+    # With min_samples=1 the clusters of two or more points are the same as with 2.
+    k = max(check_count(min_samples, "min_samples"), 2)
+    settings = Settings(**options)
+    request = Request(inputs.as_matrix(X, settings), settings)
+    request.run(lambda: request.data)  # Bad values are refused wherever they are, sampled or not.
+    most = next(rows for columns, rows in _MOST_ROWS.items() if request.X.shape[1] <= columns)
+    most = max(most, 50 * k)
+    if request.count <= most or request.precomputed:
+        return _stable_radius(request, k, options)
+    rows = _seeded_rows(request.count, most)
+    sample = _part(request, rows)
+    return _for_all_rows(_stable_radius(sample, k, options), rows, sample, request, k)
+
+
+def _seeded_rows(count: int, size: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(count, min(size, count), replace=False))
+
+
+def _part(request: Request, rows: np.ndarray) -> Request:
+    with _backends.device_of(request.values):
+        rows = _backends.namespace(request.values).asarray(rows)
+        X = request.rows(rows)
+        return Request(X[:, rows] if request.precomputed else X, request.settings, request.metric)
+
+
+def sampled_k_distances(request: Request, k: int) -> np.ndarray:
+    """Return the k-distances of the same seeded sample of rows at each call, on the host."""
+    chosen = np.zeros(request.count, bool)
+    chosen[_seeded_rows(request.count, _MOST_QUERIES)] = True
+    return _backends.to_host(k_distances_of(request, k, chosen))
+
+
+def _for_all_rows(eps: float, rows: np.ndarray, sample: Request, request: Request, k: int) -> float:
+    """Turn the radius for some rows into one that gives all rows the same clusters.
+
+    A gap is as wide among all rows as in a sample, but a background is denser. So the radius lies
+    between the sample's and the one that makes the same share of all rows core.
+    """
+    from sklearn.metrics import adjusted_rand_score
+
+    thin, dense = sampled_k_distances(sample, k), sampled_k_distances(request, k)
+    share = min(float(np.mean(thin <= eps)), 0.99)
+    before, after = float(np.quantile(thin, share)), float(np.quantile(dense, share))
+    least = eps * (after / before) if 0 < after < before else eps
+    if least == eps or request.X.shape[1] > _NARROW:
+        return least
+    wanted = _backends.to_host(sample.cluster(eps, k, None)[1])
+    radii = np.geomspace(eps, least, 4).tolist()
+    found = (_backends.to_host(request.cluster(radius, k, None)[1])[rows] for radius in radii)
+    agreement = np.array([adjusted_rand_score(wanted, labels) for labels in found])
+    return radii[np.argmax(agreement >= agreement.max() - 0.005)]
+
+
+def _stable_radius(request: Request, min_samples: int, options: dict[str, Any]) -> float:
+    k = min_samples = min(min_samples, request.count)
+    spread, distinct = request, np.arange(request.count)
+    if k > 1 and np.mean(sampled_k_distances(request, 2) == 0) > 0.5:
+        # Repeated rows hide the spacing and pass for clusters, so each is measured only once.
+        distinct = _distinct_rows(request)
+        spread, k = _part(request, distinct), max(round(k * len(distinct) / request.count), 2)
+    near = sampled_k_distances(spread, min(k, spread.count))
+    usable = (near > 0) & (near < math.inf)
+    if not usable.any():
+        return 1.0
+    if spread.count <= min(_FEW_PILES, request.count / min_samples):
+        return float(near[usable].min()) / 2
+
+    # Chance moves a k-distance by about 1 / sqrt(k) in level. Steps start finer, and widen.
+    levels = 5 / math.sqrt(k) * np.expm1(np.arange(_MOST_RADII) / 20)
+    dimension = _dimension(spread, k, near, usable)
+
+    def sweep_from(core_share: float) -> tuple[float, int]:
+        """Return the best radius from where this share of the rows is core, and its clusters."""
+        with np.errstate(over="ignore"):
+            # The nudge keeps the first radius off a lattice's ties, which rounding would split.
+            radii = np.quantile(near[usable], core_share) * 1.001 * np.exp(levels / dimension)
+        radii = np.unique(np.minimum(radii, _longest_distance(request)))
+        labels = _sweep_cores(request, radii, min_samples, options)
+        tree = ClusterTree([row[distinct] for row in labels], k, dimension)
+        step = tree.stable_step(levels)
+        return float(radii[step]), tree.clusters_at(step)
+
+    eps, clusters = sweep_from(0.1)
+    if clusters == 1:  # Tight clusters of few rows may have merged before the first radius.
+        tighter, clusters = sweep_from(0.01)
+        return tighter if clusters >= MANY else eps
+    return eps
+
+
+def _longest_distance(request: Request) -> float:
+    """Return a radius beyond which no finite distance lies."""
+    if not request.precomputed:
+        return math.pi if request.settings.metric == "haversine" else sys.float_info.max
+    values, longest = request.values, request.run(lambda: float(request.values.max()))
+    if longest < math.inf:
+        return longest
+    return request.run(lambda: float(values[values < math.inf].max()))
+
+
+def _distinct_rows(request: Request) -> np.ndarray:
+    """Return one row of each pile of rows that the metric can hardly tell apart."""
+    few = _part(request, _seeded_rows(request.count, 64))
+    extent = float(np.median(sampled_k_distances(few, few.count)))
+    eps = extent * 1e-9 if 0 < extent * 1e-9 < math.inf else sys.float_info.min
+    return np.unique(_backends.to_host(request.cluster(eps, 1, None)[1]), return_index=True)[1]
+
+
+def _dimension(request: Request, k: int, near: np.ndarray, usable: np.ndarray) -> float:
+    """Estimate the data's own dimension from how much a ball must grow to hold more points."""
+    more = min(4 * k - 3, request.count)
+    growth = np.log(sampled_k_distances(request, more)[usable]) - np.log(near[usable])
+    growth = growth[(growth > 0) & (growth < math.inf)]
+    if not len(growth):
+        return 2.0
+    return float(np.clip(math.log((more - 1) / (k - 1)) / np.median(growth), 1, 50))
+
+
+def _sweep_cores(
+    request: Request, radii: np.ndarray, k: int, options: dict[str, Any]
+) -> list[np.ndarray]:
+    """Return the labels of the cores at each radius, until nearly all rows are one cluster."""
+    found: list[np.ndarray] = []
+    options = options | {"border": "noise", "progress": False}
+    for start in range(0, len(radii), _RADII_AT_ONCE):
+        labels = dbscan_sweep(request.X, radii[start:][:_RADII_AT_ONCE], min_samples=k, **options)
+        found.extend(_backends.to_host(labels).astype(np.int32))
+        if np.mean(found[-1] == 0) > 0.999:
+            break
+    return found

@@ -1,0 +1,67 @@
+"""Many radii in one call."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpudbscan import _backends
+from gpudbscan._algorithm import dbscan
+from gpudbscan._backends import Array
+
+from . import inputs
+from .request import Request
+from .settings import Settings, check_count, check_eps, refuse
+
+
+def check_radii(values: Any, name: str) -> np.ndarray:
+    radii = np.asarray(_backends.to_host(values))
+    if radii.ndim != 1:
+        raise refuse(name, "a 1-D sequence of radii", values)
+    return np.array([check_eps(eps, name) for eps in radii.tolist()])
+
+
+def dbscan_sweep(
+    X: Any, eps_values: Any, *, min_samples: int = 5, sample_weight: Any = None, **options: Any
+) -> Array:
+    """Cluster X at each of many radii, sharing the distance work.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    eps_values : array-like of shape (n_radii,)
+        Radii, in any order.
+    min_samples, sample_weight, **options
+        As for `DBSCAN`.
+
+    Returns
+    -------
+    labels : ndarray of shape (n_radii, n_samples)
+        Row `k` equals the labels of a fit with `eps_values[k]`.
+
+    Examples
+    --------
+    >>> from gpudbscan import dbscan_sweep
+    >>> dbscan_sweep([[0], [1], [3]], [2, 1], min_samples=2)
+    array([[ 0,  0,  0],
+           [ 0,  0, -1]])
+    """
+    radii = check_radii(eps_values, "eps_values")
+    min_samples = check_count(min_samples, "min_samples")
+    settings = Settings(**options)
+    request = Request(inputs.as_matrix(X, settings), settings)
+    radii = np.array([request.radius(eps) for eps in radii.tolist()])
+    descending = np.unique(radii)[::-1].tolist()
+
+    def work() -> Array:
+        weights = inputs.weights(request.backend, sample_weight, request.count)
+        labels = _backends.namespace(request.values).empty((len(radii), request.count), np.intp)
+        engine_at = partial(request.engine_to_cluster, min_samples=min_samples, weights=weights)
+        border = request.settings.border
+        found = dbscan.sweep(engine_at, descending, min_samples, weights, border)
+        for eps, clustering in zip(descending, found, strict=True):
+            for row in np.flatnonzero(radii == eps).tolist():
+                labels[row] = request.deliver(clustering.labels)
+        return labels
+
+    return request.run(work)

@@ -1,0 +1,154 @@
+"""What the layers above may ask of a backend."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .language import Array, constant, double
+
+Result = TypeVar("Result")
+
+#: Items of a kernel that does a few operations for each: about a millisecond on one core.
+LIGHT = 1 << 17
+#: The most registers that a GPU thread can have.
+ALL_REGISTERS = 255
+_SMALLEST_BUDGET = 1 << 20
+
+
+def _widen(at: int, narrow: Array, wide: Array) -> None:
+    wide[at] = double(narrow[at])
+
+
+class Backend(ABC):
+    """Arrays, kernel launches, and the scratch budget and progress bar of one call."""
+
+    name: str
+    xp: Any
+    #: Bytes of scratch that an engine may hold at once.
+    budget: int
+    #: How many kernel items it takes to keep the hardware busy.
+    workers: int
+    #: How many jobs of `each` run at once.
+    jobs: int
+    #: The most points that a leaf may hold.
+    widest_leaf: int
+    #: Where a leaf's adjacent cells fill at most this many leaves, each query reads them directly.
+    direct_leaves = 0
+    #: Cores are joined within their leaf, before any search, in groups of at least this many.
+    fewest_spokes = 1
+    #: Whether the float16 primitives of the kernel language can be used.
+    has_tensor_cores = False
+    #: What `members()` is inside a kernel marked `teamwork`.
+    team = 1
+    #: Array work is done in chunks of at most this many bytes.
+    chunk_bytes = 4 << 20
+    bar: Any = None
+
+    @abstractmethod
+    def lane_count(self, width: int) -> int:
+        """Return what `lane_count(width)` is inside this backend's kernels."""
+
+    @abstractmethod
+    def launch(
+        self,
+        kernel: Callable[..., None],
+        count: int,
+        *arguments: Any,
+        grain: int = LIGHT,
+        tracked: bool = False,
+        registers: int = ALL_REGISTERS,
+    ) -> None:
+        """Call `kernel(item, *arguments)` for `count` items, in any order and at once.
+
+        `grain` items are a piece of work between which an interrupt is noticed. A `tracked`
+        launch moves the progress bar. With fewer `registers` for each, a GPU runs more threads.
+        """
+
+    @abstractmethod
+    def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
+        """Call a function that does array work, matrix products included, for each job."""
+
+    @abstractmethod
+    def sort(self, keys: Array) -> None:
+        """Sort distinct int64 keys in place."""
+
+    @abstractmethod
+    def split(self, keys: Array, length: int) -> None:
+        """Move the lowest `length // 2` of each run of `length` keys to its front, in place.
+
+        The last run may be shorter. All keys of a run are below those of the next.
+        """
+
+    @abstractmethod
+    def to_host(self, array: Array) -> np.ndarray:
+        """Return one of this backend's arrays as a NumPy array."""
+
+    def aligned(self, size: int, dtype: Any) -> Array:
+        """Return an uninitialised array that lanes can be read from at full speed."""
+        return self.xp.empty(size, dtype)
+
+    def span(self, width: int) -> Any:
+        """Return the width with which one thread reads a leaf of `width` points the fastest."""
+        return constant(width)
+
+    def inline(self, values: np.ndarray) -> Any:
+        """Return a small host array in a form that kernels can read, but not write."""
+        return values
+
+    def may_hold_any(self, marks: Array) -> bool:
+        """Tell whether a boolean array has a true entry, or say yes if that is costly to learn."""
+        return bool(marks.any())
+
+    def chunks(self, count: int, row_bytes: int) -> list[slice]:
+        """Cut rows into jobs for `each`, within the budget."""
+        room = min(self.chunk_bytes, self.budget // (2 * self.jobs))
+        rows = max(room // row_bytes, 1)
+        return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]
+
+    def take_rows(self, array: Array, rows: Array) -> Array:
+        """Return a copy of some rows of any dense array, where it lives."""
+        return array.take(rows, axis=0)
+
+    def widen(self, array: Array) -> Array:
+        """Return a float64 copy. CuPy's own `astype` turns float32 subnormals into zero."""
+        wide = self.xp.empty(array.shape)
+        self.launch(_widen, array.size, array, wide)
+        return wide
+
+    def stage(self, name: str) -> None:
+        """Name the work that follows on the progress bar."""
+        if self.bar is not None:
+            self.bar.set_description(name)
+
+    def tracked(self, steps: range) -> Iterator[int]:
+        """Yield the steps of a loop on the host, and move the progress bar along."""
+        if self.bar is not None:
+            self.bar.reset(len(steps))
+        for step in steps:
+            yield step
+            if self.bar is not None:
+                self.bar.update()
+
+    def run(self, work: Callable[[], Result], input_bytes: int, progress: bool = False) -> Result:
+        """Do the work of one call, again with a smaller budget whenever memory runs out."""
+        if progress:
+            from tqdm.auto import tqdm
+
+            self.bar = tqdm(bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+        try:
+            while True:
+                try:
+                    return work()
+                except MemoryError as error:
+                    cause = str(error)
+                if self.budget <= _SMALLEST_BUDGET:
+                    raise MemoryError(
+                        f"X ({input_bytes:,} bytes) and its index do not fit in the memory of the "
+                        f"{self.name} backend, even with {self.budget:,} bytes of scratch: {cause}"
+                    )
+                self.budget = max(self.budget // 8, _SMALLEST_BUDGET)
+        finally:
+            if self.bar is not None:
+                self.bar.close()

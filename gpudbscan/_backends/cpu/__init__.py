@@ -1,0 +1,1 @@
+"""The NumPy backend: kernels compiled by Numba, on a pool of threads."""

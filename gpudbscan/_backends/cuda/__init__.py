@@ -1,0 +1,1 @@
+"""The CuPy backend: kernels translated to CUDA C++."""

@@ -1,0 +1,167 @@
+"""The CuPy backend: kernels on the current device and stream."""
+
+import functools
+import struct
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import cupy
+import numpy as np
+
+from .. import language
+from ..contract import ALL_REGISTERS, LIGHT, Backend, Result
+from ..language import Array
+from . import compiler
+from .arguments import INLINE_BYTES, InlineArray, pack
+from .compiler import Variant
+
+#: A launch gets the work of this many CPU pieces, within these numbers of threads.
+_PIECES, _FEWEST_THREADS, _MOST_THREADS = 1 << 14, 1 << 20, 1 << 30
+#: Up to this size, an offset and the sum of two fit in 32 bits.
+_MOST_FOR_32_BITS = (1 << 30) - 1
+#: Compute capabilities: the first with the tensor cores that we use, and the first in CUDA 13.
+_FIRST_WITH_TENSOR_CORES, _FIRST_IN_CUDA_13 = 80, 75
+_items = struct.Struct("qq").pack
+
+
+@functools.cache
+def _compiled(
+    kernel: Callable[..., None], keys: tuple[Hashable, ...], registers: int, *variant: Any
+) -> Any:
+    code = compiler.source(kernel, keys, Variant(*variant))
+    options = (*compiler.OPTIONS, f"--maxrregcount={registers}")
+    return cupy.RawKernel(code, compiler.entry_name(kernel), options=options)
+
+
+def _echo(item: int, out: Array) -> None:
+    out[item] = item + 1
+
+
+def current_device() -> int:
+    return cupy.cuda.Device().id
+
+
+def probe() -> None:
+    """Raise unless our kernels, CuPy's own and cuBLAS all work on the current device."""
+    capability = int(cupy.cuda.Device().compute_capability)
+    if capability < _FIRST_IN_CUDA_13 and cupy.cuda.runtime.runtimeGetVersion() >= 13000:
+        raise RuntimeError(f'CUDA 13 has dropped this sm_{capability} card; use the "cuda12" extra')
+    out = cupy.zeros((2, 2), np.float32)
+    CupyBackend().launch(_echo, 4, out)
+    if float((out @ out).sum()) != 54:
+        raise RuntimeError("a test kernel gave a wrong result")
+
+
+def device_names() -> list[str]:
+    runtime = cupy.cuda.runtime
+    return [
+        runtime.getDeviceProperties(k)["name"].decode() for k in range(runtime.getDeviceCount())
+    ]
+
+
+def adopt(array: Any) -> Array:
+    """View any library's CUDA array as a CuPy array, ordered on the current stream."""
+    if isinstance(array, cupy.ndarray):
+        return array
+    if getattr(array, "requires_grad", False):
+        array = array.detach()
+    return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+
+
+def to_current_device(array: Array) -> Array:
+    if not isinstance(array, cupy.ndarray) or array.device.id == current_device():
+        return cupy.asarray(array)
+    # The streams of two devices do not wait for each other. The source must be complete before
+    # the copy, and the copy before the source's memory can be used again.
+    with cupy.cuda.Device(array.device.id):
+        array = cupy.ascontiguousarray(array)
+        cupy.cuda.get_current_stream().synchronize()
+    copy = cupy.asarray(array)
+    cupy.cuda.get_current_stream().synchronize()
+    return copy
+
+
+class CupyBackend(Backend):
+    name = "cupy"
+    workers, jobs, team = 1 << 16, 1, 32
+    widest_leaf = 32
+    direct_leaves, fewest_spokes = 96, 4
+    chunk_bytes = 1 << 30
+    #: The threads in a block, where an item has one thread and where it has a team.
+    light_block, team_block = 256, 128
+
+    def __init__(self, budget: int | None = None) -> None:
+        self.xp, self.device = cupy, current_device()
+        if budget is None:
+            cached = cupy.get_default_memory_pool().free_bytes()
+            budget = (cupy.cuda.runtime.memGetInfo()[0] + cached) // 4
+        self.budget = budget
+
+    @property
+    def has_tensor_cores(self) -> bool:  # type: ignore[override]
+        return int(cupy.cuda.Device(self.device).compute_capability) >= _FIRST_WITH_TENSOR_CORES
+
+    def lane_count(self, width: int) -> int:
+        return 1
+
+    def span(self, width: int) -> Any:
+        return language.FOUR
+
+    def inline(self, values: np.ndarray) -> Any:
+        fits = values.nbytes <= INLINE_BYTES
+        return InlineArray(values) if fits else cupy.asarray(values)
+
+    def may_hold_any(self, marks: Array) -> bool:
+        return True  # Waiting for the answer costs more than a launch with nothing to do.
+
+    def launch(
+        self,
+        kernel: Callable[..., None],
+        count: int,
+        *arguments: Any,
+        grain: int = LIGHT,
+        tracked: bool = False,
+        registers: int = ALL_REGISTERS,
+    ) -> None:
+        keys, data, largest = pack(arguments)
+        small = (
+            kernel in language.SMALL_INTEGER_KERNELS and max(largest, count) <= _MOST_FOR_32_BITS
+        )
+        in_teams = kernel in language.TEAM_KERNELS
+        team, block = (self.team, self.team_block) if in_teams else (1, self.light_block)
+        run = _compiled(kernel, keys, registers, np.int32 if small else np.int64, team)
+        bar = self.bar if tracked else None
+        if bar is not None:
+            bar.reset(count)
+        size = min(max(grain * _PIECES, _FEWEST_THREADS // team), _MOST_THREADS // team)
+        earlier = None
+        for start in range(0, count, size):
+            stop = min(start + size, count)
+            packed = np.frombuffer(_items(start, stop) + data, f"V{16 + len(data)}")
+            run((-((start - stop) * team // block),), (block,), (packed,))
+            # Queued work cannot be interrupted, so only one launch waits behind the running one.
+            if earlier is not None:
+                earlier.synchronize()
+            if stop < count or bar is not None:
+                earlier = cupy.cuda.get_current_stream().record()
+            if bar is not None:
+                bar.update(stop - start)
+        if bar is not None and earlier is not None:
+            earlier.synchronize()
+
+    def run(self, work: Callable[[], Result], input_bytes: int, progress: bool = False) -> Result:
+        with cupy.cuda.Device(self.device):
+            return super().run(work, input_bytes, progress)
+
+    def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
+        for job in jobs:
+            function(job)
+
+    def sort(self, keys: Array) -> None:
+        keys.sort()
+
+    def split(self, keys: Array, length: int) -> None:
+        keys.sort()  # One radix sort is far quicker than CuPy's sort of each run.
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return cupy.asnumpy(array)

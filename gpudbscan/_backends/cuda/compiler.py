@@ -1,0 +1,253 @@
+"""Translate kernels to CUDA C++ with `cupyx.jit`. All of CuPy's private names are used here."""
+
+import ast
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable, Hashable, Iterator
+from types import MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+from cupyx.jit import _compile, _cuda_types
+from cupyx.jit._internal_types import BuiltinFunc, Constant, Data, Range
+
+from ..language import FOUR
+from ..sources import source_of
+from .arguments import INLINE_BYTES, Slot
+from .primitives import LANES, PRELUDE, PRIMITIVES, WARP_PRIMITIVES, Primitive
+
+#: Fused multiply-adds would move ties, so only the `multiply_add` primitive gets one.
+OPTIONS = ("--std=c++17", "--fmad=false")
+
+
+class Variant(NamedTuple):
+    """What a compiled kernel depends on, besides its arguments."""
+
+    #: `numpy.int32` or `numpy.int64`.
+    integer: type
+    #: The threads that share an item.
+    team: int
+
+
+class _Code(_compile.Generated):
+    """The C++ of one kernel, without CuPy's limit on the number of its functions."""
+
+    def add_code(self, code: str) -> None:
+        if code not in self.codes:
+            self.codes.append(code)
+
+
+class _Expression(BuiltinFunc):
+    """A call of a primitive."""
+
+    def __init__(self, primitive: Primitive, variant: Variant) -> None:
+        self.primitive, self.variant = primitive, variant
+
+    def call(self, env: Any, *arguments: Any) -> Any:
+        template, result, support = self.primitive
+        values = [Data.init(argument, env) for argument in arguments]
+        codes = [value.code for value in values]
+        env.generated.add_code(support)
+        if isinstance(result, str):
+            return Data(template.format(*codes), _Struct(result.format(*codes), object, {}))
+        kinds = [vars(value.ctype).get("child_type", value.ctype) for value in values]
+        if result is LANES:
+            four = any(value.ctype is _FOUR or isinstance(value.ctype, _Lanes) for value in values)
+            kind = _Lanes(kinds[0]) if four else kinds[0]
+        elif isinstance(result, slice):
+            kind = _cuda_types.Scalar(np.result_type(*(kind.dtype for kind in kinds[result])))
+        else:
+            kind = _cuda_types.Scalar(self.variant.integer if result is int else result)
+        return Data(f"(({kind})({template.format(*codes, T=kind)}))", kind)
+
+
+class _Range(BuiltinFunc):
+    """An ascending `range` of the kernel's integers."""
+
+    def __init__(self, variant: Variant, unroll: int | None = None) -> None:
+        self.integer, self.unroll = _cuda_types.Scalar(variant.integer), unroll
+
+    def call(self, env: Any, *arguments: Any) -> Any:
+        given = [Constant(0), *arguments] if len(arguments) == 1 else arguments
+        start, stop, step = (Data.init(value, env) for value in [*given, Constant(1)][:3])
+        return Range(start, stop, step, self.integer, True, unroll=self.unroll)
+
+
+def _meaning(value: Any, variant: Variant) -> Any:
+    """Return what a global name or a literal stands for on CUDA."""
+    if type(value) is int:
+        return variant.integer(value)
+    if value is range:
+        return _Range(variant)
+    if not callable(value):
+        return value
+    primitive = (variant.team > 1 and WARP_PRIMITIVES.get(value)) or PRIMITIVES.get(value)
+    return _Expression(primitive, variant) if primitive else _Call(value, variant)
+
+
+@functools.cache
+def _parsed(function: Any, variant: Variant) -> tuple[str, Any, dict[str, Any]]:
+    """Return a function's source, its syntax tree, and the meanings of its global names."""
+    text = textwrap.dedent(source_of(function))
+    tree: Any = ast.parse(text).body[0]
+    tree.decorator_list = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant):
+            node.value = _meaning(node.value, variant)
+    found = inspect.getclosurevars(function)
+    names = {**found.builtins, **found.globals}
+    meanings = {name: _meaning(value, variant) for name, value in names.items()}
+    return text, tree, meanings | {"rolled_range": _Range(variant, unroll=1)}
+
+
+def _translate(function: Any, kinds: list[Any], variant: Variant, generated: Any) -> Any:
+    """Add a function to the generated code, and return its C++ name and its result type."""
+    known, key = generated.device_function, (function, *map(str, kinds))
+    if key not in known:
+        text, tree, names = _parsed(function, variant)
+        name, known[key] = f"{tree.name}_{len(known)}", None
+        signature = name, "__device__ __forceinline__", "numpy", names, kinds, None
+        code, env = _compile._transpile_function(tree, *signature, generated, source=text)
+        generated.add_code(code)
+        known[key] = name, env.ret_type
+    return known[key]
+
+
+class _Call(BuiltinFunc):
+    """A call of a device function, or of a method of `owner`."""
+
+    def __init__(self, function: Any, variant: Variant, *owner: Any) -> None:
+        self.function, self.variant, self.owner = function, variant, owner
+
+    def call(self, env: Any, *arguments: Any) -> Any:
+        values = [Data.init(argument, env) for argument in (*self.owner, *arguments)]
+        kinds = [value.ctype for value in values]
+        name, result = _translate(self.function, kinds, self.variant, env.generated)
+        return Data(f"{name}({', '.join(value.code for value in values)})", result)
+
+
+class _Pointer(_cuda_types.Ptr):
+    def __str__(self) -> str:
+        return f"Pointer<{self.child_type}>"
+
+
+class _Lanes(_cuda_types.TypeBase):
+    """Four values. `cupyx.jit` leaves `+` and `-` to a type's `_add` and `_sub`."""
+
+    def __init__(self, child_type: Any) -> None:
+        self.child_type = child_type
+
+    def __str__(self) -> str:
+        return f"Lanes<{self.child_type}>"
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == str(other)
+
+    def _add(self, env: Any, a: Any, b: Any) -> Any:
+        return Data(f"({a.code} + {b.code})", self)
+
+    def _sub(self, env: Any, a: Any, b: Any) -> Any:
+        return Data(f"({a.code} - {b.code})", self)
+
+
+class _Struct(_cuda_types.TypeBase):
+    """A record. `cupyx.jit` looks its members up as methods that take the instance."""
+
+    def __init__(self, name: str, cls: type, members: dict[str, Any], variant: Any = None) -> None:
+        self._name, self._cls, self._members, self._variant = name, cls, members, variant
+
+    def __str__(self) -> str:
+        return self._name
+
+    def __getattr__(self, name: str) -> Any:
+        def member(_: Any, instance: Any) -> Any:
+            if name not in self._members:
+                return _Call(getattr(self._cls, name), self._variant, instance)
+            kind = self._members[name]
+            if isinstance(kind, int):
+                return Data(f"Int({kind})", _cuda_types.Scalar(self._variant.integer))
+            return Data(f"{instance.code}.{name}", kind)
+
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return MethodType(member, self)
+
+
+_FOUR = _Struct("Four", object, {})
+
+
+class _Entry:
+    """The `__global__` function, which takes the packed arguments and rebuilds the records."""
+
+    def __init__(self, variant: Variant) -> None:
+        self.variant, self.integer = variant, _cuda_types.Scalar(variant.integer)
+        self.slots = ["long long start, stop;"]
+        self.structs: list[str] = []
+        self.kinds: dict[Hashable, Any] = {}
+
+    def kind(self, key: Any) -> Any:
+        """Return the C++ type of an argument or a field."""
+        if isinstance(key, int) or (isinstance(key, Slot) and key.form == "int"):
+            return self.integer
+        if key is FOUR:
+            return _FOUR
+        if isinstance(key, Slot):
+            scalar = _cuda_types.Scalar(key.dtype)
+            return scalar if key.form == "scalar" else _Pointer(scalar)
+        if key not in self.kinds:
+            self.kinds[key] = self._declare(*key)
+        return self.kinds[key]
+
+    def _declare(self, cls: Any, *keys: Any) -> _Struct:
+        fields = dict(zip(cls._fields, keys, strict=True))
+        stored = " ".join(f"{self.kind(key)} {field};" for field, key in fields.items())
+        name = f"{cls.__name__}{len(self.structs)}"
+        self.structs.append(f"struct {name} {{ {stored} }};")
+        members = {
+            field: key if isinstance(key, int) else self.kind(key) for field, key in fields.items()
+        }
+        return _Struct(name, cls, members, self.variant)
+
+    def values(self, keys: Any) -> Iterator[str]:
+        for key in keys:
+            if isinstance(key, tuple):
+                yield f"{self.kind(key)}{{{', '.join(self.values(key[1:]))}}}"
+            elif key is FOUR:
+                yield "Four()"
+            else:
+                yield f"Int({key})" if isinstance(key, int) else self._unpack(key)
+
+    def _unpack(self, slot: Slot) -> str:
+        name, scalar = f"slot{len(self.slots)}", _cuda_types.Scalar(slot.dtype)
+        declared, read = {
+            "array": (f"{scalar}* {name}", "on_device"),
+            "inline": (f"{scalar} {name}[{INLINE_BYTES // slot.dtype.itemsize}]", "in_launch"),
+            "scalar": (f"{scalar} {name}", ""),
+            "int": (f"long long {name}", "Int"),
+        }[slot.form]
+        self.slots.append(f"alignas(8) {declared};")
+        return f"{read}(packed.{name})"
+
+
+def entry_name(kernel: Callable[..., None]) -> str:
+    """Return the name under which profilers show a kernel."""
+    return f"gpudbscan_{kernel.__name__.lstrip('_')}"
+
+
+def source(kernel: Callable[..., None], keys: tuple[Hashable, ...], variant: Variant) -> str:
+    """Return the CUDA C++ of a kernel for the arguments that `pack` described by `keys`."""
+    entry, generated = _Entry(variant), _Code()
+    values = ", ".join(entry.values(keys))
+    name, _ = _translate(kernel, [entry.integer, *map(entry.kind, keys)], variant, generated)
+    # The shuffle changes nothing, but tells the compiler that a team's threads have one item.
+    within = "__shfl_sync(~0u, threadIdx.x / TEAM, 0)" if variant.team > 1 else "threadIdx.x"
+    header = f"typedef {entry.integer} Int;\nconstexpr int TEAM = {variant.team};"
+    launcher = f"""
+struct Arguments {{ {" ".join(entry.slots)} }};
+extern "C" __global__ void {entry_name(kernel)}(const __grid_constant__ Arguments packed) {{
+  long long item = packed.start + (long long)blockIdx.x * (blockDim.x / TEAM) + {within};
+  if (item < packed.stop) {name}(item, {values});
+}}
+"""
+    return "\n".join([header, PRELUDE, *entry.structs, *generated.codes, launcher])

@@ -1,0 +1,1 @@
+"""The cell and tile engines, which search dense rows through a tree of bounding boxes."""

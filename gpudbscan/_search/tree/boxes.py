@@ -1,0 +1,283 @@
+"""Points in an engine's order, cut into leaves, under a tree of bounding boxes.
+
+A leaf holds `width` consecutive points and a node `width` consecutive children, so that one
+operation of a team tests all of them. Coordinates are stored in blocks of `width` items, column
+after column. Nodes are numbered level by level, leaves first.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends.language import (
+    INFINITY,
+    Constant,
+    anyone,
+    arrive,
+    at_most,
+    cast_like,
+    constant,
+    device,
+    difference,
+    equal,
+    first_bit,
+    least,
+    load,
+    member,
+    members,
+    multiply_add,
+    pooled,
+    pooled_least,
+    prefetch,
+    record,
+    regroup,
+    rolled_range,
+    small_integers,
+    stride,
+    teamwork,
+    zero_lanes,
+)
+
+from ..contract import Order
+from .coordinates import Projection, count_for_kernels
+
+NAN = math.nan
+#: A gather asks for each row this many rows before it reads it.
+LOOK_AHEAD = 48
+
+
+@record
+class Tree:
+    width: Constant
+    dims: Any
+    rows: Array
+    coordinates: Array
+    #: For each leaf, the mask of the points that lie deep inside the clamp.
+    deep: Array
+    low: Array
+    high: Array
+    #: For each node, whether it is a *pile*: full of copies of one row.
+    piles: Array
+    #: The number of each level's first node.
+    level_starts: Array
+
+    def offset(self, item: int) -> int:
+        """Return where the first column of a point, or of a box, is stored."""
+        lane = item & (self.width - 1)
+        return (item - lane) * self.dims + lane
+
+
+@record
+class Levels:
+    """Lets one launch visit all levels above the leaves: a node's last child to finish goes on."""
+
+    count: int
+    #: The number of nodes on each level.
+    sizes: Array
+    #: For each node above the second level, how many of its children are finished.
+    arrivals: Array
+    parents: int
+
+    def finishes_parent(self, tree: Tree, level: int, node: int) -> bool:
+        """A meeting: report a node as finished, and tell whether all its siblings now are."""
+        if level + 1 == self.count:
+            return False
+        parent = node >> first_bit(tree.width)
+        at = int(tree.level_starts[level + 1] - tree.level_starts[2]) + parent
+        children = min(int(self.sizes[level]) - parent * tree.width, tree.width)
+        if arrive(self.arrivals, at) + 1 < children:
+            return False
+        self.arrivals[at] = 0  # For the next launch.
+        return True
+
+
+@record
+class Source:
+    """The rows to lay out, in the order of their keys."""
+
+    projection: Projection
+    keys: Array
+    #: Picks the row number from a key.
+    row_mask: np.int64
+    #: The squared length up to which a point lies deep inside the clamp.
+    depth: float
+
+
+@record
+class Input:
+    """The rows as they were given, in which copies are recognised."""
+
+    values: Array
+    columns: int
+    #: How many of them the tree holds.
+    count: int
+
+
+@device
+def same_rows(X: Array, columns: int, row: int, other: int) -> bool:
+    for k in rolled_range(columns):
+        if difference(X[row * columns + k], X[other * columns + k]) != 0.0:
+            return False
+    return True
+
+
+@device
+def matching(array: Array, first: int, value: int, width: Constant) -> int:
+    """A meeting: return the mask of the `width` elements from `first` on that equal a value."""
+    mask = 0
+    for lane in range(member(), width, stride(width)):
+        mask |= equal(load(array, first + lane, width), value) << lane
+    return pooled(mask)
+
+
+@device
+def _enclose(tree: Tree, node: int, lows: Array, highs: Array, first: int) -> bool:
+    """Set a node's box to that of a block of points or boxes, and tell whether it is one point.
+
+    NaN is in no box.
+    """
+    zero = zero_lanes(lows, tree.width)
+    single_point = True
+    for k in range(tree.dims):
+        low = cast_like(least(zero), INFINITY)
+        minus_high = low
+        for lane in range(member(), tree.width, stride(tree.width)):
+            at = first * tree.dims + k * tree.width + lane
+            below = least(load(lows, at, tree.width))
+            above = least(zero - load(highs, at, tree.width))
+            low = below if below < low else low
+            minus_high = above if above < minus_high else minus_high
+        low = pooled_least(low)
+        high = -pooled_least(minus_high)
+        tree.low[tree.offset(node) + k * tree.width] = low
+        tree.high[tree.offset(node) + k * tree.width] = high
+        single_point = single_point and low == high
+    return single_point
+
+
+@device
+def _is_pile(tree: Tree, given: Input, level: int, node: int) -> bool:
+    """Tell whether a node is full, and its children are piles, or points, that hold one row."""
+    shift = level * first_bit(tree.width)
+    if node >= given.count >> shift >> first_bit(tree.width):
+        return False
+    regroup()
+    first = int(tree.rows[node * tree.width << shift])
+    same = True
+    for child in rolled_range(node * tree.width + member(), (node + 1) * tree.width, members()):
+        same = same and (level == 0 or tree.piles[tree.level_starts[level - 1] + child] != 0)
+        same = same and same_rows(
+            given.values, given.columns, int(tree.rows[child << shift]), first
+        )
+    return not anyone(not same)
+
+
+@device
+def _finish_node(
+    tree: Tree, levels: Levels, given: Input, level: int, node: int, lows: Array, highs: Array
+) -> None:
+    """Find a node's box from those of its children, or from its points, and see if it is a pile."""
+    at = int(tree.level_starts[level]) + node
+    first = node * tree.width + (int(tree.level_starts[level - 1]) if level else 0)
+    single_point = _enclose(tree, at, lows, highs, first)
+    tree.piles[at] = single_point and _is_pile(tree, given, level, node)
+    if node + 1 == levels.sizes[level]:
+        for absent in rolled_range(at + 1 + member(), tree.level_starts[level + 1], members()):
+            for k in rolled_range(tree.dims):
+                tree.low[tree.offset(absent) + k * tree.width] = NAN
+                tree.high[tree.offset(absent) + k * tree.width] = NAN
+
+
+@small_integers
+@teamwork
+def _fill_leaf(
+    leaf: int, tree: Tree, levels: Levels, source: Source, given: Input, present: Array
+) -> None:
+    projection = source.projection
+    first = leaf * tree.width
+    filled = min(given.count - first, tree.width)
+    for lane in range(member(), filled, members()):
+        row = int(source.keys[first + lane] & source.row_mask)
+        tree.rows[first + lane] = row
+        soon = source.keys[min(first + lane + LOOK_AHEAD, given.count - 1)] & source.row_mask
+        prefetch(projection.points, soon * projection.columns)
+        for k in range(tree.dims):
+            value = projection.coordinate(row, k)
+            tree.coordinates[first * tree.dims + k * tree.width + lane] = value
+    for lane in range(filled + member(), tree.width, members()):
+        tree.rows[first + lane] = 0
+        for k in range(tree.dims):
+            tree.coordinates[first * tree.dims + k * tree.width + lane] = NAN
+    for lane in range(member(), tree.width, members()):
+        present[first + lane] = lane < filled
+    regroup()
+
+    deep = 0
+    for lane in range(member(), tree.width, stride(tree.width)):
+        square = zero_lanes(tree.coordinates, tree.width)
+        for k in range(projection.grouped, tree.dims):
+            lanes = load(tree.coordinates, first * tree.dims + k * tree.width + lane, tree.width)
+            square = multiply_add(lanes, lanes, square)
+        deep |= at_most(square, source.depth) << lane
+    tree.deep[leaf] = pooled(deep)
+    _finish_node(tree, levels, given, 0, leaf, tree.coordinates, tree.coordinates)
+    if leaf < levels.parents:
+        levels.arrivals[leaf] = 0
+
+
+@small_integers
+@teamwork
+def _fill_upper_levels(node: int, tree: Tree, levels: Levels, given: Input) -> None:
+    for level in range(1, levels.count):
+        _finish_node(tree, levels, given, level, node, tree.low, tree.high)
+        if not levels.finishes_parent(tree, level, node):
+            return
+        node >>= first_bit(tree.width)
+
+
+class BoxTree(NamedTuple):
+    """A tree, with what the host knows of it."""
+
+    tree: Tree
+    order: Order
+    levels: Levels
+    #: The number of nodes on each level, and in all, padding included.
+    sizes: list[int]
+    nodes: int
+
+
+def lay_out(
+    backend: Backend, source: Source, X: Array, dims: int, width: int, dtype: Any
+) -> BoxTree:
+    """Build the tree of the rows of X that the source lists."""
+    xp, count = backend.xp, len(source.keys)
+    sizes, starts = [-(-count // width)], [0]
+    while True:
+        starts.append(starts[-1] - (-sizes[-1] // width) * width)
+        if sizes[-1] <= width:
+            break
+        sizes.append(-(-sizes[-1] // width))
+    size, nodes = sizes[0] * width, starts[-1]
+    tree = Tree(
+        constant(width),
+        count_for_kernels(dims),
+        xp.empty(size, np.int32),
+        backend.aligned(size * dims, dtype),
+        xp.empty(sizes[0], np.int64),
+        backend.aligned(nodes * dims, dtype),
+        backend.aligned(nodes * dims, dtype),
+        xp.empty(nodes, bool),
+        backend.inline(np.array(starts, np.int32)),
+    )
+    parents = nodes - starts[min(2, len(sizes))]
+    levels = Levels(
+        len(sizes), backend.inline(np.array(sizes, np.int32)), xp.empty(parents, np.int32), parents
+    )
+    given, present = Input(X, X.shape[1], count), xp.empty(size, bool)
+    grain = LIGHT // (width * dims) + 1
+    backend.launch(_fill_leaf, sizes[0], tree, levels, source, given, present, grain=grain)
+    if len(sizes) > 1:
+        backend.launch(_fill_upper_levels, sizes[1], tree, levels, given, grain=4 * grain)
+    return BoxTree(tree, Order(count, size, tree.rows, present), levels, sizes, nodes)

@@ -1,0 +1,249 @@
+"""The runs of adjacent cells in which a point's neighbours lie, found in the sorted cell keys.
+
+Each leaf of queries gets one range of leaves for each run. Where those are short, a GPU does
+better to let each query find its own part of them and read that, with no boxes and no votes.
+"""
+
+import numpy as np
+
+from gpudbscan._backends import Array, Backend
+from gpudbscan._backends.language import (
+    Constant,
+    count_bits,
+    device,
+    first_bit,
+    lane_count,
+    low_bits,
+    member,
+    members,
+    pooled,
+    record,
+    regroup,
+    rolled_range,
+    small_integers,
+)
+
+from ..contract import NeighbourVisitor
+from .pair_test import PairTest
+from .selection import Selection
+from .walk import Ranges
+
+#: Cells are used in up to this many columns.
+MOST_COLUMNS = 3
+
+
+@record
+class SortedKeys:
+    """The keys of one side's points, by position. A key's highest bits are its cell's number."""
+
+    keys: Array
+    count: int
+
+    def at(self, position: int) -> np.int64:
+        return self.keys[min(position, self.count - 1)]
+
+
+@record
+class CellRuns:
+    """A run is three consecutive cells. A query has 1, 3 or 9, each a fixed step from its cell."""
+
+    queries: SortedKeys
+    references: SortedKeys
+    #: The difference between the keys of consecutive cells.
+    cell: np.int64
+    #: For each run, the difference between the keys of its first cell and of the query's.
+    steps: Array
+    #: Ranges of up to this many leaves in all are read directly.
+    most_leaves: int
+    #: One team gathers the queries of this many leaves in `queue`, to keep its members busy.
+    leaves_per_team: int
+    queue: Array
+
+    def first_key(self, i: int, run: int) -> np.int64:
+        """Return the lowest key that a point in one of a query's runs can have."""
+        return (self.queries.at(i) & -self.cell) + self.steps[run]
+
+    def end_key(self, i: int, run: int) -> np.int64:
+        """Return the lowest key beyond that run."""
+        return self.first_key(i, run) + 3 * self.cell
+
+    def are_short(self, ranges: Ranges, home: int) -> bool:
+        if not ranges.listed:
+            return False
+        leaves = 0
+        for run in rolled_range(ranges.count):
+            leaves += ranges.listed_edge(home, 2 * run + 1) - ranges.listed_edge(home, 2 * run)
+        return leaves <= self.most_leaves
+
+    def enqueue(self, at: int, i: int, active: int) -> int:
+        """A meeting: queue the members' active queries from `at` on, and return where they end."""
+        mask = pooled(active << member())
+        if active:
+            self.queue[at + count_bits(mask & low_bits(member()))] = i
+        return at + count_bits(mask)
+
+    def read_queue(
+        self,
+        visitor: NeighbourVisitor,
+        pair_test: PairTest,
+        selection: Selection,
+        ranges: Ranges,
+        start: int,
+        stop: int,
+    ) -> None:
+        regroup()
+        for at in rolled_range(start + member(), stop, members()):
+            self.read(visitor, pair_test, selection, ranges, int(self.queue[at]))
+
+    def read(
+        self,
+        visitor: NeighbourVisitor,
+        pair_test: PairTest,
+        selection: Selection,
+        ranges: Ranges,
+        i: int,
+    ) -> None:
+        """Report one query's neighbours, nearest run first.
+
+        Runs are rounded outward to whole spans, and so must not overlap those already read.
+        """
+        width = pair_test.references.width
+        span = lane_count(pair_test.span)
+        home = i >> first_bit(width)
+        middle = ranges.count >> 1
+        read_from = self.references.count
+        read_to = 0
+        for turn in rolled_range(middle + 1 if selection.halved else ranges.count):
+            run = middle - turn if selection.halved else ranges.in_turn(turn)
+            first_key = self.first_key(i, run)
+            end_key = self.end_key(i, run)
+            start = ranges.listed_edge(home, 2 * run) * width
+            stop = start
+            # Bisect for both ends at once. `size` is the length still in doubt.
+            size = ranges.listed_edge(home, 2 * run + 1) * width - start
+            while size > 0:
+                half = (size >> 1) & -span
+                start += (
+                    size - half if self.references.at(start + half + span - 1) < first_key else 0
+                )
+                stop += size - half if self.references.at(stop + half) < end_key else 0
+                size = half
+            start = max(start, read_to) if run > middle else start
+            stop = min(stop, read_from) if run < middle else stop
+            read_from = min(read_from, start)
+            read_to = max(read_to, stop)
+            if _read_run(
+                visitor, pair_test, selection, i, start, min(stop, i) if selection.halved else stop
+            ):
+                return
+
+
+def idle_runs(backend: Backend, keys: Array) -> CellRuns:
+    """Return runs for ranges that are not listed. No leaf reads them."""
+    side, steps = SortedKeys(keys, 0), backend.inline(np.zeros(1, np.int64))
+    return CellRuns(side, side, np.int64(0), steps, 0, 1, backend.xp.empty(0, np.int32))
+
+
+@record
+class NoRuns:
+    """Takes the place of `CellRuns` where all leaves walk, so that no reading is compiled."""
+
+    leaves_per_team: Constant
+
+    def are_short(self, ranges: Ranges, home: int) -> bool:
+        return False
+
+    def enqueue(self, at: int, i: int, active: int) -> int:
+        return at
+
+    def read_queue(
+        self,
+        visitor: NeighbourVisitor,
+        pair_test: PairTest,
+        selection: Selection,
+        ranges: Ranges,
+        start: int,
+        stop: int,
+    ) -> None:
+        pass
+
+
+@device
+def _in_own_cluster(
+    visitor: NeighbourVisitor, pair_test: PairTest, selection: Selection, i: int, leaf: int
+) -> bool:
+    """Tell whether all selected references of a leaf are in a query's cluster already."""
+    node_tag = selection.tag(leaf)
+    return node_tag >= 0 and visitor.resolve(node_tag) == visitor.shared_tag(
+        i, 1, pair_test.queries.width
+    )
+
+
+@device
+def _read_run(
+    visitor: NeighbourVisitor,
+    pair_test: PairTest,
+    selection: Selection,
+    i: int,
+    start: int,
+    stop: int,
+) -> bool:
+    """Report a query's neighbours from `start` to `stop`; return whether it is finished.
+
+    A short run is one mask, even across two leaves. A longer one goes by leaves, to skip some.
+    """
+    width = pair_test.references.width
+    by_leaves = stop - start > width >> 1
+    while start < stop:
+        leaf = start >> first_bit(width)
+        lane = start & (width - 1)
+        count = min(stop - start, width - lane if by_leaves else width)
+        wanted = (selection.wanted(pair_test, i, leaf) >> lane) & low_bits(width - lane)
+        if lane + count > width:
+            wanted |= selection.wanted(pair_test, i, leaf + 1) << (width - lane)
+        wanted &= low_bits(count)
+        if wanted and by_leaves and _in_own_cluster(visitor, pair_test, selection, i, leaf):
+            wanted = 0
+        if wanted and pair_test.report(visitor, i, start, count, wanted):
+            return True
+        start += count
+    return False
+
+
+@device
+def _leaves_below(
+    side: SortedKeys, key: np.int64, leaves: int, width: int, lane: int, hint: int
+) -> int:
+    """Count the leaves in which one lane has a lower key, stepping on from `hint` if it is >= 0."""
+    if hint >= 0:
+        while hint < leaves and side.at(hint * width + lane) < key:
+            hint += 1
+        return hint
+    low = 0
+    while low < leaves:
+        middle = (low + leaves) >> 1
+        if side.at(middle * width + lane) < key:
+            low = middle + 1
+        else:
+            leaves = middle
+    return low
+
+
+@small_integers
+def find_ranges(item: int, runs: CellRuns, width: Constant, batch: int, ranges: Ranges) -> None:
+    """Find the leaves that hold one run, for each of a batch of leaves of queries.
+
+    Each side has `width` keys for a leaf, of which only the first and the last are read.
+    """
+    first = item // ranges.count * batch
+    run = item - item // ranges.count * ranges.count
+    leaves = ranges.reference_leaves
+    start = -1
+    stop = -1
+    for leaf in range(first, min(first + batch, ranges.query_leaves)):
+        lowest = runs.first_key(leaf * width, run)
+        beyond = runs.end_key(leaf * width + width - 1, run)
+        start = _leaves_below(runs.references, lowest, leaves, width, width - 1, start)
+        stop = _leaves_below(runs.references, beyond, leaves, width, 0, stop)
+        ranges.bounds[2 * (leaf * ranges.count + run)] = start
+        ranges.bounds[2 * (leaf * ranges.count + run) + 1] = stop

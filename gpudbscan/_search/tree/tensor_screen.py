@@ -1,0 +1,314 @@
+"""Screening the tiles of wide points on tensor cores, in float16.
+
+A point's *factor* is its leading columns and, if any are left out, the length of the rest, all
+rounded to float16. Before that rounding, two factors are no further apart than their points.
+
+Take factors `a` and `b`, moved by `r` and `s` in the rounding, whose points are within `R`. Then
+`|a - b|² <= (R + r + s)² <= (1 + δ) R² + 2 (1 + 1/δ)(r² + s²)` for any `δ > 0`, and so
+
+    a·b + term(a) + term(b) + (1 + δ) R² / 2 >= 0,  where term(a) = (1 + 1/δ) r² - |a|² / 2.
+
+Tensor cores compute that sum for a whole tile, and only its signs are read. The terms are raised
+by more than the sum can be off. The screen only drops pairs; those left get the usual test.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpudbscan._backends import LIGHT, Array, serial_blas
+from gpudbscan._backends.language import (
+    Constant,
+    anyone,
+    at_most,
+    cast_like,
+    constant,
+    device,
+    double,
+    factor_offset,
+    first_bit,
+    from_half,
+    from_member,
+    hold,
+    load,
+    member,
+    members,
+    multiply_add,
+    not_negative,
+    pooled,
+    record,
+    small_integers,
+    sqrt,
+    sum_of_eight,
+    teamwork,
+    to_half,
+    zero_lanes,
+)
+from gpudbscan._metrics.contract import SQUARE_NORM
+
+from ..contract import NeighbourVisitor
+from .boxes import BoxTree, Tree
+from .coordinates import ScreenCoordinates, spread_rows
+from .pair_test import PairTest
+from .selection import Selection
+from .tensor_self_test import (
+    CHUNK,
+    HELD_CHUNKS,
+    LEAF,
+    chunks_for_kernels,
+    passes_self_test,
+    sum_error,
+)
+
+_DELTA = 2.0**-8
+_LARGEST_HALF, _LEAST_NORMAL_HALF = 65504.0, 2.0**-14
+#: A term that makes every sum negative, and a bound that makes every other sum positive.
+_NEVER, _WIDEST_BOUND = -1e38, 1e30
+FEWEST_COLUMNS = 4
+#: Beyond this many columns, eight threads test each surviving pair, and factors may be shorter.
+_WIDE_BEYOND = 32
+#: One more chunk costs about as much as testing this share of all pairs.
+SURVIVORS_PER_CHUNK = 6e-5
+#: The rows that choose the length of the factors, and the most values that they may hold.
+_SAMPLE, _SAMPLE_VALUES = 512, 1 << 20
+#: The screen is used while the error of a usual sum is below this share of a squared radius.
+_TOLERATED_ERROR = 0.25
+#: Boxes are compared in this many columns: a GPU screens a tile sooner than it compares more.
+_BOX_COLUMNS = 32
+
+
+@record
+class Factors:
+    """One side's points, by position."""
+
+    halves: Array
+    terms: Array
+    #: For wide points, the coordinates row after row, so that threads can share a point.
+    rows: Array
+
+
+@record
+class TensorScreen:
+    """Takes the place of `PlainScreen`, whose methods say what these are for."""
+
+    queries: Factors
+    references: Factors
+    chunks: Any
+    held_chunks: Constant
+    wide: Constant
+    row_length: int
+    box_columns: int
+    #: The multiple of a query's bound that is added to its term.
+    bound_gain: np.float32
+
+    def prepare(self, home: int) -> Any:
+        return hold(self.queries.halves, home, self.chunks, self.held_chunks)
+
+    def candidates(
+        self, held: Any, pair_test: PairTest, base: int, active: int, leaf: int, bound: float
+    ) -> int:
+        """Return the mask of the references that may be near this member's query."""
+        reach = min(bound, cast_like(bound, _WIDEST_BOUND)) * self.bound_gain
+        term = self.queries.terms[base] + reach if active else cast_like(bound, _NEVER)
+        return not_negative(held, term, self.references.halves, self.references.terms, leaf)
+
+    def report(
+        self,
+        visitor: NeighbourVisitor,
+        pair_test: PairTest,
+        selection: Selection,
+        i: int,
+        leaf: int,
+        candidates: int,
+    ) -> int:
+        """Give each candidate the usual test, and return whether the query is finished."""
+        first = leaf * LEAF
+        candidates &= selection.wanted(pair_test, i, leaf)
+        finished = False
+        while True:
+            # In each round, each member takes its next useful candidate.
+            j = -1
+            while candidates != 0 and j < 0 and not finished:
+                lane = first_bit(candidates)
+                candidates ^= 1 << lane
+                j = first + lane if visitor.useful(i, first + lane, pair_test.single) & 1 else -1
+            if not anyone(j >= 0):
+                return int(finished)
+            total = self.squared_distance(pair_test, i, j)
+            if j >= 0 and visitor.measures():
+                near = at_most(total, pair_test.bound(visitor, i))
+                finished = pair_test.measure(visitor, i, j, near, total)
+            elif j >= 0:
+                finished = pair_test.neighbours(i, j, 1, total) != 0 and visitor.meet(i, j, 0.0)
+
+    def squared_distance(self, pair_test: PairTest, i: int, j: int) -> float:
+        """A meeting: return what `PairTest.screen` does, for each member whose `j` is not negative."""
+        total = cast_like(pair_test.outer, 0.0)
+        if not self.wide:
+            return pair_test.screen(i, j, 1, pair_test.outer, pair_test.single) if j >= 0 else total
+        # Each eight members take the pairs of those eight in turn, and read whole cache lines.
+        first = member() & -8
+        asking = (pooled(j >= 0) >> first) & 255
+        while anyone(asking):
+            who = first + (first_bit(asking) if asking else 0)
+            query = from_member(i, who) * self.row_length
+            reference = from_member(j, who) * self.row_length
+            part = zero_lanes(self.queries.rows, pair_test.span)
+            for k in range((member() & 7) * 4, self.row_length if asking else 0, 32):
+                gap = load(self.queries.rows, query + k, pair_test.span)
+                gap = gap - load(self.references.rows, reference + k, pair_test.span)
+                part = multiply_add(gap, gap, part)
+            squares = sum_of_eight(part)
+            total = squares if member() == who and asking != 0 else total
+            asking &= asking - 1
+        return total
+
+
+@small_integers
+@teamwork
+def _copy_row(point: int, tree: Tree, length: int, rows: Array) -> None:
+    for k in range(member(), length, members()):
+        at = tree.offset(point) + k * tree.width
+        rows[point * length + k] = tree.coordinates[at] if k < tree.dims else 0.0
+
+
+@device
+def _factor_entry(tree: Tree, point: int, first: int, last: bool) -> float:
+    """Return a point's coordinate in column `first`; for the last entry, its length from there."""
+    at = tree.offset(point)
+    if not last:
+        return double(tree.coordinates[at + first * tree.width]) if first < tree.dims else 0.0
+    square = 0.0
+    for k in range(first, tree.dims):
+        value = double(tree.coordinates[at + k * tree.width])
+        square += value * value
+    return sqrt(square)
+
+
+@small_integers
+def _fill_factor(
+    point: int, factors: Factors, tree: Tree, skipped: int, chunks: int, error: float
+) -> None:
+    """Round a point's factor, without its first `skipped` columns, and find its term."""
+    columns = chunks * CHUNK
+    square = 0.0
+    moved = 0.0
+    for k in range(columns):
+        last = k == columns - 1 and skipped + columns < tree.dims
+        value = _factor_entry(tree, point, skipped + k, last)
+        # What float16 cannot hold, NaN included, becomes its largest value or zero.
+        held = max(min(value, _LARGEST_HALF), -_LARGEST_HALF)
+        held = held if abs(held) >= _LEAST_NORMAL_HALF else 0.0
+        bits = to_half(cast_like(factors.terms[point], held))
+        factors.halves[factor_offset(point, k, chunks)] = bits
+        rounded = double(from_half(bits))
+        square += rounded * rounded
+        moved += (value - rounded) * (value - rounded)
+    room = (1.0 + 1.0 / _DELTA) * moved
+    term = room - 0.5 * square + error * (room + square) + 2.0**-40
+    factors.terms[point] = term if term == term else _NEVER
+
+
+def _allowed_chunks(columns: int) -> list[int]:
+    """Return the possible lengths of a factor, up to the first that holds all columns."""
+    most, lengths = -(-columns // CHUNK), list(HELD_CHUNKS)
+    while lengths[-1] < most:
+        lengths.append(min(lengths[-1] * 5 // 4, most))
+    return lengths[: np.searchsorted(lengths, most) + 1]
+
+
+def _cheapest_chunks(sample: np.ndarray, outer: float) -> int:
+    """Weigh longer factors against the pairs of a sample that shorter ones would let through."""
+    squares = np.einsum("ij,ij->i", sample, sample)
+    products = np.zeros((len(sample),) * 2, np.float32)
+    least_product = (squares[:, None] + squares - outer) / 2
+    np.fill_diagonal(least_product, np.inf)
+    best, lowest_cost, done = 1, math.inf, 0
+    for chunks in _allowed_chunks(sample.shape[1]):
+        if chunks * SURVIVORS_PER_CHUNK >= lowest_cost:
+            break
+        kept = chunks * CHUNK - 1
+        products += sample[:, done:kept] @ sample[:, done:kept].T
+        rest, done = np.sqrt(np.maximum(squares - products.diagonal(), 0)), kept
+        survivors = np.count_nonzero(products + np.outer(rest, rest) >= least_product)
+        cost = chunks * SURVIVORS_PER_CHUNK + survivors / products.size
+        if cost < lowest_cost:
+            best, lowest_cost = chunks, cost
+    return best
+
+
+class TensorIndex:
+    """The factors of an index's references, and the screens made from them."""
+
+    def __init__(self, frame: ScreenCoordinates, layout: BoxTree, outer: float) -> None:
+        self.frame, self.backend, self.layout = frame, frame.backend, layout
+        self.wide = frame.columns > _WIDE_BEYOND
+        #: The column that keeps sets apart is too large for float16, and the boxes do its work.
+        self.skipped = frame.dims - frame.columns
+        self.row_length = -(-frame.dims // 4) * 4
+        rows = self._rows(layout)
+        self.chunks = _allowed_chunks(frame.columns)[-1]
+        if self.wide and outer < math.inf:
+            size = min(_SAMPLE, _SAMPLE_VALUES // frame.dims + 16)
+            picked = self.backend.xp.asarray(spread_rows(layout.order.count, size))
+            sample = self.backend.to_host(rows.take(picked, axis=0))
+            with serial_blas():
+                self.chunks = _cheapest_chunks(
+                    np.nan_to_num(sample[:, self.skipped : frame.dims]), outer
+                )
+        self.references = self._factors(layout, rows)
+
+    def _rows(self, layout: BoxTree) -> Array:
+        if not self.wide:
+            return layout.tree.coordinates  # Not read.
+        rows = self.backend.xp.empty((layout.order.size, self.row_length), np.float32)
+        self.backend.launch(_copy_row, len(rows), layout.tree, self.row_length, rows)
+        return rows
+
+    def _factors(self, layout: BoxTree, rows: Array) -> Factors:
+        xp, size = self.backend.xp, layout.order.size
+        factors = Factors(
+            xp.empty(size * self.chunks * CHUNK, np.int16), xp.zeros(size, np.float32), rows
+        )
+        arguments = factors, layout.tree, self.skipped, self.chunks, sum_error(self.chunks)
+        self.backend.launch(_fill_factor, size, *arguments, grain=LIGHT // self.frame.dims + 1)
+        return factors
+
+    @property
+    def tile_bytes(self) -> int:
+        """The size of one leaf's factors."""
+        return 2 * LEAF * CHUNK * self.chunks
+
+    def screen(self, queries: BoxTree) -> TensorScreen:
+        same = queries is self.layout
+        return TensorScreen(
+            self.references if same else self._factors(queries, self._rows(queries)),
+            self.references,
+            *chunks_for_kernels(self.chunks),
+            constant(self.wide),
+            self.row_length,
+            min(self.frame.dims, _BOX_COLUMNS),
+            np.float32(0.5 * (1 + _DELTA) * (1 + 2 * sum_error(self.chunks))),
+        )
+
+
+def tensor_index(frame: ScreenCoordinates, layout: BoxTree, outer: float) -> TensorIndex | None:
+    """Return the factors of a tree's points, if this device can screen them to some purpose."""
+    backend = frame.backend
+    if frame.metric.norm != SQUARE_NORM or frame.dtype != np.float32:
+        return None
+    if frame.columns < FEWEST_COLUMNS or len(layout.tree.width) != LEAF:
+        return None
+    if not backend.has_tensor_cores:
+        return None
+    # The frame's unit is about one radius. Far from its centre, the sums' error outgrows that.
+    squares = np.einsum("ij,ij->i", frame.sample, frame.sample)
+    usual_square = float(np.median(squares)) * (frame.largest_gain / frame.gain) ** 2
+    if (
+        usual_square * sum_error(min(frame.columns // CHUNK + 1, HELD_CHUNKS[-1]))
+        > _TOLERATED_ERROR
+    ):
+        return None
+    index = TensorIndex(frame, layout, outer)
+    return index if passes_self_test(backend, index.chunks) else None

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from gpudbscan import _backends, dbscan, dbscan_batch, reference_dbscan
+from tests.support import blobs, borders, draw_eps, draw_weights, point_sets, to_device
+
+
+@pytest.mark.parametrize(
+    ("columns", "metric"), [(2, "euclidean"), (14, "euclidean"), (14, "cosine")]
+)
+@given(data=st.data())
+def test_each_set_equals_a_separate_fit(backend, columns, metric, data):
+    sets = data.draw(st.lists(point_sets(columns, most=60), min_size=1, max_size=5))
+    sets = [np.maximum(X, 0) for X in sets]
+    radii = [draw_eps(data, X, metric=metric) for X in sets]
+    weights = [draw_weights(data, len(X)) for X in sets]
+    options = {
+        "metric": metric,
+        "min_samples": data.draw(st.integers(1, 6)),
+        "border": data.draw(borders),
+    }
+    limit = data.draw(st.sampled_from([None, 15_000]))
+    found = dbscan_batch(
+        sets, radii, sample_weight=weights, backend=backend, memory_limit=limit, **options
+    )
+    for X, eps, weight, labels in zip(sets, radii, weights, found, strict=True):
+        assert_array_equal(labels, reference_dbscan(X, eps, sample_weight=weight, **options)[1])
+
+
+def test_empty_single_and_unlike_sets(backend):
+    start = 1_700_000_000 * 10**9
+    sets = [
+        [],
+        [[0, 0]],
+        np.empty((0, 2)),
+        start + np.array([[0, 0], [100, 0]]),
+        [[0.5], [0.6]],
+        sparse.eye(2),
+    ]
+    found = dbscan_batch(sets, 1, min_samples=1, backend=backend)
+    assert [labels.tolist() for labels in found] == [[], [0], [], [0, 1], [0, 0], [0, 1]]
+    assert dbscan_batch([], 1) == []
+
+
+def test_sets_stay_apart_under_a_wide_error_band(backend):
+    X = np.array([[1_700_000_000 * 10**9, 1], [1_700_000_000 * 10**9 + 9, 5]])
+    found = dbscan_batch([X, X], 1, min_samples=2, boxsize=[0, 10], backend=backend)
+    assert_array_equal(found, -np.ones((2, 2)))
+
+
+def test_groups_give_labels_in_row_order(backend):
+    rng, X = np.random.default_rng(0), blobs(600, 2)
+    groups, weights = rng.choice(["b", "a", "c"], 600), rng.integers(1, 3, 600)
+    radii = {"a": 0.4, "b": 0.6, "c": 0.9}
+    for eps in (radii, list(radii.values())):
+        labels = dbscan_batch(X, eps, groups=groups, sample_weight=weights, backend=backend)
+        for name, radius in radii.items():
+            rows = groups == name
+            assert_array_equal(
+                labels[rows], reference_dbscan(X[rows], radius, sample_weight=weights[rows])[1]
+            )
+
+
+def test_a_3d_array_on_the_device_stays_there(device):
+    sets = blobs(400, 2).reshape(4, 100, 2)
+    for X, labels in zip(sets, dbscan_batch(to_device(sets), 1.0), strict=True):
+        assert _backends.on_device(labels)
+        assert_array_equal(labels.get(), reference_dbscan(X, 1.0)[1])
+    labels = dbscan_batch(to_device(sets[0]), 1.0, groups=to_device(np.zeros(100, int)))
+    assert_array_equal(labels.get(), reference_dbscan(sets[0], 1.0)[1])
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "canberra"])
+def test_metrics_that_cannot_share_a_search(metric):
+    sets = [blobs(80, 2), blobs(90, 2, seed=1) * 50]
+    for X, labels in zip(sets, dbscan_batch(sets, 0.2, metric=metric), strict=True):
+        assert_array_equal(labels, dbscan(X, 0.2, metric=metric)[1])
+
+
+@pytest.mark.parametrize(
+    ("sets", "options", "message"),
+    [
+        (np.zeros((3, 2)), {}, "pass groups="),
+        ([[[0, 0]], [[0, np.nan]]], {}, "set 1: .*NaN"),
+        ([[[0, 0]], [1, 2]], {}, "set 1: .*2D"),
+        ([[[0, 0]]], {"eps": [1, 2]}, "2 radii for 1 sets"),
+        ([[[0, 0]]], {"sample_weight": [[1], [1]]}, "2 entries for 1 sets"),
+        (np.zeros((2, 2)), {"groups": [1]}, "groups must have shape"),
+        (np.zeros((2, 2)), {"groups": [1, np.nan]}, "missing"),
+        (np.zeros((2, 2)), {"groups": ["a", None]}, "missing"),
+        (np.zeros((2, 2)), {"groups": [1, 2], "eps": {1: 1.0}}, "no radius for group 2"),
+    ],
+)
+def test_bad_batches(sets, options, message):
+    with pytest.raises(ValueError, match=message):
+        dbscan_batch(sets, **options)

@@ -1,0 +1,307 @@
+"""The commands, from arguments to files and exit status."""
+
+import gzip
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.cluster import DBSCAN as SklearnDBSCAN
+from sklearn.datasets import make_moons
+
+from gpudbscan import _backends, suggest_eps
+from gpudbscan._cli import main
+from gpudbscan._text import TextClusterer
+from gpudbscan._verify.cases import Case
+
+
+def needs(name):
+    return pytest.mark.skipif(not importlib.util.find_spec(name), reason=f"needs {name}")
+
+
+tables, pictures = needs("polars"), needs("matplotlib")
+MOONS = make_moons(300, noise=0.07, random_state=0)[0]
+TEXTS = ["cats purr", "bank shares fell", "#cats purr softly", 'shares "fell']
+PNG = b"\x89PNG"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command line in a folder with moons.csv, and return both streams."""
+    monkeypatch.chdir(tmp_path)
+    np.savetxt("moons.csv", MOONS, delimiter=",", header="x,y", comments="")
+
+    def run(line, *paths, status=0):
+        try:
+            code = main([*line.split(), *map(str, paths)])
+        except SystemExit as stop:
+            code = stop.code
+        streams = capsys.readouterr()
+        assert code == status, streams.err
+        return streams
+
+    return run
+
+
+def labels_in(csv):
+    header, *rows = csv.splitlines()
+    assert header == "label"
+    return [int(row) for row in rows]
+
+
+def moon_labels(eps, **options):
+    return SklearnDBSCAN(eps, **options).fit_predict(MOONS).tolist()
+
+
+@tables
+def test_cluster_writes_scikit_learns_labels(run):
+    out, err = run("cluster moons.csv --eps 0.1 --min-samples 4")
+    assert labels_in(out) == moon_labels(0.1, min_samples=4)
+    assert "300 rows; columns: x, y" in err
+    assert run("cluster moons.csv --eps 0.1 --metric minkowski --p 1 -o out.csv").out == ""
+    assert labels_in(Path("out.csv").read_text()) == moon_labels(0.1, metric="manhattan")
+
+
+@tables
+def test_without_eps_the_suggestion_is_used_and_named(run):
+    out, err = run("cluster moons.csv")
+    eps = float(re.search(r"using (\S+), as suggested", err)[1])
+    assert eps == suggest_eps(MOONS, 5)
+    assert labels_in(out) == moon_labels(eps)
+
+
+@tables
+def test_weights_groups_and_missing_values(run):
+    Path("t.csv").write_text("g,x,y,w\na,0,0,2\nb,0,0,1\na,,0,9\na,0.5,0,1\nb,9,9,3\n,1,1,5\n")
+    out, err = run("cluster t.csv --eps 1 --min-samples 3 --weight w --group g --missing noise")
+    assert labels_in(out) == [0, -1, -1, 0, 0, -1]
+    assert "2 rows with a missing value" in err
+    assert "2 clusters in 2 groups" in err
+
+
+@tables
+@pytest.mark.parametrize(("eps", "labels"), [("23m", [0, 0, -1]), ("0.022km", [-1, -1, -1])])
+def test_latlon_finds_its_columns_and_crosses_the_date_line(run, eps, labels):
+    Path("t.csv").write_text("speed,lon,lat\n1.5,179.9999,0\n9.5,-179.9999,0\n1.5,10,50\n")
+    assert labels_in(run(f"cluster t.csv --latlon --eps {eps} --min-samples 2").out) == labels
+
+
+@tables
+def test_nanoseconds_are_clustered_exactly(run):
+    times = [str(1_700_000_000 * 10**9 + step) for step in (0, 1, 100, 101)]
+    Path("t.csv").write_text("\n".join(["time", *times]))
+    assert labels_in(run("cluster t.csv --eps 2 --min-samples 2").out) == [0, 0, 1, 1]
+
+
+@tables
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("cluster absent.csv", "absent.csv: No such file"),
+        ("cluster .", "directory"),
+        ("cluster moons.csv --eps 0", "positive number"),
+        ("cluster moons.csv --eps 50m", "--latlon"),
+        ("cluster moons.csv --latlon --eps 50", "takes a unit"),
+        ("cluster moons.csv --latlon --eps 50m", "LATITUDE,LONGITUDE"),
+        ("cluster moons.csv --metric nearness", "'metric'"),
+        ("cluster moons.csv --columns x,z", "no column 'z'; the columns are x, y"),
+        ("cluster moons.csv -o absent/out.csv", "no folder absent"),
+        ("cluster moons.csv -o out.parquet", "CSV"),
+        ("cluster moons.csv -o ./moons.csv", "is an input"),
+        ("text moons.csv", "--column"),
+        ("text moons.csv --column x --truth moons.csv -o moons.csv", "is an input"),
+        ("verify --eps 1", "name a FILE"),
+    ],
+)
+def test_errors_take_one_line(run, line, message):
+    out, err = run(line, status=2)
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err
+
+
+@tables
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_a_link_to_the_input_is_not_overwritten(run, link):
+    link("moons.csv", "alias.csv")
+    assert "is an input" in run("cluster moons.csv -o alias.csv", status=2).err
+
+
+@tables
+def test_a_failed_write_keeps_the_old_output(run, monkeypatch):
+    def fill_the_disk(frame, file):
+        file.write(b"label\n0\n")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("polars.DataFrame.write_csv", fill_the_disk)
+    Path("out.csv").write_text("old")
+    assert "No space" in run("cluster moons.csv --eps 0.1 -o out.csv", status=2).err
+    assert Path("out.csv").read_text() == "old"
+    assert sorted(os.listdir()) == ["moons.csv", "out.csv"]
+
+
+@tables
+@pictures
+def test_column_names_stay_text(run):
+    Path("t.csv").write_text("$\\frac{$,\x1b[2Jy\n0.5,0.5\n1.5,2.5\n")
+    assert "\x1b" not in run("cluster t.csv --eps 1").err
+    run("cluster t.csv --eps 1 --columns 1 --plot t.png")
+    assert Path("t.png").read_bytes().startswith(PNG)
+
+
+@tables
+def test_python_m_reads_a_pipe():
+    line = [sys.executable, "-m", "gpudbscan", "cluster", "-", "--eps=1", "--min-samples=2"]
+    done = subprocess.run(
+        line, input=b"x,y\n0,0\n0,.5\n9,9\n", capture_output=True, cwd=Path(__file__).parents[2]
+    )
+    assert labels_in(done.stdout.decode()) == [0, 0, -1]
+
+
+@tables
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("t.txt", "\ufeff" + "\r\n".join(TEXTS) + "\r\n\r\n", ""),
+        ("t.tsv", "n\tbody\n" + "".join(f"7\t{text}\n" for text in TEXTS), "--column body"),
+        ("t.csv", "\n".join(TEXTS), "--column 1 --no-header --no-comments"),
+        ("t.csv", "```csv\nbody;n\n" + ";7\n".join([*TEXTS, "```"]), "--column body --no-comments"),
+        ("t.txt", "\n".join([*TEXTS, "the end", "", ""]), "--skip-footer 1"),
+    ],
+    ids=["lines", "column", "numbered column", "fenced column", "lines and a footer"],
+)
+def test_text_numbers_the_librarys_clusters_from_one(run, name, content, options):
+    Path(name).write_bytes(content.encode())
+    Path("truth").write_text("pets\nmoney\npets\nmoney\n")
+    out, err = run(f"text {name} --truth truth {options}")
+    assert labels_in(out) == (TextClusterer().fit(TEXTS).labels_ + 1).tolist()
+    assert re.search(r"2  .*purr", err)
+    assert "NMI: 1.0000" in err
+
+
+@tables
+@pytest.mark.parametrize(("noise", "label"), [("cluster", 3), ("keep", -1)])
+def test_an_empty_line_keeps_its_row(run, noise, label):
+    Path("t.txt").write_text("\n".join(["", *TEXTS]))
+    first, *rest = labels_in(run(f"text t.txt --noise {noise}").out)
+    assert (first, sorted(rest)) == (label, [1, 1, 2, 2])
+
+
+@tables
+def test_an_empty_last_document_is_no_footer(run):
+    Path("t.tsv").write_text("by\tbody\n" + "".join(f"Ann\t{text}\n" for text in [*TEXTS, ""]))
+    assert labels_in(run("text t.tsv --column body --noise keep").out)[4:] == [-1]
+
+
+@tables
+@pytest.mark.parametrize("header", ["", "4 4 8\n"])
+def test_term_counts(run, header):
+    lines = header + "1 2 2 1\n3 1 4 1\n2 1 1 2\n4 1 3 1\n"
+    Path("t.gz").write_bytes(gzip.compress(lines.encode()))
+    Path("terms").write_text("cat\npurr\nbank\nfell\n")
+    out, err = run("text t.gz --terms terms")
+    assert labels_in(out) in ([1, 2, 1, 2], [2, 1, 2, 1])
+    assert "cat purr" in err
+
+
+@tables
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("1 2\n3 1 4\n", "", "line 2 is not pairs"),
+        ("1 2\n0 1\n", "", "line 2 is not pairs"),
+        ("3 4 3\n1 2\n3 1\n", "", "declares 3 documents"),
+        ("cats,a\ndogs,b\n", "--column 1", "--no-header"),
+        ("a,b\ncats,x\ndogs,y\ncows,z\nhens,z\n(4 rows)\n", "--column a", "--skip-footer"),
+        ("n,b\n1,cats\n2,dogs\n3,cows\nSource: a zoo,\n", "--column b", "--skip-footer"),
+        ("cats\ndogs\n", "--truth moons.csv", "301 lines for 2 documents"),
+        ("\n\n", "", "no documents"),
+    ],
+)
+def test_bad_documents(run, content, options, message):
+    Path("t").write_text(content)
+    assert message in run(f"text t {options}", status=2).err
+
+
+@pytest.fixture
+def without_extras(monkeypatch):
+    def find_spec(name, *_):
+        if name in ("polars", "matplotlib"):
+            raise ModuleNotFoundError(name=name)
+
+    monkeypatch.setattr(sys, "meta_path", [SimpleNamespace(find_spec=find_spec), *sys.meta_path])
+    for name in list(sys.modules):
+        if re.fullmatch(r"gpudbscan\._cli\.\w+|polars|matplotlib(\.figure)?", name):
+            monkeypatch.delitem(sys.modules, name)
+
+
+@pytest.mark.usefixtures("without_extras")
+def test_demo_and_info_need_no_extra(run):
+    heads, rings, moons, blobs = (line.split() for line in run("demo").out.splitlines()[1:])
+    assert heads[-2:] == ["compiling", "clustering"]
+    assert (rings[4], moons[4], blobs[4]) == ("2", "2", "12")
+    out = run("info").out
+    assert np.__version__ in out
+    assert (_backends.why_unavailable("cupy") or "backend cupy   available") in out
+
+
+@pytest.mark.usefixtures("without_extras")
+@pytest.mark.parametrize(
+    ("line", "extra"), [("cluster moons.csv", "cli"), ("text t", "cli"), ("demo --plot", "plot")]
+)
+def test_a_missing_extra_is_named(run, line, extra):
+    assert f'pip install ".[{extra}]"' in run(line, status=2).err
+
+
+@pictures
+def test_demo_saves_its_pictures(run):
+    run("demo --plot pictures")
+    assert [path.read_bytes()[:4] for path in Path("pictures").iterdir()] == [PNG] * 3
+
+
+@pytest.mark.usefixtures("without_extras")
+def test_verify_fails_when_a_required_backend_did_not_run(run, monkeypatch):
+    monkeypatch.setattr("gpudbscan._verify.HARD_CASES", [Case("moons", MOONS, 0.1, 5, {})])
+    monkeypatch.setattr("gpudbscan._verify.generated_cases", list)
+    monkeypatch.setattr(_backends, "_probe", lambda: "no GPU in this test")
+    assert "no GPU in this test" in run("verify --require numpy").out
+    run("verify --require cupy", status=1)
+
+
+@tables
+def test_verify_reads_a_file(run):
+    assert "(300, 2)" in run("verify moons.csv --eps 0.1").out
+
+
+@tables
+@pytest.mark.parametrize(
+    ("name", "options", "found"),
+    [
+        ("circles.csv", "--eps 0.15", "2 clusters, 1,500 core points, 0 noise"),
+        ("elki_3clusters.txt", "--eps 0.04 --min-samples 20", "3 clusters, 290 core points, 29 "),
+        ("conifers_utm.npz", "--eps 1.505 --min-samples 10", "406 clusters, 22,971 core"),
+        (
+            "uber_pickups.npz",
+            "--latlon --columns 1,2 --eps 50m --min-samples 20",
+            "502 clusters, 505,682 core points, 46,538 noise",
+        ),
+    ],
+)
+def test_public_tables(run, data_dir, name, options, found):
+    assert found in run(f"cluster {options}", data_dir / name).err
+
+
+@tables
+def test_sports(run, data_dir):
+    with gzip.open(data_dir / "sports.dat.gz", "rt") as file:
+        rows = [np.array(line.split(), int) for line in file]
+    entries = np.concatenate(rows)
+    documents = np.repeat(np.arange(len(rows)), [len(row) // 2 for row in rows])
+    counts = sparse.csr_array((entries[1::2], (documents, entries[::2] - 1)))
+    expected = TextClusterer().fit(counts).labels_ + 1
+    assert labels_in(run("text", data_dir / "sports.dat.gz").out) == expected.tolist()

@@ -1,0 +1,231 @@
+"""The Dask driver against the reference. Most tests run its tasks in this process, one by one."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+import gpudbscan
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+
+from dask.callbacks import Callback  # noqa: E402
+
+from gpudbscan.dask import _search, _tables, dbscan  # noqa: E402
+
+BORDERS = ["first", "last", "nearest", "noise"]
+
+
+@pytest.fixture(autouse=True)
+def in_process():
+    with dask.config.set(scheduler="sync"):
+        yield
+
+
+def check(X, eps, part_rows, chunks=7, backend="numpy", **options):
+    """Compare with the reference, and return the labels."""
+    X = np.asarray(X).reshape(len(X), -1)
+    points = da.from_array(X, chunks=chunks)
+    is_core, labels = dbscan(points, eps, part_rows=part_rows, backend=backend, **options)
+    assert is_core.chunks == labels.chunks == points.chunks[:1]
+    is_core, labels = dask.compute(is_core, labels)
+    assert (is_core.dtype, labels.dtype) == (bool, np.intp)
+    cores, expected = gpudbscan.reference_dbscan(X, eps, **options)
+    np.testing.assert_array_equal(np.flatnonzero(is_core), cores)
+    np.testing.assert_array_equal(labels, expected)
+    return labels.tolist()
+
+
+@st.composite
+def problems(draw):
+    """Points on a small lattice, so that duplicates and ties at walls and at eps are common."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    count = int(rng.integers(1, 90))
+    X = rng.integers(draw(st.sampled_from([8, 12, 3, 1])), size=(count, 2)).astype(float)
+    cuts = np.sort(rng.integers(count + 1, size=draw(st.integers(0, 6))))
+    weights = draw(st.sampled_from([None, [1, 0, 2, -1], [0.1, 0.7, 0.3, 1e17, -1e17, 1, 1, 1]]))
+    return {
+        "X": X,
+        "eps": draw(st.sampled_from([1.0, 2**0.5, 2.0, 0.5, 20.0])),
+        "part_rows": -(-count // int(rng.integers(1, 8))),
+        "chunks": (tuple(np.diff([0, *cuts, count]).tolist()), draw(st.integers(1, 2))),
+        "min_samples": int(rng.integers(1, 7)),
+        "border": draw(st.sampled_from(BORDERS)),
+        "sample_weight": weights and np.append(1, rng.choice(weights, count - 1)),
+    }
+
+
+@given(problems())
+def test_labels_equal_the_reference_over_random_chunkings(request):
+    check(**request)
+
+
+@pytest.mark.parametrize("border", BORDERS)
+def test_border_rules_on_every_backend(backend, border):
+    rng = np.random.default_rng(0)
+    X = rng.integers(40, size=(300, 2)) / 2
+    weights = rng.choice([0.7, 1.1, 1.3], 300) if border == "last" else None
+    check(X, 1.5, 100, 64, backend, min_samples=7, border=border, sample_weight=weights)
+
+
+def test_a_border_point_between_clusters_of_other_parts():
+    X = [1.75, 1.5, 1, 0, -0.9, -1.5, -1.75]
+    found = [check(X, 1, 1, min_samples=4, border=border)[3] for border in BORDERS]
+    assert found == [0, 1, 1, -1]
+
+
+METRICS = {
+    "manhattan": (0.16, {}),
+    "chebyshev": (0.1, {}),
+    "sqeuclidean": (0.015, {}),
+    "minkowski": (0.1, {"p": 3, "metric_params": {"w": [9, 0, 0.2]}}),
+    "euclidean": (0.12, {"boxsize": [1, 0, 0]}),
+    "seuclidean": (0.12, {"metric_params": {"V": [4, 0.25, 1]}}),
+    "mahalanobis": (0.15, {"metric_params": {"VI": [[2, 1, 0], [1, 2, 0], [0, 0, 1]]}}),
+    "cosine": (0.002, {}),
+    "correlation": (0.001, {}),
+    "haversine": (0.05, {}),
+    "hamming": (0.1, {}),
+    "jaccard": (0.2, {}),
+}
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_metrics(metric):
+    eps, options = METRICS[metric]
+    rng = np.random.default_rng(1)
+    X = rng.random((160, 2 if metric == "haversine" else 3))
+    if metric in ("hamming", "jaccard"):
+        X = rng.choice([0, 0, 0, 1, 1, 2], (20, 20))[rng.integers(20, size=160)]
+        X = np.where(rng.random(X.shape) < 0.07, 1.0, X)
+    X[::40] = 0
+    labels = check(X, eps, 40, 50, min_samples=3, metric=metric, **options)
+    assert min(labels) == -1 < 1 < max(labels)
+
+
+@pytest.mark.parametrize(
+    ("X", "eps", "expected"),
+    [
+        (1700000000 * 10**9 + np.array([127, 129, 383, 385, 900]), 2, [0, 0, 1, 1, -1]),
+        ([0.2, 0.3], 0.1, [0, 0]),
+        ([0.3, 0.4], 0.1, [-1, -1]),
+        ([0, 1e200, 3e200], 1.5e200, [0, 0, -1]),
+        ([-1.7e308, 1.7e308, 1e308], 1e308, [-1, 0, 0]),
+    ],
+)
+def test_rounding_at_walls_loses_no_pair(X, eps, expected):
+    assert check(X, eps, 1, min_samples=2) == expected
+
+
+@pytest.mark.parametrize(
+    ("weights", "min_samples", "label"),
+    [
+        ([0.1] * 10, 1, 0),
+        ([1e200, 1, -1e200, 1], 2, 0),
+        ([1 - 2**-53, 2**-54, -(2**-200)], 1, -1),
+        ([1 - 2**-53, 2**-54, 5e-324], 1, 0),
+        ([50, 50, -99], 2, -1),
+        (np.array([1, 0.5, 0.5], object), 2, 0),
+        (0.5, 2, 0),
+    ],
+)
+def test_weight_sums_over_parts_are_correctly_rounded(weights, min_samples, label):
+    X = np.zeros(np.size(weights) if np.ndim(weights) else 4)
+    assert set(check(X, 1, 2, min_samples=min_samples, sample_weight=weights)) == {label}
+
+
+def test_shuffles_of_several_passes_and_queries_in_several_batches(monkeypatch):
+    monkeypatch.setattr(_tables, "FAN_OUT", 2)
+    monkeypatch.setattr(_search, "MOST_QUERIES", 5)
+    check(np.random.default_rng(2).uniform(0, 12, (200, 2)), 1, 19)
+
+
+def rows_in(result):
+    if isinstance(result, dict):
+        return max(map(rows_in, result.values()), default=0)
+    if isinstance(result, list | tuple):
+        return max(map(rows_in, result), default=0)
+    return max(result.shape, default=0) if isinstance(result, np.ndarray) else 0
+
+
+def hard_inputs(count):
+    rng = np.random.default_rng(3)
+    twins = np.tile(rng.integers(2, size=(count // 2, 20)).astype(float), (2, 1))
+    twins[count // 2 :] += rng.choice([-0.2, 0.2], (count // 2, 20))
+    return {
+        "duplicates": (np.zeros((count, 2)), 1.0),
+        "skew": (rng.lognormal(0, 8, (count, 2)), 1e-3),
+        "all neighbours": (rng.random((count, 2)), 2.0),
+        "a cluster for each point": (rng.random((count, 2)), 1e-9),
+        "wide pairs": (twins, 0.95),
+        "a shuffled chain": (rng.permutation(count)[:, None] * np.ones(2), 1.5),
+    }
+
+
+@pytest.mark.parametrize("name", hard_inputs(2))
+def test_no_task_makes_an_array_for_all_points(name):
+    count, part_rows = 12_000, 1500
+    X, eps = hard_inputs(count)[name]
+    points = da.concatenate([da.from_array(part) for part in np.split(X, 12)])
+    rows = []
+    with Callback(posttask=lambda key, result, *_: rows.append(rows_in(result))):
+        _, labels = dask.persist(*dbscan(points, eps, min_samples=1, part_rows=part_rows))
+    assert part_rows <= max(rows) < 2 * part_rows
+    np.testing.assert_array_equal(labels.compute(), gpudbscan.dbscan(X, eps, min_samples=1)[1])
+
+
+def test_links_that_take_many_rounds():
+    """A chain along the edges of a cube crosses a wall at most of its steps."""
+    steps = np.arange(128)
+    corners = ((steps ^ steps >> 1)[:, None] >> np.arange(7) & 1) * 1.0
+    X = np.random.default_rng(4).permutation(np.pad(corners, ((0, 0), (0, 13)))[steps % 5 > 0])
+    check(X, 1, 8, min_samples=3)
+
+
+def test_unknown_chunk_sizes_and_lazy_weights():
+    X = np.random.default_rng(5).uniform(0, 8, (100, 2))
+    points = da.from_array(X, chunks=30)
+    points = points[points[:, 0] > 2]
+    _, labels = dbscan(points, 1, sample_weight=points[:, 1] / 4, part_rows=25)
+    X = X[X[:, 0] > 2]
+    expected = gpudbscan.reference_dbscan(X, 1, sample_weight=X[:, 1] / 4)[1]
+    np.testing.assert_array_equal(labels.compute(), expected)
+    assert np.isnan(points.shape[0])
+
+
+GOOD = np.arange(12.0).reshape(6, 2)
+
+
+@pytest.mark.parametrize(
+    ("X", "options", "message"),
+    [
+        (np.where(GOOD == 11, np.nan, GOOD), {}, "starts at row 4: .*NaN, first in row 1"),
+        (GOOD[:, 0], {}, "2-D"),
+        (GOOD[:0], {}, "not empty"),
+        (GOOD * 1j, {}, "real numbers"),
+        (GOOD, {"eps": 0}, "'eps'"),
+        (GOOD, {"part_rows": 0}, "'part_rows'"),
+        (GOOD, {"border": "any"}, "'border'"),
+        (GOOD, {"metric": "precomputed"}, "'metric'.*on Dask"),
+        (GOOD, {"metric": "seuclidean"}, "needs V in"),
+        (GOOD, {"metric": "mahalanobis"}, "needs VI in"),
+        (GOOD, {"metric": "haversine"}, "degrees"),
+        (GOOD, {"boxsize": 10.5}, "outside the periodic box"),
+        (GOOD, {"sample_weight": [1, 2]}, "sample_weight.shape"),
+        (GOOD, {"sample_weight": da.ones(2)}, "sample_weight.shape"),
+        (GOOD, {"sample_weight": 0}, "not all zero"),
+        (GOOD, {"sample_weight": [1] * 5 + [np.inf]}, "sample_weight contains infinity"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(X, options, message):
+    with pytest.raises(ValueError, match=message):
+        dbscan(da.from_array(X, chunks=3), **{"part_rows": 2, **options})
+
+
+def test_only_dense_dask_arrays_are_taken():
+    with pytest.raises(TypeError, match="must be a Dask array"):
+        dbscan(GOOD)
+    with pytest.raises(ValueError, match="sparse chunks"):
+        dbscan(da.from_array(GOOD).map_blocks(sparse.csr_matrix))

@@ -13,20 +13,17 @@ from gpudbscan._api import data_frames
 from gpudbscan._api.estimator import DBSCAN
 from gpudbscan._api.saving import Saved
 from gpudbscan._api.settings import Settings, check_count, check_eps, refuse
-from gpudbscan._backends import serial_blas
+from gpudbscan._backends import choose, serial_blas
 
 from . import neighbours, selection
-from .distances import all_distances
+from .distances import PLAIN_METRICS, all_distances
 from .groups import Groups
 from .matrices import on_host
-from .neighbours import Links
 from .scores import Judge, absorb_noise
 
 _NOISE_RULES = ("nearest", "cluster", "keep")
 #: Shares of the total weight that min_samples="auto" tries: 1, 2 and 4 average groups of 200.
 _DENSITIES = (0.005, 0.01, 0.02)
-#: Metrics that unused columns do not change, and that take sparse centroids.
-_SPARSE_METRICS = ("euclidean", "l2", "cosine", "manhattan", "cityblock", "l1")
 
 
 class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
@@ -119,17 +116,20 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         self.backend = backend
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, graph: Any = None) -> Self:
         """Cluster X.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : ignored
+        graph : sparse matrix of shape (n_samples, n_samples), default=None
+            Links between similar rows, which a good clustering keeps inside its clusters. By
+            default they join the nearest neighbours in a sample of X.
         """
-        self._check_parameters()
+        check_parameters(self)
         with serial_blas():
-            return self._fit(X, links=None)
+            return self._fit(self._checked(X, reset=True), graph)
 
     def predict(self, X: Any) -> np.ndarray:
         """Give each row the cluster of the centroid that the first stage assigns it to.
@@ -153,9 +153,7 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         with serial_blas():
             self._groups, self._clusters = Groups.restore(fitted["groups"]), fitted["clusters"]
 
-    def _fit(self, X: Any, links: Links | None) -> Self:
-        """Fit, scoring clusterings on the given neighbour links or else on a sample's."""
-        X = self._checked(X, reset=True)
+    def _fit(self, X: Any, graph: Any) -> Self:
         usual = "cosine" if sparse.issparse(X) else "euclidean"
         self.metric_ = usual if self.metric == "auto" else self.metric
         self._groups = Groups(X, angular=self.metric_ == "cosine")
@@ -166,8 +164,8 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
 
         points = self._points()
         distances = all_distances(points, self.metric_, self.metric_params)
-        links = links or self._sample_links(rows)
-        judge = Judge(rows, self.groups_, distances, links, self._groups.angular)
+        graph = self._sample_graph(rows) if graph is None else graph
+        judge = Judge(rows, self.groups_, distances, graph, self._groups.angular)
         eps = None if self.eps == "auto" else float(self.eps)
         self.sweep_ = selection.sweep(judge, weights, eps, self._thresholds(int(weights.sum())))
         best = selection.best(self.sweep_, self.n_clusters)
@@ -176,7 +174,8 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
             self.eps_ = min(self.eps_, math.pi)
         self.min_samples_ = int(self.sweep_["min_samples"][best])
 
-        second = DBSCAN(self.eps_, min_samples=self.min_samples_, **self._shared(self.metric_))
+        search = {"metric": self.metric_, "metric_params": self.metric_params}
+        second = DBSCAN(self.eps_, min_samples=self.min_samples_, backend=self.backend, **search)
         labels = second.fit_predict(points, sample_weight=weights)
         self.centroid_labels_, self.backend_ = labels, second.backend_
         self.centroid_roles_ = np.where(labels < 0, "noise", "border")
@@ -189,33 +188,6 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         self._clusters, self.n_clusters_ = labels, int(labels.max()) + 1
         self.labels_ = labels[self.groups_]
         return self
-
-    def _shared(self, metric: Any) -> dict[str, Any]:
-        return {"metric": metric, "metric_params": self.metric_params, "backend": self.backend}
-
-    def _check_parameters(self) -> None:
-        for name, check in (("eps", check_eps), ("min_samples", check_count)):
-            value = getattr(self, name)
-            if not isinstance(value, str):
-                check(value, name)
-            elif value != "auto":
-                raise refuse(name, 'a number or "auto"', value)
-        check_count(self.n_centroids, "n_centroids")
-        if self.n_clusters is not None:
-            check_count(self.n_clusters, "n_clusters")
-            if self.eps != "auto":
-                raise ValueError("n_clusters is a hint for choosing eps: give only one of the two")
-        if self.noise not in _NOISE_RULES:
-            raise refuse("noise", f"one of {', '.join(map(repr, _NOISE_RULES))}", self.noise)
-        if self.weighted not in (True, False):
-            raise refuse("weighted", "True or False", self.weighted)
-        if self.first_stage is not None and not hasattr(self.first_stage, "fit"):
-            raise refuse("first_stage", "None or an estimator", self.first_stage)
-        if self.metric == "precomputed":
-            raise ValueError('centroids need coordinates, so metric cannot be "precomputed"')
-        settings = Settings(**self._shared("cosine" if self.metric == "auto" else self.metric))
-        if self.eps != "auto":
-            settings.check_radius(float(self.eps))
 
     def _checked(self, X: Any, reset: bool) -> Any:
         floats = [np.float64, np.float32]
@@ -236,16 +208,44 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         """Return the centroids in a form that the metric takes."""
         if not sparse.issparse(self.centroids_):
             return self.centroids_
-        if self.metric_ in _SPARSE_METRICS and not self.metric_params:
+        if self.metric_ in PLAIN_METRICS and not self.metric_params:
             return self._groups.centres.astype(np.float64, copy=False)
         return self.centroids_.toarray().astype(np.float64, copy=False)
 
-    def _sample_links(self, rows: Any) -> Links:
-        chosen = neighbours.choose_landmarks(rows.shape[0], check_random_state(self.random_state))
+    def _sample_graph(self, rows: Any) -> sparse.csr_array:
+        chosen = neighbours.sample_rows(rows.shape[0], check_random_state(self.random_state))
         sample = rows[chosen].astype(np.float64)
-        return Links(chosen, neighbours.link(sample, sample))
+        graph = neighbours.link(choose("numpy", sample, None, None), sample, sample)
+        return neighbours.renumbered(graph, chosen, rows.shape[0])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def check_parameters(model: CentroidDBSCAN) -> None:
+    """Refuse a bad parameter, before any work is done."""
+    for name, check in (("eps", check_eps), ("min_samples", check_count)):
+        value = getattr(model, name)
+        if not isinstance(value, str):
+            check(value, name)
+        elif value != "auto":
+            raise refuse(name, 'a number or "auto"', value)
+    check_count(model.n_centroids, "n_centroids")
+    if model.n_clusters is not None:
+        check_count(model.n_clusters, "n_clusters")
+        if model.eps != "auto":
+            raise ValueError("n_clusters is a hint for choosing eps: give only one of the two")
+    if model.noise not in _NOISE_RULES:
+        raise refuse("noise", f"one of {', '.join(map(repr, _NOISE_RULES))}", model.noise)
+    if model.weighted not in (True, False):
+        raise refuse("weighted", "True or False", model.weighted)
+    if model.first_stage is not None and not hasattr(model.first_stage, "fit"):
+        raise refuse("first_stage", "None or an estimator", model.first_stage)
+    if model.metric == "precomputed":
+        raise ValueError('centroids need coordinates, so metric cannot be "precomputed"')
+    metric = "cosine" if model.metric == "auto" else model.metric
+    settings = Settings(metric, model.metric_params, backend=model.backend)
+    if model.eps != "auto":
+        settings.check_radius(float(model.eps))

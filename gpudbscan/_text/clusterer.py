@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpudbscan._api import data_frames
 from gpudbscan._api.saving import Saved
 from gpudbscan._api.settings import check_count, refuse
-from gpudbscan._backends import serial_blas
+from gpudbscan._backends import choose, serial_blas
 
-from .centroid import CentroidDBSCAN
+from .centroid import CentroidDBSCAN, check_parameters
 from .counts import Vocabulary, documents_or_counts
 from .matrices import membership
 from .vectors import REPRESENTATIONS, restore
@@ -102,7 +102,7 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         clusterer = CentroidDBSCAN(metric="cosine")
         shared = clusterer.get_params().keys() & self.get_params(deep=False)
         clusterer.set_params(**{name: getattr(self, name) for name in shared})
-        clusterer._check_parameters()
+        check_parameters(clusterer)
         check_count(self.n_top_terms, "n_top_terms")
         if self.representation not in tuple(REPRESENTATIONS):
             raise refuse("representation", '"topics" or "tfidf"', self.representation)
@@ -116,8 +116,9 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         if usable.any():
             random = check_random_state(self.random_state)
             with serial_blas():
-                vectors = self._space.fit_embed(weights[usable], random)
-                self.clusterer_ = clusterer._fit(vectors, self._space.links)
+                host = choose("numpy", weights.data, None, None)
+                vectors, graph = self._space.fit_embed(host, weights[usable], random)
+            self.clusterer_ = clusterer.fit(vectors, graph=graph)
             found = clusterer.labels_
             own = found if self.noise == "nearest" else clusterer.centroid_labels_
             self._leftover = own.max() + 1
@@ -148,7 +149,8 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         usable = np.diff(weights.indptr) > 0
         found = np.zeros(0, np.intp)
         if self.clusterer_ is not None and usable.any():
-            found = self.clusterer_.predict(self._space.embed(weights[usable]))
+            host = choose("numpy", weights.data, None, None)
+            found = self.clusterer_.predict(self._space.embed(host, weights[usable]))
         labels = self._spread(found, usable)
         return np.where(labels < self.n_clusters_, labels, -1)
 

@@ -37,7 +37,7 @@ class Groups:
         elif not angular:
             sample = X[:: max(1, len(X) // 1000)]
             median = np.quantile(sample, 0.5, axis=0, method="lower")
-            # Only far columns move: a stage that measures angles needs the others as they are.
+            # Shift only columns that lie far from zero, since a user's stage may measure angles.
             self.origin = np.where(abs(median) > 10 * abs(sample - median).mean(axis=0), median, 0)
 
     def prepare(self, X: Any) -> Any:
@@ -89,7 +89,7 @@ class Groups:
         vars(groups).update(data, default_stage=isinstance(data["stage"], np.ndarray))
         if groups.default_stage:
             centres = np.array(data["stage"])
-            # Only a fit readies the estimator to predict. What it finds is replaced.
+            # scikit-learn predicts only after a fit. Run a short one, then put the centres back.
             groups.stage = MiniBatchKMeans(len(centres), init=centres, max_iter=1, random_state=0)
             _fit_stage(groups.stage, centres, serial=True)
             groups.stage.cluster_centers_ = centres

@@ -10,7 +10,7 @@ from gpudbscan._api import data_frames, inputs
 
 
 def on_host(X: Any) -> Any:
-    """Return X on the host, where scikit-learn runs. It computes in floats, so tables may round."""
+    """Return X on the host, where scikit-learn runs. A table's large integers are rounded."""
     X = inputs.plain_tensor(X)
     if data_frames.is_frame(X) or getattr(getattr(X, "dtype", None), "kind", None) in ("M", "m"):
         return inputs.read_matrix(X, "round")[0]

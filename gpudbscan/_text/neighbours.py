@@ -1,44 +1,31 @@
-"""Nearest-neighbour links to a bounded sample of rows, so that no cost is quadratic."""
+"""Nearest neighbours among landmarks: a sample of the rows, so that no cost is quadratic."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import safe_sparse_dot
 
-from gpudbscan._backends.cpu.backend import NumpyBackend
+from gpudbscan._backends import Backend
 
-from .matrices import squared_lengths
+from .matrices import membership, squared_lengths
 
-LANDMARKS = 3000
+SAMPLE_SIZE = 3000
 _BLOCK_ROWS = 256
 
 
-class Links(NamedTuple):
-    """The neighbour graph of some of the rows."""
-
-    rows: np.ndarray
-    graph: sparse.csr_array
+def sample_rows(count: int, random: np.random.RandomState) -> np.ndarray:
+    return random.permutation(count)[:SAMPLE_SIZE]
 
 
-def choose_landmarks(count: int, random: np.random.RandomState) -> np.ndarray:
-    return random.permutation(count)[:LANDMARKS]
-
-
-def _neighbour_count(landmarks: int) -> int:
-    """Return 1% of the landmarks, so that the graph has one resolution at every size.
-
-    Small sets get up to 10, below which a graph falls apart by chance.
-    """
-    return max(landmarks // 100, min(10, -(-landmarks // 2)))
-
-
-def link(rows: Any, landmarks: Any, acute: bool = False) -> sparse.csr_array:
+def link(backend: Backend, rows: Any, landmarks: Any, acute: bool = False) -> sparse.csr_array:
     """Return a matrix with a 1 for each of a row's nearest landmarks, by Euclidean distance.
 
     With `acute`, a landmark at a right angle or more from the row is left out.
     """
-    count = _neighbour_count(landmarks.shape[0])
+    # 1% of the landmarks gives the graph one resolution at every size. Small sets get up to 10
+    # neighbours, since a graph with fewer falls apart by chance.
+    count = max(landmarks.shape[0] // 100, min(10, -(-landmarks.shape[0] // 2)))
     columns = landmarks.T.tocsr() if sparse.issparse(landmarks) else landmarks.T
     half_squares = squared_lengths(landmarks) / 2
     found = np.empty((rows.shape[0], count), np.int32)
@@ -51,6 +38,12 @@ def link(rows: Any, landmarks: Any, acute: bool = False) -> sparse.csr_array:
         if acute:
             kept[block] = np.take_along_axis(products, found[block], axis=1) > 0
 
-    NumpyBackend().each(search, range(0, len(found), _BLOCK_ROWS))
+    backend.each(search, range(0, len(found), _BLOCK_ROWS))
     parts = kept.ravel(), found.ravel(), np.arange(0, found.size + 1, count)
     return sparse.csr_array(parts, shape=(len(found), landmarks.shape[0]))
+
+
+def renumbered(graph: sparse.csr_array, numbers: np.ndarray, count: int) -> sparse.csr_array:
+    """Give node i the number `numbers[i]`, of `count`. Links between the same numbers add up."""
+    ends = membership(numbers, count)
+    return ends @ graph @ ends.T

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from sklearn.utils.extmath import safe_sparse_dot
 
 from .matrices import membership, squared_lengths
-from .neighbours import Links
+from .neighbours import renumbered
 
 #: Modularity's usual resolution of 1 splits a large cluster even if it is well knit.
 _RESOLUTION = 2 / 3
@@ -28,16 +28,16 @@ class Judge:
     """Scores clusterings of the centroids, at a cost that does not depend on the rows."""
 
     def __init__(
-        self, rows: Any, groups: np.ndarray, distances: np.ndarray, links: Links, angular: bool
+        self, rows: Any, groups: np.ndarray, distances: np.ndarray, graph: Any, angular: bool
     ) -> None:
         self.angular = angular
         count = len(distances)
         self.distances, self.sizes = distances, np.bincount(groups).astype(np.float64)
-        ends = membership(groups[links.rows], count)
-        self.links = (ends @ links.graph @ ends.T).toarray() / max(links.graph.sum(), 1)
+        #: The share of the rows' neighbour links that lead from each group to each other.
+        self.links = renumbered(graph, groups, count).toarray() / max(graph.sum(), 1)
         # Sparse input, since the dense form takes distances below 1e-8 for missing edges.
         self.tree = minimum_spanning_tree(sparse.csr_array(distances)).tocoo()
-        #: The first stage resolves nothing finer than the usual step between centroids.
+        #: The usual step between centroids. No cluster's inner step is taken to be shorter.
         self.spacing = np.median(self.tree.data) if self.tree.nnz else 0.0
         sums = membership(groups, count) @ rows
         self.products = safe_sparse_dot(sums, sums.T, dense_output=True)
@@ -56,7 +56,8 @@ class Judge:
             "silhouette": silhouette,
             "separation": separation,
             "calinski_harabasz": self._calinski_harabasz(filled, members),
-            # Modularity alone cuts up a large cluster; contrast alone splits off an outlier.
+            # Either factor fails alone: modularity would cut up a large cluster, and contrast
+            # would split off one outlier.
             "score": max(modularity, 0.0) * self._contrast(silhouette, separation),
         }
 
@@ -67,7 +68,7 @@ class Judge:
         return max(silhouette / 4, separation, 0.0)
 
     def _modularity(self, labels: np.ndarray, members: sparse.csr_array) -> float:
-        """The share of neighbour links that stay inside a cluster, less most of chance's share."""
+        """The share of links that stay inside a cluster, less the share expected by chance."""
         leaving, arriving = members @ self.links.sum(axis=1), members @ self.links.sum(axis=0)
         return float(_own(members @ self.links, labels).sum() - _RESOLUTION * leaving @ arriving)
 

@@ -10,15 +10,15 @@ from .scores import Judge, absorb_noise
 
 _MOST_RADII = 256
 #: At a low min_samples, cores depend on the k-means draw, and the best score varies by about 3%
-#: between seeds. A lead of three times that is taken as real.
+#: between seeds. So a clustering that cuts up larger clusters must score about 10% more to win.
 _CUT_DISCOUNT = 0.9
 
 
 def radii(distances: np.ndarray, weights: np.ndarray, min_samples: int) -> np.ndarray:
-    """Return one eps between each two at which the core centroids or their clusters change.
+    """Return an eps for each distinct set of core centroids and clusters.
 
-    Those are the merge heights of single linkage on the mutual reachability distance. A radius
-    midway between two gives the same clusters however the distances were rounded.
+    They change at the merge heights of single linkage on the mutual reachability distance. A
+    radius midway between two gives the same clusters however the distances were rounded.
     """
     heights = np.zeros(0)
     if len(distances) > 1 and weights.sum() >= min_samples:

@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
+from gpudbscan._backends import Backend
+
 from . import neighbours
 from .matrices import in_columns
-from .neighbours import Links
 
 _COMPONENTS = 100
 _POWER_STEPS = 5
@@ -30,12 +31,9 @@ class TfIdf:
     """Counts times ln(N/df), in unit rows."""
 
     name = "tfidf"
-    #: The neighbours that the fit found, if any. Only the fit itself needs them.
-    links: Links | None = None
 
     def export(self) -> dict[str, Any]:
-        arrays = {name: value for name, value in vars(self).items() if name != "links"}
-        return {"representation": self.name} | arrays
+        return {"representation": self.name} | vars(self)
 
     def choose_terms(self, counts: Any) -> None:
         columns, frequencies = _used_terms(counts)
@@ -51,10 +49,11 @@ class TfIdf:
     def _damped(self, counts: np.ndarray) -> np.ndarray:
         return counts
 
-    def fit_embed(self, weights: sparse.csr_array, random: np.random.RandomState) -> Any:
-        return weights
+    def fit_embed(self, backend: Backend, weights: Any, random: np.random.RandomState) -> Any:
+        """Return the vectors, and the graph of neighbouring documents if one was needed."""
+        return weights, None
 
-    def embed(self, weights: sparse.csr_array) -> Any:
+    def embed(self, backend: Backend, weights: Any) -> Any:
         return weights
 
 
@@ -75,26 +74,27 @@ class Topics(TfIdf):
     def _damped(self, counts: np.ndarray) -> np.ndarray:
         return np.minimum(counts, 1) + np.log(np.maximum(counts, 1))
 
-    def fit_embed(self, weights: sparse.csr_array, random: np.random.RandomState) -> np.ndarray:
+    def fit_embed(self, backend: Backend, weights: Any, random: np.random.RandomState) -> Any:
         # Copies of a document count once: they would be each other's only neighbours.
         first, copies = _distinct(weights, random)
         distinct = weights[first].astype(np.float32)
         self.directions = _directions(distinct, random)
         self.mean = normalize(distinct @ self.directions).mean(axis=0)
         points = self._project(distinct)
-        chosen = neighbours.choose_landmarks(len(points), random)
+        chosen = neighbours.sample_rows(len(points), random)
         self.landmarks = points[chosen]
-        graph = neighbours.link(points, self.landmarks, acute=True)
-        self.links = Links(first[chosen], graph[chosen])
-        self.smoothed = _smooth(self.landmarks, self.links.graph)
-        return normalize(graph @ self.smoothed)[copies]
+        graph = neighbours.link(backend, points, self.landmarks, acute=True)
+        self.smoothed = _smooth(self.landmarks, graph[chosen])
+        links = neighbours.renumbered(graph[chosen], first[chosen], len(copies))
+        return normalize(graph @ self.smoothed)[copies], links
 
-    def embed(self, weights: sparse.csr_array) -> np.ndarray:
+    def embed(self, backend: Backend, weights: Any) -> np.ndarray:
         points = self._project(weights.astype(np.float32))
-        return normalize(neighbours.link(points, self.landmarks, acute=True) @ self.smoothed)
+        graph = neighbours.link(backend, points, self.landmarks, acute=True)
+        return normalize(graph @ self.smoothed)
 
     def _project(self, weights: sparse.csr_array) -> np.ndarray:
-        # What all documents share says nothing about their topics.
+        # Subtract the mean, since what all documents share says nothing about their topics.
         return normalize(normalize(weights @ self.directions) - self.mean)
 
 

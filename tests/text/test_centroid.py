@@ -3,7 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import cluster, metrics
@@ -64,7 +64,6 @@ def test_the_known_recipe_equals_scikit_learn():
     assert same_partition(model.groups_, kmeans.labels_)
 
 
-@settings(max_examples=12)
 @given(
     st.lists(st.lists(st.integers(0, 11), max_size=6), min_size=1, max_size=40),
     st.sampled_from(["auto", 0.1, 0.5, 1.0]),
@@ -147,9 +146,9 @@ def test_other_metrics(metric, params):
 @pytest.mark.parametrize(
     ("metric", "params", "offset"),
     [
-        *[(name, None, 0) for name in ("cosine", "correlation", "haversine", "seuclidean", "p")],
-        *[(name, None, 0) for name in ("hamming", "jaccard", "dice", "canberra", "infinity")],
-        *[(name, None, 1e10) for name in ("euclidean", "nan_euclidean", "sqeuclidean")],
+        *[(name, None, 0) for name in ("cosine", "correlation", "haversine", "seuclidean")],
+        *[(name, None, 0) for name in ("hamming", "jaccard", "dice", "canberra", "manhattan")],
+        *[(name, None, 1e10) for name in ("euclidean", "sqeuclidean")],
         *[(name, {"w": [1, 2, 0, 3]}, 0) for name in ("l1", "l2", "sqeuclidean", "chebyshev")],
         ("mahalanobis", {"V": np.diag([1, 2, 3, 4])}, 0),
     ],

@@ -57,7 +57,7 @@ def test_tokens():
 
 
 def test_documents_beyond_the_landmarks(monkeypatch, backend):
-    monkeypatch.setattr(neighbours, "LANDMARKS", 30)
+    monkeypatch.setattr(neighbours, "SAMPLE_SIZE", 30)
     monkeypatch.setattr(neighbours, "_BLOCK_ROWS", 7)
     texts, classes = corpus()
     model = TextClusterer(backend=backend).fit(texts)

@@ -174,7 +174,7 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
             self.eps_ = min(self.eps_, math.pi)
         self.min_samples_ = int(self.sweep_["min_samples"][best])
 
-        search = {"metric": self.metric_, "metric_params": self.metric_params}
+        search: dict[str, Any] = {"metric": self.metric_, "metric_params": self.metric_params}
         second = DBSCAN(self.eps_, min_samples=self.min_samples_, backend=self.backend, **search)
         labels = second.fit_predict(points, sample_weight=weights)
         self.centroid_labels_, self.backend_ = labels, second.backend_

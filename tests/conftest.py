@@ -1,15 +1,19 @@
+import contextlib
 import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from gpudbscan import _backends
+from gpudbscan._backends import thresholds
 from tests import emulator
 
 # Kernels compile inside examples, and the backend fixture holds no state between them.
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=30, derandomize=True, **_COMMON)
+# Shrinking a failure takes minutes, so only the thorough profile does it.
+_QUICK = {"max_examples": 30, "derandomize": True, "phases": [Phase.explicit, Phase.generate]}
+settings.register_profile("quick", **_QUICK, **_COMMON)
 settings.register_profile("thorough", max_examples=1000, **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
@@ -48,7 +52,7 @@ def _plug_in(request):
     return "numpy" if request.param == "numpy" else "cupy"
 
 
-@pytest.fixture(params=["cells", "tiles"])
+@pytest.fixture(params=["cell", "tile"])
 def engine(request):
     return request.param
 
@@ -61,10 +65,7 @@ def data_dir():
 
 
 @pytest.fixture
-def tiny_tiles(monkeypatch):
-    """Leaves of four points and single seeds, so that small inputs have many seams and steps."""
-    from gpudbscan._algorithm.dbscan import expansion
-    from gpudbscan._search.tree.index import TreeEngine
-
-    monkeypatch.setattr(TreeEngine, "widest_leaf", 4)
-    monkeypatch.setattr(expansion, "FEWEST_SEEDS", 1)
+def tune():
+    """A function that gives thresholds other values for the rest of the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **changes: stack.enter_context(thresholds.using(**changes))

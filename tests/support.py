@@ -4,24 +4,42 @@ import importlib
 import inspect
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from gpudbscan import _backends, reference_dbscan
-from gpudbscan._api.inputs import as_matrix
-from gpudbscan._api.request import Request
-from gpudbscan._api.settings import Settings
+from gpudbscan._api.fit import fit as fit_any
+from gpudbscan._backends import thresholds
 from gpudbscan._verify.reference import distances_by_row
 
 BORDERS = ("first", "last", "nearest", "noise")
 borders = st.sampled_from(BORDERS)
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
+#: One kind of input for each engine and embedding.
+KINDS = pytest.mark.parametrize(
+    ("columns", "metric", "form"),
+    [
+        (2, "euclidean", np.asarray),
+        (14, "euclidean", np.asarray),
+        (14, "cosine", np.asarray),
+        (14, "hamming", np.asarray),
+        (14, "cosine", sparse.csr_matrix),
+        (14, "manhattan", sparse.csr_matrix),
+    ],
+)
 
 
-def fit(X, eps, *, min_samples=5, sample_weight=None, **settings):
-    """Like `dbscan`, but it takes `engine=` too."""
-    return Request(as_matrix(X), Settings(**settings)).cluster(eps, min_samples, sample_weight)
+def all_distances(X, metric):
+    count, row = distances_by_row(X, 1.0, metric, None, None, None)
+    return np.array([row(i) for i in range(count)])
+
+
+def fit(X, eps, *, engine=None, **options):
+    """Like `dbscan`, but it can be told which engine to prefer."""
+    with thresholds.using(engine=engine):
+        return fit_any(X, eps, **options)[:2]
 
 
 def assert_same(found, expected):

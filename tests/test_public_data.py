@@ -45,7 +45,7 @@ def test_few_columns(backend, data_dir, name, read, eps, min_samples, counts):
     X = read(data_dir / name)
     expected = sklearn.cluster.dbscan(X, eps, min_samples=min_samples)
     assert _counts(*expected) == counts
-    for engine in ("cells", "tiles"):
+    for engine in ("cell", "tile"):
         assert_same(fit(X, eps, min_samples=min_samples, backend=backend, engine=engine), expected)
 
 

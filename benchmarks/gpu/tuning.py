@@ -2,52 +2,50 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any, NamedTuple
-from unittest import mock
 
 import gpudbscan
 from benchmarks import inputs
 from benchmarks.gpu.timing import Prepared, best_time, same
 from benchmarks.report import duration, table_head, table_line
+from gpudbscan._backends import thresholds
 
 CONSTANTS_HEAD = table_head("Constant", "Row", "Time by value; the present one is bold")
 THRESHOLD_HEAD = table_head("Host input", "Values", "NumPy", "CuPy, with the copies")
 
 
 class Constant(NamedTuple):
-    #: Where it is defined, as `pkgutil.resolve_name` reads it.
-    owner: str
+    """A field of `Thresholds`, the values to try, and the rows to try them on."""
+
     name: str
     values: tuple[Any, ...]
     rows: tuple[str, ...]
 
 
-_BACKEND, _ENGINES = "gpudbscan._backends.cuda.backend:CupyBackend", "gpudbscan._search.tree"
 _CELLS = ("blobs-2d", "uniform-2d", "walks-3d", "lidar")
 _WIDE = ("blobs-16d", "blobs-128d", "generated-embeddings")
 CONSTANTS = [
-    Constant(f"{_ENGINES}.tiles", "STRIPE_BYTES", tuple(1 << k for k in range(17, 25)), _WIDE[1:]),
-    Constant(_BACKEND, "team_block", (32, 64, 128, 256), (*_CELLS[1:3], *_WIDE)),
-    Constant(f"{_ENGINES}.index", "RUN_REGISTERS", (40, 48, 56, 64, 80), _CELLS[1:3]),
-    Constant(f"{_ENGINES}.cells", "MOST_LEAVES_PER_TEAM", (1, 4, 8, 16), _CELLS[1:3]),
-    Constant(_BACKEND, "fewest_spokes", (1, 4, 8, 33), _CELLS[1:]),
-    Constant(_BACKEND, "direct_leaves", (0, 12, 24, 96, 384), _CELLS),
-    Constant(f"{_ENGINES}.tensor_screen", "SURVIVORS_PER_CHUNK", (6e-5, 1e-3), _WIDE[1:]),
-    Constant(_BACKEND, "light_block", (128, 256, 512), _CELLS[:2]),
+    Constant("stripe_bytes", tuple(1 << k for k in range(17, 25)), _WIDE[1:]),
+    Constant("team_block", (32, 64, 128, 256), (*_CELLS[1:3], *_WIDE)),
+    Constant("cell_walk_registers", (40, 48, 56, 64, 80), _CELLS[1:3]),
+    Constant("most_leaves_per_team", (1, 4, 8, 16), _CELLS[1:3]),
+    Constant("fewest_spokes", (1, 4, 8, 33), _CELLS[1:]),
+    Constant("direct_leaves", (0, 12, 24, 96, 384), _CELLS),
+    Constant("survivors_per_chunk", (6e-5, 1e-3), _WIDE[1:]),
+    Constant("seed_share", (1.0, 0.5, 0.25), (_CELLS[1], *_WIDE[:2])),
+    Constant("light_block", (128, 256, 512), _CELLS[:2]),
 ]
 
 
 def sweep(constant: Constant, row: Prepared) -> tuple[dict[str, Any], str]:
     """Time a row with each value of a constant. None of them may change its results."""
-    owner = resolve_name(constant.owner)
     seconds, cells, failed = {}, [], False
     for value in constant.values:
-        with mock.patch.object(owner, constant.name, value):
+        with thresholds.using(**{constant.name: value}):
             found = best_time(row.new_call(), fewest_calls=1)
         assert found.seconds is not None
         seconds[value], right = found.seconds, same(found.output, row.output)
-        shown = f"**{value}**" if value == getattr(owner, constant.name) else f"{value}"
+        shown = f"**{value}**" if value == getattr(thresholds.ON_GPU, constant.name) else f"{value}"
         cells.append(f"{shown}: {duration(found.seconds)}{'' if right else ' WRONG'}")
         failed |= not right
     result = {"name": constant.name, "row": row.case.name, "seconds": seconds, "failed": failed}

@@ -2,7 +2,7 @@
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY, record
-from gpudbscan._search.contract import Engine, NeighbourVisitor, References
+from gpudbscan._search.contract import NeighbourVisitor, References, Search
 
 
 @record
@@ -39,18 +39,18 @@ class KeepNearest(NeighbourVisitor):
         return self.heaps[top] == 0.0
 
 
-def kth_distances(engine: Engine, k: int, chosen: Array | None = None) -> Array:
+def kth_distances(search: Search, k: int, chosen: Array | None = None) -> Array:
     """Return the k-th smallest distance from each row, or each row that `chosen` marks."""
-    backend, xp, order = engine.backend, engine.backend.xp, engine.queries
-    wanted = engine.everyone() if chosen is None else engine.everyone() & chosen.take(order.rows)
-    positions, everyone = xp.flatnonzero(wanted), engine.select(References())
+    backend, xp, order = search.backend, search.backend.xp, search.queries
+    wanted = order.present if chosen is None else order.present & chosen.take(order.rows)
+    positions, everyone = xp.flatnonzero(wanted), search.select(References())
     distances, batch = xp.empty(order.count), max(backend.budget // (16 * k), 1)
     backend.stage("nearest")
     for start in range(0, len(positions), batch):
         part, queries = positions[start : start + batch], xp.zeros_like(wanted)
         queries[part] = True
         heaps = xp.full((len(part), k), INFINITY)
-        heaps[:, -1] = 0.0 if engine.diagonal is None else engine.diagonal.take(part)
-        engine.scan(KeepNearest(heaps, k, xp.cumsum(queries, dtype="int32")), queries, everyone)
+        heaps[:, -1] = 0.0 if search.diagonal is None else search.diagonal.take(part)
+        search.scan(KeepNearest(heaps, k, xp.cumsum(queries, dtype="int32")), queries, everyone)
         distances[order.rows.take(part)] = heaps[:, 0]
     return distances if chosen is None else distances[chosen]

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._algorithm import dbscan
-from gpudbscan._algorithm.dbscan.labels import restart_numbers
+from gpudbscan._algorithm.dbscan import cluster
 from gpudbscan._backends import Array
 from gpudbscan._metrics import TUNED, depends_on_data
 from gpudbscan._search import Sets
@@ -231,7 +230,7 @@ def _cluster_sets(
 ) -> Iterator[tuple[np.ndarray, Array]]:
     """Yield the numbers of some sets that are not empty, and their labels, set after set."""
 
-    def cluster(part: np.ndarray) -> Array:
+    def labels_of(part: np.ndarray) -> Array:
         try:
             request = Request(sets.joined(part), settings)
             shares = weights and weights.joined(part)
@@ -240,30 +239,25 @@ def _cluster_sets(
             if len(part) == 1:
                 raise ValueError(f"set {part[0]}: {error}") from None
             # Halve the part until the set to blame is alone.
-            cluster(part[: len(part) // 2])
-            cluster(part[len(part) // 2 :])
+            labels_of(part[: len(part) // 2])
+            labels_of(part[len(part) // 2 :])
             raise
 
     for part in _parts(sets, radii, settings):
-        yield part, cluster(part)
+        yield part, labels_of(part)
 
 
 def _cluster_part(
     request: Request, lengths: np.ndarray, radii: np.ndarray, min_samples: int, weights: Any
 ) -> Array:
     def work() -> Array:
-        backend, xp = request.backend, request.backend.xp
-        checked = inputs.weights(backend, weights, request.count, all_zero=True)
+        xp, rules = request.backend.xp, request.rules(min_samples, weights, all_zero=True)
         starts = xp.asarray(np.cumsum(lengths) - lengths)
         of_row = xp.zeros(request.count, np.int32)
         of_row[starts[1:]] = 1
         of_row = xp.cumsum(of_row, dtype=np.int32)
-        sets = Sets(of_row, radii) if len(lengths) > 1 else None
-        engine = request.engine(float(radii.max()), sets)
-        found = dbscan.cluster(engine, min_samples, checked, request.settings.border)
-        backend.launch(
-            restart_numbers, request.count, found.numbering, starts, of_row, found.labels
-        )
-        return request.deliver(found.labels)
+        sets = Sets(starts, of_row, radii) if len(lengths) > 1 else None
+        eps = request.radius(float(radii.max()))
+        return request.deliver(cluster(request.dataset(sets), eps, rules).labels)
 
     return request.run(work)

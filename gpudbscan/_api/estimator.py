@@ -11,6 +11,7 @@ from gpudbscan._backends import Array
 from gpudbscan._metrics import Metric
 
 from . import data_frames, inputs
+from .fit import fit_request
 from .predict import Predictor
 from .request import Request
 from .saving import Saved
@@ -128,11 +129,11 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         rule, ignored = settings.large_integers, settings.ignored_columns
         matrix, origin = inputs.read_matrix(X, rule, ignored=ignored)
         request = Request(matrix, settings)
-        cores, labels = request.cluster(eps, min_samples, sample_weight)
+        cores, labels, backend, _ = fit_request(request, eps, min_samples, sample_weight)
         self._check_columns(X, request.X, reset=True)
         self.core_sample_indices_, self.labels_ = cores, labels
         self.components_ = request.rows(cores)
-        self.backend_ = request.backend.name
+        self.backend_ = backend
         self._predictor = Predictor(eps, _fitted_options(request))
         if origin is not None:
             self._predictor.origin, self._predictor.cores = origin, self.components_
@@ -190,7 +191,7 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         return tags
 
 
-_SHARED = [name for name in Settings.__dataclass_fields__ if name != "engine"]
+_SHARED = list(Settings.__dataclass_fields__)
 
 
 def _fitted_options(request: Request) -> dict[str, Any]:
@@ -234,4 +235,5 @@ def dbscan(
     eps, min_samples = check_eps(eps), check_count(min_samples, "min_samples")
     search = metric, metric_params, algorithm, leaf_size, p, n_jobs
     settings = Settings(*search, backend, border, boxsize, memory_limit, progress)
-    return Request(inputs.as_matrix(X, settings), settings).cluster(eps, min_samples, sample_weight)
+    request = Request(inputs.as_matrix(X, settings), settings)
+    return fit_request(request, eps, min_samples, sample_weight)[:2]

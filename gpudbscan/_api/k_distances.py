@@ -47,6 +47,6 @@ def k_distances_of(request: Request, k: int, chosen: np.ndarray | None = None) -
 
     def work() -> Array:
         marks = None if chosen is None else request.backend.xp.asarray(chosen)
-        return request.deliver(kth_distances(request.engine(math.inf), k, marks))
+        return request.deliver(kth_distances(request.search(math.inf), k, marks))
 
     return request.run(work)

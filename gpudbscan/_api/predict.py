@@ -11,7 +11,6 @@ from gpudbscan._algorithm.dbscan import Classifier
 from gpudbscan._backends import Array
 from gpudbscan._metrics import TUNED
 from gpudbscan._metrics.contract import is_large
-from gpudbscan._search.contract import MOST_QUERIES
 
 from . import inputs, mixed_columns
 from .mixed_columns import Column, Origin
@@ -101,9 +100,9 @@ class Predictor:
         request, classifier = self.indexes[dtype, where]
         backend = request.backend
         # Sparse rows meeting dense cores are made dense, a part at a time.
-        rows = min(max(backend.budget // (16 * X.shape[1]), 1), MOST_QUERIES)
-        if inputs.is_sparse(X) and inputs.is_sparse(cores):
-            rows = MOST_QUERIES
+        rows = backend.thresholds.most_queries
+        if not (inputs.is_sparse(X) and inputs.is_sparse(cores)):
+            rows = min(max(backend.budget // (16 * X.shape[1]), 1), rows)
 
         def work() -> Array:
             starts = range(0, X.shape[0], rows)
@@ -133,7 +132,7 @@ class Predictor:
 
         def work() -> Classifier:
             numbers = inputs.moved(request.backend, labels, np.intp)
-            return Classifier(request.engine(self.eps), numbers, request.settings.border)
+            return Classifier(request.dataset(), self.eps, numbers, request.settings.border)
 
         return request, request.run(work)
 

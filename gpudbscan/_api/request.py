@@ -1,4 +1,4 @@
-"""One call's data, metric and backend: the way from user input to an engine, and back."""
+"""One call's data, metric and backend: the way from user input to a search, and back."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._algorithm import dbscan
+from gpudbscan._algorithm.dbscan import Rules
 from gpudbscan._backends import Array
 from gpudbscan._metrics import TUNED, Metric, make_metric, takes_sparse
-from gpudbscan._search import Engine, HostMetric, Sets, open_engine
+from gpudbscan._search import Dataset, HostMetric, Search, Sets, open_search
 
 from . import inputs
 from .settings import Settings
@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 
 
 class Request:
+    """Chooses the backend at once, and moves and checks the data only when work needs it."""
+
     def __init__(self, X: Any, settings: Settings, metric: Any = None, dtype: Any = None) -> None:
         """Take a matrix from `as_matrix`; `metric` and `dtype` override what it would get."""
         self.X, self.settings, self.count = X, settings, X.shape[0]
@@ -106,25 +108,18 @@ class Request:
         self.settings.check_radius(eps)
         return inputs.rounded_like(self.X.dtype, eps) if self.precomputed else eps
 
-    def engine(self, eps: float, sets: Sets | None = None, thin_for: int | None = None) -> Engine:
-        eps, data, prefer = self.radius(eps), self.data, self.settings.engine
-        return open_engine(self.backend, self.metric, data, eps, sets, prefer, thin_for)
+    def dataset(self, sets: Sets | None = None) -> Dataset:
+        data = self.data  # Bad values are refused before a metric estimates anything from them.
+        return Dataset(self.backend, self.metric, data, sets)
 
-    def engine_to_cluster(self, eps: float, min_samples: int, weights: Array | None) -> Engine:
-        """Return an engine for one clustering, which without weights need not index every row."""
-        return self.engine(eps, thin_for=min_samples if weights is None else None)
+    def search(self, eps: float) -> Search:
+        """Index the rows, and search them for their own neighbours."""
+        eps = self.radius(eps)
+        return open_search(self.dataset(), eps)
 
-    def cluster(self, eps: float, min_samples: int, sample_weight: Any) -> tuple[Array, Array]:
-        """Return the core rows and the labels, where the input lives."""
-
-        def work() -> tuple[Array, Array]:
-            weights = inputs.weights(self.backend, sample_weight, self.count)
-            engine = self.engine_to_cluster(eps, min_samples, weights)
-            found = dbscan.cluster(engine, min_samples, weights, self.settings.border)
-            cores = self.backend.xp.flatnonzero(found.is_core)
-            return self.deliver(cores), self.deliver(found.labels)
-
-        return self.run(work)
+    def rules(self, min_samples: int, sample_weight: Any, all_zero: bool = False) -> Rules:
+        weights = inputs.weights(self.backend, sample_weight, self.count, all_zero)
+        return Rules(min_samples, weights, self.settings.border)
 
     def rows(self, indices: Array) -> Any:
         """Return a copy of some rows of the input."""

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from gpudbscan import _backends
-from gpudbscan._algorithm.dbscan.labels import BORDER_RULES
+from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
 from gpudbscan._metrics import TUNED, ignored_columns, takes_differences
 
 from .mixed_columns import Rule
@@ -73,6 +73,8 @@ def _in_bytes(limit: Any) -> int | None:
 
 @dataclass
 class Settings:
+    """The parameters of `DBSCAN` that every entry point takes, checked."""
+
     metric: Any = "euclidean"
     metric_params: dict[str, Any] | None = None
     algorithm: str = "auto"
@@ -84,8 +86,6 @@ class Settings:
     boxsize: Any = None
     memory_limit: Any = None
     progress: bool = False
-    #: The engine to prefer. Only `verify` and the tests set this.
-    engine: str | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.metric) and str(self.metric) not in _OWN_METRICS:

@@ -13,6 +13,7 @@ import numpy as np
 from gpudbscan import _backends
 
 from . import inputs
+from .fit import fit_request
 from .k_distances import k_distances_of
 from .request import Request
 from .settings import Settings, check_count
@@ -104,9 +105,11 @@ def _for_all_rows(eps: float, rows: np.ndarray, sample: Request, request: Reques
     least = eps * (after / before) if 0 < after < before else eps
     if least == eps or request.X.shape[1] > _NARROW:
         return least
-    wanted = _backends.to_host(sample.cluster(eps, k, None)[1])
+    wanted = _backends.to_host(fit_request(sample, eps, k, None).labels)
     radii = np.geomspace(eps, least, 4).tolist()
-    found = (_backends.to_host(request.cluster(radius, k, None)[1])[rows] for radius in radii)
+    found = (
+        _backends.to_host(fit_request(request, radius, k, None).labels)[rows] for radius in radii
+    )
     agreement = np.array([adjusted_rand_score(wanted, labels) for labels in found])
     return radii[np.argmax(agreement >= agreement.max() - 0.005)]
 
@@ -162,7 +165,9 @@ def _distinct_rows(request: Request) -> np.ndarray:
     few = _part(request, _seeded_rows(request.count, 64))
     extent = float(np.median(sampled_k_distances(few, few.count)))
     eps = extent * 1e-9 if 0 < extent * 1e-9 < math.inf else sys.float_info.min
-    return np.unique(_backends.to_host(request.cluster(eps, 1, None)[1]), return_index=True)[1]
+    return np.unique(
+        _backends.to_host(fit_request(request, eps, 1, None).labels), return_index=True
+    )[1]
 
 
 def _dimension(request: Request, k: int, near: np.ndarray, usable: np.ndarray) -> float:

@@ -1,12 +1,11 @@
 """Many radii in one call."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._algorithm import dbscan
+from gpudbscan._algorithm.dbscan import sweep
 from gpudbscan._backends import Array
 
 from . import inputs
@@ -54,11 +53,9 @@ def dbscan_sweep(
     descending = np.unique(radii)[::-1].tolist()
 
     def work() -> Array:
-        weights = inputs.weights(request.backend, sample_weight, request.count)
+        rules = request.rules(min_samples, sample_weight)
         labels = _backends.namespace(request.values).empty((len(radii), request.count), np.intp)
-        engine_at = partial(request.engine_to_cluster, min_samples=min_samples, weights=weights)
-        border = request.settings.border
-        found = dbscan.sweep(engine_at, descending, min_samples, weights, border)
+        found = sweep(request.dataset(), descending, rules)
         for eps, clustering in zip(descending, found, strict=True):
             for row in np.flatnonzero(radii == eps).tolist():
                 labels[row] = request.deliver(clustering.labels)

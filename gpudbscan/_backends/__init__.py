@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from . import thresholds
 from .contract import ALL_REGISTERS, LIGHT, Backend
 from .language import Array
 
 __all__ = ["ALL_REGISTERS", "LIGHT", "Array", "Backend"]
 
 NAMES = ("numpy", "cupy")
-#: From this many stored values on, "auto" sends host input to a GPU.
-GPU_FROM_VALUES = 1_000_000
 _CUDA_DLPACK_DEVICES = (2, 13)
 #: The CuPy versions whose private names the CUDA compiler uses: from the first, below the second.
 _CUPY_VERSIONS = "14.2.0", "14.4.0a0"
@@ -137,7 +136,7 @@ def choose(name: str, values: Array, n_jobs: int | None, budget: int | None) -> 
     if name == "auto" and on_device(values):
         name, need = "cupy", "X is on a GPU"
     elif name == "auto":
-        gains = values.size >= GPU_FROM_VALUES and why_unavailable("cupy") is None
+        gains = values.size >= thresholds.current().gpu_from_values and not why_unavailable("cupy")
         name = "cupy" if gains else "numpy"
     if name == "cupy":
         _require(need, why_unavailable("cupy"))

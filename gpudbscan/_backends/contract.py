@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .language import Array, constant, double
+from .thresholds import Thresholds
 
 Result = TypeVar("Result")
 
@@ -32,12 +33,7 @@ class Backend(ABC):
     workers: int
     #: How many jobs of `each` run at once.
     jobs: int
-    #: The most points that a leaf may hold.
-    widest_leaf: int
-    #: Where a leaf's adjacent cells fill at most this many leaves, each query reads them directly.
-    direct_leaves = 0
-    #: Cores are joined within their leaf, before any search, in groups of at least this many.
-    fewest_spokes = 1
+    thresholds: Thresholds
     #: Whether the float16 primitives of the kernel language can be used.
     has_tensor_cores = False
     #: What `members()` is inside a kernel marked `teamwork`.

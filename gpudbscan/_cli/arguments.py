@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from gpudbscan import __version__, _backends
-from gpudbscan._algorithm.dbscan.labels import BORDER_RULES
+from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
 
 _METRES = {"m": 1.0, "km": 1000.0, "ft": 0.3048, "mi": 1609.344}
 #: What a FILE of "-" becomes. It is recognised by identity, so a file may have the same name.

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._api.batch import dbscan_batch
-from gpudbscan._api.inputs import as_matrix
-from gpudbscan._api.request import Request
+from gpudbscan._api.fit import fit
 from gpudbscan._api.settings import Settings, check_count
 
 from . import output
@@ -33,11 +32,11 @@ def run(args: Namespace) -> None:
     start, cores = time.perf_counter(), None
     if points.groups is None:
         # Not the estimator, which imports scikit-learn and copies the core points.
-        request = Request(as_matrix(points.X), Settings(**options))
-        cores, labels = request.cluster(eps, args.min_samples, points.weights)
+        options |= {"min_samples": args.min_samples, "sample_weight": points.weights}
+        cores, labels, backend, _ = fit(points.X, eps, **options)
         distinct = labels
         found = f", {counted(len(cores), 'core point')}"
-        where = f" on {request.backend.name}"
+        where = f" on {backend}"
     else:
         options |= {"min_samples": args.min_samples, "sample_weight": points.weights}
         labels = dbscan_batch(points.X, eps, groups=points.groups, **options)

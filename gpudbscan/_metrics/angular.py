@@ -153,7 +153,7 @@ class Cosine(Metric):
     def inner(self, eps: float) -> float:
         return math.sqrt(2 * max(eps - self.reach.rounding, 0))
 
-    def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
+    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
         xp, n = backend.xp, len(X)
         rows = ScaledRows(X, self.columns, xp.empty(n), xp.empty(n), xp.empty(n))
         unit = xp.empty(X.shape, np.float32)
@@ -208,7 +208,7 @@ class Haversine(Metric):
     def inner(self, eps: float) -> float:
         return 2 * math.sin(min(eps, math.pi) / 2)
 
-    def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
+    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
         xp = backend.xp
         latitude, longitude = (float(xp.abs(X[:, k].astype(np.float64)).max()) for k in (0, 1))
         if latitude > float(np.float32(math.pi / 2)):

@@ -35,6 +35,7 @@ class Reach:
     """How far apart in the embedding two points at a given distance can be."""
 
     gain: float
+    #: How far the formula can be off, as a distance.
     rounding: float
     rooted: bool
 
@@ -51,6 +52,10 @@ class Embedding(NamedTuple):
     points: Array
     #: Bound on the Euclidean length of the rounding error in one row of `points`.
     error: float = 0.0
+    #: False if points that are close here may yet be far apart by the formula.
+    confirms: bool = True
+    #: What the metric took from these rows to embed them. Queries need the same.
+    basis: Any = None
 
 
 class Metric(ABC):
@@ -71,8 +76,11 @@ class Metric(ABC):
         self.columns = columns
 
     @abstractmethod
-    def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
-        """Check and embed dense rows for a search at `eps`, a scalar or one for each row."""
+    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
+        """Check and embed dense rows for a search at `eps`, a scalar or one for each row.
+
+        Queries come with the `basis` of their references. A metric itself never changes.
+        """
 
     @abstractmethod
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:

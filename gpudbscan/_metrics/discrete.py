@@ -53,27 +53,27 @@ class Hamming(Metric):
     def __init__(self, columns: int) -> None:
         super().__init__(columns)
         self.reach = Reach(math.sqrt(columns), 0.0, True)
-        self.levels: np.ndarray | None = None
-        self.binary = True
 
     def inner(self, eps: float) -> float:
-        if eps >= 1:
-            return math.inf
-        return self.reach.at(eps) if self.binary else -math.inf
+        return math.inf if eps >= 1 else self.reach.at(eps)
 
-    def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
-        xp = backend.xp
-        if self.levels is None:
+    def embeds_alike(self, eps: float, other: float) -> bool:
+        return (eps < 1) == (other < 1)
+
+    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
+        xp, levels = backend.xp, basis
+        if levels is None:
             sample = np.sort(backend.to_host(X[:: len(X) // 256 + 1]), axis=0)
             low, middle, high = sample[0], sample[len(sample) // 2], sample[-1]
             # A column that the sample shows as all 0 or all 1 is most likely one of bits.
             bit = (low == high) & ((low == 0) | (low == 1))
             lower = np.where(bit, 0, np.where(middle < high, middle, low))
-            self.levels = np.concatenate([lower, np.where(bit, 1, high)])
+            levels = np.concatenate([lower, np.where(bit, 1, high)])
         bits, varied = xp.empty(X.shape, np.float32), xp.zeros(1, bool)
-        backend.launch(_to_bits, X.size, X, self.columns, xp.asarray(self.levels), bits, varied)
-        self.binary &= X.dtype == self.levels.dtype and not bool(varied[0])
-        return Embedding(X, bits)
+        backend.launch(_to_bits, X.size, X, self.columns, xp.asarray(levels), bits, varied)
+        binary = X.dtype == levels.dtype and not bool(varied[0])
+        all_near = bool(xp.all(xp.asarray(eps) >= 1))
+        return Embedding(X, bits, confirms=binary or all_near, basis=levels)
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
         return DiscreteFormula(left, right, self.columns, False)
@@ -99,7 +99,7 @@ class Jaccard(Metric):
         # The empty set sits at the centre, a chord of 1 from sets at distance 1.
         return min(math.sqrt(max(2 - 2 * math.sqrt(1 - eps) - 16 * ROUNDOFF, 0)), 0.999)
 
-    def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
+    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
         unit, grain = backend.xp.empty(X.shape, np.float32), LIGHT // self.columns + 1
         backend.launch(_to_unit_set, len(X), X, self.columns, unit, grain=grain)
         return Embedding(X, unit, 2.0**-23)

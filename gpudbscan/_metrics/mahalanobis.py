@@ -72,23 +72,20 @@ class Mahalanobis(Metric):
         self.error_rate = ROUNDOFF * columns * (columns + 4) * math.sqrt(columns)
         self.error_rate += math.sqrt(disagreement * columns) if singular else 0.0
         self.reach = Reach(1 + self.rounding, 1e-150, False)
-        self.centre: np.ndarray | None = None
-        self.usual_length, self.pulled = 0.0, False
 
     def inner(self, eps: float) -> float:
-        inner = min(eps * (1 - self.rounding) - self.reach.rounding, 1e150)
-        return -math.inf if self.pulled else inner
+        return min(eps * (1 - self.rounding) - self.reach.rounding, 1e150)
 
     @np.errstate(over="ignore")
-    def _fit(self, sample: np.ndarray) -> None:
-        self.centre = np.median(sample, axis=0).astype(float)
-        self.usual_length = float(np.median(np.abs((sample - self.centre) * self.units).max(1)))
+    def _basis(self, sample: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return the centre of some rows, and their usual length from it."""
+        centre = np.median(sample, axis=0).astype(float)
+        return centre, float(np.median(np.abs((sample - centre) * self.units).max(1)))
 
-    def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
-        xp = backend.xp
-        if self.centre is None:
-            self._fit(backend.to_host(X[:: len(X) // 64 + 1]))
-        centre, whiten, units = (xp.asarray(a) for a in (self.centre, self.whiten, self.units))
+    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
+        xp, basis = backend.xp, basis or self._basis(backend.to_host(X[:: len(X) // 64 + 1]))
+        middle, usual_length = basis
+        centre, whiten, units = (xp.asarray(a) for a in (middle, self.whiten, self.units))
         points, lengths = xp.empty(X.shape), xp.empty(len(X))
 
         @np.errstate(over="ignore", invalid="ignore")
@@ -100,15 +97,16 @@ class Mahalanobis(Metric):
         backend.each(whiten_rows, backend.chunks(len(X), 32 * self.columns))
         length = float(lengths.max())
         if not self.columns * length < 1e300:  # Whitening may have overflowed: screen nothing.
-            return Embedding(X, xp.zeros_like(points), math.inf)
+            return Embedding(X, xp.zeros_like(points), math.inf, False, basis)
         radius = float(xp.max(xp.asarray(eps)))
-        sphere = max(_FAR * self.usual_length, _ERROR_SHARE * radius / self.error_rate)
+        sphere = max(_FAR * usual_length, _ERROR_SHARE * radius / self.error_rate)
         # Whitening stretches no row to more than `columns` times its length.
-        if sphere < self.columns * length:
-            length, self.pulled = _pull_in(xp, points, lengths, sphere), True
+        if pulled := sphere < self.columns * length:
+            length = _pull_in(xp, points, lengths, sphere)
         # Integers past 2**53 are rounded before they are centred.
-        offset = float(np.abs(self.centre * self.units).sum()) if X.dtype.kind in "iu" else 0.0
-        return Embedding(X, points, self.error_rate * length + ROUNDOFF * self.columns * offset)
+        offset = float(np.abs(middle * self.units).sum()) if X.dtype.kind in "iu" else 0.0
+        error = self.error_rate * length + ROUNDOFF * self.columns * offset
+        return Embedding(X, points, error, not pulled, basis)
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
         return MahalanobisFormula(left, right, self.columns, backend.xp.asarray(self.inverse))

@@ -208,7 +208,7 @@ class Minkowski(Metric):
         sine = min(inner * math.pi / lengths.min(initial=INFINITY, where=lengths > 0), 1.0)
         return inner * sine / math.asin(sine) if sine > 0 else inner
 
-    def embed(self, backend: Backend, X: Array, eps: Any) -> Embedding:
+    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
         if not self.periodic:
             return Embedding(X, X)
         xp = backend.xp

@@ -1,55 +1,68 @@
-"""Engines find the pairs that are neighbours. `open_engine` picks one for the input."""
+"""Finding the pairs of rows that are within a radius. `build_index` picks the engine."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from gpudbscan._algorithm.dbscan.dense_bins import thin
-from gpudbscan._backends import Backend
+from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr, Metric
 
-from .contract import Engine
-from .graph import precomputed
-from .host import HostEngine, HostMetric
-from .sparse import SparseEngine
+from .contract import Dataset, HostMetric, Index, Search, Sets
+from .graph import index_distances
+from .host import HostIndex
+from .sparse import SparseIndex
 from .tree.cell_runs import MOST_COLUMNS
-from .tree.cells import CellEngine, fit_grid
-from .tree.coordinates import ScreenCoordinates, Sets
-from .tree.tiles import TileEngine
+from .tree.cells import CellIndex, fit_grid
+from .tree.coordinates import ScreenCoordinates
+from .tree.tiles import TileIndex
 
-__all__ = ["Engine", "HostMetric", "Sets", "open_engine"]
+__all__ = ["Dataset", "HostMetric", "Index", "Search", "Sets", "build_index", "open_search"]
 
-NAMES = ("cells", "tiles")
 #: Beyond this, cells hold so many points that the tile engine's splits do better.
 _MOST_COARSENING = 4
 
 
-def open_engine(
-    backend: Backend,
-    metric: Metric | HostMetric | None,
-    X: Any,
-    eps: float,
-    sets: Sets | None = None,
-    prefer: str | None = None,
-    thin_for: int | None = None,
-) -> Engine:
-    """Index X for a search within eps. Without a metric, X holds the distances.
+class Prepared(NamedTuple):
+    """A data set whose rows have been through their metric, for a search within eps."""
 
-    `prefer` names the engine for dense features, where that engine can take them. With
-    `thin_for`, it serves only an unweighted clustering at that `min_samples`, and may omit cores.
-    """
+    dataset: Dataset
+    eps: float
+    #: An `Embedding` of dense rows, or a `SparseForm` of sparse ones.
+    embedding: Any = None
+    #: For dense rows.
+    coordinates: ScreenCoordinates | None = None
+
+
+def prepare(dataset: Dataset, eps: float) -> Prepared:
+    """Take the first half of indexing, after which a caller may choose rows to leave out."""
+    backend, metric, X, sets = dataset
     backend.stage("index")
-    if metric is None:
-        return precomputed(backend, X, eps)
-    if isinstance(metric, HostMetric):
-        return HostEngine(backend, metric, X, eps)
+    if not isinstance(metric, Metric):
+        return Prepared(dataset, eps)
     if isinstance(X, Csr):
-        return SparseEngine(backend, metric, X, eps, thin_for)
+        return Prepared(dataset, eps, metric.sparse_form(backend, X, eps))
     eps_of_row = eps if sets is None else backend.xp.asarray(sets.eps).take(sets.of_row)
     embedding = metric.embed(backend, X, eps_of_row)
-    frame = ScreenCoordinates(backend, metric, embedding.points, eps, sets)
-    if frame.columns <= MOST_COLUMNS and eps < INFINITY and prefer != "tiles":
-        grid = fit_grid(frame, embedding)
-        if grid.coarsening <= _MOST_COARSENING or prefer == "cells":
-            thinned = None if thin_for is None else thin(frame, X, embedding, thin_for)
-            return CellEngine(frame, X, embedding, grid, thinned)
-    return TileEngine(frame, X, embedding)
+    coordinates = ScreenCoordinates(backend, metric, embedding.points, eps, sets)
+    return Prepared(dataset, eps, embedding, coordinates)
+
+
+def build_index(prepared: Prepared, rows: Array = None) -> Index:
+    """Index all rows. Under a metric with kernels, `rows` may list fewer, in ascending order."""
+    (backend, metric, X, _), eps, embedding, coordinates = prepared
+    if metric is None:
+        return index_distances(backend, X)
+    if isinstance(metric, HostMetric):
+        return HostIndex(backend, metric, X)
+    if coordinates is None:
+        return SparseIndex(backend, metric, X, eps, embedding, rows)
+    preferred = backend.thresholds.engine
+    if coordinates.columns <= MOST_COLUMNS and eps < INFINITY and preferred != "tile":
+        grid = fit_grid(coordinates, embedding)
+        if grid.coarsening <= _MOST_COARSENING or preferred == "cell":
+            return CellIndex(coordinates, X, embedding, rows, grid)
+    return TileIndex(coordinates, X, embedding, rows)
+
+
+def open_search(dataset: Dataset, eps: float) -> Search:
+    """Index a data set, and search it for the neighbours of its own rows."""
+    return build_index(prepare(dataset, eps)).search(eps)

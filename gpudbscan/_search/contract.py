@@ -1,39 +1,43 @@
-"""The contract between the algorithm and the engines.
+"""What the algorithms may ask of a neighbour search.
 
-An engine finds the pairs of a *query* and a *reference* point that are neighbours, and reports
-them to a `NeighbourVisitor`. Both sides are numbered by *position*, in an order of the engine's choosing.
+An `Index` holds the *references*: the rows among which neighbours are looked for. It never
+changes. A `Search` of it has one radius and one set of *queries*, which may be the references
+themselves. A search returns no lists of neighbours. It hands each pair to a `NeighbourVisitor`,
+so that memory does not grow with the radius.
+
+Both sides are numbered by *position*, in whatever order suits the index; see `Order`.
 """
 
-import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import INFINITY, Constant, first_bit, record
+from gpudbscan._backends.language import INFINITY, Constant, first_bit
+from gpudbscan._metrics import Metric
 
-#: Tags are int32 and not negative. These stand for no reference at all, and for no single tag.
+#: A *tag* is an int32, not negative, that names a group of references, such as their cluster.
+#: These two stand for no reference at all, and for references with different tags.
 ABSENT, MIXED = -1, -2
-MOST_QUERIES = 1 << 20
-#: A pilot takes one in this many runs of queries.
-PILOT_STRIDE, _PILOT_RUN = 32, 64
 
 
 class NeighbourVisitor:
-    """What to do with neighbours: the base of records whose methods engines call in kernels.
+    """What to do with neighbours: the base of records whose methods a search calls in its kernel.
 
-    All pairs of one query are reported by one thread. A point is never reported with itself.
+    Only `meet` is required; the other methods let a search skip work. All pairs of one query are
+    reported by one thread, and a point is never reported as its own neighbour.
     """
 
     def meet(self, i: int, j: int, distance: float) -> bool:
-        """Take neighbour `j` of query `i`, and return whether the query needs no more."""
+        """Take reference `j` as a neighbour of query `i`. Return True if `i` needs no more."""
         raise NotImplementedError
 
     def meet_lanes(self, i: int, at: int, near: int, width: Constant) -> bool:
-        """Take the neighbours that a mask marks among `width` references from `at` on.
+        """Take several neighbours at once: bit `k` of `near` stands for reference `at + k`.
 
-        Not used if the visitor measures.
+        A visitor that measures gets its neighbours one by one instead.
         """
         while near:
             lane = first_bit(near)
@@ -43,47 +47,41 @@ class NeighbourVisitor:
         return False
 
     def has_given_up(self) -> bool:
-        """Return whether no query needs any more neighbours."""
+        """Return True once no query needs any more neighbours."""
         return False
 
     def measures(self) -> bool:
-        """Return whether `meet` needs true distances."""
+        """Return True if `meet` needs the true distance. Otherwise it may be given 0."""
         return False
 
     def limit(self, i: int) -> float:
-        """Return a distance beyond which a measuring visitor has no use for neighbours."""
+        """If this visitor measures, return the distance beyond which `i` can use no neighbour."""
         return INFINITY
 
     def gains(self, i: int, j: int, distance: float) -> bool:
-        """Return whether meeting this neighbour, or a copy of it, could change anything."""
+        """Return False if meeting `j`, or any copy of its row, would change nothing."""
         return True
 
     def shared_tag(self, base: int, active: int, width: Constant) -> int:
-        """Return the tag of references that tell none of a mask's queries anything, or `MIXED`."""
+        """If all these queries are in one cluster, return its tag; otherwise `MIXED`.
+
+        The search then skips the references in that cluster. Bit `k` of `active` stands for
+        query `base + k`.
+        """
         return MIXED
 
     def resolve(self, tag: int) -> int:
-        """Return the tag that a reference's tag has come to stand for."""
+        """If clusters merge during the scan, return the tag that this one has become."""
         return tag
 
     def useful(self, i: int, at: int, width: Constant) -> int:
-        """Return a mask that covers the references, from `at` on, that query `i` can use."""
+        """Return a mask of references from `at` on. Those outside it are of no use to query `i`."""
         return -1
 
 
-@record
-class StandIns:
-    """The rows that are not indexed are cores, and have the label of their group's leader."""
-
-    indexed: Array
-    #: By row; the entry of an indexed row means nothing here.
-    groups: Array
-    leaders: Array
-
-
-@dataclass
+@dataclass(frozen=True)
 class Order:
-    """The positions of one side: `count` points, then padding up to `size`."""
+    """The positions of the queries or of the references: `count` points, padded up to `size`."""
 
     count: int
     size: int
@@ -91,102 +89,115 @@ class Order:
     rows: Array
     #: True at the positions of points, and false in the padding.
     present: Array
-    stand_ins: StandIns | None = None
-
-    @property
-    def input_rows(self) -> int:
-        return self.count if self.stand_ins is None else len(self.stand_ins.indexed)
 
 
-class References(NamedTuple):
-    """The references of a scan, as boolean arrays by position; None means all.
-
-    Where the two sides are the same points, `before` holds for the positions below the query's
-    and `after` for those above, so that a pair can be visited once. `after=False` means none.
-    """
-
-    before: Array = None
-    after: Any = None
-    #: A tag for each reference, by which whole groups of them are skipped.
-    tags: Array = None
-
-
-class PairScan(NamedTuple):
-    #: The share of all queries that are done after this scan.
-    done: float
-    run: Callable[[NeighbourVisitor], None]
-
-
-class Engine(ABC):
-    backend: Backend
-    queries: Order
-    references: Order
-    eps: float
-    #: The distance from each point to itself, unless that is always 0.
-    diagonal: Array = None
-    #: Whether a point is always a neighbour of its neighbours.
-    symmetric = True
-    #: The share of the cores that each step of the expansion takes as new seeds.
-    seed_share = 1 / 4
-
-    def pairs_worth_keeping(self) -> float:
-        """Return up to how many pairs it pays to store, so as to find them only once."""
-        return 0.0
-
-    def own_graph(self) -> "Engine | None":
-        """Return the graph of all neighbours, if this engine has its own way to store them."""
-        return None
-
-    def select(self, references: References) -> Any:
-        """Prepare references for any number of scans."""
-        return references
-
-    @abstractmethod
-    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Any) -> None:
-        """Report to the visitor the selected neighbours of the queries that a boolean array marks."""
-
-    def pair_scans(self) -> list[PairScan]:
-        """Return scans that between them report each pair once; on large input a pilot is first.
-
-        Their visitor must not mind which thread calls it.
-        """
-        xp, everyone, once = self.backend.xp, self.everyone(), self.select(References(after=False))
-        parts = [(1.0, everyone)]
-        if self.queries.count >= PILOT_STRIDE * _PILOT_RUN:
-            pilot = xp.arange(len(everyone)) // _PILOT_RUN % PILOT_STRIDE == PILOT_STRIDE // 2
-            parts = [(1 / PILOT_STRIDE, everyone & pilot), (1.0, everyone & ~pilot)]
-        return [
-            PairScan(done, functools.partial(self.scan, queries=queries, selected=once))
-            for done, queries in parts
-        ]
-
-    def aimed_at(self, X: Any) -> "Engine":
-        """Return an engine with these references, and up to `MOST_QUERIES` new rows as queries."""
-        raise NotImplementedError
-
-    def narrowed(self, eps: float) -> "Engine | None":
-        """Return an engine for a smaller radius on the same index, if the index suits it."""
-        return None
-
-    def crowded(self, enough: int) -> Array:
-        """Mark those points that can cheaply be seen to have enough neighbours."""
-        return self.backend.xp.zeros(self.references.size, bool)
-
-    def first_forest(self, core: Array) -> Array:
-        """Return a union-find forest in which cores that are cheap to join are joined already."""
-        return self.backend.xp.arange(self.references.size, dtype="int32")
-
-    def transposed(self) -> "Engine":
-        """Return the engine that reports the points of which a query is a neighbour."""
-        return self
-
-    def everyone(self) -> Array:
-        """Return the boolean array that marks all queries. It must not be changed."""
-        return self.queries.present
-
-
-def unsorted(backend: Backend, count: int, size: int | None = None) -> Order:
+def input_order(backend: Backend, count: int, size: int | None = None) -> Order:
+    """Return the order in which each row's position is its row number."""
     rows = backend.xp.arange(size or count, dtype="int32")
     present = rows < count
     rows[count:] = 0
     return Order(count, len(rows), rows, present)
+
+
+class References(NamedTuple):
+    """Which references a scan reports. By default, all."""
+
+    #: A boolean for each position.
+    marks: Array = None
+    #: With `marks`, a tag for each position. Groups with one tag can be skipped whole.
+    tags: Array = None
+    #: Report only references at lower positions than the query, so that each pair comes once.
+    earlier_only: bool = False
+
+
+class Sets(NamedTuple):
+    """Independent point sets, stored one after another. Rows of two sets are never neighbours."""
+
+    #: The first row of each set, and the int32 set number of each row.
+    starts: Array
+    of_row: Array
+    #: The eps of each set, on the host.
+    eps: np.ndarray
+
+
+class HostMetric(NamedTuple):
+    """A metric without kernels of ours, as the arguments of scikit-learn's neighbour search."""
+
+    metric: Any
+    params: dict[str, Any]
+    algorithm: str
+    leaf_size: int
+
+
+class Dataset(NamedTuple):
+    """Checked rows on a backend, and their metric. Without a metric, X holds the distances."""
+
+    backend: Backend
+    metric: Metric | HostMetric | None
+    X: Any
+    sets: Sets | None = None
+
+
+class Index(ABC):
+    """References, arranged for searches at some radius. Each *engine* is one kind of index."""
+
+    #: The engine's name, as `verify` reports it.
+    engine: ClassVar[str]
+    backend: Backend
+    order: Order
+
+    @abstractmethod
+    def search(self, eps: float, queries: Any = None) -> "Search":
+        """Prepare to find the neighbours of some new rows, or else of the references themselves.
+
+        `eps` is the radius that the index was built for, or a smaller one that it `suits`. New
+        rows have the form and dtype of the references, and number at most `most_queries`.
+        """
+
+    def suits(self, eps: float) -> bool:
+        """Tell whether a search at this smaller radius would be about as fast as on a new index."""
+        return False
+
+
+class Search(ABC):
+    """The neighbours within eps of some queries, ready to be scanned any number of times."""
+
+    #: The distance from each point to itself, unless that is always 0.
+    diagonal: Array = None
+    #: If a point need not be a neighbour of its neighbours, the matrix that holds the distances.
+    directed_edges: Any = None
+    #: If the references are in a tree of boxes, the `PairTest` on that tree.
+    pair_test: Any = None
+    #: The number of nodes on each level of that tree, leaves first.
+    level_sizes: tuple[int, ...] = ()
+
+    def __init__(self, index: Index, eps: float, queries: Order) -> None:
+        self.backend, self.eps = index.backend, eps
+        self.queries, self.references = queries, index.order
+
+    @abstractmethod
+    def select(self, references: References) -> Any:
+        """Prepare a choice of references for any number of scans.
+
+        If the queries are new rows, it also serves other searches of new rows on the same index.
+        """
+
+    @abstractmethod
+    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Any) -> None:
+        """Show the visitor the selected neighbours of the queries that a boolean array marks."""
+
+    def scan_pairs(self, visitor: NeighbourVisitor, queries: Array) -> None:
+        """Show the visitor these queries' earlier neighbours, from whichever thread finds them."""
+        self.scan(visitor, queries, self.select(References(earlier_only=True)))
+
+    def pairs_worth_storing(self) -> float:
+        """Return up to how many pairs it is quicker to store them than to search a second time."""
+        return 0.0
+
+    def stored_graph(self) -> Index | None:
+        """Return the graph of all neighbours, if this engine has its own way to store them."""
+        return None
+
+    def transposed(self) -> "Search":
+        """Return the search that reports the points of which a query is a neighbour."""
+        return self

@@ -1,6 +1,5 @@
 """The graph engine: distances that are stored, in a dense matrix or in sparse rows."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,13 @@ from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import INFINITY, double, record
 from gpudbscan._metrics import Csr
 
-from .contract import Engine, NeighbourVisitor, Order, References, unsorted
+from .contract import Index, NeighbourVisitor, Order, References, Search, input_order
 
 
 @record
 class DenseMatrix:
+    """A square matrix in either memory order, read through the methods of a sparse one."""
+
     values: Array
     count: int
     row_stride: int
@@ -37,6 +38,8 @@ class DenseMatrix:
 
 @record
 class SparseMatrix:
+    """A matrix in compressed sparse rows."""
+
     values: Array
     columns: Array
     starts: Array
@@ -56,7 +59,7 @@ class SparseMatrix:
         return double(self.values[entry * self.value_stride])
 
     def lookup(self, row: int, column: int, missing: float) -> float:
-        """Search a row whose columns are sorted."""
+        """Bisect a row whose columns are sorted."""
         low = self.first_entry(row)
         high = self.last_entry(row)
         while low < high:
@@ -74,28 +77,23 @@ class SparseMatrix:
 class Marks:
     """The references of a scan, for engines that test them one at a time."""
 
-    before: Array
-    after: Array
-    halved: bool
+    selected: Array
+    earlier_only: bool
+    #: Whether the queries are the references.
     same: bool
 
     def admits(self, i: int, j: int) -> bool:
         if j < i or not self.same:
-            return self.before[j] != 0
-        return j > i and self.after[j] != 0 and not self.halved
+            return self.selected[j] != 0
+        return j > i and self.selected[j] != 0 and not self.earlier_only
 
 
-class MarkingEngine(Engine):
-    def select(self, references: References) -> References:
-        if references.before is not None:
-            return references
-        everyone = self.backend.xp.ones(self.references.size, bool)
-        return References(everyone, everyone if references.after is None else references.after)
+class MarkingSearch(Search):
+    """A search that looks at the mark of each reference, and makes no use of tags."""
 
-    def marks(self, selected: References) -> Marks:
-        halved = selected.after is False
-        after = selected.before if halved else selected.after
-        return Marks(selected.before, after, halved, self.queries is self.references)
+    def select(self, references: References) -> Marks:
+        marks = self.references.present if references.marks is None else references.marks
+        return Marks(marks, references.earlier_only, self.queries is self.references)
 
 
 def scan_row(
@@ -119,6 +117,7 @@ def scan_row(
 
 
 def _inspect_row(i: int, matrix: Any, eps: float, diagonal: Array, lopsided: Array) -> None:
+    """Note a row's diagonal entry, and whether it has a neighbour that does not have it back."""
     diagonal[i] = matrix.lookup(i, i, 0.0)
     if eps < INFINITY and not lopsided[0]:
         for entry in range(matrix.first_entry(i), matrix.last_entry(i)):
@@ -157,59 +156,71 @@ def transpose(backend: Backend, matrix: Csr) -> Csr:
     return Csr(matrix.values.take(order), rows.take(order), starts, matrix.shape[::-1])
 
 
-class GraphEngine(MarkingEngine):
-    #: Whether the matrix came from outside, and so needed inspection.
-    given = False
+class GraphIndex(Index):
+    """A matrix of distances by position."""
 
-    def __init__(self, backend: Backend, matrix: Any, order: Order, eps: float) -> None:
-        """Take a matrix by position that is symmetric and has a zero diagonal."""
-        self.backend, self.matrix, self.eps = backend, matrix, eps
-        self.queries = self.references = order
+    engine = "graph"
+
+    def __init__(
+        self,
+        backend: Backend,
+        matrix: Any,
+        order: Order,
+        symmetric: bool = True,
+        reflexive: bool = True,
+    ) -> None:
+        """Unless it is known to be `symmetric`, each search checks that within its own radius.
+
+        In a `reflexive` graph each point is its own neighbour, whatever the diagonal holds.
+        """
+        self.backend, self.matrix, self.order = backend, matrix, order
+        self.symmetric, self.reflexive = symmetric, reflexive
         entries = order.count**2 if isinstance(matrix, DenseMatrix) else len(matrix.columns)
         self.grain = 4 * LIGHT // (entries // order.count + 4) + 1
         self.positions = backend.xp.arange(order.count, dtype=np.int32)
 
-    def narrowed(self, eps: float) -> Engine | None:
-        narrowed = copy.copy(self)
-        narrowed.eps = eps
-        if self.given:
-            narrowed.inspect()  # It may be symmetric at one radius and not at another.
-        return narrowed
+    def search(self, eps: float, queries: Any = None) -> Search:
+        assert queries is None, "a matrix knows no distances to new rows"
+        return GraphSearch(self, eps)
 
-    def inspect(self) -> Array:
-        """Find out whether the matrix is symmetric within eps, and return its diagonal."""
-        xp, count = self.backend.xp, self.queries.count
-        diagonal, lopsided = xp.empty(count), xp.zeros(1, bool)
-        arguments = self.matrix, self.eps, diagonal, lopsided
-        self.backend.launch(_inspect_row, count, *arguments, grain=self.grain)
-        self.given, self.symmetric = True, not bool(lopsided[0])
-        return diagonal
+    def suits(self, eps: float) -> bool:
+        return True
 
-    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: References) -> None:
-        arguments = visitor, self.matrix, self.positions, self.eps, self.marks(selected), queries
+
+class GraphSearch(MarkingSearch):
+    """Reads each query's row of the matrix."""
+
+    def __init__(self, index: GraphIndex, eps: float) -> None:
+        super().__init__(index, eps, index.order)
+        self.index, xp, count = index, self.backend.xp, index.order.count
+        if not index.symmetric:
+            diagonal, lopsided = xp.empty(count), xp.zeros(1, bool)
+            arguments = index.matrix, eps, diagonal, lopsided
+            self.backend.launch(_inspect_row, count, *arguments, grain=index.grain)
+            self.diagonal = None if index.reflexive else diagonal
+            self.directed_edges = index.matrix if bool(lopsided[0]) else None
+
+    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
+        index = self.index
+        arguments = visitor, index.matrix, index.positions, self.eps, selected, queries
         self.backend.launch(
-            scan_row, self.queries.count, *arguments, grain=self.grain, tracked=True
+            scan_row, index.order.count, *arguments, grain=index.grain, tracked=True
         )
 
-    def transposed(self) -> Engine:
-        if self.symmetric:
+    def transposed(self) -> Search:
+        matrix, count = self.directed_edges, self.queries.count
+        if matrix is None:
             return self
-        turned, matrix, count = copy.copy(self), self.matrix, self.queries.count
         if isinstance(matrix, DenseMatrix):
-            turned.matrix = DenseMatrix(
-                matrix.values, count, matrix.column_stride, matrix.row_stride
-            )
+            matrix = DenseMatrix(matrix.values, count, matrix.column_stride, matrix.row_stride)
         else:
             stored = Csr(matrix.values, matrix.columns, matrix.starts, (count, count))
-            turned.matrix = SparseMatrix(*transpose(self.backend, stored)[:3], 1)
-        return turned
+            matrix = SparseMatrix(*transpose(self.backend, stored)[:3], 1)
+        return GraphIndex(self.backend, matrix, self.references).search(self.eps)
 
 
-def precomputed(backend: Backend, X: Any, eps: float, reflexive: bool = False) -> GraphEngine:
-    """Return the engine of a square matrix, sparse or in C or Fortran order.
-
-    Its diagonal counts as given, unless each point is to be its own neighbour.
-    """
+def index_distances(backend: Backend, X: Any, reflexive: bool = False) -> GraphIndex:
+    """Return the index of a user's square matrix, which is sparse or in C or Fortran order."""
     count = X.shape[0]
     matrix: Any
     if isinstance(X, Csr):
@@ -218,7 +229,4 @@ def precomputed(backend: Backend, X: Any, eps: float, reflexive: bool = False) -
         matrix = DenseMatrix(X, count, count, 1)
     else:
         matrix = DenseMatrix(X.T, count, 1, count)
-    engine = GraphEngine(backend, matrix, unsorted(backend, count), eps)
-    diagonal = engine.inspect()
-    engine.diagonal = None if reflexive else diagonal
-    return engine
+    return GraphIndex(backend, matrix, input_order(backend, count), False, reflexive)

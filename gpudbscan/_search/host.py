@@ -1,8 +1,7 @@
 """The host engine: scikit-learn's neighbour search, in chunks, for metrics without kernels."""
 
-import copy
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,8 +9,8 @@ from scipy import sparse
 from gpudbscan._backends import Array, Backend
 from gpudbscan._metrics import Csr
 
-from .contract import Engine, NeighbourVisitor, References, unsorted
-from .graph import GraphEngine, MarkingEngine, SparseMatrix, precomputed, scan_row
+from .contract import HostMetric, Index, NeighbourVisitor, Search, input_order
+from .graph import MarkingSearch, Marks, SparseMatrix, index_distances, scan_row
 
 #: Only these obey the triangle inequality, on which a ball tree relies.
 _TRUE_METRICS = ("canberra", "rogerstanimoto", "sokalmichener", "sokalsneath")
@@ -20,32 +19,28 @@ _BOOLEAN = ("dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneat
 _PAIR_BYTES, _MOST_PAIRS = 64, 1 << 22
 
 
-class HostMetric(NamedTuple):
-    metric: Any
-    params: dict[str, Any]
-    algorithm: str
-    leaf_size: int
-
-    def rows(self, X: Any) -> Any:
-        if isinstance(X, Csr):
-            return sparse.csr_matrix(X[:3], shape=X.shape, dtype=np.float64)
-        return X != 0 if self.metric in _BOOLEAN else X.astype(np.float64)
+def host_rows(metric: HostMetric, X: Any) -> Any:
+    """Return rows in the form in which scikit-learn takes them for this metric."""
+    if isinstance(X, Csr):
+        return sparse.csr_matrix(X[:3], shape=X.shape, dtype=np.float64)
+    return X != 0 if metric.metric in _BOOLEAN else X.astype(np.float64)
 
 
-class HostEngine(MarkingEngine):
-    seed_share = 1.0
+class HostIndex(Index):
+    """A fitted `NearestNeighbors`."""
 
-    def __init__(self, backend: Backend, metric: HostMetric, X: Any, eps: float) -> None:
+    engine = "host"
+
+    def __init__(self, backend: Backend, metric: HostMetric, X: Any) -> None:
         from sklearn.neighbors import NearestNeighbors
 
-        self.backend, self.metric, self.eps = backend, metric, eps
-        self.queries = self.references = unsorted(backend, X.shape[0])
-        self.rows = metric.rows(X)
+        self.backend, self.metric = backend, metric
+        self.order, self.rows = input_order(backend, X.shape[0]), host_rows(metric, X)
         if callable(metric.metric):
             use_tree = metric.algorithm == "ball_tree" and not isinstance(X, Csr)
         else:
             use_tree = metric.metric in _TRUE_METRICS and X.shape[1] <= 15
-        self.search = NearestNeighbors(
+        self.neighbours = NearestNeighbors(
             algorithm="ball_tree" if use_tree else "brute",
             leaf_size=metric.leaf_size,
             metric=metric.metric,
@@ -53,10 +48,20 @@ class HostEngine(MarkingEngine):
             p=None if "p" in metric.params else 2,
         ).fit(self.rows)
 
-    def aimed_at(self, X: Any) -> Engine:
-        aimed = copy.copy(self)
-        aimed.queries, aimed.rows = unsorted(self.backend, X.shape[0]), self.metric.rows(X)
-        return aimed
+    def search(self, eps: float, queries: Any = None) -> Search:
+        return HostSearch(self, eps, queries)
+
+
+class HostSearch(MarkingSearch):
+    """Lets scikit-learn list the neighbours of a few queries at a time, and reads those lists."""
+
+    def __init__(self, index: HostIndex, eps: float, queries: Any) -> None:
+        own = queries is None
+        super().__init__(
+            index, eps, index.order if own else input_order(index.backend, queries.shape[0])
+        )
+        self.metric, self.neighbours = index.metric, index.neighbours
+        self.rows = index.rows if own else host_rows(index.metric, queries)
 
     def _chunks(self, todo: Array) -> Iterator[tuple[Array, Any]]:
         """Yield some of the rows, and their neighbours as a CSR matrix."""
@@ -66,16 +71,16 @@ class HostEngine(MarkingEngine):
             rows = todo[start : start + size]
             yield (
                 rows,
-                self.search.radius_neighbors_graph(self.rows[rows], self.eps, mode="distance"),
+                self.neighbours.radius_neighbors_graph(self.rows[rows], self.eps, "distance"),
             )
 
-    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: References) -> None:
+    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
         for rows, found in self._chunks(np.flatnonzero(queries).astype(np.int32)):
             matrix = SparseMatrix(found.data, found.indices, found.indptr, 1)
-            arguments = visitor, matrix, rows, self.eps, self.marks(selected), queries
+            arguments = visitor, matrix, rows, self.eps, selected, queries
             self.backend.launch(scan_row, len(rows), *arguments)
 
-    def own_graph(self) -> GraphEngine | None:
+    def stored_graph(self) -> Index | None:
         """Return all neighbours by row, if they fit the budget. Only then may they be one-sided."""
         count, room = self.queries.count, self.backend.budget // _PAIR_BYTES
         # Each pair adds a number at one end, and its mirror image takes that away again.
@@ -99,4 +104,4 @@ class HostEngine(MarkingEngine):
         graph = sparse.vstack(parts, format="csr")
         graph.sort_indices()
         stored = Csr(graph.data, graph.indices, graph.indptr, graph.shape)
-        return precomputed(self.backend, stored, self.eps, reflexive=True)
+        return index_distances(self.backend, stored, reflexive=True)

@@ -1,21 +1,25 @@
-"""Keeping neighbours, so that costly distances are computed once for all phases of a fit."""
+"""Storing all neighbours, so that costly distances are computed once for any number of scans."""
 
 import numpy as np
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import Constant, constant, fetch_add, record
 
-from .contract import Engine, NeighbourVisitor
-from .graph import GraphEngine, SparseMatrix, group_by
+from .contract import Index, NeighbourVisitor, Search
+from .graph import GraphIndex, SparseMatrix, group_by
 
 #: Peak bytes for one pair, without and with its distance.
 _PAIR_BYTES = {False: 48, True: 72}
-#: Once a pilot has passed, giving up wastes more than storing this many times too many pairs.
+#: Once the pilot has passed, giving up wastes more than storing this many times too many pairs.
 _OVERRUN = 4
+#: The pilot takes one in `_PILOT_STRIDE` blocks of `_PILOT_BLOCK` consecutive queries.
+_PILOT_STRIDE, _PILOT_BLOCK = 32, 64
 
 
 @record
 class Collect(NeighbourVisitor):
+    """Writes the pairs into a list, and gives up when that is full."""
+
     #: Pair `k` is entries `2k` and `2k + 1`.
     ends: Array
     distances: Array
@@ -44,31 +48,35 @@ class Collect(NeighbourVisitor):
         return slot >= self.capacity
 
 
-def keep_neighbours(engine: Engine, measured: bool, searches: int = 1) -> Engine | None:
-    """Return the graph of an engine's neighbours, unless that would not pay over some searches.
+def cache_neighbours(search: Search, measured: bool, uses: int = 1) -> Index | None:
+    """Return the graph of a search's neighbours, unless it would not pay or not fit the budget.
 
-    A pilot over part of the queries gives up early on dense data. Its pairs are kept.
+    The graph has the distances if `measured`, and is to save `uses` further searches. On large
+    input a *pilot* over a sample of the queries comes first, so that dense data gives up early.
     """
-    if (graph := engine.own_graph()) is not None:
+    if (graph := search.stored_graph()) is not None:
         return graph
-    backend, xp, order = engine.backend, engine.backend.xp, engine.references
-    worth = engine.pairs_worth_keeping() * searches
+    backend, xp, order = search.backend, search.backend.xp, search.references
+    worth = search.pairs_worth_storing() * uses
     capacity = int(min(_OVERRUN * worth, backend.budget / _PAIR_BYTES[measured], 2**29))
     if capacity < 1:
         return None
     ends, found = xp.empty(2 * capacity, np.int32), xp.zeros(1, np.int32)
     distances = xp.empty(capacity) if measured else xp.zeros(1)
+    parts = [(order.present, capacity)]
+    if order.count >= _PILOT_STRIDE * _PILOT_BLOCK:
+        pilot = xp.arange(order.size) // _PILOT_BLOCK % _PILOT_STRIDE == _PILOT_STRIDE // 2
+        pilot_share = int(min(1.5 * worth, capacity) / _PILOT_STRIDE)
+        parts = [(order.present & pilot, pilot_share), (order.present & ~pilot, capacity)]
     backend.stage("neighbours")
-    for done, scan in engine.pair_scans():
-        allowed = capacity if done == 1 else int(done * min(1.5 * worth, capacity))
-        scan(Collect(ends, distances, constant(measured), found, allowed))
+    for queries, allowed in parts:
+        search.scan_pairs(Collect(ends, distances, constant(measured), found, allowed), queries)
         if (pairs := int(found[0])) > allowed:
             return None
+    # Group both ends of all pairs by point. The entry beside each one is then its neighbour.
     entries, starts = group_by(backend, ends[: 2 * pairs], order.count)
     entries ^= 1
     columns = ends.take(entries)
     entries >>= 1
     values = distances.take(entries) if measured else distances
-    return GraphEngine(
-        backend, SparseMatrix(values, columns, starts, int(measured)), order, engine.eps
-    )
+    return GraphIndex(backend, SparseMatrix(values, columns, starts, int(measured)), order)

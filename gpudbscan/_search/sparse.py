@@ -5,10 +5,10 @@ something only in columns where both have an entry. The most frequent columns wo
 that work, so they are left out, and their part is bounded by the rows' lengths in them.
 """
 
-import copy
 from typing import Any
 
-from gpudbscan._algorithm.dbscan.duplicate_rows import some_rows, surplus_copies
+import numpy as np
+
 from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import (
     INFINITY,
@@ -26,8 +26,8 @@ from gpudbscan._backends.language import (
 from gpudbscan._metrics.contract import ROUNDOFF, SQUARE_NORM, Csr, Metric, SparseForm
 from gpudbscan._metrics.sparse_rows import SparseRows
 
-from .contract import Engine, NeighbourVisitor, References, unsorted
-from .graph import MarkingEngine, Marks, transpose
+from .contract import Index, NeighbourVisitor, Order, Search, input_order
+from .graph import MarkingSearch, Marks, transpose
 
 _WIDTH = 16
 #: So many unused columns cost less than finding out which they are.
@@ -38,6 +38,8 @@ _BOUND_SHARE = 0.4
 
 @record
 class Side:
+    """The queries or the references, with the size of each row."""
+
     rows: SparseRows
     sizes: Array
     #: The root of each row's size in the frequent columns.
@@ -45,7 +47,9 @@ class Side:
 
 
 @record
-class Index:
+class Postings:
+    """What a scan reads: both sides, and for each column the references that have it."""
+
     queries: Side
     references: Side
     postings: SparseRows
@@ -85,57 +89,57 @@ def _weigh_row(row: int, side: Side, frequent: Array, squares: bool) -> None:
 
 
 @device
-def _accumulate(index: Index, i: int, stop: int, shared: Array, slot: int) -> None:
+def _accumulate(lists: Postings, i: int, stop: int, shared: Array, slot: int) -> None:
     """Add up what a query shares with each reference below `stop`, outside the frequent columns."""
-    rows = index.queries.rows
+    rows = lists.queries.rows
     for entry in range(rows.starts[i], rows.starts[i + 1]):
         column = int(rows.columns[entry])
-        if not index.frequent[column]:
+        if not lists.frequent[column]:
             a = rows.values[entry]
-            for posting in range(index.postings.starts[column], index.postings.starts[column + 1]):
-                j = int(index.postings.columns[posting])
+            for posting in range(lists.postings.starts[column], lists.postings.starts[column + 1]):
+                j = int(lists.postings.columns[posting])
                 if j >= stop:
                     break
-                b = index.postings.values[posting]
-                shared[slot + j] += 2.0 * a * b if index.squares else abs(a) + abs(b) - abs(a - b)
+                b = lists.postings.values[posting]
+                shared[slot + j] += 2.0 * a * b if lists.squares else abs(a) + abs(b) - abs(a - b)
 
 
 @device
 def _report(
     visitor: NeighbourVisitor,
-    index: Index,
+    lists: Postings,
     marks: Marks,
     i: int,
     stop: int,
     shared: Array,
     slot: int,
 ) -> None:
-    size = index.queries.sizes[i]
-    rest = 2.0 * index.queries.rests[i]
-    for at in range(0, stop, lane_count(index.width)):
-        threshold = index.threshold(min(visitor.limit(i), index.eps))
-        sizes = load(index.references.sizes, at, index.width) + size
-        estimate = sizes - load(shared, slot + at, index.width)
-        doubt = load(index.references.rests, at, index.width) * rest + sizes * index.rounding
-        near = at_most(estimate - doubt, threshold * (1.0 + index.rounding) + 1e-300)
+    size = lists.queries.sizes[i]
+    rest = 2.0 * lists.queries.rests[i]
+    for at in range(0, stop, lane_count(lists.width)):
+        threshold = lists.threshold(min(visitor.limit(i), lists.eps))
+        sizes = load(lists.references.sizes, at, lists.width) + size
+        estimate = sizes - load(shared, slot + at, lists.width)
+        doubt = load(lists.references.rests, at, lists.width) * rest + sizes * lists.rounding
+        near = at_most(estimate - doubt, threshold * (1.0 + lists.rounding) + 1e-300)
         if near:
-            near &= low_bits(stop - at) & visitor.useful(i, at, index.width)
-            sure = at_most(estimate + doubt, threshold * (1.0 - index.rounding) - 1e-300)
+            near &= low_bits(stop - at) & visitor.useful(i, at, lists.width)
+            sure = at_most(estimate + doubt, threshold * (1.0 - lists.rounding) - 1e-300)
             while near:
                 lane = first_bit(near)
                 near ^= 1 << lane
                 if marks.admits(i, at + lane):
                     distance = 0.0
                     if visitor.measures() or not (sure >> lane) & 1:
-                        distance = index.formula.distance(i, at + lane)
-                    if distance <= index.eps and visitor.meet(i, at + lane, distance):
+                        distance = lists.formula.distance(i, at + lane)
+                    if distance <= lists.eps and visitor.meet(i, at + lane, distance):
                         return
 
 
 def _scan_rows(
     item: int,
     visitor: NeighbourVisitor,
-    index: Index,
+    lists: Postings,
     marks: Marks,
     todo: Array,
     count: int,
@@ -146,9 +150,9 @@ def _scan_rows(
     slot = item * size
     for turn in range(item, count, slots):
         i = int(todo[turn])
-        stop = i if marks.halved else index.count
-        _accumulate(index, i, stop, shared, slot)
-        _report(visitor, index, marks, i, stop, shared, slot)
+        stop = i if marks.earlier_only else lists.count
+        _accumulate(lists, i, stop, shared, slot)
+        _report(visitor, lists, marks, i, stop, shared, slot)
         for j in range(stop):
             shared[slot + j] = 0.0
 
@@ -157,23 +161,39 @@ def _padded(count: int) -> int:
     return -(-count // _WIDTH) * _WIDTH
 
 
-class SparseEngine(MarkingEngine):
+def _copy_row(at: int, rows: Array, source: SparseRows, target: SparseRows) -> None:
+    shift = source.starts[rows[at]] - target.starts[at]
+    for entry in range(target.starts[at], target.starts[at + 1]):
+        target.values[entry] = source.values[entry + shift]
+        target.columns[entry] = source.columns[entry + shift]
+
+
+def some_rows(backend: Backend, X: Csr, rows: Array) -> Csr:
+    xp = backend.xp
+    starts = xp.zeros(len(rows) + 1, np.int64)
+    starts[1:] = xp.cumsum(xp.diff(X.starts).take(rows))
+    size = int(starts[-1])
+    taken = SparseRows(xp.empty(size, X.values.dtype), xp.empty(size, X.columns.dtype), starts)
+    backend.launch(_copy_row, len(rows), rows, SparseRows(*X[:3]), taken, grain=LIGHT // 32)
+    return Csr(taken.values, taken.columns, starts, (len(rows), X.shape[1]))
+
+
+class SparseIndex(Index):
+    """For each column, the rows that have an entry in it."""
+
+    engine = "sparse"
+
     def __init__(
-        self, backend: Backend, metric: Metric, X: Csr, eps: float, thin_for: int | None
+        self, backend: Backend, metric: Metric, X: Csr, eps: float, form: SparseForm, rows: Array
     ) -> None:
         self.backend, self.metric, self.eps = backend, metric, eps
         xp, self.columns = backend.xp, X.shape[1]
-        self.form = metric.sparse_form(backend, X, eps)
-        order = unsorted(backend, X.shape[0], _padded(X.shape[0]))
-        if thin_for is not None:
-            formula = metric.sparse_formula(self.form.stored, self.form.stored)
-            if stand_ins := surplus_copies(backend, X, formula, thin_for):
-                rows = xp.flatnonzero(stand_ins.indexed)
-                order = unsorted(backend, len(rows), _padded(len(rows)))
-                order.rows[: len(rows)], order.stand_ins = rows, stand_ins
-                X = some_rows(backend, X, rows)
-                self.form = metric.sparse_form(backend, X, eps)
-        self.queries = self.references = order
+        if rows is not None:
+            X = some_rows(backend, X, rows)
+            form = metric.sparse_form(backend, X, eps)
+        self.form, self.order = form, input_order(backend, X.shape[0], _padded(X.shape[0]))
+        if rows is not None:
+            self.order.rows[: len(rows)] = rows
         #: The columns in use, where most are not.
         self.used = xp.unique(X.columns) if self.columns > len(X.columns) + _FEW_COLUMNS else None
         self.squares = metric.norm == SQUARE_NORM
@@ -185,7 +205,6 @@ class SparseEngine(MarkingEngine):
         if eps < INFINITY:
             self._find_frequent(count, columns)
             self.side = self._side(indexed)
-        self._aim(self.side, self.form)
 
     def _indexed(self, X: Csr, form: SparseForm) -> Csr:
         """Return the form's values, in the index's columns. The last of those takes unused ones."""
@@ -223,40 +242,48 @@ class SparseEngine(MarkingEngine):
             side.sizes.fill(self.form.size)
         return side
 
-    def _aim(self, side: Side, form: SparseForm) -> None:
+    def search(self, eps: float, queries: Any = None) -> Search:
+        order, side, form = self.order, self.side, self.form
+        if queries is not None:
+            order = input_order(self.backend, queries.shape[0])
+            form = self.metric.sparse_form(self.backend, queries, eps)
+            side = self._side(self._indexed(queries, form))
         terms = min(self.columns, len(form.values) + len(self.form.values))
-        self.index = Index(
+        lists = Postings(
             queries=side,
             references=self.side,
             postings=self.postings,
             frequent=self.frequent,
-            count=self.references.count,
+            count=self.order.count,
             width=constant(_WIDTH),
             squares=self.squares,
             gain=form.gain,
             squared=form.squared,
             rounding=8 * (terms + 8) * ROUNDOFF,
             formula=self.metric.sparse_formula(form.stored, self.form.stored),
-            eps=self.eps,
+            eps=eps,
         )
+        return SparseSearch(self, order, lists)
 
-    def pairs_worth_keeping(self) -> float:
+
+class SparseSearch(MarkingSearch):
+    """Adds up what each query shares with each reference, one query at a time."""
+
+    def __init__(self, index: Index, queries: Order, lists: Postings) -> None:
+        super().__init__(index, lists.eps, queries)
+        self.lists = lists
+
+    def pairs_worth_storing(self) -> float:
         return self.references.count**2 / 16
 
-    def aimed_at(self, X: Csr) -> Engine:
-        aimed, form = copy.copy(self), self.metric.sparse_form(self.backend, X, self.eps)
-        aimed.queries = unsorted(self.backend, X.shape[0])
-        aimed._aim(self._side(self._indexed(X, form)), form)
-        return aimed
-
-    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: References) -> None:
+    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
         backend, size = self.backend, self.references.size
-        todo, marks = backend.xp.flatnonzero(queries), self.marks(selected)
+        todo, entries = backend.xp.flatnonzero(queries), len(self.lists.postings.values)
         slots = max(min(backend.budget // (16 * size), backend.workers, len(todo)), 1)
-        brief = len(todo) * (size + len(self.postings.values) // 64) < 4 * LIGHT
+        brief = len(todo) * (size + entries // 64) < 4 * LIGHT
         shared = backend.xp.zeros(slots * size)
-        batch = slots * ((1 << 24) // (size + len(self.postings.values) // 16) + 1)
+        batch = slots * ((1 << 24) // (size + entries // 16) + 1)
         for start in backend.tracked(range(0, len(todo), batch)):
             part = todo[start : start + batch]
-            arguments = visitor, self.index, marks, part, len(part), shared, slots, size
+            arguments = visitor, self.lists, selected, part, len(part), shared, slots, size
             backend.launch(_scan_rows, slots, *arguments, grain=slots if brief else 1)

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gpudbscan import _backends, _search
+from gpudbscan import _backends
 from gpudbscan._api import inputs
+from gpudbscan._api.fit import fit_request
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings, check_count, check_eps, refuse
 from gpudbscan._api.suggest import suggest_eps
+from gpudbscan._backends import thresholds
 
 from .cases import HARD_CASES, Case, generated_cases
 from .definition import Definition, sample_size, suits_reference
@@ -116,17 +118,6 @@ def _why_not(backend: str, settings: Settings, case: Case) -> str | None:
     return _backends.why_unavailable(backend)
 
 
-class _Watched(Request):
-    """Notes which engine ran, since an engine that cannot take the input leaves it to another."""
-
-    engine_name: str
-
-    def engine(self, *arguments: Any, **keywords: Any) -> _search.Engine:
-        engine = super().engine(*arguments, **keywords)
-        self.engine_name = type(engine).__name__.removesuffix("Engine").lower()
-        return engine
-
-
 def _outcome(cores: Any, labels: Any) -> Outcome:
     core = np.zeros(len(labels), bool)
     core[cores] = True
@@ -134,11 +125,11 @@ def _outcome(cores: Any, labels: Any) -> Outcome:
 
 
 def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[tuple[str, Outcome]]:
-    for preferred in _search.NAMES:
-        request = _Watched(case.X, dataclasses.replace(settings, engine=preferred))
-        found = request.cluster(case.eps, case.min_samples, weights)
-        yield request.engine_name, _outcome(*found)
-        if request.engine_name != "cell":  # Only what the cell engine takes has a second engine.
+    for preferred in ("cell", "tile"):
+        with thresholds.using(engine=preferred):
+            found = fit_request(Request(case.X, settings), case.eps, case.min_samples, weights)
+        yield found.engine, _outcome(found.core_rows, found.labels)
+        if found.engine != "cell":  # Only what the cell engine takes has a second engine.
             return
 
 

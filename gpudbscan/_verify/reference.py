@@ -27,6 +27,12 @@ def reference_dbscan(
 
     It takes `dbscan`'s parameters of the same names, does not validate them, and returns
     `(core_indices, labels)`.
+
+    Examples
+    --------
+    >>> from gpudbscan import reference_dbscan
+    >>> reference_dbscan([[0.0], [0.4], [9.0]], eps=0.5, min_samples=2)
+    (array([0, 1]), array([ 0,  0, -1]))
     """
     n, distances = distances_by_row(X, eps, metric, metric_params, p, boxsize)
     weights = np.broadcast_to(np.asarray(1 if sample_weight is None else sample_weight, float), n)

@@ -2,15 +2,10 @@
 
 import numpy as np
 
-from gpudbscan._algorithm.dbscan.labels import (
-    UNCLAIMED,
-    ClaimLowest,
-    ClaimNearest,
-    select_cores,
-    to_tags,
-)
+from gpudbscan._algorithm.dbscan.borders import Claims, claim, select_cores
+from gpudbscan._algorithm.dbscan.numbering import UNCLAIMED, to_labels, to_tags
 
-from ._search import Search, by_position, by_row
+from ._search import Searcher, by_position, by_row
 from ._tables import Columns
 
 
@@ -20,8 +15,8 @@ def _tags(numbers: np.ndarray, border: str) -> np.ndarray:
     return to_tags(numbers.astype(np.int32), border)
 
 
-def tag_cores(search: Search, cores: Columns, numbers: np.ndarray) -> Columns:
-    tags = _tags(numbers, search.settings.border).take(cores["fragments"])
+def tag_cores(searcher: Searcher, cores: Columns, numbers: np.ndarray) -> Columns:
+    tags = _tags(numbers, searcher.settings.border).take(cores["fragments"])
     return {"points": cores["points"], "tags": tags}
 
 
@@ -30,31 +25,28 @@ def no_claims(queries: Columns) -> Columns:
     return {"tags": np.full(count, UNCLAIMED, np.int32), "nearest": np.full(count, np.inf)}
 
 
-def improve_claims(search: Search, queries: Columns, claims: Columns, cores: Columns) -> Columns:
-    border = search.settings.border
+def improve_claims(
+    searcher: Searcher, queries: Columns, claims: Columns, cores: Columns
+) -> Columns:
+    border = searcher.settings.border
     if border == "noise":
         return claims
     claims = {name: column.copy() for name, column in claims.items()}
-    for engine, ours, theirs in search.across(queries["points"], cores["points"]):
-        tags = by_position(engine, engine.references, cores["tags"].take(theirs))
-        held = {name: by_position(engine, engine.queries, claims[name][ours]) for name in claims}
-        task = (
-            ClaimNearest(held["tags"], tags, held["nearest"])
-            if border == "nearest"
-            else ClaimLowest(held["tags"], tags)
-        )
-        present = engine.backend.xp.arange(len(tags)) < len(theirs)
-        engine.scan(task, engine.everyone(), select_cores(engine, present, tags))
+    for search, ours, theirs in searcher.across(queries["points"], cores["points"]):
+        tags = by_position(search, search.references, cores["tags"].take(theirs))
+        held = {name: by_position(search, search.queries, claims[name][ours]) for name in claims}
+        near = select_cores(search, search.references.present, tags)
+        claim(search, search.queries.present, near, Claims(held["tags"], held["nearest"]), border)
         for name, values in held.items():
-            claims[name][ours] = by_row(engine, values)
+            claims[name][ours] = by_row(search, values)
     return claims
 
 
 def label_part(
-    search: Search, part: Columns, fragments: np.ndarray, numbers: np.ndarray, outside: Columns
+    searcher: Searcher, part: Columns, fragments: np.ndarray, numbers: np.ndarray, outside: Columns
 ) -> Columns:
     """Label a part's rows, given the claims that other parts have on its rim."""
-    border, core = search.settings.border, fragments != UNCLAIMED
+    border, core = searcher.settings.border, fragments != UNCLAIMED
     tags = np.append(_tags(numbers, border), np.int32(UNCLAIMED)).take(fragments, mode="clip")
     others = np.flatnonzero(~core)
     if len(others):
@@ -63,7 +55,5 @@ def label_part(
         for name, column in claims.items():
             column[part["on_rim"][others]] = outside[name]
         cores = {"points": part["points"].compress(core, axis=0), "tags": tags[core]}
-        tags[others] = improve_claims(search, queries, claims, cores)["tags"]
-    # Mirroring a tag again gives back its number.
-    labels = np.where(tags == UNCLAIMED, -1, to_tags(tags, border))
-    return {"rows": part["rows"], "core": core, "labels": labels}
+        tags[others] = improve_claims(searcher, queries, claims, cores)["tags"]
+    return {"rows": part["rows"], "core": core, "labels": to_labels(tags, border)}

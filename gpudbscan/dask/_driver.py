@@ -19,7 +19,7 @@ from gpudbscan._metrics import TUNED, depends_on_data
 from . import _blocks
 from ._borders import improve_claims, label_part, no_claims, tag_cores
 from ._fragments import find_fragments, find_links, number_fragments
-from ._search import Search
+from ._search import Searcher
 from ._space import Box, Cells, Space, host
 from ._tables import Columns, concatenate, fold, shuffle, take, task
 from ._tally import Tallies
@@ -97,13 +97,15 @@ def dbscan(
     if part_rows is None:
         row_bytes = X.shape[1] * inputs.working_dtype(X.dtype).itemsize
         part_rows = min(max(PART_BYTES // row_bytes, 1), PART_ROWS)
-    # Two parts, with some room for their unevenness, must fit one engine.
+    # Two parts, with some room for their unevenness, must fit one search.
     size = min(check_count(part_rows, "part_rows"), len(X), inputs.MOST_ROWS // 4)
 
     blocks = _blocks.load_blocks(X, weights, size, boxsize)
     space = task(_blocks.open_space, settings, eps, blocks[0]).compute()
     cells, tallies = _survey(blocks, space, len(X), size, min_samples, weights is not None)
-    labelled = _cluster(Search(settings, cells.space), tallies, size, *_divide(blocks, cells, size))
+    labelled = _cluster(
+        Searcher(settings, cells.space), tallies, size, *_divide(blocks, cells, size)
+    )
     return _blocks.to_arrays(labelled, X, size)
 
 
@@ -146,7 +148,7 @@ def _divide(
 
 
 def _cluster(
-    search: Search,
+    searcher: Searcher,
     tallies: Tallies,
     size: int,
     parts: list[Delayed],
@@ -156,18 +158,20 @@ def _cluster(
     """Find cores, join them, number the clusters and assign borders; return labelled tables."""
     found = []
     for part, rim, near in zip(parts, rims, adjacent, strict=True):
-        outside = fold(tallies.meet, task(tallies.blank, rim), [rims[k] for k in near], search, rim)
-        found.append(task(find_fragments, search, tallies, part, outside))
+        outside = fold(
+            tallies.meet, task(tallies.blank, rim), [rims[k] for k in near], searcher, rim
+        )
+        found.append(task(find_fragments, searcher, tallies, part, outside))
     fragments, names, cores, others = _unzip(found, 4)
 
     pairs = [(own, k) for own, near in enumerate(adjacent) for k in near if k < own]
-    links = [task(find_links, search, cores[own], cores[k]) for own, k in pairs]
+    links = [task(find_links, searcher, cores[own], cores[k]) for own, k in pairs]
     numbers = number_fragments(names, links, size)
 
-    tagged = [task(tag_cores, search, *both) for both in zip(cores, numbers, strict=True)]
+    tagged = [task(tag_cores, searcher, *both) for both in zip(cores, numbers, strict=True)]
     claims = [
-        fold(improve_claims, task(no_claims, rim), [tagged[k] for k in near], search, rim)
+        fold(improve_claims, task(no_claims, rim), [tagged[k] for k in near], searcher, rim)
         for rim, near in zip(others, adjacent, strict=True)
     ]
     each = zip(parts, fragments, numbers, claims, strict=True)
-    return [task(label_part, search, *own) for own in each]
+    return [task(label_part, searcher, *own) for own in each]

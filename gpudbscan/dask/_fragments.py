@@ -11,36 +11,38 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gpudbscan._algorithm.dbscan.expansion import expand
-from gpudbscan._algorithm.dbscan.labels import first_rows, number_clusters
+from gpudbscan._algorithm.dbscan.numbering import first_rows, number_clusters
 from gpudbscan._backends import Array
-from gpudbscan._search.contract import Engine
+from gpudbscan._search.contract import Search
 
-from ._search import Search, by_position, by_row
+from ._search import Searcher, by_position, by_row
 from ._tables import Columns, fold, repack, take, task
 from ._tally import Tallies
 
 
-def _connect(engine: Engine, core: Array) -> tuple[np.ndarray, np.ndarray]:
+def _connect(search: Search, core: Array) -> tuple[np.ndarray, np.ndarray]:
     """Return the component of each row, `UNCLAIMED` unless it is a core, and their first rows."""
-    tags, numbering = number_clusters(engine, core, expand(engine, core), "first")
-    return by_row(engine, tags), first_rows(engine.backend, numbering)
+    tags, numbering = number_clusters(
+        search, core, expand(search, core), "first", search.queries.count
+    )
+    return by_row(search, tags), first_rows(search.backend, numbering)
 
 
 def find_fragments(
-    search: Search, tallies: Tallies, part: Columns, outside: np.ndarray
+    searcher: Searcher, tallies: Tallies, part: Columns, outside: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, Columns, Columns]:
     """Cluster a part, given the tally of its rim's neighbours in other parts.
 
     Return each row's fragment, the fragments' names, the rim's cores and the rim's other rows.
     """
     points, rim = part["points"], np.flatnonzero(part["on_rim"])
-    engine = search.engine(points)
-    tally = tallies.scan(engine, part.get("weights"), itself=True)
+    search = searcher.within(points)
+    tally = tallies.scan(search, part.get("weights"), itself=True)
     tally[:, rim] += outside
     core = tallies.cores(tally)
-    marks = by_position(engine, engine.queries, core) & engine.everyone()
-    fragments, lowest = _connect(engine, marks)
-    del engine, tally  # The copies below can be as large as the part.
+    marks = by_position(search, search.queries, core) & search.queries.present
+    fragments, lowest = _connect(search, marks)
+    del search, tally  # The copies below can be as large as the part.
     names = part["rows"].take(lowest)
     # To other parts, one of several equal cores is as good as all.
     shown = rim[core[rim]]
@@ -59,14 +61,14 @@ def _links(old: np.ndarray, new: np.ndarray) -> Columns:
     return take(links, np.flatnonzero(fresh))
 
 
-def find_links(search: Search, left: Columns, right: Columns) -> Columns:
+def find_links(searcher: Searcher, left: Columns, right: Columns) -> Columns:
     """Link the fragments that meet among the cores of two rims."""
-    ours, theirs = search.space.facing(left["points"], right["points"])
+    ours, theirs = searcher.space.facing(left["points"], right["points"])
     names = np.concatenate([left["names"][ours], right["names"][theirs]])
     if not len(names):
         return _links(names, names)
-    engine = search.engine(np.concatenate([left["points"][ours], right["points"][theirs]]))
-    components, lowest = _connect(engine, engine.everyone())
+    search = searcher.within(np.concatenate([left["points"][ours], right["points"][theirs]]))
+    components, lowest = _connect(search, search.queries.present)
     return _links(names, names[lowest][components])
 
 

@@ -1,4 +1,4 @@
-"""How a task on a worker gets an engine."""
+"""How a task on a worker searches its points."""
 
 from collections.abc import Iterator
 
@@ -7,42 +7,47 @@ import numpy as np
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._backends import Array
-from gpudbscan._search.contract import MOST_QUERIES, Engine, Order
+from gpudbscan._search import Search, build_index, prepare
+from gpudbscan._search.contract import Order
 
 from ._space import Space
 
 
-class Search:
+class Searcher:
+    """What a worker needs in order to search: the call's settings, and its space."""
+
     def __init__(self, settings: Settings, space: Space) -> None:
         self.settings, self.space = settings, space
 
-    def engine(self, points: np.ndarray) -> Engine:
-        return Request(points, self.settings).engine(self.space.eps)
+    def within(self, points: np.ndarray) -> Search:
+        return Request(points, self.settings).search(self.space.eps)
 
     def across(
         self, queries: np.ndarray, references: np.ndarray
-    ) -> Iterator[tuple[Engine, np.ndarray, np.ndarray]]:
-        """Yield engines that between them find all neighbours of the queries among the references.
+    ) -> Iterator[tuple[Search, np.ndarray, np.ndarray]]:
+        """Yield searches that between them find all neighbours of the queries among the references.
 
         With each come the indices of its queries and of its references.
         """
         ours, theirs = self.space.facing(queries, references)
         if len(ours):
-            engine = self.engine(references.take(theirs, axis=0))
-            for start in range(0, len(ours), MOST_QUERIES):
-                some = ours[start : start + MOST_QUERIES]
-                aimed = engine.aimed_at(engine.backend.xp.asarray(queries.take(some, axis=0)))
-                yield aimed, some, theirs
+            dataset = Request(references.take(theirs, axis=0), self.settings).dataset()
+            index, backend = build_index(prepare(dataset, self.space.eps)), dataset.backend
+            del dataset
+            for start in range(0, len(ours), backend.thresholds.most_queries):
+                some = ours[start : start + backend.thresholds.most_queries]
+                rows = backend.xp.asarray(queries.take(some, axis=0))
+                yield index.search(self.space.eps, rows), some, theirs
 
 
-def by_position(engine: Engine, order: Order, values: np.ndarray) -> Array:
-    """Take values by row on the host to the positions of one side of an engine."""
-    return engine.backend.xp.asarray(values).take(order.rows)
+def by_position(search: Search, order: Order, values: np.ndarray) -> Array:
+    """Take values by row on the host to the positions of one side of a search."""
+    return search.backend.xp.asarray(values).take(order.rows)
 
 
-def by_row(engine: Engine, values: Array) -> np.ndarray:
+def by_row(search: Search, values: Array) -> np.ndarray:
     """Bring values by query position to the host, in row order."""
-    order = engine.queries
-    result = engine.backend.xp.empty(order.count, values.dtype)
+    order = search.queries
+    result = search.backend.xp.empty(order.count, values.dtype)
     result[order.rows[: order.count]] = values[: order.count]
-    return engine.backend.to_host(result)
+    return search.backend.to_host(result)

@@ -22,8 +22,6 @@ from gpudbscan._backends.language import (
 )
 from gpudbscan._metrics.angular import Cosine
 from gpudbscan._metrics.minkowski import Minkowski
-from gpudbscan._search.tree import tensor_screen
-from gpudbscan._search.tree.tiles import TileEngine
 from tests.support import assert_matches_reference, blobs, draw_eps, draw_rules, point_sets
 
 
@@ -49,15 +47,15 @@ def _walks(launched):
 
 @pytest.mark.parametrize("architecture", [75, 86, 90, 120])
 def test_kernels_compile_for_each_card_without_spills(
-    launched, emulated, monkeypatch, architecture
+    launched, emulated, monkeypatch, tune, architecture
 ):
     from tests.emulator.kernels import resources
 
     monkeypatch.setattr(emulated.cuda.Device, "compute_capability", str(architecture))
-    monkeypatch.setattr(tensor_screen, "SURVIVORS_PER_CHUNK", 0)
+    tune(survivors_per_chunk=0)
     dbscan(blobs(300, 2).astype(np.float32), 0.3, backend="cupy")
     dbscan(blobs(300, 16).astype(np.float32), 4, backend="cupy")
-    monkeypatch.setattr(TileEngine, "pairs_worth_keeping", lambda engine: 1e5)
+    tune(pairs_worth_storing=1e5)
     dbscan(blobs(300, 128, centres=1).astype(np.float32), 14, backend="cupy")
     assert len(_walks(launched)) == 7
     assert any("mma.sync" in code for code in launched) == (architecture >= 80)
@@ -122,8 +120,8 @@ def test_integers_widen_when_an_argument_needs_it(device, value):
 
 @pytest.mark.parametrize("columns", [2, 40])
 @given(data=st.data())
-def test_searches_with_64_bit_integers(device, monkeypatch, columns, data):
-    monkeypatch.setattr(_backends._cuda(), "_MOST_FOR_32_BITS", 0)
+def test_searches_with_64_bit_integers(device, tune, columns, data):
+    tune(most_for_32_bits=0)
     X = data.draw(point_sets(columns, most=200))
     rules = draw_rules(data, len(X)) | {"border": "first", "sample_weight": None}
     assert_matches_reference(X, draw_eps(data, X), device, **rules)
@@ -190,6 +188,6 @@ def test_the_emulated_device_is_strict(emulated):
             misuse()
 
 
-def test_a_long_launch_goes_in_pieces(device, monkeypatch):
-    monkeypatch.setattr(_backends._cuda(), "_MOST_THREADS", 96)
+def test_a_long_launch_goes_in_pieces(device, tune):
+    tune(most_threads=96)
     assert_matches_reference(blobs(500, 2), 0.4, device)

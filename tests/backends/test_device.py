@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from gpudbscan import DBSCAN, _backends, dbscan, dbscan_batch, dbscan_sweep, k_distances
-from gpudbscan._search.tree.tiles import TileEngine
 from tests.support import assert_same, blobs
 
 
@@ -59,8 +58,8 @@ def test_the_traffic_of_a_batch_does_not_grow_with_its_sets(emulated):
     assert many["sync"] <= 8
 
 
-def test_a_failed_allocation_is_retried_with_less_scratch(emulated, monkeypatch):
-    monkeypatch.setattr(TileEngine, "pairs_worth_keeping", lambda engine: 1e6)
+def test_a_failed_allocation_is_retried_with_less_scratch(emulated, tune):
+    tune(pairs_worth_storing=1e6)
     X = blobs(600, 40)
     expected = dbscan(X, 7.0, backend="numpy")
     emulated.largest_allocation = 1_200_000
@@ -70,8 +69,8 @@ def test_a_failed_allocation_is_retried_with_less_scratch(emulated, monkeypatch)
         dbscan(X, 7.0, backend="cupy")
 
 
-def test_auto_takes_the_cpu_for_host_input_that_does_not_fit(emulated, monkeypatch):
-    monkeypatch.setattr(_backends, "GPU_FROM_VALUES", 1)
+def test_auto_takes_the_cpu_for_host_input_that_does_not_fit(emulated, tune):
+    tune(gpu_from_values=1)
     X, many = blobs(600, 2), blobs(5000, 2)
     expected = DBSCAN(backend="numpy").fit(X)
     emulated.largest_allocation = 20_000
@@ -113,10 +112,10 @@ def test_a_gpu_without_cublas_is_unavailable(emulated, monkeypatch):
 
 
 @pytest.mark.parametrize("version", ["13.6.0", "14.1.1", "14.4.0rc1", "15.0.0"])
-def test_an_unsupported_cupy_is_unavailable(emulated, monkeypatch, version):
+def test_an_unsupported_cupy_is_unavailable(emulated, monkeypatch, tune, version):
     monkeypatch.setattr("cupy.__version__", version)
     monkeypatch.setattr(_backends, "_why_no_cupy", _backends._why_no_cupy.__wrapped__)
-    monkeypatch.setattr(_backends, "GPU_FROM_VALUES", 1)
+    tune(gpu_from_values=1)
     assert DBSCAN().fit([[0, 0.0]]).backend_ == "numpy"
     with pytest.raises(RuntimeError, match=f"CuPy {version} is installed"):
         DBSCAN(backend="cupy").fit([[0, 0.0]])
@@ -146,16 +145,16 @@ def test_a_full_gpu_blocks_neither_another_nor_itself_later(emulated, monkeypatc
     assert _backends.why_unavailable("cupy") is None
 
 
-def test_auto_looks_at_the_size_first(emulated, monkeypatch):
+def test_auto_looks_at_the_size_first(emulated, monkeypatch, tune):
     X = blobs(500, 2)
-    monkeypatch.setattr(_backends, "GPU_FROM_VALUES", 1000)
+    tune(gpu_from_values=1000)
     assert DBSCAN().fit(X).backend_ == "cupy"
     monkeypatch.setattr(_backends, "_probe", lambda: pytest.fail("probed for a small input"))
     assert DBSCAN().fit(X[1:]).backend_ == "numpy"
 
 
-def test_after_a_fork_auto_uses_numpy_and_cupy_recommends_spawn(emulated, monkeypatch):
-    monkeypatch.setattr(_backends, "GPU_FROM_VALUES", 1)
+def test_after_a_fork_auto_uses_numpy_and_cupy_recommends_spawn(emulated, monkeypatch, tune):
+    tune(gpu_from_values=1)
     monkeypatch.setattr(_backends, "_cuda_process", -1)
     assert DBSCAN().fit([[0, 0.0]]).backend_ == "numpy"
     with pytest.raises(RuntimeError, match="spawn"):

@@ -13,7 +13,7 @@ da = pytest.importorskip("dask.array")
 
 from dask.callbacks import Callback  # noqa: E402
 
-from gpudbscan.dask import _search, _tables, dbscan  # noqa: E402
+from gpudbscan.dask import _tables, dbscan  # noqa: E402
 
 BORDERS = ["first", "last", "nearest", "noise"]
 
@@ -136,9 +136,9 @@ def test_weight_sums_over_parts_are_correctly_rounded(weights, min_samples, labe
     assert set(check(X, 1, 2, min_samples=min_samples, sample_weight=weights)) == {label}
 
 
-def test_shuffles_of_several_passes_and_queries_in_several_batches(monkeypatch):
+def test_shuffles_of_several_passes_and_queries_in_several_batches(monkeypatch, tune):
     monkeypatch.setattr(_tables, "FAN_OUT", 2)
-    monkeypatch.setattr(_search, "MOST_QUERIES", 5)
+    tune(most_queries=5)
     check(np.random.default_rng(2).uniform(0, 12, (200, 2)), 1, 19)
 
 

@@ -6,15 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from gpudbscan import DBSCAN, _backends, dbscan_batch, dbscan_sweep, reference_dbscan
-from gpudbscan._search.tree import cells
+from gpudbscan import DBSCAN, dbscan_batch, dbscan_sweep, reference_dbscan
 from tests.support import assert_matches_reference, blobs, draw_eps, draw_rules, point_sets
 
 
 @pytest.fixture(params=[1, 8, 10**6], ids=["walked", "mixed", "direct"])
-def gpu(device, monkeypatch, request):
-    monkeypatch.setattr(_backends._cuda().CupyBackend, "direct_leaves", request.param)
-    monkeypatch.setattr(cells, "_FEWEST_TEAMS", 3)
+def gpu(device, tune, request):
+    tune(direct_leaves=request.param, fewest_teams=3)
     return device
 
 

@@ -6,11 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpudbscan import dbscan_sweep, reference_dbscan
-from gpudbscan._api.inputs import as_matrix
-from gpudbscan._api.request import Request
-from gpudbscan._api.settings import Settings
-from gpudbscan._search.tree import tiles
-from gpudbscan._search.tree.cells import CellEngine
+from gpudbscan._api.fit import fit as fit_any
+from gpudbscan._search.tree.coordinates import spread_rows
 from tests.support import (
     assert_matches_reference,
     assert_same,
@@ -40,9 +37,9 @@ def test_many_columns(backend, columns, data):
 
 @pytest.mark.parametrize("columns", [5, 40])
 @given(data=st.data())
-def test_kept_neighbours(backend, monkeypatch, columns, data):
+def test_kept_neighbours(backend, tune, columns, data):
     """Inputs this small are not worth keeping by default."""
-    monkeypatch.setattr(tiles.TileEngine, "pairs_worth_keeping", lambda engine: 1e5)
+    tune(pairs_worth_storing=1e5)
     X = data.draw(point_sets(columns)) + data.draw(st.sampled_from([0, 1e6]))
     limit = data.draw(st.sampled_from([None, 50_000]))
     rules = draw_rules(data, len(X))
@@ -52,9 +49,9 @@ def test_kept_neighbours(backend, monkeypatch, columns, data):
         assert np.array_equal(labels, reference_dbscan(X, eps, **rules)[1])
 
 
-@pytest.mark.usefixtures("tiny_tiles")
 @given(data=st.data())
-def test_tiny_tiles(backend, engine, data):
+def test_tiny_leaves(backend, engine, tune, data):
+    tune(widest_leaf=4, seed_share=0.2)
     X = data.draw(point_sets(2, most=300))
     assert_matches_reference(X, draw_eps(data, X), backend, engine, **draw_rules(data, len(X)))
 
@@ -78,8 +75,6 @@ def test_piles_of_duplicates_one_rounding_from_eps(backend, engine, nudged):
 
 
 def test_rows_that_the_sample_misses_are_clamped_but_exact(backend, engine):
-    from gpudbscan._search.tree.coordinates import spread_rows
-
     X = np.random.default_rng(0).integers(0, 30, (1500, 2)).astype(float)
     unseen = np.setdiff1d(np.arange(len(X)), spread_rows(len(X), 256))
     X[unseen[:600], 0] += np.repeat([150, 200, 220, 250, 300, 1e4], 100)
@@ -100,17 +95,15 @@ def test_the_ends_of_the_number_line(backend, engine, X, eps, labels):
     assert fit(X, eps, min_samples=2, backend=backend, engine=engine)[1].tolist() == labels
 
 
-@pytest.mark.parametrize(
-    ("columns", "kind"), [(1, CellEngine), (3, CellEngine), (4, tiles.TileEngine)]
-)
-def test_default_engine(columns, kind):
-    assert type(Request(as_matrix(blobs(50, columns)), Settings()).engine(1.0)) is kind
+@pytest.mark.parametrize(("columns", "name"), [(1, "cell"), (3, "cell"), (4, "tile")])
+def test_default_engine(columns, name):
+    assert fit_any(blobs(50, columns), 1.0).engine == name
 
 
 def test_engines_and_thread_counts_agree_on_a_larger_input(backend):
     X = blobs(300_000 if backend == "numpy" else 6000, 2, centres=40, spread=0.4)
     eps = 8 / len(X) ** 0.5
-    expected = fit(X, eps, backend="numpy", engine="tiles", n_jobs=1)
+    expected = fit(X, eps, backend="numpy", engine="tile", n_jobs=1)
     assert expected[1].max() > 10
     for jobs in (2, 7):
         assert_same(fit(X, eps, backend=backend, n_jobs=jobs), expected)

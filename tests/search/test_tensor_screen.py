@@ -11,9 +11,9 @@ from numpy.testing import assert_array_equal
 from gpudbscan import DBSCAN, _backends, dbscan_batch, dbscan_sweep, k_distances, reference_dbscan
 from gpudbscan._backends import language
 from gpudbscan._backends.cuda import primitives
-from gpudbscan._search.tree import tensor_screen, tensor_self_test, tiles
+from gpudbscan._search.tree import tensor_screen, tensor_self_test
 from gpudbscan._search.tree.coordinates import spread_rows
-from gpudbscan._search.tree.index import TreeEngine
+from gpudbscan._search.tree.index import TreeSearch
 from gpudbscan._search.tree.tensor_screen import TensorScreen
 from gpudbscan._search.tree.walk import PlainScreen
 from tests.support import assert_matches_reference, blobs, draw_eps, draw_rules, fit, point_sets
@@ -24,13 +24,13 @@ def screens(device, monkeypatch):
     """The screens of the GPU's scans that follow."""
     if not _backends._cuda().CupyBackend().has_tensor_cores:
         pytest.skip("the card has no suitable tensor cores")
-    used, scan = [], TreeEngine.scan
+    used, scan = [], TreeSearch.walk
 
-    def note(engine, *arguments, **keywords):
-        used.extend([engine.screen] * (engine.backend.name == "cupy"))
-        scan(engine, *arguments, **keywords)
+    def note(search, *arguments, **keywords):
+        used.extend([search.screen] * (search.backend.name == "cupy"))
+        scan(search, *arguments, **keywords)
 
-    monkeypatch.setattr(TreeEngine, "scan", note)
+    monkeypatch.setattr(TreeSearch, "walk", note)
     return used
 
 
@@ -40,8 +40,8 @@ def _only(screens, kind=TensorScreen):
 
 @pytest.mark.parametrize(("columns", "chunks"), [(16, 1), (17, 2), (70, 2), (70, 6), (150, 10)])
 @given(data=st.data())
-def test_factors_of_each_length(screens, monkeypatch, columns, chunks, data):
-    monkeypatch.setattr(tensor_screen, "_cheapest_chunks", lambda sample, outer: chunks)
+def test_factors_of_each_length(screens, tune, columns, chunks, data):
+    tune(factor_chunks=chunks)
     X = data.draw(point_sets(columns, most=100))
     eps = max(draw_eps(data, X), X.std())  # A far smaller radius would take the plain screen.
     screens.clear()
@@ -70,9 +70,9 @@ def test_a_band_planted_too_narrow_loses_pairs(screens, monkeypatch):
     """With the band's own terms taken out, rounding to float16 moves some pairs past eps."""
     build = tensor_screen.TensorIndex._factors
 
-    def without_room(index, layout, rows):
-        factors = build(index, layout, rows)
-        places = language.factor_offset(*np.indices((layout.order.size, 16)), 1)
+    def without_room(index, boxes, rows):
+        factors = build(index, boxes, rows)
+        places = language.factor_offset(*np.indices((boxes.order.size, 16)), 1)
         rounded = _backends.to_host(factors.halves).view(np.float16)[places].astype(float)
         factors.terms[:] = index.backend.xp.asarray(-0.5 * (rounded**2).sum(axis=1))
         return factors
@@ -81,8 +81,8 @@ def test_a_band_planted_too_narrow_loses_pairs(screens, monkeypatch):
     assert len(fit(_pairs_at_eps(16, 12), 1, min_samples=2, backend="cupy")[0]) < 600
 
 
-def test_lengths_that_overflow_float16(screens, monkeypatch):
-    monkeypatch.setattr(tensor_screen, "_cheapest_chunks", lambda sample, outer: 1)
+def test_lengths_that_overflow_float16(screens, tune):
+    tune(factor_chunks=1)
     X = np.round(blobs(700, 600, spread=0.02) / 20, 2)
     X[spread_rows(700, 256)[0]] += 2000 / 600**0.5  # This row widens the clamp.
     unseen = np.setdiff1d(np.arange(700), spread_rows(700, 256))
@@ -115,9 +115,8 @@ def test_every_entry_point(screens, columns):
 
 
 @given(data=st.data())
-def test_kept_neighbours_are_found_stripe_by_stripe(screens, monkeypatch, data):
-    monkeypatch.setattr(tiles.TileEngine, "pairs_worth_keeping", lambda engine: 1e5)
-    monkeypatch.setattr(tiles, "STRIPE_BYTES", data.draw(st.sampled_from([1, 3 << 10])))
+def test_kept_neighbours_are_found_stripe_by_stripe(screens, tune, data):
+    tune(pairs_worth_storing=1e5, stripe_bytes=data.draw(st.sampled_from([1, 3 << 10])))
     X = data.draw(point_sets(14, most=300))
     assert_matches_reference(X, draw_eps(data, X), "cupy", **draw_rules(data, len(X)))
 
@@ -157,11 +156,11 @@ def test_a_card_that_is_old_or_fails_takes_the_plain_screen(screens, emulated, m
         monkeypatch.setattr(tensor_self_test, "sum_error", lambda chunks: 2.0**-30)
     else:
         cuda = _backends._cuda()
-        source, support = cuda.cuda_compiler.source, primitives._PRODUCTS
+        source, support = cuda.compiler.source, primitives._PRODUCTS
         swapped = support.replace("b[0], b[1]", "b[1], b[0]")
         monkeypatch.setattr(cuda, "_compiled", cuda._compiled.__wrapped__)
         monkeypatch.setattr(
-            cuda.cuda_compiler, "source", lambda *a: source(*a).replace(support, swapped)
+            cuda.compiler, "source", lambda *a: source(*a).replace(support, swapped)
         )
     assert_matches_reference(blobs(200, 16), 4.5, "cupy")
     assert _only(screens, PlainScreen)

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 from gpudbscan import _backends, _verify, reference_dbscan, suggest_eps, verify
-from gpudbscan._api.request import Request
+from gpudbscan._api.fit import fit_request
 from gpudbscan._api.settings import Settings
 from gpudbscan._verify import definition
 from gpudbscan._verify.cases import HARD_CASES, Case, generated_cases
@@ -30,8 +30,13 @@ def standard(request, monkeypatch):
 
 def plant(monkeypatch, fault):
     """Pass each result of a fit through `fault(request, cores, labels)`."""
-    sound = Request.cluster
-    monkeypatch.setattr(Request, "cluster", lambda self, *a: fault(self, *sound(self, *a)))
+
+    def faulty(request, *arguments):
+        found = fit_request(request, *arguments)
+        cores, labels = fault(request, found.core_rows, found.labels)
+        return found._replace(core_rows=cores, labels=labels)
+
+    monkeypatch.setattr(_verify, "fit_request", faulty)
 
 
 @pytest.mark.parametrize("case", HARD_CASES, ids=lambda case: case.name)
@@ -116,7 +121,9 @@ def test_fault_of_all_engines_is_found(no_gpu, standard, monkeypatch, fault):
 def test_report_names_the_engine_and_the_first_rows(no_gpu, standard, monkeypatch):
     def blind_tiles(request, cores, labels):
         return (
-            (cores[:0], labels * 0 - 1) if request.settings.engine == "tiles" else (cores, labels)
+            (cores[:0], labels * 0 - 1)
+            if request.backend.thresholds.engine == "tile"
+            else (cores, labels)
         )
 
     plant(monkeypatch, blind_tiles)

@@ -1,77 +1,100 @@
 """DBSCAN itself, on any engine: find cores, expand clusters, number them, assign borders."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpudbscan._backends import Array
-from gpudbscan._search.contract import Engine
-from gpudbscan._search.neighbour_cache import keep_neighbours
+from gpudbscan._search import Dataset, Index, Search, build_index, prepare
+from gpudbscan._search.neighbour_cache import cache_neighbours
 
+from .borders import Claims, Cores, claim, select_cores
 from .cores import find_cores
 from .expansion import expand
-from .labels import UNCLAIMED, Numbering, by_row, claim, number_clusters, select_cores, to_tags
+from .numbering import UNCLAIMED, labels_by_row, number_clusters, restart_in_each_set, to_tags
+from .reduce import Reduction, reduce_rows
+
+
+class Rules(NamedTuple):
+    """What defines a clustering, besides the neighbours."""
+
+    min_samples: int
+    #: Checked float64 weights by row, on the backend, or None.
+    weights: Array = None
+    border: str = "first"
 
 
 class Clustering(NamedTuple):
+    """The result for each row, on the backend, and the name of the engine that found it."""
+
     labels: Array
     is_core: Array
-    numbering: Numbering
+    engine: str
 
 
-def cluster(engine: Engine, min_samples: int, weights: Array | None, border: str) -> Clustering:
-    kept = keep_neighbours(engine, measured=border == "nearest")
-    return _cluster(kept or engine, min_samples, weights, border)
+def cluster(dataset: Dataset, eps: float, rules: Rules) -> Clustering:
+    return next(sweep(dataset, [eps], rules))
 
 
-def _cluster(engine: Engine, min_samples: int, weights: Array | None, border: str) -> Clustering:
-    engine.backend.stage("cores")
-    core, candidates = find_cores(engine, min_samples, weights)
-    engine.backend.stage("clusters")
-    forest = expand(engine, core)
-    tags, numbering = number_clusters(engine, core, forest, border)
-    if border != "noise" and all(map(engine.backend.may_hold_any, (core, candidates))):
-        engine.backend.stage("borders")
-        inward = engine.transposed()
-        claim(inward, candidates, select_cores(inward, core, tags), tags, tags, border)
-    found = by_row(engine, tags, core, border)
-    return Clustering(found.labels, found.is_core, numbering)
-
-
-def sweep(
-    engine_at: Callable[[float], Engine],
-    radii: Sequence[float],
-    min_samples: int,
-    weights: Array | None,
-    border: str,
-) -> Iterator[Clustering]:
+def sweep(dataset: Dataset, radii: Sequence[float], rules: Rules) -> Iterator[Clustering]:
     """Cluster at each of some descending radii.
 
-    Nearby radii share an index, and the first whose neighbours are worth keeping, with their
-    distances, serves all the rest.
+    Nearby radii share an index. Once the neighbours are worth storing, they serve all the rest.
     """
-    engine: Engine | None = None
+    index: Index | None = None
+    reduction: Reduction | None = None
     for done, eps in enumerate(radii):
-        # In two steps, so that an unfit index is freed before the next is built.
-        engine = engine and engine.narrowed(eps)
-        engine = engine or engine_at(eps)
-        left = len(radii) - done
-        measured = left > 1 or border == "nearest"
-        engine = keep_neighbours(engine, measured, searches=left) or engine
-        yield _cluster(engine, min_samples, weights, border)
+        if index is None or not index.suits(eps) or (reduction and not reduction.any_radius):
+            index = search = None  # Free them before the next are built.
+            index, reduction = _reduce_and_index(dataset, eps, rules)
+            engine = index.engine
+        search, left = index.search(eps), len(radii) - done
+        if graph := cache_neighbours(search, left > 1 or rules.border == "nearest", uses=left):
+            index, search = graph, graph.search(eps)
+        yield Clustering(*_label_rows(dataset, search, reduction, rules), engine)
+
+
+def _reduce_and_index(dataset: Dataset, eps: float, rules: Rules) -> tuple[Index, Reduction | None]:
+    prepared = prepare(dataset, eps)
+    reduction = reduce_rows(prepared, rules.min_samples) if rules.weights is None else None
+    return build_index(prepared, reduction.rows if reduction else None), reduction
+
+
+def _label_rows(
+    dataset: Dataset, search: Search, reduction: Reduction | None, rules: Rules
+) -> tuple[Array, Array]:
+    """Return each row's label, and whether it is a core."""
+    backend, rows, border = search.backend, dataset.X.shape[0], rules.border
+    backend.stage("cores")
+    known = reduction.known_cores(backend, search.references) if reduction else None
+    core, maybe_border = find_cores(search, rules.min_samples, rules.weights, known)
+    backend.stage("clusters")
+    tags, numbering = number_clusters(search, core, expand(search, core), border, rows)
+    if border != "noise" and backend.may_hold_any(core) and backend.may_hold_any(maybe_border):
+        backend.stage("borders")
+        inward = search.transposed()
+        claim(inward, maybe_border, select_cores(inward, core, tags), Claims(tags), border)
+    labels, is_core = labels_by_row(search, tags, core, border, rows)
+    if reduction:
+        reduction.label_omitted_rows(backend, labels, is_core)
+    if dataset.sets:
+        restart_in_each_set(backend, numbering, dataset.sets, labels)
+    return labels, is_core
 
 
 class Classifier:
-    """Gives new points the cluster of the cores near them. The engine's rows are those cores."""
+    """Gives new points the cluster of the cores near them."""
 
-    def __init__(self, engine: Engine, labels: Array, border: str) -> None:
-        self.engine, self.border = engine, border
-        self.tags = to_tags(labels.take(engine.references.rows).astype(np.int32), border)
-        self.cores = select_cores(engine, engine.everyone(), self.tags)
+    def __init__(self, cores: Dataset, eps: float, labels: Array, border: str) -> None:
+        self.index, self.eps, self.border = build_index(prepare(cores, eps)), eps, border
+        self.tags = to_tags(labels.take(self.index.order.rows).astype(np.int32), border)
+        self.cores: Cores | None = None
 
     def classify(self, X: Any) -> Array:
-        engine = self.engine.aimed_at(X)
-        claims = engine.backend.xp.full(engine.queries.size, UNCLAIMED, np.int32)
-        claim(engine, engine.everyone(), self.cores, self.tags, claims, self.border)
-        return by_row(engine, claims, engine.everyone(), self.border).labels
+        search = self.index.search(self.eps, X)
+        queries = search.queries
+        self.cores = self.cores or select_cores(search, search.references.present, self.tags)
+        claims = Claims(search.backend.xp.full(queries.size, UNCLAIMED, np.int32))
+        claim(search, queries.present, self.cores, claims, self.border)
+        return labels_by_row(search, claims.tags, queries.present, self.border, queries.count)[0]

@@ -1,6 +1,10 @@
-"""What dense regions give away before any walk, so that they cost no more than thin ones."""
+"""Cores and links that a tree of boxes shows without a search, so that dense regions are cheap."""
 
-from gpudbscan._backends import Array
+import itertools
+
+import numpy as np
+
+from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import (
     anyone,
     count_bits,
@@ -15,25 +19,45 @@ from gpudbscan._backends.language import (
     stride,
     teamwork,
 )
+from gpudbscan._search.contract import Search
 from gpudbscan._search.tree.boxes import matching
 from gpudbscan._search.tree.pair_test import PairTest, lanes_of
 
 
 @small_integers
 @teamwork
-def find_crowds(
+def _mark_clique(
     node: int, pair_test: PairTest, level: int, shift: int, leaves: int, marks: Array
 ) -> None:
-    """Mark the points of a node that is a clique, and full of deep points."""
+    """Mark a node's points if it is full, and they are all neighbours of each other."""
     tree = pair_test.references
     start = node << shift
     stop = min(start + (1 << shift), leaves)
-    crowd = stop == start + (1 << shift) and pair_test.is_clique(tree.level_starts[level] + node)
+    clique = stop == start + (1 << shift) and pair_test.is_clique(tree.level_starts[level] + node)
     for leaf in range(start + member(), stop, members()):
-        crowd = crowd and not low_bits(tree.width) & ~int(tree.deep[leaf])
-    crowd = not anyone(not crowd)
+        clique = clique and not low_bits(tree.width) & ~int(tree.unclamped[leaf])
+    clique = not anyone(not clique)
     for point in range(start * tree.width + member(), stop * tree.width, members()):
-        marks[point] = crowd
+        marks[point] = clique
+
+
+def in_cliques(search: Search, size: int) -> Array:
+    """Mark the points of each node that holds `size` or more, all neighbours of each other."""
+    backend, levels = search.backend, search.level_sizes
+    if levels:
+        width = len(search.pair_test.references.width)
+        level = next(k for k in itertools.count() if width ** (k + 1) >= size)
+        if level < len(levels):
+            marks, shift = (
+                backend.xp.empty(search.references.size, bool),
+                level * (width.bit_length() - 1),
+            )
+            arguments = search.pair_test, level, shift, levels[0], marks
+            backend.launch(
+                _mark_clique, levels[level], *arguments, grain=(LIGHT // width >> shift) + 1
+            )
+            return marks
+    return backend.xp.zeros(search.references.size, bool)
 
 
 @device
@@ -51,13 +75,13 @@ def _near_in_leaf(pair_test: PairTest, i: int, first: int, wanted: int) -> int:
 
 @small_integers
 @teamwork
-def join_leaf(
+def _join_leaf(
     leaf: int, pair_test: PairTest, core: Array, fewest_spokes: int, parent: Array
 ) -> None:
-    """Start a forest: hang a leaf's cores on the first, and that on one of the leaf before.
+    """Link a leaf's first core, the *hub*, to its neighbours in this leaf and in the one before.
 
-    In dense regions this leaves long runs of leaves with one root, which walks then skip. The
-    cores left over get a *hub* of their own in turn, until one gathers too few to be worth it.
+    In dense regions this leaves long stretches of leaves with one root, which searches then skip.
+    The cores left over get a hub of their own in turn, until one has too few *spokes* to pay.
     """
     width = pair_test.references.width
     first = leaf * width
@@ -83,3 +107,15 @@ def join_leaf(
             return
         for lane in range(member(), width, members()):
             parent[first + lane] = hub if (spokes >> lane) & 1 else int(parent[first + lane])
+
+
+def first_forest(search: Search, core: Array) -> Array:
+    """Return a union-find forest in which neighbouring cores of one leaf are joined already."""
+    backend, size = search.backend, search.references.size
+    if not search.level_sizes:
+        return backend.xp.arange(size, dtype="int32")
+    parent, leaves = backend.xp.empty(size, np.int32), search.level_sizes[0]
+    grain = 4 * LIGHT * leaves // search.pair_test.references.coordinates.size + 1
+    arguments = search.pair_test, core, backend.thresholds.fewest_spokes, parent
+    backend.launch(_join_leaf, leaves, *arguments, grain=grain)
+    return parent

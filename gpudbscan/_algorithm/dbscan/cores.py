@@ -7,7 +7,9 @@ import numpy as np
 
 from gpudbscan._backends import Array, namespace
 from gpudbscan._backends.language import Constant, count_bits, device, masked_sum, record
-from gpudbscan._search.contract import Engine, NeighbourVisitor, References
+from gpudbscan._search.contract import NeighbourVisitor, References, Search
+
+from .cliques import in_cliques
 
 
 @device
@@ -19,6 +21,8 @@ def _tally(totals: Array, i: int, more: float, enough: float) -> bool:
 
 @record
 class Count(NeighbourVisitor):
+    """Counts each query's neighbours, until it has enough."""
+
     counts: Array
     enough: int
 
@@ -31,6 +35,8 @@ class Count(NeighbourVisitor):
 
 @record
 class Weigh(NeighbourVisitor):
+    """Adds up the weights of each query's neighbours, until it has enough."""
+
     sums: Array
     weights: Array
     enough: float
@@ -42,26 +48,77 @@ class Weigh(NeighbourVisitor):
         return _tally(self.sums, i, masked_sum(self.weights, at, near, width), self.enough)
 
 
-def _judge(point: int, visitor: Count, itself: Array, core: Array, accompanied: Array) -> None:
+def count_neighbours(search: Search, own: Array, queries: Array, min_samples: int) -> Count:
+    """Count until `min_samples` is reached. `own` marks the queries that count themselves."""
+    count = Count(own.astype(np.int32), min(min_samples, search.references.count + 1))
+    search.scan(count, queries, search.select(References()))
+    return count
+
+
+def _judge(point: int, count: Count, own: Array, core: Array, accompanied: Array) -> None:
     # Bit operations, unlike `and` and `or`, let this be vectorised.
-    enough = int(core[point]) | int(visitor.counts[point] >= visitor.enough)
+    enough = int(core[point]) | int(count.counts[point] >= count.enough)
     core[point] = enough != 0
-    accompanied[point] = int(visitor.counts[point] > itself[point]) & ~enough != 0
+    accompanied[point] = int(count.counts[point] > own[point]) & ~enough != 0
 
 
-def find_cores(engine: Engine, min_samples: int, weights: Array | None) -> tuple[Array, Array]:
-    """Return, by position, the cores and the other points that may be near one."""
-    xp, order, everyone = engine.backend.xp, engine.queries, engine.everyone()
-    itself = everyone if engine.diagonal is None else engine.diagonal <= engine.eps
+def find_cores(
+    search: Search, min_samples: int, weights: Array | None, known: Array | None
+) -> tuple[Array, Array]:
+    """Mark by position the cores, and the other points that may be near one.
+
+    `weights` are by row. `known` may mark some of the cores, and is then filled in.
+    """
+    backend, order = search.backend, search.queries
+    own = order.present if search.diagonal is None else search.diagonal <= search.eps
     if weights is not None:
-        core = _weighted_cores(engine, min_samples, weights.take(order.rows), itself) & everyone
-        return core, everyone & ~core
-    visitor = Count(itself.astype(np.int32), min(min_samples, order.count + 1))
-    core = itself.copy() if min_samples == 1 else engine.crowded(visitor.enough)
-    engine.scan(visitor, everyone ^ core, engine.select(References()))
-    accompanied = xp.empty_like(core)
-    engine.backend.launch(_judge, order.size, visitor, itself, core, accompanied)
-    return core, accompanied if engine.symmetric else everyone ^ core
+        core = _weighted_cores(search, min_samples, weights.take(order.rows), own) & order.present
+        return core, order.present ^ core
+    if min_samples == 1:
+        known = own.copy()
+    core = in_cliques(search, min_samples) if known is None else known
+    count = count_neighbours(search, own, order.present ^ core, min_samples)
+    accompanied = backend.xp.empty_like(core)
+    backend.launch(_judge, order.size, count, own, core, accompanied)
+    # Along directed edges, a core can reach a point that has no neighbour of its own.
+    return core, accompanied if search.directed_edges is None else order.present ^ core
+
+
+class WeightTest:
+    """Compares correctly rounded sums of weights with `min_samples`.
+
+    A plain sum, in any order, settles every point that it does not leave within `band` of that.
+    For the others the weights are cut into *slices* of so few bits that no sum of one rounds.
+    """
+
+    def __init__(self, min_samples: int, count: int, negative: float, whole: bool = False) -> None:
+        """Take the number of weights, the total size of the negative ones, and if all are whole."""
+        self.count, self.threshold = count, float(min(min_samples, 10**308))
+        # A sum near the threshold has terms of at most this magnitude in all, and each may round.
+        magnitude = self.threshold + 2 * negative
+        self.band = 0.0 if whole and magnitude < 2.0**52 else 2.0**-50 * (count + 2) * magnitude
+        #: Once a partial sum is this large, all negative weights together cannot pull it back.
+        self.plenty = self.threshold + self.band + negative
+
+    def plain_sums(self, search: Search, weights: Array, own: Array) -> Array:
+        """Add up each query's neighbours until it has plenty. `weights` are by position."""
+        return _sums(search, weights, own, search.queries.present, self.plenty)
+
+    def slice_sums(
+        self, search: Search, weights: Array, own: Array, queries: Array
+    ) -> Iterator[tuple[int, Array]]:
+        """Yield the exponent of each slice, and the exact sums of it for the marked queries."""
+        for exponent, part in weight_slices(weights, self.count):
+            yield exponent, _sums(search, part, own, queries, math.inf)
+
+    def reached(self, slice_sums: np.ndarray) -> np.ndarray:
+        """Take a line of sums for each slice, and mark the columns whose total is enough."""
+        totals = slice_sums.sum(axis=0)
+        if len(slice_sums) > 2:  # A single addition rounds correctly.
+            band = 2.0**-52 * len(slice_sums) * np.abs(slice_sums).sum(axis=0)
+            unsure = np.abs(totals - self.threshold) < band
+            totals[unsure] = list(map(math.fsum, slice_sums[:, unsure].T))
+        return totals >= self.threshold
 
 
 def weight_slices(weights: Array, count: int) -> Iterator[tuple[int, Array]]:
@@ -78,41 +135,28 @@ def weight_slices(weights: Array, count: int) -> Iterator[tuple[int, Array]]:
         weights = weights - part
 
 
-def slices_reach(sums: np.ndarray, threshold: float) -> np.ndarray:
-    """Take a line of exact sums for each slice; mark the columns whose rounded total is enough."""
-    totals = sums.sum(axis=0)
-    if len(sums) > 2:  # A single addition rounds correctly.
-        band = 2.0**-52 * len(sums) * np.abs(sums).sum(axis=0)
-        unsure = np.abs(totals - threshold) < band
-        totals[unsure] = list(map(math.fsum, sums[:, unsure].T))
-    return totals >= threshold
+def _sums(search: Search, weights: Array, own: Array, queries: Array, enough: float) -> Array:
+    """`own` marks the queries that add their own weight, or is None if they are not references."""
+    sums = search.backend.xp.zeros(search.queries.size) if own is None else weights * own
+    search.scan(
+        Weigh(sums, weights, enough), queries & (sums < enough), search.select(References())
+    )
+    return sums
 
 
-def _sums(engine: Engine, weights: Array, itself: Array, queries: Array, enough: float) -> Array:
-    visitor = Weigh(weights * itself, weights, enough)
-    engine.scan(visitor, queries & (visitor.sums < enough), engine.select(References()))
-    return visitor.sums
-
-
-def _weighted_cores(engine: Engine, min_samples: int, weights: Array, itself: Array) -> Array:
-    """Compare correctly rounded weight sums with `min_samples`; plain sums settle most points."""
-    xp, count, everyone = engine.backend.xp, engine.queries.count, engine.everyone()
-    weights[count:] = 0
-    negative = -float(xp.minimum(weights, 0).sum())
-    threshold = float(min(min_samples, 10**308))
-    # A sum near the threshold has terms of at most this magnitude in all, and a rounding for each.
-    magnitude = threshold + 2 * negative
-    exact = magnitude < 2.0**52 and bool((weights == xp.floor(weights)).all())
-    band = 0.0 if exact else 2.0**-50 * (count + 2) * magnitude
-    # Once a sum is this large, all negative weights together cannot pull it back.
-    sums = _sums(engine, weights, itself, everyone, threshold + band + negative)
-    core = sums >= threshold + band
-    unsure = everyone & ~core & (sums >= threshold - band)
-    if exact or not bool(unsure.any()):
-        return core
-    partial_sums = [
-        engine.backend.to_host(_sums(engine, part, itself, unsure, math.inf)[unsure])
-        for _, part in weight_slices(weights, count)
-    ]
-    core[unsure] = xp.asarray(slices_reach(np.array(partial_sums), threshold))
+def _weighted_cores(search: Search, min_samples: int, weights: Array, own: Array) -> Array:
+    backend, xp, order = search.backend, search.backend.xp, search.queries
+    weights[order.count :] = 0
+    negative, whole = (
+        -float(xp.minimum(weights, 0).sum()),
+        bool((weights == xp.floor(weights)).all()),
+    )
+    test = WeightTest(min_samples, order.count, negative, whole)
+    sums = test.plain_sums(search, weights, own)
+    core = sums >= test.threshold + test.band
+    unsure = order.present & ~core & (sums >= test.threshold - test.band)
+    if test.band and bool(unsure.any()):
+        lines = test.slice_sums(search, weights, own, unsure)
+        exact = np.array([backend.to_host(line[unsure]) for _, line in lines])
+        core[unsure] = xp.asarray(test.reached(exact))
     return core

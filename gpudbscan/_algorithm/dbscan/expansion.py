@@ -5,17 +5,16 @@ from typing import Any
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import Constant, equal, fetch_min, first_bit, load, record
-from gpudbscan._search.contract import MIXED, Engine, NeighbourVisitor, References
-from gpudbscan._search.graph import GraphEngine
+from gpudbscan._search.contract import MIXED, NeighbourVisitor, References, Search
 
 from ..union_find import find, flatten, unite
-
-#: A step takes at least this many seeds, so that small inputs need few launches.
-FEWEST_SEEDS = 2048
+from .cliques import first_forest
 
 
 @record
 class Join(NeighbourVisitor):
+    """Merges the clusters of neighbouring cores. A core's tag is any of its ancestors."""
+
     parent: Array
 
     def shared_tag(self, base: int, active: int, width: Constant) -> int:
@@ -49,43 +48,62 @@ def _flatten(point: int, parent: Array) -> None:
     flatten(parent, point)
 
 
-def _touch(point: int, parent: Array, expanded: Array, touched: Array) -> None:
+def _touch(point: int, parent: Array, frontier: Array, touched: Array) -> None:
+    """Mark the root of each cluster that holds a core of the frontier."""
     root = flatten(parent, point)
-    if expanded[point] and not touched[root]:
+    if frontier[point] and not touched[root]:
         touched[root] = True
 
 
-def frontiers(engine: Engine, core: Array, parent: Array) -> Iterator[Array]:
-    """Expand one frontier after another into the forest, yielding each when it is done.
+def _next_frontier(
+    search: Search, waiting: Array, reached: Array, seeds: int | None
+) -> tuple[Array, Array]:
+    """Split the waiting cores into a frontier, of those reached and some seeds, and the rest.
 
-    A frontier holds the cores that the last one reached, and new seeds. It is tested against the
-    cores not yet expanded, itself included. Clusters merge where they meet, so the number of
-    steps is bounded by the share of seeds, however many or long the clusters are.
+    The rest is None if no core is left over.
     """
-    backend, xp, size = engine.backend, engine.backend.xp, engine.references.size
+    if seeds is None:
+        return waiting, None
+    unreached = waiting if reached is None else waiting & ~reached
+    rest = unreached & (search.backend.xp.cumsum(unreached, dtype="int32") > seeds)
+    return waiting & ~rest, rest if bool(rest.any()) else None
+
+
+def frontiers(search: Search, core: Array, parent: Array) -> Iterator[Array]:
+    """Expand one frontier after another into the union-find forest, yielding each when done.
+
+    A frontier holds the cores that the last one reached, and a share of all cores as new seeds.
+    Clusters merge where they meet, so there are at most `1 / share` steps, rounded up, however
+    many or long the clusters are.
+    """
+    backend, size, share = (
+        search.backend,
+        search.references.size,
+        search.backend.thresholds.seed_share,
+    )
+    # If all cores are seeds, a GPU need not be waited for to count them.
+    seeds = None if share >= 1 else int(int(backend.xp.count_nonzero(core)) * share) + 1
     backend.launch(_flatten, size, parent)
-    # Where all cores are seeds, a GPU need not be waited for to count them.
-    left = int(xp.count_nonzero(core)) if engine.seed_share < 1 else 0
-    seeds = max(int(left * engine.seed_share), FEWEST_SEEDS)
     waiting, reached = core, None
-    while left > seeds:
-        unreached = waiting if reached is None else waiting & ~reached
-        later = unreached & (xp.cumsum(unreached, dtype="int32") > seeds)
-        frontier = waiting & ~later
-        engine.scan(Join(parent), frontier, engine.select(References(waiting, later, parent)))
+    while waiting is not None:
+        frontier, waiting = _next_frontier(search, waiting, reached, seeds)
+        among_itself = References(frontier, parent, earlier_only=True)
+        search.scan(Join(parent), frontier, search.select(among_itself))
+        if waiting is not None:
+            search.scan(Join(parent), frontier, search.select(References(waiting, parent)))
+            touched = backend.xp.zeros(size, bool)
+            backend.launch(_touch, size, parent, frontier, touched)
+            reached = waiting & touched.take(parent)
         yield frontier
-        touched = xp.zeros(size, bool)
-        backend.launch(_touch, size, parent, frontier, touched)
-        waiting, reached = later, later & touched.take(parent)
-        left = int(xp.count_nonzero(waiting & ~reached))
-    engine.scan(Join(parent), waiting, engine.select(References(waiting, False, parent)))
-    yield waiting
 
 
 def _carry(
     start: int, matrix: Any, eps: float, core: Array, lowest: Array, frontier: Array, reached: Array
 ) -> None:
-    """Carry a frontier core's lowest source along its edges, and on down one path of them."""
+    """Pass the lowest core that reaches a frontier core on to the cores that this one reaches.
+
+    One of those is followed at once, so that a long chain does not cost a launch for each link.
+    """
     source = int(lowest[start])
     point = start if frontier[start] else -1
     while point >= 0:
@@ -100,22 +118,23 @@ def _carry(
         point = onward
 
 
-def _lowest_sources(engine: GraphEngine, core: Array) -> Array:
+def _lowest_sources(search: Search, core: Array) -> Array:
     """Return for each core the lowest core that reaches it along directed edges."""
-    xp, lowest, frontier = engine.backend.xp, engine.first_forest(core), core
+    backend, frontier = search.backend, core
+    lowest = backend.xp.arange(len(core), dtype="int32")
     while bool(frontier.any()):
-        reached = xp.zeros_like(core)
-        arguments = engine.matrix, engine.eps, core, lowest, frontier, reached
-        engine.backend.launch(_carry, len(core), *arguments, grain=engine.grain)
+        reached = backend.xp.zeros_like(core)
+        arguments = search.directed_edges, search.eps, core, lowest, frontier, reached
+        backend.launch(_carry, len(core), *arguments, grain=256)
         frontier = reached
     return lowest
 
 
-def expand(engine: Engine, core: Array) -> Array:
-    """Return a forest with one tree for the cores of each cluster."""
-    if isinstance(engine, GraphEngine) and not engine.symmetric:
-        return _lowest_sources(engine, core)
-    parent = engine.first_forest(core)
-    for _ in frontiers(engine, core, parent):
+def expand(search: Search, core: Array) -> Array:
+    """Return a union-find forest with one tree for the cores of each cluster."""
+    if search.directed_edges is not None:  # Reaching is not mutual, so clusters cannot merge.
+        return _lowest_sources(search, core)
+    parent = first_forest(search, core)
+    for _ in frontiers(search, core, parent):
         pass
     return parent

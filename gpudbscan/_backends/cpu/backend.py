@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import thresholds
 from ..contract import ALL_REGISTERS, LIGHT, Backend
 from ..forks import imported
 from ..language import Array
@@ -41,16 +42,17 @@ if hasattr(os, "register_at_fork"):
 
 
 class NumpyBackend(Backend):
+    """Runs kernels on the calling thread, helped by a pool that all calls share."""
+
     name = "numpy"
     xp = np
-    widest_leaf = 64
 
     def __init__(self, n_jobs: int | None = None, budget: int | None = None) -> None:
         cores = usable_cores()
         if n_jobs is None:
             n_jobs = cores
         self.workers = self.jobs = max(cores + 1 + n_jobs, 1) if n_jobs < 0 else n_jobs
-        self.budget = budget or DEFAULT_BUDGET
+        self.budget, self.thresholds = budget or DEFAULT_BUDGET, thresholds.current()
 
     def lane_count(self, width: int) -> int:
         return width

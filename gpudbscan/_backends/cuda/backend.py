@@ -8,17 +8,15 @@ from typing import Any
 import cupy
 import numpy as np
 
-from .. import language
+from .. import language, thresholds
 from ..contract import ALL_REGISTERS, LIGHT, Backend, Result
 from ..language import Array
 from . import compiler
 from .arguments import INLINE_BYTES, InlineArray, pack
 from .compiler import Variant
 
-#: A launch gets the work of this many CPU pieces, within these numbers of threads.
-_PIECES, _FEWEST_THREADS, _MOST_THREADS = 1 << 14, 1 << 20, 1 << 30
-#: Up to this size, an offset and the sum of two fit in 32 bits.
-_MOST_FOR_32_BITS = (1 << 30) - 1
+#: A launch gets the work of this many CPU pieces, and at least this many threads.
+_PIECES, _FEWEST_THREADS = 1 << 14, 1 << 20
 #: Compute capabilities: the first with the tensor cores that we use, and the first in CUDA 13.
 _FIRST_WITH_TENSOR_CORES, _FIRST_IN_CUDA_13 = 80, 75
 _items = struct.Struct("qq").pack
@@ -82,20 +80,18 @@ def to_current_device(array: Array) -> Array:
 
 
 class CupyBackend(Backend):
+    """Runs kernels on the device and stream that are current when it is made."""
+
     name = "cupy"
     workers, jobs, team = 1 << 16, 1, 32
-    widest_leaf = 32
-    direct_leaves, fewest_spokes = 96, 4
     chunk_bytes = 1 << 30
-    #: The threads in a block, where an item has one thread and where it has a team.
-    light_block, team_block = 256, 128
 
     def __init__(self, budget: int | None = None) -> None:
         self.xp, self.device = cupy, current_device()
         if budget is None:
             cached = cupy.get_default_memory_pool().free_bytes()
             budget = (cupy.cuda.runtime.memGetInfo()[0] + cached) // 4
-        self.budget = budget
+        self.budget, self.thresholds = budget, thresholds.current(thresholds.ON_GPU)
 
     @property
     def has_tensor_cores(self) -> bool:  # type: ignore[override]
@@ -123,17 +119,19 @@ class CupyBackend(Backend):
         tracked: bool = False,
         registers: int = ALL_REGISTERS,
     ) -> None:
+        limits = self.thresholds
         keys, data, largest = pack(arguments)
         small = (
-            kernel in language.SMALL_INTEGER_KERNELS and max(largest, count) <= _MOST_FOR_32_BITS
+            kernel in language.SMALL_INTEGER_KERNELS
+            and max(largest, count) <= limits.most_for_32_bits
         )
         in_teams = kernel in language.TEAM_KERNELS
-        team, block = (self.team, self.team_block) if in_teams else (1, self.light_block)
+        team, block = (self.team, limits.team_block) if in_teams else (1, limits.light_block)
         run = _compiled(kernel, keys, registers, np.int32 if small else np.int64, team)
         bar = self.bar if tracked else None
         if bar is not None:
             bar.reset(count)
-        size = min(max(grain * _PIECES, _FEWEST_THREADS // team), _MOST_THREADS // team)
+        size = min(max(grain * _PIECES, _FEWEST_THREADS // team), limits.most_threads // team)
         earlier = None
         for start in range(0, count, size):
             stop = min(start + size, count)

@@ -50,12 +50,17 @@ LOOK_AHEAD = 48
 
 @record
 class Tree:
+    """The arrays of a tree, as kernels see them."""
+
     width: Constant
+    #: The number of screen coordinates.
     dims: Any
+    #: The input row at each position.
     rows: Array
     coordinates: Array
-    #: For each leaf, the mask of the points that lie deep inside the clamp.
-    deep: Array
+    #: For each leaf, the mask of the points so central that none of their neighbours is clamped.
+    unclamped: Array
+    #: The corners of each node's box.
     low: Array
     high: Array
     #: For each node, whether it is a *pile*: full of copies of one row.
@@ -94,15 +99,15 @@ class Levels:
 
 
 @record
-class Source:
+class SortedRows:
     """The rows to lay out, in the order of their keys."""
 
     projection: Projection
     keys: Array
     #: Picks the row number from a key.
     row_mask: np.int64
-    #: The squared length up to which a point lies deep inside the clamp.
-    depth: float
+    #: Up to this squared distance from the centre, a point counts as unclamped.
+    safe_square: float
 
 
 @record
@@ -193,8 +198,9 @@ def _finish_node(
 @small_integers
 @teamwork
 def _fill_leaf(
-    leaf: int, tree: Tree, levels: Levels, source: Source, given: Input, present: Array
+    leaf: int, tree: Tree, levels: Levels, source: SortedRows, given: Input, present: Array
 ) -> None:
+    """Copy a leaf's points into the tree, mark the unclamped ones, and find its box."""
     projection = source.projection
     first = leaf * tree.width
     filled = min(given.count - first, tree.width)
@@ -214,14 +220,14 @@ def _fill_leaf(
         present[first + lane] = lane < filled
     regroup()
 
-    deep = 0
+    unclamped = 0
     for lane in range(member(), tree.width, stride(tree.width)):
         square = zero_lanes(tree.coordinates, tree.width)
         for k in range(projection.grouped, tree.dims):
             lanes = load(tree.coordinates, first * tree.dims + k * tree.width + lane, tree.width)
             square = multiply_add(lanes, lanes, square)
-        deep |= at_most(square, source.depth) << lane
-    tree.deep[leaf] = pooled(deep)
+        unclamped |= at_most(square, source.safe_square) << lane
+    tree.unclamped[leaf] = pooled(unclamped)
     _finish_node(tree, levels, given, 0, leaf, tree.coordinates, tree.coordinates)
     if leaf < levels.parents:
         levels.arrivals[leaf] = 0
@@ -244,12 +250,12 @@ class BoxTree(NamedTuple):
     order: Order
     levels: Levels
     #: The number of nodes on each level, and in all, padding included.
-    sizes: list[int]
+    sizes: tuple[int, ...]
     nodes: int
 
 
-def lay_out(
-    backend: Backend, source: Source, X: Array, dims: int, width: int, dtype: Any
+def build_tree(
+    backend: Backend, source: SortedRows, X: Array, dims: int, width: int, dtype: Any
 ) -> BoxTree:
     """Build the tree of the rows of X that the source lists."""
     xp, count = backend.xp, len(source.keys)
@@ -280,4 +286,4 @@ def lay_out(
     backend.launch(_fill_leaf, sizes[0], tree, levels, source, given, present, grain=grain)
     if len(sizes) > 1:
         backend.launch(_fill_upper_levels, sizes[1], tree, levels, given, grain=4 * grain)
-    return BoxTree(tree, Order(count, size, tree.rows, present), levels, sizes, nodes)
+    return BoxTree(tree, Order(count, size, tree.rows, present), levels, tuple(sizes), nodes)

@@ -113,8 +113,8 @@ class CellRuns:
         middle = ranges.count >> 1
         read_from = self.references.count
         read_to = 0
-        for turn in rolled_range(middle + 1 if selection.halved else ranges.count):
-            run = middle - turn if selection.halved else ranges.in_turn(turn)
+        for turn in rolled_range(middle + 1 if selection.earlier_only else ranges.count):
+            run = middle - turn if selection.earlier_only else ranges.in_turn(turn)
             first_key = self.first_key(i, run)
             end_key = self.end_key(i, run)
             start = ranges.listed_edge(home, 2 * run) * width
@@ -133,7 +133,12 @@ class CellRuns:
             read_from = min(read_from, start)
             read_to = max(read_to, stop)
             if _read_run(
-                visitor, pair_test, selection, i, start, min(stop, i) if selection.halved else stop
+                visitor,
+                pair_test,
+                selection,
+                i,
+                start,
+                min(stop, i) if selection.earlier_only else stop,
             ):
                 return
 

@@ -7,46 +7,42 @@ leaves. The grid only proposes: cell walls never decide a pair.
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._algorithm.dbscan.dense_bins import Thinned
 from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import Constant, constant, device, prefetch, record
 from gpudbscan._metrics.contract import Embedding
 
-from ..contract import MOST_QUERIES, Engine
-from .boxes import LOOK_AHEAD, BoxTree
-from .cell_runs import CellRuns, SortedKeys, find_ranges
+from .boxes import LOOK_AHEAD
+from .cell_runs import CellRuns, NoRuns, SortedKeys, find_ranges
 from .coordinates import Band, Projection, ScreenCoordinates
-from .index import TreeEngine
+from .index import Route, Side, TreeIndex
 from .walk import Ranges
 
 _MOST_FINE_BITS = 8
-#: A team takes the queries of several leaves only while there are enough teams to fill a GPU.
-_FEWEST_TEAMS, MOST_LEAVES_PER_TEAM = 1 << 15, 8
 
 
 class Grid(NamedTuple):
-    """The cells over the frame's sample. Points beyond them fall into the outermost cells."""
+    """The cells over the screen's sample. Points beyond them fall into the outermost cells."""
 
     origin: list[float]
     counts: list[int]
     side: float
     #: Bits of each axis that place a point inside its cell.
     fine_bits: int
-    row_bits: int
     #: How many times wider than needed the cells had to be for a key to fit in 63 bits.
     coarsening: float
 
 
-def fit_grid(frame: ScreenCoordinates, embedding: Embedding) -> Grid:
-    row_bits = (max(len(embedding.points), MOST_QUERIES) - 1).bit_length()
-    room = 2.0 ** (62 - row_bits) / (1 if frame.sets is None else len(frame.sets.eps))
-    low, high = frame.sample_box
+def fit_grid(coordinates: ScreenCoordinates, embedding: Embedding) -> Grid:
+    room = 2.0 ** (62 - coordinates.row_bits) / (
+        1 if coordinates.sets is None else len(coordinates.sets.eps)
+    )
+    low, high = coordinates.sample_box
     # The margin covers the rounding of a cell number.
-    side = needed = min(frame.band(embedding.error, frame.eps).outer * 1.01, 1e300)
+    side = needed = min(coordinates.band(coordinates.eps, embedding).outer * 1.01, 1e300)
     while True:
         counts = [int(1.5 * (b - a) / side) + 4 for a, b in zip(low, high, strict=True)]
         excess = math.prod(map(float, counts)) / room
@@ -55,22 +51,24 @@ def fit_grid(frame: ScreenCoordinates, embedding: Embedding) -> Grid:
         side *= 2 if excess < 1e9 else 256
     origin = [
         middle + (a + b - count * side) / 2
-        for middle, a, b, count in zip(frame.middle.tolist(), low, high, counts, strict=True)
+        for middle, a, b, count in zip(coordinates.middle.tolist(), low, high, counts, strict=True)
     ]
-    fine_bits = min(int(-math.log2(excess)) // frame.columns, _MOST_FINE_BITS)
-    return Grid(origin, counts, side, fine_bits, row_bits, side / needed)
+    fine_bits = min(int(-math.log2(excess)) // coordinates.columns, _MOST_FINE_BITS)
+    return Grid(origin, counts, side, fine_bits, side / needed)
 
 
 @record
 class KeyRule:
+    """How to make a row's key: its cell's number, its place in the cell, then its row number."""
+
     origin: Array
     counts: Array
-    #: Fine steps in one unit of the frame.
+    #: Fine steps in one unit of the screen coordinates.
     resolution: float
     fine_bits: int
     row_bits: int
     #: Whether only the `count` points of `rows` are indexed. If not, any int64 array will do.
-    listed: Constant
+    subset: Constant
     rows: Array
     count: int
 
@@ -87,7 +85,7 @@ def _spread(byte: int, columns: int) -> int:
 
 def _make_key(at: int, projection: Projection, rule: KeyRule, keys: Array) -> None:
     row = at
-    if rule.listed:
+    if rule.subset:
         row = rule.rows[at]
         soon = rule.rows[min(at + LOOK_AHEAD, rule.count - 1)]
         prefetch(projection.points, soon * projection.columns)
@@ -103,88 +101,77 @@ def _make_key(at: int, projection: Projection, rule: KeyRule, keys: Array) -> No
     keys[at] = (((cell << (rule.fine_bits * projection.columns)) | fine) << rule.row_bits) | row
 
 
-class CellEngine(TreeEngine):
-    # Joining cores finds few pairs here, so all are seeds and one step finishes the expansion.
-    seed_share = 1.0
+class CellIndex(TreeIndex):
+    """A tree over rows in the order of their cells."""
+
+    engine = "cell"
     width, grain, most_narrowing = 32, 256, 3
 
     def __init__(
         self,
-        frame: ScreenCoordinates,
+        coordinates: ScreenCoordinates,
         X: Array,
         embedding: Embedding,
+        rows: Array,
         grid: Grid,
-        thinned: Thinned | None,
     ) -> None:
-        self.grid, self.row_bits, self.thinned = grid, grid.row_bits, thinned
-        super().__init__(frame, X, embedding)
-        if thinned is not None:
-            self.references.stand_ins = thinned.stand_ins
+        self.grid = grid
+        super().__init__(coordinates, X, embedding, rows)
 
-    def aimed_at(self, X: Array) -> Engine:
-        assert self.thinned is None, "a thinned index serves only its own clustering"
-        return super().aimed_at(X)
-
-    def narrowed(self, eps: float) -> Engine | None:
-        return super().narrowed(eps) if self.thinned is None else None
-
-    def crowded(self, enough: int) -> Array:
-        if self.thinned is None:
-            return super().crowded(enough)
-        return self.thinned.cores(self.backend, self.references)
-
-    def _arrange(self, points: Array) -> tuple[Projection, Array]:
+    def _sort(self, points: Array, rows: Array) -> tuple[Projection, Array]:
         xp, inline, grid = self.backend.xp, self.backend.inline, self.grid
-        projection = self.frame.project(points)
-        keys = xp.empty(len(points if self.thinned is None else self.thinned.rows), np.int64)
+        projection = self.coordinates.project(points)
+        keys = xp.empty(len(points if rows is None else rows), np.int64)
         rule = KeyRule(
             inline(np.array(grid.origin)),
             inline(np.array(grid.counts)),
             2**grid.fine_bits / grid.side,
             grid.fine_bits,
-            grid.row_bits,
-            constant(self.thinned is not None),
-            keys if self.thinned is None else self.thinned.rows,
+            self.coordinates.row_bits,
+            constant(rows is not None),
+            keys if rows is None else rows,
             len(keys),
         )
         self.backend.launch(_make_key, len(keys), projection, rule, keys)
         self.backend.sort(keys)
         return projection, keys
 
-    def _lay_out(self, X: Array, embedding: Embedding) -> tuple[BoxTree, Array]:
-        """Keep only the first and last key of each leaf, unless runs are read directly."""
-        layout, keys = super()._lay_out(X, embedding)
-        if self.backend.direct_leaves:
-            return layout, keys
-        ends = self.backend.xp.empty(2 * layout.sizes[0], np.int64)
+    def _keys_to_keep(self, keys: Array) -> Array:
+        """Keep only the first and last key of each leaf, unless queries read cells directly."""
+        if self.backend.thresholds.direct_leaves:
+            return keys
+        ends = self.backend.xp.empty(2 * -(-len(keys) // self.width), np.int64)
         ends[::2], ends[-1] = keys[:: self.width], keys[-1]
         ends[1:-1:2] = keys[self.width - 1 : -1 : self.width]
-        return layout, ends
+        return ends
 
-    def _ranges(self, queries: BoxTree, keys: Array, band: Band) -> tuple[Ranges, Any]:
-        backend, grid = self.backend, self.grid
-        everything, idle = super()._ranges(queries, keys, band)
+    def route(self, queries: Side, band: Band) -> Route:
+        """Send each leaf of queries to the leaves that hold the cells around its own."""
+        backend, grid, thresholds = self.backend, self.grid, self.backend.thresholds
         if band.outer > grid.side:  # New queries can bring a wider band than the cells allow.
-            return everything, idle
+            return super().route(queries, band)
+        query_leaves, leaves = queries.boxes.sizes[0], self.references.boxes.sizes[0]
         strides = [math.prod(grid.counts[k:]) for k in range(1, len(grid.counts))]
         steps = [sum(moves) - 1 for moves in itertools.product(*((-s, 0, s) for s in strides))]
-        cell = 1 << (grid.fine_bits * self.frame.columns + grid.row_bits)
+        cell = 1 << (grid.fine_bits * self.coordinates.columns + self.coordinates.row_bits)
+        direct = thresholds.direct_leaves > 0
         runs = CellRuns(
-            SortedKeys(keys, len(keys)),
-            SortedKeys(self.keys, len(self.keys)),
+            SortedKeys(queries.keys, len(queries.keys)),
+            SortedKeys(self.references.keys, len(self.references.keys)),
             np.int64(cell),
             backend.inline(np.array(steps, np.int64) * cell),
-            backend.direct_leaves,
-            min(queries.sizes[0] // _FEWEST_TEAMS + 1, MOST_LEAVES_PER_TEAM),
-            backend.xp.empty(queries.order.size if backend.direct_leaves else 0, np.int32),
+            thresholds.direct_leaves,
+            min(query_leaves // thresholds.fewest_teams + 1, thresholds.most_leaves_per_team),
+            backend.xp.empty(queries.boxes.order.size if direct else 0, np.int32),
         )
-        bounds = backend.xp.empty(2 * len(steps) * queries.sizes[0], np.int32)
-        leaves = self.layout.sizes[0]
-        ranges = Ranges(len(steps), True, bounds, queries.sizes[0], leaves, leaves)
+        bounds = backend.xp.empty(2 * len(steps) * query_leaves, np.int32)
+        ranges = Ranges(len(steps), True, bounds, query_leaves, leaves, leaves)
         batch, keys_per_leaf = (
-            backend.lane_count(256),
-            constant(self.width if backend.direct_leaves else 2),
+            thresholds.leaves_per_range_item,
+            constant(self.width if direct else 2),
         )
-        items = -(-queries.sizes[0] // batch) * len(steps)
+        items = -(-query_leaves // batch) * len(steps)
         backend.launch(find_ranges, items, runs, keys_per_leaf, batch, ranges, grain=LIGHT // 256)
-        return ranges, runs if backend.direct_leaves else idle
+        if direct:
+            return Route(ranges, runs, runs.leaves_per_team, thresholds.cell_walk_registers)
+        return Route(ranges, NoRuns(constant(1)))

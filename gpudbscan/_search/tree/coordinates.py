@@ -1,8 +1,8 @@
-"""The frame: centred, scaled coordinates in which cheap arithmetic screens pairs.
+"""Screen coordinates: embedded points, centred and scaled so that float32 can mostly hold them.
 
-The frame is fitted to a sample. Points far outside the sample are clamped, which can only
-shorten distances, so the screen still misses no neighbour. It *confirms* a neighbour only for
-a query that lies deep inside the clamp.
+The centre and scale come from a sample. Coordinates far outside the sample are *clamped* to a
+limit. That can only shorten distances, so the screen still misses no neighbour, but it cannot
+confirm one for a query near the limit.
 """
 
 import functools
@@ -14,7 +14,9 @@ import numpy as np
 
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import Constant, constant, difference, record
-from gpudbscan._metrics.contract import MAX_NORM, SQUARE_NORM, SUM_NORM, Metric
+from gpudbscan._metrics.contract import MAX_NORM, SQUARE_NORM, SUM_NORM, Embedding, Metric
+
+from ..contract import Sets
 
 _LARGEST = sys.float_info.max
 _SAMPLE = 256
@@ -25,27 +27,19 @@ _FLOAT64_EXTENT = 1e140
 _UNROLLED = 4
 
 
-class Sets(NamedTuple):
-    """Independent point sets that share one search."""
-
-    #: The int32 set number of each row.
-    of_row: Array
-    #: The eps of each set, on the host.
-    eps: np.ndarray
-
-
 class Band(NamedTuple):
-    """In the frame, pairs within `inner` are neighbours and pairs beyond `outer` are not."""
+    """Pairs screened as within `inner` are neighbours, and those beyond `outer` are not."""
 
     inner: float
     outer: float
+    #: How far a distance can be off through errors in the coordinates, and as a share of itself.
     slack: float
     rounding: float
 
 
 @record
 class Projection:
-    """Embedded rows in the frame. With sets, column 0 keeps each set far from all others."""
+    """Gives embedded rows their screen coordinates. With sets, column 0 keeps those far apart."""
 
     points: Array
     columns: Any
@@ -118,7 +112,7 @@ def _high_quantile(values: np.ndarray) -> float:
 def _without_strays(offsets: np.ndarray, plain: bool) -> tuple[np.ndarray, float]:
     """Drop rows absurdly far from the rest, and return the others with their greatest length.
 
-    Several such rows are kept if the points are plain, as an uncentred frame can hold them all.
+    Several such rows are kept if the points are plain, as uncentred coordinates can hold them all.
     """
     lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
     usual = lengths <= 2.0**40 * (_high_quantile(lengths) + 1)
@@ -129,12 +123,16 @@ def _without_strays(offsets: np.ndarray, plain: bool) -> tuple[np.ndarray, float
 
 
 class ScreenCoordinates:
+    """The map from a metric's embedding to screen coordinates, and the errors that it brings."""
+
     def __init__(
         self, backend: Backend, metric: Metric, points: Array, eps: float, sets: Sets | None
     ) -> None:
-        """Fit a frame to embedded points. `eps` is the largest, or infinite for no fixed radius."""
+        """Fit the map to embedded points. `eps` is the largest, or infinite for no fixed radius."""
         self.backend, self.metric, self.eps, self.sets = backend, metric, eps, sets
         self.columns = points.shape[1]
+        #: The bits of a sort key that hold a row number, of these points or of later queries.
+        self.row_bits = (max(len(points), backend.thresholds.most_queries) - 1).bit_length()
         self.dims = self.columns + (sets is not None)
         self.set_gains = np.ones(1) if sets is None else _set_gains(metric, sets.eps)
         scales = np.ones(self.columns) if metric.scales is None else metric.scales
@@ -148,7 +146,7 @@ class ScreenCoordinates:
         self.scales = scales * self.gain
         self.largest_gain = self.gain * float(self.set_gains.max())
         plain = points.dtype.kind == "f" and metric.scales is None and sets is None
-        #: The sample in this frame, without the column of the sets.
+        #: The sample in screen coordinates, without the column of the sets.
         self.sample, extent = _without_strays(offsets, plain)
         self._choose_precision(extent * float(self.set_gains.max()), plain)
 
@@ -163,7 +161,7 @@ class ScreenCoordinates:
         self.dtype: Any = np.float32
         #: Bound on the rounding error of one coordinate.
         self.noise = 1.01 * 2.0**-24 * self.clamp
-        #: Where the sample's centre lies in the frame.
+        #: Where the sample's centre lies in screen coordinates.
         self.middle = np.zeros(self.columns)
         if not self.clamp <= _FLOAT32_EXTENT:
             self.dtype, self.clamp = np.float64, min(self.clamp, _FLOAT64_EXTENT)
@@ -192,7 +190,7 @@ class ScreenCoordinates:
         return _power_of_two_below(16 * (self.clamp + 4) * self.columns)
 
     def project(self, points: Array, already: bool = False) -> Projection:
-        """Put embedded points in this frame, unless they are in it already."""
+        """Put embedded points in screen coordinates, unless they are in it already."""
         inline = self.backend.inline
         return Projection(
             points,
@@ -208,18 +206,18 @@ class ScreenCoordinates:
             self.set_spacing,
         )
 
-    def band(self, embedding_error: float, eps: float) -> Band:
-        """Return the error band for pairs of points embedded with this error."""
+    def band(self, eps: float, *embeddings: Embedding) -> Band:
+        """Return the error band for pairs of points from these embeddings."""
         # The coordinates of each end of a pair are off by `noise` each and `error` in length.
         root = math.sqrt(self.columns)
-        error = embedding_error * self.largest_gain + self.noise * root
+        error = max(each.error for each in embeddings) * self.largest_gain + self.noise * root
         norm = self.metric.norm
         slack = 2 * error * {MAX_NORM: 1, SQUARE_NORM: 1, SUM_NORM: root}[norm]
         # The screen's sum and the formula's each lose a rounding or two for each column.
         rounding = 2 * (self.dims + 8) * float(np.finfo(self.dtype).eps)
         outer = (self.metric.reach.at(eps) * self.gain + slack) * (1 + rounding)
         inner = -math.inf
-        if eps < math.inf:
+        if eps < math.inf and all(each.confirms for each in embeddings):
             radii = [eps] if self.sets is None else np.unique(self.sets.eps).tolist()
             share = min(
                 self.metric.inner(radius) / self.metric.reach.at(radius) for radius in radii

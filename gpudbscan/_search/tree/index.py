@@ -1,180 +1,165 @@
-"""What the cell and tile engines share: a frame, a tree for each side, and the walk."""
+"""What the cell and tile engines share: a tree of boxes for each side, and the walk over them."""
 
-import copy
-import itertools
 import math
 from abc import abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpudbscan._algorithm.dbscan.cliques import find_crowds, join_leaf
-from gpudbscan._backends import ALL_REGISTERS, LIGHT, Array
+from gpudbscan._backends import ALL_REGISTERS, Array
 from gpudbscan._backends.language import constant
 from gpudbscan._metrics.contract import SQUARE_NORM, Embedding
 
-from ..contract import Engine, NeighbourVisitor, References
-from .boxes import BoxTree, Source, lay_out
-from .cell_runs import MOST_COLUMNS, CellRuns, NoRuns, idle_runs
+from ..contract import Index, NeighbourVisitor, References, Search
+from ..neighbour_rule import neighbour_rule
+from .boxes import BoxTree, SortedRows, build_tree
+from .cell_runs import MOST_COLUMNS, NoRuns, idle_runs
 from .coordinates import Band, Projection, ScreenCoordinates
+from .gaps import Gaps
 from .pair_test import PairTest
 from .selection import Selection, select
 from .walk import PlainScreen, Ranges, walk
 
-#: The registers for a GPU thread that may read cell runs: the fewest at which it does not spill.
-RUN_REGISTERS = 64
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
-def _rounded(bound: float, dtype: Any) -> Any:
-    """Round a bound to the coordinates' dtype. The band leaves room for that."""
-    return dtype(math.inf if dtype is np.float32 and bound > _LARGEST_FLOAT32 else bound)
+class Side(NamedTuple):
+    """The queries or the references, in a tree."""
+
+    boxes: BoxTree
+    #: What the engine keeps of the keys that sorted them.
+    keys: Array
+    #: Their embedding, less its points: the tree holds those.
+    embedding: Embedding
 
 
-class TreeEngine(Engine):
+class Route(NamedTuple):
+    """Where each leaf of queries looks for its neighbours."""
+
+    ranges: Ranges
+    #: `CellRuns` if some queries may read their cells directly, and else `NoRuns`.
+    runs: Any
+    leaves_per_team: int = 1
+    registers: int = ALL_REGISTERS
+
+
+class TreeIndex(Index):
+    """Dense rows in a tree of boxes. A subclass says how they are ordered, and where to look."""
+
+    #: The points in a leaf.
     width: int
-    #: The most points in a leaf, whatever the data and the backend.
-    widest_leaf = 64
-    row_bits: int
     #: About a millisecond of the walk, in leaves of queries.
     grain: int
-    #: An index serves radii down to this many times smaller than its own.
+    #: An index suits radii down to this many times smaller than its own.
     most_narrowing: float
 
-    def __init__(self, frame: ScreenCoordinates, X: Array, embedding: Embedding) -> None:
-        self.width = min(self.width, self.widest_leaf, frame.backend.widest_leaf)
-        self.backend, self.frame, self.eps = frame.backend, frame, frame.eps
-        # The embedded points are not kept: the tree holds their coordinates.
-        self.stored, self.error = embedding.stored, embedding.error
-        self.layout, self.keys = self._lay_out(X, embedding)
-        self.references = self.layout.order
-        self._aim(embedding, self.layout, self.keys)
+    def __init__(
+        self, coordinates: ScreenCoordinates, X: Array, embedding: Embedding, rows: Array
+    ) -> None:
+        self.backend, self.coordinates = coordinates.backend, coordinates
+        self.width = min(self.width, self.backend.thresholds.widest_leaf)
+        self.references = self._side(X, embedding, rows)
+        self.order = self.references.boxes.order
 
     @abstractmethod
-    def _arrange(self, points: Array) -> tuple[Projection, Array]:
-        """Return the points in the frame, and their keys in the order of the leaves."""
+    def _sort(self, points: Array, rows: Array) -> tuple[Projection, Array]:
+        """Return the points in screen coordinates, and the keys of the rows in leaf order.
 
-    def _ranges(self, queries: BoxTree, keys: Array, band: Band) -> tuple[Ranges, Any]:
-        """Return the ranges of leaves in which each leaf of queries may find neighbours.
-
-        With them come the runs that queries may read directly. By default, every leaf is in range.
+        The lowest `coordinates.row_bits` of a key hold its row number. No `rows` means all.
         """
+
+    def _keys_to_keep(self, keys: Array) -> Array:
+        return self.backend.xp.empty(0, np.int64)
+
+    def route(self, queries: Side, band: Band) -> Route:
+        """Say where to look. By default, each leaf of queries walks the whole tree."""
         runs: Any = NoRuns(constant(1))
-        if (
-            self.backend.direct_leaves
-            and self.frame.columns <= MOST_COLUMNS
-            and self.eps < math.inf
-        ):
-            runs = idle_runs(self.backend, keys)  # One compiled walk then serves both engines.
-        return self._all_leaves(queries, self.layout.sizes[0]), runs
+        may_use_cells = self.coordinates.columns <= MOST_COLUMNS and band.outer < math.inf
+        if self.backend.thresholds.direct_leaves and may_use_cells:
+            runs = idle_runs(self.backend, queries.keys)  # One compiled walk serves both engines.
+        leaves, own = self.references.boxes.sizes[0], queries.boxes
+        count = 3 if queries is self.references else 1
+        return Route(Ranges(count, False, own.tree.rows, own.sizes[0], leaves, leaves), runs)
 
-    def _all_leaves(self, queries: BoxTree, stripe: int) -> Ranges:
-        count, unused = 3 if queries is self.layout else 1, queries.tree.rows
-        return Ranges(count, False, unused, queries.sizes[0], self.layout.sizes[0], stripe)
+    def screen(self, queries: Side) -> Any:
+        """Return the test that the walk applies to a leaf of queries and a leaf of references."""
+        return PlainScreen(queries.boxes.tree.dims)
 
-    def _screen(self, queries: BoxTree) -> Any:
-        """Return the test that a walk applies to each tile."""
-        return PlainScreen(queries.tree.dims)
+    def search(self, eps: float, queries: Any = None) -> "TreeSearch":
+        return TreeSearch(self, eps, self.side_of(queries, eps))
 
-    def _lay_out(self, X: Array, embedding: Embedding) -> tuple[BoxTree, Array]:
-        frame = self.frame
-        projection, keys = self._arrange(embedding.points)
-        band = frame.band(max(self.error, embedding.error), self.eps)
-        depth = frame.clamp * (1 - band.rounding) - 2 * band.outer
-        source = Source(projection, keys, np.int64((1 << self.row_bits) - 1), depth * abs(depth))
-        return lay_out(self.backend, source, X, frame.dims, self.width, frame.dtype), keys
+    def suits(self, eps: float) -> bool:
+        metric, own = self.coordinates.metric, self.coordinates.eps
+        close = metric.reach.at(eps) * self.most_narrowing >= metric.reach.at(own)
+        return close and metric.embeds_alike(eps, own)
 
-    def _aim(self, embedding: Embedding, layout: BoxTree, keys: Array) -> None:
-        frame, metric, backend = self.frame, self.frame.metric, self.backend
-        band = frame.band(max(self.error, embedding.error), self.eps)
-        inner, outer = band.inner if band.inner > 0 else -1.0, band.outer
-        if metric.norm == SQUARE_NORM:
-            inner, outer = inner * abs(inner), outer * outer
-        widening, sets = 1 + band.rounding, frame.sets
-        eps = (
-            backend.inline(np.array([self.eps], float))
-            if sets is None
-            else backend.xp.asarray(sets.eps)
+    def side_of(self, queries: Any, eps: float) -> Side:
+        if queries is None:
+            return self.references
+        basis = self.references.embedding.basis
+        embedding = self.coordinates.metric.embed(self.backend, queries, eps, basis)
+        return self._side(queries, embedding, None, self.references.embedding)
+
+    def _side(self, X: Array, embedding: Embedding, rows: Array, *others: Embedding) -> Side:
+        coordinates = self.coordinates
+        projection, keys = self._sort(embedding.points, rows)
+        band = coordinates.band(coordinates.eps, embedding, *others)
+        # A point this near the centre has no clamped point among its neighbours.
+        radius = coordinates.clamp * (1 - band.rounding) - 2 * band.outer
+        row_mask = np.int64((1 << coordinates.row_bits) - 1)
+        source = SortedRows(projection, keys, row_mask, radius * abs(radius))
+        boxes = build_tree(self.backend, source, X, coordinates.dims, self.width, coordinates.dtype)
+        return Side(boxes, self._keys_to_keep(keys), embedding._replace(points=None))
+
+
+def screened_bound(coordinates: ScreenCoordinates, radius: float) -> Any:
+    """Return a radius as the screen compares it. The band leaves room for this rounding."""
+    bound = radius * abs(radius) if coordinates.metric.norm == SQUARE_NORM else radius
+    too_large = coordinates.dtype is np.float32 and bound > _LARGEST_FLOAT32
+    return coordinates.dtype(math.inf if too_large else bound)
+
+
+class TreeSearch(Search):
+    """A walk of the references' tree by each leaf of queries."""
+
+    def __init__(self, index: TreeIndex, eps: float, queries: Side) -> None:
+        super().__init__(index, eps, queries.boxes.order)
+        backend, coordinates, references = index.backend, index.coordinates, index.references
+        metric, band = (
+            coordinates.metric,
+            coordinates.band(eps, queries.embedding, references.embedding),
         )
-        self.queries = layout.order
-        self.ranges, self.runs = self._ranges(layout, keys, band)
+        formula = metric.formula(backend, queries.embedding.stored, references.embedding.stored)
+        self.boxes, self.grain = references.boxes, index.grain
+        self.level_sizes = references.boxes.sizes
+        self.route, self.screen = index.route(queries, band), index.screen(queries)
         self.pair_test = PairTest(
-            queries=layout.tree,
-            references=self.layout.tree,
-            same=layout is self.layout,
-            norm=constant(metric.norm),
+            queries=queries.boxes.tree,
+            references=references.boxes.tree,
+            same=queries is references,
+            gaps=Gaps(constant(metric.norm)),
             single=constant(1),
-            span=backend.span(self.width),
-            inner=_rounded(inner, frame.dtype),
-            outer=_rounded(outer, frame.dtype),
+            span=backend.span(index.width),
+            inner=screened_bound(coordinates, band.inner if band.inner > 0 else -1.0),
+            outer=screened_bound(coordinates, band.outer),
             reach=metric.reach,
-            gain=frame.largest_gain * widening,
-            slack=band.slack * widening,
-            formula=metric.formula(backend, embedding.stored, self.stored),
-            grouped=constant(sets is not None),
-            set_of_row=layout.order.rows if sets is None else sets.of_row,
-            eps=eps,
+            gain=coordinates.largest_gain * (1 + band.rounding),
+            slack=band.slack * (1 + band.rounding),
+            rule=neighbour_rule(backend, formula, eps, coordinates.sets),
         )
-        self.screen = self._screen(layout)
-
-    def aimed_at(self, X: Array) -> Engine:
-        # What a metric learns of these queries, such as that one is far, must not outlast them.
-        aimed = copy.copy(self)
-        aimed.frame = copy.copy(self.frame)
-        aimed.frame.metric = copy.copy(self.frame.metric)
-        embedding = aimed.frame.metric.embed(self.backend, X, self.eps)
-        aimed._aim(embedding, *aimed._lay_out(X, embedding))
-        return aimed
-
-    def narrowed(self, eps: float) -> Engine | None:
-        metric = self.frame.metric
-        close = metric.reach.at(eps) * self.most_narrowing >= metric.reach.at(self.frame.eps)
-        if not (close and metric.embeds_alike(eps, self.frame.eps)):
-            return None
-        narrowed = copy.copy(self)
-        narrowed.eps = eps
-        narrowed._aim(Embedding(self.stored, None, self.error), self.layout, self.keys)
-        return narrowed
 
     def select(self, references: References) -> Selection:
-        return select(self.backend, self.layout, references)
+        return select(self.backend, self.boxes, references)
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Selection) -> None:
-        ranges, runs = self.ranges, self.runs
-        direct = isinstance(runs, CellRuns)
-        leaves, registers = (runs.leaves_per_team, RUN_REGISTERS) if direct else (1, ALL_REGISTERS)
-        stripes, per_stripe = (
-            -(-ranges.reference_leaves // ranges.stripe),
-            -(-ranges.query_leaves // leaves),
-        )
-        arguments = (
-            visitor,
-            self.pair_test,
-            selected,
-            ranges,
-            self.screen,
-            runs,
-            queries,
-            per_stripe,
-        )
-        items, grain = stripes * per_stripe, stripes * self.grain
+        self.walk(self.route.ranges, visitor, queries, selected)
+
+    def walk(
+        self, ranges: Ranges, visitor: NeighbourVisitor, queries: Array, selected: Selection
+    ) -> None:
+        _, runs, leaves_per_team, registers = self.route
+        stripes = -(-ranges.reference_leaves // ranges.stripe)
+        teams = -(-ranges.query_leaves // leaves_per_team)
+        arguments = visitor, self.pair_test, selected, ranges, self.screen, runs, queries, teams
+        items, grain = stripes * teams, stripes * self.grain
         self.backend.launch(walk, items, *arguments, grain=grain, tracked=True, registers=registers)
-
-    def crowded(self, enough: int) -> Array:
-        marks, levels = self.backend.xp.empty(self.references.size, bool), self.layout.sizes
-        level = next(k for k in itertools.count() if self.width ** (k + 1) >= enough)
-        if level >= len(levels):
-            return super().crowded(enough)
-        shift = level * (self.width.bit_length() - 1)
-        arguments = self.pair_test, level, shift, levels[0], marks
-        self.backend.launch(
-            find_crowds, levels[level], *arguments, grain=(LIGHT // self.width >> shift) + 1
-        )
-        return marks
-
-    def first_forest(self, core: Array) -> Array:
-        parent = self.backend.xp.empty(self.references.size, np.int32)
-        grain = (1 << 19) // (self.width * self.frame.dims) + 1
-        arguments = self.pair_test, core, self.backend.fewest_spokes, parent
-        self.backend.launch(join_leaf, self.layout.sizes[0], *arguments, grain=grain)
-        return parent

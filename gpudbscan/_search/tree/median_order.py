@@ -1,4 +1,4 @@
-"""Ordering points by repeated median splits, all runs of one length at a time."""
+"""Ordering points by repeated median splits, all segments of one length at a time."""
 
 import numpy as np
 
@@ -24,9 +24,9 @@ _SPLIT_SAMPLE = 32
 
 @record
 class Splits:
-    """For each run of `2**shift` keys, the column to split and the grid that its keys use.
+    """For each segment of `2**shift` keys, the column to split, and a grid along it.
 
-    From the top, a key holds its run's number, a step along the run's column, and a row number.
+    From the top, a key holds its segment's number, a step on that grid, and a row number.
     """
 
     shift: int
@@ -44,9 +44,9 @@ class Splits:
 
 @teamwork
 def _choose_split(
-    run: int, splits: Splits, projection: Projection, keys: Array, count: int
+    segment: int, splits: Splits, projection: Projection, keys: Array, count: int
 ) -> None:
-    start = run << splits.shift
+    start = segment << splits.shift
     stop = min(start + (1 << splits.shift), count)
     stride = (stop - start) // _SPLIT_SAMPLE + 1
     widest = -INFINITY
@@ -77,29 +77,31 @@ def _choose_split(
             extent = high - low
     winners = pooled(int(-widest == pooled_least(-widest)) << member())
     if member() == first_bit(winners):
-        splits.column[run] = column
-        splits.origin[run] = origin
-        splits.resolution[run] = 0.5 * (1 << splits.step_bits) / max(extent, 1e-200)
+        splits.column[segment] = column
+        splits.origin[segment] = origin
+        splits.resolution[segment] = 0.5 * (1 << splits.step_bits) / max(extent, 1e-200)
 
 
 def _make_key(at: int, splits: Splits, projection: Projection, keys: Array, count: int) -> None:
-    run = at >> splits.shift
+    segment = at >> splits.shift
     row = splits.row(keys[at])
     soon = splits.row(keys[min(at + LOOK_AHEAD, count - 1)])
-    prefetch(projection.points, soon * projection.columns + splits.column[run])
-    value = projection.coordinate(row, int(splits.column[run]))
+    prefetch(projection.points, soon * projection.columns + splits.column[segment])
+    value = projection.coordinate(row, int(splits.column[segment]))
     last = (1 << splits.step_bits) - 1.0
-    steps = (value - splits.origin[run]) * splits.resolution[run] + 0.25 * last
+    steps = (value - splits.origin[segment]) * splits.resolution[segment] + 0.25 * last
     step = int(min(steps, last) if steps > 0.0 else 0.0)
-    keys[at] = (((run << splits.step_bits) | step) << splits.row_bits) | row
+    keys[at] = (((segment << splits.step_bits) | step) << splits.row_bits) | row
 
 
 def median_order(
-    backend: Backend, projection: Projection, count: int, row_bits: int, width: int, choices: int
-) -> Array:
-    """Return keys in which each aligned run of `width * 2**k` rows is one cell of a k-d tree."""
-    xp = backend.xp
-    keys = xp.arange(count, dtype=np.int64)
+    backend: Backend, projection: Projection, keys: Array, row_bits: int, width: int, choices: int
+) -> None:
+    """Reorder row numbers so that each aligned `width * 2**k` of them are a cell of a k-d tree.
+
+    They become keys, whose lowest `row_bits` still hold the row number.
+    """
+    xp, count = backend.xp, len(keys)
     most = count // width + 1
     tables = xp.empty(most, np.int32), xp.empty(most), xp.empty(most)
     for shift in range((count - 1).bit_length(), width.bit_length() - 1, -1):
@@ -109,4 +111,3 @@ def median_order(
         backend.launch(_choose_split, -(-count // length), *arguments, grain=32768 // choices + 1)
         backend.launch(_make_key, count, *arguments, grain=LIGHT // 4)
         backend.split(keys, length)
-    return keys

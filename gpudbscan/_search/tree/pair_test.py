@@ -1,10 +1,14 @@
-"""The neighbour test of the cell and tile engines: a screen on lanes, then the formula."""
+"""The neighbour test of the cell and tile engines.
+
+A *screen* computes distances in screen coordinates, many at once. Pairs beyond its `outer` bound
+are not neighbours, and pairs within its `inner` bound are. The metric's formula decides the few
+that fall between.
+"""
 
 from typing import Any
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import (
-    INFINITY,
     Constant,
     Lanes,
     at_most,
@@ -12,31 +16,21 @@ from gpudbscan._backends.language import (
     device,
     first_bit,
     lane_count,
-    larger,
     load,
     low_bits,
-    magnitude,
-    multiply_add,
     record,
     rolled_range,
     zero_lanes,
 )
-from gpudbscan._metrics.contract import SQUARE_NORM, SUM_NORM, Reach
+from gpudbscan._metrics.contract import SQUARE_NORM, Reach
 
 from ..contract import NeighbourVisitor
+from ..neighbour_rule import NOT_NEAR
 from .boxes import Tree
+from .gaps import Gaps
 
-#: Columns between two looks at whether any lane can still be near.
-_STRETCH = 16
-
-
-@device
-def _fold(norm: Constant, total: Lanes, gap: Lanes) -> Lanes:
-    if norm == SQUARE_NORM:
-        return multiply_add(gap, gap, total)
-    if norm == SUM_NORM:
-        return total + magnitude(gap)
-    return larger(magnitude(gap), total)
+#: The screen adds up this many columns before it looks whether any pair can still be near.
+_COLUMNS_PER_LOOK = 16
 
 
 @device
@@ -47,69 +41,73 @@ def lanes_of(mask: int, lane: int, width: Constant) -> int:
 
 @record
 class PairTest:
+    """Tests points and boxes of the queries' tree against those of the references' tree.
+
+    Screened distances and their bounds have the coordinates' dtype, and in the square norm they
+    are squares.
+    """
+
     queries: Tree
     references: Tree
+    #: Whether the two are one tree.
     same: bool
-    norm: Constant
+    gaps: Gaps
+    #: The widths at which a thread reads one reference, and as many references as it can.
     single: Constant
-    #: The width at which one thread reads references.
     span: Any
-    #: The error band, in the coordinates' dtype. All bounds here are squares in the square norm.
     inner: float
     outer: float
+    #: Points at a true distance `d` are screened as at most `reach.at(d) * gain + slack` apart.
     reach: Reach
     gain: float
     slack: float
-    formula: Any
-    grouped: Constant
-    set_of_row: Array
-    eps: Array
+    #: A record from `neighbour_rule`.
+    rule: Any
 
     def bound(self, visitor: NeighbourVisitor, i: int) -> float:
         """Return the screened distance beyond which a query can use no reference."""
         if not visitor.measures():
             return self.outer
         radius = self.reach.at(visitor.limit(i)) * self.gain + self.slack
-        widest = radius * radius if self.norm == SQUARE_NORM else radius
+        widest = radius * radius if self.gaps.norm == SQUARE_NORM else radius
         return min(cast_like(self.outer, widest), self.outer)
 
     def screen(self, i: int, at: int, wanted: int, bound: float, span: Any) -> Lanes:
-        """Return a query's screened distances, or parts of them that all exceed the bound."""
-        width = self.references.width
+        """Return the screened distances from a query to the references from `at` on.
+
+        The sums are left unfinished once all the wanted ones exceed the bound.
+        """
+        tree = self.references
         query = self.queries.offset(i)
-        first = self.references.offset(at)
-        total = zero_lanes(self.references.coordinates, span)
+        first = tree.offset(at)
+        total = zero_lanes(tree.coordinates, span)
         start = 0
         while True:
-            for k in range(start, min(start + _STRETCH, self.references.dims)):
-                lanes = load(self.references.coordinates, first + k * width, span)
-                total = _fold(self.norm, total, lanes - self.queries.coordinates[query + k * width])
-            start += _STRETCH
-            if start >= self.references.dims or not at_most(total, bound) & wanted:
+            for k in range(start, min(start + _COLUMNS_PER_LOOK, tree.dims)):
+                lanes = load(tree.coordinates, first + k * tree.width, span)
+                own = self.queries.coordinates[query + k * tree.width]
+                total = self.gaps.add_points(total, lanes, own, k)
+            start += _COLUMNS_PER_LOOK
+            if start >= tree.dims or not at_most(total, bound) & wanted:
                 return total
 
-    def exact(self, i: int, j: int) -> float:
-        row = int(self.queries.rows[i])
-        other = int(self.references.rows[j])
-        if self.grouped and self.set_of_row[row] != self.set_of_row[other]:
-            return INFINITY
-        return self.formula.distance(row, other)
-
-    def eps_of(self, i: int) -> float:
-        return self.eps[int(self.set_of_row[self.queries.rows[i]]) if self.grouped else 0]
+    def distance_if_near(self, i: int, j: int) -> float:
+        """Return the true distance of two neighbours, or `NOT_NEAR`."""
+        return self.rule.distance_if_near(int(self.queries.rows[i]), int(self.references.rows[j]))
 
     def confirmed(self, i: int, at: int, near: int, sure: int) -> int:
-        """Return the neighbours among the references from `at` on that passed the outer bound.
+        """Return the mask of true neighbours among the references from `at` on.
 
-        Those that passed the inner bound too are `sure`. The formula decides on the others.
+        `near` marks those within the outer bound, and `sure` those within the inner one. The inner
+        bound proves nothing for a query so far out that its coordinates may have been clamped.
         """
         width = self.queries.width
-        deep = int(self.queries.deep[i >> first_bit(width)]) >> (i & (width - 1))
-        unsure = near & ~(sure & -(deep & 1))
+        unclamped = int(self.queries.unclamped[i >> first_bit(width)]) >> (i & (width - 1))
+        unsure = near & ~(sure & -(unclamped & 1))
         while unsure:
             lane = first_bit(unsure)
             unsure ^= 1 << lane
-            near ^= int(not self.exact(i, at + lane) <= self.eps_of(i)) << lane
+            near ^= int(self.distance_if_near(i, at + lane) == NOT_NEAR) << lane
         return near
 
     def neighbours(self, i: int, at: int, wanted: int, total: Lanes) -> int:
@@ -118,24 +116,24 @@ class PairTest:
         return self.confirmed(i, at, near, at_most(total, self.inner))
 
     def measure(self, visitor: NeighbourVisitor, i: int, at: int, near: int, total: Lanes) -> bool:
-        """Give a measuring visitor the true distances of lanes that passed the query's bound."""
+        """Give a visitor the true distances of the `near` lanes. Return True if `i` is finished."""
         while near:
             lane = first_bit(near)
-            distance = self.exact(i, at + lane)
-            if distance <= self.eps_of(i) and visitor.meet(i, at + lane, distance):
+            distance = self.distance_if_near(i, at + lane)
+            if distance != NOT_NEAR and visitor.meet(i, at + lane, distance):
                 return True
+            # Meeting a neighbour may have lowered the query's limit.
             near = (near ^ (1 << lane)) & at_most(total, self.bound(visitor, i))
         return False
 
     def report(
         self, visitor: NeighbourVisitor, i: int, first: int, count: int, wanted: int
     ) -> bool:
-        """Report a query's neighbours among some of up to a leaf's worth of references.
+        """Report a query's neighbours among up to a leaf's worth of references, from `first` on.
 
-        `first` is a multiple of the span. Returns whether the query is finished. Unless the visitor
-        measures, it gets all neighbours at once, so that no store interrupts the loop.
+        Return True if the query is finished. `first` is a multiple of the span. A visitor that
+        does not measure gets all the neighbours at the end, so that no store interrupts the loop.
         """
-        width = self.references.width
         bound = self.bound(visitor, i)
         near = 0
         sure = 0
@@ -156,24 +154,25 @@ class PairTest:
                     bound = self.bound(visitor, i)
         if visitor.measures():
             return False
-        return visitor.meet_lanes(i, first, self.confirmed(i, first, near, sure), width)
+        near = self.confirmed(i, first, near, sure)
+        return visitor.meet_lanes(i, first, near, self.references.width)
 
     def is_clique(self, node: int) -> bool:
-        """Tell whether a node's box is so small that its deep points are near all its points."""
+        """Tell whether a node's box is so small that its unclamped points are all neighbours."""
         tree = self.references
         corner = tree.offset(node)
         total = zero_lanes(tree.low, self.single)
         for k in range(tree.dims):
             low = load(tree.low, corner + k * tree.width, self.single)
-            total = _fold(self.norm, total, tree.high[corner + k * tree.width] - low)
+            total = self.gaps.add_width(total, low, tree.high[corner + k * tree.width])
         return at_most(total, self.inner) != 0
 
     def reachable(
         self, lows: Array, highs: Array, at: int, tree: Tree, box: int, columns: int, bound: float
     ) -> int:
-        """Return the mask of the boxes, or points, from `at` on that come near a tree's box.
+        """Return the mask of the boxes, or points, from `at` on that come near one box of a tree.
 
-        Only so many leading columns are looked at.
+        Only the leading `columns` are looked at.
         """
         width = tree.width
         first = tree.offset(at)
@@ -181,7 +180,10 @@ class PairTest:
         zero = zero_lanes(lows, width)
         total = zero
         for k in range(columns):
-            above = load(lows, first + k * width, width) - tree.high[corner + k * width]
-            below = tree.low[corner + k * width] - load(highs, first + k * width, width)
-            total = _fold(self.norm, total, larger(larger(above, below), zero))
+            below = load(lows, first + k * width, width)
+            above = load(highs, first + k * width, width)
+            side = corner + k * width
+            total = self.gaps.add_boxes(
+                total, below, above, tree.low[side], tree.high[side], zero, k
+            )
         return at_most(total, bound)

@@ -22,15 +22,14 @@ from .pair_test import PairTest
 class Selection:
     """The references of a scan, as masks by leaf, and for each node the tag that they all have."""
 
-    #: For each leaf, the points that serve queries at later positions, and at earlier ones.
-    before: Array
-    after: Array
+    #: For each leaf, the mask of its selected points.
+    masks: Array
     #: For each node, the tag of all its selected points; else `MIXED`, or `ABSENT` without any.
     node_tags: Array
     #: Whether all points are selected, without tags. The arrays are then not read.
     everything: bool
     #: Whether a query takes only the references before it.
-    halved: bool
+    earlier_only: bool
 
     def tag(self, node: int) -> int:
         return MIXED if self.everything else int(self.node_tags[node])
@@ -43,19 +42,17 @@ class Selection:
         """Return the mask of a leaf's references that are selected for a query."""
         width = pair_test.references.width
         lane = i - leaf * width
-        earlier = low_bits(width) if self.everything else int(self.before[leaf]) & low_bits(width)
-        if lane >= width or not pair_test.same:
-            return earlier
-        later = 0
-        if not self.halved:
-            later = earlier if self.everything else int(self.after[leaf]) & low_bits(width)
-        if lane < 0:
-            return later
-        return (earlier & low_bits(lane)) | (later & ~low_bits(lane + 1))
+        selected = low_bits(width) if self.everything else int(self.masks[leaf]) & low_bits(width)
+        if lane >= width or not pair_test.same:  # The whole leaf comes before the query.
+            return selected
+        if lane < 0:  # The whole leaf comes after it.
+            return 0 if self.earlier_only else selected
+        return selected & (low_bits(lane) if self.earlier_only else ~(1 << lane))
 
 
 @device
-def _shared_tag(tags: Array, first: int, present: int, width: Constant) -> int:
+def _tag_of_all(tags: Array, first: int, present: int, width: Constant) -> int:
+    """A meeting: return the one tag of the `present` entries from `first` on, if they have one."""
     if not present:
         return ABSENT
     tag = int(tags[first + first_bit(present)])
@@ -65,13 +62,11 @@ def _shared_tag(tags: Array, first: int, present: int, width: Constant) -> int:
 @small_integers
 @teamwork
 def _select_leaf(
-    leaf: int, selection: Selection, width: Constant, before: Array, after: Array, tags: Array
+    leaf: int, selection: Selection, width: Constant, marks: Array, tags: Array
 ) -> None:
-    earlier = matching(before, leaf * width, 1, width)
-    later = 0 if selection.halved else matching(after, leaf * width, 1, width)
-    selection.before[leaf] = earlier
-    selection.after[leaf] = later
-    selection.node_tags[leaf] = _shared_tag(tags, leaf * width, earlier | later, width)
+    mask = matching(marks, leaf * width, 1, width)
+    selection.masks[leaf] = mask
+    selection.node_tags[leaf] = _tag_of_all(tags, leaf * width, mask, width)
 
 
 @small_integers
@@ -82,24 +77,21 @@ def _select_upper_levels(node: int, node_tags: Array, tree: Tree, levels: Levels
         first = int(tree.level_starts[level - 1]) + node * width
         children = low_bits(min(int(levels.sizes[level - 1]) - node * width, width))
         present = children & ~matching(node_tags, first, ABSENT, width)
-        node_tags[tree.level_starts[level] + node] = _shared_tag(node_tags, first, present, width)
+        node_tags[tree.level_starts[level] + node] = _tag_of_all(node_tags, first, present, width)
         if not levels.finishes_parent(tree, level, node):
             return
         node >>= first_bit(width)
 
 
-def select(backend: Backend, layout: BoxTree, references: References) -> Selection:
-    xp, tree, sizes = backend.xp, layout.tree, layout.sizes
-    before, after, tags = references
-    halved = after is False
-    if before is None:
-        return Selection(tree.deep, tree.deep, tree.rows, True, halved)  # Any arrays of the types.
-    masks = xp.empty(sizes[0], np.int64), xp.empty(sizes[0], np.int64)
-    selection = Selection(*masks, xp.empty(layout.nodes, np.int32), False, halved)
-    marks = before, before if halved else after
-    grain = LIGHT // 4
-    backend.launch(_select_leaf, sizes[0], selection, tree.width, *marks, tags, grain=grain)
+def select(backend: Backend, boxes: BoxTree, references: References) -> Selection:
+    xp, tree, sizes = backend.xp, boxes.tree, boxes.sizes
+    marks, tags, earlier_only = references
+    if marks is None:  # The arrays are not read, so any of the right types will do.
+        return Selection(tree.unclamped, tree.rows, True, earlier_only)
+    masks, node_tags = xp.empty(sizes[0], np.int64), xp.empty(boxes.nodes, np.int32)
+    selection, grain = Selection(masks, node_tags, False, earlier_only), LIGHT // 4
+    backend.launch(_select_leaf, sizes[0], selection, tree.width, marks, tags, grain=grain)
     if len(sizes) > 1:
-        arguments = selection.node_tags, tree, layout.levels
+        arguments = selection.node_tags, tree, boxes.levels
         backend.launch(_select_upper_levels, sizes[1], *arguments, grain=grain)
     return selection

@@ -68,8 +68,6 @@ _NEVER, _WIDEST_BOUND = -1e38, 1e30
 FEWEST_COLUMNS = 4
 #: Beyond this many columns, eight threads test each surviving pair, and factors may be shorter.
 _WIDE_BEYOND = 32
-#: One more chunk costs about as much as testing this share of all pairs.
-SURVIVORS_PER_CHUNK = 6e-5
 #: The rows that choose the length of the factors, and the most values that they may hold.
 _SAMPLE, _SAMPLE_VALUES = 512, 1 << 20
 #: The screen is used while the error of a usual sum is below this share of a squared radius.
@@ -143,7 +141,7 @@ class TensorScreen:
                 finished = pair_test.neighbours(i, j, 1, total) != 0 and visitor.meet(i, j, 0.0)
 
     def squared_distance(self, pair_test: PairTest, i: int, j: int) -> float:
-        """A meeting: return what `PairTest.screen` does, for each member whose `j` is not negative."""
+        """A meeting: do what `PairTest.screen` does, for each member whose `j` is not negative."""
         total = cast_like(pair_test.outer, 0.0)
         if not self.wide:
             return pair_test.screen(i, j, 1, pair_test.outer, pair_test.single) if j >= 0 else total
@@ -218,7 +216,7 @@ def _allowed_chunks(columns: int) -> list[int]:
     return lengths[: np.searchsorted(lengths, most) + 1]
 
 
-def _cheapest_chunks(sample: np.ndarray, outer: float) -> int:
+def _cheapest_chunks(sample: np.ndarray, outer: float, survivors_per_chunk: float) -> int:
     """Weigh longer factors against the pairs of a sample that shorter ones would let through."""
     squares = np.einsum("ij,ij->i", sample, sample)
     products = np.zeros((len(sample),) * 2, np.float32)
@@ -226,13 +224,13 @@ def _cheapest_chunks(sample: np.ndarray, outer: float) -> int:
     np.fill_diagonal(least_product, np.inf)
     best, lowest_cost, done = 1, math.inf, 0
     for chunks in _allowed_chunks(sample.shape[1]):
-        if chunks * SURVIVORS_PER_CHUNK >= lowest_cost:
+        if chunks * survivors_per_chunk >= lowest_cost:
             break
         kept = chunks * CHUNK - 1
         products += sample[:, done:kept] @ sample[:, done:kept].T
         rest, done = np.sqrt(np.maximum(squares - products.diagonal(), 0)), kept
         survivors = np.count_nonzero(products + np.outer(rest, rest) >= least_product)
-        cost = chunks * SURVIVORS_PER_CHUNK + survivors / products.size
+        cost = chunks * survivors_per_chunk + survivors / products.size
         if cost < lowest_cost:
             best, lowest_cost = chunks, cost
     return best
@@ -241,38 +239,45 @@ def _cheapest_chunks(sample: np.ndarray, outer: float) -> int:
 class TensorIndex:
     """The factors of an index's references, and the screens made from them."""
 
-    def __init__(self, frame: ScreenCoordinates, layout: BoxTree, outer: float) -> None:
-        self.frame, self.backend, self.layout = frame, frame.backend, layout
-        self.wide = frame.columns > _WIDE_BEYOND
+    def __init__(self, coordinates: ScreenCoordinates, boxes: BoxTree, outer: float) -> None:
+        self.coordinates, self.backend, self.boxes = coordinates, coordinates.backend, boxes
+        self.wide = coordinates.columns > _WIDE_BEYOND
         #: The column that keeps sets apart is too large for float16, and the boxes do its work.
-        self.skipped = frame.dims - frame.columns
-        self.row_length = -(-frame.dims // 4) * 4
-        rows = self._rows(layout)
-        self.chunks = _allowed_chunks(frame.columns)[-1]
-        if self.wide and outer < math.inf:
-            size = min(_SAMPLE, _SAMPLE_VALUES // frame.dims + 16)
-            picked = self.backend.xp.asarray(spread_rows(layout.order.count, size))
+        self.skipped = coordinates.dims - coordinates.columns
+        self.row_length = -(-coordinates.dims // 4) * 4
+        rows = self._rows(boxes)
+        self.chunks = _allowed_chunks(coordinates.columns)[-1]
+        thresholds = self.backend.thresholds
+        if thresholds.factor_chunks is not None and self.wide:
+            self.chunks = thresholds.factor_chunks
+        elif self.wide and outer < math.inf:
+            size = min(_SAMPLE, _SAMPLE_VALUES // coordinates.dims + 16)
+            picked = self.backend.xp.asarray(spread_rows(boxes.order.count, size))
             sample = self.backend.to_host(rows.take(picked, axis=0))
             with serial_blas():
                 self.chunks = _cheapest_chunks(
-                    np.nan_to_num(sample[:, self.skipped : frame.dims]), outer
+                    np.nan_to_num(sample[:, self.skipped : coordinates.dims]),
+                    outer,
+                    thresholds.survivors_per_chunk,
                 )
-        self.references = self._factors(layout, rows)
+        self.references = self._factors(boxes, rows)
 
-    def _rows(self, layout: BoxTree) -> Array:
+    def _rows(self, boxes: BoxTree) -> Array:
         if not self.wide:
-            return layout.tree.coordinates  # Not read.
-        rows = self.backend.xp.empty((layout.order.size, self.row_length), np.float32)
-        self.backend.launch(_copy_row, len(rows), layout.tree, self.row_length, rows)
+            return boxes.tree.coordinates  # Not read.
+        rows = self.backend.xp.empty((boxes.order.size, self.row_length), np.float32)
+        self.backend.launch(_copy_row, len(rows), boxes.tree, self.row_length, rows)
         return rows
 
-    def _factors(self, layout: BoxTree, rows: Array) -> Factors:
-        xp, size = self.backend.xp, layout.order.size
+    def _factors(self, boxes: BoxTree, rows: Array) -> Factors:
+        xp, size = self.backend.xp, boxes.order.size
         factors = Factors(
             xp.empty(size * self.chunks * CHUNK, np.int16), xp.zeros(size, np.float32), rows
         )
-        arguments = factors, layout.tree, self.skipped, self.chunks, sum_error(self.chunks)
-        self.backend.launch(_fill_factor, size, *arguments, grain=LIGHT // self.frame.dims + 1)
+        arguments = factors, boxes.tree, self.skipped, self.chunks, sum_error(self.chunks)
+        self.backend.launch(
+            _fill_factor, size, *arguments, grain=LIGHT // self.coordinates.dims + 1
+        )
         return factors
 
     @property
@@ -281,34 +286,36 @@ class TensorIndex:
         return 2 * LEAF * CHUNK * self.chunks
 
     def screen(self, queries: BoxTree) -> TensorScreen:
-        same = queries is self.layout
+        same = queries is self.boxes
         return TensorScreen(
             self.references if same else self._factors(queries, self._rows(queries)),
             self.references,
             *chunks_for_kernels(self.chunks),
             constant(self.wide),
             self.row_length,
-            min(self.frame.dims, _BOX_COLUMNS),
+            min(self.coordinates.dims, _BOX_COLUMNS),
             np.float32(0.5 * (1 + _DELTA) * (1 + 2 * sum_error(self.chunks))),
         )
 
 
-def tensor_index(frame: ScreenCoordinates, layout: BoxTree, outer: float) -> TensorIndex | None:
+def tensor_index(
+    coordinates: ScreenCoordinates, boxes: BoxTree, outer: float
+) -> TensorIndex | None:
     """Return the factors of a tree's points, if this device can screen them to some purpose."""
-    backend = frame.backend
-    if frame.metric.norm != SQUARE_NORM or frame.dtype != np.float32:
+    backend = coordinates.backend
+    if coordinates.metric.norm != SQUARE_NORM or coordinates.dtype != np.float32:
         return None
-    if frame.columns < FEWEST_COLUMNS or len(layout.tree.width) != LEAF:
+    if coordinates.columns < FEWEST_COLUMNS or len(boxes.tree.width) != LEAF:
         return None
     if not backend.has_tensor_cores:
         return None
-    # The frame's unit is about one radius. Far from its centre, the sums' error outgrows that.
-    squares = np.einsum("ij,ij->i", frame.sample, frame.sample)
-    usual_square = float(np.median(squares)) * (frame.largest_gain / frame.gain) ** 2
+    # The screen's unit is about one radius. Far from its centre, the sums' error outgrows that.
+    squares = np.einsum("ij,ij->i", coordinates.sample, coordinates.sample)
+    usual_square = float(np.median(squares)) * (coordinates.largest_gain / coordinates.gain) ** 2
     if (
-        usual_square * sum_error(min(frame.columns // CHUNK + 1, HELD_CHUNKS[-1]))
+        usual_square * sum_error(min(coordinates.columns // CHUNK + 1, HELD_CHUNKS[-1]))
         > _TOLERATED_ERROR
     ):
         return None
-    index = TensorIndex(frame, layout, outer)
+    index = TensorIndex(coordinates, boxes, outer)
     return index if passes_self_test(backend, index.chunks) else None

@@ -5,7 +5,6 @@ out most tiles. Wide data is first rotated onto its principal axes: most of a di
 in the leading columns, and a tile can be abandoned after those.
 """
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -21,13 +20,12 @@ from gpudbscan._backends.language import (
 )
 from gpudbscan._metrics.contract import SQUARE_NORM, Embedding
 
-from ..contract import MOST_QUERIES, PairScan
-from .boxes import BoxTree
+from ..contract import NeighbourVisitor, References
 from .coordinates import Projection, ScreenCoordinates, spread_rows
-from .index import TreeEngine
+from .index import Side, TreeIndex, TreeSearch, screened_bound
 from .median_order import median_order
 from .pair_test import PairTest
-from .tensor_screen import TensorIndex, tensor_index
+from .tensor_screen import tensor_index
 
 #: Rotating pays from this many columns on. Splits then choose among so many leading ones.
 _ROTATE_FROM = _SPLIT_COLUMNS = 32
@@ -37,8 +35,6 @@ _PROBES = 32
 _COLUMNS_PER_PAIR = 300
 #: The same on tensor cores, in bytes of the tile's factors.
 _FACTOR_BYTES_PER_PAIR = 160_000
-#: Where all pairs are scanned on tensor cores, the references go by stripes that fit a cache.
-STRIPE_BYTES = 4 << 20
 #: Setting up the graph takes as long as storing this many pairs.
 _SET_UP_PAIRS = 2500
 
@@ -49,7 +45,7 @@ def _gather(item: int, projection: Projection, rows: Array, out: Array) -> None:
         out[item * projection.columns + k] = projection.coordinate(int(rows[item]), k)
 
 
-def _in_frame(backend: Backend, projection: Projection, rows: Array) -> Array:
+def _projected(backend: Backend, projection: Projection, rows: Array) -> Array:
     out = backend.xp.empty((len(rows), projection.columns))
     backend.launch(_gather, len(rows), projection, rows, out, grain=LIGHT // projection.columns + 1)
     return out
@@ -76,23 +72,32 @@ def _count_tiles(
         fetch_add(tiles, 0, count_bits(near))
 
 
-class TileEngine(TreeEngine):
-    width, most_narrowing = 64, 8
-    tensors: TensorIndex | None = None
+class TileIndex(TreeIndex):
+    """A tree over rows in the order of a k-d tree."""
 
-    def __init__(self, frame: ScreenCoordinates, X: Array, embedding: Embedding) -> None:
-        backend, (count, columns) = frame.backend, embedding.points.shape
+    engine = "tile"
+    width, most_narrowing = 64, 8
+
+    def __init__(
+        self, coordinates: ScreenCoordinates, X: Array, embedding: Embedding, rows: Array
+    ) -> None:
+        backend, (count, columns) = coordinates.backend, embedding.points.shape
         # At worst a leaf meets every point in every column; up to a few columns it never does.
         work = self.width * columns * min(count, 8 ** min(columns, 12))
         self.grain = min((1 << 27) // work + 1, 256)
-        self.row_bits = (max(count, MOST_QUERIES) - 1).bit_length()
         self.axes: Array = None
-        plain = frame.metric.norm == SQUARE_NORM and frame.dtype == np.float32 and not frame.sets
+        plain = (
+            coordinates.metric.norm == SQUARE_NORM
+            and coordinates.dtype == np.float32
+            and not coordinates.sets
+        )
         if plain and columns >= _ROTATE_FROM and count >= 16 * columns + 2048:
             picked = backend.xp.asarray(spread_rows(count, 2 * columns + 1024))
-            sample = _in_frame(backend, frame.project(embedding.points), picked)
+            sample = _projected(backend, coordinates.project(embedding.points), picked)
             self.axes = backend.xp.asarray(_principal_axes(backend.to_host(sample)))
-        super().__init__(frame, X, embedding)
+        super().__init__(coordinates, X, embedding, rows)
+        outer = screened_bound(coordinates, coordinates.band(coordinates.eps, embedding).outer)
+        self.tensors = tensor_index(coordinates, self.references.boxes, float(outer))
 
     def _rotated(self, projection: Projection) -> Projection:
         """Rotate in float64, so that rounding to float32 stays the only error that counts."""
@@ -101,45 +106,57 @@ class TileEngine(TreeEngine):
         rotated = xp.empty((count, columns), np.float32)
 
         def rotate(rows: slice) -> None:
-            part = _in_frame(backend, projection, xp.arange(rows.start, rows.stop))
+            part = _projected(backend, projection, xp.arange(rows.start, rows.stop))
             rotated[rows] = part @ self.axes
 
         backend.each(rotate, backend.chunks(count, 16 * columns))
-        return self.frame.project(rotated, already=True)
+        return self.coordinates.project(rotated, already=True)
 
-    def _arrange(self, points: Array) -> tuple[Projection, Array]:
-        projection = self.frame.project(points)
+    def _sort(self, points: Array, rows: Array) -> tuple[Projection, Array]:
+        backend, coordinates = self.backend, self.coordinates
+        projection = coordinates.project(points)
         if self.axes is not None:
             projection = self._rotated(projection)
-        choices = self.frame.dims if self.axes is None else _SPLIT_COLUMNS
-        shape = len(points), self.row_bits, self.width
-        return projection, median_order(self.backend, projection, *shape, choices)
+        choices = coordinates.dims if self.axes is None else _SPLIT_COLUMNS
+        keys = backend.xp.arange(len(points), dtype=np.int64) if rows is None else rows.copy()
+        median_order(backend, projection, keys, coordinates.row_bits, self.width, choices)
+        return projection, keys
 
-    def _lay_out(self, X: Array, embedding: Embedding) -> tuple[BoxTree, Array]:
-        """Let the keys go: only cells are looked up by theirs."""
-        return super()._lay_out(X, embedding)[0], self.backend.xp.empty(0, np.int64)
+    def screen(self, queries: Side) -> Any:
+        return (
+            super().screen(queries) if self.tensors is None else self.tensors.screen(queries.boxes)
+        )
 
-    def _screen(self, queries: BoxTree) -> Any:
-        if not hasattr(self, "screen"):  # The index is new.
-            self.tensors = tensor_index(self.frame, self.layout, float(self.pair_test.outer))
-        return super()._screen(queries) if self.tensors is None else self.tensors.screen(queries)
+    def search(self, eps: float, queries: Any = None) -> TreeSearch:
+        return TileSearch(self, eps, self.side_of(queries, eps))
 
-    def pairs_worth_keeping(self) -> float:
+
+class TileSearch(TreeSearch):
+    """A walk of the whole tree, which in many columns can cost more than storing its result."""
+
+    def __init__(self, index: TileIndex, eps: float, queries: Side) -> None:
+        super().__init__(index, eps, queries)
+        self.tensors, self.width, self.dims = index.tensors, index.width, index.coordinates.dims
+
+    def pairs_worth_storing(self) -> float:
         """Estimate from a few leaves what a search costs, in units of storing one pair."""
-        backend, xp, leaves = self.backend, self.backend.xp, self.layout.sizes[0]
+        backend, xp, leaves = self.backend, self.backend.xp, self.level_sizes[0]
+        if backend.thresholds.pairs_worth_storing is not None:
+            return backend.thresholds.pairs_worth_storing
         probes, tiles = xp.asarray(spread_rows(leaves, _PROBES)), xp.zeros(1, np.int32)
         groups = -(-leaves // backend.lane_count(self.width))
         arguments = self.pair_test, self.screen.box_columns, probes, groups, tiles
         backend.launch(_count_tiles, len(probes) * groups, *arguments)
-        tile_cost = self.frame.dims / _COLUMNS_PER_PAIR
+        tile_cost = self.dims / _COLUMNS_PER_PAIR
         if self.tensors is not None:
             tile_cost = self.tensors.tile_bytes / _FACTOR_BYTES_PER_PAIR
         pairs_per_point = int(tiles[0]) / len(probes) * tile_cost - 1
         return pairs_per_point * self.references.count - _SET_UP_PAIRS
 
-    def pair_scans(self) -> list[PairScan]:
-        striped = copy.copy(self)
+    def scan_pairs(self, visitor: NeighbourVisitor, queries: Array) -> None:
+        """On tensor cores, take the references in stripes that fit the card's caches."""
+        ranges: Any = self.route.ranges
         if self.tensors is not None:
-            stripe = max(STRIPE_BYTES // self.tensors.tile_bytes, 1)
-            striped.ranges = self._all_leaves(self.layout, stripe)
-        return TreeEngine.pair_scans(striped)
+            stripe = self.backend.thresholds.stripe_bytes // self.tensors.tile_bytes
+            ranges = ranges._replace(stripe=max(stripe, 1))
+        self.walk(ranges, visitor, queries, self.select(References(earlier_only=True)))

@@ -31,6 +31,7 @@ from gpudbscan._backends.language import (
 )
 
 from ..contract import ABSENT, MIXED, NeighbourVisitor
+from ..neighbour_rule import NOT_NEAR
 from .pair_test import PairTest
 from .selection import Selection
 
@@ -118,6 +119,7 @@ class PlainScreen:
 
 @device
 def _widest_bound(visitor: NeighbourVisitor, pair_test: PairTest, base: int, active: int) -> float:
+    """Return the screened distance beyond which no active query can use a reference."""
     if not visitor.measures():
         return pair_test.outer
     widest = cast_like(pair_test.outer, 0.0)
@@ -134,13 +136,13 @@ def _any_gains(
 ) -> bool:
     """Tell whether a reference is of use to any active query.
 
-    One call of the formula thus settles a pile, which the screen cannot do at a tie with eps.
+    This settles a node full of copies of that reference, even where they tie with eps.
     """
     while active:
         i = base + first_bit(active)
         active ^= 1 << (i - base)
-        distance = pair_test.exact(i, j)
-        if distance <= pair_test.eps_of(i) and visitor.gains(i, j, distance):
+        distance = pair_test.distance_if_near(i, j)
+        if distance != NOT_NEAR and visitor.gains(i, j, distance):
             return True
     return False
 
@@ -183,22 +185,24 @@ def _walk_range(
 ) -> int:
     """Scan the leaves from `start` to `stop`; return the queries that need more.
 
-    The walk needs no stack: after a group of siblings it goes on with their parent's successor.
+    The walk starts among the leaves and needs no stack. Each turn takes the `node` on some `level`
+    and its later siblings. After them it goes on with their parent's successor, one level up.
     """
     tree = pair_test.references
     shift = first_bit(tree.width)
     home = base >> shift
-    common = MIXED
+    common = MIXED  # The cluster of all active queries, once they have one.
     bound = _widest_bound(visitor, pair_test, base, active)
     level = 0
     node = start
     while node << (level * shift) < stop:
-        # Test the boxes of this node and of its later siblings at once.
+        # Of the siblings within the range, keep those whose boxes come near the queries' box.
         group = node & -tree.width
         first = int(tree.level_starts[level]) + group
         nodes = low_bits(((stop - 1) >> (level * shift)) + 1 - group) & ~low_bits(node - group)
         widest = -pooled_least(-bound) if visitor.measures() else bound
         nodes &= _open_nodes(pair_test, selection, screen.box_columns, first, home, widest)
+        # Where to go on, unless one of these nodes has to be opened.
         node = (group >> shift) + 1
         level += 1
         while nodes:
@@ -207,7 +211,8 @@ def _walk_range(
             node_tag = selection.tag(first + lane)
             if node_tag >= 0 and common == MIXED:
                 common = _common_tag(visitor, pair_test, base, active)
-            # Clusters merge meanwhile, so members may disagree; any of them that sees one is right.
+            # Skip nodes that lie wholly in the queries' cluster. Clusters merge meanwhile, so the
+            # members of a team may disagree, but any member that sees one cluster is right.
             if (
                 node_tag >= 0
                 and common >= 0
@@ -217,7 +222,7 @@ def _walk_range(
             elif tree.piles[first + lane] and not anyone(
                 _any_gains(visitor, pair_test, base, active, (group + lane) << (level * shift))
             ):
-                continue
+                continue  # The node holds copies of one row, which no query can use.
             elif level > 1:
                 # Go down to this node's children. Its later siblings come after those.
                 node = (group + lane) << shift
@@ -285,14 +290,17 @@ def walk(
     screen: PlainScreen,
     runs: Any,
     queries: Array,
-    per_stripe: int,
+    teams_per_stripe: int,
 ) -> None:
-    """Find the neighbours, in one stripe, of the queries of one leaf or of a few."""
+    """Find the neighbours of the marked queries of one leaf, or on a GPU of a few leaves.
+
+    Only one *stripe* of consecutive leaves of references is searched, which is usually all of them.
+    """
     width = pair_test.queries.width
-    stripe = item // per_stripe if item >= per_stripe else 0
-    first = (item - stripe * per_stripe) * runs.leaves_per_team
+    stripe = item // teams_per_stripe if item >= teams_per_stripe else 0
+    first = (item - stripe * teams_per_stripe) * runs.leaves_per_team
     low = stripe * ranges.stripe
-    if (selection.halved and low > first) or anyone(visitor.has_given_up()):
+    if (selection.earlier_only and low > first) or anyone(visitor.has_given_up()):
         return
     queued = first * width
     for k in rolled_range(runs.leaves_per_team):
@@ -307,7 +315,7 @@ def walk(
             queued = runs.enqueue(queued, base, active)
         else:
             high = min(
-                low + ranges.stripe, home + 1 if selection.halved else ranges.reference_leaves
+                low + ranges.stripe, home + 1 if selection.earlier_only else ranges.reference_leaves
             )
             _walk_leaf(visitor, pair_test, selection, ranges, screen, base, active, low, high)
     runs.read_queue(visitor, pair_test, selection, ranges, first * width, queued)

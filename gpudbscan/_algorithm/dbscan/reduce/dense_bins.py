@@ -1,4 +1,4 @@
-"""Leaving the inside of dense regions out of the cell engine's index.
+"""Leaving the inside of dense regions out of the index, in up to three columns.
 
 Rows are counted in a table of *bins* so small that all points of two bins that share a face are
 neighbours. A bin that has `min_samples` points, with those beside it, therefore holds only cores,
@@ -8,11 +8,11 @@ to a bin's own patch, its points decide nothing more, and its lowest row stands 
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import (
     Constant,
     constant,
@@ -22,18 +22,23 @@ from gpudbscan._backends.language import (
     low_bits,
     record,
 )
+from gpudbscan._backends.thresholds import Thresholds
 from gpudbscan._metrics.contract import MAX_NORM, SQUARE_NORM, SUM_NORM, Embedding
-from gpudbscan._search.contract import ABSENT, MIXED, Order, StandIns
+from gpudbscan._search import Prepared
+from gpudbscan._search.contract import ABSENT, MIXED
 from gpudbscan._search.tree.boxes import matching, same_rows
+from gpudbscan._search.tree.cell_runs import MOST_COLUMNS
 from gpudbscan._search.tree.coordinates import Projection, ScreenCoordinates, count_for_kernels
 
-from ..union_find import flatten, unite
+from ...union_find import flatten, unite
+from .reduction import Reduction, StandIns
 
 #: One operation reads a line of the bins within reach.
 _LINE = 16
 _NO_ROW = 2**31 - 1
-#: What a bin is known to hold: points of any kind; cores; cores near nothing but cores, whose
-#: copies are of no use; cores near nothing but their own patch.
+#: What is known of a bin. `_UNKNOWN`: nothing. `_CORES`: it holds only cores. `_AMONG_CORES`: so do
+#: all bins within reach, so that copies of a row are of no use. `_INSIDE`: those are all in its own
+#: patch, so that one row is enough.
 _UNKNOWN, _CORES, _AMONG_CORES, _INSIDE = range(4)
 
 
@@ -56,9 +61,11 @@ class Bins:
     kinds: Array
 
 
-def pays(rows: int, bins: int, min_samples: int) -> bool:
+def _pays(thresholds: Thresholds, rows: int, bins: int, min_samples: int) -> bool:
     """Tell whether a table is full enough to save more than it costs, as measured on a CPU."""
-    return rows >= max(8192, bins * (2.5 + min_samples / 8))
+    return rows >= max(
+        thresholds.fewest_rows_to_thin, bins * thresholds.bin_fill * (20 + min_samples)
+    )
 
 
 def _place_row(row: int, projection: Projection, bins: Bins, places: Array) -> None:
@@ -139,45 +146,25 @@ def _judge_row(row: int, places: Array, bins: Bins, X: Array, columns: Any, need
     needed[row] = row == lowest or not spare
 
 
-def _mark_core(
-    at: int, rows: Array, present: Array, places: Array, kinds: Array, out: Array
-) -> None:
-    out[at] = present[at] and kinds[abs(int(places[rows[at]]))] != _UNKNOWN
-
-
-class Thinned(NamedTuple):
-    #: The rows to index, ascending.
-    rows: Array
-    stand_ins: StandIns
-    kinds: Array
-
-    def cores(self, backend: Backend, order: Order) -> Array:
-        """Mark the positions that are known to hold cores."""
-        marks = backend.xp.empty(order.size, bool)
-        arguments = order.rows, order.present, self.stand_ins.groups, self.kinds, marks
-        backend.launch(_mark_core, order.size, *arguments)
-        return marks
-
-
 def _fit_bins(
-    frame: ScreenCoordinates, embedding: Embedding, enough: int
+    coordinates: ScreenCoordinates, embedding: Embedding, enough: int
 ) -> tuple[Bins, Stencil] | None:
-    """Lay a table over the frame's sample, unless it would have too many bins."""
-    xp, inline, columns = frame.backend.xp, frame.backend.inline, frame.columns
-    band = frame.band(embedding.error, frame.eps)
+    """Lay a table over the screen's sample, unless it would have too many bins."""
+    xp, inline, columns = coordinates.backend.xp, coordinates.backend.inline, coordinates.columns
+    band = coordinates.band(coordinates.eps, embedding)
     pair_diameter = {MAX_NORM: 2, SUM_NORM: columns + 1, SQUARE_NORM: math.sqrt(columns + 3)}
     # The margins cover the rounding of a bin number.
-    side = band.inner / pair_diameter[frame.metric.norm] * 0.999
+    side = band.inner / pair_diameter[coordinates.metric.norm] * 0.999
     if not band.outer * 1.001 < side * (_LINE // 2 - 1):
         return None
     reach = int(band.outer * 1.001 / side) + 1
-    low, high = frame.sample_box
+    low, high = coordinates.sample_box
     shape = [int(min(1.1 * (b - a) / side, 1e10)) + 4 for a, b in zip(low, high, strict=True)]
-    if not pays(len(embedding.points), math.prod(shape), enough):
+    if not _pays(coordinates.backend.thresholds, len(embedding.points), math.prod(shape), enough):
         return None
     lengths = side * np.array(shape)
-    origin = frame.middle + (np.add(low, high) - lengths) / 2
-    if not (np.maximum(-origin, origin + lengths) < frame.clamp).all():
+    origin = coordinates.middle + (np.add(low, high) - lengths) / 2
+    if not (np.maximum(-origin, origin + lengths) < coordinates.clamp).all():
         return None  # Clamped points are not where they seem to be.
     strides = [math.prod(shape[k + 1 :]) for k in range(columns)]
     steps = (range(-reach * stride, reach * stride + 1, stride) for stride in strides[:-1])
@@ -203,22 +190,24 @@ def _fit_bins(
     return bins, stencil
 
 
-def thin(
-    frame: ScreenCoordinates, X: Array, embedding: Embedding, min_samples: int
-) -> Thinned | None:
-    """Find the rows that an unweighted clustering needs, or None where thinning would not pay."""
-    backend, xp, count = frame.backend, frame.backend.xp, len(X)
-    if min_samples > count or frame.sets is not None or not pays(count, 1, min_samples):
+def thin_dense_regions(prepared: Prepared, min_samples: int) -> Reduction | None:
+    """Leave out the rows inside dense regions, unless that would not pay."""
+    (backend, _, X, _), _, embedding, coordinates = prepared
+    xp, count = backend.xp, len(X)
+    if coordinates is None or coordinates.columns > MOST_COLUMNS or min_samples > count:
         return None
-    if (fitted := _fit_bins(frame, embedding, min_samples)) is None:
+    if not _pays(backend.thresholds, count, 1, min_samples):
+        return None
+    if (fitted := _fit_bins(coordinates, embedding, min_samples)) is None:
         return None
     bins, stencil = fitted
     places, needed = xp.empty(count, np.int32), xp.empty(count, bool)
     # Apart, the first of these is vectorised and the second recovers sooner from a wrong branch.
-    backend.launch(_place_row, count, frame.project(embedding.points), bins, places)
+    backend.launch(_place_row, count, coordinates.project(embedding.points), bins, places)
     backend.launch(_count_row, count, places, bins)
     for kernel in (_seed_patch, _join_patches, _name_patch):
         backend.launch(kernel, len(bins.counts), bins)
     backend.launch(_judge_bin, len(bins.counts), bins, stencil, grain=LIGHT // 4)
     backend.launch(_judge_row, count, places, bins, X, count_for_kernels(X.shape[1]), needed)
-    return Thinned(xp.flatnonzero(needed), StandIns(needed, places, bins.lowest), bins.kinds)
+    stand_ins = StandIns(needed, places, bins.lowest)
+    return Reduction(xp.flatnonzero(needed), stand_ins, any_radius=False, core_groups=bins.kinds)

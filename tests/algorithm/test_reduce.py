@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from gpudbscan import dbscan, dbscan_sweep
-from gpudbscan._algorithm.dbscan import dense_bins
+from gpudbscan._algorithm.dbscan.reduce import reduce_rows
 from gpudbscan._api.inputs import as_matrix
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
+from gpudbscan._search import prepare
 from tests.support import (
     assert_matches_reference,
     assert_same,
@@ -24,13 +25,13 @@ from tests.support import (
 
 
 @pytest.fixture
-def _always(monkeypatch):
-    monkeypatch.setattr(dense_bins, "pays", lambda rows, bins, min_samples: bins < 20_000)
+def _always(tune):
+    tune(fewest_rows_to_thin=0, bin_fill=1 / 2000)
 
 
 def _indexed(X, eps, min_samples=5, **settings):
-    engine = Request(as_matrix(X), Settings(**settings)).engine(eps, thin_for=min_samples)
-    return engine.references.count
+    prepared = prepare(Request(as_matrix(X), Settings(**settings)).dataset(), eps)
+    return len(reduce_rows(prepared, min_samples).rows)
 
 
 @pytest.mark.usefixtures("_always")
@@ -66,7 +67,8 @@ def test_a_border_point_at_eps_keeps_its_only_core(backend, length):
 def test_dense_blobs_are_thinned_by_default(backend):
     X = blobs(20_000, 2, spread=0.4)
     assert _indexed(X, 0.7, backend=backend) < len(X) / 2
-    assert_same(fit(X, 0.7, backend=backend), fit(X, 0.7, backend="numpy", engine="tiles"))
+    assert_same(fit(X, 0.7, backend=backend), fit(X, 0.7, backend="numpy", sample_weight=1))
+    assert_same(fit(X, 0.7, backend=backend, engine="tile"), fit(X, 0.7, backend=backend))
 
 
 def test_copies_are_left_out_between_clusters_too(backend):

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import device, difference, double, fetch_add, fetch_min, sin
-from gpudbscan._metrics.contract import Csr
+from gpudbscan._metrics.contract import Metric
 from gpudbscan._metrics.sparse_rows import SparseRows
-from gpudbscan._search.contract import StandIns
+from gpudbscan._search import Prepared
+
+from .reduction import Reduction, StandIns
 
 _PRIME, _LOW_BITS = 1_000_003, (1 << 40) - 1
 
@@ -52,30 +54,17 @@ def _judge_row(
         stand_ins.indexed[row] = fetch_add(copies, group, 1) + 1 < enough
 
 
-def surplus_copies(backend: Backend, X: Csr, formula: Any, min_samples: int) -> StandIns | None:
-    """Return what stands in for the copies of each row beyond `min_samples`, if there are any."""
+def drop_duplicates(prepared: Prepared, min_samples: int) -> Reduction | None:
+    """Leave out the copies of each row beyond `min_samples`, if there are any."""
+    (backend, metric, X, _), stored = prepared.dataset, prepared.embedding.stored
+    assert isinstance(metric, Metric)
     xp, count, rows = backend.xp, X.shape[0], SparseRows(*X[:3])
+    formula = metric.sparse_formula(stored, stored)
     stand_ins = StandIns(
         xp.empty(count, bool), xp.empty(count, np.int32), xp.full(count, count, np.int32)
     )
     backend.launch(_hash_row, count, rows, count, stand_ins, grain=LIGHT // 32)
     arguments = rows, formula, xp.zeros(count, np.int32), min(min_samples, count), stand_ins
     backend.launch(_judge_row, count, *arguments, grain=LIGHT // 32)
-    return None if bool(stand_ins.indexed.all()) else stand_ins
-
-
-def _copy_row(at: int, rows: Array, source: SparseRows, target: SparseRows) -> None:
-    shift = source.starts[rows[at]] - target.starts[at]
-    for entry in range(target.starts[at], target.starts[at + 1]):
-        target.values[entry] = source.values[entry + shift]
-        target.columns[entry] = source.columns[entry + shift]
-
-
-def some_rows(backend: Backend, X: Csr, rows: Array) -> Csr:
-    xp = backend.xp
-    starts = xp.zeros(len(rows) + 1, np.int64)
-    starts[1:] = xp.cumsum(xp.diff(X.starts).take(rows))
-    size = int(starts[-1])
-    taken = SparseRows(xp.empty(size, X.values.dtype), xp.empty(size, X.columns.dtype), starts)
-    backend.launch(_copy_row, len(rows), rows, SparseRows(*X[:3]), taken, grain=LIGHT // 32)
-    return Csr(taken.values, taken.columns, starts, (len(rows), X.shape[1]))
+    needed = xp.flatnonzero(stand_ins.indexed)
+    return Reduction(needed, stand_ins, any_radius=True) if len(needed) < count else None

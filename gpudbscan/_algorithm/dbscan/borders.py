@@ -1,0 +1,86 @@
+"""Giving each border point the cluster of one of the cores near it."""
+
+from typing import Any, NamedTuple
+
+from gpudbscan._backends import Array
+from gpudbscan._backends.language import INFINITY, Constant, at_most, equal, first_bit, load, record
+from gpudbscan._search.contract import MIXED, NeighbourVisitor, References, Search
+
+from .numbering import UNCLAIMED
+
+BORDER_RULES = ("first", "last", "nearest", "noise")
+
+
+class Claims(NamedTuple):
+    """For each query, the tag of the best core that it has met so far."""
+
+    tags: Array
+    #: The distance to that core, if it is needed after the scan.
+    distances: Array = None
+
+
+class Cores(NamedTuple):
+    """The cores among a search's references: its selection of them, and their tags."""
+
+    selected: Any
+    tags: Array
+
+
+@record
+class ClaimLowest(NeighbourVisitor):
+    """Each query takes the lowest tag among its neighbours."""
+
+    claims: Array
+    tags: Array
+
+    def shared_tag(self, base: int, active: int, width: Constant) -> int:
+        tag = int(self.claims[base + first_bit(active)])
+        others = active & ~equal(load(self.claims, base, width), tag)
+        return MIXED if others or tag == UNCLAIMED else tag
+
+    def useful(self, i: int, at: int, width: Constant) -> int:
+        return at_most(load(self.tags, at, width), self.claims[i] - 1)
+
+    def meet(self, i: int, j: int, distance: float) -> bool:
+        self.claims[i] = min(self.claims[i], self.tags[j])
+        return self.claims[i] == 0
+
+
+@record
+class ClaimNearest(NeighbourVisitor):
+    """Each query takes the tag of its nearest neighbour, and the lowest of those that tie."""
+
+    claims: Array
+    tags: Array
+    nearest: Array
+
+    def measures(self) -> bool:
+        return True
+
+    def limit(self, i: int) -> float:
+        return self.nearest[i]
+
+    def gains(self, i: int, j: int, distance: float) -> bool:
+        tie = distance == self.nearest[i] and self.tags[j] < self.claims[i]
+        return tie or distance < self.nearest[i]
+
+    def meet(self, i: int, j: int, distance: float) -> bool:
+        if self.gains(i, j, distance):
+            self.nearest[i] = distance
+            self.claims[i] = self.tags[j]
+        return False
+
+
+def select_cores(search: Search, core: Array, tags: Array) -> Cores:
+    return Cores(search.select(References(core, tags)), tags)
+
+
+def claim(search: Search, queries: Array, cores: Cores, claims: Claims, border: str) -> None:
+    """Improve the claims of the marked queries with the cores near them."""
+    visitor: NeighbourVisitor = ClaimLowest(claims.tags, cores.tags)
+    if border == "nearest":
+        nearest = claims.distances
+        if nearest is None:
+            nearest = search.backend.xp.full(len(claims.tags), INFINITY)
+        visitor = ClaimNearest(claims.tags, cores.tags, nearest)
+    search.scan(visitor, queries, cores.selected)

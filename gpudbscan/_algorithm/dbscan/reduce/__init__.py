@@ -1,0 +1,19 @@
+"""Leaving rows out of the index: cores that an unweighted clustering can label without a search."""
+
+from gpudbscan._metrics import Csr
+from gpudbscan._search import Prepared
+
+from .dense_bins import thin_dense_regions
+from .duplicate_rows import drop_duplicates
+from .reduction import Reduction
+
+__all__ = ["Reduction", "reduce_rows"]
+
+
+def reduce_rows(prepared: Prepared, min_samples: int) -> Reduction | None:
+    """Return the rows that a clustering needs, or None where leaving out others would not pay."""
+    if prepared.embedding is None or prepared.dataset.sets is not None:
+        return None
+    if isinstance(prepared.dataset.X, Csr):
+        return drop_duplicates(prepared, min_samples)
+    return thin_dense_regions(prepared, min_samples)

@@ -1,4 +1,4 @@
-"""The command line. Each command is the `run` function of the module of its name."""
+"""The command line. It runs a module of `commands`, and turns any error into one line."""
 
 import importlib
 import os
@@ -19,13 +19,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            return importlib.import_module(f".{args.command}", __name__).run(args) or 0
+            return importlib.import_module(f".commands.{args.command}", __name__).run(args) or 0
     except ImportError as error:
-        if error.name in _EXTRAS:
-            install = f'pip install ".[{_EXTRAS[error.name]}]"'
+        cause = str(error)
+        if extra := _EXTRAS.get(error.name or ""):
+            install = f'pip install ".[{extra}]"'
             cause = f"this needs {error.name}; in the gpudbscan clone, run: {install}"
-        else:
-            cause = str(error)
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

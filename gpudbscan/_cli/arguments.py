@@ -15,11 +15,15 @@ STDIN = Path("standard input")
 
 
 class Radius(NamedTuple):
+    """The value of --eps, and whether it came with a unit of length."""
+
     value: float
     in_metres: bool
 
 
 class _Parser(ArgumentParser):
+    """A parser whose errors take one line, like all others."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
@@ -48,24 +52,12 @@ def _separator(text: str) -> str:
     return character
 
 
-def _encoding(text: str) -> str:
-    try:
-        "".encode(text)
-    except LookupError:
-        raise ArgumentTypeError(f"{text!r} is not a known text encoding") from None
-    return text
-
-
 def _source(text: str) -> Path:
     return STDIN if text == "-" else Path(text)
 
 
 def _target(text: str) -> Path | None:
     return None if text == "-" else Path(text)
-
-
-def _add_backend(command: ArgumentParser) -> None:
-    command.add_argument("--backend", choices=("auto", *_backends.NAMES), default="auto")
 
 
 def _add_files(command: ArgumentParser, kinds: str) -> None:
@@ -83,7 +75,7 @@ def _add_layout(command: ArgumentParser) -> None:
     add("--skip-footer", type=_count, metavar="N", help="rows to ignore at the end, such as totals")
     add("--comments", action=BooleanOptionalAction, help="whether # starts a comment line")
     add("--no-quotes", action="store_true", help='read " as an ordinary character')
-    add("--encoding", type=_encoding, default="utf-8", help="such as cp1252 (default: utf-8)")
+    add("--encoding", default="utf-8", help="such as cp1252 (default: utf-8)")
     add("--array", metavar="NAME", help="the array to take from an .npz file")
 
 
@@ -115,8 +107,6 @@ def parser() -> ArgumentParser:
     add("--group", metavar="COLUMN", help="cluster the rows of each value on their own")
     add("--border", choices=BORDER_RULES, default="first", help="the rule for border points")
     add("--plot", metavar="PNG", type=Path, help="save a picture of the clusters")
-    _add_backend(cluster)
-    _add_layout(cluster)
 
     text = command("text", "Label documents by topic: clusters from 1.")
     _add_files(text, "a document a line, term counts, or a table")
@@ -131,20 +121,20 @@ def parser() -> ArgumentParser:
     noise = "noise joins the nearest cluster (the default), forms cluster K+1, or is kept as -1"
     add("--noise", choices=("nearest", "cluster", "keep"), default="nearest", help=noise)
     add("--seed", type=_count, default=0, help="for k-means and the samples (default: 0)")
-    _add_backend(text)
-    _add_layout(text)
 
     demo = command("demo", "Cluster rings, moons and a million points.")
     add = demo.add_argument
     add("--plot", nargs="?", const=Path(), type=Path, metavar="FOLDER", help="save the pictures")
-    _add_backend(demo)
 
     verify = command("verify", "Check every backend and engine against the reference.")
     add = verify.add_argument
     add("file", metavar="FILE", nargs="?", type=_source, help="a table (default: hard cases)")
     add("--require", action="append", choices=_backends.NAMES, help="fail unless this backend ran")
     _add_points(verify)
-    _add_layout(verify)
 
     command("info", "Print versions, devices, and why a backend is unavailable.")
+    for fitting in cluster, text, demo:
+        fitting.add_argument("--backend", choices=("auto", *_backends.NAMES), default="auto")
+    for reading in cluster, text, verify:
+        _add_layout(reading)
     return main

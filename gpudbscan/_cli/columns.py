@@ -5,9 +5,9 @@ from argparse import Namespace
 
 import polars as pl
 
+from .formats.table import Table
 from .geography import latitude_first, named_pair, on_a_sphere
 from .output import say
-from .table import Table
 
 _AXES = ("x", "y", "z")
 _NOT_A_COORDINATE = re.compile(

@@ -6,11 +6,11 @@ from argparse import Namespace
 
 import polars as pl
 
-from .table import Table
+from .formats.table import Table
 
 #: The words of a name such as "pickup_lat", "decimalLatitude", "GPSLon" or "lon1".
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
-#: PairTest of patterns for a whole word that means latitude, and longitude.
+#: Each pair has a pattern for a whole word that means latitude, and one for longitude.
 _PLAIN = (
     r"lats?|.*latitud.*|breite(ngrad)?|широта|纬度|緯度|위도",
     r"lons?|lngs?|long|.*longitud.*|l(ä|ae)nge(ngrad)?|долгота|经度|経度|경도",
@@ -50,27 +50,35 @@ def named_pair(table: Table, columns: list[int]) -> list[int] | None:
 
 def latitude_first(table: Table, columns: list[int], args: Namespace) -> list[int]:
     """Return the latitude and the longitude among the chosen columns."""
-    if args.latitude is None and (pair := named_pair(table, columns)):
-        return pair
+    pair = (args.latitude is None and named_pair(table, columns)) or _ordered(table, columns, args)
+    if args.latlon:
+        for k, kind, limit in zip(pair, ("latitude", "longitude"), (90, 360), strict=True):
+            fault = f"{{}} is not a {kind} in degrees"
+            table.refuse(k, _beyond(table, k, limit), fault, "check --columns LATITUDE,LONGITUDE")
+    return pair
+
+
+def _beyond(table: Table, column: int, limit: float) -> pl.Series:
+    return table.numbers(column).cast(pl.Float64).fill_nan(None).abs() > limit
+
+
+def _ordered(table: Table, columns: list[int], args: Namespace) -> list[int]:
+    """Order two columns that are not both plainly named, by the option, names or values."""
     if len(columns) != 2 or (args.latlon and not (args.columns or args.latitude)):
-        raise ValueError(
-            "--latlon needs to know its two columns: pass --columns LATITUDE,LONGITUDE"
-        )
+        raise ValueError("--latlon needs its two columns: pass --columns LATITUDE,LONGITUDE")
     turned = columns[::-1]
     if args.latitude is not None:
         if (latitude := table.find(args.latitude)) not in columns:
             raise ValueError(f"--latitude must be one of the columns {table.titles(columns)}")
         return columns if latitude == columns[0] else turned
-    for patterns in (_PLAIN, _INSIDE_A_WORD, _SHORT):
-        if (in_order := _in_order(table, columns, patterns)) is not None:
-            return columns if in_order else turned
-    axes = (_in_order(table, columns, patterns) for patterns in (_AXES, _AXES_IN_A_WORD))
-    if next((in_order for in_order in axes if in_order is not None), True):
+    if (in_order := _in_order(table, columns, _PLAIN, _INSIDE_A_WORD, _SHORT)) is not None:
+        return columns if in_order else turned
+    if _in_order(table, columns, _AXES, _AXES_IN_A_WORD) is not False:
         return columns
     pole = 90 if args.latlon else math.pi / 2 + 1e-6  # A stored pole may be rounded up.
-    first, second = (table.numbers(k).cast(pl.Float64).fill_nan(None).abs() > pole for k in columns)
-    if first.any() != second.any():  # Only a longitude can be that large.
-        return turned if first.any() else columns
+    first, second = (_beyond(table, k, pole).any() for k in columns)
+    if first != second:  # Only a longitude can be that large.
+        return turned if first else columns
     x, y = map(table.title, columns)
     raise ValueError(
         f"the latitude comes first, but {x} usually holds longitudes; "
@@ -78,11 +86,12 @@ def latitude_first(table: Table, columns: list[int], args: Namespace) -> list[in
     )
 
 
-def _in_order(table: Table, pair: list[int], patterns: tuple[str, str]) -> bool | None:
-    """Tell whether the names put the latitude first, or return None if they leave it open."""
-    latitudes, longitudes = _named(table, pair, patterns)
-    if patterns in (_INSIDE_A_WORD, _AXES_IN_A_WORD) and not (latitudes and longitudes):
-        return None
-    agree = pair[0] in latitudes or pair[1] in longitudes
-    disagree = pair[1] in latitudes or pair[0] in longitudes
-    return None if agree == disagree else agree
+def _in_order(table: Table, pair: list[int], *tests: tuple[str, str]) -> bool | None:
+    """Tell whether the latitude comes first, by the first pair of patterns that settles it."""
+    for patterns in tests:
+        north, east = _named(table, pair, patterns)
+        agree, disagree = pair[0] in north or pair[1] in east, pair[1] in north or pair[0] in east
+        needs_both = patterns in (_INSIDE_A_WORD, _AXES_IN_A_WORD)
+        if agree != disagree and (not needs_both or (north and east)):
+            return agree
+    return None

@@ -17,6 +17,8 @@ from .arguments import STDIN
 
 #: The endings that promise no other format than the labels' one column of text.
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".out", ".labels", ".log", ".tmp")
+#: The signals that end a process without running its `finally` blocks.
+_ENDING = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 def say(line: str) -> None:
@@ -50,49 +52,32 @@ def check_targets(inputs: list[Path | None], labels: Path | None, plot: Path | N
             raise ValueError(f"{target} is a folder; name a file to write")
         if not target.parent.is_dir():
             raise ValueError(f"cannot write {target}: there is no folder {target.parent}")
-        if target.is_file() and any(_is_read_as(target, source) for source in inputs if source):
-            raise ValueError(f"{target} is an input; name another file to write")
-
-
-def _is_read_as(target: Path, source: Path) -> bool:
-    if source is not STDIN:
-        return target.samefile(source)
-    return os.path.samestat(target.stat(), os.fstat(0))
-
-
-@contextlib.contextmanager
-def _removed_afterwards(draft: Path) -> Iterator[None]:
-    """Remove a file at the end, even if that is a signal which ends the process at once."""
-
-    def remove_and_end(number: int, frame: Any) -> None:
-        draft.unlink(missing_ok=True)
-        signal.signal(number, signal.SIG_DFL)
-        signal.raise_signal(number)
-
-    ending = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
-    may_handle = threading.current_thread() is threading.main_thread()
-    caught = [n for n in ending if may_handle and signal.getsignal(n) == signal.SIG_DFL]
-    try:
-        for number in caught:
-            signal.signal(number, remove_and_end)
-        yield
-    finally:
-        draft.unlink(missing_ok=True)
-        for number in caught:
-            signal.signal(number, signal.SIG_DFL)
+        for source in filter(None, inputs) if target.is_file() else ():
+            if os.path.samestat(target.stat(), os.stat(0 if source is STDIN else source)):
+                raise ValueError(f"{target} is an input; name another file to write")
 
 
 @contextlib.contextmanager
 def _replacing(target: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the target's place once it is complete."""
+    """Open a file that takes the target's place once it is complete, and is otherwise removed."""
     if target.exists() and not target.is_file():  # A pipe or a device has to stay one.
         with target.open("wb") as file:
             yield file
         return
     target = target.resolve()
     draft = target.with_name(f".gpudbscan-{secrets.token_hex(4)}")
+
+    def remove_and_end(number: int, frame: Any) -> None:
+        draft.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
     try:
-        with _removed_afterwards(draft):
+        with contextlib.ExitStack() as undo:
+            undo.callback(draft.unlink, missing_ok=True)
+            for number in _ENDING if threading.current_thread() is threading.main_thread() else ():
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    undo.callback(signal.signal, number, signal.signal(number, remove_and_end))
             with draft.open("xb") as file:
                 if target.exists():
                     shutil.copymode(target, draft)

@@ -13,23 +13,25 @@ from gpudbscan._api.mixed_columns import Column, join
 from gpudbscan._api.settings import Settings
 
 from .columns import choose_columns
+from .formats.readers import read_sparse, read_table
+from .formats.source import Source
+from .formats.table import Table
 from .geography import on_a_sphere
 from .output import counted, say
-from .readers import read_sparse, read_table
-from .source import Source
-from .table import Table
 
 EARTH_RADIUS = 6_371_008.8
 
 
 @dataclass
 class Points:
+    """The rows to cluster, as the library takes them."""
+
     X: Any
     names: list[str] | None = None
-    weights: np.ndarray | None = None
-    groups: np.ndarray | None = None
     #: Which rows of the file are in X, if not all.
     present: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
 
 def metric_options(args: Namespace) -> dict[str, Any]:
@@ -72,19 +74,16 @@ def read_points(args: Namespace, weight: str | None = None, group: str | None = 
     given = {"weight": weight, "group": group}
     roles = {role: table.find(name) for role, name in given.items() if name is not None}
     chosen = choose_columns(table, args, set(roles.values()))
-    coordinates = [(k, table.numbers(k)) for k in chosen]
-    weights = [(roles["weight"], table.numbers(roles["weight"]))] if weight else []
-    groups = [(roles["group"], _group_codes(table, roles["group"]))] if group else []
-    far = chosen if args.metric == "precomputed" else []
-    present = _present(table, coordinates + weights + groups, args.missing, far)
-    if args.latlon:
-        _check_degrees(table, chosen)
+    columns = [table.numbers(k) for k in chosen]
+    read = {"weight": Table.numbers, "group": _group_codes}
+    extras = {role: read[role](table, k) for role, k in roles.items()}
+    present = _present(table, [*chosen, *roles.values()], [*columns, *extras.values()], args)
 
-    def kept(columns: list[tuple[int, pl.Series]]) -> dict[int, np.ndarray]:
-        return {k: (v if present is None else v.filter(present)).to_numpy() for k, v in columns}
+    def kept(values: pl.Series) -> np.ndarray:
+        return (values if present is None else values.filter(present)).to_numpy()
 
-    columns = [Column(table.title(k), values) for k, values in kept(coordinates).items()]
-    X, _ = join(columns, Settings(**metric_options(args)).large_integers)
+    named = [Column(table.title(k), kept(table.numbers(k))) for k in chosen]
+    X, _ = join(named, Settings(**metric_options(args)).large_integers)
     order = " (latitude, longitude)" * (on_a_sphere(args) and len(chosen) == 2)
     summary = [f"read {counted(table.height, 'row')}", f"columns: {table.titles(chosen)}{order}"]
     summary += [f"{role}: {table.title(k)}" for role, k in roles.items()]
@@ -93,13 +92,9 @@ def read_points(args: Namespace, weight: str | None = None, group: str | None = 
     say("; ".join(summary))
     if present is not None:
         say(f"{counted(table.height - len(X), 'row')} with a missing value will be labelled -1")
-    return Points(
-        np.radians(X, dtype=np.float64) if args.latlon else X,
-        [table.names[k] or f"column {k + 1}" for k in chosen],
-        kept(weights)[roles["weight"]] if weight else None,
-        kept(groups)[roles["group"]] if group else None,
-        present,
-    )
+    names = [table.names[k] or f"column {k + 1}" for k in chosen]
+    X = np.radians(X, dtype=np.float64) if args.latlon else X
+    return Points(X, names, present, **{f"{role}s": kept(v) for role, v in extras.items()})
 
 
 def _group_codes(table: Table, column: int) -> pl.Series:
@@ -111,37 +106,18 @@ def _group_codes(table: Table, column: int) -> pl.Series:
     return (values.fill_nan(None) if values.dtype.is_float() else values).rank("dense")
 
 
-def _present(
-    table: Table, columns: list[tuple[int, pl.Series]], missing: str, may_be_infinite: list[int]
-) -> np.ndarray | None:
+def _present(table: Table, used: list[int], columns: list[pl.Series], args: Namespace) -> Any:
     """Return which rows are complete, or None if all are."""
-    present = None
-    for k, values in columns:
-        if not values.has_nulls() and np.isfinite(float(values.sum())):
-            continue
-        if (infinite := values.cast(pl.Float64).is_infinite()).any() and k not in may_be_infinite:
-            raise ValueError(f"{table.where(infinite.arg_true()[0], k)}: the value is infinite")
-        absent = values.cast(pl.Float64).is_nan().fill_null(True).to_numpy()
-        if not absent.any():  # The sum overflowed.
-            continue
-        if missing == "stop":
-            row = int(absent.argmax())
-            raise ValueError(
-                f"{table.where(row, k)}: missing value; {table.way_to_skip(row)}to label such "
-                "rows -1 pass --missing noise, or choose other --columns"
-            )
-        present = ~absent if present is None else present & ~absent
-    if present is not None and not present.any():
+    complete = pl.repeat(True, table.height, eager=True)
+    for k, values in zip(used, columns, strict=True):
+        if values.has_nulls() or not np.isfinite(float(values.sum())):
+            values = values.cast(pl.Float64).fill_nan(None)
+            if args.metric != "precomputed":
+                table.refuse(k, values.is_infinite(), "the value is infinite", "correct it")
+            if args.missing == "stop":
+                advice = "to label such rows -1 pass --missing noise, or choose other --columns"
+                table.refuse(k, values.is_null(), "missing value", advice)
+            complete &= values.is_not_null()
+    if not complete.any():
         raise ValueError("every row has a missing value; choose other --columns")
-    return present
-
-
-def _check_degrees(table: Table, chosen: list[int]) -> None:
-    for k, kind, limit in zip(chosen, ("latitude", "longitude"), (90, 360), strict=True):
-        values = table.numbers(k).cast(pl.Float64).fill_nan(None)
-        if (beyond := values.abs() > limit).any():
-            row = beyond.arg_true()[0]
-            raise ValueError(
-                f"{table.where(row, k)}: {values[row]} is not a {kind} in degrees; "
-                "check --columns LATITUDE,LONGITUDE"
-            )
+    return None if complete.all() else complete.to_numpy()

@@ -112,7 +112,6 @@ def test_nanoseconds_are_clustered_exactly(run):
         ("cluster moons.csv --metric nearness", "'metric'"),
         ("cluster moons.csv --columns x,z", "no column 'z'; the columns are x, y"),
         ("cluster moons.csv -o absent/out.csv", "no folder absent"),
-        ("cluster moons.csv -o out.parquet", "CSV"),
         ("cluster moons.csv -o ./moons.csv", "is an input"),
         ("text moons.csv", "--column"),
         ("text moons.csv --column x --truth moons.csv -o moons.csv", "is an input"),
@@ -236,7 +235,7 @@ def without_extras(monkeypatch):
 
     monkeypatch.setattr(sys, "meta_path", [SimpleNamespace(find_spec=find_spec), *sys.meta_path])
     for name in list(sys.modules):
-        if re.fullmatch(r"gpudbscan\._cli\.\w+|polars|matplotlib(\.figure)?", name):
+        if re.fullmatch(r"gpudbscan\._cli\..+|polars|matplotlib(\.figure)?", name):
             monkeypatch.delitem(sys.modules, name)
 
 

@@ -194,7 +194,7 @@ def test_a_column_is_found_in_any_case(run):
     assert labels_in(run(line).out) == [-1, -1]
 
 
-@pytest.mark.parametrize("top", ["x^2,y,z\n", "x^,y,z\n", "xڤ,y,z\n"])
+@pytest.mark.parametrize("top", ["x^2,y,z\n", "xڤ,y,z\n"])
 def test_a_header_that_starts_like_compressed_data(run, top):
     Path("t.csv").write_text(top + ROWS, "utf-8")
     assert len(labels_in(run("cluster t.csv --eps 1 --columns 1-3").out)) == 212
@@ -227,9 +227,9 @@ def test_a_damaged_npy_header_takes_one_line(run, old, new):
 
 @pytest.mark.parametrize("error", [KeyError("k"), pl.exceptions.PanicException("one\ntwo")])
 def test_an_unforeseen_error_takes_one_line(run, monkeypatch, error):
-    def fail(*_):
+    def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr("gpudbscan._cli.cluster.read_points", fail)
-    (line,) = run("cluster moons.csv", status=2).err.splitlines()
+    monkeypatch.setattr(pl.DataFrame, "write_csv", fail)
+    _, _, line = run("cluster moons.csv --eps 0.1", status=2).err.splitlines()
     assert type(error).__name__ in line

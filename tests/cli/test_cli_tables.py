@@ -1,5 +1,6 @@
 """Tables as people save them give the clean file's points, or one line that says what to do."""
 
+import csv
 import gzip
 import io
 
@@ -10,8 +11,9 @@ from hypothesis import strategies as st
 
 pl = pytest.importorskip("polars")
 
-from gpudbscan._cli import delimited  # noqa: E402
 from gpudbscan._cli.arguments import parser  # noqa: E402
+from gpudbscan._cli.formats import delimited  # noqa: E402
+from gpudbscan._cli.formats.rows import split_rows  # noqa: E402
 from gpudbscan._cli.points import read_points  # noqa: E402
 
 POINTS = [[0.5, -1.25], [2.75, 3.5], [-4.5, 6.25], [8.5, 0.75]]
@@ -80,6 +82,7 @@ SAME = {
     "known classes": beside("label", 0, 0, 1, 1),
     "names": beside("name", "a", '"b, c"', '"d\n\n# e"', "7"),
     "names with an inch mark": beside("name", '5" disk', "b", '6" disk', "c"),
+    "a line break in a name": beside('"name\n(short)"', *"abcd"),
     "names, no header": beside(None, "Site 1", "Site 2", "Site 3", "Site 4"),
     "gzip": gzip.compress(CLEAN.encode()),
     "npy": saved(np.save, np.array(POINTS, ">f4")),
@@ -149,14 +152,6 @@ def test_a_footer_does_not_excuse_the_rows_above_it(read):
         read(CLEAN + "1,2,3\n,\nend\n", "--skip-footer 2")
 
 
-@pytest.mark.parametrize(
-    "name", ["comments", "comments, aligned", "blank lines", "CR", "aligned", "trailing separators"]
-)
-def test_untidy_tables_are_still_parsed_by_polars(read, monkeypatch, name):
-    monkeypatch.delattr(delimited, "_parse_by_line")
-    assert read(SAME[name]).X.tolist() == POINTS
-
-
 def test_one_column_of_decimal_commas_is_not_split(read):
     with pytest.raises(ValueError, match="--sep"):
         read("x\n1,5\n2,25\n")
@@ -174,6 +169,7 @@ def test_one_column_of_decimal_commas_is_not_split(read):
         ("x;y\n" + "1,5;2,5\n" * 300 + "1.250;2\n", r"line 302\), column x: cannot read '1.250'"),
         (CLEAN + "inf,1\n", "row 5 .* infinite"),
         (CLEAN + "1,2,3\n", "line 6 has 3 fields"),
+        (beside("name", "a", "b", '"c', '"d"').strip(), "line 4 has unbalanced quotes"),
         ("1.5 2.5 3.5\n4.5  6.5\n7.5 8.5 9.5\n", "line 2 has 2 fields"),
         ("x,y\n1,\n2,\n", "column y is empty"),
         (f"t\n{10**30}\n{10**30 + 1}\n", "64-bit"),
@@ -221,7 +217,7 @@ _CELLS = st.sampled_from(
 
 
 @given(st.sampled_from(",;\t "), st.lists(st.lists(_CELLS, max_size=4), max_size=3), st.booleans())
-def test_the_parsers_agree(read, separator, rows, at_the_end):
+def test_tidying_a_table_changes_nothing(read, separator, rows, at_the_end):
     regular = [["name", "x", "y"], *[["p", "0.5", "1.5"]] * 9]
     rows = [*regular, *rows] if at_the_end else [*regular, *rows, regular[1]]
     content = "\n".join(separator.join(row) for row in rows)
@@ -235,6 +231,15 @@ def test_the_parsers_agree(read, separator, rows, at_the_end):
 
     quickest = outcome()
     with pytest.MonkeyPatch.context() as patch:
-        for parse in "_parse_as_saved", "_parse_tidied":
-            patch.setattr(delimited, parse, lambda *_: None)
-            assert outcome() == quickest
+        patch.setattr(delimited, "_parse_as_saved", lambda *_: None)
+        assert outcome() == quickest
+
+
+@given(st.sampled_from(",;\t"), st.lists(st.lists(st.text('a,;\t"\r\n# '), min_size=2), min_size=1))
+def test_rows_are_split_as_the_csv_module_wrote_them(separator, rows):
+    rows = [["first", *row] for row in rows]
+    csv.writer(text := io.StringIO(newline=""), delimiter=separator).writerows(rows)
+    text.seek(0)
+    found = split_rows(text, 0, separator, parser().parse_args(["cluster", "-"]))
+    assert found["cells"].to_list() == rows
+    assert found["balanced"].all()

@@ -11,15 +11,10 @@ from typing import BinaryIO
 
 import polars as pl
 
-from .arguments import STDIN
+from ..arguments import STDIN
 
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"\x1f\x8b": "gzip"}
-
-
-def _names_a_descriptor(path: Path) -> bool:
-    """Recognise /dev/stdin and the like. On macOS, all who open one share a single offset."""
-    return os.path.abspath(path).startswith(("/dev/stdin", "/dev/fd/"))
 
 
 class Source:
@@ -30,8 +25,8 @@ class Source:
         self._held: bytes | None = None
         if path is STDIN:
             self._held = sys.stdin.buffer.read()
-        elif not path.is_file() or _names_a_descriptor(path):
-            self._held = path.read_bytes()
+        elif not path.is_file() or os.path.abspath(path).startswith(("/dev/stdin", "/dev/fd/")):
+            self._held = path.read_bytes()  # On macOS, all who open a descriptor share its offset.
         if self.kind == "gzip":
             with self.unpacking() as file:
                 self._held = gzip.decompress(file.read())
@@ -62,7 +57,7 @@ class Source:
         try:
             with io.TextIOWrapper(self.open(), encoding, newline="") as file:
                 yield from file
-        except UnicodeError as error:
+        except (UnicodeError, LookupError) as error:
             raise ValueError(
                 f"{self.path} is not {self.encoding} text; if it is text, name its encoding, "
                 "as in --encoding cp1252 or --encoding utf-16"

@@ -11,12 +11,8 @@ def run(args: Namespace) -> int:
         if args.eps or args.metric or args.p or args.latlon or args.columns:
             raise ValueError("the built-in cases bring their own parameters; name a FILE")
         report = verify(**options)
-    else:
-        from .points import (
-            choose_eps,  # Needs the `cli` extra.
-            metric_options,  # Needs the `cli` extra.
-            read_points,  # Needs the `cli` extra.
-        )
+    else:  # Only this branch needs the `cli` extra.
+        from ..points import choose_eps, metric_options, read_points
 
         metric, points = metric_options(args), read_points(args)
         report = verify(points.X, choose_eps(points, args, **metric), **options, **metric)

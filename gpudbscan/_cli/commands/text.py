@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from gpudbscan._text import TextClusterer
 
-from . import output
-from .documents import read_documents, read_lines
-from .output import counted, say
+from .. import output
+from ..formats.documents import read_documents, read_lines
+from ..output import counted, say
 
 
 def run(args: Namespace) -> None:
@@ -42,13 +42,10 @@ def run(args: Namespace) -> None:
         labels = model.fit(documents).labels_
     output.write_labels(np.where(labels < 0, -1, labels + 1), args.output)
 
-    sizes, summary = np.bincount(labels + 1), [counted(len(model.top_terms_), "cluster")]
-    if model.clusterer_ is not None:
-        summary += [
-            f"eps={model.clusterer_.eps_:.4g}",
-            f"min_samples={model.clusterer_.min_samples_}",
-        ]
-    say(", ".join(summary + [f"{sizes[0]:,} left as noise"] * bool(sizes[0])))
+    sizes, found = np.bincount(labels + 1), counted(len(model.top_terms_), "cluster")
+    if (fitted := model.clusterer_) is not None:
+        found += f", eps={fitted.eps_:.4g}, min_samples={fitted.min_samples_}"
+    say(found + f", {sizes[0]:,} left as noise" * bool(sizes[0]))
     say("cluster     size  top terms")
     for number, top in enumerate(model.top_terms_, 1):
         words = top if is_text else [terms[k] if terms else str(k + 1) for k in top]

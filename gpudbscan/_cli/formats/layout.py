@@ -1,26 +1,28 @@
 """Finding the separator, the header and the rows of a text table from its first lines."""
 
-import csv
 import functools
 import itertools
 import re
 import statistics
 from argparse import Namespace
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import polars as pl
 
 from . import spelling
+from .rows import split_rows
 from .source import Source
 
 _HEAD_ROWS = 200
-_LONGEST_FIELD = 2**31 - 1
 
 
-class Record(NamedTuple):
+class Row(NamedTuple):
+    """One row of the frame that `split_rows` returns."""
+
     line: int
     cells: list[str]
-    #: It starts with "#".
     marked: bool
+    balanced: bool
 
     @property
     def filled(self) -> int:
@@ -34,8 +36,7 @@ class Layout:
     def __init__(self, source: Source, args: Namespace, prose: bool = False) -> None:
         """With `prose`, the table holds sentences, so spaces do not separate its fields."""
         self.source, self.args = source, args
-        self.separator = args.sep or self._find_separator("\t;|," if prose else "\t;|, ")
-        head = self._head(self.separator)
+        self.separator, head = self._split_head(args.sep or ("\t;|," if prose else "\t;|, "))
         rows = [row for row in head if not row.marked and row.filled]
         if not rows:
             hint = "; if its rows start with #, pass --no-comments" if head else ""
@@ -43,13 +44,14 @@ class Layout:
         later = rows[len(rows) // 2 :]
         self.width = statistics.mode(len(row.cells) for row in reversed(later))
         columns = itertools.zip_longest(*(row.cells[: self.width] for row in later), fillvalue="")
+        #: The columns that mostly hold numbers.
         self.numeric = [k for k, cells in enumerate(columns) if spelling.mostly_numbers(cells)]
 
         header = self._find_header(rows)
         self.titles = rows.index(header) if header else 0
         header = header or self._commented_header(head, rows[0])
         #: The rows start after this line.
-        self.top = header.line if header else args.skip_lines
+        self.top = header.line + "".join(header.cells).count("\n") if header else args.skip_lines
         self.names = [cell.strip().lstrip("# ") for cell in header.cells] if header else None
         self.width = len(self.names) if self.names else self.width
         self.numeric = [k for k in self.numeric if k < self.width]
@@ -67,96 +69,76 @@ class Layout:
         cells = [cell for row in self.head for cell in self._numeric_cells(row)]
         return spelling.decimal_mark(cells, self.separator)
 
-    def records(
-        self, lines: Iterator[tuple[int, str]], separator: str, strict: bool = True
-    ) -> Iterator[Record]:
-        """Split numbered lines into records. Blank and # lines are recognised outside quotes."""
-        csv.field_size_limit(_LONGEST_FIELD)
-        quoting: Any = csv.QUOTE_NONE if self.args.no_quotes else csv.QUOTE_MINIMAL
-        for number, line in lines:
-            if separator == " ":
-                line = line.replace("\t", " ").strip()
-            if not line.strip() and "\t" not in line:
-                continue
-            marked = self.args.comments is not False and line.lstrip().startswith("#")
-            if marked or '"' not in line:
-                cells = line.split() if separator == " " else line.rstrip("\r\n").split(separator)
-                yield Record(number, [c.strip('"') for c in cells] if marked else cells, marked)
-                continue
-            rest = itertools.chain([line], (text for _, text in lines))
-            reader = csv.reader(
-                rest, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict
-            )
-            try:
-                yield Record(number, next(reader), False)
-            except csv.Error as error:
-                raise ValueError(
-                    f"line {number} has unbalanced quotes ({error}); "
-                    'if " is an ordinary character in this file, pass --no-quotes'
-                ) from error
+    @functools.cached_property
+    def body(self) -> pl.DataFrame:
+        """The rows and comments below the header, as `split_rows` gives them."""
+        lines = itertools.islice(self.source.lines(), self.top, None)
+        return split_rows(lines, self.top, self.separator, self.args)
 
-    def body(self) -> Iterator[Record]:
-        """Yield the rows and comments below the header. Only a footer may have another width."""
-        misfit, footer = None, self.args.skip_footer or 0
-        for row in self.records(self._lines(self.top), self.separator):
-            if not misfit and not row.marked and len(row.cells) != self.width:
-                # Without a separator to hold its place, a missing value would shift the rest.
-                misfit = row if row.filled > self.width or self.separator == " " else None
-            if misfit and not row.marked and (footer := footer - 1) < 0 and row.filled:
-                raise ValueError(
-                    f"line {misfit.line} has {len(misfit.cells)} fields where the table has "
-                    f"{self.width}; correct it, or check --sep, --skip-lines and --skip-footer"
-                )
-            yield row
+    def row(self, index: int) -> Row:
+        return Row(*self.body.filter(marked=False).row(index))
 
-    def row(self, index: int) -> Record:
-        return next(itertools.islice((row for row in self.body() if not row.marked), index, None))
+    def way_to_skip(self, index: int, height: int) -> str:
+        """Return advice on leaving out a faulty row at either end that hardly looks like data."""
+        row = self.row(index)
+        numbers = sum(map(spelling.is_number, self._numeric_cells(row)))
+        plausible = len(row.cells) >= self.width and 2 * numbers >= len(self.numeric)
+        if plausible or 0 < index < height - 1:
+            return ""
+        footer = (self.args.skip_footer or 0) + 1
+        option = f"--skip-footer {footer}" if index else f"--skip-lines {row.line}"
+        return f"if it is no row of data, pass {option}; "
 
-    def is_comment(self, row: Record) -> bool:
-        """Tell a comment from a row. A ValueError if in doubt."""
-        if not row.marked:
-            return False
+    def check_comment(self, row: Row) -> None:
+        """Stop at a line that starts with # and may yet be a row."""
         first = row.cells[0].lstrip()
-        plain = first == "#" or first.startswith(("# ", "##"))
-        fits = len(row.cells) == self.width
-        fits = fits and all(_is_value(row.cells[k]) for k in self.numeric if k)
-        if fits and self.args.comments is None and not (plain and 0 in self.numeric):
+        plain = (first == "#" or first.startswith(("# ", "##"))) and 0 in self.numeric
+        doubt = self.args.comments is None and len(row.cells) == self.width and not plain
+        if doubt and all(_is_value(row.cells[k]) for k in self.numeric if k):
             raise ValueError(
                 f"line {row.line} starts with # but is shaped like a row; "
                 "pass --comments to skip such lines, or --no-comments to read them"
             )
-        return True
 
-    def _lines(self, after: int) -> Iterator[tuple[int, str]]:
-        return itertools.islice(enumerate(self.source.lines(), 1), after, None)
+    def _head(self, separator: str) -> list[Row]:
+        """Return the first rows and the comments among them. A row may span many lines."""
+        top, count = self.args.skip_lines, _HEAD_ROWS
+        while True:
+            lines = list(itertools.islice(self.source.lines(), top, top + count))
+            rows = split_rows(lines, top, separator, self.args)
+            if len(lines) < count or (~rows["marked"]).sum() >= _HEAD_ROWS:
+                head = rows.filter((~rows["marked"]).cum_sum() <= _HEAD_ROWS)
+                return list(map(Row._make, head.iter_rows()))
+            count *= 4
 
-    def _head(self, separator: str) -> list[Record]:
-        head, rows = [], 0
-        for row in self.records(self._lines(self.args.skip_lines), separator, strict=False):
-            head.append(row)
-            if (rows := rows + (not row.marked)) == _HEAD_ROWS:
-                break
-        return head
+    def _split_head(self, candidates: str) -> tuple[str, list[Row]]:
+        """Return the separator that splits the most rows alike, and the first rows.
 
-    def _find_separator(self, candidates: str) -> str:
-        """Return the one that splits the most rows alike; spaces only if no other splits them."""
-        best, most = ",", 0
+        Spaces count only if no other separator splits the rows.
+        """
+        default = self.args.sep or ","
+        heads = {default: self._head(default)}
+        text = default.join(cell for row in heads[default] for cell in row.cells)
+        best, most = default, 0
         for separator in candidates:
-            widths = [len(row.cells) for row in self._head(separator) if not row.marked]
+            if separator not in text or (separator == " " and most):
+                continue
+            head = heads[separator] = heads.get(separator) or self._head(separator)
+            widths = [len(row.cells) for row in head if not row.marked]
             width = statistics.mode(reversed(widths or [1]))
-            if width > 1 and widths.count(width) > most and not (separator == " " and most):
+            if width > 1 and widths.count(width) > most:
                 best, most = separator, widths.count(width)
-        return best
+        return best, heads[best]
 
-    def _numeric_cells(self, row: Record) -> list[str]:
+    def _numeric_cells(self, row: Row) -> list[str]:
         cells = (row.cells[k].strip() for k in self.numeric if k < len(row.cells))
         return [cell for cell in cells if cell]
 
-    def _holds_values(self, row: Record) -> bool:
+    def _holds_values(self, row: Row) -> bool:
         cells = self._numeric_cells(row)
         return any(map(spelling.is_number, cells)) or (bool(cells) and all(map(_is_value, cells)))
 
-    def _find_header(self, rows: list[Record]) -> Record | None:
+    def _find_header(self, rows: list[Row]) -> Row | None:
         """Return the line of words above the first numbers. Narrower lines above it are titles."""
         if self.args.header is not None:
             return rows[0] if self.args.header else None
@@ -181,7 +163,7 @@ class Layout:
                 )
         return header
 
-    def _check_first_row(self, rows: list[Record]) -> None:
+    def _check_first_row(self, rows: list[Row]) -> None:
         """Stop at a first row that may be a header of numbers, such as 0,1,2 or 2019,2020."""
         first, *rest = map(self._numeric_cells, rows)
         if rest and all(map(str.isdecimal, first)):
@@ -215,7 +197,7 @@ class Layout:
                 f"if it is a row of data, --{'header' if self.names else 'no-header'}"
             )
 
-    def _commented_header(self, head: list[Record], first: Record) -> Record | None:
+    def _commented_header(self, head: list[Row], first: Row) -> Row | None:
         """Return a last comment that has a name for each column, as `numpy.savetxt` writes."""
         above = [row for row in head if row.line < first.line and row.marked]
         if not above or self.args.header is False:

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from gpudbscan._api.inputs import working_dtype
 
+from ..output import listed, say
 from .delimited import read_delimited
 from .layout import Layout
-from .output import listed, say
 from .source import Source
 from .table import Table
 
@@ -55,10 +55,9 @@ def _from_frame(frame: pl.DataFrame) -> Table:
 
 def read_sparse(source: Source) -> Any:
     """Return the matrix in a file from `scipy.sparse.save_npz`, or None for another file."""
-    if source.kind != "npz":
-        return None
     with source.unpacking() as file:
-        if not {"format.npy", "shape.npy", "data.npy"} <= set(zipfile.ZipFile(file).namelist()):
+        members = zipfile.ZipFile(file).namelist() if source.kind == "npz" else []
+        if not {"format.npy", "shape.npy", "data.npy"} <= set(members):
             return None
         file.seek(0)
         matrix = sparse.load_npz(file)

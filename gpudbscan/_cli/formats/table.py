@@ -5,15 +5,15 @@ from typing import Any
 
 import polars as pl
 
+from ..output import listed
 from . import spelling
 from .layout import Layout
-from .output import listed
 
 _SAMPLE_ROWS = 1000
 
 
 class Table:
-    """Columns are identified by position, since a file's names may be missing or repeated."""
+    """A file's columns. They go by position, since its names may be missing or repeated."""
 
     def __init__(
         self, columns: list[pl.Series], names: list[str] | None, layout: Layout | None = None
@@ -63,25 +63,16 @@ class Table:
             raise ValueError(f"--columns {names} must name columns, each of them once")
         return chosen
 
-    def where(self, row: int, column: int) -> str:
-        place = f"row {row + 1}"
+    def refuse(self, column: int, faulty: pl.Series, fault: str, advice: str) -> None:
+        """Stop at a column's first faulty cell, if any. In `fault`, {} stands for its value."""
+        if not faulty.any():
+            return
+        row = faulty.arg_true()[0]
+        place, fault = f"row {row + 1}", fault.format(f"{self.columns[column][row]!r:.60}")
         if self.layout:
             place += f" (line {self.layout.row(row).line})"
-        return f"{place}, column {self.title(column)}"
-
-    def way_to_skip(self, row: int) -> str:
-        """Return advice on leaving out a first or last line that hardly looks like a row."""
-        layout = self.layout
-        if not layout or row not in (0, self.height - 1):
-            return ""
-        line, cells, _ = layout.row(row)
-        if len(cells) >= layout.width:
-            numbers = sum(spelling.is_number(cells[k]) for k in layout.numeric)
-            if 2 * numbers >= len(layout.numeric):
-                return ""
-        footer = (layout.args.skip_footer or 0) + 1
-        option = f"--skip-lines {line}" if row == 0 else f"--skip-footer {footer}"
-        return f"if it is no row of data, pass {option}; "
+            advice = self.layout.way_to_skip(row, self.height) + advice
+        raise ValueError(f"{place}, column {self.title(column)}: {fault}; {advice}")
 
     def is_empty(self, column: int) -> bool:
         values = self.columns[column]
@@ -109,14 +100,8 @@ class Table:
         if values.dtype == pl.String:
             marks = self.layout.decimal if self.layout else (".", False)
             numbers, unreadable = spelling.to_numbers(values, *marks)
-            if unreadable.any():
-                row = unreadable.arg_true()[0]
-                options = "--columns, --sep, --decimal" + ", --header, --skip-lines" * (row < 10)
-                options += ", --skip-footer" * (row >= self.height - 10)
-                raise ValueError(
-                    f"{self.where(row, column)}: cannot read {values[row]!r:.60} as a 64-bit "
-                    f"number; correct it, or check {options}"
-                )
+            advice = "correct it, or check --columns, --sep, --decimal and --header"
+            self.refuse(column, unreadable, "cannot read {} as a 64-bit number", advice)
             return numbers
         if values.dtype == pl.Boolean:
             return values.cast(pl.UInt8)

@@ -11,9 +11,9 @@ from gpudbscan._api.batch import dbscan_batch
 from gpudbscan._api.fit import fit
 from gpudbscan._api.settings import Settings, check_count
 
-from . import output
-from .output import counted, say
-from .points import EARTH_RADIUS, Points, choose_eps, metric_options, read_points
+from .. import output
+from ..output import counted, say
+from ..points import EARTH_RADIUS, Points, choose_eps, metric_options, read_points
 
 _BAR_FROM_ROWS = 20_000
 

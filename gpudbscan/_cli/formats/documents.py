@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from ..output import counted, say
 from . import spelling
-from .output import counted, say
 from .readers import read_sparse, read_table
 from .source import Source
 

@@ -1,6 +1,7 @@
 """`gpudbscan demo`: cluster generated data, and say what was found and how long it took."""
 
-import time
+import functools
+import timeit
 from argparse import Namespace
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.datasets import make_blobs, make_circles, make_moons
 
 from gpudbscan import DBSCAN
 
-from .output import new_axes, save_picture
+from ..output import new_axes, save_picture
 
 _POINTS = 1_000_000
 _ROW = "{:<6} {:>10} {:>5} {:>12} {:>9} {:>7}  {:<8} {:>10} {:>11}"
@@ -25,12 +26,6 @@ def _cases() -> list[tuple[str, np.ndarray, float, int]]:
     return [("rings", rings, 0.1, 8), ("moons", moons, 0.08, 8), ("blobs", blobs, 0.4, 20)]
 
 
-def _seconds_to_fit(model: DBSCAN, X: np.ndarray) -> float:
-    start = time.perf_counter()
-    model.fit(X)
-    return time.perf_counter() - start
-
-
 def run(args: Namespace) -> None:
     cases = _cases()
     pictures = {name: new_axes() for name, *_ in cases} if args.plot else {}
@@ -39,7 +34,7 @@ def run(args: Namespace) -> None:
     print(_ROW.format(*heads, "compiling", "clustering"), flush=True)
     for name, X, eps, min_samples in cases:
         model = DBSCAN(eps, min_samples=min_samples, backend=args.backend)
-        first, second = _seconds_to_fit(model, X), _seconds_to_fit(model, X)
+        first, second = timeit.repeat(functools.partial(model.fit, X), number=1, repeat=2)
         found = model.labels_.max() + 1, f"{np.count_nonzero(model.labels_ < 0):,}", model.backend_
         times = f"{max(first - second, 0):.1f} s", f"{second * 1000:,.1f} ms"
         print(_ROW.format(name, f"{len(X):,}", eps, min_samples, *found, *times), flush=True)

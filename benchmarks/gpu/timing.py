@@ -69,8 +69,9 @@ def launch_times(call: Call) -> dict[str, tuple[int, float]]:
     def watched(method: Callable[..., None]) -> Callable[..., None]:
         def watch(self: Any, *arguments: Any, **keywords: Any) -> None:
             name = getattr(arguments[0], "__name__", "sort").lstrip("_")
+            visitors = (getattr(argument, "visitor", argument) for argument in arguments)
             name += "".join(
-                f"[{type(a).__name__}]" for a in arguments if isinstance(a, NeighbourVisitor)
+                f"[{type(v).__name__}]" for v in visitors if isinstance(v, NeighbourVisitor)
             )
             before = stream.record()
             method(self, *arguments, **keywords)

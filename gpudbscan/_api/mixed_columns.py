@@ -19,6 +19,8 @@ Origin: TypeAlias = list[int] | None
 
 
 class Column(NamedTuple):
+    """One column of a table, in its own dtype."""
+
     #: The column as a message calls it.
     name: str
     values: np.ndarray

@@ -48,6 +48,8 @@ def _cosine_distance(product: float, squares: float) -> float:
 
 @record
 class ScaledRows:
+    """Rows, with the power of two that scales each, its mean if centred, and its squared length."""
+
     values: Array
     columns: int
     scales: Array
@@ -91,6 +93,8 @@ def _normalise(item: int, rows: ScaledRows, count: int, centred: bool, unit: Arr
 
 @record
 class CosineFormula:
+    """The cosine distance of two dense rows."""
+
     left: ScaledRows
     right: ScaledRows
 
@@ -103,6 +107,8 @@ class CosineFormula:
 
 @record
 class ScaledSparseRows:
+    """Sparse rows, each scaled by a power of two, and their squared lengths."""
+
     rows: SparseRows
     squares: Array
 
@@ -124,6 +130,8 @@ def _normalise_sparse(row: int, raw: Array, scaled: ScaledSparseRows, unit: Arra
 
 @record
 class SparseCosineFormula:
+    """The cosine distance of two sparse rows, found by merging their columns."""
+
     left: ScaledSparseRows
     right: ScaledSparseRows
 
@@ -190,6 +198,8 @@ def _to_sphere(row: int, angles: Array, points: Array) -> None:
 
 @record
 class HaversineFormula:
+    """The angle between two rows of latitude and longitude, in radians."""
+
     left: Array
     right: Array
 

@@ -17,6 +17,8 @@ _FAR, _ERROR_SHARE = 1e4, 0.01
 
 @record
 class MahalanobisFormula:
+    """The quadratic form of two rows' differences, summed row by row of `inverse`."""
+
     left: Array
     right: Array
     columns: int

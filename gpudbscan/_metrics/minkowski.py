@@ -113,6 +113,8 @@ class SumFormula:
 
 @record
 class ChebyshevFormula:
+    """The widest gap in any column."""
+
     gaps: Gaps
 
     def distance(self, i: int, j: int) -> float:
@@ -138,6 +140,8 @@ class PowerFormula:
 
 @record
 class SparseMinkowskiFormula:
+    """The 1- or 2-norm of the difference of two sparse rows, found by merging their columns."""
+
     left: SparseRows
     right: SparseRows
     p: float

@@ -9,6 +9,8 @@ END = 1 << 62
 
 @record
 class SparseRows:
+    """Compressed sparse rows, with ascending columns in each."""
+
     values: Array
     columns: Array
     starts: Array

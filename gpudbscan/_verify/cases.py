@@ -13,6 +13,8 @@ from scipy import sparse
 
 
 class Case(NamedTuple):
+    """An input with its parameters, and its labels if they are known."""
+
     name: str
     X: Any
     eps: float

@@ -61,6 +61,8 @@ def _sparse_distances(X: Any, by_row: Callable[[Any], Any], row: int) -> np.ndar
 
 
 class Definition:
+    """Checks labels by the definition on a sample of rows, where the reference is too slow."""
+
     def __init__(self, case: Case, settings: Settings, weights: np.ndarray) -> None:
         def by_row(X: Any) -> Callable[[int], np.ndarray]:
             metric = settings.metric, settings.metric_params, settings.p, settings.boxsize

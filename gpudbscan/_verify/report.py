@@ -24,6 +24,8 @@ class Outcome(NamedTuple):
 
 
 class Difference(NamedTuple):
+    """The rows of one case in which a run differs from what it was compared with."""
+
     case: str
     run: str
     against: str

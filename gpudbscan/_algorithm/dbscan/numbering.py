@@ -5,14 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import (
-    count_bits,
-    device,
-    fetch_add,
-    fetch_min,
-    low_bits,
-    record,
-)
+from gpudbscan._backends.language import count_bits, device, fetch_add, fetch_min, low_bits, record
 from gpudbscan._search.contract import Search, Sets
 
 from ..union_find import flatten

@@ -23,9 +23,7 @@ from gpudbscan._backends.language import (
     small_integers,
 )
 
-from ..contract import NeighbourVisitor
-from .pair_test import PairTest
-from .selection import Selection
+from .scan import Scan
 from .walk import Ranges
 
 #: Cells are used in up to this many columns.
@@ -82,39 +80,24 @@ class CellRuns:
             self.queue[at + count_bits(mask & low_bits(member()))] = i
         return at + count_bits(mask)
 
-    def read_queue(
-        self,
-        visitor: NeighbourVisitor,
-        pair_test: PairTest,
-        selection: Selection,
-        ranges: Ranges,
-        start: int,
-        stop: int,
-    ) -> None:
+    def read_queue(self, scan: Scan, ranges: Ranges, start: int, stop: int) -> None:
         regroup()
         for at in rolled_range(start + member(), stop, members()):
-            self.read(visitor, pair_test, selection, ranges, int(self.queue[at]))
+            self.read(scan, ranges, int(self.queue[at]))
 
-    def read(
-        self,
-        visitor: NeighbourVisitor,
-        pair_test: PairTest,
-        selection: Selection,
-        ranges: Ranges,
-        i: int,
-    ) -> None:
+    def read(self, scan: Scan, ranges: Ranges, i: int) -> None:
         """Report one query's neighbours, nearest run first.
 
         Runs are rounded outward to whole spans, and so must not overlap those already read.
         """
-        width = pair_test.references.width
-        span = lane_count(pair_test.span)
+        width = scan.test.references.width
+        span = lane_count(scan.test.span)
         home = i >> first_bit(width)
         middle = ranges.count >> 1
         read_from = self.references.count
         read_to = 0
-        for turn in rolled_range(middle + 1 if selection.earlier_only else ranges.count):
-            run = middle - turn if selection.earlier_only else ranges.in_turn(turn)
+        for turn in rolled_range(middle + 1 if scan.selection.earlier_only else ranges.count):
+            run = middle - turn if scan.selection.earlier_only else ranges.in_turn(turn)
             first_key = self.first_key(i, run)
             end_key = self.end_key(i, run)
             start = ranges.listed_edge(home, 2 * run) * width
@@ -132,14 +115,7 @@ class CellRuns:
             stop = min(stop, read_from) if run < middle else stop
             read_from = min(read_from, start)
             read_to = max(read_to, stop)
-            if _read_run(
-                visitor,
-                pair_test,
-                selection,
-                i,
-                start,
-                min(stop, i) if selection.earlier_only else stop,
-            ):
+            if _read_run(scan, i, start, min(stop, i) if scan.selection.earlier_only else stop):
                 return
 
 
@@ -161,55 +137,29 @@ class NoRuns:
     def enqueue(self, at: int, i: int, active: int) -> int:
         return at
 
-    def read_queue(
-        self,
-        visitor: NeighbourVisitor,
-        pair_test: PairTest,
-        selection: Selection,
-        ranges: Ranges,
-        start: int,
-        stop: int,
-    ) -> None:
+    def read_queue(self, scan: Scan, ranges: Ranges, start: int, stop: int) -> None:
         pass
 
 
 @device
-def _in_own_cluster(
-    visitor: NeighbourVisitor, pair_test: PairTest, selection: Selection, i: int, leaf: int
-) -> bool:
-    """Tell whether all selected references of a leaf are in a query's cluster already."""
-    node_tag = selection.tag(leaf)
-    return node_tag >= 0 and visitor.resolve(node_tag) == visitor.shared_tag(
-        i, 1, pair_test.queries.width
-    )
-
-
-@device
-def _read_run(
-    visitor: NeighbourVisitor,
-    pair_test: PairTest,
-    selection: Selection,
-    i: int,
-    start: int,
-    stop: int,
-) -> bool:
+def _read_run(scan: Scan, i: int, start: int, stop: int) -> bool:
     """Report a query's neighbours from `start` to `stop`; return whether it is finished.
 
     A short run is one mask, even across two leaves. A longer one goes by leaves, to skip some.
     """
-    width = pair_test.references.width
+    width = scan.test.references.width
     by_leaves = stop - start > width >> 1
     while start < stop:
         leaf = start >> first_bit(width)
         lane = start & (width - 1)
         count = min(stop - start, width - lane if by_leaves else width)
-        wanted = (selection.wanted(pair_test, i, leaf) >> lane) & low_bits(width - lane)
+        wanted = (scan.wanted(i, leaf) >> lane) & low_bits(width - lane)
         if lane + count > width:
-            wanted |= selection.wanted(pair_test, i, leaf + 1) << (width - lane)
+            wanted |= scan.wanted(i, leaf + 1) << (width - lane)
         wanted &= low_bits(count)
-        if wanted and by_leaves and _in_own_cluster(visitor, pair_test, selection, i, leaf):
+        if wanted and by_leaves and scan.in_own_cluster(i, leaf):
             wanted = 0
-        if wanted and pair_test.report(visitor, i, start, count, wanted):
+        if wanted and scan.test.report(scan.visitor, i, start, count, wanted):
             return True
         start += count
     return False

@@ -17,6 +17,7 @@ from .cell_runs import MOST_COLUMNS, NoRuns, idle_runs
 from .coordinates import Band, Projection, ScreenCoordinates
 from .gaps import Gaps
 from .pair_test import PairTest
+from .scan import Scan
 from .selection import Selection, select
 from .walk import PlainScreen, Ranges, walk
 
@@ -160,6 +161,13 @@ class TreeSearch(Search):
         _, runs, leaves_per_team, registers = self.route
         stripes = -(-ranges.reference_leaves // ranges.stripe)
         teams = -(-ranges.query_leaves // leaves_per_team)
-        arguments = visitor, self.pair_test, selected, ranges, self.screen, runs, queries, teams
+        arguments = (
+            Scan(visitor, self.pair_test, selected),
+            ranges,
+            self.screen,
+            runs,
+            queries,
+            teams,
+        )
         items, grain = stripes * teams, stripes * self.grain
         self.backend.launch(walk, items, *arguments, grain=grain, tracked=True, registers=registers)

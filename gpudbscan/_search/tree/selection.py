@@ -15,7 +15,6 @@ from gpudbscan._backends.language import (
 
 from ..contract import ABSENT, MIXED, References
 from .boxes import BoxTree, Levels, Tree, matching
-from .pair_test import PairTest
 
 
 @record
@@ -38,16 +37,8 @@ class Selection:
         """A meeting: return the mask of the siblings from `first` on that have a certain tag."""
         return 0 if self.everything else matching(self.node_tags, first, tag, width)
 
-    def wanted(self, pair_test: PairTest, i: int, leaf: int) -> int:
-        """Return the mask of a leaf's references that are selected for a query."""
-        width = pair_test.references.width
-        lane = i - leaf * width
-        selected = low_bits(width) if self.everything else int(self.masks[leaf]) & low_bits(width)
-        if lane >= width or not pair_test.same:  # The whole leaf comes before the query.
-            return selected
-        if lane < 0:  # The whole leaf comes after it.
-            return 0 if self.earlier_only else selected
-        return selected & (low_bits(lane) if self.earlier_only else ~(1 << lane))
+    def mask(self, leaf: int) -> int:
+        return -1 if self.everything else int(self.masks[leaf])
 
 
 @device

@@ -47,11 +47,10 @@ from gpudbscan._backends.language import (
 )
 from gpudbscan._metrics.contract import SQUARE_NORM
 
-from ..contract import NeighbourVisitor
 from .boxes import BoxTree, Tree
 from .coordinates import ScreenCoordinates, spread_rows
 from .pair_test import PairTest
-from .selection import Selection
+from .scan import Scan
 from .tensor_self_test import (
     CHUNK,
     HELD_CHUNKS,
@@ -111,18 +110,10 @@ class TensorScreen:
         term = self.queries.terms[base] + reach if active else cast_like(bound, _NEVER)
         return not_negative(held, term, self.references.halves, self.references.terms, leaf)
 
-    def report(
-        self,
-        visitor: NeighbourVisitor,
-        pair_test: PairTest,
-        selection: Selection,
-        i: int,
-        leaf: int,
-        candidates: int,
-    ) -> int:
+    def report(self, scan: Scan, i: int, leaf: int, candidates: int) -> int:
         """Give each candidate the usual test, and return whether the query is finished."""
         first = leaf * LEAF
-        candidates &= selection.wanted(pair_test, i, leaf)
+        candidates &= scan.wanted(i, leaf)
         finished = False
         while True:
             # In each round, each member takes its next useful candidate.
@@ -130,15 +121,21 @@ class TensorScreen:
             while candidates != 0 and j < 0 and not finished:
                 lane = first_bit(candidates)
                 candidates ^= 1 << lane
-                j = first + lane if visitor.useful(i, first + lane, pair_test.single) & 1 else -1
+                j = (
+                    first + lane
+                    if scan.visitor.useful(i, first + lane, scan.test.single) & 1
+                    else -1
+                )
             if not anyone(j >= 0):
                 return int(finished)
-            total = self.squared_distance(pair_test, i, j)
-            if j >= 0 and visitor.measures():
-                near = at_most(total, pair_test.bound(visitor, i))
-                finished = pair_test.measure(visitor, i, j, near, total)
+            total = self.squared_distance(scan.test, i, j)
+            if j >= 0 and scan.visitor.measures():
+                near = at_most(total, scan.test.bound(scan.visitor, i))
+                finished = scan.test.measure(scan.visitor, i, j, near, total)
             elif j >= 0:
-                finished = pair_test.neighbours(i, j, 1, total) != 0 and visitor.meet(i, j, 0.0)
+                finished = scan.test.neighbours(i, j, 1, total) != 0 and scan.visitor.meet(
+                    i, j, 0.0
+                )
 
     def squared_distance(self, pair_test: PairTest, i: int, j: int) -> float:
         """A meeting: do what `PairTest.screen` does, for each member whose `j` is not negative."""

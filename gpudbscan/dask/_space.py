@@ -1,13 +1,13 @@
 """Splitting by space. It only proposes which rows must meet: walls and boxes decide no pair."""
 
-import copy
 import sys
 
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._backends import Array, Backend
+from gpudbscan._backends import Backend
 from gpudbscan._metrics import Metric
+from gpudbscan._search.partition import Walls, find_parts
 
 from ._tables import Columns
 
@@ -34,9 +34,10 @@ class Space:
     """Coordinates, in shape (axes, rows), in which neighbours differ by at most `margins`."""
 
     def __init__(self, metric: Metric, eps: float, sample: np.ndarray) -> None:
-        """Choose the axes. This first `embed` also fixes the metric's state for all workers."""
+        """Choose the axes. This sample also gives the embedding its basis, for all workers."""
         self.metric, self.eps = metric, eps
-        points = metric.embed(host(), sample, eps).points
+        embedding = metric.embed(host(), sample, eps)
+        points, self.basis = embedding.points, embedding.basis
         scales = np.ones(points.shape[1]) if metric.scales is None else metric.scales
         self.axes = _widest_first(np.nan_to_num(points.T.astype(float)), scales)[:MOST_AXES]
         self.scales = scales[self.axes]
@@ -51,7 +52,7 @@ class Space:
 
     def embed(self, points: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the coordinates of rows, and a bound on their error."""
-        embedding = copy.copy(self.metric).embed(host(), points, self.eps)
+        embedding = self.metric.embed(host(), points, self.eps, self.basis)
         at = np.array([embedding.points[:, axis] for axis in self.axes], np.float64)
         # Rows that are near nothing may lie anywhere.
         at[np.isnan(at)] = 0
@@ -106,28 +107,6 @@ def _enclose(at: np.ndarray) -> Box:
     return np.stack([at.min(axis=1), at.max(axis=1)])
 
 
-def _descend(
-    point: int,
-    at: Array,
-    rows: Array,
-    count: int,
-    axes: Array,
-    walls: Array,
-    ties: Array,
-    cells: int,
-    found: Array,
-) -> None:
-    start = 0
-    stop = int(cells)
-    while stop - start > 1:
-        middle = (start + stop) >> 1
-        value = at[axes[middle] * count + point]
-        above = (value > walls[middle]) | ((value == walls[middle]) & (rows[point] >= ties[middle]))
-        start = middle if above else start
-        stop = stop if above else middle
-    found[point] = start
-
-
 class Cells:
     """A k-d tree whose cells hold equal shares of a sample.
 
@@ -157,7 +136,4 @@ class Cells:
 
     def of_rows(self, table: Columns) -> np.ndarray:
         at, rows = self.space.locate(table["points"]), table["rows"].astype(np.int64)
-        found = np.empty(len(rows), np.int32)
-        splits = self.axes, self.walls, self.ties, self.count
-        host().launch(_descend, len(rows), at, rows, len(rows), *splits, found)
-        return found
+        return find_parts(host(), Walls(self.axes, self.walls, self.ties, self.count), at, rows)

@@ -24,11 +24,12 @@ def test_fits(gpu, columns, data):
 
 
 @pytest.mark.parametrize("border", ["first", "nearest"])
-def test_predict_sweeps_and_batches(gpu, border):
+def test_predict_sweeps_and_batches(gpu, tune, border):
     X, new = np.round(blobs(1500, 2), 1), np.round(blobs(500, 2, spread=1.5), 1)
     options, radii = {"min_samples": 9, "border": border}, [0.5, 0.3, 0.2]
     expected = [reference_dbscan(X, eps, **options)[1] for eps in radii]
     assert_array_equal(dbscan_sweep(X, radii, backend=gpu, **options), expected)
     assert_array_equal(dbscan_batch([X] * 3, radii, backend=gpu, **options), expected)
-    ours, theirs = (DBSCAN(0.3, backend=name, **options).fit(X) for name in (gpu, "numpy"))
-    assert_array_equal(ours.predict(new), theirs.predict(new))
+    ours = DBSCAN(0.3, backend=gpu, **options).fit(X).predict(new)
+    tune(direct_leaves=0)  # Only a GPU can read directly.
+    assert_array_equal(ours, DBSCAN(0.3, backend="numpy", **options).fit(X).predict(new))

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._api.batch import dbscan_batch
 from ._api.k_distances import k_distances
+from ._api.spanning_tree import spanning_tree
 from ._api.suggest import suggest_eps
 from ._api.sweep import dbscan_sweep
 from ._backends import sources  # noqa: F401  It notes the source files as they are at import.
@@ -25,6 +26,7 @@ __all__ = [
     "dbscan_sweep",
     "k_distances",
     "reference_dbscan",
+    "spanning_tree",
     "suggest_eps",
     "verify",
 ]

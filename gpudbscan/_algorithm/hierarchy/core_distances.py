@@ -1,0 +1,89 @@
+"""The smallest radius at which each point is a core, and some of its neighbours within that."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpudbscan._backends import Array
+from gpudbscan._backends.language import INFINITY
+from gpudbscan._search.contract import References, Search
+
+from ..dbscan.cores import WeightTest, weight_slices
+from ..k_nearest import Nearest, nearest
+
+#: The most neighbours that are listed for a point, so that memory does not grow with min_samples.
+_MOST_LISTED = 12
+#: Adding up the weights of a batch of neighbours takes this many copies of it.
+_WEIGHING_COPIES = 4
+
+
+class Cores(NamedTuple):
+    """By position: the core distances, which are infinite in the padding, and lists."""
+
+    distances: Array
+    #: For each query, a row of references within its core distance, if that is finite.
+    lists: Array
+
+
+def find_core_distances(search: Search, min_samples: int, weights: Array | None) -> Cores:
+    """Take weights, none negative, for the rows of the references, or None to count them."""
+    if weights is not None:
+        return _by_weight(search, min_samples, weights)
+    xp, order = search.backend.xp, search.queries
+    distances = xp.full(order.size, INFINITY)
+    lists = xp.zeros((order.count, min(min_samples, _MOST_LISTED)), np.int32)
+    for found in nearest(search, min_samples, order.present):
+        batch = slice(int(found.queries[0]), int(found.queries[-1]) + 1)
+        distances[batch] = found.distances[:, 0]
+        lists[batch] = found.neighbours[:, : lists.shape[1]]
+    return Cores(distances, lists)
+
+
+def _by_weight(search: Search, min_samples: int, weights: Array) -> Cores:
+    """Ask for the nearest points that weigh anything, and for more until they weigh enough."""
+    xp, order, references = search.backend.xp, search.queries, search.references
+    weights = weights.take(references.rows) * references.present
+    whole = bool((weights == xp.floor(weights)).all())
+    test = WeightTest(min_samples, references.count, 0.0, whole)
+    slices = [part for _, part in weight_slices(weights, references.count)]
+    selected = search.select(References(weights > 0, xp.zeros(references.size, np.int32)))
+    heavy = int(xp.count_nonzero(weights))
+    # A query also lists itself, though it may weigh nothing.
+    k = math.ceil(min(1.25 * min_samples * heavy / float(weights.sum()), heavy)) + 1
+
+    distances, waiting = xp.full(order.size, INFINITY), order.present.copy()
+    lists = xp.zeros((order.count, min(k, _MOST_LISTED)), np.int32)
+    while True:
+        for found in nearest(search, k, waiting.copy(), selected, _WEIGHING_COPIES):
+            found = _nearest_first(search, found)
+            enough = _weigh_enough(search, found, test, weights, slices)
+            core = xp.where(enough, found.distances, INFINITY).min(axis=1)
+            listed = found.neighbours[:, : lists.shape[1]]
+            within = found.distances[:, : lists.shape[1]] <= core[:, None]
+            lists[found.queries] = xp.where(within, listed, listed[:, :1])
+            distances[found.queries] = core
+            waiting[found.queries] = (core == INFINITY) & (found.distances[:, -1] < INFINITY)
+        if k > heavy or not bool(waiting.any()):
+            return Cores(distances, lists)
+        k = min(3 * k, heavy + 1)
+
+
+def _nearest_first(search: Search, found: Nearest) -> Nearest:
+    xp = search.backend.xp
+    order = xp.argsort(found.distances, axis=1)
+    return Nearest(found.queries, *(xp.take_along_axis(each, order, 1) for each in found[1:]))
+
+
+def _weigh_enough(
+    search: Search, found: Nearest, test: WeightTest, weights: Array, slices: list[Array]
+) -> Array:
+    """Mark the neighbours up to which the correctly rounded sum of weights makes a core."""
+    backend, xp = search.backend, search.backend.xp
+    sums = xp.cumsum(weights.take(found.neighbours), axis=1)
+    enough = sums >= test.threshold + test.band
+    unsure = ~enough & (sums >= test.threshold - test.band)
+    if test.band and bool(unsure.any()):
+        lines = (xp.cumsum(part.take(found.neighbours), axis=1)[unsure] for part in slices)
+        enough[unsure] = xp.asarray(test.reached(np.array(list(map(backend.to_host, lines)))))
+    return enough

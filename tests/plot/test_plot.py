@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import pdist
+from sklearn.cluster import HDBSCAN
 from sklearn.datasets import make_moons
 
 from gpudbscan import DBSCAN, dbscan_sweep, k_distances, suggest_eps
@@ -88,6 +89,12 @@ def test_title_shows_parameters_that_the_fit_chose(ax):
     model = DBSCAN(0.2).fit(X)
     model.eps, model.min_samples, model.eps_, model.min_samples_ = "auto", None, 0.2, 5
     assert plot.clusters(X, model, ax=ax).get_title().endswith("eps=0.2, min_samples=5")
+
+
+def test_a_model_without_eps_or_cores(ax):
+    model = HDBSCAN(min_cluster_size=30, copy=True).fit(X)
+    assert plot.clusters(X, model, ax=ax).get_title() == "2 clusters, min_cluster_size=30"
+    assert len(layers(ax)["core"].get_offsets()) == np.sum(model.labels_ >= 0)
 
 
 def test_device_input(ax, emulated):

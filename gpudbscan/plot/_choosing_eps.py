@@ -1,0 +1,100 @@
+"""Pictures that help to choose eps."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter, SymmetricalLogLocator
+
+from gpudbscan import _backends
+from gpudbscan._api import inputs
+from gpudbscan._api.request import Request
+from gpudbscan._api.settings import Settings, check_count, check_eps
+from gpudbscan._api.suggest import sampled_k_distances, suggest_eps
+from gpudbscan._api.sweep import check_radii, dbscan_sweep
+
+from ._style import axes_or_new
+
+
+def k_distance(
+    X: Any, k: int = 5, *, ax: Axes | None = None, eps: float | None = None, **options: Any
+) -> Axes:
+    """Draw the sorted distances to the k-th nearest point, and mark the suggested eps.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        Of many rows, a seeded sample is drawn, with its distances to all rows.
+    k : int, default=5
+        It counts the point itself, like `min_samples`.
+    ax : matplotlib.axes.Axes, default=None
+        By default, those of a new figure.
+    eps : float, default=None
+        A radius to mark in place of the suggested one.
+    **options
+        As for `k_distances`.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+    """
+    settings = Settings(**options)
+    request = Request(inputs.as_matrix(X, settings), settings)
+    distances = np.sort(sampled_k_distances(request, check_count(k, "k")))
+    name = "suggested eps" if eps is None else "eps"
+    eps = suggest_eps(X, k, **options) if eps is None else check_eps(eps)
+    ax = axes_or_new(ax)
+    ax.plot(np.arange(1, len(distances) + 1) / len(distances), distances)
+    ax.axhline(eps, color="C3", linestyle="--", label=f"{name} = {eps:.4g}")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel="share of points that are core", ylabel=f"k-distance, k={k}")
+    if ax.get_ylim()[1] > 20 * eps:  # A few far outliers would flatten the rest of the curve.
+        ax.set_yscale("symlog", linthresh=2 * eps, linscale=3)
+        ax.yaxis.set_major_formatter("{x:g}")
+    ax.set_ylim(bottom=0)
+    ax.legend(loc="upper left")
+    return ax
+
+
+def sweep(
+    X: Any, eps_values: Any, *, min_samples: int = 5, ax: Axes | None = None, **options: Any
+) -> Axes:
+    """Draw the number of clusters and, on a second axis, the share of noise against eps.
+
+    Parameters
+    ----------
+    X, eps_values, min_samples, **options
+        As for `dbscan_sweep`.
+    ax : matplotlib.axes.Axes, default=None
+        By default, those of a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes of the cluster counts.
+    """
+    radii = np.unique(check_radii(eps_values, "eps_values"))
+    if not len(radii):
+        raise ValueError("eps_values is empty")
+    labels = dbscan_sweep(X, radii, min_samples=min_samples, **options)
+    with _backends.device_of(labels):
+        counts = _backends.to_host(labels.max(axis=1)) + 1
+        noise = _backends.to_host((labels < 0).sum(axis=1)) / labels.shape[1]
+    ax = axes_or_new(ax)
+    twin = ax.twinx()
+    lines = ax.plot(radii, counts, "o-", markersize=4, label="clusters", clip_on=False)
+    lines += twin.plot(radii, noise, "--", color="black", label="noise", clip_on=False)
+    ax.set(xlabel="eps", ylabel="clusters", title=f"min_samples={min_samples}")
+    if radii[-1] > 50 * radii[0]:
+        ax.set_xscale("log")
+    if counts.max() > 30:
+        ax.set_yscale("symlog", linthresh=1, linscale=0.3)
+        ax.yaxis.set_major_locator(SymmetricalLogLocator(None, (1, 2, 5), 1, 10))
+        ax.yaxis.set_major_formatter("{x:,.0f}")
+    else:
+        ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set_ylim(0, 1.2 * max(counts.max(), 1))
+    twin.set(ylabel="share of noise", ylim=(0, 1))
+    twin.yaxis.set_major_formatter(PercentFormatter(1))
+    twin.legend(handles=lines, loc="upper right")
+    return ax

@@ -23,6 +23,8 @@ from .primitives import RecordType
 
 
 class _InlineOnly(JITCodeLibrary):
+    """Code that is neither optimised nor assembled until a kernel has inlined it."""
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -52,6 +54,8 @@ def _template(function: Any) -> type:
     """Teach Numba to call a function, and return the template that types such a call."""
 
     class Call(templates.AbstractTemplate):
+        """Types a call by compiling the function for its arguments."""
+
         key = function
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
@@ -70,6 +74,8 @@ def _template(function: Any) -> type:
 
 @templates.infer_getattr
 class _Methods(templates.AttributeTemplate):
+    """Finds the methods of records."""
+
     key = RecordType
 
     def generic_resolve(self, record: Any, name: str) -> Any:

@@ -37,6 +37,8 @@ class ConstantType(types.Integer):
 
 
 class LanesType(types.Type):
+    """A SIMD vector of `count` elements."""
+
     def __init__(self, dtype: Any, count: int) -> None:
         super().__init__(f"Lanes({dtype} x {count})")
         self.dtype, self.count = dtype, count
@@ -65,6 +67,8 @@ class RecordModel(models.TupleModel):
 
 @register_model(LanesType)
 class LanesModel(models.PrimitiveModel):
+    """Holds lanes as an LLVM vector."""
+
     def __init__(self, manager: Any, lanes: LanesType) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))

@@ -24,6 +24,8 @@ _integer, _address, _double = (struct.Struct(code).pack for code in ("q", "Q", "
 
 @dataclass(frozen=True, eq=False)
 class Slot:
+    """The kind of one value in the bytes of a launch."""
+
     #: "array", "inline", "scalar", or "int" for a Python int, whose width the kernel chooses.
     form: str
     dtype: np.dtype

@@ -128,6 +128,8 @@ class _Call(BuiltinFunc):
 
 
 class _Pointer(_cuda_types.Ptr):
+    """An array, under a name that the emulated device can give bounds checks."""
+
     def __str__(self) -> str:
         return f"Pointer<{self.child_type}>"
 

@@ -9,8 +9,9 @@ from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY, record
 from gpudbscan._search.contract import NeighbourVisitor, References, Search
 
-#: Bytes of scratch for one entry of a heap, with room for a caller to make a copy.
-_ENTRY_BYTES = 24
+#: The bytes of one entry of a heap.
+_ENTRY_BYTES = 12
+_MOST_BATCHES = 32
 
 
 @record
@@ -20,20 +21,27 @@ class KeepNearest(NeighbourVisitor):
     distances: Array
     neighbours: Array
     k: int
-    #: The number of each position's heap.
-    heap_of: Array
+    #: The number of wanted queries up to each position, and that of the first one with a heap.
+    ranks: Array
+    first_rank: int
+
+    def top(self, i: int) -> int:
+        return (int(self.ranks[i]) - self.first_rank) * self.k
 
     def measures(self) -> bool:
         return True
 
     def limit(self, i: int) -> float:
-        return self.distances[int(self.heap_of[i]) * self.k]
+        return self.distances[self.top(i)]
+
+    def keeps(self) -> int:
+        return self.k - 1
 
     def gains(self, i: int, j: int, distance: float) -> bool:
         return distance < self.limit(i)
 
     def meet(self, i: int, j: int, distance: float) -> bool:
-        top = int(self.heap_of[i]) * self.k
+        top = self.top(i)
         if distance < self.distances[top]:
             hole = 0
             while 2 * hole + 1 < self.k:
@@ -70,22 +78,22 @@ def nearest(
     """Yield the neighbours of the marked queries, in batches of which `copies` fit the budget."""
     backend, xp = search.backend, search.backend.xp
     selected = search.select(References()) if selected is None else selected
-    positions = xp.flatnonzero(wanted)
-    batch = max(backend.budget // (_ENTRY_BYTES * k * copies), 1)
+    positions, ranks = xp.flatnonzero(wanted), xp.cumsum(wanted, dtype=np.int32)
+    # Heaps that fit a cache are quicker, but each batch has a look at all the queries.
+    batch = max(backend.chunk_bytes // (_ENTRY_BYTES * k), len(wanted) // _MOST_BATCHES)
+    batch = max(min(batch, backend.budget // (2 * _ENTRY_BYTES * k * copies)), 1)
+    queries = xp.zeros_like(wanted)
     backend.stage("nearest")
     for start in range(0, len(positions), batch):
-        part, queries = positions[start : start + batch], wanted
-        if len(part) < len(positions):
-            queries = xp.zeros_like(wanted)
-            queries[part] = True
-        heap_of = xp.zeros(len(wanted), np.int32)
-        heap_of[part] = xp.arange(len(part), dtype=np.int32)
+        part = positions[start : start + batch]
+        queries[part] = True
         distances = xp.full((len(part), k), INFINITY)
         neighbours = xp.zeros((len(part), k), np.int32)
         if search.queries is search.references:
             distances[:, -1] = 0.0 if search.diagonal is None else search.diagonal.take(part)
             neighbours[:, -1] = part
-        search.scan(KeepNearest(distances, neighbours, k, heap_of), queries, selected)
+        search.scan(KeepNearest(distances, neighbours, k, ranks, start + 1), queries, selected)
+        queries[part] = False
         yield Nearest(part, distances, neighbours)
 
 

@@ -58,6 +58,13 @@ class NeighbourVisitor:
         """If this visitor measures, return the distance beyond which `i` can use no neighbour."""
         return INFINITY
 
+    def keeps(self) -> int:
+        """If this visitor keeps the nearest so many neighbours, return that number.
+
+        A search may then report those first. With 0, it reports a leaf's in order of position.
+        """
+        return 0
+
     def gains(self, i: int, j: int, distance: float) -> bool:
         """Return False if meeting `j`, or any copy of its row, would change nothing."""
         return True

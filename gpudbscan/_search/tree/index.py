@@ -16,6 +16,7 @@ from .boxes import BoxTree, SortedRows, build_tree
 from .cell_runs import MOST_COLUMNS, NoRuns, idle_runs
 from .coordinates import Band, Projection, ScreenCoordinates
 from .gaps import Gaps
+from .measuring_screen import measuring_screen
 from .pair_test import PairTest
 from .scan import Scan
 from .selection import Selection, select
@@ -132,6 +133,7 @@ class TreeSearch(Search):
         )
         formula = metric.formula(backend, queries.embedding.stored, references.embedding.stored)
         self.boxes, self.grain = references.boxes, index.grain
+        self.stored = queries.embedding.stored
         self.level_sizes = references.boxes.sizes
         self.route, self.screen = index.route(queries, band), index.screen(queries)
         self.pair_test = PairTest(
@@ -161,13 +163,10 @@ class TreeSearch(Search):
         _, runs, leaves_per_team, registers = self.route
         stripes = -(-ranges.reference_leaves // ranges.stripe)
         teams = -(-ranges.query_leaves // leaves_per_team)
-        arguments = (
-            Scan(visitor, self.pair_test, selected),
-            ranges,
-            self.screen,
-            runs,
-            queries,
-            teams,
-        )
+        screen = self.screen
+        if self.backend.team == 1 and visitor.measures():
+            own = self.queries, self.stored
+            screen = measuring_screen(self.backend, self.pair_test, screen.box_columns, *own)
+        arguments = Scan(visitor, self.pair_test, selected), ranges, screen, runs, queries, teams
         items, grain = stripes * teams, stripes * self.grain
         self.backend.launch(walk, items, *arguments, grain=grain, tracked=True, registers=registers)

@@ -99,8 +99,11 @@ class TensorScreen:
     #: The multiple of a query's bound that is added to its term.
     bound_gain: np.float32
 
-    def prepare(self, home: int) -> Any:
-        return hold(self.queries.halves, home, self.chunks, self.held_chunks)
+    def prepare(self, scan: Scan, base: int, active: int) -> Any:
+        return hold(self.queries.halves, base >> first_bit(LEAF), self.chunks, self.held_chunks)
+
+    def widest_bound(self, scan: Scan, base: int, active: int) -> float:
+        return scan.widest_bound(base, active)
 
     def candidates(
         self, held: Any, pair_test: PairTest, base: int, active: int, leaf: int, bound: float

@@ -73,9 +73,13 @@ class PlainScreen:
     #: How many leading columns of the boxes are compared.
     box_columns: Any
 
-    def prepare(self, home: int) -> Any:
+    def prepare(self, scan: Scan, base: int, active: int) -> Any:
         """Return what `candidates` needs to know of a leaf of queries."""
         return 0
+
+    def widest_bound(self, scan: Scan, base: int, active: int) -> float:
+        """Return the screened distance beyond which no active query can use a reference."""
+        return scan.widest_bound(base, active)
 
     def candidates(
         self, prepared: Any, test: PairTest, base: int, active: int, leaf: int, bound: float
@@ -114,7 +118,7 @@ def _walk_range(
     shift = first_bit(tree.width)
     home = base >> shift
     common = MIXED  # The cluster of all active queries, once they have one.
-    bound = scan.widest_bound(base, active)
+    bound = screen.widest_bound(scan, base, active)
     level = 0
     node = start
     while node << (level * shift) < stop:
@@ -155,7 +159,7 @@ def _walk_range(
                     active &= ~screen.report(scan, base, group + lane, candidates)
                     if not anyone(active):
                         return 0
-                    bound = scan.widest_bound(base, active)
+                    bound = screen.widest_bound(scan, base, active)
     return active
 
 
@@ -165,7 +169,7 @@ def _walk_leaf(
 ) -> None:
     """Walk those parts of a leaf's ranges that lie from `low` to `high`, nearest leaves first."""
     home = base >> first_bit(scan.test.queries.width)
-    prepared = screen.prepare(home)
+    prepared = screen.prepare(scan, base, active)
     # Where the queries are also the references, turn -1 is for the leaf itself: the home leaf.
     for turn in rolled_range(-int(scan.test.same), ranges.count):
         start = home

@@ -1,0 +1,133 @@
+"""Screening tiles on the CPU for a visitor whose limits fall as it meets neighbours.
+
+One thread has all the queries of a leaf, and their limits can be far apart. So each query's bound
+is kept in an array, from which one operation holds each query to its own.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpudbscan._backends import Array, Backend
+from gpudbscan._backends.language import (
+    Lanes,
+    at_most,
+    cast_like,
+    count_bits,
+    device,
+    first_bit,
+    least,
+    load,
+    prefetch,
+    record,
+    zero_lanes,
+)
+
+from ..contract import Order
+from ..neighbour_rule import NOT_NEAR
+from .pair_test import PairTest
+from .scan import Scan
+
+#: Choosing the nearest lanes stops with this many too many, or after this many halvings.
+_SPARE_LANES, _MOST_HALVINGS = 2, 12
+_LEAVES_AHEAD = 16
+
+
+@device
+def _nearest_lanes(total: Lanes, near: int, count: int, zero: Lanes) -> int:
+    """Narrow a mask of lanes down to about the `count` lowest, by bisecting a threshold."""
+    high = -least(zero - total)
+    low = cast_like(high, 0.0)
+    middle = cast_like(high, 0.125) * high
+    for _ in range(_MOST_HALVINGS):
+        below = near & at_most(total, middle)
+        found = count_bits(below)
+        if found >= count and found <= count + _SPARE_LANES:
+            return below
+        high = middle if found > count else high
+        low = low if found > count else middle
+        middle = cast_like(high, 0.5) * (low + high)
+    return near & at_most(total, high) or near
+
+
+@record
+class MeasuringScreen:
+    """Takes the place of `PlainScreen`, whose methods say what these are for."""
+
+    box_columns: Any
+    #: For each query, the screened distance beyond which it could last use no reference.
+    bounds: Array
+    #: The queries' rows as the formula reads them, if that is one array; otherwise no columns.
+    stored: Array
+    columns: int
+    last_query: int
+
+    def prepare(self, scan: Scan, base: int, active: int) -> Any:
+        own = scan.test.queries
+        for lane in range(own.width):
+            self.bounds[base + lane] = 0.0
+            if scan.visitor.keeps():  # Every row will be read, and they lie in another order.
+                soon = min(base + lane + _LEAVES_AHEAD * own.width, self.last_query)
+                prefetch(self.stored, int(own.rows[soon]) * self.columns)
+        while active:
+            i = base + first_bit(active)
+            active &= active - 1
+            self.bounds[i] = scan.test.bound(scan.visitor, i)
+        return 0
+
+    def widest_bound(self, scan: Scan, base: int, active: int) -> float:
+        width = scan.test.queries.width
+        return -least(zero_lanes(self.bounds, width) - load(self.bounds, base, width))
+
+    def candidates(
+        self, prepared: Any, test: PairTest, base: int, active: int, leaf: int, bound: float
+    ) -> int:
+        points = test.queries.coordinates
+        tree = test.references
+        bounds = load(self.bounds, base, tree.width)
+        return active & test.reachable(points, points, base, tree, leaf, self.box_columns, bounds)
+
+    def report(self, scan: Scan, base: int, leaf: int, candidates: int) -> int:
+        width = scan.test.references.width
+        finished = 0
+        while candidates:
+            query = first_bit(candidates)
+            candidates &= candidates - 1
+            i = base + query
+            wanted = scan.wanted(i, leaf) & scan.visitor.useful(i, leaf * width, width)
+            if wanted and self.measure(scan, i, leaf * width, wanted):
+                finished |= 1 << query
+                self.bounds[i] = 0.0
+        return finished
+
+    def measure(self, scan: Scan, i: int, first: int, wanted: int) -> bool:
+        """Give the visitor a query's neighbours in a leaf. Return True if it needs no more."""
+        test = scan.test
+        width = test.references.width
+        total = test.screen(i, first, wanted, self.bounds[i], width)
+        near = wanted & at_most(total, self.bounds[i])
+        while near:
+            # The nearest lanes bring the limit down soonest. Their distances do not wait for it.
+            keeps = scan.visitor.keeps()
+            lanes = near if keeps else near & -near
+            if keeps and count_bits(near) > keeps + _SPARE_LANES:
+                lanes = _nearest_lanes(total, near, keeps, zero_lanes(self.bounds, width))
+            near ^= lanes
+            while lanes:
+                j = first + first_bit(lanes)
+                lanes &= lanes - 1
+                distance = test.distance_if_near(i, j)
+                if distance != NOT_NEAR and scan.visitor.meet(i, j, distance):
+                    return True
+            self.bounds[i] = test.bound(scan.visitor, i)
+            near &= at_most(total, self.bounds[i])
+        return False
+
+
+def measuring_screen(
+    backend: Backend, test: PairTest, box_columns: Any, queries: Order, stored: Any
+) -> MeasuringScreen:
+    """Return a screen for one scan. `stored` is that of the queries' embedding."""
+    bounds = backend.aligned(queries.size, test.queries.coordinates.dtype)
+    rows = (stored, stored.shape[1]) if isinstance(stored, np.ndarray) else (queries.rows, 0)
+    return MeasuringScreen(box_columns, bounds, *rows, queries.count - 1)

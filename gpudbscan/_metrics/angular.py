@@ -21,29 +21,11 @@ from gpudbscan._backends.language import (
     teamwork,
 )
 
+from .arithmetic import cosine_distance, scale_for
 from .contract import ROUNDOFF, Csr, Embedding, Metric, Reach, SparseForm
-from .sparse_rows import END, SparseRows
+from .sparse_forms import SparseCosineFormula, cosine_form
 
 _FLOAT32_ROUNDOFF = 2.0**-24
-
-
-@device
-def _scale_for(values: Array, start: int, stop: int) -> float:
-    """Return a power of two that keeps products of a row's squares in range."""
-    largest = 0.0
-    for at in range(start, stop):
-        largest = max(largest, abs(double(values[at])))
-    scale = 1.0
-    while largest * scale > 2.0**64:
-        scale *= 2.0**-64
-    while largest > 0.0 and largest * scale < 2.0**-64 and scale < 2.0**950:
-        scale *= 2.0**64
-    return scale
-
-
-@device
-def _cosine_distance(product: float, squares: float) -> float:
-    return max(1.0 - product / sqrt(squares), 0.0) if squares > 0.0 else 1.0
 
 
 @record
@@ -63,7 +45,7 @@ class ScaledRows:
 @device
 def _measure_row(row: int, rows: ScaledRows, centred: bool) -> None:
     start = row * rows.columns
-    rows.scales[row] = _scale_for(rows.values, start, start + rows.columns)
+    rows.scales[row] = scale_for(rows.values, start, start + rows.columns)
     rows.means[row] = 0.0
     if centred:
         # Measured from the first entry, a constant row's mean is exact and the row becomes zero.
@@ -102,52 +84,7 @@ class CosineFormula:
         product = 0.0
         for k in rolled_range(self.left.columns):
             product += self.left.entry(i, k) * self.right.entry(j, k)
-        return _cosine_distance(product, self.left.squares[i] * self.right.squares[j])
-
-
-@record
-class ScaledSparseRows:
-    """Sparse rows, each scaled by a power of two, and their squared lengths."""
-
-    rows: SparseRows
-    squares: Array
-
-
-def _normalise_sparse(row: int, raw: Array, scaled: ScaledSparseRows, unit: Array) -> None:
-    start = int(scaled.rows.starts[row])
-    stop = int(scaled.rows.starts[row + 1])
-    scale = _scale_for(raw, start, stop)
-    square = 0.0
-    for at in range(start, stop):
-        value = double(raw[at]) * scale
-        scaled.rows.values[at] = value
-        square += value * value
-    scaled.squares[row] = square
-    inverse = 1.0 / sqrt(square) if square > 0.0 else 0.0
-    for at in range(start, stop):
-        unit[at] = scaled.rows.values[at] * inverse
-
-
-@record
-class SparseCosineFormula:
-    """The cosine distance of two sparse rows, found by merging their columns."""
-
-    left: ScaledSparseRows
-    right: ScaledSparseRows
-
-    def distance(self, i: int, j: int) -> float:
-        product = 0.0
-        a = int(self.left.rows.starts[i])
-        b = int(self.right.rows.starts[j])
-        while True:
-            first = self.left.rows.column_at(a, i)
-            second = self.right.rows.column_at(b, j)
-            if max(first, second) == END:
-                return _cosine_distance(product, self.left.squares[i] * self.right.squares[j])
-            if first == second:
-                product += self.left.rows.values[a] * self.right.rows.values[b]
-            a += int(first <= second)
-            b += int(second <= first)
+        return cosine_distance(product, self.left.squares[i] * self.right.squares[j])
 
 
 class Cosine(Metric):
@@ -178,11 +115,7 @@ class Cosine(Metric):
         return CosineFormula(left, right)
 
     def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
-        xp, n = backend.xp, X.shape[0]
-        unit = xp.empty(len(X.values))
-        scaled = ScaledSparseRows(SparseRows(xp.empty_like(unit), X.columns, X.starts), xp.empty(n))
-        backend.launch(_normalise_sparse, n, X.values, scaled, unit, grain=LIGHT // 64)
-        return SparseForm(scaled, unit, 2.0, False, size=1.0)
+        return cosine_form(backend, X)
 
     def sparse_formula(self, left: Any, right: Any) -> Any:
         return SparseCosineFormula(left, right)

@@ -16,9 +16,9 @@ from gpudbscan._backends.language import (
     pow,
     record,
     rolled_range,
-    sqrt,
 )
 
+from .arithmetic import TINIEST, sum_or_root
 from .contract import (
     MAX_NORM,
     ROUNDOFF,
@@ -30,25 +30,7 @@ from .contract import (
     Reach,
     SparseForm,
 )
-from .sparse_rows import SparseRows
-
-_UP, _DOWN, _TINIEST = 2.0**600, 2.0**-600, 5e-324
-
-
-@device
-def _sum_or_root(formula: Any, i: int, j: int, rooted: bool) -> float:
-    """Return a formula's sum or its root, scaling by a power of two if squares leave the range."""
-    scale = 1.0
-    while True:
-        total = formula.total(i, j, scale)
-        if not rooted:
-            return total
-        if scale != 1.0 or (total > 1e-200 and total < 1e200):
-            root = sqrt(total)
-            distance = root / scale
-            # A subnormal distance is rounded up, so that comparing it with eps stays exact.
-            return distance + _TINIEST if distance * scale < root else distance
-        scale = _UP if total < 1.0 else _DOWN
+from .sparse_forms import SparseMinkowskiFormula, minkowski_form
 
 
 @device
@@ -108,7 +90,7 @@ class SumFormula:
         return total
 
     def distance(self, i: int, j: int) -> float:
-        return _sum_or_root(self, i, j, self.squares != 0 and self.rooted)
+        return sum_or_root(self, i, j, self.squares != 0 and self.rooted)
 
 
 @record
@@ -136,34 +118,6 @@ class PowerFormula:
         for k in rolled_range(self.gaps.columns):
             total += self.gaps.weighted(_power(self.gaps.gap(i, j, k) / widest, self.p), k)
         return widest * pow(total, 1.0 / self.p)
-
-
-@record
-class SparseMinkowskiFormula:
-    """The 1- or 2-norm of the difference of two sparse rows, found by merging their columns."""
-
-    left: SparseRows
-    right: SparseRows
-    p: float
-
-    def total(self, i: int, j: int, scale: float) -> float:
-        total = 0.0
-        a = int(self.left.starts[i])
-        b = int(self.right.starts[j])
-        while a < self.left.starts[i + 1] or b < self.right.starts[j + 1]:
-            lead = self.left.column_at(a, i) - self.right.column_at(b, j)
-            if lead == 0:
-                gap = difference(self.left.values[a], self.right.values[b])
-            else:
-                gap = double(self.left.values[a]) if lead < 0 else double(self.right.values[b])
-            a += int(lead <= 0)
-            b += int(lead >= 0)
-            gap = abs(gap) * scale
-            total += gap * gap if self.p == 2.0 else gap
-        return total
-
-    def distance(self, i: int, j: int) -> float:
-        return _sum_or_root(self, i, j, self.p == 2.0)
 
 
 class Minkowski(Metric):
@@ -200,7 +154,7 @@ class Minkowski(Metric):
         ratio = math.exp(min(exponent * math.log(columns), 700))
         pow_rounding = 0.0 if p in (1, 2, INFINITY) else 4 * (columns + 200) * ROUNDOFF / min(p, 1)
         self.shrink = (1 - pow_rounding) / max(ratio, 1)
-        self.reach = Reach((1 + pow_rounding) / min(ratio, 1), columns * _TINIEST, squared)
+        self.reach = Reach((1 + pow_rounding) / min(ratio, 1), columns * TINIEST, squared)
 
     def inner(self, eps: float) -> float:
         inner = math.sqrt(max(eps - self.reach.rounding, 0)) if self.squared else eps * self.shrink
@@ -241,11 +195,7 @@ class Minkowski(Metric):
         return ChebyshevFormula(gaps) if self.p == INFINITY else PowerFormula(gaps, self.p)
 
     def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
-        # Scaling brings eps near 1. Clipping, which only shortens distances, keeps sums finite.
-        scale = 1 / min(max(eps, 1e-300), 1e300) if eps < INFINITY else 1.0
-        with np.errstate(over="ignore"):
-            values = backend.xp.clip(backend.widen(X.values) * scale, -1e140, 1e140)
-        return SparseForm(SparseRows(*X[:3]), values, scale, self.p == 2)
+        return minkowski_form(backend, X, eps, self.p)
 
     def sparse_formula(self, left: Any, right: Any) -> Any:
         return SparseMinkowskiFormula(left, right, self.p)

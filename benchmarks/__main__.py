@@ -10,7 +10,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import chart, gpu, limits, machine, report
+from benchmarks import chart, cliffs, gpu, limits, machine, report
 from benchmarks.run import Row, Settings, run, select
 from benchmarks.suites import SUITES
 
@@ -32,6 +32,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         seconds = {"targets": 40, "scaling": 10}.get(name, 2)
         add("--check-seconds", type=float, default=seconds, help="time for checking each answer")
     gpu.add_arguments(commands.add_parser("gpu", help=gpu.__doc__.splitlines()[0]))
+    cliffs.add_arguments(commands.add_parser("cliffs", help=cliffs.__doc__))
     draw = commands.add_parser("chart", help=chart.__doc__)
     draw.add_argument("results", type=Path)
     draw.add_argument("picture", type=Path)
@@ -84,6 +85,8 @@ def main() -> int:
     options = parse(sys.argv[1:])
     if options.suite == "gpu":
         return gpu.main(options)
+    if options.suite == "cliffs":
+        return cliffs.main(options)
     if options.suite != "chart":
         return run_suite(options)
     chart.draw(options.results, options.picture)

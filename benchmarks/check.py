@@ -111,11 +111,15 @@ def _k_distances(problem: Problem, output: np.ndarray) -> str:
 def _search(problem: Problem, X: Any) -> Search:
     """A function from queries to the (query, row of ``X``) pairs within eps."""
     dtype = bool if X.dtype == bool else np.float64
-    if problem.metric == "euclidean" and not sparse.issparse(X) and X.shape[1] <= 10:
-        tree = KDTree(X, balanced_tree=False, compact_nodes=False)
+    in_tree_range = X.shape[1] <= 10 or "boxsize" in problem.params
+    if problem.metric == "euclidean" and not sparse.issparse(X) and in_tree_range:
+        box = problem.params.get("boxsize")
+        tree = KDTree(X, balanced_tree=False, compact_nodes=False, boxsize=box)
 
         def in_tree(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            found = KDTree(queries).sparse_distance_matrix(tree, problem.eps, output_type="ndarray")
+            found = KDTree(queries, boxsize=box).sparse_distance_matrix(
+                tree, problem.eps, output_type="ndarray"
+            )
             return found["i"], found["j"]
 
         return in_tree

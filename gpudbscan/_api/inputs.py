@@ -9,6 +9,7 @@ from scipy import sparse
 
 from gpudbscan import _backends
 from gpudbscan._backends import Array, Backend
+from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.forks import imported
 from gpudbscan._backends.value_check import all_between
 from gpudbscan._metrics import Csr, box_lengths
@@ -167,9 +168,9 @@ def _wrap_far_walls(backend: Backend, values: Array, given: np.dtype, boxsize: A
     if given.kind == "f":  # It rounds in the type of X, where the side may be a little longer.
         with np.errstate(over="ignore"):
             walls = np.maximum(walls, walls.astype(given).astype(np.float64))
-    on_wall = values == backend.xp.asarray(walls)
-    if not bool(on_wall.any()):
+    if (column_extremes(backend, values)[1] < walls).all():
         return values
+    on_wall = values == backend.xp.asarray(walls)
     return moved(backend, backend.xp.where(on_wall, values.dtype.type(0), values), values.dtype)
 
 

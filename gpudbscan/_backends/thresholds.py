@@ -30,6 +30,8 @@ class Thresholds:
     #: that find it hold `bin_fill * (20 + min_samples)` rows on average.
     fewest_rows_to_thin: int = 8192
     bin_fill: float = 1 / 8
+    #: Whole nodes are weighed where a core would otherwise have to meet this many neighbours.
+    many_neighbours: int = 256
     #: If set, this replaces the tile engine's estimate of how many neighbours it pays to store.
     pairs_worth_storing: float | None = None
     #: One kernel item finds the adjacent cells for this many leaves of queries.

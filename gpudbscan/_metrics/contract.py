@@ -69,6 +69,8 @@ class Metric(ABC):
     reach = Reach(1.0, 0.0, False)
     #: Factors for the columns of the embedding.
     scales: np.ndarray | None = None
+    #: If columns of the embedding wrap around: their lengths before `scales`, or else infinity.
+    periods: np.ndarray | None = None
     #: The parameters of `DBSCAN` that make this metric again on any rows, with estimates filled in.
     options: dict[str, Any]
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
+from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import (
     INFINITY,
     Constant,
@@ -121,10 +122,7 @@ class PowerFormula:
 
 
 class Minkowski(Metric):
-    """`(sum(w * |a - b|**p))**(1/p)`, screened in the nearest of the 1-, 2- and maximum norms.
-
-    A periodic column is embedded as a circle, whose chords are a little shorter than its arcs.
-    """
+    """`(sum(w * |a - b|**p))**(1/p)`, screened in the nearest of the 1-, 2- and maximum norms."""
 
     def __init__(
         self,
@@ -140,14 +138,13 @@ class Minkowski(Metric):
         stored = 1 if self.plain else columns  # Sparse rows can have billions of columns.
         self.weights = np.ones(stored) if weights is None else weights
         self.box = np.full(stored, INFINITY) if box is None else box
-        self.periodic = [] if box is None else np.flatnonzero(np.isfinite(box)).tolist()
+        self.periods = box if box is not None and np.isfinite(box).any() else None
         if weights is not None:
             if ((weights > 1e100) | ((weights > 0) & (weights < 1e-100))).any():
                 raise ValueError("metric_params: w, or 1 / V, must be 0 or from 1e-100 to 1e100")
-            scales = np.where(weights > 0, weights ** (1 / p), 0.0)
-            self.scales = np.concatenate([scales, scales[self.periodic]])
+            self.scales = np.where(weights > 0, weights ** (1 / p), 0.0)
 
-        if not self.periodic and not 4 / 3 < p < 4:
+        if not 4 / 3 < p < 4:
             self.norm = SUM_NORM if p < 2 else MAX_NORM
         # The p-norm is between 1 and `ratio` times the screening norm.
         exponent = 1 / p - {MAX_NORM: 0.0, SUM_NORM: 1.0, SQUARE_NORM: 0.5}[self.norm]
@@ -157,35 +154,21 @@ class Minkowski(Metric):
         self.reach = Reach((1 + pow_rounding) / min(ratio, 1), columns * TINIEST, squared)
 
     def inner(self, eps: float) -> float:
-        inner = math.sqrt(max(eps - self.reach.rounding, 0)) if self.squared else eps * self.shrink
-        if not self.periodic:
-            return inner
-        lengths = self.box[self.periodic] * (
-            1 if self.scales is None else self.scales[self.periodic]
-        )
-        sine = min(inner * math.pi / lengths.min(initial=INFINITY, where=lengths > 0), 1.0)
-        return inner * sine / math.asin(sine) if sine > 0 else inner
+        return math.sqrt(max(eps - self.reach.rounding, 0)) if self.squared else eps * self.shrink
 
     def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
-        if not self.periodic:
+        if self.periods is None:
             return Embedding(X, X)
-        xp = backend.xp
-        lengths = xp.asarray(self.box[self.periodic])
-        wrapped = X[:, self.periodic].astype(np.float64)
-        if bool(((wrapped < 0) | (wrapped >= lengths)).any()):
+        low, high = column_extremes(backend, X)
+        if ((self.periods < INFINITY) & ((low < 0) | (high >= self.periods))).any():
             raise ValueError(
                 "X has values outside the periodic box [0, boxsize); wrap them with X % boxsize"
             )
-        radii = lengths / (2 * math.pi)
-        wrapped /= radii
-        points = xp.empty((len(X), self.columns + len(self.periodic)))
-        points[:, : self.columns] = X
-        points[:, self.periodic] = radii * xp.cos(wrapped)
-        points[:, self.columns :] = radii * xp.sin(wrapped)
-        largest = float(xp.abs(points).max()) if X.dtype.kind in "iu" else 0.0
-        size = max(self.box[self.periodic].max(), largest)
-        scale = 1.0 if self.scales is None else self.scales.max()
-        return Embedding(X, points, 16 * ROUNDOFF * size * scale * math.sqrt(self.columns))
+        # The formula rounds a gap before it takes that from the side of the box.
+        sides = np.where(self.periods < INFINITY, self.periods, 0) * (
+            1 if self.scales is None else self.scales
+        )
+        return Embedding(X, X, 2 * ROUNDOFF * math.hypot(*sides))
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
         weights, box = backend.inline(self.weights), backend.inline(self.box)

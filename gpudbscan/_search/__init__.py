@@ -12,7 +12,7 @@ from .host import HostIndex
 from .sparse import SparseIndex
 from .tree.cell_runs import MOST_COLUMNS
 from .tree.cells import CellIndex, fit_grid
-from .tree.coordinates import ScreenCoordinates
+from .tree.coordinates import ScreenCoordinates, fit_coordinates
 from .tree.tiles import TileIndex
 
 __all__ = ["Dataset", "HostMetric", "Index", "Search", "Sets", "build_index", "open_search"]
@@ -42,8 +42,7 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
         return Prepared(dataset, eps, metric.sparse_form(backend, X, eps))
     eps_of_row = eps if sets is None else backend.xp.asarray(sets.eps).take(sets.of_row)
     embedding = metric.embed(backend, X, eps_of_row)
-    coordinates = ScreenCoordinates(backend, metric, embedding.points, eps, sets)
-    return Prepared(dataset, eps, embedding, coordinates)
+    return Prepared(dataset, eps, *fit_coordinates(backend, metric, embedding, eps, sets))
 
 
 def build_index(prepared: Prepared, rows: Array = None) -> Index:

@@ -69,6 +69,14 @@ class NeighbourVisitor:
         """Return False if meeting `j`, or any copy of its row, would change nothing."""
         return True
 
+    def counts_nodes(self) -> bool:
+        """Return True if `known_nodes` marks any. A tree must then walk, and not read cells."""
+        return False
+
+    def known_nodes(self, test: Any, first: int, home: int) -> int:
+        """Mark the nodes of a tree, from `first` on, that leaf `home` has already accounted for."""
+        return 0
+
     def shared_tag(self, base: int, active: int, width: Constant) -> int:
         """If all these queries are in one cluster, return its tag; otherwise `MIXED`.
 

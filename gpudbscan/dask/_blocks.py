@@ -13,7 +13,7 @@ from gpudbscan._api import inputs
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._metrics import Metric, box_lengths
-from gpudbscan._search.tree.coordinates import spread_rows
+from gpudbscan._search.tree.survey import spread_rows
 
 from ._space import Space, host
 from ._tables import Columns, length, shuffle, task

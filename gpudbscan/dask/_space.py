@@ -7,6 +7,7 @@ import numpy as np
 from gpudbscan import _backends
 from gpudbscan._backends import Backend
 from gpudbscan._metrics import Metric
+from gpudbscan._metrics.contract import Embedding
 from gpudbscan._search.partition import Walls, find_parts
 
 from ._tables import Columns
@@ -30,6 +31,26 @@ def _widest_first(at: np.ndarray, scales: np.ndarray) -> np.ndarray:
     return np.lexsort(extents)
 
 
+def _unwrapped(metric: Metric, embedding: Embedding) -> tuple[np.ndarray, float]:
+    """Return embedded points, with each periodic column bent into a circle, and their error.
+
+    A chord is no longer than its arc, so neighbours through a wall are close here too.
+    """
+    if metric.periods is None:
+        return embedding.points, embedding.error
+    wraps, points = metric.periods < np.inf, embedding.points.astype(np.float64)
+    radii = metric.periods[wraps] / (2 * np.pi)
+    angles = points[:, wraps] / radii
+    points[:, wraps] = radii * np.cos(angles)
+    widest = (metric.periods[wraps] * (1 if metric.scales is None else metric.scales[wraps])).max()
+    return np.hstack([points, radii * np.sin(angles)]), embedding.error + 2.0**-48 * widest
+
+
+def _unwrapped_scales(metric: Metric, embedding: Embedding) -> np.ndarray:
+    scales = np.ones(embedding.points.shape[1]) if metric.scales is None else metric.scales
+    return scales if metric.periods is None else np.append(scales, scales[metric.periods < np.inf])
+
+
 class Space:
     """Coordinates, in shape (axes, rows), in which neighbours differ by at most `margins`."""
 
@@ -37,8 +58,8 @@ class Space:
         """Choose the axes. This sample also gives the embedding its basis, for all workers."""
         self.metric, self.eps = metric, eps
         embedding = metric.embed(host(), sample, eps)
-        points, self.basis = embedding.points, embedding.basis
-        scales = np.ones(points.shape[1]) if metric.scales is None else metric.scales
+        points, self.basis = _unwrapped(metric, embedding)[0], embedding.basis
+        scales = _unwrapped_scales(metric, embedding)
         self.axes = _widest_first(np.nan_to_num(points.T.astype(float)), scales)[:MOST_AXES]
         self.scales = scales[self.axes]
         self.margins = np.full(len(self.axes), np.inf)
@@ -53,10 +74,11 @@ class Space:
     def embed(self, points: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the coordinates of rows, and a bound on their error."""
         embedding = self.metric.embed(host(), points, self.eps, self.basis)
-        at = np.array([embedding.points[:, axis] for axis in self.axes], np.float64)
+        points, error = _unwrapped(self.metric, embedding)
+        at = np.array([points[:, axis] for axis in self.axes], np.float64)
         # Rows that are near nothing may lie anywhere.
         at[np.isnan(at)] = 0
-        return at, embedding.error
+        return at, error
 
     def locate(self, points: np.ndarray) -> np.ndarray:
         return self.embed(points)[0]

@@ -12,8 +12,8 @@ from gpudbscan import DBSCAN, _backends, dbscan_batch, dbscan_sweep, k_distances
 from gpudbscan._backends import language
 from gpudbscan._backends.cuda import primitives
 from gpudbscan._search.tree import tensor_screen, tensor_self_test
-from gpudbscan._search.tree.coordinates import spread_rows
 from gpudbscan._search.tree.index import TreeSearch
+from gpudbscan._search.tree.survey import spread_rows
 from gpudbscan._search.tree.tensor_screen import TensorScreen
 from gpudbscan._search.tree.walk import PlainScreen
 from tests.support import assert_matches_reference, blobs, draw_eps, draw_rules, fit, point_sets

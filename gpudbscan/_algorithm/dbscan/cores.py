@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gpudbscan._backends.language import Constant, count_bits, device, masked_su
 from gpudbscan._search.contract import NeighbourVisitor, References, Search
 
 from .cliques import in_cliques
+from .node_totals import bound_weights
 
 
 @device
@@ -48,6 +50,33 @@ class Weigh(NeighbourVisitor):
         return _tally(self.sums, i, masked_sum(self.weights, at, near, width), self.enough)
 
 
+class BeyondInside:
+    """For a visitor whose totals start with those of the nodes inside each query's reach."""
+
+    def counts_nodes(self) -> bool:
+        return True
+
+    def known_nodes(self, test: Any, first: int, home: int) -> int:
+        return test.inside(first, home)
+
+
+@record
+class CountBoundary(BeyondInside, Count):
+    """`Count`, for the neighbours that `bound_weights` does not know yet."""
+
+    counts: Array
+    enough: int
+
+
+@record
+class WeighBoundary(BeyondInside, Weigh):
+    """`Weigh`, for the neighbours that `bound_weights` does not know yet."""
+
+    sums: Array
+    weights: Array
+    enough: float
+
+
 def count_neighbours(search: Search, own: Array, queries: Array, min_samples: int) -> Count:
     """Count until `min_samples` is reached. `own` marks the queries that count themselves."""
     count = Count(own.astype(np.int32), min(min_samples, search.references.count + 1))
@@ -74,6 +103,10 @@ def find_cores(
     if weights is not None:
         core = _weighted_cores(search, min_samples, weights.take(order.rows), own) & order.present
         return core, order.present ^ core
+    # Counting is quicker than weighing, so it takes more neighbours before whole nodes pay.
+    if search.level_sizes and order.count >= min_samples >= 4 * backend.thresholds.many_neighbours:
+        core = _cores_by_nodes(search, min_samples, known)
+        return core, order.present ^ core
     if min_samples == 1:
         known = own.copy()
     core = in_cliques(search, min_samples) if known is None else known
@@ -82,6 +115,15 @@ def find_cores(
     backend.launch(_judge, order.size, count, own, core, accompanied)
     # Along directed edges, a core can reach a point that has no neighbour of its own.
     return core, accompanied if search.directed_edges is None else order.present ^ core
+
+
+def _cores_by_nodes(search: Search, min_samples: int, known: Array | None) -> Array:
+    present = search.queries.present
+    bounds = bound_weights(search, present * 1.0, float(min_samples))
+    core = bounds.least >= min_samples if known is None else (bounds.least >= min_samples) | known
+    count = CountBoundary(bounds.known.astype(np.int32), min_samples)
+    search.scan(count, present & ~core & (bounds.most >= min_samples), search.select(References()))
+    return present & (core | (count.counts >= min_samples))
 
 
 class WeightTest:
@@ -144,6 +186,21 @@ def _sums(search: Search, weights: Array, own: Array, queries: Array, enough: fl
     return sums
 
 
+def _sums_by_nodes(search: Search, weights: Array, test: WeightTest) -> Array:
+    """Like `plain_sums`, but a bound stands in for a sum if it is on the same side of the band."""
+    xp, enough = search.backend.xp, test.threshold + test.band
+    bounds = bound_weights(search, weights, test.threshold)
+    above, below = bounds.least >= enough, bounds.most < test.threshold - test.band
+    # With all negative weight nearby counted in advance, a sum that gets to `enough` is sure.
+    sums = bounds.known + bounds.negative
+    counted = search.select(References(weights != 0, search.references.rows))
+    search.scan(
+        WeighBoundary(sums, weights, enough), search.queries.present & ~above & ~below, counted
+    )
+    sums = xp.where(sums >= enough, sums, sums - bounds.negative)
+    return xp.where(above, math.inf, xp.where(below, -math.inf, sums))
+
+
 def _weighted_cores(search: Search, min_samples: int, weights: Array, own: Array) -> Array:
     backend, xp, order = search.backend, search.backend.xp, search.queries
     weights[order.count :] = 0
@@ -152,7 +209,11 @@ def _weighted_cores(search: Search, min_samples: int, weights: Array, own: Array
         bool((weights == xp.floor(weights)).all()),
     )
     test = WeightTest(min_samples, order.count, negative, whole)
-    sums = test.plain_sums(search, weights, own)
+    usual_weight = float(xp.abs(weights).sum()) / order.count
+    if search.level_sizes and test.plenty >= usual_weight * backend.thresholds.many_neighbours:
+        sums = _sums_by_nodes(search, weights, test)
+    else:
+        sums = test.plain_sums(search, weights, own)
     core = sums >= test.threshold + test.band
     unsure = order.present & ~core & (sums >= test.threshold - test.band)
     if test.band and bool(unsure.any()):

@@ -15,7 +15,7 @@ from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import Constant, constant, device, prefetch, record
 from gpudbscan._metrics.contract import Embedding
 
-from .boxes import LOOK_AHEAD
+from .boxes import LOOK_AHEAD, Tree
 from .cell_runs import CellRuns, NoRuns, SortedKeys, find_ranges
 from .coordinates import Band, Projection, ScreenCoordinates
 from .index import Route, Side, TreeIndex
@@ -25,7 +25,7 @@ _MOST_FINE_BITS = 8
 
 
 class Grid(NamedTuple):
-    """The cells over the screen's sample. Points beyond them fall into the outermost cells."""
+    """The cells over the references. Queries beyond them fall into the outermost cells."""
 
     origin: list[float]
     counts: list[int]
@@ -40,11 +40,11 @@ def fit_grid(coordinates: ScreenCoordinates, embedding: Embedding) -> Grid:
     room = 2.0 ** (62 - coordinates.row_bits) / (
         1 if coordinates.sets is None else len(coordinates.sets.eps)
     )
-    low, high = coordinates.sample_box
+    low, high = coordinates.box(coordinates.extremes)
     # The margin covers the rounding of a cell number.
     side = needed = min(coordinates.band(coordinates.eps, embedding).outer * 1.01, 1e300)
     while True:
-        counts = [int(1.5 * (b - a) / side) + 4 for a, b in zip(low, high, strict=True)]
+        counts = [int((b - a) / side) + 4 for a, b in zip(low, high, strict=True)]
         excess = math.prod(map(float, counts)) / room
         if excess <= 1:
             break
@@ -99,6 +99,16 @@ def _make_key(at: int, projection: Projection, rule: KeyRule, keys: Array) -> No
         cell = cell * count + (place >> rule.fine_bits)
         fine |= _spread(place & ((1 << rule.fine_bits) - 1), projection.columns) << k
     keys[at] = (((cell << (rule.fine_bits * projection.columns)) | fine) << rule.row_bits) | row
+
+
+def _widen_at_walls(leaf: int, tree: Tree, safe: Array, beyond: int, ranges: Ranges) -> None:
+    """Give a leaf that is not between the `safe` corners one range, from leaf 0 to `beyond`."""
+    at_wall = False
+    for k in range(tree.dims):
+        side = tree.offset(leaf) + k * tree.width
+        at_wall = at_wall or tree.low[side] < safe[k] or tree.high[side] > safe[tree.dims + k]
+    for edge in range(2 * ranges.count if at_wall else 0):
+        ranges.bounds[2 * leaf * ranges.count + edge] = 0 if edge < ranges.count else beyond
 
 
 class CellIndex(TreeIndex):
@@ -172,6 +182,19 @@ class CellIndex(TreeIndex):
         )
         items = -(-query_leaves // batch) * len(steps)
         backend.launch(find_ranges, items, runs, keys_per_leaf, batch, ranges, grain=LIGHT // 256)
+        if self.coordinates.metric.periods is not None:
+            self._open_walls(queries, band, ranges)
         if direct:
             return Route(ranges, runs, runs.leaves_per_team, thresholds.cell_walk_registers)
         return Route(ranges, NoRuns(constant(1)))
+
+    def _open_walls(self, queries: Side, band: Band, ranges: Ranges) -> None:
+        """Let the leaves within eps of a periodic wall walk the whole tree, whose gaps wrap."""
+        backend, coordinates = self.backend, self.coordinates
+        safe = np.array([[-math.inf], [math.inf]]) * np.ones(coordinates.dims)
+        inward = coordinates.extremes + np.array([[1.01], [-1.01]]) * band.outer
+        safe[:, -coordinates.columns :][:, coordinates.periodic] = inward[:, coordinates.periodic]
+        # A range this long is never read directly.
+        beyond = ranges.reference_leaves + backend.thresholds.direct_leaves + 1
+        arguments = queries.boxes.tree, backend.inline(safe), beyond, ranges
+        backend.launch(_widen_at_walls, ranges.query_leaves, *arguments, grain=LIGHT // 8)

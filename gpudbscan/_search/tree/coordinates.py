@@ -1,11 +1,10 @@
 """Screen coordinates: embedded points, centred and scaled so that float32 can mostly hold them.
 
-The centre and scale come from a sample. Coordinates far outside the sample are *clamped* to a
+They are fitted to the references. Coordinates of a query far beyond those are *clamped* to a
 limit. That can only shorten distances, so the screen still misses no neighbour, but it cannot
 confirm one for a query near the limit.
 """
 
-import functools
 import math
 import sys
 from typing import Any, NamedTuple
@@ -17,12 +16,16 @@ from gpudbscan._backends.language import Constant, constant, difference, record
 from gpudbscan._metrics.contract import MAX_NORM, SQUARE_NORM, SUM_NORM, Embedding, Metric
 
 from ..contract import Sets
+from .gaps import Gaps, OpenGaps, PeriodicGaps
+from .survey import Survey, survey
+from .voids import ClosedVoids, close_voids
 
 _LARGEST = sys.float_info.max
-_SAMPLE = 256
 #: float32 is used while its rounding stays below about a thousandth of eps.
 _FLOAT32_EXTENT = 2.0**14
 _FLOAT64_EXTENT = 1e140
+#: Without a radius, only voids of this many typical gaps are closed.
+_LOOSE_MARGIN = 2.0**24
 #: Up to this many columns, kernels are compiled for the exact number.
 _UNROLLED = 4
 
@@ -69,37 +72,26 @@ def count_for_kernels(count: int) -> Any:
     return constant(count) if count <= _UNROLLED else count
 
 
-@functools.lru_cache(maxsize=64)
-def spread_rows(count: int, size: int) -> np.ndarray:
-    """Pick rows at golden-ratio steps, which fall in with no period of the input."""
-    if count <= size:
-        return np.arange(count)
-    return np.sort(np.arange(size) * 0.6180339887498949 % 1 * count).astype(np.intp)
-
-
 def _power_of_two_below(value: float) -> float:
     return math.ldexp(0.5, math.frexp(value)[1])
 
 
-def _typical_gap(offsets: np.ndarray, count: int) -> float:
+@np.errstate(over="ignore", invalid="ignore")
+def typical_gap(metric: Metric, seen: Survey) -> float:
     """Guess the distance between nearby points of the whole data from those of the sample."""
-    gaps = np.abs(offsets[:16, None, :32] - offsets[None, :, :32]).max(axis=2)
+    rows = seen.sample[:, :32].astype(np.float64) * (
+        1 if metric.scales is None else metric.scales[:32]
+    )
+    gaps = np.abs(rows[:16, None] - rows).max(axis=2)
     nearest = np.sort(np.where(gaps > 0, gaps, np.inf).min(axis=1))[len(gaps) // 2]
-    thinning = (len(offsets) / count) ** (1 / offsets.shape[1])
+    thinning = (len(rows) / seen.rows) ** (1 / seen.sample.shape[1])
     return float(nearest * thinning) if np.isfinite(nearest) else 1.0
-
-
-def _sample(backend: Backend, points: Array) -> np.ndarray:
-    count, columns = points.shape
-    picked = backend.xp.asarray(spread_rows(count, min(_SAMPLE, 2**19 // columns + 4)))
-    sample = backend.to_host(points.take(picked, axis=0))
-    # NumPy reduces quickly only along the contiguous axis, so that is to be the long one.
-    sample = np.asfortranarray(sample) if columns < 32 else sample
-    return np.nan_to_num(sample) if np.isnan(sample[:, 0]).any() else sample
 
 
 def _set_gains(metric: Metric, eps: np.ndarray) -> np.ndarray:
     """Return the factors that give every set the reach of the largest eps."""
+    if metric.periods is not None:  # All sets have one box, so they must have one scale.
+        return np.ones(len(eps))
     radii, of_set = np.unique(eps, return_inverse=True)
     reaches = np.array([metric.reach.at(radius) for radius in radii.tolist()])
     return (reaches[-1] / reaches)[of_set]
@@ -109,55 +101,64 @@ def _high_quantile(values: np.ndarray) -> float:
     return float(np.sort(values)[len(values) * 7 // 8])
 
 
-def _without_strays(offsets: np.ndarray, plain: bool) -> tuple[np.ndarray, float]:
-    """Drop rows absurdly far from the rest, and return the others with their greatest length.
-
-    Several such rows are kept if the points are plain, as uncentred coordinates can hold them all.
-    """
-    lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-    usual = lengths <= 2.0**40 * (_high_quantile(lengths) + 1)
-    strays = len(usual) - np.count_nonzero(usual)
-    if strays == 1 or (strays and not plain):
-        offsets, lengths = offsets[usual], lengths[usual]
-    return offsets, float(lengths.max())
+def is_plain(metric: Metric, seen: Survey, sets: Sets | None) -> bool:
+    """Tell whether the points can be screened as they are, which is exact at any extent."""
+    unchanged = metric.scales is None and metric.periods is None and sets is None
+    return unchanged and seen.sample.dtype.kind == "f"
 
 
 class ScreenCoordinates:
     """The map from a metric's embedding to screen coordinates, and the errors that it brings."""
 
     def __init__(
-        self, backend: Backend, metric: Metric, points: Array, eps: float, sets: Sets | None
+        self,
+        backend: Backend,
+        metric: Metric,
+        seen: Survey,
+        eps: float,
+        sets: Sets | None,
+        voids: ClosedVoids | None,
     ) -> None:
-        """Fit the map to embedded points. `eps` is the largest, or infinite for no fixed radius."""
+        """`eps` is the largest, or infinite for no fixed radius. `seen` is after closing `voids`."""
         self.backend, self.metric, self.eps, self.sets = backend, metric, eps, sets
-        self.columns = points.shape[1]
+        self.voids, self.columns = voids, seen.sample.shape[1]
         #: The bits of a sort key that hold a row number, of these points or of later queries.
-        self.row_bits = (max(len(points), backend.thresholds.most_queries) - 1).bit_length()
+        self.row_bits = (max(seen.rows, backend.thresholds.most_queries) - 1).bit_length()
         self.dims = self.columns + (sets is not None)
         self.set_gains = np.ones(1) if sets is None else _set_gains(metric, sets.eps)
         scales = np.ones(self.columns) if metric.scales is None else metric.scales
-        sample = _sample(backend, points)
-        self.centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
+        self.centre = seen.ascending[len(seen.sample) // 2].copy()
+        radius = metric.reach.at(eps) if eps < math.inf else typical_gap(metric, seen)
         with np.errstate(over="ignore", invalid="ignore"):
-            offsets = np.subtract(sample, self.centre, dtype=np.float64) * scales
-            radius = metric.reach.at(eps) if eps < math.inf else _typical_gap(offsets, len(points))
+            rows = np.concatenate([seen.extremes, seen.sample])
+            offsets = np.subtract(rows, self.centre, dtype=np.float64) * scales
+            if (
+                metric.periods is not None
+            ):  # A clamp must not cut the box, so its walls are extremes.
+                walls = (np.array([[0.0], [1.0]]) * metric.periods - self.centre) * scales
+                offsets[:2] = np.where(metric.periods < math.inf, walls, offsets[:2])
             self.gain = self._choose_gain(radius, offsets, scales)
             offsets = np.fmax(np.minimum(offsets * self.gain, _FLOAT64_EXTENT), -_FLOAT64_EXTENT)
         self.scales = scales * self.gain
         self.largest_gain = self.gain * float(self.set_gains.max())
-        plain = points.dtype.kind == "f" and metric.scales is None and sets is None
-        #: The sample in screen coordinates, without the column of the sets.
-        self.sample, extent = _without_strays(offsets, plain)
-        self._choose_precision(extent * float(self.set_gains.max()), plain)
+        #: The corners of the box around all points, and the sample, measured from `middle` and
+        #: before the gains of the sets.
+        self.extremes, self.sample = offsets[:2], offsets[2:]
+        usual = math.sqrt(np.einsum("ij,ij->i", self.sample, self.sample).max())
+        furthest = float(np.abs(self.extremes).max()) * min(math.sqrt(self.columns), 2)
+        extent = max(3 * usual, furthest) * self.largest_gain / self.gain
+        self._choose_precision(extent, is_plain(metric, seen, sets))
 
     def _choose_gain(self, radius: float, offsets: np.ndarray, scales: np.ndarray) -> float:
         """Bring the radius near 1, unless the scales or ordinary squares would then overflow."""
         size = _high_quantile(np.abs(offsets).max(axis=1)) + np.abs(self.centre * scales).max()
+        if self.metric.periods is not None:
+            size += np.abs(offsets[:2]).max(where=self.metric.periods < math.inf, initial=0)
         ceilings = 1e300 / max(scales.max(), 1.0), 1e120 / min(max(size, 1e-200), _LARGEST)
         return _power_of_two_below(min(2 / min(max(radius, 1e-300), _LARGEST), *ceilings))
 
     def _choose_precision(self, extent: float, plain: bool) -> None:
-        self.clamp = 3 * extent + 16 + 256 / math.sqrt(self.columns)
+        self.clamp = extent + 16 + 256 / math.sqrt(self.columns)
         self.dtype: Any = np.float32
         #: Bound on the rounding error of one coordinate.
         self.noise = 1.01 * 2.0**-24 * self.clamp
@@ -172,25 +173,41 @@ class ScreenCoordinates:
                     self.middle = self.centre.astype(np.float64) * self.gain
                 self.centre, self.clamp = np.zeros_like(self.centre), _FLOAT64_EXTENT
                 self.noise = 1e-150
+        if self.metric.periods is not None:
+            self.noise *= 4  # The period and its difference from a gap are rounded too.
         # A difference too large for a double must count as clamped.
         smallest = float(self.scales.min(initial=1.0, where=self.scales > 0))
         self.clamp = min(self.clamp, _LARGEST * smallest)
 
-    @functools.cached_property
-    def sample_box(self) -> tuple[list[float], list[float]]:
-        """The corners of the sample in any set, measured from `middle`."""
+    def box(self, rows: np.ndarray) -> tuple[list[float], list[float]]:
+        """Return the corners of a box around `extremes` or `sample` in any set."""
         stretch = self.largest_gain / self.gain
         return (
-            [max(low * stretch, -self.clamp) for low in self.sample.min(0, initial=0).tolist()],
-            [min(high * stretch, self.clamp) for high in self.sample.max(0, initial=0).tolist()],
+            [max(low * stretch, -self.clamp) for low in rows.min(0, initial=0).tolist()],
+            [min(high * stretch, self.clamp) for high in rows.max(0, initial=0).tolist()],
         )
+
+    @property
+    def periodic(self) -> np.ndarray:
+        """Marks the columns that wrap around. Their walls are the `extremes`."""
+        if self.metric.periods is None:
+            return np.zeros(self.columns, bool)
+        return (self.metric.periods < math.inf) & (self.scales > 0)
+
+    def gaps(self) -> Gaps:
+        norm = constant(self.metric.norm)
+        if self.metric.periods is None:
+            return OpenGaps(norm)
+        periods, wraps = np.full(self.dims, math.inf, self.dtype), self.periodic
+        periods[-self.columns :][wraps] = self.metric.periods[wraps] * self.scales[wraps]
+        return PeriodicGaps(norm, self.backend.inline(periods))
 
     @property
     def set_spacing(self) -> float:
         return _power_of_two_below(16 * (self.clamp + 4) * self.columns)
 
     def project(self, points: Array, already: bool = False) -> Projection:
-        """Put embedded points in screen coordinates, unless they are in it already."""
+        """Put embedded points in screen coordinates, unless they are there already."""
         inline = self.backend.inline
         return Projection(
             points,
@@ -219,9 +236,29 @@ class ScreenCoordinates:
         inner = -math.inf
         if eps < math.inf and all(each.confirms for each in embeddings):
             radii = [eps] if self.sets is None else np.unique(self.sets.eps).tolist()
-            share = min(
-                self.metric.inner(radius) / self.metric.reach.at(radius) for radius in radii
+            gains = (
+                [1.0] if self.sets is None else _set_gains(self.metric, np.array(radii)).tolist()
             )
-            inner = min(share, 1) * self.metric.reach.at(eps) * self.gain
+            inner = self.gain * min(
+                min(self.metric.inner(radius), self.metric.reach.at(radius)) * gain
+                for radius, gain in zip(radii, gains, strict=True)
+            )
             inner = (inner - slack) * (1 - rounding) if outer < math.inf else -math.inf
         return Band(inner, outer, slack, rounding)
+
+
+def fit_coordinates(
+    backend: Backend, metric: Metric, embedding: Embedding, eps: float, sets: Sets | None
+) -> tuple[Embedding, ScreenCoordinates]:
+    """Return the embedding to index, whose voids may have been closed, and its coordinates."""
+    seen = survey(backend, embedding.points)
+    if eps < math.inf:
+        margin = 1.5 * metric.reach.at(eps) + 4 * embedding.error
+    else:  # Any distance may matter, so voids are closed only where they would ruin the precision.
+        margin = (
+            math.inf if is_plain(metric, seen, sets) else _LOOSE_MARGIN * typical_gap(metric, seen)
+        )
+    embedding, voids = close_voids(backend, metric, embedding, seen, margin)
+    if voids is not None:
+        seen = survey(backend, embedding.points)
+    return embedding, ScreenCoordinates(backend, metric, seen, eps, sets, voids)

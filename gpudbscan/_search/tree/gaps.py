@@ -1,10 +1,10 @@
 """Distances in screen coordinates, one column at a time. All subtraction of them is here."""
 
+from gpudbscan._backends import Array
 from gpudbscan._backends.language import Constant, Lanes, larger, magnitude, multiply_add, record
 from gpudbscan._metrics.contract import SQUARE_NORM, SUM_NORM
 
 
-@record
 class Gaps:
     """Adds the gaps in column `k` to running totals, which in the square norm are squares."""
 
@@ -27,6 +27,38 @@ class Gaps:
         """Add the least gaps between some boxes and another, which are zero where they overlap."""
         return self.add(total, larger(larger(lows - high, low - highs), zero))
 
-    def add_width(self, total: Lanes, lows: Lanes, high: float) -> Lanes:
-        """Add the greatest gap that two points of one box can have."""
-        return self.add(total, high - lows)
+    def add_spans(
+        self, total: Lanes, lows: Lanes, highs: Lanes, low: float, high: float, k: int
+    ) -> Lanes:
+        """Add a bound on the gap between any point of some boxes and any point of another."""
+        return self.add(total, larger(highs - low, high - lows))
+
+
+@record
+class OpenGaps(Gaps):
+    """The gaps in a space without walls."""
+
+    norm: Constant
+
+
+@record
+class PeriodicGaps(Gaps):
+    """The gaps in a periodic box: the shorter of the direct way and the way through the walls.
+
+    Minima are written as maxima of negated values, since lanes have only `larger`.
+    """
+
+    norm: Constant
+    #: For each screen coordinate, in their dtype; infinite where it does not wrap.
+    periods: Array
+
+    def add_points(self, total: Lanes, points: Lanes, other: Lanes, k: int) -> Lanes:
+        direct = magnitude(points - other)
+        return self.add(total, larger(direct - direct - direct, direct - self.periods[k]))
+
+    def add_boxes(
+        self, total: Lanes, lows: Lanes, highs: Lanes, low: float, high: float, zero: Lanes, k: int
+    ) -> Lanes:
+        direct = larger(lows - high, low - highs)
+        span = larger(highs - low, high - lows)
+        return self.add(total, larger(zero - larger(zero - direct, span - self.periods[k]), zero))

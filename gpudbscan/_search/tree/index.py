@@ -15,7 +15,6 @@ from ..neighbour_rule import neighbour_rule
 from .boxes import BoxTree, SortedRows, build_tree
 from .cell_runs import MOST_COLUMNS, NoRuns, idle_runs
 from .coordinates import Band, Projection, ScreenCoordinates
-from .gaps import Gaps
 from .measuring_screen import measuring_screen
 from .pair_test import PairTest
 from .scan import Scan
@@ -100,6 +99,8 @@ class TreeIndex(Index):
             return self.references
         basis = self.references.embedding.basis
         embedding = self.coordinates.metric.embed(self.backend, queries, eps, basis)
+        if self.coordinates.voids is not None:
+            embedding = self.coordinates.voids.apply(self.backend, embedding)[0]
         return self._side(queries, embedding, None, self.references.embedding)
 
     def _side(self, X: Array, embedding: Embedding, rows: Array, *others: Embedding) -> Side:
@@ -140,7 +141,7 @@ class TreeSearch(Search):
             queries=queries.boxes.tree,
             references=references.boxes.tree,
             same=queries is references,
-            gaps=Gaps(constant(metric.norm)),
+            gaps=coordinates.gaps(),
             single=constant(1),
             span=backend.span(index.width),
             inner=screened_bound(coordinates, band.inner if band.inner > 0 else -1.0),

@@ -13,7 +13,6 @@ from gpudbscan._backends.language import (
     member,
     pooled,
     record,
-    stride,
 )
 
 from ..contract import ABSENT, MIXED, NeighbourVisitor
@@ -82,10 +81,6 @@ class Scan:
 
     def near_nodes(self, first: int, home: int, columns: int, bound: float) -> int:
         """A meeting: mark the siblings from `first` on that have references near a leaf."""
-        tree = self.test.references
-        own = self.test.queries
-        nodes = 0
-        for lane in range(member(), tree.width, stride(tree.width)):
-            near = self.test.reachable(tree.low, tree.high, first + lane, own, home, columns, bound)
-            nodes |= near << lane
-        return pooled(nodes) & ~self.selection.tagged(first, ABSENT, tree.width)
+        nodes = self.test.near_leaf(first, home, columns, bound)
+        nodes &= ~self.selection.tagged(first, ABSENT, self.test.references.width)
+        return nodes & ~self.visitor.known_nodes(self.test, first, home) if nodes else 0

@@ -48,9 +48,10 @@ from gpudbscan._backends.language import (
 from gpudbscan._metrics.contract import SQUARE_NORM
 
 from .boxes import BoxTree, Tree
-from .coordinates import ScreenCoordinates, spread_rows
+from .coordinates import ScreenCoordinates
 from .pair_test import PairTest
 from .scan import Scan
+from .survey import spread_rows
 from .tensor_self_test import (
     CHUNK,
     HELD_CHUNKS,
@@ -307,7 +308,7 @@ def tensor_index(
         return None
     if coordinates.columns < FEWEST_COLUMNS or len(boxes.tree.width) != LEAF:
         return None
-    if not backend.has_tensor_cores:
+    if not backend.has_tensor_cores or coordinates.metric.periods is not None:
         return None
     # The screen's unit is about one radius. Far from its centre, the sums' error outgrows that.
     squares = np.einsum("ij,ij->i", coordinates.sample, coordinates.sample)

@@ -5,6 +5,7 @@ out most tiles. Wide data is first rotated onto its principal axes: most of a di
 in the leading columns, and a tile can be abandoned after those.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,13 @@ from gpudbscan._backends.language import (
 from gpudbscan._metrics.contract import SQUARE_NORM, Embedding
 
 from ..contract import NeighbourVisitor, References
-from .coordinates import Projection, ScreenCoordinates, spread_rows
+from .coordinates import Projection, ScreenCoordinates, typical_gap
 from .index import Side, TreeIndex, TreeSearch, screened_bound
 from .median_order import median_order
 from .pair_test import PairTest
+from .survey import spread_rows, survey
 from .tensor_screen import tensor_index
+from .voids import close_voids
 
 #: Rotating pays from this many columns on. Splits then choose among so many leading ones.
 _ROTATE_FROM = _SPLIT_COLUMNS = 32
@@ -91,6 +94,7 @@ class TileIndex(TreeIndex):
             and coordinates.dtype == np.float32
             and not coordinates.sets
         )
+        plain = plain and coordinates.metric.periods is None
         if plain and columns >= _ROTATE_FROM and count >= 16 * columns + 2048:
             picked = backend.xp.asarray(spread_rows(count, 2 * columns + 1024))
             sample = _projected(backend, coordinates.project(embedding.points), picked)
@@ -119,8 +123,22 @@ class TileIndex(TreeIndex):
             projection = self._rotated(projection)
         choices = coordinates.dims if self.axes is None else _SPLIT_COLUMNS
         keys = backend.xp.arange(len(points), dtype=np.int64) if rows is None else rows.copy()
-        median_order(backend, projection, keys, coordinates.row_bits, self.width, choices)
+        guide = projection if self.axes is not None else self._without_voids(projection)
+        median_order(backend, guide, keys, coordinates.row_bits, self.width, choices)
         return projection, keys
+
+    def _without_voids(self, projection: Projection) -> Projection:
+        """Return the points that are to guide the splits. Without a radius they still have voids."""
+        backend, metric, points = self.backend, self.coordinates.metric, projection.points
+        if self.coordinates.eps < math.inf or self.coordinates.dtype == np.float32:
+            return projection
+        seen = survey(backend, points)
+        closed, voids = close_voids(
+            backend, metric, Embedding(None, points), seen, typical_gap(metric, seen)
+        )
+        return (
+            projection if voids is None else self.coordinates.project(closed.points, already=True)
+        )
 
     def screen(self, queries: Side) -> Any:
         return (

@@ -219,7 +219,7 @@ def walk(
         active = equal(load(queries, base, width), 1) if member() < width else 0
         if not anyone(active):
             continue
-        if runs.are_short(ranges, home):
+        if runs.are_short(ranges, home) and not scan.visitor.counts_nodes():
             queued = runs.enqueue(queued, base, active)
         else:
             end = home + 1 if scan.selection.earlier_only else ranges.reference_leaves

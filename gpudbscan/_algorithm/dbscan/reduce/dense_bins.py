@@ -146,10 +146,28 @@ def _judge_row(row: int, places: Array, bins: Bins, X: Array, columns: Any, need
     needed[row] = row == lowest or not spare
 
 
+def _place_table(
+    coordinates: ScreenCoordinates, side: float, rows: int, enough: int
+) -> tuple[np.ndarray, list[int]] | None:
+    """Return the origin and shape of a table over the sample, or failing that over most of it."""
+    ascending, wraps = np.sort(coordinates.sample, axis=0), coordinates.periodic
+    for outliers in (0, len(ascending) // 32):
+        low, high = np.array(coordinates.box(ascending[[outliers, ~outliers]]))
+        counts = np.floor(np.minimum(1.1 * (high - low) / side, 1e10)) + 4
+        origin = coordinates.middle + (low + high - side * counts) / 2
+        # Only the rim may reach through a periodic wall.
+        first, last = np.where(wraps, coordinates.extremes, [[-np.inf], [np.inf]])
+        end, origin = np.minimum(origin + side * counts, last), np.maximum(origin, first)
+        shape = np.where(wraps, (end - origin) // side, counts).astype(int).tolist()
+        if min(shape) > 2 and _pays(coordinates.backend.thresholds, rows, math.prod(shape), enough):
+            return origin, shape
+    return None
+
+
 def _fit_bins(
     coordinates: ScreenCoordinates, embedding: Embedding, enough: int
 ) -> tuple[Bins, Stencil] | None:
-    """Lay a table over the screen's sample, unless it would have too many bins."""
+    """Make an empty table, unless it would have too many bins."""
     xp, inline, columns = coordinates.backend.xp, coordinates.backend.inline, coordinates.columns
     band = coordinates.band(coordinates.eps, embedding)
     pair_diameter = {MAX_NORM: 2, SUM_NORM: columns + 1, SQUARE_NORM: math.sqrt(columns + 3)}
@@ -158,12 +176,10 @@ def _fit_bins(
     if not band.outer * 1.001 < side * (_LINE // 2 - 1):
         return None
     reach = int(band.outer * 1.001 / side) + 1
-    low, high = coordinates.sample_box
-    shape = [int(min(1.1 * (b - a) / side, 1e10)) + 4 for a, b in zip(low, high, strict=True)]
-    if not _pays(coordinates.backend.thresholds, len(embedding.points), math.prod(shape), enough):
+    if (placed := _place_table(coordinates, side, len(embedding.points), enough)) is None:
         return None
+    origin, shape = placed
     lengths = side * np.array(shape)
-    origin = coordinates.middle + (np.add(low, high) - lengths) / 2
     if not (np.maximum(-origin, origin + lengths) < coordinates.clamp).all():
         return None  # Clamped points are not where they seem to be.
     strides = [math.prod(shape[k + 1 :]) for k in range(columns)]
@@ -186,6 +202,10 @@ def _fit_bins(
         patches=xp.empty(size, np.int32),
         kinds=xp.empty(size, np.int8),
     )
+    # Anything may lie behind a periodic wall, so the rim there must not pass for empty.
+    for k in np.flatnonzero(coordinates.periodic).tolist():
+        table = bins.lowest[start : size - start].reshape(-1, shape[k], strides[k])
+        table[:, 0] = table[:, -1] = 0
     stencil = Stencil(inline(np.array(offsets)), len(offsets), 2 * reach + 1, constant(_LINE))
     return bins, stencil
 

@@ -1,0 +1,48 @@
+"""What the host learns of embedded points before they are indexed."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from gpudbscan._backends import Array, Backend
+from gpudbscan._backends.extremes import host_extremes, with_same_extremes
+
+_SAMPLE_ROWS, _SAMPLE_VALUES = 256, 1 << 19
+
+
+class Survey(NamedTuple):
+    """Host arrays in the points' dtype. The sample shows what is usual, and may miss anything."""
+
+    rows: int
+    sample: np.ndarray
+    #: The sample, with each column sorted.
+    ascending: np.ndarray
+    #: The lowest and the highest value in each column of all points, as two rows.
+    extremes: np.ndarray
+
+
+@functools.lru_cache(maxsize=64)
+def spread_rows(count: int, size: int) -> np.ndarray:
+    """Pick rows at golden-ratio steps, which fall in with no period of the input."""
+    if count <= size:
+        return np.arange(count)
+    return np.sort(np.arange(size) * 0.6180339887498949 % 1 * count).astype(np.intp)
+
+
+def survey(backend: Backend, points: Array) -> Survey:
+    """Look at all points, with one transfer from the device."""
+    xp, (count, columns) = backend.xp, points.shape
+    picked = spread_rows(count, min(_SAMPLE_ROWS, _SAMPLE_VALUES // columns + 4))
+    outline = with_same_extremes(backend, points)
+    if outline is points:
+        rows = backend.to_host(points)
+        sample = rows.take(picked, axis=0)
+    else:
+        rows = backend.to_host(xp.concatenate([points.take(xp.asarray(picked), axis=0), outline]))
+        sample = rows[: len(picked)]
+    extremes = host_extremes(rows)
+    sample = np.asfortranarray(sample) if columns < 32 else sample  # Long axes reduce faster.
+    if np.isnan(sample[:, 0]).any():
+        sample, extremes = np.nan_to_num(sample), np.nan_to_num(extremes)
+    return Survey(count, sample, np.sort(sample, axis=0), extremes)

@@ -1,0 +1,173 @@
+"""Closing the voids that fill values, outliers and far groups leave in a column.
+
+Such a void would take most of the screen's precision and of the grid's cells, and mislead the
+splits of the tile engine. So the values of each column are grouped into *blocks*, each with a
+margin wider than eps at both ends, and the blocks are laid end to end. Gaps within a block stay as
+they were. Gaps between blocks shrink, but never to eps, so the screen decides just what it did.
+
+A sample proposes the blocks. A pass over all points then finds the values outside them, and these
+get blocks of their own, so an unlucky sample costs only a sort of the values that it missed.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends.extremes import read_only
+from gpudbscan._backends.language import difference, record
+from gpudbscan._metrics.contract import Embedding, Metric
+
+from .survey import Survey
+
+#: Voids are closed once a column is this many times as long as any column's values need.
+_EMPTINESS = 32
+#: The closed points are float32 up to an extent of this many margins.
+_FLOAT32_MARGINS = 2.0**11
+
+
+@record
+class Blocks:
+    """The blocks of all columns, each column's in ascending order."""
+
+    #: The number of each column's first block, and lastly the number of blocks.
+    starts: Array
+    #: A value in each block, in the points' dtype, so that differences from it are exact.
+    anchors: Array
+    #: How far a block reaches on each side of its anchor, and where the anchor is moved to.
+    below: Array
+    above: Array
+    places: Array
+    #: By column.
+    margins: Array
+
+
+def _close_row(
+    row: int, points: Array, columns: int, blocks: Blocks, closed: Array, outside: Array
+) -> None:
+    """Move each value with its block. One in a void goes to the end of the block before it."""
+    for k in range(columns):
+        at = row * columns + k
+        block = int(blocks.starts[k])
+        left = int(blocks.starts[k + 1]) - block
+        while left > 1:  # Bisect for the last block that begins at or below the value.
+            half = left >> 1
+            begun = (
+                difference(points[at], blocks.anchors[block + half]) >= -blocks.below[block + half]
+            )
+            block += half if begun else 0
+            left -= half
+        offset = difference(points[at], blocks.anchors[block])
+        least = -blocks.below[block]
+        most = blocks.above[block]
+        outside[at] = (offset < least + blocks.margins[k]) | (offset > most - blocks.margins[k])
+        closed[at] = blocks.places[block] + (
+            least if offset < least else (most if offset > most else offset)
+        )
+
+
+class ClosedVoids(NamedTuple):
+    """The map that closes the voids of some references. Their queries must go through it too."""
+
+    blocks: Blocks
+    dtype: type
+    #: Bound on the length of the rounding error that it adds to a row.
+    error: float
+
+    def apply(self, backend: Backend, embedding: Embedding) -> tuple[Embedding, Array]:
+        """Return the embedding with closed voids, and marks on the values outside all blocks."""
+        points, xp = embedding.points, backend.xp
+        closed, outside = xp.empty(points.shape, self.dtype), xp.empty(points.shape, bool)
+        arguments = points, points.shape[1], self.blocks, closed, outside
+        backend.launch(_close_row, len(points), *arguments, grain=LIGHT // 2 // points.shape[1] + 1)
+        return embedding._replace(
+            points=read_only(closed), error=embedding.error + self.error
+        ), outside
+
+
+def _differences(high: np.ndarray, low: np.ndarray) -> np.ndarray:
+    """Subtract values from no smaller ones. Integers are subtracted exactly, and then rounded."""
+    if high.dtype.kind == "f":
+        return np.subtract(high, low, dtype=np.float64)
+    return (high.astype(np.uint64) - low.astype(np.uint64)).astype(np.float64)
+
+
+def _group(values: np.ndarray, room: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the anchors of blocks around ascending values, and their reach below and above.
+
+    A block extends beyond each of its values by that value's `room`.
+    """
+    apart = _differences(values[1:], values[:-1]) > room[1:] + room[:-1]
+    first, last = np.flatnonzero(np.append(True, apart)), np.flatnonzero(np.append(apart, True))
+    return values[first], room[first], _differences(values[last], values[first]) + room[last]
+
+
+def _lay_end_to_end(
+    backend: Backend, columns: list[tuple[np.ndarray, ...]], margins: np.ndarray, scales: np.ndarray
+) -> ClosedVoids | None:
+    places = [np.cumsum(below + above) - above for _, below, above in columns]
+    extents = np.array(
+        [own[-1] + above[-1] for own, (_, _, above) in zip(places, columns, strict=True)]
+    )
+    length = math.hypot(*(extents * scales))
+    if not max(extents.max(), length) < 1e300:
+        return None
+    narrow = (extents * scales).max() <= _FLOAT32_MARGINS * (margins * scales).max()
+    narrow = narrow and extents.max() < 1e30 and extents.min() > 1e-30
+    starts = np.cumsum([0, *map(len, places)])
+    arrays = starts, *map(np.concatenate, [*zip(*columns, strict=True), places]), margins
+    blocks = Blocks(*map(backend.xp.asarray, arrays))
+    return ClosedVoids(
+        blocks, np.float32 if narrow else np.float64, length * 2.0 ** (-23 if narrow else -50)
+    )
+
+
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
+def close_voids(
+    backend: Backend, metric: Metric, embedding: Embedding, seen: Survey, margin: float
+) -> tuple[Embedding, ClosedVoids | None]:
+    """Close the voids wider than twice `margin`, if any are so wide as to do harm.
+
+    The margin is a length in the embedding. Return the embedding to index, and the map to it.
+    """
+    ascending, scales = seen.ascending, 1.0 if metric.scales is None else metric.scales
+    longest = (_differences(seen.extremes[1], seen.extremes[0]) * scales).max()
+    if len(ascending) < 2 or not longest > 4 * _EMPTINESS * margin > 0:
+        return embedding, None
+    # The length that a column's values would take without its few widest gaps.
+    gaps = np.sort(_differences(ascending[1:], ascending[:-1]), axis=0)
+    needed = gaps[len(gaps) * 3 // 4] * len(gaps)
+    if not longest > _EMPTINESS * (needed * scales).max():
+        return embedding, None
+
+    scales = scales * np.ones(len(needed))
+    periodic = np.zeros(len(needed), bool) if metric.periods is None else metric.periods < math.inf
+    # A column that counts for nothing, or that wraps around, is left as one block without margins.
+    whole = periodic | (scales == 0)
+    margins = np.where(whole, 0.0, margin / scales)
+
+    def blocks_of(k: int, missed: np.ndarray) -> tuple[np.ndarray, ...]:
+        if whole[k]:
+            period = metric.periods[k] if metric.periods is not None and periodic[k] else 1.0
+            return np.zeros(1, ascending.dtype), np.zeros(1), np.array([period])
+        # Sampled values get room for those like them, so that few are missed.
+        values = np.concatenate([ascending[:, k], np.unique(missed)])
+        order = np.argsort(values, kind="stable")
+        return _group(values[order], margins[k] + (order < len(ascending)) * needed[k] / 8)
+
+    columns = [blocks_of(k, ascending[:0, k]) for k in range(len(needed))]
+    if (voids := _lay_end_to_end(backend, columns, margins, scales)) is None:
+        return embedding, None
+    closed, outside = voids.apply(backend, embedding)
+    entries = backend.xp.flatnonzero(outside)
+    if len(entries) == 0:
+        return closed, voids
+    del closed, outside
+    missed = backend.to_host(embedding.points.take(entries))
+    of_column = backend.to_host(entries) % len(needed)
+    for k in np.unique(of_column).tolist():
+        columns[k] = blocks_of(k, missed[of_column == k])
+    if (voids := _lay_end_to_end(backend, columns, margins, scales)) is None:
+        return embedding, None
+    return voids.apply(backend, embedding)[0], voids

@@ -104,6 +104,24 @@ def draw_rules(data, count):
     }
 
 
+def draw_sizes(data):
+    """Draw size limits and a numbering."""
+    least, most = sorted(data.draw(st.integers(1, 25)) for _ in range(2))
+    return {
+        "min_cluster_size": data.draw(st.sampled_from([None, 2, least])),
+        "max_cluster_size": data.draw(st.sampled_from([None, most + 1])),
+        "numbering": data.draw(st.sampled_from(["size", "row"])),
+    }
+
+
+@st.composite
+def places(draw, most=100):
+    """Clumps of (latitude, longitude) in degrees: in a city, on the date line or at a pole."""
+    middle = draw(st.sampled_from([(40.7, -74), (0, 0), (-17, 180), (90, 0)]))
+    X = draw(point_sets(2, most)) * draw(st.sampled_from([1e-4, 1])) + middle
+    return np.column_stack([np.minimum(X[:, 0], 90), (X[:, 1] + 180) % 360 - 180])
+
+
 def blobs(count, columns, centres=5, spread=1.0, seed=0):
     rng = np.random.default_rng(seed)
     middles = rng.uniform(-10, 10, (centres, columns))

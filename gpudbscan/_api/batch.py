@@ -13,7 +13,7 @@ from gpudbscan._search import Sets
 
 from . import inputs
 from .request import Request
-from .settings import Settings, check_count, check_eps
+from .settings import Settings, check_count
 from .sweep import check_radii
 
 #: Sets share a search while their radii are within this many binary orders of magnitude.
@@ -130,7 +130,7 @@ def dbscan_batch(
     results: list[Any] = [None] * len(lengths)
     for number in np.flatnonzero(points.lengths == 0):
         results[number] = _backends.namespace(points.joined(np.array([number]))).empty(0, np.intp)
-    radii = _radii(eps, len(lengths))
+    radii = _radii(eps, len(lengths), settings)
     for numbers, labels in _cluster_sets(points, radii, min_samples, weights, settings):
         start = 0
         for number in numbers.tolist():
@@ -157,10 +157,10 @@ def _one_set(points: Any, number: int, settings: Settings) -> Any:
         raise ValueError(f"set {number}: {error}") from error
 
 
-def _radii(eps: Any, count: int) -> np.ndarray:
+def _radii(eps: Any, count: int, settings: Settings) -> np.ndarray:
     if np.isscalar(eps) or eps is None:
-        return np.full(count, check_eps(eps))
-    radii = check_radii(eps, "eps")
+        return np.full(count, settings.read_eps(eps))
+    radii = check_radii(eps, "eps", settings)
     if len(radii) != count:
         raise ValueError(f"eps has {len(radii)} radii for {count} sets")
     return radii
@@ -190,7 +190,7 @@ def _by_groups(
             raise ValueError(f"eps has no radius for group {missing[0]!r}")
         eps = [eps[name] for name in names]
     lengths, given = np.diff(starts, append=len(groups)), inputs.stored_values(X)
-    xp, radii = _backends.namespace(given), _radii(eps, len(lengths))
+    xp, radii = _backends.namespace(given), _radii(eps, len(lengths), settings)
     with _backends.device_of(given):
         weights, rows = None, xp.asarray(order)
         if sample_weight is not None:

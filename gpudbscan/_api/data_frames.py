@@ -40,6 +40,13 @@ def column_names(X: Any) -> list[Any]:
     return X.schema.names if _is_arrow(X) else _wrapped(X).columns
 
 
+def select_columns(X: Any, columns: list[int]) -> Any:
+    """Return a frame of some columns, given by position."""
+    if _is_pandas(X):
+        return X.iloc[:, columns]
+    return X.select(columns) if _is_arrow(X) else _wrapped(X)[:, columns].to_native()
+
+
 def repeats_a_name(X: Any) -> bool:
     return is_frame(X) and len(set(column_names(X))) < X.shape[1]
 

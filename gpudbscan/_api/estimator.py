@@ -10,12 +10,12 @@ from gpudbscan import _backends
 from gpudbscan._backends import Array
 from gpudbscan._metrics import Metric
 
-from . import data_frames, inputs
-from .fit import fit_request
+from . import data_frames, geography, inputs
+from .fit import fit, fit_request
 from .predict import Predictor
 from .request import Request
 from .saving import Saved
-from .settings import Settings, check_count, check_eps
+from .settings import Settings, check_count
 
 
 class DBSCAN(Saved, ClusterMixin, BaseEstimator):
@@ -23,12 +23,15 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
 
     Parameters
     ----------
-    eps : float, default=0.5
-        Points at a distance of at most `eps` are neighbours.
+    eps : float or str, default=0.5
+        Points at a distance of at most `eps` are neighbours. With `metric="latlon"` it is in
+        metres, or a length such as "50m" or "2 km".
     min_samples : int, default=5
         The number, or total weight, of neighbours that makes a core point, itself included.
     metric : str or callable, default="euclidean"
-        Any metric that scikit-learn's DBSCAN takes, or "precomputed".
+        Any metric that scikit-learn's DBSCAN takes, "precomputed", or "latlon" for rows of
+        (latitude, longitude) in degrees. That finds a frame's two columns by name, and reads
+        GeoPandas points through their CRS.
     metric_params : dict, default=None
         Arguments of the metric, such as `w`, `V` or `VI`.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
@@ -52,12 +55,17 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         a quarter of the free memory on a GPU.
     progress : bool, default=False
         Show a progress bar.
+    min_cluster_size, max_cluster_size : int or float, default=None
+        A cluster with fewer or more rows than this, border points included, becomes noise. With
+        `sample_weight`, a cluster's size is its weight.
+    numbering : {"row", "size"}, default="row"
+        Number the clusters in order of their lowest core rows, or from the largest down.
 
     Attributes
     ----------
     labels_ : ndarray of shape (n_samples,)
-        Cluster numbers, in order of each cluster's lowest core row; -1 is noise. Like the next
-        two, it is a CuPy array for input on a GPU.
+        Cluster numbers from 0; -1 is noise. Like the next two, it is a CuPy array for input on
+        a GPU.
     core_sample_indices_ : ndarray of shape (n_core_samples,)
         The rows of the core points, ascending.
     components_ : ndarray or sparse matrix of shape (n_core_samples, n_features)
@@ -84,7 +92,7 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
 
     def __init__(
         self,
-        eps: float = 0.5,
+        eps: float | str = 0.5,
         *,
         min_samples: int = 5,
         metric: Any = "euclidean",
@@ -98,6 +106,9 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         boxsize: Any = None,
         memory_limit: int | str | None = None,
         progress: bool = False,
+        min_cluster_size: float | None = None,
+        max_cluster_size: float | None = None,
+        numbering: str = "row",
     ) -> None:
         self.eps = eps
         self.min_samples = min_samples
@@ -112,6 +123,9 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         self.boxsize = boxsize
         self.memory_limit = memory_limit
         self.progress = progress
+        self.min_cluster_size = min_cluster_size
+        self.max_cluster_size = max_cluster_size
+        self.numbering = numbering
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X.
@@ -124,10 +138,9 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         sample_weight : float or array-like of shape (n_samples,), default=None
             What each point counts toward `min_samples`. It may be zero or negative.
         """
-        eps, min_samples = check_eps(self.eps), check_count(self.min_samples, "min_samples")
         settings = Settings(**{name: getattr(self, name) for name in _SHARED})
-        rule, ignored = settings.large_integers, settings.ignored_columns
-        matrix, origin = inputs.read_matrix(X, rule, ignored=ignored)
+        eps, min_samples = settings.read_eps(self.eps), check_count(self.min_samples, "min_samples")
+        matrix, origin = inputs.read_points(X, settings)
         request = Request(matrix, settings)
         cores, labels, backend, _ = fit_request(request, eps, min_samples, sample_weight)
         self._check_columns(X, request.X, reset=True)
@@ -162,7 +175,8 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         if self._predictor.metric == "precomputed":
             raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
         matrix, cores = self._predictor.read(X, self.components_)
-        self._check_columns(X, matrix, reset=False)
+        if self._predictor.metric != "latlon":  # It finds its two columns wherever they are.
+            self._check_columns(X, matrix, reset=False)
         fitted = cores, self.labels_, self.core_sample_indices_
         with _backends.device_of(inputs.stored_values(matrix)):
             return self._predictor.predict(matrix, *fitted, self.backend)
@@ -173,9 +187,8 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
             self.n_features_in_ = matrix.shape[1]  # scikit-learn's check would outlast a small fit.
         else:
             # scikit-learn cannot read the names of these.
-            named = (
-                matrix if _backends.on_device(given) or data_frames.repeats_a_name(given) else given
-            )
+            unreadable = _backends.on_device, data_frames.repeats_a_name, geography.has_geometry
+            named = matrix if any(test(given) for test in unreadable) else given
             validate_data(self, named, reset=reset, skip_check_array=True)
 
     def _export(self) -> dict[str, Any]:
@@ -203,7 +216,7 @@ def _fitted_options(request: Request) -> dict[str, Any]:
 
 def dbscan(
     X: Any,
-    eps: float = 0.5,
+    eps: float | str = 0.5,
     *,
     min_samples: int = 5,
     metric: Any = "minkowski",
@@ -218,6 +231,9 @@ def dbscan(
     boxsize: Any = None,
     memory_limit: int | str | None = None,
     progress: bool = False,
+    min_cluster_size: float | None = None,
+    max_cluster_size: float | None = None,
+    numbering: str = "row",
 ) -> tuple[Array, Array]:
     """Cluster X, as `sklearn.cluster.dbscan` does. The parameters are those of `DBSCAN`.
 
@@ -232,8 +248,4 @@ def dbscan(
     >>> dbscan([[0.0], [0.4], [9.0]], eps=0.5, min_samples=2)
     (array([0, 1]), array([ 0,  0, -1]))
     """
-    eps, min_samples = check_eps(eps), check_count(min_samples, "min_samples")
-    search = metric, metric_params, algorithm, leaf_size, p, n_jobs
-    settings = Settings(*search, backend, border, boxsize, memory_limit, progress)
-    request = Request(inputs.as_matrix(X, settings), settings)
-    return fit_request(request, eps, min_samples, sample_weight)[:2]
+    return fit(**locals())[:2]  # The parameters are the only locals.

@@ -7,7 +7,7 @@ from gpudbscan._backends import Array
 
 from . import inputs
 from .request import Request
-from .settings import Settings, check_count, check_eps
+from .settings import Settings, check_count
 
 
 class Fit(NamedTuple):
@@ -30,11 +30,11 @@ def fit_request(request: Request, eps: float, min_samples: int, sample_weight: A
 
 
 def fit(
-    X: Any, eps: float, *, min_samples: int = 5, sample_weight: Any = None, **options: Any
+    X: Any, eps: float | str, *, min_samples: int = 5, sample_weight: Any = None, **options: Any
 ) -> Fit:
     """Cluster anything that a user may pass. The options are those of `DBSCAN`."""
-    eps, min_samples = check_eps(eps), check_count(min_samples, "min_samples")
     settings = Settings(**options)
+    eps, min_samples = settings.read_eps(eps), check_count(min_samples, "min_samples")
     return fit_request(
         Request(inputs.as_matrix(X, settings), settings), eps, min_samples, sample_weight
     )

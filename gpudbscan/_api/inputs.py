@@ -15,7 +15,7 @@ from gpudbscan._backends.value_check import all_between
 from gpudbscan._metrics import Csr, box_lengths
 from gpudbscan._metrics.contract import EXACT_FLOATS
 
-from . import data_frames, mixed_columns
+from . import data_frames, geography, mixed_columns
 from .mixed_columns import Column, Origin, Rule
 from .settings import Settings
 
@@ -41,17 +41,24 @@ def plain_tensor(X: Any) -> Any:
 def as_matrix(X: Any, settings: Settings | None = None, *, allow_empty: bool = False) -> Any:
     """Return X as a real 2-D array or a canonical CSR matrix, where it lives and in its dtype.
 
-    Given the settings, a table's column may be shifted where that changes no distance.
+    Given the settings, a table's column may be shifted where that changes no distance, and under
+    "latlon" only its latitudes and longitudes are taken.
     """
     if settings is None:
         return read_matrix(X, "keep", allow_empty)[0]
-    return read_matrix(X, settings.large_integers, allow_empty, settings.ignored_columns)[0]
+    return read_points(X, settings, allow_empty)[0]
+
+
+def read_points(X: Any, settings: Settings, allow_empty: bool = False) -> tuple[Any, Origin]:
+    """Return what `as_matrix` does, and the origin that its columns are measured from."""
+    X = geography.coordinates(X) if settings.metric == "latlon" else X
+    return read_matrix(X, settings.large_integers, allow_empty, settings.ignored_columns)
 
 
 def read_matrix(
     X: Any, rule: Rule, allow_empty: bool = False, ignored: Collection[int] = ()
 ) -> tuple[Any, Origin]:
-    """Return what `as_matrix` does, and the origin that its columns are measured from."""
+    """Return all columns of X as a matrix, and their origin."""
     found = read(X, allow_empty)
     return mixed_columns.join(found, rule, ignored) if isinstance(found, list) else (found, None)
 
@@ -91,6 +98,11 @@ def read(X: Any, allow_empty: bool = False) -> Any:
 
 
 def _on_host(X: Any, allow_empty: bool) -> Any | list[Column]:
+    if geography.has_geometry(X):
+        raise ValueError(
+            'X holds geometries: pass metric="latlon" for metres on the Earth, or pass '
+            "X.get_coordinates() for the units of its CRS"
+        )
     if data_frames.is_frame(X):
         if 0 in X.shape:
             return np.empty(X.shape)

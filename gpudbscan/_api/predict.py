@@ -1,7 +1,7 @@
 """Assigning new points to fitted clusters."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,10 +12,20 @@ from gpudbscan._backends import Array
 from gpudbscan._metrics import TUNED
 from gpudbscan._metrics.contract import is_large
 
-from . import inputs, mixed_columns
+from . import geography, inputs, mixed_columns
 from .mixed_columns import Column, Origin
 from .request import Request, deliver_like
 from .settings import Settings
+
+
+class _Index(NamedTuple):
+    """The cores on one backend, ready for queries."""
+
+    request: Request
+    classifier: Classifier
+    #: Border rules go by the order of the clusters' first rows, as they did in the fit. If the
+    #: clusters are numbered otherwise, this holds their numbers in that order.
+    numbers: Array | None
 
 
 @dataclass
@@ -30,7 +40,7 @@ class Predictor:
     cores: np.ndarray | None = None
     #: False if large integer cores are rounded to meet floats, as in models saved by 0.1.0.
     exact: bool = True
-    indexes: dict[tuple[np.dtype, str], tuple[Request, Classifier]] = field(default_factory=dict)
+    indexes: dict[tuple[np.dtype, str], _Index] = field(default_factory=dict)
     #: Large integer cores as floats, and their origin, once a call has needed them.
     floats: tuple[Any, Origin] | None = None
 
@@ -39,6 +49,8 @@ class Predictor:
 
     def read(self, X: Any, cores: Any) -> tuple[Any, Any]:
         """Return new points as a matrix, and the cores in the same coordinates."""
+        if self.metric == "latlon":
+            return _two_columns(inputs.read_matrix(geography.coordinates(X), "round")[0]), cores
         if self.origin is None and not self._must_stay_exact(cores):
             return inputs.read_matrix(X, "round")[0], cores
         found = inputs.read(X)
@@ -97,7 +109,7 @@ class Predictor:
         if (dtype, where) not in self.indexes:
             with _backends.device_of(labels):
                 self.indexes[dtype, where] = self._index(cores, labels[core_rows], dtype, where)
-        request, classifier = self.indexes[dtype, where]
+        request, classifier, numbers = self.indexes[dtype, where]
         backend = request.backend
         # Sparse rows meeting dense cores are made dense, a part at a time.
         rows = backend.thresholds.most_queries
@@ -108,7 +120,8 @@ class Predictor:
             starts = range(0, X.shape[0], rows)
             parts = (X[at : at + rows] for at in starts) if len(starts) > 1 else [X]
             queries = (request.features(_in_form_of(cores, part)) for part in parts)
-            return backend.xp.concatenate([classifier.classify(part) for part in queries])
+            found = backend.xp.concatenate([classifier.classify(part) for part in queries])
+            return found if numbers is None else numbers.take(found)
 
         try:
             return deliver_like(given, request.run_in_place(work))
@@ -125,16 +138,29 @@ class Predictor:
     def _settings(self, where: str) -> Settings:
         return replace(Settings(**self.options), backend=where)
 
-    def _index(
-        self, cores: Any, labels: Array, dtype: np.dtype, where: str
-    ) -> tuple[Request, Classifier]:
+    def _index(self, cores: Any, labels: Array, dtype: np.dtype, where: str) -> _Index:
         request = Request(cores, self._settings(where), dtype=dtype)
 
-        def work() -> Classifier:
-            numbers = inputs.moved(request.backend, labels, np.intp)
-            return Classifier(request.dataset(), self.eps, numbers, request.settings.border)
+        def work() -> _Index:
+            ranks, numbers = inputs.moved(request.backend, labels, np.intp), None
+            if request.settings.numbering == "size":
+                ranks, numbers = _ranked_by_row(request.backend.xp, ranks)
+            classifier = Classifier(request.dataset(), self.eps, ranks, request.settings.border)
+            return _Index(request, classifier, numbers)
 
-        return request, request.run(work)
+        return request.run(work)
+
+
+def _two_columns(X: Any) -> Any:
+    if X.shape[1] != 2:
+        raise ValueError(f"X has {X.shape[1]} features, but latlon takes (latitude, longitude)")
+    return X
+
+
+def _ranked_by_row(xp: Any, labels: Array) -> tuple[Array, Array]:
+    """Renumber the cores' clusters by their first rows. Also return the way back, ending in -1."""
+    numbers = xp.argsort(xp.unique(labels, return_index=True)[1])
+    return xp.argsort(numbers).take(labels), xp.concatenate([numbers, xp.full(1, -1, np.intp)])
 
 
 def _fits(values: Array, dtype: np.dtype) -> bool:

@@ -119,7 +119,8 @@ class Request:
 
     def rules(self, min_samples: int, sample_weight: Any, all_zero: bool = False) -> Rules:
         weights = inputs.weights(self.backend, sample_weight, self.count, all_zero)
-        return Rules(min_samples, weights, self.settings.border)
+        sizes = self.settings.size_rules(weighted=weights is not None)
+        return Rules(min_samples, weights, self.settings.border, sizes)
 
     def rows(self, indices: Array) -> Any:
         """Return a copy of some rows of the input."""

@@ -9,11 +9,14 @@ from typing import Any
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
+from gpudbscan._algorithm.dbscan.sizes import NUMBERINGS, SizeRules
 from gpudbscan._metrics import TUNED, ignored_columns, takes_differences
 
+from . import geography
 from .mixed_columns import Rule
 
 _ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+_SIZE_LIMITS = ("min_cluster_size", "max_cluster_size")
 _OWN_METRICS = {*TUNED, "precomputed"}
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _P_TWICE = (
@@ -86,6 +89,9 @@ class Settings:
     boxsize: Any = None
     memory_limit: Any = None
     progress: bool = False
+    min_cluster_size: float | None = None
+    max_cluster_size: float | None = None
+    numbering: str = "row"
 
     def __post_init__(self) -> None:
         if not callable(self.metric) and str(self.metric) not in _OWN_METRICS:
@@ -115,6 +121,38 @@ class Settings:
                     f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}"
                 )
         self.budget = _in_bytes(self.memory_limit)
+        self._check_sizes()
+
+    def _check_sizes(self) -> None:
+        _check_choice(self.numbering, "numbering", NUMBERINGS)
+        for name in _SIZE_LIMITS:
+            size = getattr(self, name)
+            if size is not None and (isinstance(size, bool) or not _is_positive(size)):
+                raise refuse(name, "None or a finite number greater than 0", size)
+        if (self.min_cluster_size or 0) > (self.max_cluster_size or math.inf):
+            expected = f"at least min_cluster_size, which is {self.min_cluster_size}"
+            raise refuse("max_cluster_size", expected, self.max_cluster_size)
+
+    def size_rules(self, weighted: bool) -> SizeRules:
+        for name in _SIZE_LIMITS:
+            if not weighted and (getattr(self, name) or 0) % 1:
+                expected = "a whole number of rows, unless there is a sample_weight"
+                raise refuse(name, expected, getattr(self, name))
+        least, most = self.min_cluster_size or -math.inf, self.max_cluster_size or math.inf
+        return SizeRules(float(least), float(most), self.numbering)
+
+    def read_eps(self, eps: Any, name: str = "eps") -> float:
+        """Check a radius. Under "latlon" it may be a text with a unit, which is put in metres."""
+        if not isinstance(eps, str):
+            return check_eps(eps, name)
+        metres = geography.in_metres(eps)
+        if self.metric != "latlon":
+            hint = ', as only metric="latlon" takes a length with a unit' if metres else ""
+            raise refuse(name, f"a finite number greater than 0{hint}", eps)
+        if not metres:
+            expected = 'metres, or a length above 0 in mm, cm, m, km, ft, mi or nmi, such as "50m"'
+            raise refuse(name, expected, eps)
+        return metres
 
     @property
     def large_integers(self) -> Rule:
@@ -133,5 +171,5 @@ class Settings:
             raise ValueError(
                 f"eps={eps:g} is more than pi, so it covers the whole sphere: the haversine metric "
                 f"takes eps in radians. On the Earth, {eps:g} m is eps={eps:g} / 6_371_008.8, and "
-                f"{eps:g} km is eps={eps:g} / 6_371.0088"
+                f'{eps:g} km is eps={eps:g} / 6_371.0088; metric="latlon" takes degrees and metres'
             )

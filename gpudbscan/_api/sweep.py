@@ -10,14 +10,14 @@ from gpudbscan._backends import Array
 
 from . import inputs
 from .request import Request
-from .settings import Settings, check_count, check_eps, refuse
+from .settings import Settings, check_count, refuse
 
 
-def check_radii(values: Any, name: str) -> np.ndarray:
-    radii = np.asarray(_backends.to_host(values))
+def check_radii(values: Any, name: str, settings: Settings) -> np.ndarray:
+    radii = np.asarray(_backends.to_host(values), object)
     if radii.ndim != 1:
         raise refuse(name, "a 1-D sequence of radii", values)
-    return np.array([check_eps(eps, name) for eps in radii.tolist()])
+    return np.array([settings.read_eps(eps, name) for eps in radii.tolist()])
 
 
 def dbscan_sweep(
@@ -45,9 +45,8 @@ def dbscan_sweep(
     array([[ 0,  0,  0],
            [ 0,  0, -1]])
     """
-    radii = check_radii(eps_values, "eps_values")
-    min_samples = check_count(min_samples, "min_samples")
-    settings = Settings(**options)
+    min_samples, settings = check_count(min_samples, "min_samples"), Settings(**options)
+    radii = check_radii(eps_values, "eps_values", settings)
     request = Request(inputs.as_matrix(X, settings), settings)
     radii = np.array([request.radius(eps) for eps in radii.tolist()])
     descending = np.unique(radii)[::-1].tolist()

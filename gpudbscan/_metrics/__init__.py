@@ -12,6 +12,7 @@ from . import estimates
 from .angular import Cosine, Haversine
 from .contract import Csr, Metric
 from .discrete import Hamming, Jaccard
+from .latlon import LatLon
 from .mahalanobis import Mahalanobis
 from .minkowski import Minkowski
 
@@ -90,12 +91,16 @@ def _mahalanobis(parameters: _Parameters) -> Metric:
     return Mahalanobis(parameters.columns, inverse)
 
 
-def _haversine(parameters: _Parameters) -> Metric:
-    if parameters.columns != 2:
-        raise ValueError(
-            f"haversine needs 2 columns, (latitude, longitude); X has {parameters.columns}"
-        )
-    return Haversine(2)
+def _on_sphere(kind: type[Haversine]) -> Callable[[_Parameters], Metric]:
+    def make(parameters: _Parameters) -> Metric:
+        if parameters.columns != 2:
+            raise ValueError(
+                f"{kind.__name__.lower()} needs 2 columns, (latitude, longitude); "
+                f"X has {parameters.columns}"
+            )
+        return kind(2)
+
+    return make
 
 
 TUNED: dict[str, Callable[[_Parameters], Metric]] = {
@@ -108,7 +113,8 @@ TUNED: dict[str, Callable[[_Parameters], Metric]] = {
     "mahalanobis": _mahalanobis,
     "cosine": lambda parameters: Cosine(parameters.columns),
     "correlation": lambda parameters: Cosine(parameters.columns, centred=True),
-    "haversine": _haversine,
+    "haversine": _on_sphere(Haversine),
+    "latlon": _on_sphere(LatLon),
     "hamming": lambda parameters: Hamming(parameters.columns),
     "jaccard": lambda parameters: Jaccard(parameters.columns),
 }
@@ -135,7 +141,7 @@ def takes_sparse(metric: object) -> bool:
 
 def takes_differences(name: Any) -> bool:
     """Tell whether a metric sees only the differences between rows, which a shift leaves alone."""
-    of_values = ("cosine", "correlation", "haversine", "jaccard")
+    of_values = ("cosine", "correlation", "haversine", "latlon", "jaccard")
     return isinstance(name, str) and name in TUNED and name not in of_values
 
 

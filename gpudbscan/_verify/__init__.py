@@ -10,17 +10,21 @@ from gpudbscan import _backends
 from gpudbscan._api import inputs
 from gpudbscan._api.fit import fit_request
 from gpudbscan._api.request import Request
-from gpudbscan._api.settings import Settings, check_count, check_eps, refuse
+from gpudbscan._api.settings import Settings, check_count, refuse
 from gpudbscan._api.suggest import suggest_eps
 from gpudbscan._backends import thresholds
 
 from .cases import HARD_CASES, Case, generated_cases
 from .definition import Definition, sample_size, suits_reference
-from .reference import reference_dbscan
+from .reference import by_size, reference_dbscan
 from .report import Difference, Outcome, Report
 
+#: The size rules, with the values that change nothing.
+_SIZE_RULES = {
+    name: getattr(Settings, name) for name in ("min_cluster_size", "max_cluster_size", "numbering")
+}
 #: The settings that are part of the question, and so can change the labels.
-_DEFINING = ("metric", "metric_params", "p", "border", "boxsize")
+_DEFINING = ("metric", "metric_params", "p", "border", "boxsize", *_SIZE_RULES)
 
 
 def verify(
@@ -92,13 +96,15 @@ def verify(
 def _own_case(
     X: Any, eps: float | None, min_samples: int, sample_weight: Any, options: dict[str, Any]
 ) -> Case:
-    X = inputs.as_matrix(X, Settings(**options))
+    settings = Settings(**options)
+    X = inputs.as_matrix(X, settings)
     X = X.get() if _backends.on_device(X) else X
-    eps = suggest_eps(X, min_samples, **options | {"backend": "auto"}) if eps is None else eps
+    if eps is None:
+        eps = suggest_eps(X, min_samples, **options | _SIZE_RULES | {"backend": "auto"})
     own = {name: options[name] for name in _DEFINING if name in options}
     if sample_weight is not None:
         own["sample_weight"] = _backends.to_host(inputs.as_weights(sample_weight, X.shape[0]))
-    return Case("X", X, check_eps(eps), min_samples, own)
+    return Case("X", X, settings.read_eps(eps), min_samples, own)
 
 
 def _describe(case: Case) -> str:
@@ -160,9 +166,15 @@ def _compare(
         if case.expected is not None:
             known = standard._replace(labels=np.array(case.expected))
             yield name, "the known labels", standard.faults_against(known)
+    elif settings.size_rules(weighted=True).apply:
+        # The definition speaks of rows before any cluster is dropped or renumbered.
+        name, plain = "a fit without size rules", dataclasses.replace(settings, **_SIZE_RULES)
+        whole = next(_runs(case, plain, weights))[1]
+        yield name, "the definition", Definition(case, plain, weights).faults([whole])[0]
+        labels = by_size(whole.labels, weights, *(getattr(settings, key) for key in _SIZE_RULES))
+        standard = Outcome(labels, whole.core & (labels >= 0))
     else:
         name, standard = next(iter(runs.items()))
-        weights = np.ones(case.X.shape[0]) if weights is None else weights
         faults = Definition(case, settings, weights).faults(list(runs.values()))
         for run, wrong in zip(runs, faults, strict=True):
             yield run, "the definition", wrong

@@ -39,8 +39,10 @@ _DOCUMENTS = np.array([[0.0, 0], [0, 0], [1, 0], [2, 0]])
 _STORED_ZEROS = sparse.csr_matrix(([0.0, 0.0], [1, 0], [0, 1, 2, 2]), shape=(3, 3))
 _ARROW = np.array([[0.0, 1], [9, 0]])
 _TWO_SOURCES = np.array([[0.0, 9, 1], [9, 0, 1], [9, 9, 0]])
-_DATE_LINE = np.radians([[0, 179.9999], [0, -179.9999]])
-_GRAPH = {"metric": "precomputed"}
+_DATE_LINE = np.array([[0, 179.9999], [0, -179.9999]])
+_THREE_SIZES = _column([0, 1, 10, 11, 12, 20, 30, 31, 32, 33])
+_BY_SIZE = {"min_cluster_size": 2, "max_cluster_size": 3, "numbering": "size"}
+_GRAPH, _RADIANS = {"metric": "precomputed"}, {"metric": "haversine"}
 
 HARD_CASES = [
     Case("float32 map coordinates", _MAP, 2, 2, {}, [0, 0, -1]),
@@ -63,7 +65,8 @@ HARD_CASES = [
     Case("directed graph", _ARROW, 1, 1, _GRAPH, [0, 0]),
     Case("directed graph, transposed", _ARROW.T, 1, 1, _GRAPH, [0, 1]),
     Case("two sources, one target", _TWO_SOURCES, 1, 1, _GRAPH, [0, 1, 0]),
-    Case("the date line", _DATE_LINE, 50 / 6371008.8, 2, {"metric": "haversine"}, [0, 0]),
+    Case("the date line", np.radians(_DATE_LINE), 50 / 6371008.8, 2, _RADIANS, [0, 0]),
+    Case("size limits", _THREE_SIZES, 1, 1, _BY_SIZE, [1, 1, 0, 0, 0, -1, -1, -1, -1, -1]),
 ]
 
 

@@ -63,12 +63,13 @@ def _sparse_distances(X: Any, by_row: Callable[[Any], Any], row: int) -> np.ndar
 class Definition:
     """Checks labels by the definition on a sample of rows, where the reference is too slow."""
 
-    def __init__(self, case: Case, settings: Settings, weights: np.ndarray) -> None:
+    def __init__(self, case: Case, settings: Settings, weights: np.ndarray | None) -> None:
         def by_row(X: Any) -> Callable[[int], np.ndarray]:
             metric = settings.metric, settings.metric_params, settings.p, settings.boxsize
             return distances_by_row(X, case.eps, *metric)[1]
 
-        self.case, self.border, self.weights = case, settings.border, weights
+        self.case, self.border = case, settings.border
+        self.weights = np.ones(case.X.shape[0]) if weights is None else weights
         self.outward = by_row(case.X)
         self.inward = by_row(case.X.T) if settings.metric == "precomputed" else None
         if sparse.issparse(case.X) and self.inward is None and not callable(settings.metric):

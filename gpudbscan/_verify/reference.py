@@ -1,5 +1,6 @@
 """The textbook algorithm and the metrics' formulas, sharing no code with the engines."""
 
+import collections
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from gpudbscan._api.geography import coordinates
 from gpudbscan._api.inputs import read_matrix
+from gpudbscan._api.settings import Settings
 from gpudbscan._metrics import ignored_columns, takes_differences
 
 
 def reference_dbscan(
     X: Any,
-    eps: float = 0.5,
+    eps: float | str = 0.5,
     *,
     min_samples: int = 5,
     metric: Any = "euclidean",
@@ -22,6 +25,9 @@ def reference_dbscan(
     sample_weight: Any = None,
     border: str = "first",
     boxsize: Any = None,
+    min_cluster_size: float | None = None,
+    max_cluster_size: float | None = None,
+    numbering: str = "row",
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cluster host data by the definition, in quadratic time, to check `dbscan` against.
 
@@ -34,6 +40,7 @@ def reference_dbscan(
     >>> reference_dbscan([[0.0], [0.4], [9.0]], eps=0.5, min_samples=2)
     (array([0, 1]), array([ 0,  0, -1]))
     """
+    eps = Settings(metric).read_eps(eps) if isinstance(eps, str) else eps
     n, distances = distances_by_row(X, eps, metric, metric_params, p, boxsize)
     weights = np.broadcast_to(np.asarray(1 if sample_weight is None else sample_weight, float), n)
     core = np.array([math.fsum(weights[distances(i) <= eps]) >= min_samples for i in range(n)])
@@ -52,13 +59,31 @@ def reference_dbscan(
             claimed = (row <= eps) & ~core & takes[border]
             labels[reached | claimed], nearest[claimed] = clusters, row[claimed]
         clusters += 1
-    return np.flatnonzero(core), labels
+    labels = by_size(labels, weights, min_cluster_size, max_cluster_size, numbering)
+    return np.flatnonzero(core & (labels >= 0)), labels
+
+
+def by_size(
+    labels: np.ndarray, weights: np.ndarray | None, least: Any, most: Any, numbering: str
+) -> np.ndarray:
+    """Turn the clusters that weigh too little or too much into noise, and number the others."""
+    members = collections.defaultdict(list)
+    weights = np.ones(len(labels)) if weights is None else weights
+    for label, weight in zip(labels.tolist(), weights.tolist(), strict=True):
+        members[label].append(weight)
+    sizes = [math.fsum(members[label]) for label in range(labels.max() + 1)]
+    kept = [k for k, size in enumerate(sizes) if (least or size) <= size <= (most or size)]
+    if numbering == "size":
+        kept.sort(key=lambda k: -sizes[k])
+    numbers = {old: new for new, old in enumerate(kept)}
+    return np.array([numbers.get(label, -1) for label in labels.tolist()], np.intp)
 
 
 def distances_by_row(
     X: Any, eps: float, metric: Any, params: dict[str, Any] | None, p: float | None, boxsize: Any
 ) -> tuple[int, Callable[[int], np.ndarray]]:
     """Return the number of rows, and a function from a row number to its distances to all rows."""
+    X = coordinates(X) if metric == "latlon" else X
     if not sparse.issparse(X) and (type(X) is not np.ndarray or X.dtype.kind not in "biuf"):
         shiftable = takes_differences(metric) and boxsize is None
         ignored = ignored_columns(params or {})
@@ -167,6 +192,20 @@ def _scaled(rows: np.ndarray, centred: bool) -> np.ndarray:
     return rows - (rows[:, 0] + _in_order(rows - rows[:, :1]) / rows.shape[1])[:, None]
 
 
+def _angles(a: np.ndarray, B: np.ndarray) -> np.ndarray:
+    north, east = np.sin((a - B) / 2).T
+    square = north * north + np.cos(a[:, 0]) * np.cos(B[:, 0]) * (east * east)
+    return 2 * np.arcsin(np.sqrt(np.clip(square, 0, 1)))
+
+
+def _in_metres(angles: np.ndarray, radius: float = 6_371_008.8) -> np.ndarray:
+    """Return for each angle the least length that, divided by the radius, reaches it."""
+    metres = np.maximum(np.nextafter(np.nextafter(angles * radius, 0), 0), 0)
+    while (short := metres / radius < angles).any():
+        metres = np.where(short, np.nextafter(metres, np.inf), metres)
+    return metres
+
+
 _POWERS = {"euclidean": 2, "l2": 2, "sqeuclidean": 2, "seuclidean": 2, "manhattan": 1, "l1": 1}
 _POWERS |= {"cityblock": 1, "nan_euclidean": 2}
 
@@ -198,10 +237,9 @@ def _formula(
         squares = _in_order(a * a) * _in_order(B * B)
         return np.where(squares > 0, np.maximum(1 - _in_order(a * B) / np.sqrt(squares), 0), 1)
     if metric == "haversine":
-        a, B = a.astype(float), B.astype(float)
-        north, east = np.sin((a - B) / 2).T
-        square = north * north + np.cos(a[:, 0]) * np.cos(B[:, 0]) * (east * east)
-        return 2 * np.arcsin(np.sqrt(np.clip(square, 0, 1)))
+        return _angles(a.astype(float), B.astype(float))
+    if metric == "latlon":
+        return _in_metres(_angles(np.radians(a.astype(float)), np.radians(B.astype(float))))
     if metric == "mahalanobis":
         gaps = _differences(a, B)
         rows = np.stack(

@@ -13,7 +13,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from gpudbscan._api import inputs
-from gpudbscan._api.settings import Settings, check_count, check_eps, refuse
+from gpudbscan._api.settings import Settings, check_count, refuse
 from gpudbscan._metrics import TUNED, depends_on_data
 
 from . import _blocks
@@ -30,7 +30,7 @@ PART_BYTES, PART_ROWS = 32_000_000, 2_000_000
 
 def dbscan(
     X: da.Array,
-    eps: float = 0.5,
+    eps: float | str = 0.5,
     *,
     min_samples: int = 5,
     metric: str = "minkowski",
@@ -80,12 +80,12 @@ def dbscan(
     >>> labels.compute()
     array([ 0, -1,  0])
     """
-    eps, min_samples = check_eps(eps), check_count(min_samples, "min_samples")
     if not isinstance(metric, str) or metric not in TUNED:
         raise refuse("metric", f"one of {', '.join(map(repr, sorted(TUNED)))} on Dask", metric)
     settings = Settings(
         metric, metric_params, p=p, n_jobs=n_jobs, backend=backend, border=border, boxsize=boxsize
     )
+    eps, min_samples = settings.read_eps(eps), check_count(min_samples, "min_samples")
     settings.check_radius(eps)
     if depends_on_data(metric, settings.params):
         raise ValueError(

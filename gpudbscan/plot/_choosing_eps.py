@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, SymmetricalLogLocat
 from gpudbscan import _backends
 from gpudbscan._api import inputs
 from gpudbscan._api.request import Request
-from gpudbscan._api.settings import Settings, check_count, check_eps
+from gpudbscan._api.settings import Settings, check_count
 from gpudbscan._api.suggest import sampled_k_distances, suggest_eps
 from gpudbscan._api.sweep import check_radii, dbscan_sweep
 
@@ -17,7 +17,7 @@ from ._style import axes_or_new
 
 
 def k_distance(
-    X: Any, k: int = 5, *, ax: Axes | None = None, eps: float | None = None, **options: Any
+    X: Any, k: int = 5, *, ax: Axes | None = None, eps: float | str | None = None, **options: Any
 ) -> Axes:
     """Draw the sorted distances to the k-th nearest point, and mark the suggested eps.
 
@@ -42,7 +42,7 @@ def k_distance(
     request = Request(inputs.as_matrix(X, settings), settings)
     distances = np.sort(sampled_k_distances(request, check_count(k, "k")))
     name = "suggested eps" if eps is None else "eps"
-    eps = suggest_eps(X, k, **options) if eps is None else check_eps(eps)
+    eps = suggest_eps(X, k, **options) if eps is None else settings.read_eps(eps)
     ax = axes_or_new(ax)
     ax.plot(np.arange(1, len(distances) + 1) / len(distances), distances)
     ax.axhline(eps, color="C3", linestyle="--", label=f"{name} = {eps:.4g}")
@@ -73,7 +73,7 @@ def sweep(
     ax : matplotlib.axes.Axes
         The axes of the cluster counts.
     """
-    radii = np.unique(check_radii(eps_values, "eps_values"))
+    radii = np.unique(check_radii(eps_values, "eps_values", Settings(**options)))
     if not len(radii):
         raise ValueError("eps_values is empty")
     labels = dbscan_sweep(X, radii, min_samples=min_samples, **options)

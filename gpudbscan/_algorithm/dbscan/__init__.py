@@ -14,6 +14,7 @@ from .cores import find_cores
 from .expansion import expand
 from .numbering import UNCLAIMED, labels_by_row, number_clusters, restart_in_each_set, to_tags
 from .reduce import Reduction, reduce_rows
+from .sizes import SizeRules, renumber_by_size
 
 
 class Rules(NamedTuple):
@@ -23,6 +24,7 @@ class Rules(NamedTuple):
     #: Checked float64 weights by row, on the backend, or None.
     weights: Array = None
     border: str = "first"
+    sizes: SizeRules = SizeRules()
 
 
 class Clustering(NamedTuple):
@@ -78,6 +80,8 @@ def _label_rows(
     labels, is_core = labels_by_row(search, tags, core, border, rows)
     if reduction:
         reduction.label_omitted_rows(backend, labels, is_core)
+    if rules.sizes.apply:
+        return renumber_by_size(labels, is_core, rules.weights, rules.sizes, dataset.sets)
     if dataset.sets:
         restart_in_each_set(backend, numbering, dataset.sets, labels)
     return labels, is_core

@@ -35,6 +35,8 @@ _OPTIONS = (
     *("metric", "metric_params", "algorithm", "leaf_size", "p", "n_jobs", "backend", "border"),
     *("boxsize", "memory_limit", "progress"),
 )
+#: The parameters that `DBSCAN` has gained since, with the values that change nothing.
+_LATER_PARAMETERS = {"min_cluster_size": None, "max_cluster_size": None, "numbering": "row"}
 
 
 class StandIn:
@@ -63,6 +65,8 @@ def wrote(state: dict[str, Any]) -> bool:
 def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     """Turn the attributes of a 0.1.0 estimator into a state of format 2."""
     attributes, fitted = dict(state), None
+    if "leaf_size" in state:  # Only DBSCAN has that.
+        attributes |= _LATER_PARAMETERS
     if "_predictor" in state:
         fitted = _dbscan(vars(attributes.pop("_predictor")))
     elif "_clusters" in state:

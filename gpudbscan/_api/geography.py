@@ -1,0 +1,143 @@
+"""Finding the latitudes and longitudes in a table, and reading lengths such as "50m"."""
+
+import re
+import sys
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from . import data_frames
+
+_METRES = {
+    r"mm": "0.001",
+    r"cm": "0.01",
+    r"m|met(re|er)s?": "1",
+    r"km|kilomet(re|er)s?": "1000",
+    r"ft|f(oo|ee)t": "0.3048",
+    r"mi|miles?": "1609.344",
+    r"nmi": "1852",
+}
+_LENGTH = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*([a-z]+)\s*", re.IGNORECASE)
+#: The words of a name such as "pickup_lat", "decimalLatitude", "GPSLon" or "lon1".
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+#: Each pair has a pattern for a whole word that means latitude, and one for longitude.
+_PLAIN = (
+    r"lats?|.*latitud.*|breite(ngrad)?|широта|纬度|緯度|위도",
+    r"lons?|lngs?|long|.*longitud.*|l(ä|ae)nge(ngrad)?|долгота|经度|経度|경도",
+)
+_SHORT = r"north(ing)?|n|lt", r"east(ing)?|e|lg|ln"
+#: Maps put the longitude in x, but some files do the opposite.
+_AXES = r"y(coord.*)?", r"x(coord.*)?"
+#: Ordinary words such as "plate" match these too, so they count only if both columns match.
+_INSIDE_A_WORD = r".*lat.*", r".*(lon|lng).*"
+_AXES_IN_A_WORD = r"y.*|.*y", r"x.*|.*x"
+
+
+def in_metres(text: str) -> float | None:
+    """Return the length that a text such as "2 km" spells, if it does."""
+    if match := _LENGTH.fullmatch(text):
+        for unit, metres in _METRES.items():
+            if re.fullmatch(unit, match[2].lower()):
+                return float(Fraction(match[1]) * Fraction(metres))
+    return None
+
+
+def _named(names: Sequence[str], patterns: tuple[str, str]) -> tuple[list[int], list[int]]:
+    """Return the columns that are named as latitudes, and those named as longitudes."""
+    words = [[word.casefold() for word in _WORDS.findall(name)] for name in names]
+    north, east = (
+        {k for k, own in enumerate(words) if any(re.fullmatch(pattern, word) for word in own)}
+        for pattern in patterns
+    )
+    return sorted(north - east), sorted(east - north)
+
+
+def named_pair(names: Sequence[str]) -> list[int] | None:
+    """Return the latitude and the longitude, if one column is plainly named as each."""
+    latitude, longitude = _named(names, _PLAIN)
+    if not latitude and not longitude:  # As in PICKUPLAT and PICKUPLNG: alike but for those.
+        folded = [name.casefold() for name in names]
+        twins = [re.sub("long?|lng", "lat", name) for name in folded]
+        longitude = [k for k, twin in enumerate(twins) if twin != folded[k] and twin in folded]
+        latitude = [folded.index(twins[k]) for k in longitude]
+    return latitude + longitude if len(latitude) == len(longitude) == 1 else None
+
+
+def _in_order(names: Sequence[str], *tests: tuple[str, str]) -> bool | None:
+    """Tell whether the latitude comes first, by the first pair of patterns that settles it."""
+    for patterns in tests:
+        north, east = _named(names, patterns)
+        agree, disagree = 0 in north or 1 in east, 1 in north or 0 in east
+        needs_both = patterns in (_INSIDE_A_WORD, _AXES_IN_A_WORD)
+        if agree != disagree and (not needs_both or (north and east)):
+            return agree
+    return None
+
+
+def latitude_is_first(names: Sequence[str], beyond_pole: Callable[[int], bool]) -> bool | None:
+    """Tell the order of two columns, or return None if their names and values leave it in doubt.
+
+    `beyond_pole(k)` says whether column `k` holds a value too large for a latitude.
+    """
+    if (in_order := _in_order(names, _PLAIN, _INSIDE_A_WORD, _SHORT)) is not None:
+        return in_order
+    if _in_order(names, _AXES, _AXES_IN_A_WORD) is not False:
+        return True
+    first, second = beyond_pole(0), beyond_pole(1)
+    return second if first != second else None
+
+
+def has_geometry(X: Any) -> bool:
+    geopandas = sys.modules.get("geopandas")
+    if geopandas is None or not isinstance(X, geopandas.GeoSeries | geopandas.GeoDataFrame):
+        return False
+    return X.ndim == 1 or X.active_geometry_name is not None
+
+
+def _degrees_of_points(points: Any) -> np.ndarray:
+    if points.crs is None:
+        raise ValueError(
+            "X has no CRS, so the meaning of its coordinates is unknown; "
+            'for longitudes and latitudes, pass X.set_crs("EPSG:4326")'
+        )
+    shapely, shapes = sys.modules["shapely"], points.to_numpy()
+    wrong = (shapely.get_type_id(shapes) != shapely.GeometryType.POINT) | shapely.is_empty(shapes)
+    if wrong.any():
+        row = int(wrong.argmax())
+        shape = shapes[row]
+        held = "no geometry" if shape is None or shape.is_empty else f"a {shape.geom_type}"
+        raise ValueError(
+            f"row {row} of X holds {held}, and only points can be clustered; "
+            "drop such rows, or pass X.representative_point()"
+        )
+    # Moving the coordinates is much quicker than `to_crs`, which makes a new object of each point.
+    transformer = sys.modules["pyproj"].Transformer.from_crs(points.crs, 4326, always_xy=True)
+    east, north = transformer.transform(*shapely.get_coordinates(shapes).T)
+    return np.column_stack([north, east])
+
+
+def coordinates(X: Any) -> Any:
+    """Return the latitudes and longitudes of a table, in that order. Other input is left as is."""
+    if has_geometry(X):
+        return _degrees_of_points(X.geometry)
+    if not data_frames.is_frame(X) or 0 in X.shape:
+        return X
+    names = list(map(str, data_frames.column_names(X)))
+    if pair := named_pair(names):
+        return data_frames.select_columns(X, pair)
+    if len(names) != 2:
+        raise ValueError(
+            'metric="latlon" needs one column named as the latitude and one as the longitude, '
+            f"or else only those two columns; X has {names}"
+        )
+    first = latitude_is_first(
+        names, lambda k: bool((np.abs(data_frames.read_columns(X)[k].values) > 90).any())
+    )
+    if first is None:
+        raise ValueError(
+            f"the latitude comes first, but column {names[0]!r} usually holds longitudes; "
+            'name the columns of X "lat" and "lon"'
+        )
+    return X if first else data_frames.select_columns(X, [1, 0])

@@ -12,6 +12,7 @@ from ._backends.forks import imported as _imported
 
 if TYPE_CHECKING:
     from ._api.estimator import DBSCAN, dbscan
+    from ._api.hdbscan import HDBSCAN
     from ._text import CentroidDBSCAN, TextClusterer
     from ._verify import verify
     from ._verify.reference import reference_dbscan
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "DBSCAN",
+    "HDBSCAN",
     "CentroidDBSCAN",
     "TextClusterer",
     "dbscan",
@@ -37,6 +39,7 @@ _LAZY: dict[str, str] = {
     "TextClusterer": "._text",
     "DBSCAN": "._api.estimator",
     "dbscan": "._api.estimator",
+    "HDBSCAN": "._api.hdbscan",
     "reference_dbscan": "._verify.reference",
     "verify": "._verify",
 }

@@ -4,7 +4,7 @@ A parent is never greater than its child, so there are no cycles, and sets only 
 stale read therefore gives a point of the right set, at worst one that is no longer its root.
 """
 
-from gpudbscan._backends import Array
+from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import compare_and_swap, device
 
 
@@ -53,3 +53,16 @@ def flatten(parent: Array, point: int) -> int:
         # Other threads climbing through this point get the shortcut at once.
         parent[point] = root
     return root
+
+
+def _note_root(item: int, parent: Array, last: int, roots: Array) -> None:
+    # In a dendrogram the ancestors come last. Taken first, they leave short paths for the rest.
+    roots[last - item] = find(parent, last - item)
+    parent[last - item] = roots[last - item]
+
+
+def roots_of(backend: Backend, parent: Array) -> Array:
+    """Return the root of each point in any forest, whose paths get shorter meanwhile."""
+    roots = backend.xp.empty_like(parent)
+    backend.launch(_note_root, len(parent), parent, len(parent) - 1, roots, grain=LIGHT // 2)
+    return roots

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import SpanningTree, build_spanning_tree
-from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
+from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
 from gpudbscan._backends import Array
 
 from . import inputs
@@ -56,7 +56,9 @@ def spanning_tree(
 
     def work() -> tuple[Array, Array]:
         tree = tree_of(request, min_samples, weights_of(request, sample_weight))
-        return request.deliver(tree.edges.astype(np.intp)), request.deliver(tree.weights)
+        finite = int(request.backend.xp.count_nonzero(tree.weights < math.inf))
+        edges, weights = tree.edges[:finite].astype(np.intp), tree.weights[:finite]
+        return request.deliver(edges), request.deliver(weights)
 
     return request.run(work)
 
@@ -94,7 +96,7 @@ def tree_of(request: Request, min_samples: int, weights: Array, alpha: float = 1
 def dendrogram_of(request: Request, min_samples: int) -> Dendrogram:
     """Return the hierarchy of unweighted rows, on the host."""
     tree = request.run(lambda: on_host(tree_of(request, min_samples, None)))
-    return Dendrogram.of(tree)
+    return Dendrogram.of(tree, None, backend_of(tree.cores, request.settings.n_jobs))
 
 
 def on_host(tree: SpanningTree) -> SpanningTree:

@@ -10,14 +10,14 @@ from gpudbscan._metrics import Csr
 from gpudbscan._search import Dataset, Search, open_search
 from gpudbscan._search.graph import transpose
 
-from .boruvka import minimum_forest
+from .boruvka import minimum_tree
 from .core_distances import find_core_distances
 
 
 class SpanningTree(NamedTuple):
-    """A minimum spanning tree by mutual reachability, or a forest if some rows are out of reach."""
+    """A minimum spanning tree by mutual reachability."""
 
-    #: Pairs of rows, as int32, and their finite weights, which ascend.
+    #: Pairs of rows, as int32, and their weights, which ascend. Infinity joins what has no edge.
     edges: Array
     weights: Array
     #: The core distance of each row.
@@ -43,7 +43,7 @@ def build_spanning_tree(
     searches = searches_from_both_ends(dataset)
     xp, order = dataset.backend.xp, searches[0].references
     cores = find_core_distances(searches[0], min_samples, weights)
-    ends, edge_weights = minimum_forest(searches, cores, alpha)
+    ends, edge_weights = minimum_tree(searches, cores, alpha)
     by_row = xp.empty(order.count, np.float64)
     by_row[order.rows[: order.count]] = cores.distances[: order.count]
     return SpanningTree(order.rows.take(ends), edge_weights, by_row)

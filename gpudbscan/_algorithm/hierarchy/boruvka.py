@@ -31,7 +31,7 @@ from ..union_find import find
 from .core_distances import Cores
 
 #: Multiplying by this undoes the rounding of a division and of a product.
-_ROUNDED_UP = 1 + 2.0**-50
+ROUNDED_UP = 1 + 2.0**-50
 
 
 @record
@@ -59,7 +59,7 @@ class Proposals(NeighbourVisitor):
         return True
 
     def limit(self, i: int) -> float:
-        return self.ceiling(i) * self.alpha * _ROUNDED_UP
+        return self.ceiling(i) * self.alpha * ROUNDED_UP
 
     def shared_tag(self, base: int, active: int, width: Constant) -> int:
         root = int(self.component[base + first_bit(active)])
@@ -184,9 +184,10 @@ def _search_and_elect(searches: Sequence[Search], proposals: Proposals, searcher
     search.backend.launch(_elect, search.references.count, proposals, searchers)
 
 
-def minimum_forest(searches: Sequence[Search], cores: Cores, alpha: float) -> tuple[Array, Array]:
-    """Return the ends, as positions, and the ascending weights of a minimum spanning forest.
+def minimum_tree(searches: Sequence[Search], cores: Cores, alpha: float) -> tuple[Array, Array]:
+    """Return the ends, as positions, and the ascending weights of a minimum spanning tree.
 
+    Parts that have no edge between them are joined at infinity.
     The searches have the same positions, and between them report each pair from both ends.
     """
     backend, order = searches[0].backend, searches[0].references
@@ -216,7 +217,9 @@ def minimum_forest(searches: Sequence[Search], cores: Cores, alpha: float) -> tu
         backend.launch(_enter_merged, count, proposals, forest, grain=LIGHT // 4)
         before, roots = len(roots), roots[forest.parent.take(roots) == roots]
     forest.weights[roots] = INFINITY
-    ascending = xp.argsort(forest.weights)[: count - len(roots)]
+    forest.ends[roots, 0], forest.ends[roots, 1] = roots, roots[0]
+    ascending = xp.argsort(forest.weights)[:-1]
+    ascending[count - len(roots) :] = roots[1:]
     return backend.take_rows(forest.ends, ascending), forest.weights.take(ascending)
 
 

@@ -47,7 +47,8 @@ def _nearest_lanes(total: Lanes, near: int, count: int, zero: Lanes) -> int:
         high = middle if found > count else high
         low = low if found > count else middle
         middle = cast_like(high, 0.5) * (low + high)
-    return near & at_most(total, high) or near
+    below = near & at_most(total, high)
+    return below if below else near
 
 
 @record
@@ -110,7 +111,7 @@ class MeasuringScreen:
             # The nearest lanes bring the limit down soonest. Their distances do not wait for it.
             keeps = scan.visitor.keeps()
             lanes = near if keeps else near & -near
-            if keeps and count_bits(near) > keeps + _SPARE_LANES:
+            if keeps > 0 and count_bits(near) > keeps + _SPARE_LANES:
                 lanes = _nearest_lanes(total, near, keeps, zero_lanes(self.bounds, width))
             near ^= lanes
             while lanes:
@@ -129,5 +130,7 @@ def measuring_screen(
 ) -> MeasuringScreen:
     """Return a screen for one scan. `stored` is that of the queries' embedding."""
     bounds = backend.aligned(queries.size, test.queries.coordinates.dtype)
-    rows = (stored, stored.shape[1]) if isinstance(stored, np.ndarray) else (queries.rows, 0)
-    return MeasuringScreen(box_columns, bounds, *rows, queries.count - 1)
+    rows, columns = (
+        (stored, stored.shape[1]) if isinstance(stored, np.ndarray) else (queries.rows, 0)
+    )
+    return MeasuringScreen(box_columns, bounds, rows, columns, queries.count - 1)

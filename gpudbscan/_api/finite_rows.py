@@ -1,0 +1,88 @@
+"""Setting aside the rows that hold NaN or infinity, which `HDBSCAN` labels and does not refuse."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudbscan import _backends
+from gpudbscan._algorithm.hierarchy import SpanningTree
+from gpudbscan._backends import Array
+from gpudbscan._backends.forks import imported
+
+from . import data_frames, geography, inputs
+from .request import deliver_like
+
+#: The labels of such rows, as in scikit-learn.
+INFINITE, MISSING = -2, -3
+
+
+def patch_nulls(X: Any, metric: Any) -> tuple[Any, np.ndarray | None]:
+    """Copy a complete row of a table over each row with a null. Also return the numbers of those.
+
+    Nulls cannot simply become NaN: a column of large integers would be rounded.
+    """
+    table = geography.coordinates(X) if metric == "latlon" else X
+    if not data_frames.is_frame(table) or data_frames.repeats_a_name(table):
+        return X, None
+    frame = imported("narwhals.stable.v2").from_native(table, eager_only=True, pass_through=True)
+    columns = [] if frame is table else frame.iter_columns()
+    holes = np.any([each.is_null().to_numpy() for each in columns if each.null_count()], axis=0)
+    if not holes.any() or holes.all() or metric == "precomputed":
+        return X, None
+    rows = np.where(holes, holes.argmin(), np.arange(len(holes)))
+    return frame[rows].to_native(), np.flatnonzero(holes)
+
+
+class FiniteRows(NamedTuple):
+    """Both are None if all rows are finite. The arrays are where the input lives."""
+
+    #: The numbers of the finite rows.
+    kept: Array = None
+    #: For every row: 0, `INFINITE` or `MISSING`.
+    kinds: Array = None
+
+    @classmethod
+    def of(cls, X: Any, patched: np.ndarray | None) -> "FiniteRows":
+        """Take a matrix from `as_matrix`, and the rows that `patch_nulls` replaced."""
+        values = inputs.stored_values(X)
+        xp = _backends.namespace(values)
+        if patched is None and (values.dtype.kind != "f" or bool(xp.isfinite(values).all())):
+            return cls()
+        kinds = xp.zeros(X.shape[0], np.int8)
+        for kind, test in ((INFINITE, xp.isinf), (MISSING, xp.isnan)):
+            if inputs.is_sparse(X):
+                entries = xp.flatnonzero(test(values))
+                kinds[xp.searchsorted(X.indptr, entries, side="right") - 1] = kind
+            else:
+                kinds[test(values).any(axis=1)] = kind
+        if patched is not None:
+            kinds[patched] = MISSING
+        return cls(xp.flatnonzero(kinds == 0), kinds)
+
+    def take(self, rows: Any) -> Any:
+        """Return the part of a matrix, or of an array by row, that belongs to the finite rows."""
+        if self.kept is None:
+            return rows
+        return rows[deliver_like(inputs.stored_values(rows), self.kept)]
+
+    def spread(self, values: Array, infinite: float = INFINITE, missing: float = MISSING) -> Array:
+        """Extend values of the finite rows to all rows."""
+        if self.kept is None:
+            return values
+        xp = _backends.namespace(self.kinds)
+        result = xp.where(self.kinds == MISSING, missing, infinite).astype(values.dtype)
+        result[self.kept] = values
+        return result
+
+    def spread_tree(self, tree: SpanningTree) -> SpanningTree:
+        """Extend a tree of the finite rows to all rows, joining the others at infinity."""
+        if self.kept is None:
+            return tree
+        xp = _backends.namespace(self.kinds)
+        others = xp.flatnonzero(self.kinds)
+        links = xp.stack([others, xp.zeros_like(others) + self.kept[0]], axis=1)
+        return SpanningTree(
+            xp.concatenate([self.kept.take(tree.edges), links]).astype(np.int32),
+            xp.concatenate([tree.weights, xp.full(len(others), np.inf)]),
+            self.spread(tree.cores, np.inf, np.inf),
+        )

@@ -1,0 +1,337 @@
+"""The scikit-learn estimator that chooses clusters from every eps at once."""
+
+import copy
+import dataclasses
+import math
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gpudbscan import _backends
+from gpudbscan._algorithm.hierarchy import SpanningTree
+from gpudbscan._algorithm.hierarchy.attach import Fitted
+from gpudbscan._algorithm.hierarchy.condensed import condense
+from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
+from gpudbscan._algorithm.hierarchy.selection import Choice, Flat, flatten_tree
+from gpudbscan._backends import Array
+
+from . import centres, inputs
+from .estimator import DBSCAN, _fitted_options
+from .finite_rows import FiniteRows, patch_nulls
+from .fitted_hierarchy import FittedTree, HierarchyPredictor
+from .hdbscan_checks import check_matrix, read_choice, read_radius, read_settings
+from .request import Request, deliver_like
+from .saving import Saved
+from .settings import Settings, check_count, check_eps
+from .spanning_tree import tree_of, weights_of
+
+#: The parameters that a fitted tree does not depend on.
+_CHOOSING = {
+    "allow_single_cluster",
+    "cluster_selection_epsilon",
+    "cluster_selection_method",
+    "max_cluster_size",
+    "min_cluster_size",
+    "store_centers",
+}
+
+
+class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
+    """Exact hierarchical density-based clustering, in place of `sklearn.cluster.HDBSCAN`.
+
+    Edges of equal weight are cut together, so the clusters do not depend on the order of the rows.
+
+    Parameters
+    ----------
+    min_cluster_size : int, default=5
+        A group of fewer rows, or of less weight, is noise and not a cluster.
+    min_samples : int, default=None
+        As for `DBSCAN`, so it counts the point itself. None means `min_cluster_size`.
+    cluster_selection_epsilon : float or str, default=0.0
+        Clusters that part only below this distance stay together. It is written like `eps`.
+    max_cluster_size : int, default=None
+        The "eom" method chooses no larger cluster.
+    metric, metric_params
+        As for `DBSCAN`. The power of "minkowski" is `metric_params={"p": ...}`.
+    alpha : float, default=1.0
+        The length of each edge is divided by this; core distances are not.
+    algorithm, leaf_size
+        Checked as in scikit-learn. They do not change the result.
+    n_jobs : int, default=None
+        CPU threads. None and -1 mean all cores that this process may use.
+    cluster_selection_method : {"eom", "leaf"}, default="eom"
+        Choose the most stable clusters, by excess of mass, or the smallest.
+    allow_single_cluster : bool, default=False
+        Whether the root of the tree may be chosen.
+    store_centers : {"centroid", "medoid", "both"}, default=None
+        Medoids take time quadratic in the size of a cluster.
+    copy : bool or "warn", default="warn"
+        It has no effect: X is never modified.
+    backend, boxsize, memory_limit, progress
+        As for `DBSCAN`.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        Cluster numbers, in order of each cluster's lowest row. -1 is noise, -2 a row with an
+        infinity, and -3 a row with a NaN. Like all arrays here, it is on a GPU if X was.
+    probabilities_ : ndarray of shape (n_samples,)
+        From 0, for noise, to 1, for the rows that stay in their cluster to its end.
+    outlier_scores_ : ndarray of shape (n_samples,)
+        GLOSH: from 0, for the densest rows of a cluster, to 1, for rows far from any.
+    linkage_ : ndarray of shape (n_samples - 1, 4)
+        The whole hierarchy, for `scipy.cluster.hierarchy`. It is computed at first use.
+    centroids_, medoids_ : ndarray of shape (n_clusters, n_features)
+        If `store_centers` asks for them. Rows count by their probability and weight.
+    backend_, n_features_in_, feature_names_in_
+        As for `DBSCAN`.
+
+    Examples
+    --------
+    >>> from gpudbscan import HDBSCAN
+    >>> X = [[0], [1], [2], [3], [50], [60], [70], [80], [500]]
+    >>> model = HDBSCAN(min_cluster_size=3).fit(X)
+    >>> model.labels_
+    array([ 0,  0,  0,  0,  1,  1,  1,  1, -1])
+    >>> model.predict([[4], [90], [300]])
+    array([ 0,  1, -1])
+    """
+
+    __module__ = "gpudbscan"
+    _PRIVATE = ("_tree", "_predictor")
+    _check_columns = DBSCAN._check_columns
+
+    def __init__(
+        self,
+        min_cluster_size: int = 5,
+        min_samples: int | None = None,
+        cluster_selection_epsilon: float | str = 0.0,
+        max_cluster_size: int | None = None,
+        metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 40,
+        n_jobs: int | None = None,
+        cluster_selection_method: str = "eom",
+        allow_single_cluster: bool = False,
+        store_centers: str | None = None,
+        copy: bool | str = "warn",
+        *,
+        backend: str = "auto",
+        boxsize: Any = None,
+        memory_limit: int | str | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.min_cluster_size = min_cluster_size
+        self.min_samples = min_samples
+        self.cluster_selection_epsilon = cluster_selection_epsilon
+        self.max_cluster_size = max_cluster_size
+        self.metric = metric
+        self.metric_params = metric_params
+        self.alpha = alpha
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.cluster_selection_method = cluster_selection_method
+        self.allow_single_cluster = allow_single_cluster
+        self.store_centers = store_centers
+        self.copy = copy
+        self.backend = backend
+        self.boxsize = boxsize
+        self.memory_limit = memory_limit
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Build the hierarchy of X, and choose clusters from it.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Points, on the host or a GPU, or their distances if the metric is "precomputed".
+        y : ignored
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            How many rows each row counts as. It may be zero or a fraction, but not negative.
+        """
+        settings = read_settings(self)
+        choice, alpha = read_choice(self, settings), check_eps(self.alpha, "alpha")
+        given = self.min_cluster_size if self.min_samples is None else self.min_samples
+        min_samples = check_count(given, "min_samples")
+        table, patched = patch_nulls(X, self.metric)
+        matrix, origin = inputs.read_points(table, settings)
+        with _backends.device_of(inputs.stored_values(matrix)):
+            finite = (
+                FiniteRows() if self.metric == "precomputed" else FiniteRows.of(matrix, patched)
+            )
+            if sample_weight is not None:
+                sample_weight = finite.take(inputs.as_weights(sample_weight, matrix.shape[0]))
+            points = finite.take(matrix)
+            check_matrix(self, points)
+            request = Request(points, settings)
+            tree, flat = request.run(
+                lambda: _grow(request, min_samples, alpha, sample_weight, finite, choice)
+            )
+            self._check_columns(X, matrix, reset=True)
+            self._tree, self.backend_ = tree, request.backend.name
+            self._predictor = HierarchyPredictor(math.inf, _fitted_options(request), origin)
+            self._adopt(flat)
+        return self
+
+    def _adopt(self, flat: Flat) -> None:
+        """Set all that depends on the choice of clusters."""
+        tree, finite = self._tree, self._tree.finite
+        flat = Flat(*(deliver_like(tree.tree.cores, array) for array in flat))
+        self.labels_ = finite.spread(flat.labels)
+        self.probabilities_ = finite.spread(flat.probabilities, 0.0, np.nan)
+        self.outlier_scores_ = finite.spread(flat.outlier_scores, 1.0, np.nan)
+        fitted = Fitted(
+            tree.min_samples, tree.alpha, tree.weights, tree.tree.cores, None, flat.radii
+        )
+        cores = None if self._predictor.origin is None else tree.points
+        self._predictor = dataclasses.replace(
+            self._predictor, cores=cores, fitted=fitted, indexes={}
+        )
+        for kind, find in (("centroid", centres.centroids), ("medoid", centres.medoids)):
+            self.__dict__.pop(f"{kind}s_", None)
+            if self.store_centers in (kind, "both"):
+                strengths = flat.probabilities * (1 if tree.weights is None else tree.weights)
+                request = Request(tree.points, Settings(**self._predictor.options))
+                found = find(request, *map(_backends.to_host, (flat.labels, strengths)))
+                origin = self._predictor.origin
+                setattr(self, f"{kind}s_", found + np.array(origin, float) if origin else found)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Cluster X as `fit` does, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def recluster(self, **params: Any) -> Self:
+        """Return a fitted copy that chooses other clusters from the same tree, without a search.
+
+        Parameters
+        ----------
+        **params
+            New values of `min_cluster_size`, `max_cluster_size`, `cluster_selection_method`,
+            `cluster_selection_epsilon`, `allow_single_cluster` or `store_centers`. The copy keeps
+            the `min_samples` of the fit, even where that came from `min_cluster_size`.
+        """
+        check_is_fitted(self, "labels_")
+        if others := sorted(params.keys() - _CHOOSING):
+            allowed = ", ".join(sorted(_CHOOSING))
+            raise ValueError(f"recluster takes only {allowed}; fit again to change {others[0]}")
+        model = copy.copy(self).set_params(min_samples=self._tree.min_samples, **params)
+        model._tree, choice = self._tree, read_choice(model, read_settings(model))
+        with _backends.device_of(self.labels_):
+            model._adopt(_choose(self._tree.dendrogram(self.n_jobs), choice))
+        return model
+
+    def dbscan_clustering(self, cut_distance: float | str, min_cluster_size: int = 5) -> Array:
+        """Return the labels of `DBSCAN(cut_distance, border="noise")`, read off the tree.
+
+        Parameters
+        ----------
+        cut_distance : float or str
+            Edges of at most this weight are kept. It is written like `eps`.
+        min_cluster_size : int, default=5
+            A cluster with fewer cores, or with cores of less weight, is noise.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        """
+        check_is_fitted(self, "labels_")
+        tree, settings = self._tree, Settings(**self._predictor.options)
+        eps = read_radius(settings, cut_distance, "cut_distance")
+        settings.check_radius(eps)
+        if tree.distance_dtype is not None:
+            eps = inputs.rounded_like(tree.distance_dtype, eps)
+        least = check_count(min_cluster_size, "min_cluster_size")
+        with _backends.device_of(self.labels_):
+            # A core's cluster may weigh nothing, so a size of 1 stands for no limit.
+            labels = tree.dendrogram(self.n_jobs).cut(eps, least if least > 1 else 0)
+            return tree.finite.spread(labels)
+
+    def predict(self, X: Any) -> Array:
+        """Give each new point the cluster that its lightest edge to a fitted row leads into.
+
+        It is noise if that row is, or if the edge is so heavy that the cluster has merged with
+        another by then. The fitted rows get their own labels. They are indexed at the first call.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+
+        Returns
+        -------
+        labels : ndarray of shape (n_queries,)
+        """
+        check_is_fitted(self, "labels_")
+        if self._predictor.metric == "precomputed":
+            raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
+        table, patched = patch_nulls(X, self._predictor.metric)
+        matrix, points = self._predictor.read(table, self._tree.points)
+        if self._predictor.metric != "latlon":  # It finds its two columns wherever they are.
+            self._check_columns(X, matrix, reset=False)
+        given, kept = inputs.stored_values(matrix), self._tree.finite.kept
+        with _backends.device_of(given):
+            finite = FiniteRows.of(matrix, patched)
+            queries = finite.take(matrix)
+            if queries.shape[0] == 0:
+                return finite.kinds.astype(np.intp)
+            fitted = points, self.labels_, slice(None) if kept is None else kept
+            return finite.spread(self._predictor.predict(queries, *fitted, self.backend))
+
+    @property
+    def linkage_(self) -> Array:
+        check_is_fitted(self, "labels_")
+        with _backends.device_of(self.labels_):
+            return self._tree.linkage(self.n_jobs)
+
+    def _export(self) -> dict[str, Any]:
+        return {"tree": self._tree.export(), "predictor": self._predictor.export()}
+
+    def _restore(self, fitted: dict[str, Any]) -> None:
+        self._tree = FittedTree.restore(fitted["tree"])
+        self._predictor = HierarchyPredictor(**fitted["predictor"])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric != "precomputed"
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _choose(dendrogram: Dendrogram, choice: Choice) -> Flat:
+    return flatten_tree(dendrogram.backend, condense(dendrogram, choice.min_cluster_size), choice)
+
+
+def _grow(
+    request: Request,
+    min_samples: int,
+    alpha: float,
+    sample_weight: Any,
+    finite: FiniteRows,
+    choice: Choice,
+) -> tuple[FittedTree, Flat]:
+    """Build the tree and choose its clusters, all on the request's backend."""
+    weights = weights_of(request, sample_weight)
+    tree = tree_of(request, min_samples, weights, alpha)
+    if not float(tree.cores.min()) < math.inf:
+        raise ValueError(
+            f"There exists points with fewer than min_samples={min_samples} neighbors, and none "
+            "with enough: a row counts itself and its stored, finite distances"
+        )
+    request.backend.stage("clusters")
+    flat = _choose(Dendrogram.of(tree, weights, request.backend), choice)
+    fitted = FittedTree(
+        SpanningTree(*map(request.deliver, tree)),
+        min_samples,
+        alpha,
+        None if request.precomputed else request.X.copy(),
+        None if weights is None else request.deliver(weights).copy(),
+        finite,
+        request.X.dtype if request.precomputed else None,
+    )
+    return fitted, flat

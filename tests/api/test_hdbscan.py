@@ -1,0 +1,217 @@
+"""The estimator around the hierarchy."""
+
+import inspect
+import pickle
+
+import numpy as np
+import pytest
+import sklearn.cluster
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.cluster.hierarchy import fcluster, is_valid_linkage
+from scipy.spatial.distance import cdist
+from sklearn.metrics import adjusted_rand_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from gpudbscan import HDBSCAN, _backends
+from gpudbscan._search.tree.index import TreeSearch
+from tests.support import blobs, to_device
+
+X = blobs(300, 2, spread=0.6)
+NEW = np.random.default_rng(1).uniform(-12, 12, (200, 2))
+
+
+_SHUFFLED = {
+    f"check_sample_weight_equivalence_on_{form}_data": (
+        "it shuffles the rows, by which clusters are numbered, and drops rows of no weight, "
+        "which here can join clusters as in DBSCAN"
+    )
+    for form in ("dense", "sparse")
+}
+
+
+@parametrize_with_checks([HDBSCAN()], expected_failed_checks=lambda estimator: _SHUFFLED)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_signature_extends_scikit_learns():
+    ours = list(inspect.signature(HDBSCAN).parameters.values())
+    theirs = inspect.signature(sklearn.cluster.HDBSCAN).parameters.values()
+    for own, other in zip(ours, theirs, strict=False):
+        assert (own.name, own.kind) == (other.name, other.kind)
+        assert own.default == other.default or own.name == "copy"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"cluster_selection_method": "leaf"},
+        {"max_cluster_size": 50},
+        {"alpha": 1.3},
+        {"allow_single_cluster": True, "min_cluster_size": 200},
+    ],
+)
+def test_without_ties_the_results_are_scikit_learns(options):
+    options = {"min_samples": 1, "store_centers": "both", "copy": True} | options
+    ours, theirs = HDBSCAN(**options).fit(X), sklearn.cluster.HDBSCAN(**options).fit(X)
+    assert adjusted_rand_score(ours.labels_, theirs.labels_) == 1
+    assert_array_equal(ours.labels_ < 0, theirs.labels_ < 0)
+    assert_allclose(ours.probabilities_, theirs.probabilities_)
+    numbers = [theirs.labels_[ours.labels_ == k][0] for k in range(ours.labels_.max() + 1)]
+    assert_allclose(ours.centroids_, theirs.centroids_[numbers])
+    assert_allclose(ours.medoids_, theirs.medoids_[numbers])
+
+
+def test_choosing_again_makes_no_search(monkeypatch):
+    model = HDBSCAN(10).fit(X)
+    labels, changes = model.labels_.copy(), {"cluster_selection_method": "leaf"}
+    expected = HDBSCAN(4, 10, store_centers="centroid", **changes).fit(X)
+    with monkeypatch.context() as patch:
+        patch.delattr(TreeSearch, "walk")
+        again = model.recluster(min_cluster_size=4, store_centers="centroid", **changes)
+        model.dbscan_clustering(0.5)
+    assert again.get_params() == expected.get_params()
+    for name in ("labels_", "probabilities_", "outlier_scores_", "centroids_"):
+        assert_array_equal(getattr(again, name), getattr(expected, name))
+    assert_array_equal(again.predict(NEW), expected.predict(NEW))
+    assert_array_equal(model.predict(X), labels)
+    assert not hasattr(again.recluster(store_centers=None), "centroids_")
+    with pytest.raises(ValueError, match="fit again to change min_samples"):
+        model.recluster(min_samples=3)
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(300) % 3])
+def test_predict_follows_the_lightest_edge(backend, weights):
+    model = HDBSCAN(15, 4, backend=backend).fit(X, sample_weight=weights)
+    copies = X if weights is None else np.repeat(X, weights, axis=0)
+    cores, own = (np.sort(cdist(rows, copies))[:, 3] for rows in (X, NEW))
+    lengths = cdist(NEW, X)
+    reach = np.maximum(lengths, np.maximum.outer(own, cores))
+    expected = []
+    for edge_weights, edge_lengths in zip(reach, lengths, strict=True):
+        row = np.lexsort((edge_lengths, edge_weights))[0]
+        # The edge must be lighter than the one that takes the row's cluster into another.
+        parts = fcluster(model.linkage_, edge_weights[row], "distance")
+        is_alone = len(set(model.labels_[parts == parts[row]])) == 1
+        expected.append(model.labels_[row] if is_alone else -1)
+    assert -1 < np.median(np.maximum(expected, 0)) < max(expected)
+    assert_array_equal(model.predict(NEW), expected)
+
+
+def test_the_fit_keeps_its_own_copy_and_pickles_as_plain_data(backend):
+    given, weights = X.copy(), np.full(300, 2.0)
+    model = HDBSCAN(10, backend=backend).fit(given, sample_weight=weights)
+    given[:], weights[:] = 0, 0
+    assert_array_equal(model.predict(X), model.labels_)
+    model.dbscan_clustering(1.0)
+    saved = pickle.dumps(model)
+    assert b"gpudbscan._" not in saved
+    loaded = pickle.loads(saved)
+    assert_array_equal(loaded.predict(NEW), model.predict(NEW))
+    assert_array_equal(loaded.linkage_, model.linkage_)
+    assert_array_equal(loaded.recluster().labels_, model.labels_)
+
+
+def _spoiled():
+    spoiled = X.copy()
+    spoiled[[0, 7, 9]] = [[np.nan, 1], [np.inf, -np.inf], [np.inf, np.nan]]
+    return spoiled, np.setdiff1d(np.arange(300), [0, 7, 9])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_rows_that_are_not_finite_are_labelled_and_left_out(form):
+    (spoiled, kept), weights = _spoiled(), np.arange(300) % 2 + 1
+    model = HDBSCAN(10, store_centers="both").fit(form(spoiled), sample_weight=weights)
+    clean = HDBSCAN(10, store_centers="both").fit(form(X[kept]), sample_weight=weights[kept])
+    assert model.labels_[[0, 7, 9]].tolist() == [-3, -2, -3]
+    assert_array_equal(model.outlier_scores_[[0, 7]], [np.nan, 1])
+    assert_array_equal(model.labels_[kept], clean.labels_)
+    assert_array_equal(model.medoids_, clean.medoids_)
+    assert_array_equal(model.predict(form(spoiled)), model.labels_)
+    assert model.predict(form(spoiled[[7]])).tolist() == [-2]
+    assert is_valid_linkage(model.linkage_)
+    assert_array_equal(model.linkage_[:, 2], [*clean.linkage_[:, 2], np.inf, np.inf, np.inf])
+
+
+def test_device_input_stays_on_the_device(device):
+    spoiled = _spoiled()[0]
+    model, expected = (HDBSCAN(10, store_centers="both") for _ in range(2))
+    model.fit(to_device(spoiled)), expected.fit(spoiled)
+    assert model.backend_ == "cupy"
+    for read in (
+        *(lambda m, name=name: getattr(m, name) for name in vars(expected) if name[-2:] == "s_"),
+        lambda m: m.linkage_[:, 2],
+        lambda m: m.dbscan_clustering(0.4),
+        lambda m: m.recluster(min_cluster_size=3).labels_,
+        lambda m: m.predict(to_device(NEW) if m is model else NEW),
+    ):
+        assert _backends.on_device(read(model))
+        assert_allclose(_backends.to_host(read(model)), read(expected))
+
+
+def test_frames_keep_their_names_and_whole_numbers():
+    pandas = pytest.importorskip("pandas")
+    stamps = 1700000000 * 10**9 + np.array([0, 1, 2, 3, 50, 51, 52, 53])
+    frame = pandas.DataFrame({"t": stamps, "x": np.zeros(8)})
+    model = HDBSCAN(3, store_centers="centroid").fit(frame)
+    assert model.labels_.tolist() == model.predict(frame).tolist() == [0] * 4 + [1] * 4
+    assert model.feature_names_in_.tolist() == ["t", "x"]
+    assert_allclose(model.centroids_[:, 0], 1.7e18)
+    holes = frame.astype({"t": "Int64"})
+    holes.loc[0, "t"] = None
+    assert model.predict(holes).tolist() == [-3, 0, 0, 0, 1, 1, 1, 1]
+    assert model.fit_predict(holes).tolist() == [-3, 0, 0, 0, 1, 1, 1, 1]
+
+
+def test_places_are_in_degrees_and_metres():
+    polars = pytest.importorskip("polars")
+    north = 60 + np.array([0, 1, 2, 3, 50, 51, 52, 53, np.nan]) / 1e4
+    frame = polars.DataFrame({"note": [None] * 9, "lon": [10.0] * 9, "lat": north}).fill_nan(None)
+    model = HDBSCAN(3, metric="latlon").fit(frame)
+    assert model.labels_.tolist() == model.predict(frame).tolist() == [0] * 4 + [1] * 4 + [-3]
+    assert_allclose(model.linkage_[0, 2], 11.12, rtol=1e-3)
+    assert model.dbscan_clustering("1 km").tolist() == [0] * 8 + [-3]
+
+
+def test_a_narrow_matrix_is_cut_at_eps_as_it_stores_it():
+    D = np.array([[0, 0.2], [0.2, 0]], np.float32)
+    assert HDBSCAN(2, metric="precomputed").fit(D).dbscan_clustering(0.2, 2).tolist() == [0, 0]
+
+
+def test_it_serves_bertopic():
+    """BERTopic passes `y`, reads these attributes, and calls `predict` on a model of other type."""
+    model = HDBSCAN(10).fit(X.astype(np.float32), y=None)
+    assert model.probabilities_.shape == model.labels_.shape == (300,)
+    assert_array_equal(model.predict(X.astype(np.float32)), model.labels_)
+    assert "cuml" not in str(type(model)).lower()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("min_cluster_size", 1),
+        ("min_cluster_size", 2.5),
+        ("min_samples", 0),
+        ("max_cluster_size", 0),
+        ("cluster_selection_epsilon", -1),
+        ("cluster_selection_epsilon", np.nan),
+        ("cluster_selection_method", "best"),
+        ("allow_single_cluster", "yes"),
+        ("store_centers", True),
+        ("alpha", 0),
+        ("algorithm", "prims"),
+        ("copy", None),
+        ("metric", "far"),
+    ],
+)
+def test_a_bad_parameter_is_named(name, value):
+    with pytest.raises(ValueError, match=f"'{name}' parameter"):
+        HDBSCAN(**{name: value}).fit(X)
+
+
+def test_too_few_finite_rows_are_refused():
+    with pytest.raises(ValueError, match="more than one sample of finite values"):
+        HDBSCAN(2).fit([[0, 1], [np.nan, 1]])

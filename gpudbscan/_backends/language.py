@@ -7,7 +7,8 @@ does its own offset arithmetic: wrap a value read from an array in `int` first. 
 64 bits, except in a kernel marked `small_integers`.
 
 Both compilers must accept it, which rules out tuples, local arrays, recursion, keyword
-arguments and chained comparisons. A variable keeps the type of its first value.
+arguments, closures, descending ranges and chained comparisons. A variable keeps the type of its
+first value, and must have a value on every path to its use.
 
 *Lanes* are consecutive array elements handled by one operation: a SIMD vector on the CPU, and
 on CUDA one element, or four with the width `FOUR`. They support `+` and `-`, and on the CPU also
@@ -25,6 +26,8 @@ from collections.abc import Callable
 from math import asin, cos, inf, pow, sin, sqrt
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
+import numpy as np
+
 Array: TypeAlias = Any
 Lanes: TypeAlias = Any
 Constant: TypeAlias = Any
@@ -35,15 +38,14 @@ INFINITY = inf
 MATH: tuple[Callable[..., Any], ...] = (asin, cos, pow, sin, sqrt)
 #: `range`, for a loop that CUDA is not to unroll, which saves registers and compile time.
 rolled_range = range
-DEVICE_FUNCTIONS: list[Callable[..., Any]] = []
-RECORDS: list[type] = []
+DEVICE_FUNCTIONS: set[Callable[..., Any]] = set()
 TEAM_KERNELS: set[Callable[..., Any]] = set()
 SMALL_INTEGER_KERNELS: set[Callable[..., Any]] = set()
 
 
 def device(function: Function) -> Function:
     """Make a function callable from kernels."""
-    DEVICE_FUNCTIONS.append(function)
+    DEVICE_FUNCTIONS.add(function)
     return function
 
 
@@ -70,9 +72,8 @@ def record(cls: Class) -> Class:
     Kernels can call its methods, and are compiled anew for each class, so the call is free.
     """
     fields = namedtuple(cls.__name__, list(cls.__annotations__))  # type: ignore[misc]
-    made = type(cls.__name__, (fields, cls), {"__module__": cls.__module__, "__doc__": cls.__doc__})
-    RECORDS.append(made)
-    return made  # type: ignore[return-value]
+    notes = {"__module__": cls.__module__, "__doc__": cls.__doc__}
+    return type(cls.__name__, (fields, cls), notes)  # type: ignore[return-value]
 
 
 def constant(value: int) -> Constant:
@@ -87,12 +88,18 @@ class Four:
 FOUR = Four()
 
 
+def _mask(flags: np.ndarray) -> int:
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
 def lane_count(width: Constant) -> Constant:
     """Return the number of lanes in one operation: `width` on the CPU, 1 or 4 on CUDA."""
+    return width
 
 
 def load(array: Array, at: int, width: Constant) -> Lanes:
     """Read `lane_count(width)` elements from `at` on."""
+    return np.array(np.asarray(array)[at : at + width])
 
 
 def prefetch(array: Array, at: int) -> None:
@@ -101,70 +108,94 @@ def prefetch(array: Array, at: int) -> None:
 
 def zero_lanes(array: Array, width: Constant) -> Lanes:
     """Return lanes of zeros of the array's type."""
+    return np.zeros(width, array.dtype)
 
 
 def larger(a: Lanes, b: Lanes) -> Lanes:
     """Return the greater value in each lane; `a` where either is NaN."""
+    return np.where(b > a, b, a)
 
 
 def magnitude(a: Lanes) -> Lanes:
     """Return the absolute value in each lane."""
+    return abs(a)
 
 
 def least(a: Lanes) -> Any:
     """Return the smallest value among the lanes that are not NaN; else NaN or infinity."""
+    return np.fmin.reduce(a)
 
 
 def masked_sum(array: Array, at: int, mask: int, width: Constant) -> Any:
     """Return the sum, in any order, of those of `width` elements from `at` on that a mask marks."""
+    marked = [lane for lane in range(width) if mask >> lane & 1]
+    return load(array, at, width)[marked].sum()
 
 
 def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     """Return `a * b + c`, perhaps fused. No other arithmetic in a kernel is ever fused."""
+    return a * b + c
 
 
 def at_most(a: Lanes, bound: float) -> Any:
     """Return the mask of the lanes that are `<= bound`."""
+    return _mask(a <= a.dtype.type(bound))
 
 
 def equal(a: Lanes, value: int) -> Any:
     """Return the mask of the lanes that are `== value`."""
+    return _mask(a == value)
 
 
 def first_bit(mask: int) -> Any:
     """Return the number of the lowest set bit."""
+    return (mask & -mask).bit_length() - 1
 
 
 def count_bits(mask: int) -> Any:
     """Return the number of set bits."""
+    return (mask % 2**64).bit_count()
 
 
 def low_bits(count: int) -> Any:
     """Return a mask of the lowest `count` bits, for `0 <= count <= 64`."""
+    return (1 << count) - 1 if count < 64 else -1
 
 
 def double(value: float) -> Any:
     """Convert to float64, keeping float32 subnormals."""
+    return np.float64(value)
 
 
 def cast_like(example: float, value: float) -> Any:
     """Round a value to the floating-point type of another."""
+    return type(example)(value)
 
 
 def difference(a: float, b: float) -> Any:
     """Return `a - b` as float64. Integers are subtracted exactly, then rounded."""
+    return np.float64(a - b) if type(a) is type(b) is int else np.float64(a) - np.float64(b)
 
 
 def compare_and_swap(array: Array, at: int, old: int, new: int) -> Any:
     """Atomically replace an int32 if it equals `old`, and return what it was."""
+    found = array[at]
+    array[at] = new if found == old else found
+    return found
 
 
 def fetch_add(array: Array, at: int, value: int) -> Any:
     """Atomically add to an int32, and return what it was."""
+    found = array[at]
+    array[at] = (found + value + 2**31) % 2**32 - 2**31
+    return found
 
 
 def fetch_min(array: Array, at: int, value: int) -> Any:
     """Atomically lower an int32 to `value`, and return what it was."""
+    found = array[at]
+    array[at] = min(found, value)
+    return found
 
 
 def arrive(counters: Array, at: int) -> Any:
@@ -172,6 +203,7 @@ def arrive(counters: Array, at: int) -> Any:
 
     The team then sees all that was written by the teams which arrived there before it.
     """
+    return fetch_add(counters, at, 1)
 
 
 # What follows is written for a team of one. CUDA replaces it in kernels marked `teamwork`.

@@ -6,6 +6,7 @@ By the first fit, an upgrade may have replaced the files that this process has l
 import hashlib
 import inspect
 import os
+import textwrap
 from typing import Any
 
 #: The layers that may hold kernels. They import nothing from the others.
@@ -35,9 +36,9 @@ def are_unchanged() -> bool:
 
 
 def source_of(function: Any) -> str:
-    """Return the text that a function was made from."""
+    """Return the text that a function was made from, without its indentation."""
     code = function.__code__
     if code.co_filename not in _AT_IMPORT:
-        return inspect.getsource(function)
+        return textwrap.dedent(inspect.getsource(function))
     lines = _AT_IMPORT[code.co_filename].decode().splitlines(keepends=True)
-    return "".join(inspect.getblock(lines[code.co_firstlineno - 1 :]))
+    return textwrap.dedent("".join(inspect.getblock(lines[code.co_firstlineno - 1 :])))

@@ -129,12 +129,12 @@ def test_a_fork_while_another_thread_starts_its_first_fit(tmp_path, busy_with):
             if {busy_with!r} == "numba":
                 return "numba" in sys.modules
             frames = traceback.walk_stack(sys._current_frames()[thread.ident])
-            return any(frame.f_code.co_name == "compile_extra" for frame, _ in frames)
+            return any(frame.f_code.co_name == "compile" for frame, _ in frames)
 
         thread = threading.Thread(target=fit)
         thread.start()
         while not is_busy():
-            time.sleep(0.01)
+            time.sleep(0.001)
         if os.fork() == 0:
             signal.alarm(200)
             os._exit(int(fit() != [1, 1]))

@@ -8,49 +8,35 @@ from typing import Any
 
 from numba import njit, types
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
 from .. import sources
 from ..forks import no_fork
-from . import calls
-from .primitives import INT64, ConstantType, RecordType
+from .arguments import Arguments
+from .operations import Operations, Value
+from .translator import for_each_item
 
 
-def _lean_type(kind: Any) -> Any:
-    if isinstance(kind, types.Array):
-        if kind.layout != "C":
-            raise TypeError("kernels take C-contiguous arrays")
-        return types.CPointer(types.uint8 if kind.dtype == types.boolean else kind.dtype)
-    if isinstance(kind, types.BaseNamedTuple):
-        return RecordType([_lean_type(field) for field in kind], kind.instance_class)
-    if isinstance(kind, types.BaseTuple):
-        return ConstantType(len(kind))
-    return kind
+class _Library(JITCodeLibrary):
+    """Optimises its code once, as a whole. Numba would first optimise each function alone."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = str(self.codegen.target_data)
 
 
-def _lean_value(context: Any, builder: Any, kind: Any, lean: Any, value: Any) -> Any:
-    if isinstance(lean, types.CPointer):
-        return context.make_array(kind)(context, builder, value).data
-    if isinstance(lean, ConstantType):
-        return INT64(lean.value)
-    if isinstance(lean, types.BaseTuple):
-        fields = [
-            _lean_value(context, builder, kind[k], lean[k], builder.extract_value(value, k))
-            for k in range(len(lean))
-        ]
-        return context.make_tuple(builder, lean, fields)
-    return value
+class _Pipeline(Compiler):
+    """Numba's compiler, with a `_Library` for its output."""
+
+    def define_pipelines(self) -> Any:
+        self.state.library = _Library(self.state.targetctx.codegen(), "kernel")
+        self.state.library.enable_object_caching()
+        return super().define_pipelines()
 
 
-@intrinsic
-def _lean(typing_context: Any, arguments: Any) -> Any:
-    """Replace arrays by pointers, which need no reference counts and no index wrapping."""
-    lean = types.Tuple([_lean_type(kind) for kind in arguments])
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _lean_value(context, builder, arguments, lean, values[0])
-
-    return lean(arguments), lower
+def _namesake() -> None:
+    """Numba names cache files after a function, and would add its closure to their key."""
 
 
 class _Cache(NullCache):
@@ -65,11 +51,12 @@ class _Cache(NullCache):
         self.entry, self.kernel = entry, kernel
 
     def _files(self, signature: Any) -> FunctionCache:
-        key = f"{sources.FINGERPRINT}{self.kernel.__module__}{[str(kind) for kind in signature]}"
+        kernel = self.kernel
+        key = f"{sources.FINGERPRINT}{kernel.__module__}{sources.source_of(kernel)}{[*signature]}"
         # Files and machine-code symbols are both named after the function about to be compiled.
-        digest = hashlib.sha256(key.encode()).hexdigest()[:20]
-        self.entry.__qualname__ = f"{self.kernel.__name__}_{digest}"
-        return FunctionCache(self.entry)
+        name = f"{kernel.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:20]}"
+        self.entry.__qualname__ = _namesake.__qualname__ = name
+        return FunctionCache(_namesake)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with contextlib.suppress(RuntimeError, OSError):
@@ -91,17 +78,28 @@ class _Cache(NullCache):
 def compiled(kernel: Callable[..., None]) -> Callable[[int, int, tuple[Any, ...]], None]:
     """Return a function that runs items `start` to `stop` of a kernel, without the GIL."""
 
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.function.attributes.add("noinline")  # Its wrapper would get a second copy.
+        operations = Operations(context, builder)
+        start, stop = (Value(types.int64, value) for value in values[:2])
+        for_each_item(
+            operations, kernel, start, stop, signature.args[2].read(operations, values[2])
+        )
+        return context.get_dummy_value()
+
+    @intrinsic
+    def run_items(typing_context: Any, start: Any, stop: Any, arguments: Any) -> Any:
+        return types.none(types.int64, types.int64, arguments), emit
+
     def entry(start: int, stop: int, arguments: Any) -> None:
-        lean = _lean(arguments)
-        for item in range(start, stop):
-            kernel(item, *lean)
+        run_items(start, stop, arguments)
 
     def compile_for(*arguments: Any) -> Any:
         with no_fork:
             return type(dispatcher)._compile_for_args(dispatcher, *arguments)
 
     with no_fork:
-        calls.register(kernel)
-        dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(entry)
+        options = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": _Pipeline}
+        dispatcher = njit(nogil=True, **options)(entry)
     dispatcher._cache, dispatcher._compile_for_args = _Cache(entry, kernel), compile_for
-    return dispatcher
+    return lambda start, stop, arguments: dispatcher(start, stop, Arguments(arguments))

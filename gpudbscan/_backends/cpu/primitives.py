@@ -8,16 +8,18 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typeconv import Conversion
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import models, register_model
 
 from .. import language
 
 INT64 = ir.IntType(64)
+#: For each primitive, a function from the types of its arguments to that of its result, and one
+#: that emits its instructions. For an operator the first gives None unless an argument is lanes.
+PRIMITIVES: dict[Any, tuple[Callable[..., Any], Callable[..., Any]]] = {}
 
 
 class ConstantType(types.Integer):
-    """An int64 whose value is part of its type, and stays so when passed to a function."""
+    """An int64 argument of a primitive whose value is known at compile time."""
 
     def __init__(self, value: int) -> None:
         super().__init__("int64")
@@ -26,14 +28,6 @@ class ConstantType(types.Integer):
     @property
     def key(self) -> int:
         return self.value
-
-    @property
-    def mangling_args(self) -> Any:
-        return "Constant", (self.value,)
-
-    def can_convert_to(self, context: Any, other: Any) -> Any:
-        found = context.can_convert(types.int64, other)
-        return None if found is None else max(found, Conversion.promote)
 
 
 class LanesType(types.Type):
@@ -44,25 +38,7 @@ class LanesType(types.Type):
         self.dtype, self.count = dtype, count
 
 
-class RecordType(types.NamedTuple):
-    """A record whose arrays have become pointers."""
-
-
 register_model(ConstantType)(models.IntegerModel)
-
-
-@register_model(RecordType)
-class RecordModel(models.TupleModel):
-    """Passes a record as one value. Unpacking it at every call would double the compile time."""
-
-    def get_argument_type(self) -> Any:
-        return self.get_value_type()
-
-    def as_argument(self, builder: Any, value: Any) -> Any:
-        return value
-
-    def from_argument(self, builder: Any, value: Any) -> Any:
-        return value
 
 
 @register_model(LanesType)
@@ -74,10 +50,9 @@ class LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _define(function: Any, typer: Callable[..., Any], *pattern: Any) -> Callable[..., None]:
+def _define(function: Any, typer: Callable[..., Any]) -> Callable[..., None]:
     """Give a primitive its result type and, as a decorator, its instructions."""
-    type_callable(function)(lambda context: typer)
-    return lower_builtin(function, *(pattern or (types.VarArg(types.Any),)))
+    return lambda lower: PRIMITIVES.update({function: (typer, lower)})
 
 
 def _lanes_among(*kinds: Any) -> LanesType | None:
@@ -108,8 +83,8 @@ def _call(builder: Any, name: str, *operands: Any, result: Any = None) -> Any:
     )
 
 
-def _lanewise(function: Any, typer: Any, emit: Callable[..., Any], *pattern: Any) -> None:
-    @_define(function, typer, *pattern)
+def _lanewise(function: Any, typer: Any, emit: Callable[..., Any]) -> None:
+    @_define(function, typer)
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(builder, *_spread(context, builder, signature, values))
 
@@ -120,23 +95,16 @@ def _mask(builder: Any, relation: str, a: Any, b: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(a.type.count)), INT64)
 
 
-def _pair(a: Any, b: Any) -> LanesType | None:
-    return _lanes_among(a, b)
-
-
-for _operator, _emit in (
-    (operator.add, ir.IRBuilder.fadd),
-    (operator.sub, ir.IRBuilder.fsub),
-    (operator.mul, ir.IRBuilder.fmul),
-):
-    for _pattern in ((LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)):
-        _lanewise(_operator, _pair, _emit, *_pattern)
-
-_lanewise(language.larger, _pair, lambda to, a, b: to.select(to.fcmp_ordered(">", b, a), b, a))
+_lanewise(operator.add, _lanes_among, ir.IRBuilder.fadd)
+_lanewise(operator.sub, _lanes_among, ir.IRBuilder.fsub)
+_lanewise(operator.mul, _lanes_among, ir.IRBuilder.fmul)
+_lanewise(
+    language.larger, _lanes_among, lambda to, a, b: to.select(to.fcmp_ordered(">", b, a), b, a)
+)
 _lanewise(language.magnitude, lambda a: a, lambda to, a: _call(to, "fabs", a))
 _lanewise(
     language.multiply_add,
-    lambda a, b, c: _lanes_among(a, b, c),
+    _lanes_among,
     lambda to, a, b, c: _call(to, "fmuladd", a, b, c),
 )
 _lanewise(language.at_most, lambda a, b: types.int64, lambda to, a, b: _mask(to, "<=", a, b))
@@ -170,11 +138,6 @@ def _masked_sum(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     call = _call(builder, "vector.reduce.fadd", zero, terms, result=zero.type)
     call.fastmath.add("reassoc")
     return call
-
-
-@_define(language.lane_count, lambda width: width)
-def _lane_count(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return INT64(signature.return_type.value)
 
 
 @_define(language.load, lambda array, at, width: LanesType(array.dtype, width.value))

@@ -3,7 +3,6 @@
 import ast
 import functools
 import inspect
-import textwrap
 from collections.abc import Callable, Hashable, Iterator
 from types import MethodType
 from typing import Any, NamedTuple
@@ -89,7 +88,7 @@ def _meaning(value: Any, variant: Variant) -> Any:
 @functools.cache
 def _parsed(function: Any, variant: Variant) -> tuple[str, Any, dict[str, Any]]:
     """Return a function's source, its syntax tree, and the meanings of its global names."""
-    text = textwrap.dedent(source_of(function))
+    text = source_of(function)
     tree: Any = ast.parse(text).body[0]
     tree.decorator_list = []
     for node in ast.walk(tree):

@@ -137,6 +137,12 @@ def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     return a * b + c
 
 
+def add_pair_products(total: Lanes, words: Lanes, word: int) -> Lanes:
+    """On the CPU only: take each int32 as two int16, and add their products with `word`'s."""
+    pairs = words.view("int16").reshape(-1, 2).astype("int32")
+    return total + pairs @ words.dtype.type(word).reshape(1).view("int16")
+
+
 def at_most(a: Lanes, bound: float) -> Any:
     """Return the mask of the lanes that are `<= bound`."""
     return _mask(a <= a.dtype.type(bound))

@@ -5,6 +5,7 @@ Each backend carries one record of them. docs/architecture.md says how the value
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -32,6 +33,8 @@ class Thresholds:
     bin_fill: float = 1 / 8
     #: Whole nodes are weighed where a core would otherwise have to meet this many neighbours.
     many_neighbours: int = 256
+    #: From this many columns on, the CPU screens Euclidean tiles by products of 16-bit integers.
+    integer_screen_columns: float = 48
     #: If set, this replaces the tile engine's estimate of how many neighbours it pays to store.
     pairs_worth_storing: float | None = None
     #: One kernel item finds the adjacent cells for this many leaves of queries.
@@ -62,7 +65,13 @@ class Thresholds:
 
 
 ON_CPU = Thresholds()
-ON_GPU = Thresholds(widest_leaf=32, fewest_spokes=4, leaves_per_range_item=1, direct_leaves=96)
+ON_GPU = Thresholds(
+    integer_screen_columns=math.inf,
+    widest_leaf=32,
+    fewest_spokes=4,
+    leaves_per_range_item=1,
+    direct_leaves=96,
+)
 _changes: ContextVar[dict[str, Any] | None] = ContextVar("thresholds", default=None)
 
 

@@ -95,7 +95,25 @@ def _mask(builder: Any, relation: str, a: Any, b: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(a.type.count)), INT64)
 
 
-_lanewise(operator.add, _lanes_among, ir.IRBuilder.fadd)
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    return (builder.add if isinstance(a.type.element, ir.IntType) else builder.fadd)(a, b)
+
+
+def _add_pair_products(builder: Any, total: Any, words: Any, word: Any) -> Any:
+    """Spell out the pattern that LLVM turns into `pmaddwd`, or with VNNI into `vpdpwssd`."""
+    count, int32 = total.type.count, total.type.element
+    halves, widened = (ir.VectorType(kind, 2 * count) for kind in (ir.IntType(16), int32))
+    factors = (builder.sext(builder.bitcast(lanes, halves), widened) for lanes in (words, word))
+    products = builder.mul(*factors)
+    even, odd = (
+        builder.shuffle_vector(products, products, total.type([*range(start, 2 * count, 2)]))
+        for start in (0, 1)
+    )
+    return builder.add(total, builder.add(even, odd))
+
+
+_lanewise(language.add_pair_products, _lanes_among, _add_pair_products)
+_lanewise(operator.add, _lanes_among, _add)
 _lanewise(operator.sub, _lanes_among, ir.IRBuilder.fsub)
 _lanewise(operator.mul, _lanes_among, ir.IRBuilder.fmul)
 _lanewise(

@@ -188,6 +188,12 @@ class ScreenCoordinates:
         )
 
     @property
+    def is_euclidean(self) -> bool:
+        """Whether these are float32 points under the plain 2-norm, which products can compare."""
+        plain = self.metric.norm == SQUARE_NORM and self.metric.periods is None
+        return plain and self.dtype is np.float32
+
+    @property
     def periodic(self) -> np.ndarray:
         """Marks the columns that wrap around. Their walls are the `extremes`."""
         if self.metric.periods is None:

@@ -15,6 +15,7 @@ from ..neighbour_rule import neighbour_rule
 from .boxes import BoxTree, SortedRows, build_tree
 from .cell_runs import MOST_COLUMNS, NoRuns, idle_runs
 from .coordinates import Band, Projection, ScreenCoordinates
+from .integer_screen import NO_PRODUCTS
 from .measuring_screen import measuring_screen
 from .pair_test import PairTest
 from .scan import Scan
@@ -84,7 +85,7 @@ class TreeIndex(Index):
 
     def screen(self, queries: Side) -> Any:
         """Return the test that the walk applies to a leaf of queries and a leaf of references."""
-        return PlainScreen(queries.boxes.tree.dims)
+        return PlainScreen(queries.boxes.tree.dims, NO_PRODUCTS)
 
     def search(self, eps: float, queries: Any = None) -> "TreeSearch":
         return TreeSearch(self, eps, self.side_of(queries, eps))
@@ -167,7 +168,7 @@ class TreeSearch(Search):
         screen = self.screen
         if self.backend.team == 1 and visitor.measures():
             own = self.queries, self.stored
-            screen = measuring_screen(self.backend, self.pair_test, screen.box_columns, *own)
+            screen = measuring_screen(self.backend, self.pair_test, screen, *own)
         arguments = Scan(visitor, self.pair_test, selected), ranges, screen, runs, queries, teams
         items, grain = stripes * teams, stripes * self.grain
         self.backend.launch(walk, items, *arguments, grain=grain, tracked=True, registers=registers)

@@ -56,6 +56,7 @@ class MeasuringScreen:
     """Takes the place of `PlainScreen`, whose methods say what these are for."""
 
     box_columns: Any
+    products: Any
     #: For each query, the screened distance beyond which it could last use no reference.
     bounds: Array
     #: The queries' rows as the formula reads them, if that is one array; otherwise no columns.
@@ -96,6 +97,7 @@ class MeasuringScreen:
             candidates &= candidates - 1
             i = base + query
             wanted = scan.wanted(i, leaf) & scan.visitor.useful(i, leaf * width, width)
+            wanted = self.products.narrow(scan, i, leaf, wanted, self.bounds[i]) if wanted else 0
             if wanted and self.measure(scan, i, leaf * width, wanted):
                 finished |= 1 << query
                 self.bounds[i] = 0.0
@@ -126,11 +128,12 @@ class MeasuringScreen:
 
 
 def measuring_screen(
-    backend: Backend, test: PairTest, box_columns: Any, queries: Order, stored: Any
+    backend: Backend, test: PairTest, plain: Any, queries: Order, stored: Any
 ) -> MeasuringScreen:
     """Return a screen for one scan. `stored` is that of the queries' embedding."""
     bounds = backend.aligned(queries.size, test.queries.coordinates.dtype)
     rows, columns = (
         (stored, stored.shape[1]) if isinstance(stored, np.ndarray) else (queries.rows, 0)
     )
-    return MeasuringScreen(box_columns, bounds, rows, columns, queries.count - 1)
+    last_query = queries.count - 1
+    return MeasuringScreen(plain.box_columns, plain.products, bounds, rows, columns, last_query)

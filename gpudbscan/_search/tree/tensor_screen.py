@@ -45,7 +45,6 @@ from gpudbscan._backends.language import (
     to_half,
     zero_lanes,
 )
-from gpudbscan._metrics.contract import SQUARE_NORM
 
 from .boxes import BoxTree, Tree
 from .coordinates import ScreenCoordinates
@@ -60,6 +59,7 @@ from .tensor_self_test import (
     passes_self_test,
     sum_error,
 )
+from .walk import BOX_COLUMNS
 
 _DELTA = 2.0**-8
 _LARGEST_HALF, _LEAST_NORMAL_HALF = 65504.0, 2.0**-14
@@ -72,8 +72,6 @@ _WIDE_BEYOND = 32
 _SAMPLE, _SAMPLE_VALUES = 512, 1 << 20
 #: The screen is used while the error of a usual sum is below this share of a squared radius.
 _TOLERATED_ERROR = 0.25
-#: Boxes are compared in this many columns: a GPU screens a tile sooner than it compares more.
-_BOX_COLUMNS = 32
 
 
 @record
@@ -294,7 +292,7 @@ class TensorIndex:
             *chunks_for_kernels(self.chunks),
             constant(self.wide),
             self.row_length,
-            min(self.coordinates.dims, _BOX_COLUMNS),
+            min(self.coordinates.dims, BOX_COLUMNS),
             np.float32(0.5 * (1 + _DELTA) * (1 + 2 * sum_error(self.chunks))),
         )
 
@@ -304,11 +302,11 @@ def tensor_index(
 ) -> TensorIndex | None:
     """Return the factors of a tree's points, if this device can screen them to some purpose."""
     backend = coordinates.backend
-    if coordinates.metric.norm != SQUARE_NORM or coordinates.dtype != np.float32:
+    if not coordinates.is_euclidean:
         return None
     if coordinates.columns < FEWEST_COLUMNS or len(boxes.tree.width) != LEAF:
         return None
-    if not backend.has_tensor_cores or coordinates.metric.periods is not None:
+    if not backend.has_tensor_cores:
         return None
     # The screen's unit is about one radius. Far from its centre, the sums' error outgrows that.
     squares = np.einsum("ij,ij->i", coordinates.sample, coordinates.sample)

@@ -19,16 +19,18 @@ from gpudbscan._backends.language import (
     members,
     teamwork,
 )
-from gpudbscan._metrics.contract import SQUARE_NORM, Embedding
+from gpudbscan._metrics.contract import Embedding
 
 from ..contract import NeighbourVisitor, References
 from .coordinates import Projection, ScreenCoordinates, typical_gap
 from .index import Side, TreeIndex, TreeSearch, screened_bound
+from .integer_screen import integer_index
 from .median_order import median_order
 from .pair_test import PairTest
 from .survey import spread_rows, survey
 from .tensor_screen import tensor_index
 from .voids import close_voids
+from .walk import BOX_COLUMNS, PlainScreen
 
 #: Rotating pays from this many columns on. Splits then choose among so many leading ones.
 _ROTATE_FROM = _SPLIT_COLUMNS = 32
@@ -36,6 +38,8 @@ _ROTATE_FROM = _SPLIT_COLUMNS = 32
 _PROBES = 32
 #: Storing a pair for each point takes as long as it saves on this many columns of each tile.
 _COLUMNS_PER_PAIR = 300
+#: The same where the tiles are screened in 16-bit integers.
+_INTEGER_COLUMNS_PER_PAIR = 700
 #: The same on tensor cores, in bytes of the tile's factors.
 _FACTOR_BYTES_PER_PAIR = 160_000
 #: Setting up the graph takes as long as storing this many pairs.
@@ -89,19 +93,15 @@ class TileIndex(TreeIndex):
         work = self.width * columns * min(count, 8 ** min(columns, 12))
         self.grain = min((1 << 27) // work + 1, 256)
         self.axes: Array = None
-        plain = (
-            coordinates.metric.norm == SQUARE_NORM
-            and coordinates.dtype == np.float32
-            and not coordinates.sets
-        )
-        plain = plain and coordinates.metric.periods is None
-        if plain and columns >= _ROTATE_FROM and count >= 16 * columns + 2048:
+        may_rotate = coordinates.is_euclidean and not coordinates.sets
+        if may_rotate and columns >= _ROTATE_FROM and count >= 16 * columns + 2048:
             picked = backend.xp.asarray(spread_rows(count, 2 * columns + 1024))
             sample = _projected(backend, coordinates.project(embedding.points), picked)
             self.axes = backend.xp.asarray(_principal_axes(backend.to_host(sample)))
         super().__init__(coordinates, X, embedding, rows)
         outer = screened_bound(coordinates, coordinates.band(coordinates.eps, embedding).outer)
         self.tensors = tensor_index(coordinates, self.references.boxes, float(outer))
+        self.integers = integer_index(coordinates, self.references.boxes)
 
     def _rotated(self, projection: Projection) -> Projection:
         """Rotate in float64, so that rounding to float32 stays the only error that counts."""
@@ -141,9 +141,13 @@ class TileIndex(TreeIndex):
         )
 
     def screen(self, queries: Side) -> Any:
-        return (
-            super().screen(queries) if self.tensors is None else self.tensors.screen(queries.boxes)
-        )
+        if self.tensors is not None:
+            return self.tensors.screen(queries.boxes)
+        if self.integers is not None:
+            return PlainScreen(
+                min(self.coordinates.dims, BOX_COLUMNS), self.integers.products(queries.boxes)
+            )
+        return super().screen(queries)
 
     def search(self, eps: float, queries: Any = None) -> TreeSearch:
         return TileSearch(self, eps, self.side_of(queries, eps))
@@ -154,7 +158,12 @@ class TileSearch(TreeSearch):
 
     def __init__(self, index: TileIndex, eps: float, queries: Side) -> None:
         super().__init__(index, eps, queries)
-        self.tensors, self.width, self.dims = index.tensors, index.width, index.coordinates.dims
+        self.tensors, self.width = index.tensors, index.width
+        columns_per_pair = _INTEGER_COLUMNS_PER_PAIR if index.integers else _COLUMNS_PER_PAIR
+        #: What one tile costs each of its queries, in stored pairs.
+        self.tile_cost = index.coordinates.dims / columns_per_pair
+        if self.tensors is not None:
+            self.tile_cost = self.tensors.tile_bytes / _FACTOR_BYTES_PER_PAIR
 
     def pairs_worth_storing(self) -> float:
         """Estimate from a few leaves what a search costs, in units of storing one pair."""
@@ -165,10 +174,7 @@ class TileSearch(TreeSearch):
         groups = -(-leaves // backend.lane_count(self.width))
         arguments = self.pair_test, self.screen.box_columns, probes, groups, tiles
         backend.launch(_count_tiles, len(probes) * groups, *arguments)
-        tile_cost = self.dims / _COLUMNS_PER_PAIR
-        if self.tensors is not None:
-            tile_cost = self.tensors.tile_bytes / _FACTOR_BYTES_PER_PAIR
-        pairs_per_point = int(tiles[0]) / len(probes) * tile_cost - 1
+        pairs_per_point = int(tiles[0]) / len(probes) * self.tile_cost - 1
         return pairs_per_point * self.references.count - _SET_UP_PAIRS
 
     def scan_pairs(self, visitor: NeighbourVisitor, queries: Array) -> None:

@@ -31,6 +31,8 @@ from .scan import Scan
 
 #: Without listed ranges, a leaf first walks the aligned block of this many leaves around it.
 _NEARBY = 16
+#: Where products screen the tiles, that is quicker than comparing boxes in more columns than this.
+BOX_COLUMNS = 32
 
 
 @record
@@ -72,6 +74,8 @@ class PlainScreen:
 
     #: How many leading columns of the boxes are compared.
     box_columns: Any
+    #: `IntegerProducts` or `NoProducts`.
+    products: Any
 
     def prepare(self, scan: Scan, base: int, active: int) -> Any:
         """Return what `candidates` needs to know of a leaf of queries."""
@@ -94,13 +98,12 @@ class PlainScreen:
 
     def report(self, scan: Scan, base: int, leaf: int, candidates: int) -> int:
         """Report the neighbours in a tile; return the mask of the queries that need no more."""
-        width = scan.test.references.width
         finished = 0
         while candidates:
             query = first_bit(candidates)
             candidates ^= 1 << query
             wanted = scan.wanted(base + query, leaf)
-            if wanted and scan.test.report(scan.visitor, base + query, leaf * width, width, wanted):
+            if wanted and self.products.report(scan, base + query, leaf, wanted):
                 finished |= 1 << query
         return finished
 

@@ -6,6 +6,7 @@ from ._api.batch import dbscan_batch
 from ._api.k_distances import k_distances
 from ._api.spanning_tree import spanning_tree
 from ._api.suggest import suggest_eps
+from ._api.summary import summarize
 from ._api.sweep import dbscan_sweep
 from ._backends import sources  # noqa: F401  It notes the source files as they are at import.
 from ._backends.forks import imported as _imported
@@ -30,6 +31,7 @@ __all__ = [
     "reference_dbscan",
     "spanning_tree",
     "suggest_eps",
+    "summarize",
     "verify",
 ]
 

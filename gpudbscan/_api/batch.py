@@ -12,12 +12,15 @@ from gpudbscan._metrics import TUNED, depends_on_data
 from gpudbscan._search import Sets
 
 from . import inputs
+from .groups import read_groups
 from .request import Request
 from .settings import Settings, check_count
 from .sweep import check_radii
 
 #: Sets share a search while their radii are within this many binary orders of magnitude.
 _EPS_ORDERS = 8
+#: In a periodic box they cannot be scaled to one radius, so all are searched at the largest.
+_PERIODIC_EPS_ORDERS = 0.5
 _MOST_SETS = 1 << 20
 
 
@@ -37,14 +40,7 @@ class _Listed:
         return np.array([known.setdefault(form, len(known)) for form in forms], np.intp)
 
     def joined(self, numbers: np.ndarray) -> Any:
-        arrays = [self.arrays[number] for number in numbers.tolist()]
-        if len(arrays) == 1:
-            return arrays[0]
-        example = next((array for array in arrays if _backends.on_device(array)), arrays[0])
-        with _backends.device_of(example):
-            if _backends.on_device(example):
-                arrays = [_backends.to_current_device(array) for array in arrays]
-            return _backends.namespace(example).concatenate(arrays)
+        return inputs.joined([self.arrays[number] for number in numbers.tolist()])
 
 
 class _Stacked:
@@ -116,17 +112,9 @@ def dbscan_batch(
         )
     sets = inputs.plain_tensor(sets)
     points = _as_sets(_backends.adopt(sets) if _backends.on_device(sets) else sets, settings)
-    lengths, weights = points.lengths.tolist(), None
-    if sample_weight is not None:
-        each = [sample_weight] * len(lengths) if np.isscalar(sample_weight) else sample_weight
-        if len(each) != len(lengths):
-            raise ValueError(f"sample_weight has {len(each)} entries for {len(lengths)} sets")
-        weights = _Listed(
-            [
-                inputs.as_weights(1.0 if given is None else given, length)
-                for given, length in zip(each, lengths, strict=True)
-            ]
-        )
+    lengths = points.lengths.tolist()
+    each = inputs.weights_by_set(sample_weight, lengths)
+    weights = None if each is None else _Listed(each)
     results: list[Any] = [None] * len(lengths)
     for number in np.flatnonzero(points.lengths == 0):
         results[number] = _backends.namespace(points.joined(np.array([number]))).empty(0, np.intp)
@@ -145,16 +133,7 @@ def _as_sets(sets: Any, settings: Settings) -> _Listed | _Stacked:
         count, length, columns = sets.shape
         with _backends.device_of(sets):
             return _Stacked(sets.reshape(-1, columns), np.full(count, length))
-    return _Listed([_one_set(points, number, settings) for number, points in enumerate(sets)])
-
-
-def _one_set(points: Any, number: int, settings: Settings) -> Any:
-    try:
-        if not inputs.is_sparse(points) and len(points) == 0:
-            return _backends.namespace(points).empty((0, 1))
-        return inputs.as_matrix(points, settings, allow_empty=True)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"set {number}: {error}") from error
+    return _Listed([inputs.one_set(X, number, settings) for number, X in enumerate(sets)])
 
 
 def _radii(eps: Any, count: int, settings: Settings) -> np.ndarray:
@@ -169,34 +148,22 @@ def _radii(eps: Any, count: int, settings: Settings) -> np.ndarray:
 def _by_groups(
     X: Any, groups: Any, eps: Any, min_samples: int, sample_weight: Any, settings: Settings
 ) -> Array:
-    groups = np.asarray(_backends.to_host(groups))
-    if groups.shape != (X.shape[0],):
-        raise ValueError(
-            f"groups must have shape {(X.shape[0],)}, a value a row; got {groups.shape}"
-        )
     if settings.metric == "precomputed":
         raise ValueError('groups cannot be used with metric="precomputed"; pass a list of matrices')
-    try:
-        order = np.argsort(groups, kind="stable")
-    except TypeError as error:
-        raise ValueError(f"groups has missing values, or values of mixed types: {error}") from error
-    groups = groups[order]
-    if (groups != groups).any():
-        raise ValueError("groups has missing values")
-    starts = np.flatnonzero(np.concatenate([[True], groups[1:] != groups[:-1]]))
+    keys, order, lengths = read_groups(groups, X.shape[0])
     if isinstance(eps, Mapping):
-        names = groups[starts].tolist()
+        names = keys.tolist()
         if missing := [name for name in names if name not in eps]:
             raise ValueError(f"eps has no radius for group {missing[0]!r}")
         eps = [eps[name] for name in names]
-    lengths, given = np.diff(starts, append=len(groups)), inputs.stored_values(X)
+    given = inputs.stored_values(X)
     xp, radii = _backends.namespace(given), _radii(eps, len(lengths), settings)
     with _backends.device_of(given):
         weights, rows = None, xp.asarray(order)
         if sample_weight is not None:
-            every = inputs.as_weights(sample_weight, len(groups))
+            every = inputs.as_weights(sample_weight, len(order))
             weights = _Stacked(every[_backends.namespace(every).asarray(order)], lengths)
-        points, labels = _Stacked(X[rows], lengths), xp.empty(len(groups), np.intp)
+        points, labels = _Stacked(X[rows], lengths), xp.empty(len(order), np.intp)
         for numbers, found in _cluster_sets(points, radii, min_samples, weights, settings):
             labels[rows[points.rows(numbers)]] = found
     return labels
@@ -210,7 +177,8 @@ def _parts(sets: _Listed | _Stacked, radii: np.ndarray, settings: Settings) -> I
     joinable = isinstance(settings.metric, str) and settings.metric in TUNED
     joinable = joinable and not depends_on_data(settings.metric, settings.params)
     kinds = sets.kinds()[filled] if joinable else filled
-    scales = (np.log2(radii.max()) - np.log2(radii[filled])) // _EPS_ORDERS
+    orders = _EPS_ORDERS if settings.boxsize is None else _PERIODIC_EPS_ORDERS
+    scales = (np.log2(radii.max()) - np.log2(radii[filled])) // orders
     order = np.lexsort((scales, kinds))
     changes = (np.diff(kinds[order]) != 0) | (np.diff(scales[order]) != 0)
     for numbers in np.split(filled[order], np.flatnonzero(changes) + 1):

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -118,26 +118,34 @@ def _degrees_of_points(points: Any) -> np.ndarray:
     return np.column_stack([north, east])
 
 
-def coordinates(X: Any) -> Any:
-    """Return the latitudes and longitudes of a table, in that order. Other input is left as is."""
-    if has_geometry(X):
-        return _degrees_of_points(X.geometry)
-    if not data_frames.is_frame(X) or 0 in X.shape:
-        return X
-    names = list(map(str, data_frames.column_names(X)))
+def coordinate_columns(columns: Iterable[Any], beyond_pole: Callable[[int], bool]) -> list[int]:
+    """Return the positions of the latitude and the longitude among a table's columns."""
+    names = list(map(str, columns))
     if pair := named_pair(names):
-        return data_frames.select_columns(X, pair)
+        return pair
     if len(names) != 2:
         raise ValueError(
             'metric="latlon" needs one column named as the latitude and one as the longitude, '
             f"or else only those two columns; X has {names}"
         )
-    first = latitude_is_first(
-        names, lambda k: bool((np.abs(data_frames.read_columns(X)[k].values) > 90).any())
-    )
-    if first is None:
+    if (first := latitude_is_first(names, beyond_pole)) is None:
         raise ValueError(
             f"the latitude comes first, but column {names[0]!r} usually holds longitudes; "
             'name the columns of X "lat" and "lon"'
         )
-    return X if first else data_frames.select_columns(X, [1, 0])
+    return [0, 1] if first else [1, 0]
+
+
+def coordinates(X: Any) -> Any:
+    """Return the latitudes and longitudes of a table, in that order. Other input is left as is."""
+    if has_geometry(X):
+        return _degrees_of_points(X.geometry)
+    if not data_frames.is_frame(X):
+        return X
+
+    def beyond_pole(k: int) -> bool:
+        return bool((np.abs(data_frames.read_columns(X)[k].values) > 90).any())
+
+    return data_frames.select_columns(
+        X, coordinate_columns(data_frames.column_names(X), beyond_pole)
+    )

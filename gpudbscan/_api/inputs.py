@@ -55,6 +55,27 @@ def read_points(X: Any, settings: Settings, allow_empty: bool = False) -> tuple[
     return read_matrix(X, settings.large_integers, allow_empty, settings.ignored_columns)
 
 
+def one_set(points: Any, number: int, settings: Settings) -> Any:
+    """Return one set of a batch as a matrix. It may be empty, and then has any shape."""
+    try:
+        if not is_sparse(points) and len(points) == 0:
+            return _backends.namespace(points).empty((0, 1))
+        return as_matrix(points, settings, allow_empty=True)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"set {number}: {error}") from error
+
+
+def joined(arrays: list[Any]) -> Any:
+    """Return arrays one after another, on a GPU if any of them is."""
+    if len(arrays) == 1:
+        return arrays[0]
+    example = next((array for array in arrays if _backends.on_device(array)), arrays[0])
+    with _backends.device_of(example):
+        if _backends.on_device(example):
+            arrays = [_backends.to_current_device(array) for array in arrays]
+        return _backends.namespace(example).concatenate(arrays)
+
+
 def read_matrix(
     X: Any, rule: Rule, allow_empty: bool = False, ignored: Collection[int] = ()
 ) -> tuple[Any, Origin]:
@@ -238,6 +259,17 @@ def as_weights(sample_weight: Any, count: int) -> Array:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected a scalar or {(count,)}")
     with _backends.device_of(weights):
         return _backends.namespace(weights).broadcast_to(weights, (count,))
+
+
+def weights_by_set(sample_weight: Any, lengths: list[int]) -> list[Array] | None:
+    """Return the weights of each set of a batch, given a scalar for all or an entry for each."""
+    if sample_weight is None:
+        return None
+    each = [sample_weight] * len(lengths) if np.isscalar(sample_weight) else sample_weight
+    if len(each) != len(lengths):
+        raise ValueError(f"sample_weight has {len(each)} entries for {len(lengths)} sets")
+    pairs = zip(each, lengths, strict=True)
+    return [as_weights(1.0 if given is None else given, length) for given, length in pairs]
 
 
 def weights(

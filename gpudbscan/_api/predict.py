@@ -1,6 +1,6 @@
 """Assigning new points to fitted clusters."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,7 +136,7 @@ class Predictor:
         return _backends.on_device(values) and isinstance(self.metric, str) and self.metric in TUNED
 
     def _settings(self, where: str) -> Settings:
-        return replace(Settings(**self.options), backend=where)
+        return Settings(**self.options).on(where)
 
     def _index(self, cores: Any, labels: Array, dtype: np.dtype, where: str) -> _Index:
         request = Request(cores, self._settings(where), dtype=dtype)

@@ -3,9 +3,9 @@
 import math
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
@@ -132,6 +132,9 @@ class Settings:
         if (self.min_cluster_size or 0) > (self.max_cluster_size or math.inf):
             expected = f"at least min_cluster_size, which is {self.min_cluster_size}"
             raise refuse("max_cluster_size", expected, self.max_cluster_size)
+
+    def on(self, backend: str, **changes: Any) -> Self:
+        return replace(self, backend=backend, **changes)
 
     def size_rules(self, weighted: bool) -> SizeRules:
         for name in _SIZE_LIMITS:

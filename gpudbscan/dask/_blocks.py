@@ -9,7 +9,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from gpudbscan._algorithm.dbscan.cores import weight_slices
-from gpudbscan._api import inputs
+from gpudbscan._api import dask_inputs, inputs
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._metrics import Metric, box_lengths
@@ -22,55 +22,19 @@ from ._tables import Columns, length, shuffle, task
 SAMPLED = 256
 
 
-def _with_known_chunks(array: da.Array) -> da.Array:
-    return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
-
-
-def as_points(X: Any) -> da.Array:
-    if not isinstance(X, da.Array):
-        raise TypeError(
-            f"X must be a Dask array, not {type(X).__name__}; make one with "
-            "dask.array.from_array or a Dask DataFrame's to_dask_array"
-        )
-    X = _with_known_chunks(X)
-    if X.dtype.kind not in "biuf":
-        raise ValueError(f"X must hold real numbers, not {X.dtype}")
-    if X.ndim != 2 or not X.size:
-        raise ValueError(f"X must be 2-D and not empty, with a row for each point; got {X.shape}")
-    return X
-
-
-def as_weights(sample_weight: Any, count: int) -> da.Array | None:
-    if sample_weight is None:
-        return None
-    if not isinstance(sample_weight, da.Array) and np.ndim(sample_weight):
-        sample_weight = inputs.as_weights(sample_weight, count)
-    weights = _with_known_chunks(da.asarray(sample_weight))
-    if weights.shape not in ((), (count,)):
-        raise ValueError(f"sample_weight.shape == {weights.shape}, expected a scalar or {(count,)}")
-    return weights
-
-
 def _load(start: int, row_type: type, boxsize: Any, points: Any, weights: Any) -> Columns:
-    if inputs.is_sparse(points):
-        raise ValueError("X has sparse chunks; gpudbscan.dask takes dense ones")
-    try:
-        block = {"points": inputs.features(host(), inputs.as_matrix(points), boxsize=boxsize)}
+    with dask_inputs.naming_block(start):
+        matrix = dask_inputs.dense_block(points)
+        block = {"points": inputs.features(host(), matrix, boxsize=boxsize)}
         if weights is not None:
             block["weights"] = inputs.weights(host(), weights, len(points), all_zero=True)
-    except ValueError as error:
-        raise ValueError(f"In the block that starts at row {start:,}: {error}") from None
     return {**block, "rows": np.arange(start, start + len(points), dtype=row_type)}
 
 
 def load_blocks(X: da.Array, weights: da.Array | None, size: int, boxsize: Any) -> list[Delayed]:
     """Return lazy tables of `size` rows each. Every pass over them reads X anew."""
     starts = range(0, len(X), size)
-    points = X.rechunk((size, -1), method="tasks").to_delayed().ravel()
-    if weights is None or weights.ndim == 0:
-        shares = [weights] * len(starts)
-    else:
-        shares = weights.rechunk(size, method="tasks").to_delayed()
+    points, shares = (dask_inputs.row_blocks(values, size, len(starts)) for values in (X, weights))
     row_type = np.int32 if len(X) <= inputs.MOST_ROWS else np.int64
     box = None if boxsize is None else box_lengths(boxsize, X.shape[1])
     blocks = zip(starts, points, shares, strict=True)

@@ -12,9 +12,8 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from gpudbscan._api import inputs
-from gpudbscan._api.settings import Settings, check_count, refuse
-from gpudbscan._metrics import TUNED, depends_on_data
+from gpudbscan._api import dask_inputs, inputs
+from gpudbscan._api.settings import Settings, check_count
 
 from . import _blocks
 from ._borders import improve_claims, label_part, no_claims, tag_cores
@@ -80,20 +79,14 @@ def dbscan(
     >>> labels.compute()
     array([ 0, -1,  0])
     """
-    if not isinstance(metric, str) or metric not in TUNED:
-        raise refuse("metric", f"one of {', '.join(map(repr, sorted(TUNED)))} on Dask", metric)
     settings = Settings(
         metric, metric_params, p=p, n_jobs=n_jobs, backend=backend, border=border, boxsize=boxsize
     )
     eps, min_samples = settings.read_eps(eps), check_count(min_samples, "min_samples")
     settings.check_radius(eps)
-    if depends_on_data(metric, settings.params):
-        raise ValueError(
-            f"metric={metric!r} needs {'V' if metric == 'seuclidean' else 'VI'} in metric_params "
-            "on Dask: an estimate summed over chunks would make the labels depend on the chunks"
-        )
-    X = _blocks.as_points(X)
-    weights = _blocks.as_weights(sample_weight, len(X))
+    dask_inputs.check_metric(settings)
+    X = dask_inputs.as_points(X, settings)
+    weights = dask_inputs.as_weights(sample_weight, len(X))
     if part_rows is None:
         row_bytes = X.shape[1] * inputs.working_dtype(X.dtype).itemsize
         part_rows = min(max(PART_BYTES // row_bytes, 1), PART_ROWS)

@@ -1,0 +1,126 @@
+"""Reading Dask arrays, frames and series as Dask arrays with known chunks."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpudbscan._backends.forks import imported
+from gpudbscan._metrics import TUNED, depends_on_data
+
+from . import data_frames, geography, inputs, mixed_columns
+from .settings import Settings, refuse
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__")
+
+
+def check_metric(settings: Settings) -> None:
+    metric = settings.metric
+    if not isinstance(metric, str) or metric not in TUNED:
+        raise refuse("metric", f"one of {', '.join(map(repr, sorted(TUNED)))} on Dask", metric)
+    if depends_on_data(metric, settings.params):
+        raise ValueError(
+            f"metric={metric!r} needs {'V' if metric == 'seuclidean' else 'VI'} in metric_params "
+            "on Dask: an estimate summed over chunks would make the result depend on the chunks"
+        )
+
+
+def dense_block(points: Any) -> Any:
+    if inputs.is_sparse(points):
+        raise ValueError("X has sparse chunks; on Dask they must be dense")
+    return inputs.as_matrix(points)
+
+
+@contextlib.contextmanager
+def naming_block(start: int) -> Iterator[None]:
+    """Say in an error which block its row numbers count from."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In the block that starts at row {start:,}: {error}") from None
+
+
+def _with_known_chunks(array: Any) -> Any:
+    return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
+
+
+def coordinate_frame(frame: Any, settings: Settings) -> Any:
+    """Return the columns of a Dask frame that the metric reads."""
+    if settings.metric != "latlon":
+        return frame
+    columns = geography.coordinate_columns(
+        frame.columns, lambda k: bool((frame.iloc[:, k].abs() > 90).any().compute())
+    )
+    return frame.iloc[:, columns]
+
+
+def _partition_matrix(partition: Any, dtype: np.dtype, settings: Settings) -> np.ndarray:
+    """Join the columns of a partition. Unlike a whole table's, they cannot be given an origin."""
+    if not len(partition):
+        return np.empty(partition.shape, dtype)
+    columns = data_frames.read_columns(partition)
+    if dtype == np.float64 and settings.large_integers != "round":
+        return mixed_columns.as_floats(columns, "keep", settings.ignored_columns)[0]
+    return np.stack([column.values for column in columns], axis=1, dtype=dtype)
+
+
+def _frame_matrix(frame: Any, settings: Settings) -> Any:
+    dtypes = [getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes]
+    for name, dtype in zip(frame.columns, dtypes, strict=True):
+        if not isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
+            raise ValueError(f"column {name!r} of X must hold real numbers, not {dtype}")
+    dask, da, dtype = imported("dask"), imported("dask.array"), np.result_type(bool, *dtypes)
+    lengths = frame.map_partitions(len).compute()
+    matrix = dask.delayed(_partition_matrix, pure=False)
+    return da.concatenate(
+        [
+            da.from_delayed(matrix(partition, dtype, settings), (length, len(dtypes)), dtype)
+            for partition, length in zip(frame.to_delayed(), lengths, strict=True)
+        ]
+    )
+
+
+def as_points(X: Any, settings: Settings) -> Any:
+    if not is_dask(X) or not hasattr(X, "ndim"):
+        raise TypeError(
+            f"X must be a Dask array or DataFrame, not {type(X).__name__}; make one with "
+            "dask.array.from_array or dask.dataframe.from_pandas"
+        )
+    if hasattr(X, "columns"):
+        X = _frame_matrix(coordinate_frame(X, settings), settings)
+    X = as_array(X)
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"X must hold real numbers, not {X.dtype}")
+    if X.ndim != 2 or not X.size:
+        raise ValueError(f"X must be 2-D and not empty, with a row for each point; got {X.shape}")
+    return X
+
+
+def as_array(values: Any) -> Any:
+    """Return a Dask series, or an array of any kind, as a Dask array."""
+    if hasattr(values, "to_dask_array"):
+        return values.astype(getattr(values.dtype, "numpy_dtype", values.dtype)).to_dask_array(True)
+    return _with_known_chunks(imported("dask.array").asarray(values))
+
+
+def as_weights(sample_weight: Any, count: int) -> Any:
+    if sample_weight is None:
+        return None
+    if not is_dask(sample_weight) and np.ndim(sample_weight):
+        sample_weight = inputs.as_weights(sample_weight, count)
+    weights = as_array(sample_weight)
+    if weights.shape not in ((), (count,)):
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected a scalar or {(count,)}")
+    return weights
+
+
+def row_blocks(values: Any, rows: Any, count: int) -> list[Any]:
+    """Return `count` delayed blocks of an array, cut into these `rows`. A scalar is repeated."""
+    if values is None or values.ndim == 0:
+        return [values] * count
+    chunks = (rows, *[-1] * (values.ndim - 1))
+    return list(values.rechunk(chunks, method="tasks").to_delayed().ravel())

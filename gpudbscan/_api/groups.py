@@ -1,0 +1,59 @@
+"""Telling which rows of a table belong to one set, from a key for each row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudbscan import _backends
+
+
+class Groups(NamedTuple):
+    """The sets of a table, in the sorted order of their keys. All arrays are on the host."""
+
+    #: The key of each set, as a NumPy array or a pandas index.
+    keys: Any
+    #: The rows, set after set, and how many each set has.
+    order: np.ndarray
+    lengths: np.ndarray
+
+    def of_row(self) -> np.ndarray:
+        numbers = np.empty_like(self.order)
+        numbers[self.order] = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        return numbers
+
+
+def _coded(groups: Any) -> tuple[np.ndarray, Any]:
+    """Return keys that NumPy sorts quickly. If these are only codes, also return what they mean.
+
+    Sorting Python objects, such as the strings, zoned dates and periods of pandas, takes ten times
+    as long as a fit. So they are hashed, and only the distinct ones are sorted.
+    """
+    if hasattr(groups, "factorize") and getattr(groups, "ndim", 0) == 1:
+        codes, distinct = groups.factorize()
+        return codes, np.asarray(distinct) if hasattr(distinct, "categories") else distinct
+    keys = np.asarray(_backends.to_host(groups))
+    if keys.dtype != object or keys.ndim != 1:
+        return keys, None
+    known: dict[Any, int] = {}
+    codes = np.array([known.setdefault(key, len(known)) for key in keys.tolist()], np.intp)
+    codes[np.array([key is None or key != key for key in known], bool)[codes]] = -1
+    return codes, np.fromiter(known, object, len(known))
+
+
+def read_groups(groups: Any, count: int) -> Groups:
+    try:
+        keys, distinct = _coded(groups)
+        if keys.shape != (count,):
+            raise ValueError(f"groups must have shape {(count,)}, a value a row; got {keys.shape}")
+        if (keys != keys if distinct is None else keys < 0).any():
+            raise ValueError("groups has missing values")
+        if distinct is not None:
+            ascending = distinct.argsort()
+            keys = np.argsort(ascending).astype(np.min_scalar_type(len(distinct))).take(keys)
+    except TypeError as error:
+        raise ValueError(f"groups has missing values, or values of mixed types: {error}") from error
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+    named = keys[starts] if distinct is None else distinct[ascending]
+    return Groups(named, order, np.diff(starts, append=count))

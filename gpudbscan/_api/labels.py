@@ -1,0 +1,51 @@
+"""Reading the labels that users hand back, and what a fitted model says of them."""
+
+from typing import Any
+
+import numpy as np
+
+from gpudbscan import _backends
+from gpudbscan._backends import Array
+
+from . import inputs
+
+#: The parameters of a model that say how far apart its rows are.
+_OF_METRIC = "metric", "metric_params", "p"
+
+
+def fitted_labels(labels_or_model: Any) -> Any:
+    if not hasattr(labels_or_model, "fit"):
+        return labels_or_model
+    if not hasattr(labels_or_model, "labels_"):
+        raise ValueError(f"This {type(labels_or_model).__name__} is not fitted yet; call fit first")
+    return labels_or_model.labels_
+
+
+def fitted_value(labels_or_model: Any, name: str) -> Any:
+    """Return the value that a model chose for a parameter, or else was given, or else None."""
+    if not hasattr(labels_or_model, "fit"):
+        return None
+    return getattr(labels_or_model, f"{name}_", getattr(labels_or_model, name, None))
+
+
+def metric_options(labels_or_model: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Add a model's metric and box to the options that a user gave, unless those have their own."""
+    same_metric = given.get("metric") in (None, fitted_value(labels_or_model, "metric"))
+    own = {
+        name: fitted_value(labels_or_model, name) for name in ("boxsize", *_OF_METRIC * same_metric)
+    }
+    return {name: value for name, value in own.items() if value is not None} | given
+
+
+def as_labels(labels: Any, name: str = "labels", count: int | None = None) -> Array:
+    """Return one `intp` for each row, where they live."""
+    labels = inputs.plain_tensor(labels)
+    labels = _backends.adopt(labels) if _backends.on_device(labels) else np.asarray(labels)
+    whole = labels.dtype.kind in "iu" or labels.size == 0
+    if not whole or labels.ndim != 1 or count not in (None, len(labels)):
+        rows = "row" if count is None else f"of the {count:,} rows of X"
+        raise ValueError(
+            f"{name} must be one integer for each {rows}; got {labels.dtype} of shape {labels.shape}"
+        )
+    with _backends.device_of(labels):
+        return labels.astype(np.intp, copy=False)

@@ -1,0 +1,180 @@
+"""Dense rows with their labels, and what a summary needs to know of them.
+
+The rows may come in several *parts*, such as the chunks of a Dask array. Each question that a part
+answers has a function that merges the answers of several.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudbscan._algorithm.by_cluster import ByCluster, KnownDistances
+from gpudbscan._backends import Array
+from gpudbscan._backends.extremes import read_only
+from gpudbscan._backends.forks import imported
+from gpudbscan._metrics import Metric, box_lengths
+from gpudbscan._metrics.latlon import EARTH_RADIUS
+from gpudbscan._metrics.minkowski import Minkowski
+
+from .. import inputs
+from ..request import Request
+from ..settings import Settings
+from . import walls
+
+#: For the geographic metrics: a whole turn, and the radius of the sphere.
+_SPHERES = {"latlon": (360.0, EARTH_RADIUS), "haversine": (2 * math.pi, 1.0)}
+
+
+class Space(NamedTuple):
+    """The shape of the space that the rows lie in."""
+
+    #: The columns that wrap around, their periods, and where the first period begins.
+    wrapping: np.ndarray
+    periods: np.ndarray
+    wall: float = 0.0
+    sphere_radius: float | None = None
+
+
+def space_of(settings: Settings, columns: int) -> Space:
+    if isinstance(settings.metric, str) and settings.metric in _SPHERES:
+        turn, radius = _SPHERES[settings.metric]
+        return Space(np.array([1]), np.array([turn]), -turn / 2, radius)
+    box = box_lengths(0 if settings.boxsize is None else settings.boxsize, columns)
+    return Space(np.flatnonzero(box < math.inf), box[box < math.inf])
+
+
+class Totals(NamedTuple):
+    """By cluster. On a sphere, `sums` are those of unit vectors."""
+
+    label: Array
+    size: Array
+    weight: Array
+    sums: Array
+    low: Array
+    high: Array
+
+
+class Spread(NamedTuple):
+    """By cluster: the distances from its centre to its farthest and nearest rows, and that row."""
+
+    label: Array
+    farthest: Array
+    nearest: Array
+    row: Array
+
+
+def _side_by_side(answers: tuple[Any, ...], *later_keys: str) -> tuple[Any, np.ndarray]:
+    """Join host tables and sort them by label. Also return where each label starts."""
+    joined = type(answers[0])(*map(np.concatenate, zip(*answers, strict=True)))
+    order = np.lexsort([getattr(joined, key) for key in ("label", *later_keys)[::-1]])
+    joined = type(joined)(*(column[order] for column in joined))
+    return joined, np.flatnonzero(np.diff(joined.label, prepend=-1))
+
+
+def merge_totals(*answers: Totals) -> Totals:
+    joined, starts = _side_by_side(answers)
+    ways = np.minimum, np.add, np.add, np.add, np.minimum, np.maximum
+    return Totals(*(way.reduceat(column, starts) for way, column in zip(ways, joined, strict=True)))
+
+
+def merge_spreads(*answers: Spread) -> Spread:
+    joined, starts = _side_by_side(answers, "nearest", "row")
+    nearest = Spread(*(column[starts] for column in joined))
+    return nearest._replace(farthest=np.maximum.reduceat(joined.farthest, starts))
+
+
+def host_distances(X: Any, cluster: np.ndarray, centres: Any, settings: Settings) -> np.ndarray:
+    """Return each row's distance to its centre, for a metric that has no kernels."""
+    pairwise = imported("sklearn.metrics.pairwise")
+    if settings.metric in pairwise.PAIRWISE_BOOLEAN_FUNCTIONS:
+        X, centres = X != 0, centres != 0
+    distances, order = np.zeros(len(cluster)), np.argsort(cluster, kind="stable")
+    ends = np.searchsorted(cluster[order], np.arange(centres.shape[0] + 1))
+    for k in np.flatnonzero(np.diff(ends)).tolist():
+        rows = order[ends[k] : ends[k + 1]]
+        distances[rows] = pairwise.pairwise_distances(
+            X[rows], centres[k : k + 1], settings.metric, **settings.params
+        )[:, 0]
+    return distances
+
+
+class Part:
+    """Some consecutive rows, checked and on the backend of their request."""
+
+    def __init__(self, request: Request, labels: Array, weights: Any, first_row: int = 0) -> None:
+        backend, xp = request.backend, request.backend.xp
+        self.request, self.backend, self.first_row = request, backend, first_row
+        self.X, self.metric = request.data, request.metric
+        self.space = space_of(request.settings, self.X.shape[1])
+        self.weights = inputs.weights(backend, weights, request.count, all_zero=True)
+        self.labels = self.cluster = inputs.moved(backend, labels, np.int64)
+        if (highest := int(self.labels.max())) < request.count:
+            self.numbers = xp.arange(max(highest + 1, 0))
+        else:  # A table up to the highest label would be mostly empty.
+            self.numbers = xp.unique(self.labels[self.labels >= 0])
+            self.cluster = xp.where(self.labels < 0, -1, xp.searchsorted(self.numbers, self.labels))
+        self.by_cluster = ByCluster(backend, self.cluster, len(self.numbers), self.X.shape[1])
+        if isinstance(self.metric, Metric):
+            self.embedding = self.metric.embed(backend, self.X, math.inf)
+
+    def _without_empty(self, table: Any, filled: Array) -> Any:
+        return table if bool(filled.all()) else type(table)(*(column[filled] for column in table))
+
+    def totals(self, boxed: Array = None) -> Totals:
+        """Add up the rows. `boxed` may hold them moved by whole periods."""
+        boxed = self.X if boxed is None else read_only(boxed)
+        summed = read_only(self.embedding.points) if self.space.sphere_radius else boxed
+        totals = Totals(self.numbers, *self.by_cluster.sums(summed, boxed, self.weights))
+        return self._without_empty(totals, totals.size > 0)
+
+    def spread(self, labels: Array, centres: Array) -> Spread:
+        """Measure the rows from the centres of these labels. On a sphere, give chords."""
+        backend, metric = self.backend, self.metric
+        if len(labels) != len(self.numbers) or not bool((labels == self.numbers).all()):
+            at = backend.xp.searchsorted(labels[:-1], self.numbers)
+            centres = centres.take(at, axis=0)
+        if not isinstance(metric, Metric):
+            distances = host_distances(self.X, self.cluster, centres, self.request.settings)
+            formula: Any = KnownDistances(distances)
+        elif len(centres):
+            centres = read_only(backend.xp.ascontiguousarray(centres).view())
+            own, other = (
+                self.embedding,
+                metric.embed(backend, centres, math.inf, self.embedding.basis),
+            )
+            if self.space.sphere_radius:  # Chords rank the rows as arcs do, and need no sines.
+                ends = read_only(own.points), read_only(other.points)
+                formula = Minkowski(3, 2).formula(backend, *ends)
+            else:
+                formula = metric.formula(backend, own.stored, other.stored)
+        else:
+            formula = None
+        farthest, nearest, row = self.by_cluster.spread(formula)
+        spread = Spread(self.numbers, farthest, nearest, row + self.first_row)
+        return self._without_empty(spread, row >= 0)
+
+    def rows_of(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return on the host the rows with these labels, their places in the list, their weights."""
+        xp, to_host = self.backend.xp, self.backend.to_host
+        chosen = xp.concatenate([xp.isin(self.numbers, xp.asarray(labels)), xp.zeros(1, bool)])
+        rows = xp.flatnonzero(chosen.take(xp.maximum(self.cluster, -1)))
+        weights = np.ones(len(rows)) if self.weights is None else to_host(self.weights.take(rows))
+        points = to_host(self.X.take(rows, axis=0)).astype(np.float64)
+        return points, np.searchsorted(labels, to_host(self.labels.take(rows))), weights
+
+    def occupied_bins(self, labels: np.ndarray) -> np.ndarray:
+        points, places, _ = self.rows_of(labels)
+        wrapping, periods = self.space[:2]
+        return walls.occupied_bins(points[:, wrapping], places, len(labels), periods)
+
+    def totals_anew(self, labels: np.ndarray, cuts: np.ndarray, weightless: np.ndarray) -> Totals:
+        """Add up some clusters on the host: cut open where told, and the weightless ones plainly."""
+        points, places, weights = self.rows_of(labels)
+        if not len(points):
+            return Totals(*(self.backend.to_host(column[:0]) for column in self.totals()))
+        (wrapping, periods), boxed = self.space[:2], points.copy()
+        moved = walls.unwrapped(points[:, wrapping], cuts[places], periods)
+        boxed[:, wrapping] = np.where(np.isnan(moved), points[:, wrapping], moved)
+        request = Request(points, self.request.settings.on("numpy"), self.metric)
+        return Part(request, places, np.where(weightless[places], 1.0, weights)).totals(boxed)

@@ -1,0 +1,113 @@
+"""What `summarize` returns."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from gpudbscan import _backends
+from gpudbscan._backends import Array
+
+from .. import inputs
+
+_NUMBERS = "label", "size", "weight", "radius", "representative"
+_POINTS = "center", "low", "high"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Summary:
+    """An entry for each cluster, in order of their labels. Noise has none.
+
+    Attributes
+    ----------
+    label, size, weight : ndarray of shape (n_clusters,)
+        The cluster's number, its count of rows, and their total `sample_weight`.
+    center : ndarray or sparse matrix of shape (n_clusters, n_features)
+        The weighted mean: on the sphere for geographic metrics, and across periodic walls.
+    radius : ndarray of shape (n_clusters,)
+        The distance, by the metric, from the centre to the farthest row.
+    low, high : ndarray or sparse matrix of shape (n_clusters, n_features)
+        The corners of the box around the rows. Where a cluster crosses a periodic wall or the date
+        line, its box reaches beyond that, so that `high - low` is still its extent.
+    representative : ndarray of shape (n_clusters,)
+        The row nearest the centre, or the lowest of several.
+    group : array-like of shape (n_clusters,) or None
+        With `groups`, the one that the cluster lies in.
+    """
+
+    label: Array
+    size: Array
+    weight: Array
+    center: Any
+    radius: Array
+    low: Any
+    high: Any
+    representative: Array
+    group: Any = None
+    #: What `to_dict` calls the columns of X. A sparse matrix has too many to list.
+    names: list[str] = dataclasses.field(default_factory=list, repr=False)
+    #: For 2-D and geographic rows, a function that returns the corners of each cluster's outline.
+    #: The clusters of this summary are those from `first` on.
+    outlines: Callable[[], list[np.ndarray]] | None = dataclasses.field(default=None, repr=False)
+    first: int = dataclasses.field(default=0, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def changed(self, **fields: Any) -> Self:
+        return dataclasses.replace(self, **fields)
+
+    def converted(self, convert: Callable[[Any], Any], **others: Any) -> Self:
+        """Return a summary with a function applied to each array."""
+        arrays = {name: convert(getattr(self, name)) for name in (*_NUMBERS, *_POINTS)}
+        return self.changed(**arrays, **others)
+
+    def part(self, start: int, stop: int) -> Self:
+        return self.converted(lambda array: array[start:stop], first=self.first + start)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return flat columns on the host, for `pandas.DataFrame` or `polars.DataFrame`.
+
+        A point takes a column for each of those of X, such as `center_x`, `low_0` or `high_lat`.
+        The points of sparse input are left out.
+        """
+        columns = {} if self.group is None else {"group": self.group}
+        columns |= {name: _backends.to_host(getattr(self, name)) for name in _NUMBERS}
+        for field in () if inputs.is_sparse(self.center) else _POINTS:
+            lines = _backends.to_host(getattr(self, field)).T
+            columns |= {f"{field}_{k}": line for k, line in zip(self.names, lines, strict=True)}
+        return columns
+
+    @property
+    def __geo_interface__(self) -> dict[str, Any]:
+        """A GeoJSON collection of the clusters' convex outlines, with the columns of `to_dict`."""
+        if self.outlines is None:
+            raise AttributeError("only dense 2-D or geographic rows have outlines")
+        columns = {name: _as_json(values) for name, values in self.to_dict().items()}
+        entries = (
+            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+        )
+        outlines = self.outlines()[self.first : self.first + len(self)]
+        features = [
+            {
+                "type": "Feature",
+                "id": k,
+                "properties": entry,
+                "geometry": _geometry(corners.tolist()),
+            }
+            for k, (entry, corners) in enumerate(zip(entries, outlines, strict=True))
+        ]
+        return {"type": "FeatureCollection", "features": features}
+
+
+def _as_json(values: Any) -> list[Any]:
+    return values.tolist() if values.dtype.kind in "biuf" else list(map(str, values))
+
+
+def _geometry(corners: list[list[float]]) -> dict[str, Any]:
+    if len(corners) == 1:
+        return {"type": "Point", "coordinates": corners[0]}
+    if len(corners) == 2:
+        return {"type": "LineString", "coordinates": corners}
+    return {"type": "Polygon", "coordinates": [[*corners, corners[0]]]}

@@ -1,0 +1,300 @@
+"""`summarize`, against plain loops over the clusters."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial import ConvexHull
+from sklearn.cluster import KMeans
+
+from gpudbscan import DBSCAN, summarize
+from gpudbscan._algorithm import by_cluster
+from gpudbscan._backends import on_device, to_host
+from gpudbscan._verify.reference import distances_by_row
+from tests.support import blobs, draw_weights, generators, places, point_sets, to_device
+
+FIELDS = "label", "size", "weight", "center", "radius", "low", "high", "representative"
+
+
+@pytest.fixture(autouse=True)
+def _small_pieces(monkeypatch):
+    """With pieces of 16 rows, up to four clusters are left unsorted, and more are sorted."""
+    monkeypatch.setattr(by_cluster, "_PIECE_VALUES", 16)
+    monkeypatch.setattr(by_cluster, "_FEWEST_ROWS", 16)
+
+
+def draw_labels(data, count):
+    """Draw labels with noise and gaps, which may be far larger than the number of rows."""
+    labels = data.draw(generators).integers(-2, data.draw(st.sampled_from([0, 3, 30])), count)
+    return labels * data.draw(st.sampled_from([1, 1, 10**12]))
+
+
+def dense(points):
+    return points.toarray() if sparse.issparse(points) else to_host(points)
+
+
+def plain_mean(rows, weights):
+    return np.average(rows, axis=0, weights=weights if weights.sum() else None)
+
+
+def spherical_mean(rows, weights):
+    north, east = np.radians(rows).T
+    unit = np.c_[np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+    x, y, z = plain_mean(unit, weights)
+    return np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+
+
+def assert_describes(found, X, labels, weights=None, mean=plain_mean, tolerance=1e-9, **options):
+    metric = options.get("metric", "euclidean"), options.get("metric_params"), None
+    weights = np.ones(len(X)) if weights is None else weights
+    assert_array_equal(found.label, np.unique(labels[labels >= 0]))
+    for k, label in enumerate(found.label):
+        rows, centre = np.flatnonzero(labels == label), dense(found.center)[k]
+        assert found.size[k] == len(rows)
+        assert found.weight[k] == pytest.approx(weights[rows].sum())
+        points = np.vstack([centre, X[rows], mean(X[rows], weights[rows])])
+        row = distances_by_row(points, 1.0, *metric, options.get("boxsize"))[1](0)
+        if mean is plain_mean:
+            assert_allclose(centre, points[-1], atol=tolerance)
+            assert_array_equal(dense(found.low)[k], X[rows].min(axis=0))
+            assert_array_equal(dense(found.high)[k], X[rows].max(axis=0))
+        else:
+            assert row[-1] < tolerance
+        assert found.radius[k] == pytest.approx(row[1:-1].max(), abs=tolerance)
+        assert row[1:-1][rows == found.representative[k]].item() <= row[1:-1].min() + tolerance
+
+
+def assert_equal_summaries(found, expected, tolerance=0.0):
+    for name in FIELDS:
+        assert_allclose(
+            to_host(getattr(found, name)), getattr(expected, name), tolerance, tolerance
+        )
+
+
+def eighths(data, count):
+    """Draw weights that add up exactly, so that all agree on which clusters weigh nothing."""
+    weights = draw_weights(data, count)
+    return weights if weights is None else np.round(weights * 10) / 8
+
+
+@given(data=st.data(), X=point_sets(2) | point_sets(6))
+def test_dense_rows(backend, data, X):
+    labels, weights = draw_labels(data, len(X)), eighths(data, len(X))
+    found = summarize(X, labels, sample_weight=weights, backend=backend)
+    assert_describes(found, X, labels, weights)
+    assert_equal_summaries(found, summarize(X, labels, sample_weight=weights, backend="numpy"))
+
+
+@given(data=st.data(), X=places())
+def test_places_on_the_earth(backend, data, X):
+    labels, weights = draw_labels(data, len(X)), data.draw(generators).random(len(X))
+    found = summarize(X, labels, metric="latlon", sample_weight=weights, backend=backend)
+    assert_describes(found, X, labels, weights, spherical_mean, 1e-6, metric="latlon")
+    assert (np.abs(found.center) <= [90, 180]).all()
+
+
+@given(data=st.data(), X=point_sets(2))
+def test_a_periodic_box_moves_the_summary_with_the_rows(backend, data, X):
+    """The rows fill up to three quarters of the box, so a cluster may be wider than half of it."""
+    labels, box = draw_labels(data, len(X)), np.array([24.0, 0])
+    X = np.vstack([X, np.c_[np.linspace(-8, 8, 9), np.zeros(9)].repeat(len(set(labels)), axis=0)])
+    labels = np.r_[labels, np.tile(np.unique(labels), 9)]
+    shift = [data.draw(st.integers(0, 23)) + 0.25, 0]
+    wrapped = np.c_[(X[:, 0] + shift[0]) % 24, X[:, 1]]
+    found, unmoved = summarize(wrapped, labels, boxsize=box, backend=backend), summarize(X, labels)
+    assert_describes(found, wrapped, labels, None, _mean_in_box, boxsize=box)
+    assert ((found.center[:, 0] >= 0) & (found.center[:, 0] < 24)).all()
+    assert_allclose((found.center - unmoved.center - shift + 12) % 24, 12)
+    for corner in "low", "high":
+        offsets = getattr(unmoved, corner) - unmoved.center
+        assert_allclose(getattr(found, corner) - found.center, offsets, atol=1e-9)
+
+
+def _mean_in_box(rows, weights):
+    """Lay the rows out from the end of their widest gap."""
+    x = np.sort(rows[:, 0])
+    start = x[np.diff(x, prepend=x[-1] - 24).argmax()]
+    return [(start + ((rows[:, 0] - start) % 24).mean()) % 24, rows[:, 1].mean()]
+
+
+def test_the_date_line():
+    X = np.array([[10, 179], [10, -177], [0, 200], [0, 202], [5, 5], [5, 5]])
+    found = summarize(X, [0, 0, 1, 1, 2, 2], metric="latlon")
+    assert_allclose(found.center[:, 1], [-179, 201, 5])
+    assert found.low[:, 1].tolist() == [-181, 200, 5]
+    assert found.high[:, 1].tolist() == [-177, 202, 5]
+    assert found.radius[2] == 0
+    in_radians = summarize(np.radians(X), [0, 0, 1, 1, 2, 2], metric="haversine")
+    assert_allclose(in_radians.radius * 6_371_008.8, found.radius)
+    for summary in found, in_radians:
+        line = summary.__geo_interface__["features"][0]["geometry"]
+        assert_allclose(line["coordinates"], [[-181, 10], [-177, 10]])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"metric": "cosine"},
+        {"metric": "hamming"},
+        {"metric": "jaccard"},
+        {"metric": "seuclidean", "metric_params": {"V": np.arange(1.0, 7)}},
+        {"metric": "canberra"},
+        {"metric": lambda a, b: np.abs(a - b).max()},
+    ],
+)
+def test_the_radius_is_in_the_metric(options):
+    X, labels = np.round(np.abs(blobs(90, 6)) / 3), np.arange(90) % 4 - 1
+    assert_describes(summarize(X, labels, **options), X, labels, **options)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@given(data=st.data(), X=point_sets(6, 40))
+def test_sparse_rows(metric, data, X):
+    X = X * (data.draw(generators).random(X.shape) < 0.4)
+    labels, weights = draw_labels(data, len(X)), eighths(data, len(X))
+    found = summarize(sparse.csr_array(X), labels, metric=metric, sample_weight=weights)
+    assert isinstance(found.center, sparse.csr_array)
+    assert_describes(found, X, labels, weights, tolerance=1e-6, metric=metric)
+    assert list(found.to_dict()) == ["label", "size", "weight", "radius", "representative"]
+
+
+def test_sparse_rows_with_billions_of_columns():
+    X = sparse.csr_array(([2.0, 4.0], [5 * 10**9] * 2, [0, 1, 2]), shape=(2, 10**10))
+    found = summarize(X, [0, 0])
+    assert (found.center.data.tolist(), found.radius.tolist()) == ([3], [1])
+
+
+def test_large_integers_keep_their_differences():
+    times = 1_700_000_000 * 10**9 + np.array([0, 1, 2, 100, 104])
+    for X in np.c_[times, 0 * times], pd.DataFrame({"t": times, "x": 0.5}):
+        found = summarize(X, [0, 0, 0, 1, 1])
+        assert (found.radius.tolist(), found.representative.tolist()) == ([1, 2], [1, 3])
+        assert found.center[:, 0].tolist() == [1.7e18] * 2
+
+
+def test_a_model_supplies_its_metric_and_box():
+    X = np.array([[0.5, 1], [9.5, 2], [5, 5]])
+    model = DBSCAN(2, min_samples=2, metric="manhattan", boxsize=10).fit(X)
+    found = summarize(X, model)
+    assert (found.center.tolist(), found.radius.tolist()) == ([[0, 1.5]], [1])
+    assert summarize(X, model, metric="euclidean").radius == pytest.approx(0.5**0.5)
+    means = KMeans(2, random_state=0).fit(X)
+    assert_allclose(summarize(X, means).center, means.cluster_centers_)
+
+
+def test_device_input_gives_device_arrays(device):
+    X, labels = blobs(100, 2), np.arange(100) % 7 - 1
+    found = summarize(to_device(X), to_device(labels))
+    assert all(on_device(getattr(found, name)) for name in FIELDS)
+    assert_equal_summaries(found, summarize(X, labels))
+    assert found.__geo_interface__ == summarize(X, labels).__geo_interface__
+    found = summarize(to_device(sparse.csr_matrix(X)), labels)
+    assert all(on_device(getattr(found, name)) for name in FIELDS)
+    assert_allclose(found.center.get().toarray(), summarize(X, labels).center)
+
+
+@given(data=st.data(), sets=st.lists(point_sets(2, 40), min_size=1, max_size=4))
+def test_a_batch_equals_its_sets(backend, data, sets):
+    sets = [*sets[:1], np.empty((0, 2)), *sets[1:]]
+    labels = [draw_labels(data, len(X)) for X in sets]
+    weights = [data.draw(generators).random(len(X)) for X in sets]
+    batch = summarize(sets, labels, sample_weight=weights, backend=backend)
+    for found, *own in zip(batch, sets, labels, weights, strict=True):
+        assert_describes(found, *own)
+        assert _geometries(found) == _geometries(summarize(*own[:2]))
+    keys = np.repeat(list("abcde")[: len(sets)], list(map(len, sets)))
+    X, labels, weights = map(np.concatenate, (sets, labels, weights))
+    table = summarize(X, labels, sample_weight=weights, groups=keys, backend=backend).to_dict()
+    assert table["group"].tolist() == [
+        k for k, own in zip("abcde", batch, strict=False) for _ in own.label
+    ]
+    for name in "label", "center_1", "radius":
+        assert_allclose(table[name], np.concatenate([own.to_dict()[name] for own in batch]))
+
+
+def test_batches_of_other_forms():
+    stacked = summarize(np.arange(12.0).reshape(2, 2, 3), np.array([[0, 0], [-1, 0]]))
+    assert [found.center.tolist() for found in stacked] == [[[1.5, 2.5, 3.5]], [[9, 10, 11]]]
+    frames = [pd.DataFrame({"x": [1.0], "y": [2]}), [], sparse.csr_array([[1.0, 0]])]
+    first, empty, last = summarize(frames, [[0], [], [0]])
+    assert (first.to_dict()["center_y"], len(empty), last.center.nnz) == ([2], 0, 1)
+    assert summarize([], []) == []
+
+
+@given(data=st.data(), X=point_sets(2) | places())
+def test_dask_arrays_equal_arrays(data, X):
+    da = pytest.importorskip("dask.array")
+    labels, weights = draw_labels(data, len(X)), eighths(data, len(X))
+    options = data.draw(st.sampled_from([{}, {"metric": "latlon"}, {"boxsize": 360}]))
+    X = X % 360 if "boxsize" in options else X
+    chunked = da.from_array(X, (len(X) // 3 + 1, 1)), da.from_array(labels, 50)
+    found = summarize(*chunked, sample_weight=weights, **options)
+    expected = summarize(X, labels, sample_weight=weights, **options)
+    # Rounding chooses between the two rows of a pair, and the longitude of a pole.
+    same = {"representative": found.representative}
+    assert_array_equal(labels[found.representative], found.label)
+    if X[:, 0].max() < 89:
+        assert_equal_summaries(found, expected.changed(**same), 1e-6)
+        assert len(_geometries(found)) == len(expected)
+
+
+def _geometries(summary):
+    return [feature["geometry"] for feature in summary.__geo_interface__["features"]]
+
+
+@given(data=st.data(), X=point_sets(2))
+def test_outlines_are_convex_hulls(data, X):
+    X, labels = np.round(X * 64), draw_labels(data, len(X))
+    found = summarize(X, labels)
+    for label, geometry in zip(found.label, _geometries(found), strict=True):
+        rows = np.unique(X[labels == label], axis=0)
+        rank = np.linalg.matrix_rank(rows - rows[0])
+        assert geometry["type"] == ["Point", "LineString", "Polygon"][rank]
+        if rank < 2:
+            assert geometry["coordinates"] == rows[[0, -1] if rank else 0].tolist()
+            continue
+        corners = ConvexHull(rows).vertices
+        corners = np.roll(corners, -corners.argmin())
+        assert geometry["coordinates"] == [rows[[*corners, corners[0]]].tolist()]
+
+
+def test_tables_and_maps_take_it_as_it_is():
+    frame = pd.DataFrame({"lon": [10, 10.1, 10, 50], "fare": 3, "lat": [60, 60, 60.1, 0]})
+    days = pd.Series(pd.to_datetime(["2024-05-01"] * 4, utc=True))
+    found = summarize(frame, [0, 0, 0, 1], metric="latlon", groups=days)
+    frame.iloc[:] = 0  # The outlines are found only now, from a copy.
+    collection = json.loads(json.dumps(pickle.loads(pickle.dumps(found)).__geo_interface__))
+    assert collection["features"][1]["geometry"] == {"type": "Point", "coordinates": [50, 0]}
+    assert pd.DataFrame(found.to_dict())["high_lat"].tolist() == [60.1, 0]
+    assert pytest.importorskip("polars").DataFrame(found.to_dict())["size"].to_list() == [3, 1]
+    shapes = pytest.importorskip("geopandas").GeoDataFrame.from_features(found)
+    assert shapes.bounds.iloc[0].tolist() == [10, 60, 10.1, 60.1]
+    assert shapes["size"].tolist() == [3, 1]
+
+
+def test_only_two_columns_have_outlines():
+    assert not hasattr(summarize(np.eye(3), [0, 0, 0]), "__geo_interface__")
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "cause"),
+    [
+        ([0], {}, "labels must be one integer for each of the 2 rows"),
+        ([0.5, 1], {}, "float64"),
+        (DBSCAN(), {}, "not fitted"),
+        ([0, 0], {"metric": "precomputed"}, "needs points"),
+        ([0, 0], {"boxsize": 0.5}, "outside the periodic box"),
+        ([0, 0], {"sample_weight": [1, np.nan]}, "sample_weight contains NaN"),
+        ([0, 0], {"groups": [1]}, "groups must have shape"),
+        ([[0], [0], [0]], {}, "3 entries for 2 sets"),
+    ],
+)
+def test_bad_input_is_named(labels, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        summarize(np.eye(2), labels, **options)

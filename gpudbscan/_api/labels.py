@@ -45,7 +45,8 @@ def as_labels(labels: Any, name: str = "labels", count: int | None = None) -> Ar
     if not whole or labels.ndim != 1 or count not in (None, len(labels)):
         rows = "row" if count is None else f"of the {count:,} rows of X"
         raise ValueError(
-            f"{name} must be one integer for each {rows}; got {labels.dtype} of shape {labels.shape}"
+            f"{name} must be one integer for each {rows}; "
+            f"got {labels.dtype} of shape {labels.shape}"
         )
     with _backends.device_of(labels):
         return labels.astype(np.intp, copy=False)

@@ -74,7 +74,9 @@ def summarize(
         return summarize_chunks(X, labels, sample_weight, settings)
     if groups is not None:
         return _by_groups(X, labels, sample_weight, groups, settings)
-    if (getattr(labels, "ndim", 1) == 2 and getattr(X, "ndim", 3) == 3) or _is_list_of_arrays(labels):
+    if (getattr(labels, "ndim", 1) == 2 and getattr(X, "ndim", 3) == 3) or _is_list_of_arrays(
+        labels
+    ):
         return _of_sets(X, labels, sample_weight, settings)
     return _of_table(X, labels, sample_weight, settings)
 
@@ -145,7 +147,10 @@ def _of_sets(sets: Any, labels: Any, sample_weight: Any, settings: Settings) -> 
     if len(forms) != 1 or inputs.is_sparse(filled[0]) or alone:
         each = zip(sets, arrays, labels, weights or [None] * len(sets), strict=True)
         empty = np.empty((0, filled[0].shape[1] if filled else 2))
-        return [_of_table(X if rows.shape[0] else empty, *own, settings) for X, rows, *own in each]
+        return [
+            _of_table(X if rows.shape[0] else empty, own, shares, settings)
+            for X, rows, own, shares in each
+        ]
 
     set_of_row = np.repeat(np.arange(len(sets)), lengths)
     numbered, span = _in_one_numbering(inputs.joined(labels), set_of_row)

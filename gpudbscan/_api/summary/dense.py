@@ -95,8 +95,8 @@ def describe(ask: Ask, settings: Settings, columns: int, signed: bool, names: An
     _, radius, _, rows = ask(Part.spread, merge_spreads, totals.label, centres)
     if space.sphere_radius:
         radius = 2 * space.sphere_radius * xp.arcsin(xp.minimum(radius / 2, 1.0))
-    boxes = totals.low, totals.high
-    return Summary(*totals[:3], centres, radius, *boxes, rows, names=_flat_names(names, columns))
+    (label, size, weight, _, low, high), names = totals, _flat_names(names, columns)
+    return Summary(label, size, weight, centres, radius, low, high, rows, names=names)
 
 
 def _flat_names(names: list[Any] | None, columns: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""The convex outline of each cluster of 2-D or geographic rows, found when it is first asked for."""
+"""The convex outline of each cluster of 2-D or geographic rows, found when first asked for."""
 
 from typing import Any
 
@@ -50,7 +50,8 @@ class Outlines:
     def _corners(self) -> Corners:
         given = to_host(self.labels), to_host(self.middles), self.space
         if not is_dask(self.parts[0][0]):
-            return _hulls(*self.parts[0], *given)
+            ((X, labels),) = self.parts
+            return _hulls(X, labels, *given)
         dask = imported("dask")
         shared = [dask.delayed(value, traverse=False) for value in given]
         each = dask.compute(*(dask.delayed(_hulls)(*part, *shared) for part in self.parts))

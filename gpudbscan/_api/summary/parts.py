@@ -155,7 +155,7 @@ class Part:
         return self._without_empty(spread, row >= 0)
 
     def rows_of(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return on the host the rows with these labels, their places in the list, their weights."""
+        """Return on the host the rows with these labels, their labels' places, their weights."""
         xp, to_host = self.backend.xp, self.backend.to_host
         chosen = xp.concatenate([xp.isin(self.numbers, xp.asarray(labels)), xp.zeros(1, bool)])
         rows = xp.flatnonzero(chosen.take(xp.maximum(self.cluster, -1)))
@@ -169,7 +169,7 @@ class Part:
         return walls.occupied_bins(points[:, wrapping], places, len(labels), periods)
 
     def totals_anew(self, labels: np.ndarray, cuts: np.ndarray, weightless: np.ndarray) -> Totals:
-        """Add up some clusters on the host: cut open where told, and the weightless ones plainly."""
+        """Add up some clusters on the host: cut open where told, and the weightless plainly."""
         points, places, weights = self.rows_of(labels)
         if not len(points):
             return Totals(*(self.backend.to_host(column[:0]) for column in self.totals()))

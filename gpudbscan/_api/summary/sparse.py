@@ -90,5 +90,7 @@ def summarize_sparse(given: Any, labels: Array, sample_weight: Any, settings: Se
         matrix.eliminate_zeros()
     with _backends.device_of(given.data):
         center, low, high = map(type(given), points)
-        found = [deliver_like(given.data, v) for v in (numbers, size, weight, radius, nearest)]
-    return Summary(*found[:3], center, found[3], low, high, found[4])
+        numbers, size, weight, radius, nearest = (
+            deliver_like(given.data, column) for column in (numbers, size, weight, radius, nearest)
+        )
+    return Summary(numbers, size, weight, center, radius, low, high, nearest)

@@ -1,4 +1,4 @@
-"""Clusters that may cross a periodic wall or the date line, and how to lay them out in one piece."""
+"""Laying out in one piece the clusters that may cross a periodic wall or the date line."""
 
 import numpy as np
 

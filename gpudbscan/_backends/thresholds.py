@@ -26,7 +26,8 @@ class Thresholds:
     #: The most points in a leaf of the tree.
     widest_leaf: int = 64
     #: Cores are joined within their leaf, before any search, in groups of at least this many.
-    fewest_spokes: int = 1
+    #: At 0 each leaf is clustered completely.
+    fewest_spokes: int = 0
     #: The inside of dense regions is left out of the index from this many rows on, if the bins
     #: that find it hold `bin_fill * (20 + min_samples)` rows on average.
     fewest_rows_to_thin: int = 8192

@@ -70,7 +70,7 @@ class NeighbourVisitor:
         return True
 
     def counts_nodes(self) -> bool:
-        """Return True if `known_nodes` marks any. A tree must then walk, and not read cells."""
+        """Return True if it would be wrong, and not just slow, to report the `known_nodes`."""
         return False
 
     def known_nodes(self, test: Any, first: int, home: int) -> int:

@@ -78,10 +78,12 @@ def _near_in_leaf(pair_test: PairTest, i: int, first: int, wanted: int) -> int:
 def _join_leaf(
     leaf: int, pair_test: PairTest, core: Array, fewest_spokes: int, parent: Array
 ) -> None:
-    """Link a leaf's first core, the *hub*, to its neighbours in this leaf and in the one before.
+    """Hang on a leaf's first core, the *hub*, the cores of that leaf that it reaches: its *spokes*.
 
-    In dense regions this leaves long stretches of leaves with one root, which searches then skip.
-    The cores left over get a hub of their own in turn, until one has too few *spokes* to pay.
+    The hub hangs on a neighbour in the leaf before, so that dense regions become long stretches of
+    leaves with one root, which searches then skip. The cores left over get a hub of their own in
+    turn. If `fewest_spokes` is 0 this finds all clusters within the leaf. Otherwise only the hub's
+    own neighbours are taken, and the first hub with fewer spokes is the last.
     """
     width = pair_test.references.width
     first = leaf * width
@@ -92,19 +94,17 @@ def _join_leaf(
     while left:
         hub = first + first_bit(left)
         left ^= 1 << (hub - first)
+        near = _near_in_leaf(pair_test, hub, first - width, earlier)
+        if near and member() == (hub - first) & (members() - 1):
+            parent[hub] = first - width + first_bit(near)
         spokes = 0
-        # First the leaf before, then this one. As a loop, the neighbour test is compiled once.
-        for own in rolled_range(2):
-            near = _near_in_leaf(
-                pair_test, hub, first + (own - 1) * width, left if own else earlier
-            )
-            if own:
-                spokes = near
-            elif near and member() == (hub - first) & (members() - 1):
-                parent[hub] = first - width + first_bit(near)
-        left = left ^ spokes if count_bits(spokes) >= fewest_spokes else 0
-        if not spokes:
-            return
+        unexpanded = 1 << (hub - first)
+        while unexpanded != 0 and left != 0:
+            near = _near_in_leaf(pair_test, first + first_bit(unexpanded), first, left)
+            left ^= near
+            spokes |= near
+            unexpanded = 0 if fewest_spokes else (unexpanded & (unexpanded - 1)) | near
+        left = left if count_bits(spokes) >= fewest_spokes else 0
         for lane in range(member(), width, members()):
             parent[first + lane] = hub if (spokes >> lane) & 1 else int(parent[first + lane])
 

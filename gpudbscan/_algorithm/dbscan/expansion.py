@@ -16,6 +16,14 @@ class Join(NeighbourVisitor):
     """Merges the clusters of neighbouring cores. A core's tag is any of its ancestors."""
 
     parent: Array
+    #: Whether all neighbours that share a leaf are in one cluster already.
+    leaves_joined: bool
+
+    def known_nodes(self, test: Any, first: int, home: int) -> int:
+        lane = home - first
+        return int(self.leaves_joined and lane >= 0 and lane < test.references.width) << (
+            lane & (test.references.width - 1)
+        )
 
     def shared_tag(self, base: int, active: int, width: Constant) -> int:
         root = find(self.parent, base + first_bit(active))
@@ -84,13 +92,13 @@ def frontiers(search: Search, core: Array, parent: Array) -> Iterator[Array]:
     # If all cores are seeds, a GPU need not be waited for to count them.
     seeds = None if share >= 1 else int(int(backend.xp.count_nonzero(core)) * share) + 1
     backend.launch(_flatten, size, parent)
-    waiting, reached = core, None
+    join, waiting, reached = Join(parent, backend.thresholds.fewest_spokes == 0), core, None
     while waiting is not None:
         frontier, waiting = _next_frontier(search, waiting, reached, seeds)
         among_itself = References(frontier, parent, earlier_only=True)
-        search.scan(Join(parent), frontier, search.select(among_itself))
+        search.scan(join, frontier, search.select(among_itself))
         if waiting is not None:
-            search.scan(Join(parent), frontier, search.select(References(waiting, parent)))
+            search.scan(join, frontier, search.select(References(waiting, parent)))
             touched = backend.xp.zeros(size, bool)
             backend.launch(_touch, size, parent, frontier, touched)
             reached = waiting & touched.take(parent)

@@ -23,7 +23,7 @@ def fit_request(request: Request, eps: float, min_samples: int, sample_weight: A
     def work() -> Fit:
         rules, radius = request.rules(min_samples, sample_weight), request.radius(eps)
         found = cluster(request.dataset(), radius, rules)
-        core_rows = request.deliver(request.backend.xp.flatnonzero(found.is_core))
+        core_rows = request.deliver(request.backend.marked(found.is_core))
         return Fit(core_rows, request.deliver(found.labels), request.backend.name, found.engine)
 
     return request.run(work)

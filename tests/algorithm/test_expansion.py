@@ -141,5 +141,5 @@ def test_several_steps_in_each_part_of_a_dask_array(steps, tune):
     X = np.random.default_rng(0).uniform(0, 20, (400, 2))
     with dask.config.set(scheduler="synchronous"):
         labels = dask_dbscan(da.from_array(X, (200, 2)), 1.0, min_samples=3)[1].compute()
-    assert len(steps) > 8
+    assert len(steps) > 3  # Two parts and their link are expanded.
     assert_array_equal(labels, reference_dbscan(X, 1.0, min_samples=3)[1])

@@ -155,6 +155,20 @@ class NumpyBackend(Backend):
         if len(last) > cut:
             last.partition(cut)
 
+    def marked(self, marks: Array) -> Array:
+        if self.workers == 1 or len(marks) <= 4 * LIGHT:
+            return np.flatnonzero(marks)
+        starts = range(0, len(marks), LIGHT)
+        stops = np.cumsum([np.count_nonzero(marks[start : start + LIGHT]) for start in starts])
+        out = np.empty(stops[-1], np.intp)
+
+        def fill(part: int) -> None:
+            found = np.flatnonzero(marks[starts[part] : starts[part] + LIGHT])
+            np.add(found, starts[part], out=out[stops[part] - len(found) : stops[part]])
+
+        self._each(fill, range(len(starts)))
+        return out
+
     def take_rows(self, array: Array, rows: Array) -> Array:
         grain = LIGHT // array.shape[1] + 1
         if len(rows) <= grain or not isinstance(array, np.ndarray) or not array.flags.c_contiguous:

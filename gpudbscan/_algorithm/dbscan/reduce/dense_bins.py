@@ -230,4 +230,4 @@ def thin_dense_regions(prepared: Prepared, min_samples: int) -> Reduction | None
     backend.launch(_judge_bin, len(bins.counts), bins, stencil, grain=LIGHT // 4)
     backend.launch(_judge_row, count, places, bins, X, count_for_kernels(X.shape[1]), needed)
     stand_ins = StandIns(needed, places, bins.lowest)
-    return Reduction(xp.flatnonzero(needed), stand_ins, any_radius=False, core_groups=bins.kinds)
+    return Reduction(backend.marked(needed), stand_ins, any_radius=False, core_groups=bins.kinds)

@@ -74,7 +74,8 @@ def test_integer_fills_keep_their_small_differences(backend, dtype, fill):
     X[::6, 0] = dtype(fill) + X[::6, 0] % 9
     assert_matches_reference(X, 5, backend, min_samples=3)
     assert _coordinates(X, 5, backend=backend).dtype is np.float32
-    assert _coordinates(X, np.inf, backend=backend).noise < 1e-3
+    unbounded = _coordinates(X, np.inf, backend=backend)
+    assert max(unbounded.noise, unbounded.voids.error * unbounded.gain) < 1e-3
 
 
 def test_a_group_that_the_sample_misses_gets_cells_of_its_own(backend):

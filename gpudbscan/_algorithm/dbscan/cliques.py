@@ -14,7 +14,6 @@ from gpudbscan._backends.language import (
     member,
     members,
     pooled,
-    rolled_range,
     small_integers,
     stride,
     teamwork,

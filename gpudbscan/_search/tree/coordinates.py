@@ -88,6 +88,10 @@ def typical_gap(metric: Metric, seen: Survey) -> float:
     return float(nearest * thinning) if np.isfinite(nearest) else 1.0
 
 
+def _radius(metric: Metric, seen: Survey, eps: float) -> float:
+    return metric.reach.at(eps) if eps < math.inf else typical_gap(metric, seen)
+
+
 def _set_gains(metric: Metric, eps: np.ndarray) -> np.ndarray:
     """Return the factors that give every set the reach of the largest eps."""
     if metric.periods is not None:  # All sets have one box, so they must have one scale.
@@ -128,7 +132,7 @@ class ScreenCoordinates:
         self.set_gains = np.ones(1) if sets is None else _set_gains(metric, sets.eps)
         scales = np.ones(self.columns) if metric.scales is None else metric.scales
         self.centre = seen.ascending[len(seen.sample) // 2].copy()
-        radius = metric.reach.at(eps) if eps < math.inf else typical_gap(metric, seen)
+        radius = _radius(metric, seen, eps)
         with np.errstate(over="ignore", invalid="ignore"):
             rows = np.concatenate([seen.extremes, seen.sample])
             offsets = np.subtract(rows, self.centre, dtype=np.float64) * scales
@@ -258,13 +262,11 @@ def fit_coordinates(
 ) -> tuple[Embedding, ScreenCoordinates]:
     """Return the embedding to index, whose voids may have been closed, and its coordinates."""
     seen = survey(backend, embedding.points)
-    if eps < math.inf:
-        margin = 1.5 * metric.reach.at(eps) + 4 * embedding.error
-    else:  # Any distance may matter, so voids are closed only where they would ruin the precision.
-        margin = (
-            math.inf if is_plain(metric, seen, sets) else _LOOSE_MARGIN * typical_gap(metric, seen)
-        )
-    embedding, voids = close_voids(backend, metric, embedding, seen, margin)
+    radius = _radius(metric, seen, eps)
+    margin = 1.5 * radius + 4 * embedding.error
+    if eps == math.inf:  # Any distance may matter, so close only voids that would ruin precision.
+        margin = math.inf if is_plain(metric, seen, sets) else _LOOSE_MARGIN * radius
+    embedding, voids = close_voids(backend, metric, embedding, seen, radius, margin)
     if voids is not None:
         seen = survey(backend, embedding.points)
     return embedding, ScreenCoordinates(backend, metric, seen, eps, sets, voids)

@@ -133,12 +133,11 @@ class TileIndex(TreeIndex):
         if self.coordinates.eps < math.inf or self.coordinates.dtype == np.float32:
             return projection
         seen = survey(backend, points)
-        closed, voids = close_voids(
-            backend, metric, Embedding(None, points), seen, typical_gap(metric, seen)
-        )
-        return (
-            projection if voids is None else self.coordinates.project(closed.points, already=True)
-        )
+        gap = typical_gap(metric, seen)
+        closed, voids = close_voids(backend, metric, Embedding(None, points), seen, gap, gap)
+        if voids is None:
+            return projection
+        return self.coordinates.project(closed.points, already=True)
 
     def screen(self, queries: Side) -> Any:
         if self.tensors is not None:

@@ -23,8 +23,8 @@ from .survey import Survey
 
 #: Voids are closed once a column is this many times as long as any column's values need.
 _EMPTINESS = 32
-#: The closed points are float32 up to an extent of this many margins.
-_FLOAT32_MARGINS = 2.0**11
+#: The closed points are float32 up to an extent of this many radii.
+_FLOAT32_RADII = 2.0**12
 
 
 @record
@@ -104,7 +104,11 @@ def _group(values: np.ndarray, room: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _lay_end_to_end(
-    backend: Backend, columns: list[tuple[np.ndarray, ...]], margins: np.ndarray, scales: np.ndarray
+    backend: Backend,
+    columns: list[tuple[np.ndarray, ...]],
+    margins: np.ndarray,
+    scales: np.ndarray,
+    radius: float,
 ) -> ClosedVoids | None:
     places = [np.cumsum(below + above) - above for _, below, above in columns]
     extents = np.array(
@@ -113,7 +117,7 @@ def _lay_end_to_end(
     length = math.hypot(*(extents * scales))
     if not max(extents.max(), length) < 1e300:
         return None
-    narrow = (extents * scales).max() <= _FLOAT32_MARGINS * (margins * scales).max()
+    narrow = (extents * scales).max() <= _FLOAT32_RADII * radius
     narrow = narrow and extents.max() < 1e30 and extents.min() > 1e-30
     starts = np.cumsum([0, *map(len, places)])
     arrays = starts, *map(np.concatenate, [*zip(*columns, strict=True), places]), margins
@@ -125,11 +129,17 @@ def _lay_end_to_end(
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def close_voids(
-    backend: Backend, metric: Metric, embedding: Embedding, seen: Survey, margin: float
+    backend: Backend,
+    metric: Metric,
+    embedding: Embedding,
+    seen: Survey,
+    radius: float,
+    margin: float,
 ) -> tuple[Embedding, ClosedVoids | None]:
     """Close the voids wider than twice `margin`, if any are so wide as to do harm.
 
-    The margin is a length in the embedding. Return the embedding to index, and the map to it.
+    Return the embedding to index, and the map to it. The `radius` is the distance between nearby
+    points. It and the margin are lengths in the embedding.
     """
     ascending, scales = seen.ascending, 1.0 if metric.scales is None else metric.scales
     longest = (_differences(seen.extremes[1], seen.extremes[0]) * scales).max()
@@ -157,7 +167,7 @@ def close_voids(
         return _group(values[order], margins[k] + (order < len(ascending)) * needed[k] / 8)
 
     columns = [blocks_of(k, ascending[:0, k]) for k in range(len(needed))]
-    if (voids := _lay_end_to_end(backend, columns, margins, scales)) is None:
+    if (voids := _lay_end_to_end(backend, columns, margins, scales, radius)) is None:
         return embedding, None
     closed, outside = voids.apply(backend, embedding)
     entries = backend.xp.flatnonzero(outside)
@@ -168,6 +178,6 @@ def close_voids(
     of_column = backend.to_host(entries) % len(needed)
     for k in np.unique(of_column).tolist():
         columns[k] = blocks_of(k, missed[of_column == k])
-    if (voids := _lay_end_to_end(backend, columns, margins, scales)) is None:
+    if (voids := _lay_end_to_end(backend, columns, margins, scales, radius)) is None:
         return embedding, None
     return voids.apply(backend, embedding)[0], voids

@@ -138,7 +138,7 @@ def bound_weights(search: Search, weights: Array, threshold: float) -> WeightBou
         search.level_sizes[0],
     )
     width = len(test.references.width)
-    # A point with a NaN coordinate is in no box, and near nothing. Only its first column need be NaN.
+    # A point with a NaN is in no box, and near nothing. The NaN is in its first embedded column.
     leading = test.references.coordinates.reshape(leaves, -1, width)[:, :2]
     alone = xp.isnan(leading[:, 0] + leading[:, -1]).ravel()
     boxed = xp.where(alone, 0.0, weights)

@@ -123,7 +123,7 @@ class ScreenCoordinates:
         sets: Sets | None,
         voids: ClosedVoids | None,
     ) -> None:
-        """`eps` is the largest, or infinite for no fixed radius. `seen` is after closing `voids`."""
+        """`eps` is the largest, or infinite for no radius. `seen` comes after closing `voids`."""
         self.backend, self.metric, self.eps, self.sets = backend, metric, eps, sets
         self.voids, self.columns = voids, seen.sample.shape[1]
         #: The bits of a sort key that hold a row number, of these points or of later queries.

@@ -128,7 +128,7 @@ class TileIndex(TreeIndex):
         return projection, keys
 
     def _without_voids(self, projection: Projection) -> Projection:
-        """Return the points that are to guide the splits. Without a radius they still have voids."""
+        """Return the points that guide the splits. Without a radius they still have voids."""
         backend, metric, points = self.backend, self.coordinates.metric, projection.points
         if self.coordinates.eps < math.inf or self.coordinates.dtype == np.float32:
             return projection

@@ -163,6 +163,16 @@ def count_bits(mask: int) -> Any:
     return (mask % 2**64).bit_count()
 
 
+def differing_bits(a: Lanes, word: int) -> Lanes:
+    """Return, as float32 lanes, in how many bits each int32 lane differs from an int32 word."""
+    return np.bitwise_count(a.view("uint32") ^ (int(word) % 2**32)).astype("float32")
+
+
+def has_bits(a: Lanes, word: int) -> Lanes:
+    """Return float32 lanes: 1 where an int32 lane has all the set bits of an int32 word, else 0."""
+    return (~a.view("uint32") & (int(word) % 2**32) == 0).astype("float32")
+
+
 def low_bits(count: int) -> Any:
     """Return a mask of the lowest `count` bits, for `0 <= count <= 64`."""
     return (1 << count) - 1 if count < 64 else -1

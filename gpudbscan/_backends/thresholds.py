@@ -40,6 +40,11 @@ class Thresholds:
     pairs_worth_storing: float | None = None
     #: One kernel item finds the adjacent cells for this many leaves of queries.
     leaves_per_range_item: int = 256
+    #: From this many rows on, a sample says whether it pays to look sparse rows up by prefixes, and
+    #: packed rows by blocks. At 0 they always are.
+    fewest_rows_to_filter: int = 4096
+    #: Without prefixes, a sparse query adds up what it shares with this many references at a time.
+    sparse_window: int = 1 << 15
 
     # The rest concerns only GPUs.
 
@@ -72,6 +77,7 @@ ON_GPU = Thresholds(
     fewest_spokes=4,
     leaves_per_range_item=1,
     direct_leaves=96,
+    sparse_window=4096,
 )
 _changes: ContextVar[dict[str, Any] | None] = ContextVar("thresholds", default=None)
 

@@ -129,6 +129,20 @@ _lanewise(language.at_most, lambda a, b: types.int64, lambda to, a, b: _mask(to,
 _lanewise(language.equal, lambda a, b: types.int64, lambda to, a, b: _mask(to, "==", a, b))
 
 
+def _on_words(function: Any, emit: Callable[..., Any]) -> None:
+    """Define a primitive that takes int32 lanes and a word, and gives whole numbers as float32."""
+
+    def as_floats(builder: Any, a: Any, word: Any) -> Any:
+        floats = ir.VectorType(ir.FloatType(), a.type.count)
+        return builder.uitofp(emit(builder, a, word), floats)
+
+    _lanewise(function, lambda a, word: LanesType(types.float32, a.count), as_floats)
+
+
+_on_words(language.differing_bits, lambda to, a, word: _call(to, "ctpop", to.xor(a, word)))
+_on_words(language.has_bits, lambda to, a, word: to.icmp_signed("==", to.and_(a, word), word))
+
+
 @_define(language.least, lambda a: a.dtype)
 def _least(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     lanes = values[0]

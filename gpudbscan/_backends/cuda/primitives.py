@@ -228,6 +228,8 @@ PRIMITIVES: dict[Callable[..., Any], Primitive] = {
     language.equal: Primitive("equal({0}, {1})", int),
     language.first_bit: Primitive("first_bit((Int){0})", int),
     language.count_bits: Primitive("count_bits((Int){0})", int),
+    language.differing_bits: Primitive("count_bits((int)({0} ^ {1}))", np.float32),
+    language.has_bits: Primitive("(int)(~{0} & {1}) == 0", np.float32),
     language.low_bits: Primitive("low_bits((Int){0})", int),
     language.double: Primitive("widen({0})", np.float64),
     language.cast_like: Primitive("{1}", _FIRST),

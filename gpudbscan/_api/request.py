@@ -98,8 +98,8 @@ class Request:
             )
         if is_sparse and not (callable(settings.metric) or takes_sparse(metric)):
             raise ValueError(
-                f"Metric {settings.metric!r} not valid for sparse input X, which takes cosine, and "
-                "euclidean or manhattan without weights or boxsize; pass X.toarray()"
+                f"Metric {settings.metric!r} not valid for sparse input X, which takes cosine, "
+                "jaccard, and euclidean or manhattan without weights or boxsize; pass X.toarray()"
             )
         return metric
 

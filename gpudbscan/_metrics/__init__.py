@@ -136,7 +136,7 @@ def make_metric(name: str, X: Array, p: float, params: dict[str, Any], boxsize: 
 def takes_sparse(metric: object) -> bool:
     if isinstance(metric, Minkowski):
         return metric.plain and not metric.squared and metric.p in (1, 2)
-    return isinstance(metric, Cosine) and not metric.centred
+    return isinstance(metric, Jaccard) or (isinstance(metric, Cosine) and not metric.centred)
 
 
 def takes_differences(name: Any) -> bool:

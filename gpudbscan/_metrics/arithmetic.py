@@ -1,4 +1,4 @@
-"""The steps that a metric's formula shares between dense and sparse rows."""
+"""Steps that dense and sparse rows share."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ from gpudbscan._backends import Array
 from gpudbscan._backends.language import device, double, sqrt
 
 TINIEST = 5e-324
+#: The mask that reads an int32 as 32 bits without a sign.
+WORD = (1 << 32) - 1
 _UP, _DOWN = 2.0**600, 2.0**-600
 
 
@@ -42,3 +44,16 @@ def sum_or_root(formula: Any, i: int, j: int, rooted: bool) -> float:
             # A subnormal distance is rounded up, so that comparing it with eps stays exact.
             return distance + TINIEST if distance * scale < root else distance
         scale = _UP if total < 1.0 else _DOWN
+
+
+@device
+def scramble(code: int, word: int) -> int:
+    """Mix the low 32 bits of a word into a hash of 32 bits. The product stays below 2**63."""
+    product = (((code ^ word) + 0x2545F491) & WORD) * 0x5BD1E995
+    return (product ^ (product >> 32)) & WORD
+
+
+@device
+def signed(word: int) -> int:
+    """Return the int32 that has the low 32 bits of an integer."""
+    return ((word & WORD) ^ (1 << 31)) - (1 << 31)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import Array, Backend
+from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import record, sqrt
 
 ROUNDOFF = 2.0**-53
@@ -28,6 +28,11 @@ class Csr(NamedTuple):
     columns: Array
     starts: Array
     shape: tuple[int, int]
+
+    @property
+    def grain(self) -> int:
+        """The `grain` of a kernel that does a few operations for each entry of a row."""
+        return LIGHT // (len(self.columns) // max(self.shape[0], 1) + 8) + 1
 
 
 @record
@@ -102,13 +107,53 @@ class Metric(ABC):
         raise NotImplementedError
 
 
-class SparseForm(NamedTuple):
-    """Sparse rows whose sum of squared, or absolute, differences gives the metric's distance."""
+@record
+class Tolerance:
+    """How large the *mismatch* of two rows is at some distance: `fixed + share * sizes`.
 
-    stored: Any
-    values: Array
-    #: A distance times `gain`, squared if `squared`, is a sum over the differences of `values`.
+    The mismatch is a sum over the columns of the rows' differences, and `sizes` is the sum of
+    their mismatches with a row of zeros.
+    """
+
     gain: float
     squared: bool
-    #: The size that every row is taken to have, if there is one.
-    size: float | None = None
+    #: True for the Jaccard distance, which is the mismatch over the size of the union.
+    of_union: bool
+
+    def fixed(self, distance: float) -> float:
+        scaled = 0.0 if self.of_union else distance * self.gain
+        return scaled * scaled if self.squared else scaled
+
+    def share(self, distance: float) -> float:
+        capped = min(distance, 1.0)
+        return capped / (2.0 - capped) if self.of_union else 0.0
+
+
+OF_UNION = Tolerance(0.0, False, True)
+
+
+class SparseForm(NamedTuple):
+    """Sparse rows, as the formula reads them and as an index does."""
+
+    stored: Any
+    #: A record with the `rows`, whose `term(row, entry)` stands for a value in the mismatch.
+    terms: Any
+    tolerance: Tolerance
+    #: Whether the mismatch adds up squared differences of terms, and not absolute ones.
+    squares: bool
+    #: A row with a smaller size is taken to have this one.
+    least_size: float = 0.0
+
+
+class PackedForm(NamedTuple):
+    """Dense rows whose mismatch is the number of columns in which they differ."""
+
+    stored: Array
+    #: An int32 matrix with a row for each. Equal values in a column give equal bits.
+    words: Array
+    #: Whether a column takes one bit, and not a whole word.
+    binary: bool
+    #: Whether unequal values also give unequal bits.
+    exact: bool
+    #: What the metric took from these rows to pack them. Queries need the same.
+    basis: Any = None

@@ -1,14 +1,30 @@
-"""Hamming and Jaccard distances."""
+"""Hamming and Jaccard distances.
+
+Their own index reads packed rows. The embeddings serve whatever needs points in a space.
+"""
 
 import math
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import difference, double, record, sqrt
+from gpudbscan._backends.language import count_bits, difference, double, record, sqrt
 
-from .contract import ROUNDOFF, Embedding, Metric, Reach
+from .arithmetic import WORD, scramble, signed
+from .contract import (
+    OF_UNION,
+    ROUNDOFF,
+    Csr,
+    Embedding,
+    Metric,
+    PackedForm,
+    Reach,
+    SparseForm,
+    Tolerance,
+)
+from .sparse_forms import SparseJaccardFormula, jaccard_form
 
 
 @record
@@ -35,23 +51,123 @@ class DiscreteFormula:
         return differing / max(counted, 1)
 
 
-def _to_bits(at: int, X: Array, columns: int, levels: Array, bits: Array, varied: Array) -> None:
-    k = at - at // columns * columns
-    offset = difference(X[at], levels[k])
-    bits[at] = double(offset > 0.0)
-    if offset != 0.0 and difference(X[at], levels[columns + k]) != 0.0 and not varied[0]:
+@record
+class BitsFormula:
+    """The same for columns of two values, packed 32 to a word."""
+
+    left: Array
+    right: Array
+    words: int
+    columns: int
+    of_sets: bool
+
+    def distance(self, i: int, j: int) -> float:
+        differing = 0
+        either = 0
+        for k in range(self.words):
+            a = int(self.left[i * self.words + k])
+            b = int(self.right[j * self.words + k])
+            differing += count_bits((a ^ b) & WORD)
+            either += count_bits((a | b) & WORD)
+        return differing / (max(either, 1) if self.of_sets else self.columns)
+
+
+@record
+class Levels:
+    """The two values that each column is expected to hold."""
+
+    lower: Array
+    upper: Array
+
+    def bit(self, value: Any, k: int) -> int:
+        return int(difference(value, self.lower[k]) != 0.0)
+
+    def is_other(self, value: Any, k: int) -> int:
+        return self.bit(value, k) & int(difference(value, self.upper[k]) != 0.0)
+
+
+def _pack_word(
+    at: int, X: Array, columns: int, levels: Levels, words: Array, varied: Array
+) -> None:
+    row = at // ((columns + 31) >> 5)
+    first = (at - row * ((columns + 31) >> 5)) * 32
+    word = 0
+    others = 0
+    for k in range(first, min(first + 32, columns)):
+        word |= levels.bit(X[row * columns + k], k) << (k - first)
+        others |= levels.is_other(X[row * columns + k], k)
+    words[at] = signed(word)
+    if others and not varied[0]:
         varied[0] = True
 
 
-class Hamming(Metric):
-    """Screened on one bit a column: rows differ in at least as many columns as bits.
+def _hash_value(at: int, X: Array, raw: Array, words_per_value: int, words: Array) -> None:
+    code = 0
+    if double(X[at]) != 0.0:  # The two zeros of a float are equal, but their bits are not.
+        for part in range(at * words_per_value, (at + 1) * words_per_value):
+            code = scramble(code, int(raw[part]))
+    words[at] = signed(code)
+
+
+class Discrete(Metric):
+    """A metric that only counts the columns in which two rows differ."""
+
+    of_sets: bool
+    tolerance: Tolerance
+
+    @abstractmethod
+    def packed_form(self, backend: Backend, X: Array, like: PackedForm | None = None) -> PackedForm:
+        """Pack dense rows. Queries are packed `like` their references."""
+
+    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
+        return DiscreteFormula(left, right, self.columns, self.of_sets)
+
+    def packed_formula(self, backend: Backend, left: PackedForm, right: PackedForm) -> Any:
+        """Return a record that gives the distances of `formula`, from the bits if they suffice."""
+        if not (left.exact and right.exact):
+            return self.formula(backend, left.stored, right.stored)
+        words = left.words.shape[1]
+        return BitsFormula(left.words, right.words, words, self.columns, self.of_sets)
+
+    def _bits(self, backend: Backend, X: Array, levels: np.ndarray) -> tuple[Array, bool]:
+        """Pack whether each value differs from its lower level. Tell if all lie on the two."""
+        xp = backend.xp
+        words, varied = xp.empty((len(X), -(-self.columns // 32)), np.int32), xp.zeros(1, bool)
+        arguments = X, self.columns, Levels(*map(xp.asarray, levels)), words, varied
+        backend.launch(_pack_word, words.size, *arguments, grain=LIGHT // 8)
+        return words, not bool(varied[0])
+
+
+def _sampled_levels(backend: Backend, X: Array) -> np.ndarray:
+    """Return the lower and the upper level of each column, one of which is its median."""
+    sample = np.sort(backend.to_host(X[:: len(X) // 256 + 1]), axis=0)
+    low, middle, high = sample[0], sample[len(sample) // 2], sample[-1]
+    # A column that the sample shows as all 0 or all 1 is most likely one of bits.
+    bit = (low == high) & ((low == 0) | (low == 1))
+    return np.stack(
+        [np.where(bit, 0, np.where(middle < high, middle, low)), np.where(bit, 1, high)]
+    )
+
+
+def _to_bits(at: int, X: Array, columns: int, levels: Levels, bits: Array, varied: Array) -> None:
+    k = at - at // columns * columns
+    bits[at] = double(difference(X[at], levels.lower[k]) > 0.0)
+    if levels.is_other(X[at], k) and not varied[0]:
+        varied[0] = True
+
+
+class Hamming(Discrete):
+    """Embedded as one bit a column: rows differ in at least as many columns as bits.
 
     Each column has two levels, taken from a sample of the fitted rows, and the bit says whether a
     value is above the lower. While no other value has been seen, the bits are exact.
     """
 
+    of_sets = False
+
     def __init__(self, columns: int) -> None:
         super().__init__(columns)
+        self.tolerance = Tolerance(float(columns), False, False)
         self.reach = Reach(math.sqrt(columns), 0.0, True)
 
     def inner(self, eps: float) -> float:
@@ -61,22 +177,25 @@ class Hamming(Metric):
         return (eps < 1) == (other < 1)
 
     def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
-        xp, levels = backend.xp, basis
-        if levels is None:
-            sample = np.sort(backend.to_host(X[:: len(X) // 256 + 1]), axis=0)
-            low, middle, high = sample[0], sample[len(sample) // 2], sample[-1]
-            # A column that the sample shows as all 0 or all 1 is most likely one of bits.
-            bit = (low == high) & ((low == 0) | (low == 1))
-            lower = np.where(bit, 0, np.where(middle < high, middle, low))
-            levels = np.concatenate([lower, np.where(bit, 1, high)])
+        xp, levels = backend.xp, _sampled_levels(backend, X) if basis is None else basis
         bits, varied = xp.empty(X.shape, np.float32), xp.zeros(1, bool)
-        backend.launch(_to_bits, X.size, X, self.columns, xp.asarray(levels), bits, varied)
+        backend.launch(
+            _to_bits, X.size, X, self.columns, Levels(*map(xp.asarray, levels)), bits, varied
+        )
         binary = X.dtype == levels.dtype and not bool(varied[0])
         all_near = bool(xp.all(xp.asarray(eps) >= 1))
         return Embedding(X, bits, confirms=binary or all_near, basis=levels)
 
-    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
-        return DiscreteFormula(left, right, self.columns, False)
+    def packed_form(self, backend: Backend, X: Array, like: PackedForm | None = None) -> PackedForm:
+        """Columns of two values become bits. With more values, each is hashed to a word."""
+        if like is None or like.binary:
+            levels = _sampled_levels(backend, X) if like is None else like.basis
+            words, exact = self._bits(backend, X, levels)
+            if exact or like is not None:
+                return PackedForm(X, words, True, exact, levels)
+        words, raw = backend.xp.empty(X.shape, np.int32), X.view(np.int32)
+        backend.launch(_hash_value, X.size, X, raw, raw.size // X.size, words)
+        return PackedForm(X, words, binary=False, exact=False)
 
 
 def _to_unit_set(row: int, X: Array, columns: int, unit: Array) -> None:
@@ -88,9 +207,10 @@ def _to_unit_set(row: int, X: Array, columns: int, unit: Array) -> None:
         unit[at] = share if double(X[at]) != 0.0 else 0.0
 
 
-class Jaccard(Metric):
-    """Screened as a cosine `c` of the sets of nonzero columns, as `c*c <= similarity <= c`."""
+class Jaccard(Discrete):
+    """Embedded as a cosine `c` of the sets of nonzero columns, as `c*c <= similarity <= c`."""
 
+    of_sets, tolerance = True, OF_UNION
     reach = Reach(math.sqrt(2), 4 * ROUNDOFF, True)
 
     def inner(self, eps: float) -> float:
@@ -104,5 +224,12 @@ class Jaccard(Metric):
         backend.launch(_to_unit_set, len(X), X, self.columns, unit, grain=grain)
         return Embedding(X, unit, 2.0**-23)
 
-    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
-        return DiscreteFormula(left, right, self.columns, True)
+    def packed_form(self, backend: Backend, X: Array, like: PackedForm | None = None) -> PackedForm:
+        words, _ = self._bits(backend, X, np.zeros((2, self.columns), X.dtype))
+        return PackedForm(X, words, binary=True, exact=True)
+
+    def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
+        return jaccard_form(X)
+
+    def sparse_formula(self, left: Any, right: Any) -> Any:
+        return SparseJaccardFormula(left, right)

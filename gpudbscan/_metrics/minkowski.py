@@ -178,7 +178,7 @@ class Minkowski(Metric):
         return ChebyshevFormula(gaps) if self.p == INFINITY else PowerFormula(gaps, self.p)
 
     def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
-        return minkowski_form(backend, X, eps, self.p)
+        return minkowski_form(X, eps, self.p)
 
     def sparse_formula(self, left: Any, right: Any) -> Any:
         return SparseMinkowskiFormula(left, right, self.p)

@@ -1,36 +1,41 @@
-"""The metrics that take sparse rows: their formulas, and the forms in which an index reads them."""
+"""The metrics that take sparse rows: their formulas, and the forms in which an index reads them.
 
-import numpy as np
+None of these copies the stored values. Whatever scaling they need is done as they are read.
+"""
 
-from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY, difference, double, record, sqrt
 
 from .arithmetic import cosine_distance, scale_for, sum_or_root
-from .contract import Csr, SparseForm
+from .contract import OF_UNION, Csr, SparseForm, Tolerance
 from .sparse_rows import END, SparseRows
 
 
 @record
 class ScaledSparseRows:
-    """Sparse rows, each scaled by a power of two, and their squared lengths."""
+    """Sparse rows, with the power of two that scales each, and its squared length after that."""
 
     rows: SparseRows
+    scales: Array
     squares: Array
 
+    def scaled(self, row: int, entry: int) -> float:
+        return double(self.rows.values[entry]) * self.scales[row]
 
-def _normalise_sparse(row: int, raw: Array, scaled: ScaledSparseRows, unit: Array) -> None:
+    def term(self, row: int, entry: int) -> float:
+        square = self.squares[row]
+        return self.scaled(row, entry) / sqrt(square) if square > 0.0 else 0.0
+
+
+def _measure_row(row: int, scaled: ScaledSparseRows) -> None:
     start = int(scaled.rows.starts[row])
     stop = int(scaled.rows.starts[row + 1])
-    scale = scale_for(raw, start, stop)
+    scaled.scales[row] = scale_for(scaled.rows.values, start, stop)
     square = 0.0
-    for at in range(start, stop):
-        value = double(raw[at]) * scale
-        scaled.rows.values[at] = value
+    for entry in range(start, stop):
+        value = scaled.scaled(row, entry)
         square += value * value
     scaled.squares[row] = square
-    inverse = 1.0 / sqrt(square) if square > 0.0 else 0.0
-    for at in range(start, stop):
-        unit[at] = scaled.rows.values[at] * inverse
 
 
 @record
@@ -50,17 +55,17 @@ class SparseCosineFormula:
             if max(first, second) == END:
                 return cosine_distance(product, self.left.squares[i] * self.right.squares[j])
             if first == second:
-                product += self.left.rows.values[a] * self.right.rows.values[b]
+                product += self.left.scaled(i, a) * self.right.scaled(j, b)
             a += int(first <= second)
             b += int(second <= first)
 
 
 def cosine_form(backend: Backend, X: Csr) -> SparseForm:
-    xp, n = backend.xp, X.shape[0]
-    unit = xp.empty(len(X.values))
-    scaled = ScaledSparseRows(SparseRows(xp.empty_like(unit), X.columns, X.starts), xp.empty(n))
-    backend.launch(_normalise_sparse, n, X.values, scaled, unit, grain=LIGHT // 64)
-    return SparseForm(scaled, unit, 2.0, False, size=1.0)
+    """The terms are those of unit rows. A zero row has size 1 too, and so is far from all."""
+    xp, count = backend.xp, X.shape[0]
+    scaled = ScaledSparseRows(SparseRows(*X[:3]), xp.empty(count), xp.empty(count))
+    backend.launch(_measure_row, count, scaled, grain=X.grain)
+    return SparseForm(scaled, scaled, Tolerance(2.0, False, False), squares=True, least_size=1.0)
 
 
 @record
@@ -91,9 +96,59 @@ class SparseMinkowskiFormula:
         return sum_or_root(self, i, j, self.p == 2.0)
 
 
-def minkowski_form(backend: Backend, X: Csr, eps: float, p: float) -> SparseForm:
-    # Scaling brings eps near 1. Clipping, which only shortens distances, keeps sums finite.
-    scale = 1 / min(max(eps, 1e-300), 1e300) if eps < INFINITY else 1.0
-    with np.errstate(over="ignore"):
-        values = backend.xp.clip(backend.widen(X.values) * scale, -1e140, 1e140)
-    return SparseForm(SparseRows(*X[:3]), values, scale, p == 2)
+@record
+class ClippedRows:
+    """Sparse rows times one scale. Clipping, which only shortens distances, keeps sums finite."""
+
+    rows: SparseRows
+    scale: float
+
+    def term(self, row: int, entry: int) -> float:
+        return max(min(double(self.rows.values[entry]) * self.scale, 1e140), -1e140)
+
+
+def minkowski_form(X: Csr, eps: float, p: float) -> SparseForm:
+    """The terms are scaled so that eps comes near 1."""
+    rows, scale = SparseRows(*X[:3]), 1 / min(max(eps, 1e-300), 1e300) if eps < INFINITY else 1.0
+    return SparseForm(rows, ClippedRows(rows, scale), Tolerance(scale, p == 2, False), p == 2)
+
+
+@record
+class SparseSets:
+    """The columns in which each row is not zero. A stored zero is no member."""
+
+    rows: SparseRows
+
+    def term(self, row: int, entry: int) -> float:
+        return 1.0 if double(self.rows.values[entry]) != 0.0 else 0.0
+
+
+@record
+class SparseJaccardFormula:
+    """The Jaccard distance of two sparse rows, found by merging their columns."""
+
+    left: SparseSets
+    right: SparseSets
+
+    def distance(self, i: int, j: int) -> float:
+        differing = 0.0
+        either = 0.0
+        a = int(self.left.rows.starts[i])
+        b = int(self.right.rows.starts[j])
+        while True:
+            first = self.left.rows.column_at(a, i)
+            second = self.right.rows.column_at(b, j)
+            if min(first, second) == END:
+                return differing / max(either, 1.0)
+            in_left = self.left.term(i, a) if first <= second else 0.0
+            in_right = self.right.term(j, b) if second <= first else 0.0
+            differing += abs(in_left - in_right)
+            either += max(in_left, in_right)
+            a += int(first <= second)
+            b += int(second <= first)
+
+
+def jaccard_form(X: Csr) -> SparseForm:
+    """The terms are 1 for each member, so a row's size is that of its set."""
+    sets = SparseSets(SparseRows(*X[:3]))
+    return SparseForm(sets, sets, OF_UNION, squares=False)

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr, Metric
+from gpudbscan._metrics.discrete import Discrete
 
 from .contract import Dataset, HostMetric, Index, Search, Sets
 from .graph import index_distances
 from .host import HostIndex
-from .sparse import SparseIndex
+from .inverted import BlockIndex, index_sparse, suits_blocks
 from .tree.cell_runs import MOST_COLUMNS
 from .tree.cells import CellIndex, fit_grid
 from .tree.coordinates import ScreenCoordinates, fit_coordinates
@@ -26,9 +27,9 @@ class Prepared(NamedTuple):
 
     dataset: Dataset
     eps: float
-    #: An `Embedding` of dense rows, or a `SparseForm` of sparse ones.
+    #: An `Embedding` or a `PackedForm` of dense rows, or a `SparseForm` of sparse ones.
     embedding: Any = None
-    #: For dense rows.
+    #: For an `Embedding`.
     coordinates: ScreenCoordinates | None = None
 
 
@@ -40,6 +41,8 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
         return Prepared(dataset, eps)
     if isinstance(X, Csr):
         return Prepared(dataset, eps, metric.sparse_form(backend, X, eps))
+    if isinstance(metric, Discrete) and suits_blocks(backend, metric, eps):
+        return Prepared(dataset, eps, metric.packed_form(backend, X))
     eps_of_row = eps if sets is None else backend.xp.asarray(sets.eps).take(sets.of_row)
     embedding = metric.embed(backend, X, eps_of_row)
     return Prepared(dataset, eps, *fit_coordinates(backend, metric, embedding, eps, sets))
@@ -47,13 +50,16 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
 
 def build_index(prepared: Prepared, rows: Array = None) -> Index:
     """Index all rows. Under a metric with kernels, `rows` may list fewer, in ascending order."""
-    (backend, metric, X, _), eps, embedding, coordinates = prepared
+    (backend, metric, X, sets), eps, embedding, coordinates = prepared
     if metric is None:
         return index_distances(backend, X)
     if isinstance(metric, HostMetric):
         return HostIndex(backend, metric, X)
+    if isinstance(X, Csr):
+        return index_sparse(backend, metric, X, eps, embedding, rows)
     if coordinates is None:
-        return SparseIndex(backend, metric, X, eps, embedding, rows)
+        assert isinstance(metric, Discrete)
+        return BlockIndex(backend, metric, embedding, eps, sets, rows)
     preferred = backend.thresholds.engine
     if coordinates.columns <= MOST_COLUMNS and eps < INFINITY and preferred != "tile":
         grid = fit_grid(coordinates, embedding)

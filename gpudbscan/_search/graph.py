@@ -87,13 +87,21 @@ class Marks:
             return self.selected[j] != 0
         return j > i and self.selected[j] != 0 and not self.earlier_only
 
+    def ends_at(self, i: int, j: int) -> bool:
+        """Tell whether a query takes no reference from `j` on."""
+        return self.earlier_only and self.same and j >= i
+
+
+def marks_of(search: Search, references: References) -> Marks:
+    marks = search.references.present if references.marks is None else references.marks
+    return Marks(marks, references.earlier_only, search.queries is search.references)
+
 
 class MarkingSearch(Search):
     """A search that looks at the mark of each reference, and makes no use of tags."""
 
     def select(self, references: References) -> Marks:
-        marks = self.references.present if references.marks is None else references.marks
-        return Marks(marks, references.earlier_only, self.queries is self.references)
+        return marks_of(self, references)
 
 
 def scan_row(

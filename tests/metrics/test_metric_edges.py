@@ -141,11 +141,12 @@ def test_bray_curtis_is_scikit_learns_on_negative_values():
 
 
 @pytest.mark.parametrize("metric", ["mahalanobis", "hamming"])
-def test_an_odd_query_does_not_slow_later_ones(backend, metric):
+def test_an_odd_query_does_not_slow_later_ones(backend, tune, metric):
+    tune(engine="tile")
     X = (blobs(200, 3) > 0) * 1.0 if metric == "hamming" else blobs(200, 3)
     model = DBSCAN(0.3, metric=metric, backend=backend).fit(X)
     assert model.predict([[1e30, 0, 0]]).tolist() == [-1]
-    ((_, classifier),) = model._predictor.indexes.values()
+    ((_, classifier, _),) = model._predictor.indexes.values()
     search = classifier.index.search(0.3, classifier.index.backend.xp.asarray(X))
     assert search.pair_test.inner > 0  # The screen can still confirm neighbours.
     assert np.array_equal(model.predict(X), model.labels_)

@@ -1,0 +1,191 @@
+"""The block engine, for Hamming and Jaccard distances between dense rows.
+
+The columns are cut into *blocks*, and each row is listed under its content in each of them. Rows
+that differ in at most `t` columns agree in one of any `t + 1` blocks, so a query reads only its
+`t + 1` shortest lists. That steers it around common values. Where those lists would be too long or
+too few, it reads instead one that holds all rows of its set. Where single blocks say too little,
+rows are listed under pairs of blocks: of `t + 2` blocks, two agree.
+
+Each posting carries a *sketch* of its row: a few words whose differing bits bound the mismatch
+from below. They screen a whole chunk in a few operations.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpudbscan._backends import Array, Backend
+from gpudbscan._backends.language import (
+    INFINITY,
+    anyone,
+    at_most,
+    differing_bits,
+    load,
+    record,
+    teamwork,
+    zero_lanes,
+)
+from gpudbscan._metrics.contract import PackedForm, Tolerance
+from gpudbscan._metrics.discrete import Discrete
+
+from ..contract import Index, NeighbourVisitor, Order, Search, Sets
+from ..neighbour_rule import NOT_NEAR, neighbour_rule
+from .block_layout import MARGIN, Digest, digest, row_grain
+from .block_plan import plan_layout
+from .lists import Lists, ListSearch, Selection, chosen_order, invert, read_list, word_offset
+
+#: Up to this many columns, a tree finds nearest neighbours without looking at all pairs.
+_MOST_COLUMNS_FOR_TREES = 24
+
+
+def suits_blocks(backend: Backend, metric: Discrete, eps: float) -> bool:
+    """Tell whether this engine is to be used, and not a tree over the metric's embedding."""
+    gains = eps < INFINITY or metric.columns > _MOST_COLUMNS_FOR_TREES
+    return gains and backend.thresholds.engine != "tile"
+
+
+@record
+class Sketches:
+    """For each posting, its row's size, and the words of its sketch."""
+
+    sizes: Array
+    bits: Array
+    words: int
+
+
+def _post_row(j: int, rows: Digest, places: Array, lists: Lists, sketches: Sketches) -> None:
+    for entry in range(j * rows.lists_per_row, (j + 1) * rows.lists_per_row):
+        at = int(places[entry])
+        lists.positions[at] = j
+        sketches.sizes[at] = rows.sizes[j]
+        for k in range(sketches.words):
+            sketches.bits[word_offset(at, k, sketches.words)] = rows.sketches[
+                j * sketches.words + k
+            ]
+
+
+def _choose_lists(i: int, rows: Digest, lists: Lists, lengths: Array, chosen: Array) -> None:
+    """Mark a query's shortest lists, as many as it needs, or else only the last one."""
+    first = i * rows.lists_per_row
+    last = first + rows.lists_per_row - 1
+    for probe in range(first, last + 1):
+        lengths[probe] = lists.length(int(rows.numbers[probe]))
+    needed = int(rows.needed[i])
+    total = 0
+    if needed <= last - first:
+        for probe in range(first, last):
+            shorter = 0
+            for other in range(first, last):
+                shorter += int(lengths[other] - int(other < probe) < lengths[probe])
+            chosen[probe] = shorter < needed
+            total += int(lengths[probe]) if shorter < needed else 0
+    chosen[last] = needed > last - first or total > lengths[last]
+
+
+@record
+class BlockMatcher:
+    """A probe is one of a query's list numbers, and its note is the query's radius."""
+
+    lists: Lists
+    sketches: Sketches
+    queries: Digest
+    references: Digest
+    #: Which probes to make. If a query's last is marked, its other marks do not count.
+    chosen: Array
+    tolerance: Tolerance
+    #: The most bits of a sketch that one column can change.
+    flips: float
+    rule: Any
+
+    def screen(self, i: int, probe: int, radius: float, at: int, limit: float) -> int:
+        sketches = self.sketches
+        width = self.lists.width
+        differing = zero_lanes(sketches.sizes, width)
+        for k in range(sketches.words):
+            words = load(sketches.bits, word_offset(at, k, sketches.words), width)
+            differing = differing + differing_bits(
+                words, self.queries.sketches[i * sketches.words + k]
+            )
+        share = self.tolerance.share(min(radius, limit)) * MARGIN
+        fixed = self.tolerance.fixed(min(radius, limit)) * MARGIN * self.flips
+        excess = differing - load(sketches.sizes, at, width) * share
+        return at_most(excess, fixed + share * self.queries.sizes[i])
+
+    def distance_if_first(self, i: int, probe: int, j: int, at: int) -> float:
+        count = self.queries.lists_per_row
+        if probe + 1 < (i + 1) * count:
+            for earlier in range(i * count, probe):
+                number = self.references.numbers[earlier + (j - i) * count]
+                if int(self.chosen[earlier]) & int(self.queries.numbers[earlier] == number):
+                    return NOT_NEAR
+        return self.rule.distance_if_near(int(self.queries.rows[i]), int(self.references.rows[j]))
+
+
+@teamwork
+def probe_blocks(
+    i: int, visitor: NeighbourVisitor, matcher: BlockMatcher, selection: Selection, queries: Array
+) -> None:
+    if not queries[i] or anyone(visitor.has_given_up()):
+        return
+    rows = matcher.queries
+    last = (i + 1) * rows.lists_per_row - 1
+    for probe in range(last if matcher.chosen[last] else i * rows.lists_per_row, last + 1):
+        number = int(rows.numbers[probe])
+        if matcher.chosen[probe] and read_list(
+            visitor, matcher, selection, i, number, probe, rows.radii[i]
+        ):
+            return
+
+
+class BlockIndex(Index):
+    """For each block and each content of it, the rows that have that."""
+
+    engine = "block"
+
+    def __init__(
+        self,
+        backend: Backend,
+        metric: Discrete,
+        form: PackedForm,
+        eps: float,
+        sets: Sets | None,
+        rows: Array,
+    ) -> None:
+        self.backend, self.metric, self.form, self.sets = backend, metric, form, sets
+        self.order = chosen_order(backend, len(form.words), rows)
+        self.layout, self.cost = plan_layout(backend, metric, form, eps, sets, self.order)
+        self.digest = self._digest(form, self.order, eps)
+        count = self.layout.keys * self.layout.buckets + (1 if sets is None else len(sets.eps))
+        self.lists, places = invert(backend, self.digest.numbers, count)
+        size, words = len(self.lists.positions), self.layout.sketch_words
+        self.sketches = Sketches(
+            backend.xp.zeros(size, np.float32), backend.xp.zeros(size * words, np.int32), words
+        )
+        arguments = self.digest, places, self.lists, self.sketches
+        backend.launch(_post_row, self.order.count, *arguments, grain=row_grain(self.layout))
+
+    def _digest(self, form: PackedForm, order: Order, eps: float) -> Digest:
+        rows = order.rows[: order.count]
+        return digest(self.backend, self.layout, form.words, rows, eps, self.sets)
+
+    def search(self, eps: float, queries: Any = None) -> Search:
+        backend, order, form, rows = self.backend, self.order, self.form, self.digest
+        if queries is not None:
+            order = chosen_order(backend, len(queries))
+            form = self.metric.packed_form(backend, queries, self.form)
+            rows = self._digest(form, order, eps)
+        chosen = backend.xp.zeros(len(rows.numbers), bool)
+        arguments = rows, self.lists, backend.xp.empty_like(rows.numbers), chosen
+        backend.launch(_choose_lists, order.count, *arguments, grain=row_grain(self.layout))
+        formula = self.metric.packed_formula(backend, form, self.form)
+        matcher = BlockMatcher(
+            lists=self.lists,
+            sketches=self.sketches,
+            queries=rows,
+            references=self.digest,
+            chosen=chosen,
+            tolerance=self.metric.tolerance,
+            flips=1.0 if form.binary else 2.0,
+            rule=neighbour_rule(backend, formula, eps, self.sets),
+        )
+        return ListSearch(self, eps, order, probe_blocks, matcher, self.cost)

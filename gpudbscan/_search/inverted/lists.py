@@ -1,0 +1,236 @@
+"""Inverted lists: building them, and reading one for a query.
+
+A *posting* is one reference in one list. An engine keeps a few numbers beside each posting, and
+supplies a *matcher* record that reads them:
+
+- `screen(i, probe, note, at, limit)` returns the mask of the postings from `at` on that may be
+  near query `i`;
+- `distance_if_first(i, probe, j, at)` returns `NOT_NEAR` unless the two are neighbours and this
+  is the first of the query's lists that holds `j`. So each pair is reported once.
+
+A *probe* is a query's visit to one list. Its number and its `note` mean what the engine likes.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends.language import (
+    Constant,
+    anyone,
+    constant,
+    device,
+    first_bit,
+    from_member,
+    low_bits,
+    member,
+    members,
+    pooled,
+    record,
+)
+
+from ..contract import Index, NeighbourVisitor, Order, References, Search, input_order
+from ..graph import Marks, group_by, marks_of
+from ..neighbour_rule import NOT_NEAR
+
+#: Postings are read in aligned *chunks* of this many: one operation on the CPU, one warp on CUDA.
+CHUNK = 32
+#: One in so many queries that read a chunk looks whether all of it is in the query's cluster.
+_INSPECTORS = 64
+_TAG_BITS = (1 << 31) - 1
+#: Nanoseconds to confirm and store a pair, most of which a search for clusters would skip.
+_STORING_COST = 1000
+
+
+@record
+class Lists:
+    """The positions of the references in each list, ascending. The last chunk is padded."""
+
+    positions: Array
+    starts: Array
+    width: Constant
+    single: Constant
+
+    def length(self, number: int) -> int:
+        return int(self.starts[number + 1] - self.starts[number])
+
+
+def padded(count: int) -> int:
+    return -(-count // CHUNK) * CHUNK
+
+
+@device
+def word_offset(at: int, word: int, words: int) -> int:
+    """Return where one of a posting's `words` is kept: in a chunk, all first words come first."""
+    return (at & -CHUNK) * words + word * CHUNK + (at & (CHUNK - 1))
+
+
+def chosen_order(backend: Backend, count: int, rows: Array = None) -> Order:
+    """Return the order of some of `count` rows, or of all, padded to whole chunks."""
+    count = count if rows is None else len(rows)
+    order = input_order(backend, count, padded(count))
+    if rows is not None:
+        order.rows[:count] = rows
+    return order
+
+
+def _note_place(posting: int, entries: Array, places: Array) -> None:
+    places[entries[posting]] = posting
+
+
+def invert(backend: Backend, numbers: Array, count: int) -> tuple[Lists, Array]:
+    """Lay out `count` lists for entries with these list numbers, in order of their positions.
+
+    Returns the lists, whose `positions` are yet to be filled in, and the place of each entry.
+    """
+    xp = backend.xp
+    entries, starts = group_by(backend, numbers, count)
+    places = xp.empty(len(entries), np.int32 if len(entries) < 2**31 else np.int64)
+    backend.launch(_note_place, len(entries), entries, places)
+    del entries
+    positions = xp.zeros(padded(len(places)), np.int32)
+    return Lists(positions, starts, constant(CHUNK), constant(1)), places
+
+
+@record
+class Selection:
+    """The references of a scan, and the *runs* of chunks that are known to be in one cluster.
+
+    Queries note the runs as they read, and later ones of that cluster jump over them. That keeps
+    a large cluster from costing the square of its size. Clusters only merge, so a note stays
+    true, and threads may overwrite each other's.
+    """
+
+    marks: Marks
+    #: Without tags, these two arrays are not read.
+    tagged: bool
+    tags: Array
+    #: For each chunk, 0, or the end of a run that starts there times 2**32, plus the run's tag.
+    runs: Array
+
+    def own_run(self, visitor: NeighbourVisitor, chunk: int, tag: int) -> int:
+        """A meeting: return a chunk's note if its run is in the cluster of this tag, or else 0."""
+        run = from_member(int(self.runs[chunk]), 0)
+        same = run != 0 and visitor.resolve(run & _TAG_BITS) == visitor.resolve(tag)
+        return run if anyone(same) else 0
+
+    def is_all_own(self, visitor: NeighbourVisitor, lists: Lists, chunk: int, tag: int) -> bool:
+        """A meeting: tell whether all selected postings of a chunk are in this tag's cluster."""
+        foreign = False
+        for at in range(chunk * CHUNK + member(), (chunk + 1) * CHUNK, members()):
+            j = int(lists.positions[at])
+            if self.marks.selected[j] and visitor.resolve(int(self.tags[j])) != tag:
+                foreign = True
+                break
+        return not anyone(foreign)
+
+    def next_chunk(self, visitor: NeighbourVisitor, lists: Lists, i: int, chunk: int) -> int:
+        """A meeting: return the end of a run from this chunk on that is of no use to a query."""
+        inspects = (i + chunk) & (_INSPECTORS - 1) == 0
+        if not self.tagged or not (inspects or anyone(self.runs[chunk])):
+            return chunk
+        tag = from_member(visitor.shared_tag(i, 1, lists.single), 0)
+        if tag < 0:
+            return chunk
+        run = self.own_run(visitor, chunk, tag)
+        if run:  # Join it to the run that follows, as a union-find halves its paths.
+            longer = self.own_run(visitor, run >> 32, tag)
+            if not longer:
+                return run >> 32
+            run = longer
+        elif inspects and self.is_all_own(visitor, lists, chunk, tag):
+            run = ((chunk + 1) << 32) | tag
+        else:
+            return chunk
+        self.runs[chunk] = run
+        return run >> 32
+
+
+@device
+def report(visitor: NeighbourVisitor, i: int, j: int, distance: float) -> bool:
+    """A meeting: pass the members' neighbours to the visitor through the first member.
+
+    A member without one gives `NOT_NEAR`. Returns True if the query needs no more.
+    """
+    found = pooled(int(distance != NOT_NEAR) << member())
+    while found:
+        who = first_bit(found)
+        found ^= 1 << who
+        neighbour = from_member(j, who)
+        how_far = from_member(distance, who)
+        if anyone(member() == 0 and visitor.meet(i, neighbour, how_far)):
+            return True
+    return False
+
+
+@device
+def lanes_below(count: int) -> int:
+    """Return the mask of a chunk's first `count` lanes, for any count."""
+    return low_bits(max(min(count, CHUNK), 0))
+
+
+@device
+def read_list(
+    visitor: NeighbourVisitor,
+    matcher: Any,
+    selection: Selection,
+    i: int,
+    number: int,
+    probe: int,
+    note: float,
+) -> bool:
+    """A meeting: report a query's neighbours in one list. Return True if it needs no more."""
+    lists = matcher.lists
+    start = int(lists.starts[number])
+    stop = int(lists.starts[number + 1])
+    while start < stop and not selection.marks.ends_at(i, int(lists.positions[start])):
+        chunk = start >> first_bit(CHUNK)
+        beyond = selection.next_chunk(visitor, lists, i, chunk)
+        near = 0
+        at = chunk * CHUNK + member()
+        if beyond == chunk:
+            beyond += 1
+            near = matcher.screen(i, probe, note, at, visitor.limit(i))
+            if near:
+                near &= lanes_below(stop - at) & ~lanes_below(start - at)
+        while anyone(near):
+            j = 0
+            distance = NOT_NEAR
+            if near:
+                lane = first_bit(near)
+                near ^= 1 << lane
+                j = int(lists.positions[at + lane])
+                if selection.marks.admits(i, j) and visitor.useful(i, j, lists.single) & 1 != 0:
+                    distance = matcher.distance_if_first(i, probe, j, at + lane)
+            if report(visitor, i, j, distance):
+                return True
+        start = beyond * CHUNK
+    return False
+
+
+class ListSearch(Search):
+    """Each query reads a few lists, with one team. A `kernel` says which."""
+
+    def __init__(
+        self, index: Index, eps: float, queries: Order, kernel: Any, matcher: Any, cost: float
+    ) -> None:
+        """`cost` is the time in nanoseconds that one query is expected to take."""
+        super().__init__(index, eps, queries)
+        self.kernel, self.matcher, self.cost = kernel, matcher, cost
+
+    def select(self, references: References) -> Selection:
+        tagged = references.tags is not None
+        chunks = len(self.matcher.lists.positions) // CHUNK if tagged else 0
+        tags = references.tags if tagged else self.references.rows
+        runs = self.backend.xp.zeros(chunks + 1, np.int64)
+        return Selection(marks_of(self, references), tagged, tags, runs)
+
+    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Selection) -> None:
+        arguments = visitor, self.matcher, selected, queries
+        grain = int(8 * LIGHT / self.cost) + 1
+        self.backend.launch(self.kernel, self.queries.count, *arguments, grain=grain, tracked=True)
+
+    def pairs_worth_storing(self) -> float:
+        worth = self.backend.thresholds.pairs_worth_storing
+        return self.references.count * self.cost / _STORING_COST if worth is None else worth

@@ -1,0 +1,210 @@
+"""The prefix index of sparse rows, whose work follows the pairs that share a rare column.
+
+Only prefixes are listed and looked up; see `ranked_rows`. This is the all-pairs search of Bayardo
+et al., with the bound by lengths of L2AP (Anastasiu and Karypis) but without its accumulators. A
+candidate passes four tests, each costlier than the one before: the lengths of the two rests, the
+part of the query's rest that the candidate can have, a merge of the rows, and the formula.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpudbscan._backends import Array
+from gpudbscan._backends.language import (
+    Lanes,
+    anyone,
+    at_most,
+    cast_like,
+    device,
+    double,
+    has_bits,
+    larger,
+    load,
+    magnitude,
+    record,
+    rolled_range,
+    teamwork,
+    zero_lanes,
+)
+from gpudbscan._metrics.arithmetic import signed
+from gpudbscan._metrics.contract import Csr, Metric, SparseForm
+
+from ..contract import Index, NeighbourVisitor, Order, Search
+from ..neighbour_rule import NOT_NEAR, neighbour_rule
+from .columns import Columns, leading_entries, starts_of
+from .lists import Lists, ListSearch, Selection, chosen_order, invert, read_list, word_offset
+from .ranked_rows import RankedRows, Ranking, are_close
+
+#: The peak bytes for one entry of a prefix, without its signature.
+POSTING_BYTES = 20
+#: A query looks for so many of its entries in the signatures, and takes the others as common.
+_MOST_LOOKED_FOR = 24
+
+
+def signature_words(length: float) -> int:
+    """Return the words for the signatures of rows of this mean length, a power of two."""
+    return 2 if length < 16 else 4 if length < 48 else 8
+
+
+@record
+class Postings:
+    """What is kept beside each posting, in float32, of its row from that column on."""
+
+    #: The size of the whole row, its term in this column, and the `reach` of the entries after it.
+    sizes: Array
+    terms: Array
+    reaches: Array
+    #: A Bloom filter of the columns after it. Each sets two bits in one of the `words`.
+    signatures: Array
+    words: int
+
+    def word_of(self, rank: int) -> int:
+        return rank & (self.words - 1)
+
+
+@device
+def _bits_of(rank: int) -> int:
+    code = rank * 0x9E3779B1
+    return signed((1 << ((code >> 27) & 31)) | (1 << ((code >> 22) & 31)))
+
+
+def _post_prefix(
+    j: int, rows: RankedRows, offsets: Array, places: Array, lists: Lists, out: Postings
+) -> None:
+    start = int(rows.starts[j])
+    for word in rolled_range(out.words):
+        entry = int(rows.starts[j + 1])
+        rest = 0.0
+        signature = 0
+        while entry > start:
+            entry -= 1
+            if entry - start < rows.prefixes[j]:
+                at = int(places[offsets[j] + entry - start])
+                out.signatures[word_offset(at, word, out.words)] = signature
+                if word == 0:
+                    lists.positions[at] = j
+                    out.sizes[at] = rows.size(j)
+                    out.terms[at] = rows.terms[entry]
+                    out.reaches[at] = rows.bound.reach(rest)
+            rank = int(rows.ranks[entry])
+            rest += rows.mass(entry)
+            signature |= _bits_of(rank) * int(out.word_of(rank) == word) * int(rank != rows.last)
+
+
+@record
+class PrefixMatcher:
+    """A probe is an entry of the query's prefix, and its note is the mass of those after it."""
+
+    lists: Lists
+    postings: Postings
+    queries: RankedRows
+    references: RankedRows
+    #: The input row at each position of both sides, as the `rule` needs it.
+    query_rows: Array
+    reference_rows: Array
+    rule: Any
+
+    def lacking(self, i: int, probe: int, at: int) -> Lanes:
+        """Return half of what the postings still have to share with a query after this column."""
+        bound = self.queries.bound
+        own = self.queries.terms[probe]
+        terms = load(self.postings.terms, at, self.lists.width)
+        half = cast_like(own, 0.5)
+        sizes = load(self.postings.sizes, at, self.lists.width) + cast_like(
+            own, self.queries.size(i)
+        )
+        needed = sizes * (half * bound.keep) - half * bound.fixed
+        if bound.squares:
+            return needed - terms * own
+        return larger(needed - magnitude(terms), needed - abs(own))
+
+    def can_supply(self, lacking: Lanes, common: Lanes, at: int) -> int:
+        """Return the mask of the postings that can share so much with a `common` mass."""
+        reaches = load(self.postings.reaches, at, self.lists.width)
+        if self.queries.bound.squares:
+            wanted = larger(lacking, zero_lanes(self.postings.reaches, self.lists.width))
+            return at_most(wanted * wanted - common * reaches * reaches, 0.0)
+        return at_most(larger(lacking - reaches, lacking - common), 0.0)
+
+    def screen(self, i: int, probe: int, rest: float, at: int, limit: float) -> int:
+        rows = self.queries
+        postings = self.postings
+        lacking = self.lacking(i, probe, at)
+        common = zero_lanes(postings.reaches, self.lists.width)
+        if not self.can_supply(lacking, common + cast_like(rows.bound.keep, rest), at):
+            return 0
+        for entry in range(probe + 1, min(probe + 1 + _MOST_LOOKED_FOR, rows.starts[i + 1] - 1)):
+            rank = int(rows.ranks[entry])
+            offset = word_offset(at, postings.word_of(rank), postings.words)
+            found = has_bits(load(postings.signatures, offset, self.lists.width), _bits_of(rank))
+            common = common + found * cast_like(rows.bound.keep, rows.mass(entry))
+            rest -= rows.mass(entry)
+        return self.can_supply(lacking, common + cast_like(rows.bound.keep, max(rest, 0.0)), at)
+
+    def distance_if_first(self, i: int, probe: int, j: int, at: int) -> float:
+        sizes = self.queries.size(i) + double(self.postings.sizes[at])
+        if not are_close(
+            self.queries, i, self.references, j, sizes, int(self.queries.ranks[probe])
+        ):
+            return NOT_NEAR
+        return self.rule.distance_if_near(int(self.query_rows[i]), int(self.reference_rows[j]))
+
+
+@teamwork
+def probe_prefix(
+    i: int, visitor: NeighbourVisitor, matcher: PrefixMatcher, selection: Selection, queries: Array
+) -> None:
+    if not queries[i] or anyone(visitor.has_given_up()):
+        return
+    rows = matcher.queries
+    rest = rows.masses[i]
+    for probe in range(rows.starts[i], rows.starts[i] + rows.prefixes[i]):
+        rest = max(rest - rows.mass(probe), 0.0)
+        if read_list(visitor, matcher, selection, i, int(rows.ranks[probe]), probe, rest):
+            return
+
+
+class PrefixIndex(Index):
+    """For each column, the rows that have it in their prefix."""
+
+    engine = "sparse"
+
+    def __init__(
+        self,
+        metric: Metric,
+        form: SparseForm,
+        columns: Columns,
+        ranking: Ranking,
+        ranked: RankedRows,
+        order: Order,
+        cost: float,
+    ) -> None:
+        """Index ranked rows. `cost` is the nanoseconds that one query is expected to take."""
+        self.backend = backend = ranking.backend
+        self.metric, self.form, self.columns, self.ranking = metric, form, columns, ranking
+        self.ranked, self.order, self.cost = ranked, order, cost
+        offsets = starts_of(backend, ranked.prefixes)
+        self.lists, places = invert(
+            backend, leading_entries(backend, ranked.ranks, ranked.starts, offsets), ranked.last + 1
+        )
+        xp, size = backend.xp, len(self.lists.positions)
+        words = signature_words(len(ranked.ranks) / order.count)
+        sizes, terms, reaches = xp.zeros((3, size), np.float32)
+        self.postings = Postings(sizes, terms, reaches, xp.zeros(size * words, np.int32), words)
+        arguments = ranked, offsets, places, self.lists, self.postings
+        backend.launch(_post_prefix, order.count, *arguments, grain=4096)
+
+    def search(self, eps: float, queries: Csr | None = None) -> Search:
+        order, ranked, form = self.order, self.ranked, self.form
+        if queries is not None:
+            order = chosen_order(self.backend, queries.shape[0])
+            form = self.metric.sparse_form(self.backend, queries, eps)
+            numbers = self.columns.numbers(queries)
+            ranked = self.ranking.rank(queries, form, numbers, order.rows[: order.count])
+        formula = self.metric.sparse_formula(form.stored, self.form.stored)
+        rule = neighbour_rule(self.backend, formula, eps, None)
+        matcher = PrefixMatcher(
+            self.lists, self.postings, ranked, self.ranked, order.rows, self.order.rows, rule
+        )
+        return ListSearch(self, eps, order, probe_prefix, matcher, self.cost)

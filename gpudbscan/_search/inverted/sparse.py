@@ -1,0 +1,90 @@
+"""The sparse engine: a sample chooses between its two indexes."""
+
+import numpy as np
+
+from gpudbscan._backends import Array, Backend
+from gpudbscan._backends.language import INFINITY
+from gpudbscan._metrics.contract import Csr, Metric, SparseForm
+
+from ..contract import Index
+from ..tree.survey import spread_rows
+from .columns import Columns
+from .lists import chosen_order
+from .prefixes import POSTING_BYTES, PrefixIndex, signature_words
+from .ranked_rows import RankedRows, are_close, bound_for, ranking_by
+from .sums import FREQUENT, SumIndex
+
+_SAMPLE = 128
+#: Nanoseconds on one core. With sums: for any pair, and for each column that it shares.
+_PAIR_COST, _SUM_COST = 0.4, 1.2
+#: With prefixes: for a list, for a candidate, and for each entry of a merge.
+_PROBE_COST, _CANDIDATE_COST, _MERGE_COST = 500, 3, 2
+#: Signatures stop most candidates among rows much shorter than this.
+_SIGNATURE_LENGTH = 48
+
+
+def _count_in_vain(pair: int, rows: RankedRows, count: int, found: Array) -> None:
+    """Count the lists in which two rows that are not neighbours would pass the screen.
+
+    Neighbours cost little, since a large cluster is skipped.
+    """
+    i = pair // count
+    j = pair - i * count
+    sizes = rows.size(i) + rows.size(j)
+    if j >= i or are_close(rows, i, rows, j, sizes, 0):
+        return
+    a = int(rows.starts[i])
+    b = int(rows.starts[j])
+    left = rows.masses[i]
+    right = rows.masses[j]
+    while rows.bound.allows(rows.bound.reach(left), rows.bound.reach(right), sizes):
+        lead = int(rows.ranks[a]) - int(rows.ranks[b])
+        found[pair] += int(lead == 0)
+        if min(rows.ranks[a], rows.ranks[b]) == rows.last:
+            return
+        left -= rows.mass(a) * int(lead <= 0)
+        right -= rows.mass(b) * int(lead >= 0)
+        a += int(lead <= 0)
+        b += int(lead >= 0)
+
+
+def _cost_with_prefixes(backend: Backend, sample: RankedRows, references: int) -> float:
+    """Estimate the nanoseconds that one query takes."""
+    count = len(sample.masses)
+    found = backend.xp.zeros(count * count, np.int32)
+    backend.launch(_count_in_vain, len(found), sample, count, found)
+    candidates = references * 2 * int(found.sum()) / len(found)
+    length = len(sample.ranks) / count
+    merge = _MERGE_COST * length * min(length / _SIGNATURE_LENGTH, 1)
+    return _PROBE_COST * float(sample.prefixes.mean()) + candidates * (_CANDIDATE_COST + merge)
+
+
+def _cost_with_sums(backend: Backend, frequencies: Array, rows: int, references: int) -> float:
+    """The same, taking it that the columns far above `FREQUENT` are left out."""
+    shares = backend.xp.minimum(frequencies / rows, 4 * FREQUENT)
+    return references * (_PAIR_COST + _SUM_COST * float((shares * shares).sum()))
+
+
+def index_sparse(
+    backend: Backend, metric: Metric, X: Csr, eps: float, form: SparseForm, rows: Array
+) -> Index:
+    """Index all rows, or the listed ones, by their prefixes if that is quicker and has room."""
+    order, columns = chosen_order(backend, X.shape[0], rows), Columns(backend, X)
+    numbers, fewest = columns.numbers(X), backend.thresholds.fewest_rows_to_filter
+    if eps < INFINITY and order.count >= fewest and columns.count < 2**31 - 1:
+        frequencies, rows = columns.frequencies(numbers), order.rows[: order.count]
+        rival = _cost_with_sums(backend, frequencies, X.shape[0], order.count)
+        ranking = ranking_by(backend, frequencies, bound_for(form, eps))
+        del frequencies
+        picked = rows.take(backend.xp.asarray(spread_rows(order.count, _SAMPLE)))
+        sample = ranking.rank(X, form, numbers, picked)
+        cost = _cost_with_prefixes(backend, sample, order.count)
+        postings = order.count * float(sample.prefixes.mean())
+        words = signature_words(len(numbers) / X.shape[0] + 1)
+        room = 8 * len(numbers) + 24 * X.shape[0] + backend.budget // 2
+        if fewest == 0 or (cost < rival and postings * (POSTING_BYTES + 4 * words) <= room):
+            ranked = ranking.rank(X, form, numbers, rows)
+            del numbers
+            return PrefixIndex(metric, form, columns, ranking, ranked, order, cost)
+        del ranking
+    return SumIndex(metric, X, eps, form, columns, numbers, order)

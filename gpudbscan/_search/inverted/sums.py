@@ -1,0 +1,310 @@
+"""The index of sparse rows for searches in which most pairs are candidates.
+
+That is so for long rows at a wide radius, and for any rows without one. Each query then adds up,
+column by column, what it shares with every reference: one *window* of references at a time, so that
+the sums stay in a cache. The mismatch of two rows is their two sizes less that sum. The most
+frequent columns would be most of the work, so they are left out, and their part is bounded by the
+rows' lengths in them.
+"""
+
+from typing import Any
+
+from gpudbscan._backends import LIGHT, Array
+from gpudbscan._backends.language import (
+    INFINITY,
+    anyone,
+    at_most,
+    device,
+    first_bit,
+    load,
+    member,
+    members,
+    record,
+    regroup,
+    sqrt,
+    teamwork,
+)
+from gpudbscan._metrics.contract import ROUNDOFF, Csr, Metric, SparseForm, Tolerance
+
+from ..contract import Index, NeighbourVisitor, Order, Search
+from ..graph import MarkingSearch, Marks
+from ..neighbour_rule import NOT_NEAR
+from .columns import Columns, leading_entries, starts_of
+from .lists import CHUNK, Lists, chosen_order, invert, lanes_below, report
+
+#: The share of the gap between eps and unrelated rows that the bound may take up on average.
+_BOUND_SHARE = 0.4
+#: Only a column that more than this share of the rows have may be left out.
+FREQUENT = 1 / 32
+
+
+@record
+class Side:
+    """The queries or the references."""
+
+    terms: Any
+    #: The number of each entry's column.
+    numbers: Array
+    squares: bool
+    #: By position: the input row, its size, and the root of its mass in the frequent columns.
+    rows: Array
+    sizes: Array
+    rests: Array
+
+    def mass(self, term: float) -> float:
+        return term * term if self.squares else abs(term)
+
+
+def _weigh_row(i: int, side: Side, frequent: Array, least_size: float) -> None:
+    row = int(side.rows[i])
+    size = 0.0
+    rest = 0.0
+    for entry in range(side.terms.rows.starts[row], side.terms.rows.starts[row + 1]):
+        mass = side.mass(side.terms.term(row, entry))
+        size += mass
+        rest += mass if frequent[side.numbers[entry]] else 0.0
+    side.sizes[i] = max(size, least_size)
+    side.rests[i] = sqrt(rest)
+
+
+def _post_row(
+    j: int, side: Side, offsets: Array, places: Array, lists: Lists, terms: Array
+) -> None:
+    row = int(side.rows[j])
+    shift = side.terms.rows.starts[row] - offsets[j]
+    for entry in range(offsets[j], offsets[j + 1]):
+        lists.positions[places[entry]] = j
+        terms[places[entry]] = side.terms.term(row, entry + shift)
+
+
+def _weigh_column(
+    k: int, numbers: Array, side: Side, lists: Lists, terms: Array, out: Array
+) -> None:
+    mass = 0.0
+    for at in range(lists.starts[numbers[k]], lists.starts[numbers[k] + 1]):
+        mass += side.mass(terms[at])
+    out[k] = mass
+
+
+@record
+class Sums:
+    """What a scan reads: both sides, and for each column its references and their terms."""
+
+    queries: Side
+    references: Side
+    lists: Lists
+    terms: Array
+    frequent: Array
+    count: int
+    window: int
+    tolerance: Tolerance
+    #: How far a mismatch, or the formula, can be off as a share of the sizes.
+    rounding: float
+    formula: Any
+    eps: float
+
+    def first_from(self, number: int, low: int) -> int:
+        """Return the first posting of a list whose position is at least `low`."""
+        start = int(self.lists.starts[number])
+        stop = int(self.lists.starts[number + 1]) if low else start
+        while start < stop:
+            middle = (start + stop) >> 1
+            if self.lists.positions[middle] < low:
+                start = middle + 1
+            else:
+                stop = middle
+        return start
+
+
+@device
+def _add_up(sums: Sums, i: int, low: int, high: int, shared: Array, shift: int) -> None:
+    """A meeting: add up what a query shares with a window, outside the frequent columns."""
+    side = sums.queries
+    row = int(side.rows[i])
+    for j in range(low + member(), high, members()):
+        shared[shift + j] = 0.0
+    regroup()
+    for entry in range(side.terms.rows.starts[row], side.terms.rows.starts[row + 1]):
+        number = int(side.numbers[entry])
+        if not sums.frequent[number]:
+            a = side.terms.term(row, entry)
+            start = sums.first_from(number, low) + member()
+            for at in range(start, sums.lists.starts[number + 1], members()):
+                j = int(sums.lists.positions[at])
+                if j >= high:
+                    break
+                b = sums.terms[at]
+                shared[shift + j] += 2.0 * a * b if side.squares else abs(a) + abs(b) - abs(a - b)
+            regroup()
+
+
+@device
+def _report_window(
+    visitor: NeighbourVisitor,
+    sums: Sums,
+    marks: Marks,
+    i: int,
+    low: int,
+    high: int,
+    shared: Array,
+    shift: int,
+) -> bool:
+    """A meeting: report a query's neighbours in a window. Return True if it needs no more."""
+    width = sums.lists.width
+    size = sums.queries.sizes[i]
+    rest = 2.0 * sums.queries.rests[i]
+    for first in range(low, high, CHUNK):
+        at = first + member()
+        radius = min(visitor.limit(i), sums.eps)
+        fixed = sums.tolerance.fixed(radius)
+        sizes = load(sums.references.sizes, at, width) + size
+        excess = sizes * (1.0 - sums.tolerance.share(radius)) - load(shared, shift + at, width)
+        doubt = load(sums.references.rests, at, width) * rest + sizes * sums.rounding
+        near = at_most(excess - doubt, fixed * (1.0 + sums.rounding) + 1e-300)
+        if near:
+            near &= lanes_below(high - at) & visitor.useful(i, at, width)
+        while anyone(near):
+            lane = first_bit(near) if near else 0
+            distance = NOT_NEAR
+            if near and marks.admits(i, at + lane):
+                sure = at_most(excess + doubt, fixed * (1.0 - sums.rounding) - 1e-300)
+                distance = 0.0
+                if visitor.measures() or not (sure >> lane) & 1:
+                    row = int(sums.references.rows[at + lane])
+                    distance = sums.formula.distance(int(sums.queries.rows[i]), row)
+            near &= ~(1 << lane)
+            if report(visitor, i, at + lane, distance if distance <= sums.eps else NOT_NEAR):
+                return True
+    return False
+
+
+@teamwork
+def scan_windows(
+    slot: int,
+    visitor: NeighbourVisitor,
+    sums: Sums,
+    marks: Marks,
+    todo: Array,
+    count: int,
+    shared: Array,
+    slots: int,
+) -> None:
+    """Each team has one slot of `shared`, and takes the queries in turns."""
+    for turn in range(slot, count, slots):
+        i = int(todo[turn])
+        stop = i if marks.ends_at(i, i) else sums.count
+        for low in range(0, stop, sums.window):
+            high = min(low + sums.window, stop)
+            shift = slot * sums.window - low
+            _add_up(sums, i, low, high, shared, shift)
+            if _report_window(visitor, sums, marks, i, low, high, shared, shift):
+                break
+
+
+class SumIndex(Index):
+    """For each column, all rows that have an entry in it."""
+
+    engine = "sparse"
+
+    def __init__(
+        self,
+        metric: Metric,
+        X: Csr,
+        eps: float,
+        form: SparseForm,
+        columns: Columns,
+        numbers: Array,
+        order: Order,
+    ) -> None:
+        self.backend = backend = columns.backend
+        self.metric, self.form, self.columns, self.order = metric, form, columns, order
+        xp, rows = backend.xp, order.rows[: order.count]
+        self.frequent = xp.zeros(columns.count, bool)
+        self.side = self._side(X, form, numbers, order)
+        offsets = X.starts
+        if order.count < X.shape[0]:
+            offsets = starts_of(backend, xp.diff(X.starts).take(rows))
+            numbers = leading_entries(backend, numbers, X.starts.take(rows), offsets)
+        self.lists, places = invert(backend, numbers, columns.count)
+        del numbers
+        self.terms = xp.empty(len(places))
+        arguments = self.side, offsets, places, self.lists, self.terms
+        backend.launch(_post_row, order.count, *arguments, grain=X.grain)
+        if eps < INFINITY and self._find_frequent(eps):
+            self.side = self._side(X, form, self.side.numbers, order)
+
+    def _side(self, X: Csr, form: SparseForm, numbers: Array, order: Order) -> Side:
+        xp = self.backend.xp
+        sizes, rests = xp.zeros(order.size), xp.zeros(order.size)
+        side = Side(form.terms, numbers, form.squares, order.rows, sizes, rests)
+        arguments = side, self.frequent, form.least_size
+        self.backend.launch(_weigh_row, order.count, *arguments, grain=X.grain)
+        return side
+
+    def _find_frequent(self, eps: float) -> bool:
+        """Mark the columns to leave out, if the radius leaves room for any."""
+        xp, tolerance, count = self.backend.xp, self.form.tolerance, self.order.count
+        sizes = xp.sort(self.side.sizes[:count])
+        # Taken as a share of the typical row, what a small row can spare is safe for all.
+        small = float(sizes[count // 8])
+        spare = small * (1 - tolerance.share(eps)) - tolerance.fixed(eps) / 2
+        if not spare > 0:
+            return False
+        lengths = xp.diff(self.lists.starts)
+        common = xp.flatnonzero(lengths > int(count * FREQUENT))
+        masses, lengths = xp.empty(len(common)), lengths[common]
+        arguments = common, self.side, self.lists, self.terms, masses
+        self.backend.launch(_weigh_column, len(common), *arguments, grain=8 * LIGHT // count + 1)
+        # Work saved grows with the square of a column's length.
+        by_gain = xp.argsort(masses / lengths / lengths)
+        allowance = _BOUND_SHARE * spare / small * sizes.sum()
+        self.frequent[common[by_gain]] = xp.cumsum(masses[by_gain]) <= allowance
+        return True
+
+    def search(self, eps: float, queries: Csr | None = None) -> Search:
+        backend, order, side, form = self.backend, self.order, self.side, self.form
+        if queries is not None:
+            order = chosen_order(backend, queries.shape[0])
+            form = self.metric.sparse_form(backend, queries, eps)
+            side = self._side(queries, form, self.columns.numbers(queries), order)
+        # No sum over two rows has more terms than this.
+        terms = min(self.columns.width, len(side.numbers) + len(self.terms))
+        sums = Sums(
+            queries=side,
+            references=self.side,
+            lists=self.lists,
+            terms=self.terms,
+            frequent=self.frequent,
+            count=self.order.count,
+            window=min(backend.thresholds.sparse_window, self.order.size),
+            tolerance=form.tolerance,
+            rounding=8 * (terms + 8) * ROUNDOFF,
+            formula=self.metric.sparse_formula(form.stored, self.form.stored),
+            eps=eps,
+        )
+        return SumSearch(self, order, sums)
+
+
+class SumSearch(MarkingSearch):
+    """Adds up what each query shares with each reference."""
+
+    def __init__(self, index: Index, queries: Order, sums: Sums) -> None:
+        super().__init__(index, sums.eps, queries)
+        self.sums = sums
+
+    def pairs_worth_storing(self) -> float:
+        worth = self.backend.thresholds.pairs_worth_storing
+        return self.references.count**2 / 16 if worth is None else worth
+
+    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
+        backend, window, size = self.backend, self.sums.window, self.references.size
+        todo, entries = backend.xp.flatnonzero(queries), len(self.sums.terms)
+        teams = 4 * backend.workers // backend.team
+        slots = max(min(backend.budget // (16 * window), teams, len(todo)), 1)
+        brief = len(todo) * (size + entries // 64) < 4 * LIGHT
+        shared = backend.xp.zeros(slots * window)
+        batch = slots * ((1 << 23) // (size + entries // 16) + 1)
+        for start in backend.tracked(range(0, len(todo), batch)):
+            part = todo[start : start + batch]
+            arguments = visitor, self.sums, selected, part, len(part), shared, slots
+            backend.launch(scan_windows, slots, *arguments, grain=slots if brief else 1)

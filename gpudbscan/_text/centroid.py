@@ -1,5 +1,6 @@
 """DBSCAN on the centroids of a k-means partition."""
 
+import copy
 import math
 from typing import Any, Self
 
@@ -9,21 +10,24 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpudbscan._api import data_frames
+from gpudbscan import _backends
+from gpudbscan._api import data_frames, inputs
 from gpudbscan._api.estimator import DBSCAN
 from gpudbscan._api.saving import Saved
 from gpudbscan._api.settings import Settings, check_count, check_eps, refuse
-from gpudbscan._backends import choose, serial_blas
 
 from . import neighbours, selection
 from .distances import PLAIN_METRICS, all_distances
 from .groups import Groups
-from .matrices import on_host
-from .scores import Judge, absorb_noise
+from .matrices import Sample, on_host, working_on
+from .scores import Judge
+from .selection import absorb_noise, all_radii, level_radii
 
 _NOISE_RULES = ("nearest", "cluster", "keep")
-#: Shares of the total weight that min_samples="auto" tries: 1, 2 and 4 average groups of 200.
+#: Shares of the total weight that min_samples="auto" tries, besides one average group's if less.
 _DENSITIES = (0.005, 0.01, 0.02)
+#: The most rows whose neighbours are linked to score clusterings.
+_LINKED_ROWS = 3000
 
 
 class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
@@ -34,11 +38,11 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
     Parameters
     ----------
     eps : float or "auto", default="auto"
-        DBSCAN's radius. "auto" scores every distinct clustering, without labels, and takes the
-        best.
+        DBSCAN's radius. "auto" scores the clusterings of many radii, without labels, and takes
+        the best.
     min_samples : int or "auto", default="auto"
         The rows, or the centroids if `weighted` is false, within eps of a core centroid. "auto"
-        tries 0.5%, 1% and 2% of them.
+        tries 0.5%, 1% and 2% of them, and one average group if that is less.
     n_clusters : int, default=None
         A hint: the "auto" parameters are chosen to come closest to this many clusters.
     noise : {"nearest", "cluster", "keep"}, default="nearest"
@@ -54,9 +58,10 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         Any metric of `DBSCAN` but "precomputed". "auto" is cosine for sparse input and Euclidean
         for dense. Under cosine the rows are scaled to unit length first.
     metric_params, backend
-        As for `DBSCAN`, on the centroids. The first stage always runs on the host.
+        As for `DBSCAN`, on the centroids. The default first stage is fitted on the host, on a
+        sample of dense input, whose rows are then assigned to centroids on the backend.
     random_state : int, RandomState or None, default=0
-        Seeds the sample that scores clusterings, and a first stage that has no seed of its own.
+        Seeds the samples, and a first stage that has no seed of its own.
 
     Attributes
     ----------
@@ -88,6 +93,8 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
 
     __module__ = "gpudbscan"
     _PRIVATE = ("_groups", "_clusters")
+    centroid_labels_: np.ndarray
+    scores_: dict[str, float]
 
     def __init__(
         self,
@@ -116,20 +123,54 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         self.backend = backend
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, *, graph: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, graph: Any = None, scoring: Any = None) -> Self:
         """Cluster X.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            On the host or a GPU.
         y : ignored
         graph : sparse matrix of shape (n_samples, n_samples), default=None
             Links between similar rows, which a good clustering keeps inside its clusters. By
             default they join the nearest neighbours in a sample of X.
+        scoring : callable, default=None
+            Replaces the scores of `sweep_`. It takes `groups_`, and returns a function from the
+            clusters of the centroids to a dictionary of numbers. The highest "score" wins.
         """
         check_parameters(self)
-        with serial_blas():
-            return self._fit(self._checked(X, reset=True), graph)
+        X = self._checked(X, reset=True)
+        usual = "cosine" if sparse.issparse(X) else "euclidean"
+        self.metric_ = usual if self.metric == "auto" else self.metric
+        with _backends.device_of(inputs.stored_values(X)), _backends.serial_blas():
+            self._groups = Groups(X, angular=self.metric_ == "cosine")
+            self.groups_, sample = self._groups.fit(
+                self.backend, X, self.first_stage, self.n_centroids, self.random_state
+            )
+            self.centroids_ = self._groups.centroids()
+            self.centroid_sizes_ = np.bincount(self.groups_)
+            distances = all_distances(self._points(), self.metric_, self.metric_params)
+            graph = self._sample_graph(sample) if graph is None else graph
+            judge = Judge(self.groups_, sample, graph, distances, self._groups.angular)
+            self.sweep_ = self._sweep(distances, judge, scoring)
+            self._cut(distances, self.n_clusters)
+            labels = self.centroid_labels_
+            self.scores_ = judge.scores(labels, absorb_noise(labels, distances)[0]) | self.scores_
+        return self
+
+    def recut(self, n_clusters: int) -> Self:
+        """Return a copy at a finer or coarser level, without fitting again.
+
+        Parameters
+        ----------
+        n_clusters : int
+            Of the clusterings in `sweep_`, the best that comes closest to this many is taken.
+        """
+        check_is_fitted(self, "labels_")
+        model = copy.copy(self)
+        distances = all_distances(self._points(), self.metric_, self.metric_params)
+        model._cut(distances, check_count(n_clusters, "n_clusters"))
+        return model
 
     def predict(self, X: Any) -> np.ndarray:
         """Give each row the cluster of the centroid that the first stage assigns it to.
@@ -143,64 +184,76 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         labels : ndarray of shape (n_queries,)
         """
         check_is_fitted(self, "labels_")
-        with serial_blas():
-            return self._clusters[self._groups.predict(self._checked(X, reset=False))]
+        X = self._checked(X, reset=False)
+        with _backends.device_of(inputs.stored_values(X)):
+            return self._clusters[self._groups.predict(self.backend, X)]
 
     def _export(self) -> dict[str, Any]:
         return {"groups": self._groups.export(), "clusters": self._clusters}
 
     def _restore(self, fitted: dict[str, Any]) -> None:
-        with serial_blas():
-            self._groups, self._clusters = Groups.restore(fitted["groups"]), fitted["clusters"]
+        self._groups, self._clusters = Groups.restore(fitted["groups"]), fitted["clusters"]
 
-    def _fit(self, X: Any, graph: Any) -> Self:
-        usual = "cosine" if sparse.issparse(X) else "euclidean"
-        self.metric_ = usual if self.metric == "auto" else self.metric
-        self._groups = Groups(X, angular=self.metric_ == "cosine")
-        rows = self._groups.prepare(X)
-        self.groups_ = self._groups.fit(rows, self.first_stage, self.n_centroids, self.random_state)
-        self.centroids_, self.centroid_sizes_ = self._groups.centroids(), np.bincount(self.groups_)
-        weights = self.centroid_sizes_ if self.weighted else np.ones_like(self.centroid_sizes_)
+    def _sweep(self, distances: np.ndarray, judge: Judge, scoring: Any) -> selection.Table:
+        def radii(tree: Any) -> Any:
+            if self.eps != "auto":
+                return [float(self.eps)]
+            # Only the built-in scores see which centroids are noise.
+            return level_radii(tree, self.n_clusters) if scoring else all_radii(tree)
 
-        points = self._points()
-        distances = all_distances(points, self.metric_, self.metric_params)
-        graph = self._sample_graph(rows) if graph is None else graph
-        judge = Judge(rows, self.groups_, distances, graph, self._groups.angular)
-        eps = None if self.eps == "auto" else float(self.eps)
-        self.sweep_ = selection.sweep(judge, weights, eps, self._thresholds(int(weights.sum())))
-        best = selection.best(self.sweep_, self.n_clusters)
-        self.eps_ = float(self.sweep_["eps"][best])
+        weights, sizes = self._weights(), self.centroid_sizes_
+        thresholds = self._thresholds(int(weights.sum()))
+        tried = list(selection.clusterings(distances, weights, thresholds, radii))
+        if scoring:
+            score = scoring(self.groups_)
+            table = selection.tabulate(tried, [score(found.filled) for found in tried], sizes)
+            return table | {"cuts": np.zeros(len(tried), bool)}
+        scores = [judge.scores(found.labels, found.filled) for found in tried]
+        table = selection.tabulate(tried, scores, sizes)
+        return table | {"cuts": selection.cuts(table, tried)}
+
+    def _cut(self, distances: np.ndarray, n_clusters: int | None) -> None:
+        """Run DBSCAN on the centroids with the best parameters of the sweep, and label the rows."""
+        best = selection.best(self.sweep_, n_clusters)
+        row = {name: column[best].item() for name, column in self.sweep_.items() if name != "cuts"}
+        self.eps_, self.min_samples_, self.scores_ = row.pop("eps"), row.pop("min_samples"), row
         if self.metric_ == "haversine":  # The sweep ends beyond the longest distance.
             self.eps_ = min(self.eps_, math.pi)
-        self.min_samples_ = int(self.sweep_["min_samples"][best])
-
         search: dict[str, Any] = {"metric": self.metric_, "metric_params": self.metric_params}
         second = DBSCAN(self.eps_, min_samples=self.min_samples_, backend=self.backend, **search)
-        labels = second.fit_predict(points, sample_weight=weights)
+        labels = second.fit_predict(self._points(), sample_weight=self._weights())
         self.centroid_labels_, self.backend_ = labels, second.backend_
         self.centroid_roles_ = np.where(labels < 0, "noise", "border")
         self.centroid_roles_[second.core_sample_indices_] = "core"
-        self.scores_ = judge.scores(labels)
         if self.noise == "nearest":
-            labels = absorb_noise(labels, distances)
+            labels = absorb_noise(labels, distances)[0]
         elif self.noise == "cluster":
             labels = np.where(labels < 0, labels.max() + 1, labels)
         self._clusters, self.n_clusters_ = labels, int(labels.max()) + 1
         self.labels_ = labels[self.groups_]
-        return self
 
     def _checked(self, X: Any, reset: bool) -> Any:
-        floats = [np.float64, np.float32]
-        rows = check_array(on_host(X), "csr", dtype=floats, estimator=self, input_name="X")
+        """Return finite floats. Dense ones stay on their GPU, if the first stage is ours."""
+        if _backends.on_device(X) and not inputs.is_sparse(X) and self.first_stage is None:
+            rows = inputs.as_matrix(X)
+            with working_on(self.backend, rows) as backend:
+                rows = inputs.features(backend, rows, "f4" if rows.dtype == np.float32 else "f8")
+        else:
+            floats = [np.float64, np.float32]
+            rows = check_array(on_host(X), "csr", dtype=floats, estimator=self, input_name="X")
         validate_data(
             self, X if data_frames.is_frame(X) else rows, reset=reset, skip_check_array=True
         )
         return rows
 
+    def _weights(self) -> np.ndarray:
+        return self.centroid_sizes_ if self.weighted else np.ones_like(self.centroid_sizes_)
+
     def _thresholds(self, total: int) -> list[int]:
         if self.min_samples != "auto":
             return [int(self.min_samples)]
-        tried = {min(max(2, math.ceil(share * total)), total) for share in _DENSITIES}
+        shares = [*_DENSITIES, min(1 / self.n_centroids, _DENSITIES[0])]
+        tried = {min(max(2, math.ceil(share * total)), total) for share in shares}
         # A hint may ask for more clusters than those densities allow.
         return sorted(tried | {1} if self.n_clusters else tried)
 
@@ -212,11 +265,15 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
             return self._groups.centres.astype(np.float64, copy=False)
         return self.centroids_.toarray().astype(np.float64, copy=False)
 
-    def _sample_graph(self, rows: Any) -> sparse.csr_array:
-        chosen = neighbours.sample_rows(rows.shape[0], check_random_state(self.random_state))
-        sample = rows[chosen].astype(np.float64)
-        graph = neighbours.link(choose("numpy", sample, None, None), sample, sample)
-        return neighbours.renumbered(graph, chosen, rows.shape[0])
+    def _sample_graph(self, sample: Sample) -> sparse.csr_array:
+        """Link the nearest neighbours among a few of the sample's rows."""
+        chosen = check_random_state(self.random_state).permutation(len(sample.rows))[:_LINKED_ROWS]
+        points = sample.points[chosen].astype(np.float64)
+        count = neighbours.neighbour_count(len(chosen), most=_LINKED_ROWS)
+        with working_on(self.backend, points) as backend:
+            found = _backends.to_host(neighbours.nearest(backend, points, points, count))
+        graph = neighbours.as_graph(found)
+        return neighbours.renumbered(graph, sample.rows[chosen], len(self.groups_))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,5 +1,6 @@
 """Clustering documents by topic."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -7,47 +8,70 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpudbscan._api import data_frames
+from gpudbscan import _backends
+from gpudbscan._api import data_frames, inputs
 from gpudbscan._api.saving import Saved
 from gpudbscan._api.settings import check_count, refuse
-from gpudbscan._backends import choose, serial_blas
 
 from .centroid import CentroidDBSCAN, check_parameters
 from .counts import Vocabulary, documents_or_counts
-from .matrices import membership
-from .vectors import REPRESENTATIONS, restore
+from .digest import Digest, Words
+from .embeddings import Components
+from .encoder import Encoder
+from .matrices import Sample, spread_rows
+from .one_topic import is_one_topic
+from .recipes import WORDS
+from .space import PROJECTIONS, Space
+from .vectors import TfIdf, Topics
+
+#: Beside embeddings, words only name the topics, and this many documents are enough for that.
+_NAMING_ROWS = 50_000
 
 
 class TextClusterer(Saved, ClusterMixin, BaseEstimator):
-    """Cluster documents by topic, and name each cluster by its top terms.
+    """Cluster documents by topic, from their words or their embeddings, and describe the topics.
 
     Documents become unit vectors, which `CentroidDBSCAN` clusters by cosine distance. A document
-    with no usable term, such as an empty one, is near no cluster: it is -1 under `noise="keep"`,
-    and otherwise goes into one extra last cluster.
+    with no usable term, or with an embedding of zeros, is near no cluster: it is -1 under
+    `noise="keep"`, and otherwise goes into one extra last cluster.
 
     Parameters
     ----------
-    eps, min_samples, n_clusters, noise, n_centroids, first_stage, backend, random_state
+    eps, min_samples, n_clusters, noise, first_stage, random_state
         As for `CentroidDBSCAN`. `min_samples` counts documents.
+    n_centroids : int or "auto", default="auto"
+        The groups that k-means makes: by default 200 from words, and 400 from embeddings.
     representation : {"topics", "tfidf"}, default="topics"
-        "topics" is tf-idf reduced to 100 dimensions and averaged over neighbouring documents;
-        useful radii are about 0.005 to 0.1. "tfidf" is plain counts times ln(N/df).
+        How words become vectors. "topics" is tf-idf reduced to 100 dimensions and averaged over
+        neighbouring documents. "tfidf" is plain counts times ln(N/df).
     vectorizer : estimator, default=None
         Turns strings into counts. By default it is a `CountVectorizer` that drops English stop
         words, and splits scripts without spaces into character pairs.
+    encoder : str or object, default=None
+        Cluster the texts by its embeddings, not by their words. It is the name or folder of a
+        sentence-transformers model, or any object whose `encode` turns a list of strings into a
+        matrix.
+    progress : bool or "auto", default="auto"
+        Show a progress bar while encoding. "auto" shows it on a terminal and in a notebook.
     n_top_terms : int, default=10
         The most terms to list for a cluster.
+    backend : {"auto", "numpy", "cupy"}, default="auto"
+        Where dense vectors are projected, searched, smoothed and assigned, and DBSCAN runs.
 
     Attributes
     ----------
     labels_ : ndarray of shape (n_documents,)
+    topics_ : dict
+        A table that pandas and Polars take, with a row for each cluster: its "label", "size",
+        "name", distinctive "terms" (words and phrases), and the "rows" and texts ("documents") of
+        up to three representative documents.
     top_terms_ : list of lists
-        For each cluster, the terms that set it apart, best first. For a count matrix they are
-        column numbers, or the names of a DataFrame's columns.
+        For each cluster, the vectoriser's terms that set it apart, best first. For a count matrix
+        they are column numbers, or the names of a DataFrame's columns.
     n_clusters_ : int
         The number of clusters in `labels_`.
     clusterer_ : CentroidDBSCAN or None
-        Fitted on the documents that have a usable term; None if there are none. It holds the
+        Fitted on the documents that have a vector; None if there are none. It holds the
         centroids, their roles, `eps_` and the scores.
 
     Examples
@@ -57,11 +81,14 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
     >>> model = TextClusterer().fit(texts)
     >>> sorted(model.top_terms_)
     [['cats', 'purr'], ['fell', 'shares']]
+    >>> TextClusterer().fit(embeddings=[[9, 1], [8, 1], [1, 8], [1, 9]]).topics_["size"]
+    array([2, 2])
     """
 
     __module__ = "gpudbscan"
-    _PRIVATE = ("_vocabulary", "_space", "_leftover")
+    _PRIVATE = ("_vocabulary", "_space", "_leftover", "_digest", "_encoder")
     _vocabulary: Vocabulary | None
+    _digest: Digest | None
 
     def __init__(
         self,
@@ -70,10 +97,12 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         min_samples: int | str = "auto",
         n_clusters: int | None = None,
         noise: str = "nearest",
-        n_centroids: int = 200,
+        n_centroids: int | str = "auto",
         first_stage: Any = None,
         representation: str = "topics",
         vectorizer: Any = None,
+        encoder: Any = None,
+        progress: bool | str = "auto",
         n_top_terms: int = 10,
         backend: str = "auto",
         random_state: Any = 0,
@@ -86,58 +115,67 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         self.first_stage = first_stage
         self.representation = representation
         self.vectorizer = vectorizer
+        self.encoder = encoder
+        self.progress = progress
         self.n_top_terms = n_top_terms
         self.backend = backend
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any = None, y: Any = None, *, embeddings: Any = None) -> Self:
         """Cluster documents.
 
         Parameters
         ----------
         X : iterable of str, or array-like or sparse matrix of shape (n_documents, n_terms)
-            The documents, which may be the one column of a table, or their term counts.
+            The documents, which may be the one column of a table, or their term counts. With
+            `embeddings` they only name the topics, and may be left out.
         y : ignored
+        embeddings : array-like of shape (n_documents, n_dimensions), default=None
+            Vectors whose angles reflect the meaning, on the host or a GPU. Given these, the
+            encoder is not run until `predict`.
         """
-        clusterer = CentroidDBSCAN(metric="cosine")
-        shared = clusterer.get_params().keys() & self.get_params(deep=False)
-        clusterer.set_params(**{name: getattr(self, name) for name in shared})
-        check_parameters(clusterer)
-        check_count(self.n_top_terms, "n_top_terms")
-        if self.representation not in tuple(REPRESENTATIONS):
-            raise refuse("representation", '"topics" or "tfidf"', self.representation)
+        by_words = embeddings is None and self.encoder is None
+        self._check_parameters(by_words)
+        space = Space(PROJECTIONS[self.representation]() if by_words else Components())
+        clusterer, self._encoder = self._clusterer(space), Encoder(self.encoder)
+        data = _read(X, embeddings)
+        words: Words | None
+        if by_words:
+            self._vocabulary, words = self._fit_words(X, data, space.projection)
+            rows, usable = words.weights, np.diff(words.weights.indptr) > 0
+        else:
+            rows, usable = self._encoder.embeddings_of(data, embeddings, self.progress)
+            self._vocabulary, self.n_features_in_ = None, rows.shape[1]
+            words = None if data is None else self._fit_words(X, data, Topics(), _NAMING_ROWS)[1]
 
-        counts, names = self._fit_counts(X)
-        self._space = REPRESENTATIONS[self.representation]()
-        self._space.choose_terms(counts)
-        weights = self._space.weigh(counts)
-        usable = np.diff(weights.indptr) > 0
-        self.clusterer_, self._leftover, found = None, 0, np.zeros(0, np.intp)
+        self._space, self.clusterer_ = space, None
+        groups, sample = np.zeros(len(usable), np.intp), Sample(np.zeros(0, int), np.zeros((0, 1)))
         if usable.any():
             random = check_random_state(self.random_state)
-            with serial_blas():
-                host = choose("numpy", weights.data, None, None)
-                vectors, graph = self._space.fit_embed(host, weights[usable], random)
-            self.clusterer_ = clusterer.fit(vectors, graph=graph)
-            found = clusterer.labels_
-            own = found if self.noise == "nearest" else clusterer.centroid_labels_
-            self._leftover = own.max() + 1
-        if self.noise == "keep":
-            self._leftover = -1
-        self.labels_ = self._spread(found, usable)
-        self.n_clusters_ = int(self.labels_.max()) + 1
-        columns = self._space.columns
-        terms = columns if names is None else names[columns]
-        self.top_terms_ = _top_terms(weights, self.labels_, terms, self.n_top_terms)
-        return self
+            vectors, sample, scores = space.fit_embed(self.backend, _only(rows, usable), random)
+            free = self.eps == "auto" and self.n_clusters is None
+            if free and space.smoother is not None and is_one_topic(sample.points, random):
+                clusterer.set_params(n_clusters=1)
+            self.clusterer_ = clusterer.fit(vectors, **scores)
+            groups = _spread(clusterer.groups_, usable, len(clusterer.centroid_sizes_))
+            sample = Sample(np.flatnonzero(usable)[sample.rows], sample.points)
+        texts = data if isinstance(data, list) else None
+        self._digest = Digest.of(groups, usable, sample, words, texts, self.vectorizer is None)
+        return self._label(self._digest)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def fit_predict(self, X: Any = None, y: Any = None, *, embeddings: Any = None) -> np.ndarray:
+        """Cluster documents as `fit` does, and return `labels_`."""
+        return self.fit(X, embeddings=embeddings).labels_
+
+    def predict(self, X: Any = None, *, embeddings: Any = None) -> np.ndarray:
         """Give each new document the cluster of its centroid.
 
         Parameters
         ----------
         X : iterable of str, or array-like or sparse matrix of shape (n_queries, n_terms)
             Of the kind that `fit` was given.
+        embeddings : array-like of shape (n_queries, n_dimensions), default=None
+            For a model that was fitted on embeddings. With an encoder, strings are enough.
 
         Returns
         -------
@@ -145,37 +183,100 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
             A document with no known term is -1, unless `fit` made a last cluster for such ones.
         """
         check_is_fitted(self, "labels_")
-        weights = self._space.weigh(self._counts(X))
-        usable = np.diff(weights.indptr) > 0
-        found = np.zeros(0, np.intp)
+        data = _read(X, embeddings)
+        if isinstance(self._space.projection, Components):
+            rows, usable = self._encoder.embeddings_of(data, embeddings, self.progress)
+            self._check_width(rows, "embeddings")
+        elif embeddings is not None:
+            raise ValueError("the model was fitted on words, so it cannot take embeddings")
+        else:
+            rows = self._space.projection.weigh(self._counts(X, data))
+            usable = np.diff(rows.indptr) > 0
+        labels = np.full(len(usable), self._leftover, np.intp)
         if self.clusterer_ is not None and usable.any():
-            host = choose("numpy", weights.data, None, None)
-            found = self.clusterer_.predict(self._space.embed(host, weights[usable]))
-        labels = self._spread(found, usable)
+            vectors = self._space.embed(self.backend, _only(rows, usable))
+            labels[usable] = self.clusterer_.predict(vectors)
         return np.where(labels < self.n_clusters_, labels, -1)
 
+    def recut(self, n_clusters: int) -> Self:
+        """Return a copy with finer or coarser topics, without fitting again.
+
+        Parameters
+        ----------
+        n_clusters : int
+            Of the clusterings that the fit tried, the best that comes closest to this is taken.
+        """
+        check_is_fitted(self, "labels_")
+        if self._digest is None:
+            raise ValueError("a model saved by version 0.1.0 has only one level; fit it again")
+        model = copy.copy(self)
+        model.clusterer_ = self.clusterer_ and self.clusterer_.recut(n_clusters)
+        return model._label(self._digest)
+
+    def _label(self, digest: Digest) -> Self:
+        """Set the labels and their description from those of the clusterer."""
+        self._leftover, found = 0, np.zeros(0, np.intp)
+        if (clusterer := self.clusterer_) is not None:
+            found = clusterer.labels_
+            own = found if self.noise == "nearest" else clusterer.centroid_labels_
+            self._leftover = own.max() + 1
+        if self.noise == "keep":
+            self._leftover = -1
+        self.labels_ = _spread(found, digest.usable, self._leftover)
+        self.n_clusters_ = int(self.labels_.max()) + 1
+        self.top_terms_, self.topics_ = digest.describe(self.labels_, self.n_top_terms)
+        return self
+
     def _export(self) -> dict[str, Any]:
-        vocabulary = self._vocabulary and self._vocabulary.export()
-        return {"vocabulary": vocabulary, "space": self._space.export(), "leftover": self._leftover}
+        parts = {"vocabulary": self._vocabulary, "space": self._space, "digest": self._digest}
+        exported = {name: part and part.export() for name, part in parts.items()}
+        return exported | {"leftover": self._leftover}
 
     def _restore(self, fitted: dict[str, Any]) -> None:
         self._vocabulary = fitted["vocabulary"] and Vocabulary.restore(fitted["vocabulary"])
-        self._space, self._leftover = restore(fitted["space"]), fitted["leftover"]
+        self._digest = fitted["digest"] and Digest.restore(fitted["digest"])
+        self._space, self._leftover = Space.restore(fitted["space"]), fitted["leftover"]
+        self._encoder = Encoder(self.encoder)
 
-    def _fit_counts(self, X: Any) -> tuple[Any, np.ndarray | None]:
-        """Return the count matrix, and the names of its columns if they have any."""
-        data = documents_or_counts(X)
-        self._vocabulary = None
+    def _check_parameters(self, by_words: bool) -> None:
+        check_count(self.n_top_terms, "n_top_terms")
+        if self.representation not in ("topics", "tfidf"):
+            raise refuse("representation", '"topics" or "tfidf"', self.representation)
+        if self.representation == "tfidf" and not by_words:
+            raise ValueError('representation="tfidf" clusters words, so it takes no embeddings')
+        if self.progress not in ("auto", True, False):
+            raise refuse("progress", '"auto", True or False', self.progress)
+
+    def _clusterer(self, space: Space) -> CentroidDBSCAN:
+        """Return the checked estimator of the two stages, with the parameters that it shares."""
+        clusterer = CentroidDBSCAN(metric="cosine")
+        shared = clusterer.get_params().keys() & self.get_params(deep=False)
+        clusterer.set_params(**{name: getattr(self, name) for name in shared})
+        if self.n_centroids == "auto":
+            clusterer.set_params(n_centroids=(space.projection.recipe or WORDS).centroids)
+        check_parameters(clusterer)
+        return clusterer
+
+    def _fit_words(
+        self, X: Any, data: Any, weighting: TfIdf, most: int | None = None
+    ) -> tuple[Vocabulary | None, Words]:
+        """Count and weigh the terms of all documents, or of at most `most`."""
+        count = len(data) if isinstance(data, list) else data.shape[0]
+        rows = np.arange(count) if most is None else spread_rows(count, most)
         if isinstance(data, list):
-            self._vocabulary = Vocabulary(self.vectorizer)
-            return self._vocabulary.fit_count(data), self._vocabulary.names()
-        is_frame = hasattr(X, "columns")
-        validate_data(self, X if is_frame else data, skip_check_array=True)
-        return data, np.array(data_frames.column_names(X), object) if is_frame else None
+            vocabulary = Vocabulary(self.vectorizer)
+            counts, names = vocabulary.fit_count([data[row] for row in rows]), vocabulary.names()
+        else:
+            vocabulary, counts, is_frame = None, data[rows], hasattr(X, "columns")
+            names = np.array(data_frames.column_names(X), object) if is_frame else None
+            if most is None:
+                validate_data(self, X if is_frame else data, skip_check_array=True)
+        weighting.choose_terms(counts)
+        terms = weighting.columns if names is None else names[weighting.columns]
+        return vocabulary, Words(rows, weighting.weigh(counts), terms)
 
-    def _counts(self, X: Any) -> Any:
+    def _counts(self, X: Any, data: Any) -> Any:
         """Return the count matrix of new documents, in the columns that `fit` saw."""
-        data = documents_or_counts(X)
         if isinstance(data, list) != (self._vocabulary is not None):
             kind = "a count matrix" if isinstance(data, list) else "strings"
             raise ValueError(f"the model was fitted on {kind}, so X must be {kind} too")
@@ -183,16 +284,14 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
             return self._vocabulary.count(data)
         if hasattr(X, "columns"):
             validate_data(self, X, reset=False, skip_check_array=True)
-        if data.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {data.shape[1]} columns, but fit was given {self.n_features_in_}"
-            )
+        self._check_width(data, "X")
         return data
 
-    def _spread(self, found: np.ndarray, usable: np.ndarray) -> np.ndarray:
-        labels = np.full(len(usable), self._leftover, np.intp)
-        labels[usable] = found
-        return labels
+    def _check_width(self, matrix: Any, name: str) -> None:
+        if matrix.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"{name} has {matrix.shape[1]} columns, but fit was given {self.n_features_in_}"
+            )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -200,16 +299,19 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         return tags
 
 
-def _top_terms(weights: Any, labels: np.ndarray, terms: np.ndarray, most: int) -> list[list[Any]]:
-    """Rank each cluster's terms by their mean weight in it, less their mean weight elsewhere."""
-    sums = membership(labels + 1, labels.max() + 2) @ weights
-    sums.sort_indices()
-    sizes, totals, ranked = np.bincount(labels + 1), sums.sum(axis=0), []
-    for row in range(1, len(sizes)):
-        stored = slice(*sums.indptr[row : row + 2])
-        columns, inside = sums.indices[stored], sums.data[stored]
-        outside = (totals[columns] - inside) / max(len(labels) - sizes[row], 1)
-        gain = inside / sizes[row] - outside
-        order = np.argsort(-gain, kind="stable")[:most]
-        ranked.append(terms[columns[order[gain[order] > 0]]].tolist())
-    return ranked
+def _read(X: Any, embeddings: Any) -> Any:
+    """Return strings or counts, or None where embeddings stand alone."""
+    if X is None and embeddings is None:
+        raise ValueError("pass documents as X, or their embeddings, or both")
+    return None if X is None else documents_or_counts(X)
+
+
+def _only(rows: Any, usable: np.ndarray) -> Any:
+    with _backends.device_of(inputs.stored_values(rows)):
+        return rows if usable.all() else rows[np.flatnonzero(usable)]
+
+
+def _spread(found: np.ndarray, usable: np.ndarray, otherwise: int) -> np.ndarray:
+    values = np.full(len(usable), otherwise, np.intp)
+    values[usable] = found
+    return values

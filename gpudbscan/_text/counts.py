@@ -51,11 +51,16 @@ def _checked_counts(X: Any) -> sparse.csr_array:
         on_host(X),
         accept_sparse="csr",
         dtype=np.float64,
-        ensure_non_negative=True,
         input_name="X",
         estimator="TextClusterer",
     )
-    return inputs.as_matrix(sparse.csr_array(X))
+    counts = inputs.as_matrix(sparse.csr_array(X))
+    if (counts.data < 0).any():
+        raise ValueError(
+            "Negative values in data passed to TextClusterer: a matrix X holds term counts, and "
+            "vectors of any sign go to `embeddings=`"
+        )
+    return counts
 
 
 def _default_vectorizer(terms: list[str] | None = None) -> CountVectorizer:

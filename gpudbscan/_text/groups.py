@@ -6,22 +6,39 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.cluster import MiniBatchKMeans
-from sklearn.metrics import pairwise_distances_argmin
 from sklearn.preprocessing import normalize
+from sklearn.utils import check_random_state
 from threadpoolctl import ThreadpoolController
 
-from .matrices import in_columns, squared_lengths
+from gpudbscan import _backends
+
+from .matrices import Sample, in_columns, squared_lengths, unit_rows, working_on
+from .neighbours import nearest
+
+#: Of dense input, the default stage sees at most this many rows, or 50 for each centroid.
+SAMPLE_SIZE = 20_000
 
 
-def _fit_stage(stage: Any, rows: Any, serial: bool) -> None:
-    # Mini-batches are too small to gain from OpenMP, which stalls on a busy machine and hangs
-    # after a fork.
-    with ThreadpoolController().select(user_api="openmp").limit(limits=1 if serial else None):
-        stage.fit(rows)
+def _quick_k_means(count: int) -> MiniBatchKMeans:
+    """Return a rough k-means. Round topics need small groups, but not evenly spaced ones."""
+    options = {"n_init": 1, "init_size": max(3000, 8 * count), "compute_labels": False}
+    return MiniBatchKMeans(count, init=_spread_centres, max_iter=2, **options)
+
+
+def _spread_centres(rows: np.ndarray, count: int, random_state: Any) -> np.ndarray:
+    """Pick rows by k-means++. scikit-learn's checks each step, and takes ten times as long."""
+    exact, chosen = rows.astype(np.float64), [random_state.randint(len(rows))]
+    squares, gaps = squared_lengths(exact), np.full(len(rows), np.inf)
+    for draw in random_state.random_sample(count - 1):
+        last = chosen[-1]
+        gaps = np.minimum(gaps, abs(squares + squares[last] - exact @ (2 * exact[last])))
+        odds = gaps.cumsum()
+        chosen.append(odds.searchsorted(draw * odds[-1]))
+    return rows[chosen]
 
 
 class Groups:
-    """A fitted first stage. Groups that got no row are left out.
+    """A first stage. Groups that got no row are left out.
 
     The stage sees only the used columns of sparse input, since its centres are dense. It sees
     unit rows if only angles matter. Otherwise it sees dense input relative to the median, since
@@ -35,24 +52,56 @@ class Groups:
             used = np.unique(X.indices[X.data != 0])
             self.columns = used if len(used) else np.zeros(1, int)
         elif not angular:
-            sample = X[:: max(1, len(X) // 1000)]
+            sample = _backends.to_host(X[:: max(1, len(X) // 1000)])
             median = np.quantile(sample, 0.5, axis=0, method="lower")
             # Shift only columns that lie far from zero, since a user's stage may measure angles.
             self.origin = np.where(abs(median) > 10 * abs(sample - median).mean(axis=0), median, 0)
 
     def prepare(self, X: Any) -> Any:
-        """Return rows as the stage sees them."""
+        """Return rows as the stage sees them. Dense rows stay where they are."""
         X = X.astype(self.dtype, copy=False)
-        if self.angular and not np.isin(np.sqrt(squared_lengths(X)).round(5), (0, 1)).all():
-            X = normalize(X)
         if self.columns is not None:
-            return in_columns(sparse.csr_array(X), self.columns)
+            X = sparse.csr_array(_backends.to_host(X))
+            if self.angular and not np.isin(np.sqrt(squared_lengths(X)).round(5), (0, 1)).all():
+                X = normalize(X)
+            return in_columns(X, self.columns)
         X = X.toarray() if sparse.issparse(X) else X
-        return X - self.origin if self.origin.any() else X
+        if self.angular:
+            return unit_rows(X)
+        return X - _backends.namespace(X).asarray(self.origin) if self.origin.any() else X
 
-    def fit(self, rows: Any, first_stage: Any, count: int, random_state: Any) -> np.ndarray:
-        """Fit a copy of the stage on prepared rows, and return the group of each."""
-        stage = MiniBatchKMeans(count) if first_stage is None else clone(first_stage)
+    def fit(
+        self, backend: str, X: Any, first_stage: Any, count: int, random_state: Any
+    ) -> tuple[np.ndarray, Sample]:
+        """Fit a copy of the stage. Return the group of each row, and the rows that it saw."""
+        most, chosen = max(SAMPLE_SIZE, 50 * count), np.arange(X.shape[0])
+        on_sample = first_stage is None and self.columns is None
+        if on_sample and len(chosen) > most:
+            chosen = check_random_state(random_state).permutation(chosen)[:most]
+        seen = self.prepare(_backends.to_host(X[chosen] if len(chosen) < X.shape[0] else X))
+        quick = on_sample and self.angular
+        default = _quick_k_means(count) if quick else MiniBatchKMeans(count)
+        stage = default if first_stage is None else clone(first_stage)
+        self._fit_stage(stage, seen, random_state, serial=stage is default)
+        if not (on_sample or (hasattr(stage, "cluster_centers_") and hasattr(stage, "labels_"))):
+            raise ValueError(
+                f"first_stage must set cluster_centers_ and labels_, and {first_stage!r} does not"
+            )
+        centres = stage.cluster_centers_
+        self.centres = centres.toarray() if sparse.issparse(centres) else centres
+        labels = self._nearest(backend, X) if on_sample else stage.labels_
+        used = np.unique(labels[labels >= 0])
+        if not len(used):
+            raise ValueError(f"first_stage={first_stage!r} put no row into a group")
+        #: The group of each of the stage's labels. The last entry is for its label -1.
+        self.numbers = np.full(len(self.centres) + 1, -1)
+        self.numbers[used] = np.arange(len(used))
+        self.centres = self.centres[used]
+        #: A stage with its own rule for new rows. Otherwise they join the nearest centre.
+        self.stage = stage if hasattr(first_stage, "predict") else None
+        return self._renumbered(backend, X, labels), Sample(chosen, seen)
+
+    def _fit_stage(self, stage: Any, rows: Any, random_state: Any, serial: bool) -> None:
         given = stage.get_params()
         if (given.get("n_clusters") or 0) > rows.shape[0]:
             stage.set_params(n_clusters=rows.shape[0])
@@ -61,52 +110,37 @@ class Groups:
         if isinstance(given.get("init"), np.ndarray):
             start = self.prepare(given["init"])
             stage.set_params(init=start.toarray() if sparse.issparse(start) else start)
-        self.default_stage = first_stage is None
-        _fit_stage(stage, rows, serial=self.default_stage)
-        if not (hasattr(stage, "cluster_centers_") and hasattr(stage, "labels_")):
-            raise ValueError(
-                f"first_stage must set cluster_centers_ and labels_, and {first_stage!r} does not"
-            )
-        labels, centres = stage.labels_, stage.cluster_centers_
-        used = np.unique(labels[labels >= 0])
-        if not len(used):
-            raise ValueError(f"first_stage={first_stage!r} put no row into a group")
-        centres = centres if len(used) == centres.shape[0] else centres[used]
-        self.stage, self.centres = stage, centres.toarray() if sparse.issparse(centres) else centres
-        self.numbers = np.full(stage.cluster_centers_.shape[0] + 1, -1)
-        self.numbers[used] = np.arange(len(used))
-        return self._settle(rows, labels)
+        # Mini-batches are too small to gain from OpenMP, which stalls on a busy machine and hangs
+        # after a fork.
+        with ThreadpoolController().select(user_api="openmp").limit(limits=1 if serial else None):
+            stage.fit(rows)
 
     def export(self) -> dict[str, Any]:
-        """Return plain data, in which the default stage is just its centres."""
-        names = "width", "dtype", "angular", "columns", "origin", "centres", "numbers"
-        stage = self.stage.cluster_centers_ if self.default_stage else self.stage
-        return {name: getattr(self, name) for name in names} | {"stage": stage}
+        return dict(vars(self))
 
     @classmethod
     def restore(cls, data: dict[str, Any]) -> Self:
         groups = cls.__new__(cls)
-        vars(groups).update(data, default_stage=isinstance(data["stage"], np.ndarray))
-        if groups.default_stage:
-            centres = np.array(data["stage"])
-            # scikit-learn predicts only after a fit. Run a short one, then put the centres back.
-            groups.stage = MiniBatchKMeans(len(centres), init=centres, max_iter=1, random_state=0)
-            _fit_stage(groups.stage, centres, serial=True)
-            groups.stage.cluster_centers_ = centres
+        vars(groups).update(data)
         return groups
 
-    def predict(self, X: Any) -> np.ndarray:
-        rows = self.prepare(X)
-        predicts = hasattr(self.stage, "predict")
-        return self._settle(rows, self.stage.predict(rows) if predicts else np.full(X.shape[0], -1))
+    def predict(self, backend: str, X: Any) -> np.ndarray:
+        if self.stage is None:
+            return self._nearest(backend, X)
+        return self._renumbered(backend, X, self.stage.predict(self.prepare(X)))
 
-    def _settle(self, rows: Any, labels: np.ndarray) -> np.ndarray:
+    def _renumbered(self, backend: str, X: Any, labels: np.ndarray) -> np.ndarray:
         """Renumber the stage's labels. A row in no group, or a dropped one, joins the nearest."""
         groups = self.numbers[labels]
         lost = np.flatnonzero(groups < 0)
         if len(lost):
-            groups[lost] = pairwise_distances_argmin(rows[lost], self.centres)
+            groups[lost] = self._nearest(backend, X[lost])
         return groups
+
+    def _nearest(self, backend: str, X: Any) -> np.ndarray:
+        rows = self.prepare(X)
+        with working_on(backend, rows) as opened:
+            return _backends.to_host(nearest(opened, rows, self.centres))[:, 0].astype(np.intp)
 
     def centroids(self) -> Any:
         """Return the centres in the columns of the input, sparse if that was."""

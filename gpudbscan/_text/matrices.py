@@ -1,12 +1,27 @@
-"""Small operations on host matrices that both stages use."""
+"""Small operations on matrices that both stages use."""
 
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gpudbscan import _backends
 from gpudbscan._api import data_frames, inputs
+from gpudbscan._backends import Array, Backend
+
+
+class Sample(NamedTuple):
+    """Some of the rows, on the host: their numbers, and a dense or sparse matrix of them."""
+
+    rows: np.ndarray
+    points: Any
+
+
+def spread_rows(count: int, most: int) -> np.ndarray:
+    """Return at most that many ascending row numbers from all over, the same ones each time."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
 def on_host(X: Any) -> Any:
@@ -35,14 +50,69 @@ def in_columns(X: Any, columns: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array(parts, shape=(X.shape[0], len(columns)))
 
 
-def squared_lengths(X: Any) -> np.ndarray:
+def squared_lengths(X: Any) -> Array:
     if sparse.issparse(X):
         return sparse.csr_array(X).multiply(X).sum(axis=1)
-    return np.einsum("ij,ij->i", X, X)
+    return _backends.namespace(X).einsum("ij,ij->i", X, X)
 
 
-def membership(labels: np.ndarray, count: int) -> sparse.csr_array:
+def unit_rows(X: Array) -> Array:
+    """Scale the rows of a dense array to length 1, where it lives. Rows of zeros stay."""
+    lengths = squared_lengths(X) ** 0.5
+    return X / (lengths + (lengths == 0))[:, None]
+
+
+def by_chunks(
+    backend: Backend, function: Callable[[slice], Array], shape: Any, dtype: Any, row_bytes: int
+) -> Array:
+    """Fill a new array with a function's result for each slice of rows, on all of the workers.
+
+    `row_bytes` is the scratch memory that the function needs for one row.
+    """
+    result = backend.xp.empty(shape, dtype)
+
+    def fill(rows: slice) -> None:
+        result[rows] = function(rows)
+
+    backend.each(fill, backend.chunks(len(result), row_bytes))
+    return result
+
+
+def membership(labels: np.ndarray, count: int, dtype: Any = np.float64) -> sparse.csr_array:
     """Return the matrix whose product with X sums the rows of each label."""
     size = len(labels)
-    parts = np.ones(size), labels, np.arange(size + 1)
+    parts = np.ones(size, dtype), labels, np.arange(size + 1)
     return sparse.csc_array(parts, shape=(count, size)).tocsr()
+
+
+def leading_eigenvectors(
+    multiply: Callable[[np.ndarray], np.ndarray],
+    shape: tuple[int, int],
+    steps: int,
+    random: np.random.RandomState,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return ascending eigenvalues, and eigenvectors of at most this shape, by subspace iteration.
+
+    The matrix is symmetric, and known only by a function that multiplies with it.
+    """
+    basis = random.standard_normal((shape[0], min(shape))).astype(np.float32)
+    for _ in range(steps):
+        basis = _orthonormal(multiply(basis))
+    values, rotation = np.linalg.eigh(basis.T @ multiply(basis))
+    return values, basis @ rotation
+
+
+def _orthonormal(vectors: np.ndarray) -> np.ndarray:
+    """Return a basis of the columns' span. On tall matrices this is far faster than QR."""
+    exact = vectors.astype(np.float64)
+    values, rotation = np.linalg.eigh(exact.T @ exact)
+    kept = values > 1e-12 * values[-1]
+    return (exact @ (rotation[:, kept] / np.sqrt(values[kept]))).astype(np.float32)
+
+
+@contextlib.contextmanager
+def working_on(name: str, X: Any) -> Iterator[Backend]:
+    """Open the backend of that name for array work on X. Sparse rows stay on the host."""
+    values = inputs.stored_values(X)
+    with _backends.device_of(values), _backends.serial_blas():
+        yield _backends.choose("numpy" if sparse.issparse(X) else name, values, None, None)

@@ -1,46 +1,126 @@
-"""Nearest neighbours among landmarks: a sample of the rows, so that no cost is quadratic."""
+"""Nearest neighbours by matrix products, on either backend."""
 
+import itertools
+import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import safe_sparse_dot
 
-from gpudbscan._backends import Backend
+from gpudbscan import _backends
+from gpudbscan._api import inputs
+from gpudbscan._backends import Array, Backend
 
-from .matrices import membership, squared_lengths
+from .matrices import by_chunks, membership, squared_lengths, unit_rows
 
-SAMPLE_SIZE = 3000
-_BLOCK_ROWS = 256
-
-
-def sample_rows(count: int, random: np.random.RandomState) -> np.ndarray:
-    return random.permutation(count)[:SAMPLE_SIZE]
+#: A row is compared with at most this many landmarks.
+CANDIDATES = 3000
+#: Where there are more landmarks than that, about this many make one cell.
+_CELL_SIZE = 200
 
 
-def link(backend: Backend, rows: Any, landmarks: Any, acute: bool = False) -> sparse.csr_array:
-    """Return a matrix with a 1 for each of a row's nearest landmarks, by Euclidean distance.
+def neighbour_count(rows: int, most: int) -> int:
+    """Return 1% of the rows, within bounds. A graph with fewer than 10 falls apart by chance."""
+    return max(min(rows // 100, most), min(10, -(-rows // 2)))
 
-    With `acute`, a landmark at a right angle or more from the row is left out.
+
+def highest(scores: Array, count: int) -> Array:
+    """Return the columns of each row's `count` highest scores, in no order."""
+    xp, (rows, width) = _backends.namespace(scores), scores.shape
+    if count == 1:
+        return scores.argmax(axis=1)[:, None]
+    depth = math.isqrt(width // count)
+    if depth < 4:
+        return xp.argpartition(scores, width - count, axis=1)[:, width - count :]
+    # Taking maxima is many times faster than partitioning. So deal the columns into piles: the
+    # highest scores lie in the piles with the highest maxima, or in the columns left over.
+    piles = width // depth
+    maxima = scores[:, : piles * depth].reshape(rows, depth, piles).max(axis=1)
+    best = xp.argpartition(maxima, piles - count, axis=1)[:, piles - count :]
+    dealt = (best[:, None, :] + piles * xp.arange(depth)[:, None]).reshape(rows, -1)
+    left_over = xp.broadcast_to(xp.arange(piles * depth, width), (rows, width % depth))
+    columns = xp.concatenate([dealt, left_over], axis=1)
+    found = xp.argpartition(_in_rows(scores, columns), columns.shape[1] - count, axis=1)
+    return _in_rows(columns, found[:, -count:])
+
+
+def _in_rows(array: Array, columns: Array) -> Array:
+    """Do what `take_along_axis` does for axis 1, in half the time."""
+    starts = _backends.namespace(array).arange(len(array)) * array.shape[1]
+    return array.take(columns + starts[:, None])
+
+
+def nearest(backend: Backend, rows: Any, targets: Any, count: int = 1) -> Array:
+    """Return the numbers of each row's nearest targets, exactly and by Euclidean distance."""
+    half_squares = backend.xp.asarray(squared_lengths(targets) / 2)
+    if sparse.issparse(targets):
+        columns = targets.T.tocsr()
+    else:
+        columns = inputs.moved(backend, targets.T, targets.dtype)
+
+    def search(part: slice) -> Array:
+        some = (
+            rows[part] if sparse.issparse(rows) else inputs.moved(backend, rows[part], rows.dtype)
+        )
+        products = some @ columns
+        scores = products.toarray() if sparse.issparse(products) else products
+        scores -= half_squares
+        return highest(scores, count)
+
+    return by_chunks(backend, search, (rows.shape[0], count), np.int32, 16 * targets.shape[0])
+
+
+def cell_centres(backend: Backend, landmarks: Array) -> Array:
+    """Return directions that part shuffled unit vectors into cells, by a few steps of k-means."""
+    xp = backend.xp
+    if len(landmarks) <= CANDIDATES:
+        return landmarks[:1]
+    centres, sample = landmarks[: len(landmarks) // _CELL_SIZE + 1], landmarks[:CANDIDATES]
+    for _ in range(3):
+        in_cell = xp.arange(len(centres))[:, None] == (sample @ centres.T).argmax(axis=1)
+        centres = unit_rows(in_cell.astype(np.float32) @ sample)
+    return centres
+
+
+def most_similar(
+    backend: Backend, rows: Array, landmarks: Array, centres: Array, count: int
+) -> tuple[Array, Array]:
+    """Return the numbers of each unit row's most similar landmarks, and its cosines with them.
+
+    A row belongs to the cell of its nearest centre, and is compared only with the `CANDIDATES`
+    landmarks nearest to that centre. Among no more landmarks than that, the search is exact.
     """
-    # 1% of the landmarks gives the graph one resolution at every size. Small sets get up to 10
-    # neighbours, since a graph with fewer falls apart by chance.
-    count = max(landmarks.shape[0] // 100, min(10, -(-landmarks.shape[0] // 2)))
-    columns = landmarks.T.tocsr() if sparse.issparse(landmarks) else landmarks.T
-    half_squares = squared_lengths(landmarks) / 2
-    found = np.empty((rows.shape[0], count), np.int32)
-    kept = np.ones(found.shape, np.float32)
+    xp, width = backend.xp, min(CANDIDATES, len(landmarks))
+    candidates = xp.sort(highest(centres @ landmarks.T, width), axis=1)
+    cells = _backends.to_host(nearest(backend, rows, centres))[:, 0]
+    order = xp.asarray(np.argsort(cells, kind="stable"))
+    ends = np.cumsum(np.bincount(cells)).tolist()
+    numbers = xp.empty((len(rows), count), np.int32)
+    cosines = xp.empty((len(rows), count), np.float32)
 
-    def search(start: int) -> None:
-        block = slice(start, start + _BLOCK_ROWS)
-        products = safe_sparse_dot(rows[block], columns, dense_output=True)
-        found[block] = np.sort(np.argpartition(half_squares - products, count - 1)[:, :count])
-        if acute:
-            kept[block] = np.take_along_axis(products, found[block], axis=1) > 0
+    def search(job: tuple[int, Array]) -> None:
+        cell, members = job
+        scores = rows.take(members, axis=0) @ landmarks.take(candidates[cell], axis=0).T
+        best = highest(scores, count)
+        numbers[members], cosines[members] = candidates[cell].take(best), _in_rows(scores, best)
 
-    backend.each(search, range(0, len(found), _BLOCK_ROWS))
-    parts = kept.ravel(), found.ravel(), np.arange(0, found.size + 1, count)
-    return sparse.csr_array(parts, shape=(len(found), landmarks.shape[0]))
+    jobs = [
+        (cell, order[start:stop][part])
+        for cell, (start, stop) in enumerate(itertools.pairwise([0, *ends]))
+        for part in backend.chunks(stop - start, 4 * width)
+    ]
+    backend.each(search, jobs)
+    return numbers, cosines
+
+
+def as_graph(neighbours: np.ndarray, linked: Any = True) -> sparse.csr_array:
+    """Return the square matrix with a 1 for each of a row's neighbours that `linked` marks."""
+    size, count = neighbours.shape
+    values = np.broadcast_to(linked, neighbours.shape).astype(np.float32)
+    parts = values.ravel(), neighbours.flatten(), np.arange(0, size * count + 1, count)
+    graph = sparse.csr_array(parts, shape=(size, size))
+    graph.eliminate_zeros()
+    return graph
 
 
 def renumbered(graph: sparse.csr_array, numbers: np.ndarray, count: int) -> sparse.csr_array:

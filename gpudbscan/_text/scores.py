@@ -7,31 +7,21 @@ from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .matrices import membership, squared_lengths
+from .matrices import Sample, membership, squared_lengths
 from .neighbours import renumbered
 
 #: Modularity's usual resolution of 1 splits a large cluster even if it is well knit.
 _RESOLUTION = 2 / 3
 
 
-def absorb_noise(labels: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """Give each noise centroid the cluster of the nearest clustered one; all noise is cluster 0."""
-    clustered = np.flatnonzero(labels >= 0)
-    if not len(clustered):
-        return np.zeros_like(labels)
-    filled, noise = labels.copy(), labels < 0
-    filled[noise] = labels[clustered[distances[noise][:, clustered].argmin(axis=1)]]
-    return filled
-
-
 class Judge:
     """Scores clusterings of the centroids, at a cost that does not depend on the rows."""
 
     def __init__(
-        self, rows: Any, groups: np.ndarray, distances: np.ndarray, graph: Any, angular: bool
+        self, groups: np.ndarray, sample: Sample, graph: Any, distances: np.ndarray, angular: bool
     ) -> None:
-        self.angular = angular
-        count = len(distances)
+        """Take the group of every row, some rows as the first stage saw them, and links of rows."""
+        self.angular, count = angular, len(distances)
         self.distances, self.sizes = distances, np.bincount(groups).astype(np.float64)
         #: The share of the rows' neighbour links that lead from each group to each other.
         self.links = renumbered(graph, groups, count).toarray() / max(graph.sum(), 1)
@@ -39,19 +29,17 @@ class Judge:
         self.tree = minimum_spanning_tree(sparse.csr_array(distances)).tocoo()
         #: The usual step between centroids. No cluster's inner step is taken to be shorter.
         self.spacing = np.median(self.tree.data) if self.tree.nnz else 0.0
-        sums = membership(groups, count) @ rows
+        sampled = membership(groups[sample.rows], count)
+        sums, self.sampled = sampled @ sample.points, sampled.sum(axis=1)
         self.products = safe_sparse_dot(sums, sums.T, dense_output=True)
-        self.squares = squared_lengths(rows).sum(dtype=np.float64)
+        self.squares = squared_lengths(sample.points).sum(dtype=np.float64)
 
-    def scores(self, labels: np.ndarray) -> dict[str, float]:
-        """Score DBSCAN's labels of the centroids, with noise put into the nearest cluster."""
-        filled = absorb_noise(labels, self.distances)
+    def scores(self, labels: np.ndarray, filled: np.ndarray) -> dict[str, float]:
+        """Score the centroids' labels, given also with noise put into the nearest cluster."""
         members = membership(filled, filled.max() + 1)
         modularity = self._modularity(filled, members)
         silhouette, separation = self._silhouette(filled, members), self._separation(labels)
         return {
-            "n_clusters": int(labels.max()) + 1,
-            "noise_fraction": float(self.sizes[labels < 0].sum() / self.sizes.sum()),
             "modularity": modularity,
             "silhouette": silhouette,
             "separation": separation,
@@ -101,10 +89,11 @@ class Judge:
         return float(self.sizes @ contrast / self.sizes.sum())
 
     def _calinski_harabasz(self, labels: np.ndarray, members: sparse.csr_array) -> float:
-        rows, clusters = self.sizes.sum(), members.shape[0]
+        sizes = members @ self.sampled
+        rows, clusters = sizes.sum(), np.count_nonzero(sizes)
         if not 1 < clusters < rows:
             return np.nan
-        explained = (_own(members @ self.products, labels) / (members @ self.sizes)[labels]).sum()
+        explained = (_own(members @ self.products, labels) / np.maximum(sizes, 1)[labels]).sum()
         between, within = explained - self.products.sum() / rows, self.squares - explained
         if within <= 0:
             return np.inf

@@ -1,73 +1,128 @@
-"""Choosing eps and min_samples without labels, by scoring every clustering of the centroids."""
+"""Choosing eps and min_samples without labels, by scoring the clusterings of the centroids."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import linkage
-from scipy.spatial.distance import squareform
 
-from gpudbscan._api.sweep import dbscan_sweep
+from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
+from gpudbscan._api.request import Request
+from gpudbscan._api.settings import Settings
+from gpudbscan._api.spanning_tree import tree_of, weights_of
 
-from .scores import Judge, absorb_noise
+Table = dict[str, np.ndarray]
+Radii = Callable[[Dendrogram | None], Iterable[float]]
 
-_MOST_RADII = 256
+_MOST_RADII, _MOST_LEVELS = 256, 40
 #: At a low min_samples, cores depend on the k-means draw, and the best score varies by about 3%
 #: between seeds. So a clustering that cuts up larger clusters must score about 10% more to win.
 _CUT_DISCOUNT = 0.9
 
 
-def radii(distances: np.ndarray, weights: np.ndarray, min_samples: int) -> np.ndarray:
-    """Return an eps for each distinct set of core centroids and clusters.
+class Clustering(NamedTuple):
+    """DBSCAN's parameters, and the clusters that they give the centroids."""
 
-    They change at the merge heights of single linkage on the mutual reachability distance. A
-    radius midway between two gives the same clusters however the distances were rounded.
+    eps: float
+    min_samples: int
+    #: With noise as -1, and with noise put into the nearest cluster.
+    labels: np.ndarray
+    filled: np.ndarray
+
+
+def absorb_noise(labels: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give each noise centroid the cluster of the nearest clustered one; all noise is cluster 0.
+
+    Also returns each centroid's distance from the clustered ones.
     """
-    heights = np.zeros(0)
-    if len(distances) > 1 and weights.sum() >= min_samples:
-        order = np.argsort(distances, axis=1)
-        enough = np.cumsum(weights[order], axis=1) >= min_samples
-        core = np.where(enough, np.take_along_axis(distances, order, axis=1), np.inf).min(axis=1)
-        reach = np.maximum(distances, np.maximum.outer(core, core))
-        heights = np.append(linkage(squareform(reach, checks=False), "single")[:, 2], core)
-    top = heights.max(initial=0) or 1.0
-    heights = np.unique(np.append(heights, [0, 2 * top]))
-    middles = ((heights[:-1] + heights[1:]) / 2)[np.diff(heights) > 1e-9 * top]
-    return middles[np.unique(np.linspace(0, len(middles) - 1, _MOST_RADII).round().astype(int))]
+    clustered, noise = np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)
+    if not len(clustered):
+        return np.zeros_like(labels), np.full(len(labels), np.inf)
+    nearest = np.arange(len(labels))
+    nearest[noise] = clustered[distances[noise].take(clustered, axis=1).argmin(axis=1)]
+    return labels[nearest], distances[np.arange(len(labels)), nearest]
 
 
-def sweep(
-    judge: Judge, weights: np.ndarray, eps: float | None, thresholds: list[int]
-) -> dict[str, np.ndarray]:
-    """Return a table with a row for each distinct clustering, at `eps` or else at every radius."""
-    rows, clusterings = [], []
+def clusterings(
+    distances: np.ndarray, weights: np.ndarray, thresholds: list[int], radii: Radii
+) -> Iterator[Clustering]:
+    """Yield the distinct cuts of one tree for each min_samples, at the radii read from it.
+
+    A border centroid joins its nearest core.
+    """
+    # The matrix is small, and all backends give the same tree.
+    request = Request(distances, Settings("precomputed", backend="numpy"))
     for min_samples in thresholds:
-        tried = [eps] if eps else radii(judge.distances, weights, min_samples)
-        # The matrix is small, and all backends give the same labels.
-        found = dbscan_sweep(
-            judge.distances,
-            tried,
-            min_samples=min_samples,
-            sample_weight=weights,
-            metric="precomputed",
-            backend="numpy",
-        )
-        for row in np.sort(np.unique(found, axis=0, return_index=True)[1]):
-            rows.append({"eps": tried[row], "min_samples": min_samples, **judge.scores(found[row])})
-            clusterings.append(found[row])
-    table = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    return {**table, "cuts": _cuts(table, clusterings, judge.distances)}
+        tree, previous = _hierarchy(request, weights, min_samples), np.zeros(0, int)
+        for eps in radii(tree):
+            cores = np.full(len(weights), -1) if tree is None else tree.cut(eps)
+            filled, away = absorb_noise(cores, distances)
+            labels = np.where(away <= eps, filled, -1)
+            if not np.array_equal(labels, previous):
+                yield Clustering(eps, min_samples, labels, filled)
+            previous = labels
 
 
-def _cuts(
-    table: dict[str, np.ndarray], clusterings: list[np.ndarray], distances: np.ndarray
-) -> np.ndarray:
+def _hierarchy(request: Request, weights: np.ndarray, min_samples: int) -> Dendrogram | None:
+    """Return the clusters of every eps, or None if no eps makes a core."""
+    if weights.sum() < min_samples:
+        return None
+    tree = request.run(lambda: tree_of(request, min_samples, weights_of(request, weights)))
+    return Dendrogram.of(tree)
+
+
+def all_radii(tree: Dendrogram | None) -> np.ndarray:
+    """Return a radius for each distinct set of cores and clusters, or an even choice of many."""
+    radii = _between_heights(tree)
+    return radii[np.unique(np.linspace(0, len(radii) - 1, _MOST_RADII).round().astype(int))]
+
+
+def level_radii(tree: Dendrogram | None, n_clusters: int | None) -> np.ndarray:
+    """Return the last radius before each change in the number of clusters: it has the least noise.
+
+    Of many, the coarsest are kept, the finer ones ever more thinly, and those nearest the hint.
+    """
+    radii = _between_heights(tree)
+    if tree is None:
+        return radii
+    counts = tree.cluster_counts(radii)
+    last = np.flatnonzero((counts != np.append(counts[1:], 0)) & (counts > 0))
+    from_top = np.geomspace(1, len(last), _MOST_LEVELS).round().astype(int)
+    kept = last if len(last) <= _MOST_LEVELS else last[-from_top]
+    if n_clusters:
+        miss = abs(counts[last] - n_clusters)
+        kept = np.append(kept, last[miss == miss.min()])
+    return radii[np.unique(kept)]
+
+
+def _between_heights(tree: Dendrogram | None) -> np.ndarray:
+    """Return radii midway between a tree's heights, where rounded distances change nothing."""
+    heights = np.zeros(1) if tree is None else tree.heights
+    top = heights.max() or 1.0
+    heights = np.unique(np.append(heights, [0, 2 * top]))
+    return ((heights[:-1] + heights[1:]) / 2)[np.diff(heights) > 1e-9 * top]
+
+
+def tabulate(tried: list[Clustering], scores: list[dict[str, float]], sizes: np.ndarray) -> Table:
+    """Return the columns that describe clusterings, and those of their scores."""
+    return {
+        "eps": np.array([found.eps for found in tried]),
+        "min_samples": np.array([found.min_samples for found in tried]),
+        "n_clusters": np.array([found.labels.max() + 1 for found in tried]),
+        "noise_fraction": np.array([sizes @ (found.labels < 0) for found in tried]) / sizes.sum(),
+        **{name: np.array([row[name] for row in scores]) for name in scores[0]},
+    }
+
+
+def cuts(table: Table, tried: list[Clustering]) -> np.ndarray:
     """Mark the rows of a lower min_samples that cut up a cluster of the highest one's best row."""
     lower = table["min_samples"] < table["min_samples"].max()
-    firm = clusterings[np.where(lower, -np.inf, table["score"]).argmax()]
+    firm = tried[np.where(lower, -np.inf, table["score"]).argmax()].labels
+    filled = np.array([found.filled for found in tried])
     _, first, cluster = np.unique(firm, return_index=True, return_inverse=True)
-    filled = np.array([absorb_noise(labels, distances) for labels in clusterings])
     return lower & ((filled != filled[:, first[cluster]]) & (firm >= 0)).any(axis=1)
 
 
-def best(table: dict[str, np.ndarray], n_clusters: int | None) -> int:
+def best(table: Table, n_clusters: int | None) -> int:
     """Return the row with the best score, among those closest to `n_clusters` if that is given.
 
     A low min_samples is there to find small clusters. Where it cuts up large ones instead, it
@@ -75,5 +130,11 @@ def best(table: dict[str, np.ndarray], n_clusters: int | None) -> int:
     """
     found, score = table["n_clusters"], table["score"] * np.where(table["cuts"], _CUT_DISCOUNT, 1)
     miss = abs(found - n_clusters) if n_clusters else np.zeros(len(found))
-    last_to_first = table["noise_fraction"], -table["modularity"], -score, miss, found == 0
+    last_to_first = (
+        table["noise_fraction"],
+        -table.get("modularity", score),
+        -score,
+        miss,
+        found == 0,
+    )
     return int(np.lexsort(last_to_first)[0])

@@ -20,10 +20,15 @@ def _pattern() -> re.Pattern[str]:
     return re.compile(rf"({letter}(?:{letter}+|[{marks}])+)|([{_UNSPACED}]+)")
 
 
+def fold(text: str) -> str:
+    """Return text without differences of case or of compatible forms, such as full width."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def tokenize(text: str) -> list[str]:
     """Return the words of two or more characters, and character pairs of unspaced scripts."""
     terms = []
-    for word, run in _pattern().findall(unicodedata.normalize("NFKC", text).casefold()):
+    for word, run in _pattern().findall(fold(text)):
         if word:
             terms.append(word)
         else:

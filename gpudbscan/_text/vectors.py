@@ -1,6 +1,5 @@
 """Term counts to unit vectors whose cosine distance reflects the topic."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ from sklearn.preprocessing import normalize
 
 from gpudbscan._backends import Backend
 
-from . import neighbours
-from .matrices import in_columns
+from .matrices import in_columns, leading_eigenvectors
+from .recipes import WORDS, Recipe
 
 _COMPONENTS = 100
 _POWER_STEPS = 5
@@ -19,7 +18,6 @@ _POWER_STEPS = 5
 _RARE = 0.05
 _EIGENVALUE_POWER = 0.35
 _DIAGONAL_REMOVED = 0.75
-_SMOOTHING_STEPS = 32
 
 
 def _used_terms(counts: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -31,9 +29,7 @@ class TfIdf:
     """Counts times ln(N/df), in unit rows."""
 
     name = "tfidf"
-
-    def export(self) -> dict[str, Any]:
-        return {"representation": self.name} | vars(self)
+    recipe: Recipe | None = None
 
     def choose_terms(self, counts: Any) -> None:
         columns, frequencies = _used_terms(counts)
@@ -49,20 +45,11 @@ class TfIdf:
     def _damped(self, counts: np.ndarray) -> np.ndarray:
         return counts
 
-    def fit_embed(self, backend: Backend, weights: Any, random: np.random.RandomState) -> Any:
-        """Return the vectors, and the graph of neighbouring documents if one was needed."""
-        return weights, None
-
-    def embed(self, backend: Backend, weights: Any) -> Any:
-        return weights
-
 
 class Topics(TfIdf):
-    """Damped tf-idf, projected on the main directions of co-occurrence, then averaged over
-    neighbouring documents until each topic is compact enough for a single eps.
-    """
+    """Damped tf-idf, projected on the main directions in which terms occur together."""
 
-    name = "topics"
+    name, recipe = "topics", WORDS
 
     def choose_terms(self, counts: Any) -> None:
         columns, frequencies = _used_terms(counts)
@@ -74,45 +61,16 @@ class Topics(TfIdf):
     def _damped(self, counts: np.ndarray) -> np.ndarray:
         return np.minimum(counts, 1) + np.log(np.maximum(counts, 1))
 
-    def fit_embed(self, backend: Backend, weights: Any, random: np.random.RandomState) -> Any:
-        # Copies of a document count once: they would be each other's only neighbours.
-        first, copies = _distinct(weights, random)
-        distinct = weights[first].astype(np.float32)
+    def fit(self, backend: Backend, weights: Any, random: np.random.RandomState) -> None:
+        """Find the directions, from rows that are not empty. Copies of a document count once."""
+        fingerprints = weights @ random.standard_normal(weights.shape[1])
+        distinct = weights[np.unique(fingerprints, return_index=True)[1]].astype(np.float32)
         self.directions = _directions(distinct, random)
         self.mean = normalize(distinct @ self.directions).mean(axis=0)
-        points = self._project(distinct)
-        chosen = neighbours.sample_rows(len(points), random)
-        self.landmarks = points[chosen]
-        graph = neighbours.link(backend, points, self.landmarks, acute=True)
-        self.smoothed = _smooth(self.landmarks, graph[chosen])
-        links = neighbours.renumbered(graph[chosen], first[chosen], len(copies))
-        return normalize(graph @ self.smoothed)[copies], links
 
-    def embed(self, backend: Backend, weights: Any) -> np.ndarray:
-        points = self._project(weights.astype(np.float32))
-        graph = neighbours.link(backend, points, self.landmarks, acute=True)
-        return normalize(graph @ self.smoothed)
-
-    def _project(self, weights: sparse.csr_array) -> np.ndarray:
+    def project(self, backend: Backend, weights: Any) -> np.ndarray:
         # Subtract the mean, since what all documents share says nothing about their topics.
-        return normalize(normalize(weights @ self.directions) - self.mean)
-
-
-REPRESENTATIONS = {kind.name: kind for kind in (Topics, TfIdf)}
-
-
-def restore(data: dict[str, Any]) -> TfIdf:
-    """Return the representation that exported this."""
-    arrays = dict(data)
-    space = REPRESENTATIONS[arrays.pop("representation")]()
-    vars(space).update(arrays)
-    return space
-
-
-def _distinct(weights: Any, random: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
-    """Return one row of each set of equal rows, and every row's position among those."""
-    fingerprints = weights @ random.standard_normal(weights.shape[1])
-    return np.unique(fingerprints, return_index=True, return_inverse=True)[1:]
+        return normalize(normalize(weights.astype(np.float32) @ self.directions) - self.mean)
 
 
 def _directions(weights: sparse.csr_array, random: np.random.RandomState) -> np.ndarray:
@@ -122,35 +80,18 @@ def _directions(weights: sparse.csr_array, random: np.random.RandomState) -> np.
     is removed, so that a frequent word that goes with no others is a weak direction. And
     each direction is scaled by a power of its eigenvalue, which fades out the noisy last ones.
     """
-    terms = weights.shape[1]
-    diagonal = _DIAGONAL_REMOVED * weights.power(2).sum(axis=0)[:, None]
+    diagonal = weights.power(2).sum(axis=0)[:, None]
 
     def co_occurrence(basis: np.ndarray) -> np.ndarray:
-        return weights.T @ (weights @ basis) - diagonal * basis
+        return weights.T @ (weights @ basis) - _DIAGONAL_REMOVED * diagonal * basis
 
-    basis = random.standard_normal((terms, min(_COMPONENTS, terms))).astype(np.float32)
-    for _ in range(_POWER_STEPS):
-        basis = _orthonormal(co_occurrence(basis))
-    values, rotation = np.linalg.eigh(basis.T @ co_occurrence(basis))
-    values = values.clip(0)
-    if len(values) > 1 and values[-2] > 0:
-        # The first direction is the corpus's mean, and would drown the rest.
-        values[-1] = values[-2]
-    return basis @ (rotation * values**_EIGENVALUE_POWER)
-
-
-def _orthonormal(vectors: np.ndarray) -> np.ndarray:
-    """Return a basis of the columns' span. On tall matrices this is far faster than QR."""
-    exact = vectors.astype(np.float64)
-    values, rotation = np.linalg.eigh(exact.T @ exact)
-    kept = values > 1e-12 * values[-1]
-    return (exact @ (rotation[:, kept] / np.sqrt(values[kept]))).astype(np.float32)
-
-
-def _smooth(points: np.ndarray, graph: sparse.csr_array) -> np.ndarray:
-    """Replace each point by the mean of its neighbours, repeatedly."""
-    walk = normalize(graph + graph.T, "l1")
-    # A walk crosses a small corpus in few steps, and more would blur it to one point.
-    for _ in range(min(_SMOOTHING_STEPS, math.isqrt(len(points)))):
-        points = walk @ points
-    return normalize(points)
+    shape = weights.shape[1], _COMPONENTS
+    values, vectors = leading_eigenvectors(co_occurrence, shape, _POWER_STEPS, random)
+    if len(values) > 1:
+        # With no diagonal at all, only words that go together give a positive eigenvalue. If just
+        # the corpus's mean has one, all else is the noise of a single small vocabulary.
+        bare = np.diag(values) - (1 - _DIAGONAL_REMOVED) * vectors.T @ (diagonal * vectors)
+        if values[-2] <= 0 or np.linalg.eigvalsh(bare)[-2] < -1e-4 * values[-1]:
+            return vectors[:, -1:]
+        values[-1] = values[-2]  # The mean would drown the rest.
+    return vectors * values.clip(0) ** _EIGENVALUE_POWER

@@ -7,5 +7,6 @@ except ImportError as error:
 
 from ._choosing_eps import k_distance, sweep
 from ._clusters import clusters
+from ._topics import topics
 
-__all__ = ["clusters", "k_distance", "sweep"]
+__all__ = ["clusters", "k_distance", "sweep", "topics"]

@@ -198,7 +198,11 @@ def test_a_lower_min_samples_needs_a_clear_lead_to_cut_a_cluster(labels, score, 
         **dict.fromkeys(["n_clusters", "modularity", "noise_fraction"], np.ones(2)),
     }
     distances = metrics.pairwise_distances([[0], [1], [5], [6], [20]])
-    table["cuts"] = selection._cuts(table, np.array([[0, 0, 1, 1, -1], labels]), distances)
+    found = np.array([[0, 0, 1, 1, -1], labels])
+    tried = [
+        selection.Clustering(1, 1, row, selection.absorb_noise(row, distances)[0]) for row in found
+    ]
+    table["cuts"] = selection.cuts(table, tried)
     assert selection.best(table, None) == wins
 
 

@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from gpudbscan import TextClusterer
-from gpudbscan._text import neighbours
+from gpudbscan._text import recipes, vectors
 from gpudbscan._text.tokens import tokenize
 
 TOPICS = {
@@ -57,8 +57,7 @@ def test_tokens():
 
 
 def test_documents_beyond_the_landmarks(monkeypatch, backend):
-    monkeypatch.setattr(neighbours, "SAMPLE_SIZE", 30)
-    monkeypatch.setattr(neighbours, "_BLOCK_ROWS", 7)
+    monkeypatch.setattr(vectors.Topics, "recipe", recipes.WORDS._replace(landmarks=30))
     texts, classes = corpus()
     model = TextClusterer(backend=backend).fit(texts)
     assert adjusted_rand_score(model.labels_, classes) == 1

@@ -10,6 +10,8 @@ import sys
 from types import ModuleType
 from typing import Any, Self
 
+import numpy as np
+
 #: The private names that the pickles of `DBSCAN` look up, by module. They begin with
 #: `gpudbscan._estimator.DBSCAN`, which must therefore stay importable.
 CORE_NAMES = {
@@ -77,7 +79,11 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
             "vocabulary": _vocabulary(attributes.pop("_vocabulary"), state["vectorizer"] is None),
             "space": _space(vars(attributes.pop("_space"))),
             "leftover": attributes.pop("_leftover"),
+            "digest": None,
         }
+        attributes["topics_"] = _topics(state["labels_"], state["top_terms_"])
+    if "vectorizer" in state:
+        attributes |= {"encoder": None, "progress": "auto"}
     return {"format": 2, "attributes": attributes, "fitted": fitted}
 
 
@@ -102,7 +108,7 @@ def _dbscan(predictor: dict[str, Any]) -> dict[str, Any]:
 
 def _groups(groups: dict[str, Any], default_stage: bool) -> dict[str, Any]:
     kept = {name: groups[name] for name in ("width", "angular", "columns", "origin", "numbers")}
-    stage = groups["stage"].cluster_centers_ if default_stage else groups["stage"]
+    stage = groups["stage"] if hasattr(groups["stage"], "predict") and not default_stage else None
     return kept | {"dtype": groups["dtype"], "centres": groups["centres"], "stage": stage}
 
 
@@ -117,7 +123,29 @@ def _vocabulary(vocabulary: Any, default_vectorizer: bool) -> dict[str, Any] | N
 
 
 def _space(space: dict[str, Any]) -> dict[str, Any]:
-    arrays = ("columns", "idf", "directions", "mean", "landmarks", "smoothed")
+    arrays = {
+        name: space[name] for name in ("columns", "idf", "directions", "mean") if name in space
+    }
     # Topics that no document gave any term have no directions. They embed nothing, like tf-idf.
-    representation = "topics" if "directions" in space else "tfidf"
-    return {"representation": representation} | {k: space[k] for k in arrays if k in space}
+    if "directions" not in space:
+        return {"kind": "tfidf", "arrays": arrays, "smoother": None}
+    landmarks = space["landmarks"]
+    smoother = {
+        "landmarks": landmarks,
+        "smoothed": space["smoothed"],
+        "centres": landmarks[:1],  # One cell, since every landmark was searched.
+        "neighbours": max(len(landmarks) // 100, min(10, math.ceil(len(landmarks) / 2))),
+        "closeness": 0,
+    }
+    return {"kind": "topics", "arrays": arrays, "smoother": smoother}
+
+
+def _topics(labels: np.ndarray, top_terms: list[list[Any]]) -> dict[str, Any]:
+    """Return the table of topics, as far as it is known: no documents were kept."""
+    return {
+        "label": np.arange(len(top_terms)),
+        "size": np.bincount(labels + 1)[1:],
+        "name": [", ".join(map(str, terms[:3])) for terms in top_terms],
+        "terms": top_terms,
+        **{column: [[] for _ in top_terms] for column in ("rows", "documents")},
+    }

@@ -1,0 +1,68 @@
+"""Turning texts into embeddings with the user's model."""
+
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from gpudbscan import _backends
+from gpudbscan._api.settings import refuse
+from gpudbscan._backends import Array
+
+from .embeddings import read_embeddings
+
+#: Texts for one call of `encode`. Models cut these into batches of their own.
+_TEXTS_PER_CALL = 256
+
+
+class Encoder:
+    """An object with `encode`, or a sentence-transformers model that is loaded at first use."""
+
+    def __init__(self, model: Any) -> None:
+        if not (model is None or callable(getattr(model, "encode", None))):  # A name has one too.
+            raise refuse("encoder", "None, a model's name or an object with `encode`", model)
+        self.model = model
+
+    def embeddings_of(
+        self, data: Any, given: Any, progress: bool | str
+    ) -> tuple[Array, np.ndarray]:
+        """Return what `read_embeddings` does, for the given embeddings or else for encoded data."""
+        if given is None and self.model is None:
+            raise ValueError("the model was fitted on embeddings and has no encoder: pass them")
+        if given is None and not isinstance(data, list):
+            raise ValueError("the encoder takes strings, but X is numbers; use `embeddings=`")
+        matrix, usable = read_embeddings(self._encode(data, progress) if given is None else given)
+        if data is not None:
+            count = len(data) if isinstance(data, list) else data.shape[0]
+            if count != len(matrix):
+                raise ValueError(f"embeddings has {len(matrix):,} rows for {count:,} documents")
+        return matrix, usable
+
+    def _encode(self, texts: list[str], progress: bool | str) -> Array:
+        """Return a row for each text, where the model leaves it. Copies are encoded once."""
+        if isinstance(self.model, str):
+            self.model = _load(self.model)
+        # Texts of like length need little padding. The longest go first, and fail first.
+        distinct = sorted(dict.fromkeys(texts), key=len, reverse=True)
+        parts, hidden = [], None if progress == "auto" else not progress
+        with tqdm(desc="encoding", total=len(distinct), unit=" texts", disable=hidden) as bar:
+            for start in range(0, len(distinct), _TEXTS_PER_CALL):
+                some = distinct[start : start + _TEXTS_PER_CALL]
+                parts.append(read_embeddings(self.model.encode(some))[0])
+                if len(parts[-1]) != len(some):
+                    raise ValueError(f"encoder gave {len(parts[-1])} rows for {len(some)} texts")
+                bar.update(len(some))
+        places = {text: place for place, text in enumerate(distinct)}
+        with _backends.device_of(parts[0]):
+            joined = _backends.namespace(parts[0]).concatenate(parts)
+            return joined[np.array([places[text] for text in texts])]
+
+
+def _load(name: str) -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError as error:
+        raise ImportError(
+            f'encoder={name!r} needs sentence-transformers: `pip install ".[embeddings]"`'
+        ) from error
+    return SentenceTransformer(name)

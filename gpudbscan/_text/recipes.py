@@ -1,0 +1,55 @@
+"""The settings in which topics from words and topics from embeddings differ.
+
+Both take the same steps. But documents that share words are often alike only in their phrasing,
+so words get a coarser graph and longer smoothing, and their links are trusted less.
+"""
+
+from typing import NamedTuple
+
+
+class Recipe(NamedTuple):
+    """How to smooth one kind of document vectors, and how to score their clusterings."""
+
+    #: The most documents that serve as landmarks, and the most neighbours of each.
+    landmarks: int
+    neighbours: int
+    #: How many of the leading coordinates are smoothed and clustered.
+    columns: int
+    #: The rounds of smoothing, and the most steps in each.
+    rounds: int
+    steps: int
+    #: The share of links that are taken to cross between topics, and weakened after each round.
+    crossing: float
+    #: A landmark counts toward a document's vector by its distance to minus this power.
+    closeness: int
+    #: The number of groups that k-means makes by default.
+    centroids: int
+    #: The powers of `agreement` and `gap` in the score of a clustering.
+    agreement_power: float
+    gap_power: float
+
+
+WORDS = Recipe(
+    landmarks=8000,
+    neighbours=30,
+    columns=100,
+    rounds=2,
+    steps=14,
+    crossing=0.015,
+    closeness=0,
+    centroids=200,
+    agreement_power=0,
+    gap_power=1.75,
+)
+EMBEDDINGS = Recipe(
+    landmarks=20_000,
+    neighbours=12,
+    columns=32,
+    rounds=4,
+    steps=7,
+    crossing=0.1,
+    closeness=1,
+    centroids=400,
+    agreement_power=4,
+    gap_power=0.25,
+)

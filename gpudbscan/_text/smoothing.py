@@ -1,0 +1,153 @@
+"""Averaging documents with their neighbours, until each topic is compact enough for one eps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from gpudbscan._backends import Array, Backend, to_host
+
+from . import neighbours
+from .matrices import Sample, by_chunks, unit_rows
+from .recipes import Recipe
+
+#: Each step repeats this share of the one before, and so does the work of two or three.
+_MOMENTUM = 0.5
+_NEIGHBOURHOODS_PER_STEP = 20
+#: Cosine distances below this are rounding errors in float32.
+_ROUNDING = 1e-6
+
+
+@dataclass
+class Smoother:
+    """Gives a document the mean of the smoothed vectors of its nearest landmarks.
+
+    Landmarks are a sample of the documents, so no cost is quadratic. All arrays are on the host.
+    """
+
+    landmarks: np.ndarray
+    smoothed: np.ndarray
+    #: The centres of the cells in which neighbours are searched.
+    centres: np.ndarray
+    neighbours: int
+    closeness: int
+
+    def smooth(self, backend: Backend, points: Array) -> Array:
+        """Return the smoothed vectors of new unit points."""
+        landmarks, centres, smoothed = map(
+            backend.xp.asarray, (self.landmarks, self.centres, self.smoothed)
+        )
+        found = neighbours.most_similar(backend, points, landmarks, centres, self.neighbours)
+        return _from_landmarks(backend, smoothed, *found, self.closeness)
+
+
+def fit_smoother(
+    backend: Backend, points: Array, recipe: Recipe, random: np.random.RandomState
+) -> tuple[Smoother, Array, Sample, sparse.csr_array]:
+    """Return a smoother of unit points, their smoothed vectors, the landmarks and their links."""
+    # Copies of a document count once: they would be each other's only neighbours.
+    first, copies = _shuffled_distinct(backend, points, random)
+    distinct = points.take(backend.xp.asarray(first), axis=0)
+    landmarks = distinct[: recipe.landmarks]
+    size = len(landmarks)
+    centres = neighbours.cell_centres(backend, landmarks)
+    count = neighbours.neighbour_count(size, recipe.neighbours)
+    numbers, cosines = neighbours.most_similar(backend, distinct, landmarks, centres, count)
+    graph = neighbours.as_graph(to_host(numbers[:size]), to_host(cosines[:size] > 0))
+    graph = graph.maximum(sparse.eye_array(size, dtype=np.float32))  # No landmark lacks a link.
+    smoothed = _diffuse(backend, unit_rows(landmarks[:, -recipe.columns :]), graph, recipe)
+    vectors = _from_landmarks(backend, smoothed, numbers, cosines, recipe.closeness)
+    stored = [to_host(array).copy() for array in (landmarks, smoothed, centres)]
+    return (
+        Smoother(stored[0], stored[1], stored[2], count, recipe.closeness),
+        vectors.take(backend.xp.asarray(copies), axis=0),
+        Sample(first[:size], stored[0]),
+        graph,
+    )
+
+
+def _shuffled_distinct(
+    backend: Backend, points: Array, random: np.random.RandomState
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return one row of each set of equal rows, in random order, and every row's place in that."""
+    xp = backend.xp
+    # Equal texts get vectors that differ by rounding, so compare them on a grid. Sums of whole
+    # numbers are exact in any order.
+    factors = xp.asarray(random.randint(2**30, size=points.shape[1]).astype(np.float64))
+
+    def fingerprint(rows: slice) -> Array:
+        return xp.rint(1024 * points[rows]).astype(np.float64) @ factors
+
+    prints = by_chunks(backend, fingerprint, len(points), np.float64, 16 * points.shape[1])
+    _, first, copies = np.unique(to_host(prints), return_index=True, return_inverse=True)
+    order = random.permutation(len(first))
+    return first[order], np.argsort(order)[copies]
+
+
+def _diffuse(backend: Backend, vectors: Array, graph: sparse.csr_array, recipe: Recipe) -> Array:
+    """Replace each vector by the mean of its neighbours', repeatedly.
+
+    That alone would blur neighbouring topics together. But the ends of a link inside a topic soon
+    agree, and those of a link between topics do not. So after each round, the links whose ends
+    are still farthest apart are weakened, as in Perona and Malik's anisotropic diffusion.
+    """
+    linked, full = map(backend.xp.asarray, _both_ways(graph, 3 * recipe.neighbours // 2))
+    # A walk crosses a small corpus in few steps, and more would blur it to one point.
+    neighbourhoods = len(vectors) / neighbours.neighbour_count(len(vectors), recipe.neighbours)
+    steps = min(recipe.steps, max(round(neighbourhoods / _NEIGHBOURHOODS_PER_STEP), 2))
+    for finished in range(recipe.rounds):
+        weights = _weakened(backend, vectors, linked, full, recipe.crossing) if finished else full
+        weights, before = (1 + _MOMENTUM) * weights / weights.sum(axis=1)[:, None], vectors
+        for _ in range(steps):
+            moved = _weighted_sums(backend, vectors, linked, weights)
+            moved -= _MOMENTUM * before
+            before, vectors = vectors, moved
+        vectors = unit_rows(vectors)
+    return vectors
+
+
+def _both_ways(graph: sparse.csr_array, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a table of the rows that each row links to or from, and one of the links' weights.
+
+    Mutual links weigh 2, and padding 0. A row with more than `most` links keeps a random part of
+    them, since the rows are shuffled.
+    """
+    both = graph + graph.T
+    both.sort_indices()
+    lengths = np.diff(both.indptr)
+    places = np.arange(min(lengths.max(), most))
+    entries = np.minimum(both.indptr[:-1, None] + places, both.nnz - 1)
+    return both.indices[entries], both.data[entries] * (places < lengths[:, None])
+
+
+def _weakened(
+    backend: Backend, vectors: Array, linked: Array, weights: Array, crossing: float
+) -> Array:
+    """Return weights in which the longest `crossing` of the links have less than half."""
+
+    def measure(rows: slice) -> Array:
+        return 1 - (vectors.take(linked[rows], axis=0) @ vectors[rows][:, :, None])[:, :, 0]
+
+    row_bytes = 4 * linked.shape[1] * vectors.shape[1]
+    lengths = by_chunks(backend, measure, linked.shape, np.float32, row_bytes)
+    some = to_host(lengths[:2000][weights[:2000] > 0])  # The rows are shuffled.
+    long = max(float(np.quantile(some, 1 - crossing)), _ROUNDING)
+    return weights / (1 + (lengths / long) ** 2)
+
+
+def _from_landmarks(
+    backend: Backend, smoothed: Array, numbers: Array, cosines: Array, closeness: int
+) -> Array:
+    """Average the smoothed vectors of each row's neighbours, but none at a right angle or more."""
+    weights = (cosines > 0) / backend.xp.maximum(1 - cosines, _ROUNDING) ** closeness
+    return unit_rows(_weighted_sums(backend, smoothed, numbers, weights))
+
+
+def _weighted_sums(backend: Backend, vectors: Array, numbers: Array, weights: Array) -> Array:
+    """Return, for each row of `numbers`, the sum of those vectors times that row of `weights`."""
+
+    def add_up(rows: slice) -> Array:
+        return (weights[rows][:, None, :] @ vectors.take(numbers[rows], axis=0))[:, 0]
+
+    shape = len(numbers), vectors.shape[1]
+    return by_chunks(backend, add_up, shape, np.float32, 4 * numbers.shape[1] * shape[1])

@@ -1,0 +1,99 @@
+"""The words and phrases that set a topic apart."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
+
+from .matrices import membership
+from .tokens import fold, tokenize
+
+#: Phrases are counted in this many documents, and in this many characters of each.
+PHRASE_DOCUMENTS, _PHRASE_CHARACTERS = 5000, 500
+#: A phrase stands in for a word if it is in at least this share of the documents with that word,
+#: and in this many.
+_PHRASE_SHARE, _FEWEST_USES = 0.4, 3
+
+
+@dataclass
+class TermTable:
+    """The sum of each term's weights in each group of documents, from which topics add up."""
+
+    sums: sparse.csr_array
+    #: The documents in each group, and the term or column number of each column.
+    sizes: np.ndarray
+    terms: np.ndarray
+
+    @classmethod
+    def of(cls, weights: Any, terms: np.ndarray, groups: np.ndarray, count: int) -> Self:
+        sums = membership(groups, count) @ sparse.csr_array(weights)
+        return cls(sums.astype(np.float32), np.bincount(groups, minlength=count), terms)
+
+    def by_topic(self, members: sparse.csr_array) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the columns and sums of each topic, given a matrix that marks its groups."""
+        sums = members @ self.sums
+        sums.sort_indices()
+        for start, stop in zip(sums.indptr[:-1], sums.indptr[1:], strict=True):
+            yield sums.indices[start:stop], sums.data[start:stop]
+
+    def ranked(self, members: sparse.csr_array, most: int) -> list[list[Any]]:
+        """Rank each topic's terms by their mean weight in it, less their mean weight elsewhere."""
+        totals, ranked = self.sums.sum(axis=0, dtype=np.float64), []
+        for size, (columns, inside) in zip(
+            members @ self.sizes, self.by_topic(members), strict=True
+        ):
+            outside = (totals[columns] - inside) / max(self.sizes.sum() - size, 1)
+            gain = inside / max(size, 1) - outside
+            order = np.argsort(-gain, kind="stable")[:most]
+            ranked.append(self.terms[columns[order[gain[order] > 0]]].tolist())
+        return ranked
+
+
+def count_phrases(texts: list[str], groups: np.ndarray, count: int) -> TermTable | None:
+    """Count the documents of each group that hold each common word or phrase."""
+    vectorizer = CountVectorizer(analyzer=_words_and_phrases, binary=True)
+    try:
+        found = vectorizer.fit_transform(texts)
+    except ValueError:  # No text has a word.
+        return None
+    common = np.flatnonzero(np.bincount(found.indices) >= _FEWEST_USES)
+    terms = vectorizer.get_feature_names_out()[common]
+    return TermTable.of(found[:, common], terms, groups, count)
+
+
+def _words_and_phrases(text: str) -> list[str]:
+    """Return the words, and the runs of two or three, that neither start nor end in a stop word."""
+    text = fold(text[:_PHRASE_CHARACTERS])
+    words = tokenize(text)
+    ends = [place for place, word in enumerate(words) if word not in ENGLISH_STOP_WORDS]
+    runs = [
+        " ".join(words[start : stop + 1])
+        for rank, start in enumerate(ends)
+        for stop in ends[rank + 1 : rank + 3]
+        if stop - start < 3
+    ]
+    # A run that is not in the text as it stands was broken by punctuation.
+    return [words[place] for place in ends] + [run for run in runs if run in text]
+
+
+def with_phrases(words: list[str], uses: dict[str, float]) -> list[str]:
+    """Replace each of a topic's words by the phrase that it usually stands in, if there is one.
+
+    `uses` has the number of the topic's documents with each word or phrase.
+    """
+    common = [term for term, count in uses.items() if " " in term and count >= _FEWEST_USES]
+    # Of phrases that are used alike, the longest is the whole.
+    common.sort(key=lambda phrase: -uses[phrase] * len(phrase.split()) ** 0.5)
+    terms: list[str] = []
+    for word in words:
+        if not any(word in term.split() for term in terms):
+            usual = (
+                phrase
+                for phrase in common
+                if word in phrase.split() and uses[phrase] >= _PHRASE_SHARE * uses[word]
+            )
+            terms.append(next(usual, word))
+    return terms

@@ -1,0 +1,51 @@
+"""Scoring a clustering of documents without labels."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import entr
+
+from .matrices import Sample, membership, unit_rows
+from .neighbours import renumbered
+from .recipes import Recipe
+
+
+class TopicJudge:
+    """Scores clusterings of the centroids by the landmarks, as they were before smoothing.
+
+    Smoothing makes any corpus look clustered, so its result cannot be the evidence. A good
+    clustering has many topics (`entropy`), gives neighbours the same topic (`agreement`), and has
+    documents that are much nearer to their own topic than to the next (`gap`).
+    """
+
+    def __init__(self, sample: Sample, graph: Any, recipe: Recipe, groups: np.ndarray) -> None:
+        self.recipe, count, own = recipe, groups.max() + 1, groups[sample.rows]
+        # A link to itself says nothing about a document, unless it has no other.
+        graph = graph - sparse.diags_array(graph.diagonal() * (np.diff(graph.indptr) > 1))
+        links = renumbered(graph, own, count)
+        self.links = ((links + links.T) / max(2 * links.sum(), 1)).tocoo()
+        self.sums = membership(own, count, np.float32) @ sample.points / len(own)
+
+    def __call__(self, labels: np.ndarray) -> dict[str, float]:
+        """Score labels that give every centroid a cluster."""
+        count = labels.max() + 1
+        pairs = labels[self.links.row] * count + labels[self.links.col]
+        between = np.bincount(pairs, self.links.data, count * count).reshape(count, count)
+        shares = between.sum(axis=1)
+        entropy = float(entr(shares).sum())
+        # The mutual information between the topics at the two ends of a link, as a share of all.
+        agreement = 2 - entr(between[between > 0]).sum() / entropy if count > 1 and entropy else 0.0
+        gap = self._gap(labels, count) if count > 1 else 0.0
+        powers = self.recipe.agreement_power, self.recipe.gap_power
+        score = entropy * max(agreement, 0) ** powers[0] * max(gap, 0) ** powers[1]
+        return {"entropy": entropy, "agreement": float(agreement), "gap": gap, "score": score}
+
+    def _gap(self, labels: np.ndarray, count: int) -> float:
+        """The mean cosine of documents with their topic's centre, less that with the next one."""
+        members = (labels == np.arange(count)[:, None]).astype(np.float32)
+        cosines = self.sums @ unit_rows(members @ self.sums).T
+        own = np.arange(len(labels)), labels
+        inside = cosines[own].sum()
+        cosines[own] = 0  # A topic at a right angle is unrelated, and none can be more so.
+        return float(inside - cosines.max(axis=1).sum())

@@ -10,7 +10,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import chart, cliffs, gpu, limits, machine, report
+from benchmarks import chart, cliffs, gpu, hierarchy, limits, machine, report
 from benchmarks.run import Row, Settings, run, select
 from benchmarks.suites import SUITES
 
@@ -33,6 +33,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         add("--check-seconds", type=float, default=seconds, help="time for checking each answer")
     gpu.add_arguments(commands.add_parser("gpu", help=gpu.__doc__.splitlines()[0]))
     cliffs.add_arguments(commands.add_parser("cliffs", help=cliffs.__doc__))
+    hierarchy.add_arguments(commands.add_parser("hierarchy", help=hierarchy.__doc__.split("\n")[0]))
     draw = commands.add_parser("chart", help=chart.__doc__)
     draw.add_argument("results", type=Path)
     draw.add_argument("picture", type=Path)
@@ -87,6 +88,8 @@ def main() -> int:
         return gpu.main(options)
     if options.suite == "cliffs":
         return cliffs.main(options)
+    if options.suite == "hierarchy":
+        return hierarchy.main(options)
     if options.suite != "chart":
         return run_suite(options)
     chart.draw(options.results, options.picture)

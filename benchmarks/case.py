@@ -9,7 +9,9 @@ from scipy import sparse
 
 from benchmarks.inputs import radius_holding
 
-Job = Literal["fit", "function", "command", "batch", "sweep", "k_distances", "predict", "text"]
+Job = Literal[
+    "fit", "function", "command", "batch", "sweep", "k_distances", "predict", "text", "hdbscan"
+]
 SCRATCH_BYTES = 512 * 10**6
 
 
@@ -51,7 +53,7 @@ class Case:
 
     def problem(self) -> Problem:
         X, eps = self.make(), self.eps
-        if eps is None and self.job not in ("text", "k_distances"):
+        if eps is None and self.job not in ("text", "k_distances", "hdbscan"):
             metric = self.params.get("metric", "euclidean")
             extra = {"p": self.params["p"]} if "p" in self.params else {}
             extra |= self.params.get("metric_params", {})

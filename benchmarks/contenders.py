@@ -55,6 +55,8 @@ def gpudbscan_call(problem: Problem, backend: str) -> Call:
         case "predict":
             model, new = gpudbscan.DBSCAN(eps, **params).fit(X[::2]), X[1::2].copy()
             return lambda: (model.core_sample_indices_, model.labels_, model.predict(new))
+        case "hdbscan":
+            return lambda: gpudbscan.HDBSCAN(**params).fit(X, sample_weight=weights).labels_
         case "text":
             return lambda: gpudbscan.TextClusterer(backend=backend).fit(X).labels_
 

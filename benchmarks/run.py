@@ -106,7 +106,7 @@ def compare(row: Row, problem: Problem, seconds: float, peers: dict[str, Measure
 
 
 def count_clusters(problem: Problem, output: Any) -> int | None:
-    if output is None or problem.job not in ("fit", "function", "command", "text"):
+    if output is None or problem.job not in ("fit", "function", "command", "text", "hdbscan"):
         return None
     labels = output[-1] if isinstance(output, tuple) else output
     return np.unique(labels[labels >= 0]).size

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ._api.batch import dbscan_batch
+from ._api.dbcv import dbcv
 from ._api.k_distances import k_distances
 from ._api.spanning_tree import spanning_tree
 from ._api.suggest import suggest_eps
@@ -24,6 +25,7 @@ __all__ = [
     "HDBSCAN",
     "CentroidDBSCAN",
     "TextClusterer",
+    "dbcv",
     "dbscan",
     "dbscan_batch",
     "dbscan_sweep",

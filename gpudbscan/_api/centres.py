@@ -4,14 +4,15 @@ import itertools
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
 from gpudbscan._backends import Array
 
 from . import inputs
 from .request import Request
+from .summary import summarize
+
+_OF_CENTRES = ("metric", "metric_params", "p", "boxsize", "backend", "n_jobs", "memory_limit")
 
 
 def rows_by_cluster(labels: np.ndarray) -> list[np.ndarray]:
@@ -26,12 +27,11 @@ def _dense(rows: Any) -> Array:
 
 
 def centroids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Array:
-    """Return the mean of each cluster's rows, weighted by their strengths."""
-    rows = np.flatnonzero(labels >= 0)
-    shares = strengths[rows] / np.bincount(labels[rows], strengths[rows])[labels[rows]]
-    shape = int(labels.max()) + 1, request.count
-    X = request.X.get() if _backends.on_device(request.X) else request.X
-    return request.deliver(_dense(sparse.csr_matrix((shares, (labels[rows], rows)), shape) @ X))
+    """Return the centre that `summarize` gives each cluster, with the strengths as weights."""
+    if labels.max() < 0:
+        return request.deliver(np.empty((0, request.X.shape[1])))
+    options = {name: getattr(request.settings, name) for name in _OF_CENTRES}
+    return _dense(summarize(request.X, labels, sample_weight=strengths, **options).center)
 
 
 def medoids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Array:

@@ -100,7 +100,7 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
     """
 
     __module__ = "gpudbscan"
-    _PRIVATE = ("_tree", "_predictor")
+    _PRIVATE = ("_tree", "_choice", "_predictor")
     _check_columns = DBSCAN._check_columns
 
     def __init__(
@@ -176,12 +176,12 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
             self._check_columns(X, matrix, reset=True)
             self._tree, self.backend_ = tree, request.backend.name
             self._predictor = HierarchyPredictor(math.inf, _fitted_options(request), origin)
-            self._adopt(flat)
+            self._adopt(choice, flat)
         return self
 
-    def _adopt(self, flat: Flat) -> None:
+    def _adopt(self, choice: Choice, flat: Flat) -> None:
         """Set all that depends on the choice of clusters."""
-        tree, finite = self._tree, self._tree.finite
+        tree, finite, self._choice = self._tree, self._tree.finite, choice
         flat = Flat(*(deliver_like(tree.tree.cores, array) for array in flat))
         self.labels_ = finite.spread(flat.labels)
         self.probabilities_ = finite.spread(flat.probabilities, 0.0, np.nan)
@@ -223,7 +223,7 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
         model = copy.copy(self).set_params(min_samples=self._tree.min_samples, **params)
         model._tree, choice = self._tree, read_choice(model, read_settings(model))
         with _backends.device_of(self.labels_):
-            model._adopt(_choose(self._tree.dendrogram(self.n_jobs), choice))
+            model._adopt(choice, _choose(self._tree.dendrogram(self.n_jobs), choice))
         return model
 
     def dbscan_clustering(self, cut_distance: float | str, min_cluster_size: int = 5) -> Array:
@@ -289,10 +289,15 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
             return self._tree.linkage(self.n_jobs)
 
     def _export(self) -> dict[str, Any]:
-        return {"tree": self._tree.export(), "predictor": self._predictor.export()}
+        return {
+            "tree": self._tree.export(),
+            "choice": self._choice._asdict(),
+            "predictor": self._predictor.export(),
+        }
 
     def _restore(self, fitted: dict[str, Any]) -> None:
         self._tree = FittedTree.restore(fitted["tree"])
+        self._choice = Choice(**fitted["choice"])
         self._predictor = HierarchyPredictor(**fitted["predictor"])
 
     def __sklearn_tags__(self) -> Any:

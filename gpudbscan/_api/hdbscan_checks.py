@@ -35,7 +35,6 @@ def read_settings(model: Any) -> Settings:
     """Check the parameters of the search."""
     _require_one_of(model, "algorithm", ("auto", "brute", *_TREES))
     _require_one_of(model, "copy", (True, False, "warn"))
-    settings = Settings(progress=model.progress, **{name: getattr(model, name) for name in _SHARED})
     if model.algorithm in _TREES:
         from sklearn.neighbors import VALID_METRICS
 
@@ -44,7 +43,7 @@ def read_settings(model: Any) -> Settings:
                 f"{model.metric} is not a valid metric for a {_TREES[model.algorithm]}-based "
                 "algorithm. Please select a different metric."
             )
-    return settings
+    return Settings(progress=model.progress, **{name: getattr(model, name) for name in _SHARED})
 
 
 def read_choice(model: Any, settings: Settings) -> Choice:

@@ -1,4 +1,4 @@
-"""Suggesting a radius: sweep upward through the k-distances, and stop on a stable stretch.
+"""Suggesting a radius: follow the clusters up through the hierarchy, to a stretch where they last.
 
 Radii are compared by *level*, the logarithm of the volume of their ball. A step in level changes
 the density that makes a core by the same factor, whatever the dimension.
@@ -11,22 +11,23 @@ from typing import Any
 import numpy as np
 
 from gpudbscan import _backends
+from gpudbscan._algorithm.hierarchy import build_spanning_tree
+from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
 
 from . import inputs
 from .fit import fit_request
-from .k_distances import k_distances_of
+from .lasting_clusters import MANY, LastingClusters
 from .request import Request
+from .sampling import part_of, sampled_k_distances, seeded_rows
 from .settings import Settings, check_count
-from .stability import MANY, ClusterTree
-from .sweep import dbscan_sweep
+from .spanning_tree import on_host
 
-#: k-distances are measured from at most this many rows.
-_MOST_QUERIES = 5000
 #: Up to this many columns, a fit takes about linear time.
 _NARROW = 3
-#: The most rows to sweep, by the most columns.
+#: The most rows to build the hierarchy of, by the most columns.
 _MOST_ROWS = {_NARROW: 120_000, 8: 30_000, math.inf: 10_000}
-_MOST_RADII, _RADII_AT_ONCE = 64, 8
+#: The radii go on for a few steps after nearly all rows are one cluster.
+_MOST_RADII, _NEARLY_ALL, _STEPS_AFTER = 64, 0.999, 4
 #: So few distinct rows, each repeated, are taken as one cluster each.
 _FEW_PILES = 20
 
@@ -34,14 +35,14 @@ _FEW_PILES = 20
 def suggest_eps(X: Any, min_samples: int = 5, **options: Any) -> float:
     """Suggest an eps at which the clusters of X are stable.
 
-    X is clustered at rising radii, from the low end of its k-distances until one cluster is left.
-    The suggestion is the middle of the stretch where most points lie in clusters that last. It is
-    a starting point, and the same at every call.
+    The clusters of every eps are read off one spanning tree. The suggestion is the middle of the
+    stretch where most points lie in clusters that last. It is a starting point, and the same at
+    every call.
 
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
-        Of many rows, a seeded sample is swept.
+        Of many rows, a seeded sample is used.
     min_samples : int, default=5
     **options
         As for `k_distances`.
@@ -67,28 +68,10 @@ def suggest_eps(X: Any, min_samples: int = 5, **options: Any) -> float:
     most = next(rows for columns, rows in _MOST_ROWS.items() if request.X.shape[1] <= columns)
     most = max(most, 50 * k)
     if request.count <= most or request.precomputed:
-        return _stable_radius(request, k, options)
-    rows = _seeded_rows(request.count, most)
-    sample = _part(request, rows)
-    return _for_all_rows(_stable_radius(sample, k, options), rows, sample, request, k)
-
-
-def _seeded_rows(count: int, size: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).choice(count, min(size, count), replace=False))
-
-
-def _part(request: Request, rows: np.ndarray) -> Request:
-    with _backends.device_of(request.values):
-        rows = _backends.namespace(request.values).asarray(rows)
-        X = request.rows(rows)
-        return Request(X[:, rows] if request.precomputed else X, request.settings, request.metric)
-
-
-def sampled_k_distances(request: Request, k: int) -> np.ndarray:
-    """Return the k-distances of the same seeded sample of rows at each call, on the host."""
-    chosen = np.zeros(request.count, bool)
-    chosen[_seeded_rows(request.count, _MOST_QUERIES)] = True
-    return _backends.to_host(k_distances_of(request, k, chosen))
+        return _stable_radius(request, k)
+    rows = seeded_rows(request.count, most)
+    sample = part_of(request, rows)
+    return _for_all_rows(_stable_radius(sample, k), rows, sample, request, k)
 
 
 def _for_all_rows(eps: float, rows: np.ndarray, sample: Request, request: Request, k: int) -> float:
@@ -114,13 +97,13 @@ def _for_all_rows(eps: float, rows: np.ndarray, sample: Request, request: Reques
     return radii[np.argmax(agreement >= agreement.max() - 0.005)]
 
 
-def _stable_radius(request: Request, min_samples: int, options: dict[str, Any]) -> float:
+def _stable_radius(request: Request, min_samples: int) -> float:
     k = min_samples = min(min_samples, request.count)
-    spread, distinct = request, np.arange(request.count)
+    spread, distinct = request, None
     if k > 1 and np.mean(sampled_k_distances(request, 2) == 0) > 0.5:
         # Repeated rows hide the spacing and pass for clusters, so each is measured only once.
         distinct = _distinct_rows(request)
-        spread, k = _part(request, distinct), max(round(k * len(distinct) / request.count), 2)
+        spread, k = part_of(request, distinct), max(round(k * len(distinct) / request.count), 2)
     near = sampled_k_distances(spread, min(k, spread.count))
     usable = (near > 0) & (near < math.inf)
     if not usable.any():
@@ -131,23 +114,32 @@ def _stable_radius(request: Request, min_samples: int, options: dict[str, Any]) 
     # Chance moves a k-distance by about 1 / sqrt(k) in level. Steps start finer, and widen.
     levels = 5 / math.sqrt(k) * np.expm1(np.arange(_MOST_RADII) / 20)
     dimension = _dimension(spread, k, near, usable)
+    tree = _dendrogram(request, min_samples, distinct)
 
-    def sweep_from(core_share: float) -> tuple[float, int]:
+    def best_from(core_share: float) -> tuple[float, int]:
         """Return the best radius from where this share of the rows is core, and its clusters."""
         with np.errstate(over="ignore"):
             # The nudge keeps the first radius off a lattice's ties, which rounding would split.
             radii = np.quantile(near[usable], core_share) * 1.001 * np.exp(levels / dimension)
         radii = np.unique(np.minimum(radii, _longest_distance(request)))
-        labels = _sweep_cores(request, radii, min_samples, options)
-        tree = ClusterTree([row[distinct] for row in labels], k, dimension)
-        step = tree.stable_step(levels)
-        return float(radii[step]), tree.clusters_at(step)
+        joined = tree.heights[tree.masses > _NEARLY_ALL * tree.masses[-1]].min()
+        radii = radii[: np.searchsorted(radii, joined) + 1 + _STEPS_AFTER]
+        clusters = LastingClusters(tree, radii, levels[: len(radii)], k)
+        step = clusters.stable_step(dimension)
+        return float(radii[step]), clusters.clusters_at(step)
 
-    eps, clusters = sweep_from(0.1)
-    if clusters == 1:  # Tight clusters of few rows may have merged before the first radius.
-        tighter, clusters = sweep_from(0.01)
-        return tighter if clusters >= MANY else eps
+    eps, count = best_from(0.1)
+    if count == 1:  # Tight clusters of few rows may have merged before the first radius.
+        tighter, count = best_from(0.01)
+        return tighter if count >= MANY else eps
     return eps
+
+
+def _dendrogram(request: Request, min_samples: int, counted: np.ndarray | None) -> Dendrogram:
+    """Return the hierarchy on the host, with the masses of all rows or only of some."""
+    tree = request.run(lambda: on_host(build_spanning_tree(request.dataset(), min_samples)))
+    masses = None if counted is None else np.bincount(counted, minlength=request.count) * 1.0
+    return Dendrogram.of(tree, masses, backend_of(tree.cores, request.settings.n_jobs))
 
 
 def _longest_distance(request: Request) -> float:
@@ -162,12 +154,10 @@ def _longest_distance(request: Request) -> float:
 
 def _distinct_rows(request: Request) -> np.ndarray:
     """Return one row of each pile of rows that the metric can hardly tell apart."""
-    few = _part(request, _seeded_rows(request.count, 64))
+    few = part_of(request, seeded_rows(request.count, 64))
     extent = float(np.median(sampled_k_distances(few, few.count)))
     eps = extent * 1e-9 if 0 < extent * 1e-9 < math.inf else sys.float_info.min
-    return np.unique(
-        _backends.to_host(fit_request(request, eps, 1, None).labels), return_index=True
-    )[1]
+    return np.unique(_dendrogram(request, 1, None).cut(eps), return_index=True)[1]
 
 
 def _dimension(request: Request, k: int, near: np.ndarray, usable: np.ndarray) -> float:
@@ -178,17 +168,3 @@ def _dimension(request: Request, k: int, near: np.ndarray, usable: np.ndarray) -
     if not len(growth):
         return 2.0
     return float(np.clip(math.log((more - 1) / (k - 1)) / np.median(growth), 1, 50))
-
-
-def _sweep_cores(
-    request: Request, radii: np.ndarray, k: int, options: dict[str, Any]
-) -> list[np.ndarray]:
-    """Return the labels of the cores at each radius, until nearly all rows are one cluster."""
-    found: list[np.ndarray] = []
-    options = options | {"border": "noise", "progress": False}
-    for start in range(0, len(radii), _RADII_AT_ONCE):
-        labels = dbscan_sweep(request.X, radii[start:][:_RADII_AT_ONCE], min_samples=k, **options)
-        found.extend(_backends.to_host(labels).astype(np.int32))
-        if np.mean(found[-1] == 0) > 0.999:
-            break
-    return found

@@ -16,6 +16,7 @@ from gpudbscan._backends import thresholds
 
 from .cases import HARD_CASES, Case, generated_cases
 from .definition import Definition, sample_size, suits_reference
+from .hierarchy import check_hierarchies
 from .reference import by_size, reference_dbscan
 from .report import Difference, Outcome, Report
 
@@ -75,7 +76,7 @@ def verify(
             names = ", ".join(given) or "eps, min_samples or sample_weight"
             raise ValueError(f"The built-in cases bring their own parameters; pass X with {names}")
         cases = [*HARD_CASES, *generated_cases()]
-        subject = f"{len(cases)} built-in cases, against the reference"
+        subject = f"{len(cases)} built-in cases, and some of HDBSCAN, against the reference"
     else:
         cases = [_own_case(X, eps, min_samples, sample_weight, options)]
         subject = _describe(cases[0])
@@ -90,6 +91,8 @@ def verify(
         except Exception as error:
             error.add_note(f"while verifying: {case.name}")
             raise
+    if X is None:
+        check_hierarchies(settings, report)
     return report
 
 

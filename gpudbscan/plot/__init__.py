@@ -7,6 +7,7 @@ except ImportError as error:
 
 from ._choosing_eps import k_distance, sweep
 from ._clusters import clusters
+from ._hierarchy import hierarchy
 from ._topics import topics
 
-__all__ = ["clusters", "k_distance", "sweep", "topics"]
+__all__ = ["clusters", "hierarchy", "k_distance", "sweep", "topics"]

@@ -9,8 +9,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, SymmetricalLogLocat
 from gpudbscan import _backends
 from gpudbscan._api import inputs
 from gpudbscan._api.request import Request
+from gpudbscan._api.sampling import sampled_k_distances
 from gpudbscan._api.settings import Settings, check_count
-from gpudbscan._api.suggest import sampled_k_distances, suggest_eps
+from gpudbscan._api.suggest import suggest_eps
 from gpudbscan._api.sweep import check_radii, dbscan_sweep
 
 from ._style import axes_or_new

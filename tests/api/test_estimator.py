@@ -75,6 +75,6 @@ def test_the_public_names():
     assert all(hasattr(gpudbscan, name) for name in gpudbscan.__all__)
     assert set(gpudbscan.__all__) == {
         *("DBSCAN", "dbscan", "dbscan_batch", "dbscan_sweep", "k_distances", "suggest_eps"),
-        *("HDBSCAN", "spanning_tree"),
+        *("HDBSCAN", "spanning_tree", "dbcv"),
         *("CentroidDBSCAN", "TextClusterer", "reference_dbscan", "summarize", "verify"),
     }

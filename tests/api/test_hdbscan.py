@@ -215,3 +215,9 @@ def test_a_bad_parameter_is_named(name, value):
 def test_too_few_finite_rows_are_refused():
     with pytest.raises(ValueError, match="more than one sample of finite values"):
         HDBSCAN(2).fit([[0, 1], [np.nan, 1]])
+
+
+def test_centroids_lie_across_the_walls_of_a_box():
+    points = (np.r_[X[:50] / 20, X[:50] / 20 + 5]) % 10
+    model = HDBSCAN(30, 3, boxsize=10, store_centers="centroid").fit(points)
+    assert_allclose((model.centroids_ + 1) % 10, [[1, 1], [6, 6]], atol=0.5)

@@ -172,6 +172,19 @@ def test_precomputed():
         assert adjusted_rand_score(y, labels_of(matrix, metric="precomputed")) > 0.98
 
 
+def test_a_dense_matrix_need_not_be_symmetric():
+    X, y = moons(400)
+    matrix = cdist(X, X) * np.random.default_rng(0).uniform(1, 1.02, (400, 400))
+    assert adjusted_rand_score(y, labels_of(matrix, metric="precomputed")) > 0.98
+
+
+def test_clusters_of_uneven_width_in_many_columns_are_kept_apart():
+    rng = np.random.default_rng(0)
+    sizes, widths = list(rng.integers(30, 600, 8)), rng.uniform(0.3, 1.5, 8)
+    X, y = make_blobs(sizes, 6, cluster_std=widths, random_state=0)
+    assert adjusted_rand_score(y, labels_of(X)) > 0.95
+
+
 def test_bad_min_samples_is_named():
     with pytest.raises(ValueError, match="min_samples"):
         suggest_eps(moons()[0], 0)

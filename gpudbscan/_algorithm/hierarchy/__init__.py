@@ -10,7 +10,7 @@ from gpudbscan._metrics import Csr
 from gpudbscan._search import Dataset, Search, open_search
 from gpudbscan._search.graph import transpose
 
-from .boruvka import minimum_tree
+from .boruvka import lightest_edges, minimum_tree
 from .core_distances import find_core_distances
 
 
@@ -47,3 +47,15 @@ def build_spanning_tree(
     by_row = xp.empty(order.count, np.float64)
     by_row[order.rows[: order.count]] = cores.distances[: order.count]
     return SpanningTree(order.rows.take(ends), edge_weights, by_row)
+
+
+def separations(dataset: Dataset, groups: Array, cores: Array, count: int) -> Array:
+    """Return for each of `count` groups of rows the weight of its lightest edge to another.
+
+    The groups and the core distances are given by row. No group may be empty.
+    """
+    searches = searches_from_both_ends(dataset)
+    xp, order = dataset.backend.xp, searches[0].references
+    groups, roots = groups.take(order.rows), xp.empty(count, np.int32)
+    roots[groups[: order.count]] = xp.arange(order.count, dtype=np.int32)  # Any member will do.
+    return lightest_edges(searches, roots.take(groups), cores.take(order.rows)).take(roots)

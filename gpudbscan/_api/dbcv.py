@@ -1,0 +1,194 @@
+"""Density-based clustering validation (DBCV), of Moulavi, Jaskowiak, Campello, Zimek and Sander."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudbscan import _backends
+from gpudbscan._algorithm.hierarchy import separations
+from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
+
+from . import inputs
+from .centres import rows_by_cluster
+from .finite_rows import FiniteRows
+from .labels import as_labels, fitted_labels, metric_options
+from .request import Request
+from .sampling import part_of
+from .settings import Settings, check_count, check_eps, refuse
+
+#: Up to this many rows, the two ranks that order an edge fit one float64.
+_LARGEST_SAMPLE = 10_000
+
+
+class _Shape(NamedTuple):
+    """The inner rows of a cluster's spanning tree, their core distances, and its heaviest edge."""
+
+    rows: np.ndarray
+    cores: np.ndarray
+    sparseness: float
+
+
+def dbcv(
+    X: Any,
+    labels: Any,
+    *,
+    dimension: float | None = None,
+    sample_size: int = 2000,
+    random_state: int = 0,
+    per_cluster: bool = False,
+    **options: Any,
+) -> Any:
+    """Score a clustering from -1 to 1, by whether its clusters are denser than their gaps.
+
+    Each cluster's *sparseness*, the heaviest inner edge of its spanning tree, is set against its
+    *separation* from the others. The score is the mean over all rows, with 0 for noise. It does
+    not depend on the order of the rows, nor on the numbers of the clusters.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        A precomputed matrix must be dense, and its distances finite.
+    labels : array-like of shape (n_samples,), or fitted estimator
+        Negative labels, and clusters of one row, are noise. A model supplies its metric and box.
+    dimension : float, default=None
+        The power that turns distances into densities. None means the number of columns, so a
+        precomputed matrix needs a value.
+    sample_size : int, default=2000
+        A cluster of more rows is judged by so many of them, at most 10,000. The time for each
+        cluster grows with the square of this.
+    random_state : int, default=0
+        The seed of those samples.
+    per_cluster : bool, default=False
+        Also return each cluster's own score.
+    **options
+        The metric, backend and memory parameters of `DBSCAN`.
+
+    Returns
+    -------
+    score : float
+        It is 0 for fewer than two clusters, which have no separation.
+    cluster_scores : ndarray of shape (n_clusters,)
+        Only if `per_cluster`; in the order of the distinct labels that are not negative.
+
+    Examples
+    --------
+    >>> from gpudbscan import dbcv
+    >>> X = [[0], [1], [2], [3], [20], [21], [22], [23]]
+    >>> round(dbcv(X, [0, 0, 0, 0, 1, 1, 1, 1]), 2), round(dbcv(X, [0, 1, 0, 1, 0, 1, 0, 1]), 2)
+    (0.94, -0.72)
+    """
+    settings = Settings(**metric_options(labels, options))
+    request, numbers, count = _read(X, fitted_labels(labels), settings)
+    if not 2 <= check_count(sample_size, "sample_size") <= _LARGEST_SAMPLE:
+        raise refuse("sample_size", f"an integer from 2 to {_LARGEST_SAMPLE:,}", sample_size)
+    if request.precomputed and (dimension is None or inputs.is_sparse(request.X)):
+        raise ValueError('With metric="precomputed", dbcv needs a dense matrix and a dimension')
+    power = check_eps(request.X.shape[1] if dimension is None else dimension, "dimension")
+    clusters = rows_by_cluster(numbers)
+    sizes = np.array([len(rows) for rows in clusters], int)
+    scored = np.flatnonzero(sizes > 1)
+
+    def work() -> np.ndarray:
+        pairs, scores = AllPairs(request.dataset()), np.zeros(len(clusters))
+        if len(scored) > 1:
+            backend = request.backend
+            backend.stage("clusters")
+            shapes = []
+            for at in backend.tracked(range(len(scored))):
+                rows = _sample(request, clusters[scored[at]], sample_size, random_state)
+                D = backend.to_host(pairs.between(*[backend.xp.asarray(rows)] * 2))
+                shapes.append(_shape(rows, np.minimum(D, D.T), power))
+            scores[scored] = _validities(request, shapes)
+        return scores
+
+    scores = request.run(work)
+    score = math.fsum(scores * sizes) / count
+    return (score, scores) if per_cluster else score
+
+
+def _read(X: Any, labels: Any, settings: Settings) -> tuple[Request, np.ndarray, int]:
+    """Return the rows, their labels renumbered without gaps, and how many rows there were.
+
+    Rows of NaN or infinity are left out if they are noise, as `HDBSCAN` makes them.
+    """
+    matrix = inputs.as_matrix(X, settings)
+    count = matrix.shape[0]
+    given = _backends.to_host(as_labels(labels, count=count))
+    numbers = np.full(count, -1)
+    numbers[given >= 0] = np.unique(given[given >= 0], return_inverse=True)[1]
+    with _backends.device_of(inputs.stored_values(matrix)):
+        finite = FiniteRows() if settings.metric == "precomputed" else FiniteRows.of(matrix, None)
+        if 0 < np.count_nonzero(given >= 0) == np.count_nonzero(finite.take(given) >= 0):
+            matrix, numbers = finite.take(matrix), finite.take(numbers)
+    return Request(matrix, settings), numbers, count
+
+
+def _sample(request: Request, rows: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Draw rows of a cluster, after putting them in an order that comes from their values."""
+    if len(rows) <= size:
+        return rows
+    rng, keys = np.random.default_rng(seed), np.empty(len(rows))
+    direction = rng.normal(size=request.X.shape[1])
+    width = request.values.size // request.count + 1
+    for part in request.backend.chunks(len(rows), 24 * width):
+        values = request.rows(request.deliver(rows[part]))
+        values = values.get() if _backends.on_device(values) else values
+        if request.precomputed:
+            keys[part] = np.sort(values[:, rows]).sum(axis=1, dtype=np.float64)
+        elif inputs.is_sparse(values):
+            keys[part] = values @ direction
+        else:  # A matrix product may round a row differently for where it lies.
+            keys[part] = np.multiply(values, direction, order="C").sum(axis=1)
+    return rows[np.argsort(keys)[rng.choice(len(rows), size, replace=False)]]
+
+
+def _all_points_cores(D: np.ndarray, power: float) -> np.ndarray:
+    """Return for each row the mean of its distances with exponent `-power`. Copies add nothing."""
+    apart = np.sort(np.where(D > 0, D, np.inf))
+    nearest = np.where(apart[:, 0] < np.inf, apart[:, 0], 0.0)
+    # Measured in the nearest distance, no power overflows.
+    mean = ((nearest[:, None] / apart) ** power).sum(axis=1) / (len(D) - 1)
+    return nearest * np.where(mean > 0, mean, 1.0) ** (-1 / power)
+
+
+def _shape(rows: np.ndarray, D: np.ndarray, power: float) -> _Shape:
+    """Find a cluster's spanning tree by mutual reachability, and from that its shape.
+
+    Most weights tie, and the choice among them decides which rows are leaves. So of equal weights
+    the edge to the denser row counts as lighter, and edges that still tie are all taken.
+    """
+    from scipy.cluster.hierarchy import cophenet, linkage
+
+    if not np.isfinite(D).all():
+        raise ValueError("dbcv needs finite distances between the rows of a cluster")
+    cores, (a, b) = _all_points_cores(D, power), np.triu_indices(len(D), 1)
+    values, ranks = np.unique(np.r_[cores, D[a, b]], return_inverse=True)
+    ends = ranks.take(a), ranks.take(b)
+    weights = np.maximum(ranks[len(D) :], np.maximum(*ends))
+    keys = weights * float(len(values)) + np.minimum(*ends)
+    # An edge is in some minimum tree if no path of lighter edges joins its ends.
+    taken = cophenet(linkage(keys, "single")) == keys
+    a, b, weights = a[taken], b[taken], values[weights[taken]]
+    inner = np.bincount(np.r_[a, b]) > 1
+    inner |= not inner.any()
+    between_inner = inner[a] & inner[b]
+    sparseness = weights[between_inner].max() if between_inner.any() else weights.max()
+    return _Shape(rows[inner], cores[inner], float(sparseness))
+
+
+def _validities(request: Request, shapes: list[_Shape]) -> np.ndarray:
+    rows, cores = (np.concatenate([shape[k] for shape in shapes]) for k in (0, 1))
+    groups = np.repeat(np.arange(len(shapes)), [len(shape.rows) for shape in shapes])
+    inner = part_of(request, rows)
+
+    def work() -> np.ndarray:
+        xp = inner.backend.xp
+        found = separations(inner.dataset(), xp.asarray(groups), xp.asarray(cores), len(shapes))
+        return inner.backend.to_host(found)
+
+    separation, sparseness = inner.run(work), np.array([shape.sparseness for shape in shapes])
+    larger = np.maximum(separation, sparseness)
+    with np.errstate(invalid="ignore"):
+        ratio = np.minimum(separation, sparseness) / larger
+    return np.where(larger > 0, np.sign(separation - sparseness) * (1 - ratio), 0.0)

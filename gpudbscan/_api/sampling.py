@@ -1,0 +1,30 @@
+"""Seeded samples of the rows of a request."""
+
+import numpy as np
+
+from gpudbscan import _backends
+
+from .k_distances import k_distances_of
+from .request import Request
+
+#: k-distances are measured from at most this many rows.
+_MOST_QUERIES = 5000
+
+
+def seeded_rows(count: int, size: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(count, min(size, count), replace=False))
+
+
+def part_of(request: Request, rows: np.ndarray) -> Request:
+    """Return a request for some rows, under the metric that all rows gave."""
+    with _backends.device_of(request.values):
+        rows = _backends.namespace(request.values).asarray(rows)
+        X = request.rows(rows)
+        return Request(X[:, rows] if request.precomputed else X, request.settings, request.metric)
+
+
+def sampled_k_distances(request: Request, k: int) -> np.ndarray:
+    """Return the k-distances of the same seeded sample of rows at each call, on the host."""
+    chosen = np.zeros(request.count, bool)
+    chosen[seeded_rows(request.count, _MOST_QUERIES)] = True
+    return _backends.to_host(k_distances_of(request, k, chosen))

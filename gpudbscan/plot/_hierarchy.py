@@ -1,0 +1,113 @@
+"""The condensed tree of a fitted `HDBSCAN`."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.ticker import LogFormatter
+from sklearn.utils.validation import check_is_fitted
+
+from gpudbscan import _backends
+from gpudbscan._algorithm.hierarchy.condensed import Clusters, Stages, condense
+from gpudbscan._algorithm.hierarchy.selection import chosen_ancestors
+from gpudbscan._api.centres import rows_by_cluster
+from gpudbscan._api.hdbscan import HDBSCAN
+
+from ._style import axes_or_new, cluster_colours, legend_key
+
+_GREY = (0.75, 0.75, 0.75)
+#: A cluster's outline follows at most so many of its stages, and the legend lists so many clusters.
+_MOST_STAGES, _MOST_KEYS = 200, 12
+#: The gap between two branches takes this share of the narrower one.
+_GAP_SHARE = 0.25
+
+
+def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
+    """Draw the clusters at every eps, with those that the model chose in their colours.
+
+    Each branch is as wide as the number of its rows. Going down, it narrows as it sheds rows, and
+    ends where it splits or gets too small. The colours are those of `clusters`.
+
+    Parameters
+    ----------
+    model : HDBSCAN
+        A fitted one.
+    ax : matplotlib.axes.Axes, default=None
+        By default, those of a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+    """
+    if not isinstance(model, HDBSCAN):
+        raise TypeError(f"model must be a fitted gpudbscan.HDBSCAN, not {type(model).__name__}")
+    check_is_fitted(model, "labels_")
+    fitted, labels = model._tree, _backends.to_host(model.labels_)
+    with _backends.device_of(model.labels_):
+        tree = condense(fitted.dendrogram(model.n_jobs), model._choice.min_cluster_size)
+        row_labels = _backends.to_host(fitted.finite.take(model.labels_))
+    clusters, stages = tree.clusters, Stages(*map(_backends.to_host, tree.stages))
+
+    ancestors = chosen_ancestors(clusters, model._choice)
+    label_of = np.full(len(ancestors) + 1, -1)
+    members = row_labels >= 0
+    label_of[ancestors[_backends.to_host(tree.row_cluster)[members]]] = row_labels[members]
+    sizes = np.bincount(labels[labels >= 0])
+    colours = np.vstack([cluster_colours(len(sizes)), _GREY])
+    branch_colours = colours[label_of[ancestors]]
+
+    usable = stages.radius[(stages.radius > 0) & (stages.radius < np.inf)]
+    low, high = (usable.min() / 1.3, usable.max() * 1.3) if len(usable) else (0.5, 2.0)
+    middles, births = _middles(clusters), np.clip(clusters.birth, low, high)
+    outlines = [
+        _outline(middle, birth, np.clip(stages.radius[own], low, high), stages.mass[own])
+        for middle, birth, own in zip(middles, births, rows_by_cluster(stages.cluster), strict=True)
+    ]
+    links = np.stack([middles, births, middles[clusters.parent], births], axis=1).reshape(-1, 2, 2)
+
+    ax = axes_or_new(ax)
+    ax.add_collection(LineCollection(list(links[:-1]), colors="0.4", linewidths=0.6, zorder=0))
+    ax.add_collection(PolyCollection(outlines, color=branch_colours, linewidths=0.6))
+    ax.set(yscale="log", ylim=(low, high), xticks=[], ylabel="eps", xlabel="width: rows")
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter(_PlainMinorLabels(minor_thresholds=(2, 0.5)))
+    ax.autoscale_view(scaley=False)
+    ax.set_title(f"{len(sizes):,} chosen of {len(ancestors):,} clusters in the hierarchy")
+    if 0 < len(sizes) <= _MOST_KEYS:
+        keys = [legend_key(f"{k}: {size:,}", colours[k]) for k, size in enumerate(sizes)]
+        ax.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return ax
+
+
+class _PlainMinorLabels(LogFormatter):
+    """Labels the ticks that `LogFormatter` does, without powers of ten."""
+
+    def __call__(self, x: float, pos: Any = None) -> str:
+        return f"{x:g}" if super().__call__(x, pos) else ""
+
+
+def _middles(clusters: Clusters) -> np.ndarray:
+    """Place the children of each cluster side by side beneath it."""
+    parents = clusters.parent[:-1].tolist()
+    siblings = clusters.last_mass[clusters.parent] - clusters.mass
+    margins = (_GAP_SHARE * np.minimum(clusters.mass, siblings)).tolist()
+    # A branch needs room for itself, and for all the branches below it.
+    room, below = clusters.mass.tolist(), [0.0] * len(clusters.parent)
+    for cluster, parent in enumerate(parents):
+        room[cluster] = max(room[cluster], below[cluster]) + margins[cluster]
+        below[parent] += room[cluster]
+    middles, used = np.zeros(len(room)), [0.0] * len(room)
+    for cluster, parent in reversed(list(enumerate(parents))):
+        middles[cluster] = middles[parent] - below[parent] / 2 + used[parent] + room[cluster] / 2
+        used[parent] += room[cluster]
+    return middles
+
+
+def _outline(middle: float, birth: float, radii: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Return the corners of a branch, from its stages in rising order."""
+    by_mass = np.searchsorted(masses, np.linspace(masses[0], masses[-1], _MOST_STAGES))
+    kept = np.unique(np.r_[np.minimum(by_mass, len(masses) - 1), len(masses) - 1])
+    heights = np.repeat(np.r_[radii[kept], birth], 2)[1:-1]
+    halves = np.repeat(masses[kept], 2) / 2
+    return np.c_[np.r_[middle + halves, middle - halves[::-1]], np.r_[heights, heights[::-1]]]

@@ -17,6 +17,12 @@ from gpudbscan._verify.reference import distances_by_row
 BORDERS = ("first", "last", "nearest", "noise")
 borders = st.sampled_from(BORDERS)
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
+#: Values for the `backend` fixture, where the emulated device would compile many new kernels.
+ON_DEVICES_SLOW = [
+    "numpy",
+    pytest.param("emulated", marks=pytest.mark.slow),
+    pytest.param("gpu", marks=pytest.mark.gpu),
+]
 #: One kind of input for each engine and embedding.
 KINDS = pytest.mark.parametrize(
     ("columns", "metric", "form"),
@@ -112,6 +118,21 @@ def draw_sizes(data):
         "max_cluster_size": data.draw(st.sampled_from([None, most + 1])),
         "numbering": data.draw(st.sampled_from(["size", "row"])),
     }
+
+
+def draw_times(data, count, floats=False):
+    """Draw `times` and `time_eps`, with many ties: integers, tenths, or nanoseconds past 2**53."""
+    steps, window = data.draw(generators).integers(0, 12, count), data.draw(st.integers(0, 4))
+    kinds = {
+        "whole": (steps, window),
+        "tenths": (steps / 10 + data.draw(st.sampled_from([0, 1.7e9])), window / 10),
+        "dates": (np.datetime64("2024-05-01", "ns") + steps, f"{window}ns"),
+        "far apart": (steps + 2**62 * (steps % 3 - 1), window),
+    }
+    times, time_eps = kinds[
+        data.draw(st.sampled_from([k for k in kinds if floats or k != "tenths"]))
+    ]
+    return {"times": times, "time_eps": time_eps}
 
 
 @st.composite

@@ -1,7 +1,7 @@
 """Many independent point sets in one call."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .groups import read_groups
 from .request import Request
 from .settings import Settings, check_count
 from .sweep import check_radii
+from .times import check_presence, time_values
 
 #: Sets share a search while their radii are within this many binary orders of magnitude.
 _EPS_ORDERS = 8
@@ -25,7 +26,7 @@ _MOST_SETS = 1 << 20
 
 
 class _Listed:
-    """Sets of points, or their weights, as one array for each set."""
+    """Sets of points, or their weights or times, as one array for each set."""
 
     def __init__(self, arrays: Sequence[Any]) -> None:
         self.arrays, self.lengths = arrays, np.array([array.shape[0] for array in arrays], np.intp)
@@ -34,7 +35,7 @@ class _Listed:
         """Number the sets so that those which can be joined have one number."""
         known: dict[Any, int] = {}
         forms = (
-            number if inputs.is_sparse(X) else (type(X), X.dtype, X.shape[1])
+            number if inputs.is_sparse(X) else (type(X), X.dtype, X.shape[1:])
             for number, X in enumerate(self.arrays)
         )
         return np.array([known.setdefault(form, len(known)) for form in forms], np.intp)
@@ -64,6 +65,18 @@ class _Stacked:
             return self.array[self.rows(numbers)]
 
 
+class _Batch(NamedTuple):
+    """The sets, and what comes with each of their rows."""
+
+    points: _Listed | _Stacked
+    weights: _Listed | _Stacked | None
+    times: _Listed | _Stacked | None
+
+    def kinds(self) -> np.ndarray:
+        kinds = self.points.kinds()
+        return kinds if self.times is None else kinds * len(kinds) + self.times.kinds()
+
+
 def dbscan_batch(
     sets: Any,
     eps: Any = 0.5,
@@ -71,6 +84,7 @@ def dbscan_batch(
     min_samples: int = 5,
     groups: Any = None,
     sample_weight: Any = None,
+    times: Any = None,
     **options: Any,
 ) -> Any:
     """Cluster many independent point sets at once. Each result equals a separate fit's.
@@ -84,8 +98,8 @@ def dbscan_batch(
         group values, and a mapping from group value to radius works too.
     groups : array-like of shape (n_samples,), default=None
         The set that each row of a 2-D array belongs to.
-    sample_weight : default=None
-        Weights laid out like the points: one array for each set, or with `groups` one in all.
+    sample_weight, times : default=None
+        Laid out like the points: one array for each set, or with `groups` one in all.
     min_samples, **options
         As for `DBSCAN`.
 
@@ -101,10 +115,10 @@ def dbscan_batch(
     [array([ 0,  0, -1]), array([0, 0])]
     """
     min_samples, settings = check_count(min_samples, "min_samples"), Settings(**options)
+    check_presence(times, settings)
     if groups is not None:
-        return _by_groups(
-            inputs.as_matrix(sets, settings), groups, eps, min_samples, sample_weight, settings
-        )
+        X = inputs.as_matrix(sets, settings)
+        return _by_groups(X, groups, eps, min_samples, sample_weight, times, settings)
     if getattr(sets, "ndim", 3) != 3 and getattr(sets, "dtype", None) != np.dtype(object):
         raise ValueError(
             f"sets must be a list of 2-D arrays or a 3-D array; got shape {sets.shape}. "
@@ -115,11 +129,12 @@ def dbscan_batch(
     lengths = points.lengths.tolist()
     each = inputs.weights_by_set(sample_weight, lengths)
     weights = None if each is None else _Listed(each)
+    batch = _Batch(points, weights, _times_by_set(times, lengths, settings))
     results: list[Any] = [None] * len(lengths)
     for number in np.flatnonzero(points.lengths == 0):
         results[number] = _backends.namespace(points.joined(np.array([number]))).empty(0, np.intp)
     radii = _radii(eps, len(lengths), settings)
-    for numbers, labels in _cluster_sets(points, radii, min_samples, weights, settings):
+    for numbers, labels in _cluster_sets(batch, radii, min_samples, settings):
         start = 0
         for number in numbers.tolist():
             stop = start + lengths[number]
@@ -136,6 +151,20 @@ def _as_sets(sets: Any, settings: Settings) -> _Listed | _Stacked:
     return _Listed([inputs.one_set(X, number, settings) for number, X in enumerate(sets)])
 
 
+def _times_by_set(times: Any, lengths: list[int], settings: Settings) -> _Listed | None:
+    if times is None:
+        return None
+    if len(times) != len(lengths):
+        raise ValueError(f"times has {len(times)} entries for {len(lengths)} sets")
+    arrays = []
+    for number, (own, length) in enumerate(zip(times, lengths, strict=True)):
+        try:
+            arrays.append(time_values(own, settings, length))
+        except ValueError as error:
+            raise ValueError(f"set {number}: {error}") from None
+    return _Listed(arrays)
+
+
 def _radii(eps: Any, count: int, settings: Settings) -> np.ndarray:
     if np.isscalar(eps) or eps is None:
         return np.full(count, settings.read_eps(eps))
@@ -146,7 +175,13 @@ def _radii(eps: Any, count: int, settings: Settings) -> np.ndarray:
 
 
 def _by_groups(
-    X: Any, groups: Any, eps: Any, min_samples: int, sample_weight: Any, settings: Settings
+    X: Any,
+    groups: Any,
+    eps: Any,
+    min_samples: int,
+    sample_weight: Any,
+    times: Any,
+    settings: Settings,
 ) -> Array:
     if settings.metric == "precomputed":
         raise ValueError('groups cannot be used with metric="precomputed"; pass a list of matrices')
@@ -158,25 +193,31 @@ def _by_groups(
         eps = [eps[name] for name in names]
     given = inputs.stored_values(X)
     xp, radii = _backends.namespace(given), _radii(eps, len(lengths), settings)
+    weights = None if sample_weight is None else inputs.as_weights(sample_weight, len(order))
+
+    def stacked(values: Array | None) -> _Stacked | None:
+        if values is None:
+            return None
+        return _Stacked(values[_backends.namespace(values).asarray(order)], lengths)
+
     with _backends.device_of(given):
-        weights, rows = None, xp.asarray(order)
-        if sample_weight is not None:
-            every = inputs.as_weights(sample_weight, len(order))
-            weights = _Stacked(every[_backends.namespace(every).asarray(order)], lengths)
-        points, labels = _Stacked(X[rows], lengths), xp.empty(len(order), np.intp)
-        for numbers, found in _cluster_sets(points, radii, min_samples, weights, settings):
+        rows, labels = xp.asarray(order), xp.empty(len(order), np.intp)
+        points = _Stacked(X[rows] if inputs.is_sparse(X) else X.take(rows, axis=0), lengths)
+        batch = _Batch(points, stacked(weights), stacked(time_values(times, settings, len(order))))
+        for numbers, found in _cluster_sets(batch, radii, min_samples, settings):
             labels[rows[points.rows(numbers)]] = found
     return labels
 
 
-def _parts(sets: _Listed | _Stacked, radii: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
+def _parts(batch: _Batch, radii: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
     """Yield the ascending numbers of sets that can share one search within the memory budget."""
+    sets = batch.points
     filled = np.flatnonzero(sets.lengths)
     if not len(filled):
         return
     joinable = isinstance(settings.metric, str) and settings.metric in TUNED
     joinable = joinable and not depends_on_data(settings.metric, settings.params)
-    kinds = sets.kinds()[filled] if joinable else filled
+    kinds = batch.kinds()[filled] if joinable else filled
     orders = _EPS_ORDERS if settings.boxsize is None else _PERIODIC_EPS_ORDERS
     scales = (np.log2(radii.max()) - np.log2(radii[filled])) // orders
     order = np.lexsort((scales, kinds))
@@ -194,15 +235,15 @@ def _parts(sets: _Listed | _Stacked, radii: np.ndarray, settings: Settings) -> I
 
 
 def _cluster_sets(
-    sets: _Listed | _Stacked, radii: np.ndarray, min_samples: int, weights: Any, settings: Settings
+    batch: _Batch, radii: np.ndarray, min_samples: int, settings: Settings
 ) -> Iterator[tuple[np.ndarray, Array]]:
     """Yield the numbers of some sets that are not empty, and their labels, set after set."""
 
     def labels_of(part: np.ndarray) -> Array:
         try:
-            request = Request(sets.joined(part), settings)
-            shares = weights and weights.joined(part)
-            return _cluster_part(request, sets.lengths[part], radii[part], min_samples, shares)
+            X, weights, times = (None if sets is None else sets.joined(part) for sets in batch)
+            request, lengths = Request(X, settings, times=times), batch.points.lengths[part]
+            return _cluster_part(request, lengths, radii[part], min_samples, weights)
         except ValueError as error:
             if len(part) == 1:
                 raise ValueError(f"set {part[0]}: {error}") from None
@@ -211,7 +252,7 @@ def _cluster_sets(
             labels_of(part[len(part) // 2 :])
             raise
 
-    for part in _parts(sets, radii, settings):
+    for part in _parts(batch, radii, settings):
         yield part, labels_of(part)
 
 

@@ -12,6 +12,7 @@ from gpudbscan._metrics import TUNED, depends_on_data
 
 from . import data_frames, geography, inputs, mixed_columns
 from .settings import Settings, refuse
+from .times import check_presence, time_values
 
 
 def is_dask(X: Any) -> bool:
@@ -116,6 +117,24 @@ def as_weights(sample_weight: Any, count: int) -> Any:
     if weights.shape not in ((), (count,)):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected a scalar or {(count,)}")
     return weights
+
+
+def as_times(times: Any, settings: Settings, count: int) -> Any:
+    check_presence(times, settings)
+    if times is None:
+        return None
+    if not is_dask(times):
+        times = time_values(times, settings, count)
+    elif getattr(times.dtype, "tz", None) is not None:
+        times = times.dt.tz_convert(None)
+    elif getattr(times.dtype, "numpy_dtype", times.dtype).kind not in "Mmiuf":
+        raise ValueError(f"on Dask, times must be numbers, dates or durations, not {times.dtype}")
+    times = as_array(times)
+    if times.shape != (count,):
+        raise ValueError(
+            f"times must have shape {(count,)}, a time for each row; got {times.shape}"
+        )
+    return times
 
 
 def row_blocks(values: Any, rows: Any, count: int) -> list[Any]:

@@ -16,6 +16,7 @@ from .predict import Predictor
 from .request import Request
 from .saving import Saved
 from .settings import Settings, check_count
+from .times import read_times
 
 
 class DBSCAN(Saved, ClusterMixin, BaseEstimator):
@@ -60,6 +61,9 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         `sample_weight`, a cluster's size is its weight.
     numbering : {"row", "size"}, default="row"
         Number the clusters in order of their lowest core rows, or from the largest down.
+    time_eps : float, duration or str, default=None
+        With `times` passed to `fit`, neighbours must also be at most this far apart in time. It is
+        a number for times that are numbers, and else a duration or a text such as "30min".
 
     Attributes
     ----------
@@ -109,6 +113,7 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         min_cluster_size: float | None = None,
         max_cluster_size: float | None = None,
         numbering: str = "row",
+        time_eps: Any = None,
     ) -> None:
         self.eps = eps
         self.min_samples = min_samples
@@ -126,8 +131,9 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         self.min_cluster_size = min_cluster_size
         self.max_cluster_size = max_cluster_size
         self.numbering = numbering
+        self.time_eps = time_eps
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, times: Any = None) -> Self:
         """Cluster X.
 
         Parameters
@@ -137,27 +143,34 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         y : ignored
         sample_weight : float or array-like of shape (n_samples,), default=None
             What each point counts toward `min_samples`. It may be zero or negative.
+        times : array-like of shape (n_samples,), default=None
+            With `time_eps`, each row's time: numbers, dates or durations.
         """
         settings = Settings(**{name: getattr(self, name) for name in _SHARED})
         eps, min_samples = settings.read_eps(self.eps), check_count(self.min_samples, "min_samples")
         matrix, origin = inputs.read_points(X, settings)
-        request = Request(matrix, settings)
+        when = read_times(times, settings, matrix.shape[0])
+        request = Request(matrix, settings, times=None if when is None else when.values)
         cores, labels, backend, _ = fit_request(request, eps, min_samples, sample_weight)
         self._check_columns(X, request.X, reset=True)
         self.core_sample_indices_, self.labels_ = cores, labels
         self.components_ = request.rows(cores)
         self.backend_ = backend
         self._predictor = Predictor(eps, _fitted_options(request))
+        if when is not None:
+            self._predictor.keep_times(when, cores)
         if origin is not None:
             self._predictor.origin, self._predictor.cores = origin, self.components_
             self.components_ = self.components_ + np.array(origin, np.float64)
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, times: Any = None
+    ) -> Array:
         """Cluster X as `fit` does, and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight).labels_
+        return self.fit(X, sample_weight=sample_weight, times=times).labels_
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, times: Any = None) -> Array:
         """Give each new point the cluster of the core points within eps, or -1.
 
         The fitted border rule chooses among clusters, with "noise" taken as "first". The core
@@ -166,6 +179,8 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features)
+        times : array-like of shape (n_queries,), default=None
+            Needed after a fit with `time_eps`.
 
         Returns
         -------
@@ -179,7 +194,7 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
             self._check_columns(X, matrix, reset=False)
         fitted = cores, self.labels_, self.core_sample_indices_
         with _backends.device_of(inputs.stored_values(matrix)):
-            return self._predictor.predict(matrix, *fitted, self.backend)
+            return self._predictor.predict(matrix, *fitted, self.backend, times)
 
     def _check_columns(self, given: Any, matrix: Any, reset: bool) -> None:
         unnamed = type(given) is np.ndarray or _backends.on_device(given)
@@ -234,6 +249,8 @@ def dbscan(
     min_cluster_size: float | None = None,
     max_cluster_size: float | None = None,
     numbering: str = "row",
+    time_eps: Any = None,
+    times: Any = None,
 ) -> tuple[Array, Array]:
     """Cluster X, as `sklearn.cluster.dbscan` does. The parameters are those of `DBSCAN`.
 

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 from gpudbscan._algorithm.dbscan import cluster
 from gpudbscan._backends import Array
 
-from . import inputs
-from .request import Request
+from .request import Request, open_request
 from .settings import Settings, check_count
 
 
@@ -30,11 +29,15 @@ def fit_request(request: Request, eps: float, min_samples: int, sample_weight: A
 
 
 def fit(
-    X: Any, eps: float | str, *, min_samples: int = 5, sample_weight: Any = None, **options: Any
+    X: Any,
+    eps: float | str,
+    *,
+    min_samples: int = 5,
+    sample_weight: Any = None,
+    times: Any = None,
+    **options: Any,
 ) -> Fit:
     """Cluster anything that a user may pass. The options are those of `DBSCAN`."""
     settings = Settings(**options)
     eps, min_samples = settings.read_eps(eps), check_count(min_samples, "min_samples")
-    return fit_request(
-        Request(inputs.as_matrix(X, settings), settings), eps, min_samples, sample_weight
-    )
+    return fit_request(open_request(X, settings, times), eps, min_samples, sample_weight)

@@ -70,9 +70,7 @@ class HierarchyPredictor(Predictor):
     def export(self) -> dict[str, Any]:
         return super().export() | {"fitted": tuple(self.fitted)}
 
-    def _index(self, cores: Any, labels: Array, dtype: np.dtype, where: str) -> Any:
-        request = Request(cores, self._settings(where), dtype=dtype)
-
+    def _index(self, request: Request, labels: Array) -> Any:
         def work() -> HierarchyClassifier:
             move = functools.partial(inputs.moved, request.backend)
             fitted = Fitted(*self.fitted)

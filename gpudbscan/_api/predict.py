@@ -16,6 +16,7 @@ from . import geography, inputs, mixed_columns
 from .mixed_columns import Column, Origin
 from .request import Request, deliver_like
 from .settings import Settings
+from .times import Times, common_type, converted, read_times, with_times
 
 
 class _Index(NamedTuple):
@@ -40,12 +41,20 @@ class Predictor:
     cores: np.ndarray | None = None
     #: False if large integer cores are rounded to meet floats, as in models saved by 0.1.0.
     exact: bool = True
-    indexes: dict[tuple[np.dtype, str], _Index] = field(default_factory=dict)
+    #: With `time_eps`, the fields of the cores' `Times`.
+    times: tuple[Array, bool] | None = None
+    indexes: dict[tuple[Any, ...], _Index] = field(default_factory=dict)
     #: Large integer cores as floats, and their origin, once a call has needed them.
     floats: tuple[Any, Origin] | None = None
 
     def export(self) -> dict[str, Any]:
         return {name: v for name, v in vars(self).items() if name not in ("indexes", "floats")}
+
+    def keep_times(self, times: Times, core_rows: Array) -> None:
+        with _backends.device_of(times.values):
+            values = times.values.take(deliver_like(times.values, core_rows))
+        on_host = isinstance(core_rows, np.ndarray)  # Such a model must load without CuPy.
+        self.times = _backends.to_host(values) if on_host else values, times.zoned
 
     def read(self, X: Any, cores: Any) -> tuple[Any, Any]:
         """Return new points as a matrix, and the cores in the same coordinates."""
@@ -98,29 +107,41 @@ class Predictor:
     def metric(self) -> Any:
         return self.options["metric"]
 
-    def predict(self, X: Any, cores: Any, labels: Array, core_rows: Array, where: str) -> Array:
+    def predict(
+        self, X: Any, cores: Any, labels: Array, core_rows: Array, where: str, times: Any = None
+    ) -> Array:
         """Label X on the backend named `where`, which need not be the one of the fit."""
         given = inputs.stored_values(X)
         where = "cupy" if where == "auto" and self._stays_on_device(given) else where
+        timed = self.times is not None or times is not None
+        when = read_times(times, self._settings(where), X.shape[0]) if timed else None
         if cores.shape[0] == 0:
             Request(X, self._settings(where)).features(X)
             return _backends.namespace(given).full(X.shape[0], -1, np.intp)
         dtype = _common_dtype(inputs.working_dtype(cores.dtype), given)
-        if (dtype, where) not in self.indexes:
+        fitted = Times(*self.times) if self.times else None
+        time_type = common_type(fitted, when) if fitted and when else None
+        if (key := (dtype, where, str(time_type))) not in self.indexes:
+            own = converted(fitted.values, time_type) if fitted else None
             with _backends.device_of(labels):
-                self.indexes[dtype, where] = self._index(cores, labels[core_rows], dtype, where)
-        request, classifier, numbers = self.indexes[dtype, where]
+                request = Request(cores, self._settings(where), dtype=dtype, times=own)
+                self.indexes[key] = self._index(request, labels[core_rows])
+        request, classifier, numbers = self.indexes[key]
+        moments = converted(when.values, time_type) if when else None
         backend = request.backend
         # Sparse rows meeting dense cores are made dense, a part at a time.
         rows = backend.thresholds.most_queries
         if not (inputs.is_sparse(X) and inputs.is_sparse(cores)):
             rows = min(max(backend.budget // (16 * X.shape[1]), 1), rows)
 
+        def classify(part: slice) -> Array:
+            points = request.features(_in_form_of(cores, X[part] if X.shape[0] > rows else X))
+            own_times = None if moments is None else moments[part]
+            return classifier.classify(with_times(backend, points, own_times))
+
         def work() -> Array:
-            starts = range(0, X.shape[0], rows)
-            parts = (X[at : at + rows] for at in starts) if len(starts) > 1 else [X]
-            queries = (request.features(_in_form_of(cores, part)) for part in parts)
-            found = backend.xp.concatenate([classifier.classify(part) for part in queries])
+            parts = [classify(slice(at, at + rows)) for at in range(0, X.shape[0], rows)]
+            found = backend.xp.concatenate(parts)
             return found if numbers is None else numbers.take(found)
 
         try:
@@ -129,18 +150,16 @@ class Predictor:
             if where != "auto" or backend.name == "numpy":
                 raise
         # The index fitted on the GPU that "auto" chose, but left no room for the queries.
-        del self.indexes[dtype, where]
-        return self.predict(X, cores, labels, core_rows, "numpy")
+        del self.indexes[key]
+        return self.predict(X, cores, labels, core_rows, "numpy", times)
 
     def _stays_on_device(self, values: Array) -> bool:
         return _backends.on_device(values) and isinstance(self.metric, str) and self.metric in TUNED
 
     def _settings(self, where: str) -> Settings:
-        return Settings(**self.options).on(where)
+        return Settings(**self.options | {"backend": where})
 
-    def _index(self, cores: Any, labels: Array, dtype: np.dtype, where: str) -> _Index:
-        request = Request(cores, self._settings(where), dtype=dtype)
-
+    def _index(self, request: Request, labels: Array) -> _Index:
         def work() -> _Index:
             ranks, numbers = inputs.moved(request.backend, labels, np.intp), None
             if request.settings.numbering == "size":

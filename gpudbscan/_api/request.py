@@ -9,10 +9,12 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan import Rules
 from gpudbscan._backends import Array
 from gpudbscan._metrics import TUNED, Metric, make_metric, takes_sparse
+from gpudbscan._metrics.space_time import SpaceTime
 from gpudbscan._search import Dataset, HostMetric, Search, Sets, open_search
 
 from . import inputs
 from .settings import Settings
+from .times import check_presence, time_values, window_in_ticks, with_times
 
 Result = TypeVar("Result")
 
@@ -20,8 +22,16 @@ Result = TypeVar("Result")
 class Request:
     """Chooses the backend at once, and moves and checks the data only when work needs it."""
 
-    def __init__(self, X: Any, settings: Settings, metric: Any = None, dtype: Any = None) -> None:
-        """Take a matrix from `as_matrix`; `metric` and `dtype` override what it would get."""
+    def __init__(
+        self, X: Any, settings: Settings, metric: Any = None, dtype: Any = None, times: Array = None
+    ) -> None:
+        """Take a matrix from `as_matrix`, and the values from `read_times`.
+
+        `metric` and `dtype` override what the matrix would get.
+        """
+        if times is not None and inputs.is_sparse(X):
+            raise ValueError("time_eps takes dense rows only; pass X.toarray()")
+        self.times = times
         self.X, self.settings, self.count = X, settings, X.shape[0]
         self.values, self.dtype = inputs.stored_values(X), dtype
         self.precomputed = settings.metric == "precomputed"
@@ -110,7 +120,11 @@ class Request:
 
     def dataset(self, sets: Sets | None = None) -> Dataset:
         data = self.data  # Bad values are refused before a metric estimates anything from them.
-        return Dataset(self.backend, self.metric, data, sets)
+        metric, time_eps = self.metric, self.settings.time_eps
+        check_presence(self.times, self.settings)
+        if time_eps is not None and isinstance(metric, Metric):
+            metric = SpaceTime(metric, window_in_ticks(time_eps, self.times.dtype))
+        return Dataset(self.backend, metric, with_times(self.backend, data, self.times), sets)
 
     def search(self, eps: float) -> Search:
         """Index the rows, and search them for their own neighbours."""
@@ -132,6 +146,12 @@ class Request:
     def deliver(self, array: Array) -> Array:
         """Move a result to where the input lives."""
         return deliver_like(self.values, array)
+
+
+def open_request(X: Any, settings: Settings, times: Any = None) -> Request:
+    """Return the request for anything that a user may pass."""
+    matrix = inputs.as_matrix(X, settings)
+    return Request(matrix, settings, times=time_values(times, settings, matrix.shape[0]))
 
 
 def deliver_like(given: Array, result: Array) -> Array:

@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
+import numpy as np
+
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
 from gpudbscan._algorithm.dbscan.sizes import NUMBERINGS, SizeRules
 from gpudbscan._metrics import TUNED, ignored_columns, takes_differences
 
 from . import geography
+from .durations import in_seconds
 from .mixed_columns import Rule
 
 _ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
@@ -92,6 +95,7 @@ class Settings:
     min_cluster_size: float | None = None
     max_cluster_size: float | None = None
     numbering: str = "row"
+    time_eps: Any = None
 
     def __post_init__(self) -> None:
         if not callable(self.metric) and str(self.metric) not in _OWN_METRICS:
@@ -122,6 +126,7 @@ class Settings:
                 )
         self.budget = _in_bytes(self.memory_limit)
         self._check_sizes()
+        self._check_time_eps()
 
     def _check_sizes(self) -> None:
         _check_choice(self.numbering, "numbering", NUMBERINGS)
@@ -132,6 +137,21 @@ class Settings:
         if (self.min_cluster_size or 0) > (self.max_cluster_size or math.inf):
             expected = f"at least min_cluster_size, which is {self.min_cluster_size}"
             raise refuse("max_cluster_size", expected, self.max_cluster_size)
+
+    def _check_time_eps(self) -> None:
+        if self.time_eps is None:
+            return
+        length = in_seconds(self.time_eps)
+        if length is None and not isinstance(self.time_eps, bool | np.timedelta64):
+            length = self.time_eps
+        if not isinstance(length, Real) or not (length == 0 or _is_positive(length)):
+            expected = 'None, a finite number of at least 0, or a duration such as "30min"'
+            raise refuse("time_eps", expected, self.time_eps)
+        if not isinstance(self.metric, str) or self.metric not in TUNED:
+            raise ValueError(
+                f"metric={self.metric!r} does not take time_eps; those that do are "
+                f"{', '.join(sorted(TUNED))}"
+            )
 
     def on(self, backend: str, **changes: Any) -> Self:
         return replace(self, backend=backend, **changes)

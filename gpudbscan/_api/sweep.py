@@ -8,8 +8,7 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan import sweep
 from gpudbscan._backends import Array
 
-from . import inputs
-from .request import Request
+from .request import open_request
 from .settings import Settings, check_count, refuse
 
 
@@ -21,7 +20,13 @@ def check_radii(values: Any, name: str, settings: Settings) -> np.ndarray:
 
 
 def dbscan_sweep(
-    X: Any, eps_values: Any, *, min_samples: int = 5, sample_weight: Any = None, **options: Any
+    X: Any,
+    eps_values: Any,
+    *,
+    min_samples: int = 5,
+    sample_weight: Any = None,
+    times: Any = None,
+    **options: Any,
 ) -> Array:
     """Cluster X at each of many radii, sharing the distance work.
 
@@ -30,7 +35,7 @@ def dbscan_sweep(
     X : array-like or sparse matrix of shape (n_samples, n_features)
     eps_values : array-like of shape (n_radii,)
         Radii, in any order.
-    min_samples, sample_weight, **options
+    min_samples, sample_weight, times, **options
         As for `DBSCAN`.
 
     Returns
@@ -47,7 +52,7 @@ def dbscan_sweep(
     """
     min_samples, settings = check_count(min_samples, "min_samples"), Settings(**options)
     radii = check_radii(eps_values, "eps_values", settings)
-    request = Request(inputs.as_matrix(X, settings), settings)
+    request = open_request(X, settings, times)
     radii = np.array([request.radius(eps) for eps in radii.tolist()])
     descending = np.unique(radii)[::-1].tolist()
 

@@ -61,6 +61,12 @@ class Embedding(NamedTuple):
     confirms: bool = True
     #: What the metric took from these rows to embed them. Queries need the same.
     basis: Any = None
+    #: If rows that are equal in X need not be copies, a matrix in which only copies are equal.
+    identity: Array = None
+
+    def copies_in(self, X: Array) -> Array:
+        """Return the matrix in which copies among the embedded rows are recognised."""
+        return X if self.identity is None else self.identity
 
 
 class Metric(ABC):
@@ -76,6 +82,12 @@ class Metric(ABC):
     scales: np.ndarray | None = None
     #: If columns of the embedding wrap around: their lengths before `scales`, or else infinity.
     periods: np.ndarray | None = None
+    #: Whether the last column of the embedding is time. It adds nothing to a distance, so `reach`
+    #: holds only for the eps of the embedding.
+    timed = False
+    #: Whether that column is left out of the norm: a pair is then as far apart as the larger of its
+    #: gap in time and the norm of its other gaps.
+    time_apart = False
     #: The parameters of `DBSCAN` that make this metric again on any rows, with estimates filled in.
     options: dict[str, Any]
 

@@ -37,6 +37,9 @@ class MetresFormula:
 
 
 def check_degrees(xp: Any, X: Array) -> None:
+    # One pass over all values settles most input, and is much quicker than one for each column.
+    if X.shape[1] != 2 or -90 <= float(X.min()) <= float(X.max()) <= 90:
+        return
     for column, (name, limit) in enumerate(LARGEST_DEGREES.items()):
         values = X[:, column]
         if float(values.min()) < -limit or float(values.max()) > limit:
@@ -57,9 +60,7 @@ class LatLon(Haversine):
 
     def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
         radians = backend.xp.radians(X.astype(np.float64, copy=False))
-        # One pass over all values settles most input, and is much quicker than one for each column.
-        if float(X.min()) < -90 or float(X.max()) > 90:
-            check_degrees(backend.xp, X)
+        check_degrees(backend.xp, X)
         return super().embed(backend, radians, eps, basis)
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:

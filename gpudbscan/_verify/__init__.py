@@ -12,6 +12,7 @@ from gpudbscan._api.fit import fit_request
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings, check_count, refuse
 from gpudbscan._api.suggest import suggest_eps
+from gpudbscan._api.times import check_presence, time_values
 from gpudbscan._backends import thresholds
 
 from .cases import HARD_CASES, Case, generated_cases
@@ -25,7 +26,7 @@ _SIZE_RULES = {
     name: getattr(Settings, name) for name in ("min_cluster_size", "max_cluster_size", "numbering")
 }
 #: The settings that are part of the question, and so can change the labels.
-_DEFINING = ("metric", "metric_params", "p", "border", "boxsize", *_SIZE_RULES)
+_DEFINING = ("metric", "metric_params", "p", "border", "boxsize", "time_eps", *_SIZE_RULES)
 
 
 def verify(
@@ -35,6 +36,7 @@ def verify(
     min_samples: int = 5,
     require: str | Iterable[str] = (),
     sample_weight: Any = None,
+    times: Any = None,
     **options: Any,
 ) -> Report:
     """Run every available backend and engine, and compare them with the plain algorithm.
@@ -48,7 +50,7 @@ def verify(
         With X, the default is that of `suggest_eps`.
     require : str or iterable of str, default=()
         Backends, "numpy" or "cupy", without which the check fails.
-    min_samples, sample_weight, **options
+    min_samples, sample_weight, times, **options
         As for `DBSCAN`. A `backend` other than "auto" is required, and is the only one run.
 
     Returns
@@ -70,6 +72,7 @@ def verify(
     if settings.backend not in ("auto", *required):
         required += (settings.backend,)
 
+    check_presence(times, settings)
     if X is None:
         given = [name for name in _DEFINING if getattr(settings, name) != getattr(Settings, name)]
         if given or eps is not None or sample_weight is not None or min_samples != 5:
@@ -78,7 +81,7 @@ def verify(
         cases = [*HARD_CASES, *generated_cases()]
         subject = f"{len(cases)} built-in cases, and some of HDBSCAN, against the reference"
     else:
-        cases = [_own_case(X, eps, min_samples, sample_weight, options)]
+        cases = [_own_case(X, eps, min_samples, sample_weight, times, options)]
         subject = _describe(cases[0])
 
     report = Report(subject, required)
@@ -97,16 +100,24 @@ def verify(
 
 
 def _own_case(
-    X: Any, eps: float | None, min_samples: int, sample_weight: Any, options: dict[str, Any]
+    X: Any,
+    eps: float | None,
+    min_samples: int,
+    sample_weight: Any,
+    times: Any,
+    options: dict[str, Any],
 ) -> Case:
     settings = Settings(**options)
     X = inputs.as_matrix(X, settings)
     X = X.get() if _backends.on_device(X) else X
     if eps is None:
-        eps = suggest_eps(X, min_samples, **options | _SIZE_RULES | {"backend": "auto"})
+        by_space = _SIZE_RULES | {"time_eps": None, "backend": "auto"}
+        eps = suggest_eps(X, min_samples, **options | by_space)
     own = {name: options[name] for name in _DEFINING if name in options}
     if sample_weight is not None:
         own["sample_weight"] = _backends.to_host(inputs.as_weights(sample_weight, X.shape[0]))
+    if times is not None:
+        own["times"] = _backends.to_host(time_values(times, settings, X.shape[0]))
     return Case("X", X, settings.read_eps(eps), min_samples, own)
 
 
@@ -135,8 +146,9 @@ def _outcome(cores: Any, labels: Any) -> Outcome:
 
 def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[tuple[str, Outcome]]:
     for preferred in ("cell", "tile"):
+        request = Request(case.X, settings, times=case.options.get("times"))
         with thresholds.using(engine=preferred):
-            found = fit_request(Request(case.X, settings), case.eps, case.min_samples, weights)
+            found = fit_request(request, case.eps, case.min_samples, weights)
         yield found.engine, _outcome(found.core_rows, found.labels)
         if found.engine != "cell":  # Only what the cell engine takes has a second engine.
             return
@@ -145,6 +157,7 @@ def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[tuple[str, O
 def _check(case: Case, settings: Settings, report: Report) -> None:
     options = dict(case.options)
     weights = options.pop("sample_weight", None)
+    options.pop("times", None)
     settings = dataclasses.replace(settings, **options)
     runs: dict[str, Outcome] = {}
     for backend in _backends.NAMES:

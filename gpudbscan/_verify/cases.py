@@ -19,7 +19,7 @@ class Case(NamedTuple):
     X: Any
     eps: float
     min_samples: int
-    #: Further keyword arguments of `dbscan`, `sample_weight` among them.
+    #: Further keyword arguments of `dbscan`, `sample_weight` and `times` among them.
     options: dict[str, Any]
     #: The right labels, or None where only the reference knows them.
     expected: list[int] | None = None
@@ -42,6 +42,7 @@ _TWO_SOURCES = np.array([[0.0, 9, 1], [9, 0, 1], [9, 9, 0]])
 _DATE_LINE = np.array([[0, 179.9999], [0, -179.9999]])
 _THREE_SIZES = _column([0, 1, 10, 11, 12, 20, 30, 31, 32, 33])
 _BY_SIZE = {"min_cluster_size": 2, "max_cluster_size": 3, "numbering": "size"}
+_TIMED = {"time_eps": 2, "times": 2**60 + np.array([0, 2, 5, -1])}
 _GRAPH, _RADIANS = {"metric": "precomputed"}, {"metric": "haversine"}
 
 HARD_CASES = [
@@ -66,6 +67,7 @@ HARD_CASES = [
     Case("directed graph, transposed", _ARROW.T, 1, 1, _GRAPH, [0, 1]),
     Case("two sources, one target", _TWO_SOURCES, 1, 1, _GRAPH, [0, 1, 0]),
     Case("the date line", np.radians(_DATE_LINE), 50 / 6371008.8, 2, _RADIANS, [0, 0]),
+    Case("within both radii", _column([0, 1, 2, 2]), 1, 2, _TIMED, [0, 0, -1, -1]),
     Case("size limits", _THREE_SIZES, 1, 1, _BY_SIZE, [1, 1, 0, 0, 0, -1, -1, -1, -1, -1]),
 ]
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from gpudbscan._api.settings import Settings
 
 from .cases import Case
-from .reference import distances_by_row
+from .reference import distances_by_row, within_time
 from .report import Outcome
 
 #: The reference gets through about this many values in ten seconds.
@@ -74,6 +74,8 @@ class Definition:
         self.inward = by_row(case.X.T) if settings.metric == "precomputed" else None
         if sparse.issparse(case.X) and self.inward is None and not callable(settings.metric):
             self.outward = functools.partial(_sparse_distances, case.X, by_row)
+        times = case.options.get("times")
+        self.outward = within_time(self.outward, times, settings.time_eps, case.X.shape[0])
 
     def faults(self, outcomes: list[Outcome]) -> list[dict[int, str]]:
         """Return for each outcome what is wrong with its numbering and with the sampled rows."""

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from gpudbscan._api.durations import in_seconds, tick_of
 from gpudbscan._api.geography import coordinates
 from gpudbscan._api.inputs import read_matrix
 from gpudbscan._api.settings import Settings
+from gpudbscan._api.times import time_values
 from gpudbscan._metrics import ignored_columns, takes_differences
 
 
@@ -28,6 +30,8 @@ def reference_dbscan(
     min_cluster_size: float | None = None,
     max_cluster_size: float | None = None,
     numbering: str = "row",
+    time_eps: Any = None,
+    times: Any = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cluster host data by the definition, in quadratic time, to check `dbscan` against.
 
@@ -42,6 +46,7 @@ def reference_dbscan(
     """
     eps = Settings(metric).read_eps(eps) if isinstance(eps, str) else eps
     n, distances = distances_by_row(X, eps, metric, metric_params, p, boxsize)
+    distances = within_time(distances, times, time_eps, n)
     weights = np.broadcast_to(np.asarray(1 if sample_weight is None else sample_weight, float), n)
     core = np.array([math.fsum(weights[distances(i) <= eps]) >= min_samples for i in range(n)])
 
@@ -61,6 +66,26 @@ def reference_dbscan(
         clusters += 1
     labels = by_size(labels, weights, min_cluster_size, max_cluster_size, numbering)
     return np.flatnonzero(core & (labels >= 0)), labels
+
+
+def within_time(
+    distances: Callable[[int], np.ndarray], times: Any, time_eps: Any, count: int
+) -> Callable[[int], np.ndarray]:
+    """Put the rows that are too far apart in time at an infinite distance."""
+    if (values := time_values(times, Settings(time_eps=time_eps), count)) is None:
+        return distances
+    if values.dtype.kind in "Mm":
+        time_eps = in_seconds(time_eps) / tick_of(values.dtype)  # type: ignore[operator]
+        values = values.astype(np.int64)
+    floats = values.dtype.kind == "f"
+    window = float(time_eps) if floats else min(int(time_eps), 2**64 - 1)
+
+    def timed(i: int) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            gaps = np.abs(values - values[i]) if floats else _whole_gaps(values[i], values)
+        return np.where(gaps <= window, distances(i), np.inf)
+
+    return timed
 
 
 def by_size(
@@ -175,11 +200,13 @@ def _in_order(terms: np.ndarray) -> np.ndarray:
     return np.add.accumulate(terms, axis=1)[:, -1]
 
 
+def _whole_gaps(a: np.ndarray, B: np.ndarray) -> np.ndarray:
+    return np.maximum(a, B).astype(np.uint64) - np.minimum(a, B).astype(np.uint64)
+
+
 def _differences(a: np.ndarray, B: np.ndarray) -> np.ndarray:
     if B.dtype.kind in "iu" and B.dtype.itemsize == 8:
-        gaps = (np.maximum(a, B).astype(np.uint64) - np.minimum(a, B).astype(np.uint64)).astype(
-            float
-        )
+        gaps = _whole_gaps(a, B).astype(float)
         return np.where(a < B, -gaps, gaps)
     return a.astype(float) - B.astype(float)
 

@@ -12,40 +12,49 @@ from gpudbscan._algorithm.dbscan.cores import weight_slices
 from gpudbscan._api import dask_inputs, inputs
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
-from gpudbscan._metrics import Metric, box_lengths
+from gpudbscan._api.times import time_values
+from gpudbscan._metrics import Metric
+from gpudbscan._metrics.latlon import check_degrees
 from gpudbscan._search.tree.survey import spread_rows
 
 from ._space import Space, host
-from ._tables import Columns, length, shuffle, task
+from ._tables import Columns, length, pack_times, shuffle, task, unpack_times
 
 #: Sampled rows for each part. Parts then differ in size by about a sixteenth.
 SAMPLED = 256
 
 
-def _load(start: int, row_type: type, boxsize: Any, points: Any, weights: Any) -> Columns:
+def _load(
+    settings: Settings, row_type: type, start: int, points: Any, weights: Any, times: Any
+) -> Columns:
     with dask_inputs.naming_block(start):
         matrix = dask_inputs.dense_block(points)
-        block = {"points": inputs.features(host(), matrix, boxsize=boxsize)}
+        block = {"points": inputs.features(host(), matrix, boxsize=settings.boxsize)}
+        if settings.metric == "latlon":  # Here an error can still name the row.
+            check_degrees(np, block["points"])
         if weights is not None:
             block["weights"] = inputs.weights(host(), weights, len(points), all_zero=True)
+        if times is not None:
+            block["points"] = pack_times(block["points"], time_values(times, settings, len(points)))
     return {**block, "rows": np.arange(start, start + len(points), dtype=row_type)}
 
 
-def load_blocks(X: da.Array, weights: da.Array | None, size: int, boxsize: Any) -> list[Delayed]:
+def load_blocks(
+    X: da.Array, weights: Any, times: Any, size: int, settings: Settings
+) -> list[Delayed]:
     """Return lazy tables of `size` rows each. Every pass over them reads X anew."""
     starts = range(0, len(X), size)
-    points, shares = (dask_inputs.row_blocks(values, size, len(starts)) for values in (X, weights))
+    columns = (dask_inputs.row_blocks(values, size, len(starts)) for values in (X, weights, times))
     row_type = np.int32 if len(X) <= inputs.MOST_ROWS else np.int64
-    box = None if boxsize is None else box_lengths(boxsize, X.shape[1])
-    blocks = zip(starts, points, shares, strict=True)
-    return [task(_load, start, row_type, box, *block) for start, *block in blocks]
+    return [task(_load, settings, row_type, *block) for block in zip(starts, *columns, strict=True)]
 
 
 def open_space(settings: Settings, eps: float, block: Columns) -> Space:
     sample = block["points"].take(spread_rows(length(block), SAMPLED), axis=0)
-    request = Request(sample, settings)
-    assert isinstance(request.metric, Metric)
-    return Space(request.metric, eps, sample)
+    X, times = unpack_times(sample)
+    metric = Request(X, settings, times=times).dataset().metric
+    assert isinstance(metric, Metric)
+    return Space(metric, eps, sample)
 
 
 class Survey(NamedTuple):

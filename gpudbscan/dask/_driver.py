@@ -19,6 +19,7 @@ from . import _blocks
 from ._borders import improve_claims, label_part, no_claims, tag_cores
 from ._fragments import find_fragments, find_links, number_fragments
 from ._search import Searcher
+from ._sizes import renumber_by_size
 from ._space import Box, Cells, Space, host
 from ._tables import Columns, concatenate, fold, shuffle, take, task
 from ._tally import Tallies
@@ -28,7 +29,7 @@ PART_BYTES, PART_ROWS = 32_000_000, 2_000_000
 
 
 def dbscan(
-    X: da.Array,
+    X: Any,
     eps: float | str = 0.5,
     *,
     min_samples: int = 5,
@@ -41,21 +42,28 @@ def dbscan(
     border: str = "first",
     boxsize: Any = None,
     part_rows: int | None = None,
+    min_cluster_size: float | None = None,
+    max_cluster_size: float | None = None,
+    numbering: str = "row",
+    time_eps: Any = None,
+    times: Any = None,
 ) -> tuple[da.Array, da.Array]:
-    """Cluster a Dask array, with the result that `gpudbscan.dbscan` gives on one machine.
+    """Cluster a Dask array or DataFrame, with the result that `gpudbscan.dbscan` gives on one machine.
 
     The work is done during the call, on the current Dask client. Parameters that are not listed
     here are those of `gpudbscan.DBSCAN`.
 
     Parameters
     ----------
-    X : dask.array.Array of shape (n_samples, n_features)
-        Dense points, in any chunks. It is computed twice.
+    X : Dask array or DataFrame of shape (n_samples, n_features)
+        Dense points, in any chunks. It is computed twice, and a frame once more for its lengths.
     metric : str, default="minkowski"
         A metric with tuned kernels. "seuclidean" and "mahalanobis" need `V` or `VI` in
         `metric_params`.
-    sample_weight : float or Dask array or array-like of shape (n_samples,), default=None
+    sample_weight : float, Dask array or series, or array-like of shape (n_samples,), default=None
         What each point counts toward `min_samples`. It may be zero or negative.
+    times : Dask array or series, or array-like of shape (n_samples,), default=None
+        With `time_eps`, each row's time.
     n_jobs : int, default=1
         CPU threads for each task. Dask already runs a task on each thread of a worker.
     part_rows : int, default=None
@@ -67,8 +75,8 @@ def dbscan(
     is_core : dask.array.Array of shape (n_samples,)
         True for the core points.
     labels : dask.array.Array of shape (n_samples,)
-        Cluster numbers, in order of each cluster's lowest core row; -1 is noise. Both arrays
-        have NumPy chunks of the same rows as those of X.
+        Cluster numbers from 0; -1 is noise. Both arrays have NumPy chunks of the same rows as
+        the chunks or partitions of X.
 
     Examples
     --------
@@ -80,25 +88,40 @@ def dbscan(
     array([ 0, -1,  0])
     """
     settings = Settings(
-        metric, metric_params, p=p, n_jobs=n_jobs, backend=backend, border=border, boxsize=boxsize
+        metric,
+        metric_params,
+        p=p,
+        n_jobs=n_jobs,
+        backend=backend,
+        border=border,
+        boxsize=boxsize,
+        min_cluster_size=min_cluster_size,
+        max_cluster_size=max_cluster_size,
+        numbering=numbering,
+        time_eps=time_eps,
     )
     eps, min_samples = settings.read_eps(eps), check_count(min_samples, "min_samples")
     settings.check_radius(eps)
     dask_inputs.check_metric(settings)
     X = dask_inputs.as_points(X, settings)
     weights = dask_inputs.as_weights(sample_weight, len(X))
+    times = dask_inputs.as_times(times, settings, len(X))
+    size_rules = settings.size_rules(weighted=weights is not None)
     if part_rows is None:
         row_bytes = X.shape[1] * inputs.working_dtype(X.dtype).itemsize
         part_rows = min(max(PART_BYTES // row_bytes, 1), PART_ROWS)
     # Two parts, with some room for their unevenness, must fit one search.
     size = min(check_count(part_rows, "part_rows"), len(X), inputs.MOST_ROWS // 4)
 
-    blocks = _blocks.load_blocks(X, weights, size, boxsize)
+    blocks = _blocks.load_blocks(X, weights, times, size, settings)
     space = task(_blocks.open_space, settings, eps, blocks[0]).compute()
     cells, tallies = _survey(blocks, space, len(X), size, min_samples, weights is not None)
-    labelled = _cluster(
-        Searcher(settings, cells.space), tallies, size, *_divide(blocks, cells, size)
-    )
+    parts, rims, adjacent = _divide(blocks, cells, size)
+    labelled = _cluster(Searcher(settings, cells.space), tallies, size, parts, rims, adjacent)
+    del rims
+    if size_rules.apply:
+        labelled = renumber_by_size(size_rules, tallies, size, parts, labelled)
+    del parts  # Dask can now drop each part once it is labelled.
     return _blocks.to_arrays(labelled, X, size)
 
 

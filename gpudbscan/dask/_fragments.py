@@ -46,7 +46,7 @@ def find_fragments(
     names = part["rows"].take(lowest)
     # To other parts, one of several equal cores is as good as all.
     shown = rim[core[rim]]
-    whole_rows = np.dtype((np.void, points.itemsize * points.shape[1]))
+    whole_rows = np.dtype((np.void, points[0].nbytes))
     shown = shown[np.unique(points[shown].view(whole_rows).ravel(), return_index=True)[1]]
     cores = take({"points": points, "fragments": fragments}, shown)
     cores["names"] = names.take(cores["fragments"])

@@ -10,7 +10,8 @@ from gpudbscan._backends import Array
 from gpudbscan._search import Search, build_index, prepare
 from gpudbscan._search.contract import Order
 
-from ._space import Space
+from ._space import Space, as_searched
+from ._tables import unpack_times
 
 
 class Searcher:
@@ -19,8 +20,12 @@ class Searcher:
     def __init__(self, settings: Settings, space: Space) -> None:
         self.settings, self.space = settings, space
 
+    def _request(self, points: np.ndarray) -> Request:
+        X, times = unpack_times(points)
+        return Request(X, self.settings, times=times)
+
     def within(self, points: np.ndarray) -> Search:
-        return Request(points, self.settings).search(self.space.eps)
+        return self._request(points).search(self.space.eps)
 
     def across(
         self, queries: np.ndarray, references: np.ndarray
@@ -31,12 +36,12 @@ class Searcher:
         """
         ours, theirs = self.space.facing(queries, references)
         if len(ours):
-            dataset = Request(references.take(theirs, axis=0), self.settings).dataset()
+            dataset = self._request(references.take(theirs, axis=0)).dataset()
             index, backend = build_index(prepare(dataset, self.space.eps)), dataset.backend
             del dataset
             for start in range(0, len(ours), backend.thresholds.most_queries):
                 some = ours[start : start + backend.thresholds.most_queries]
-                rows = backend.xp.asarray(queries.take(some, axis=0))
+                rows = as_searched(backend, queries.take(some, axis=0))
                 yield index.search(self.space.eps, rows), some, theirs
 
 

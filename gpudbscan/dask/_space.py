@@ -1,16 +1,18 @@
 """Splitting by space. It only proposes which rows must meet: walls and boxes decide no pair."""
 
 import sys
+from typing import Any
 
 import numpy as np
 
 from gpudbscan import _backends
+from gpudbscan._api import inputs
+from gpudbscan._api.times import with_times
 from gpudbscan._backends import Backend
 from gpudbscan._metrics import Metric
-from gpudbscan._metrics.contract import Embedding
 from gpudbscan._search.partition import Walls, find_parts
 
-from ._tables import Columns
+from ._tables import Columns, unpack_times
 
 #: Space is split along at most this many columns of the metric's embedding.
 MOST_AXES = 16
@@ -31,37 +33,28 @@ def _widest_first(at: np.ndarray, scales: np.ndarray) -> np.ndarray:
     return np.lexsort(extents)
 
 
-def _unwrapped(metric: Metric, embedding: Embedding) -> tuple[np.ndarray, float]:
-    """Return embedded points, with each periodic column bent into a circle, and their error.
-
-    A chord is no longer than its arc, so neighbours through a wall are close here too.
-    """
-    if metric.periods is None:
-        return embedding.points, embedding.error
-    wraps, points = metric.periods < np.inf, embedding.points.astype(np.float64)
-    radii = metric.periods[wraps] / (2 * np.pi)
-    angles = points[:, wraps] / radii
-    points[:, wraps] = radii * np.cos(angles)
-    widest = (metric.periods[wraps] * (1 if metric.scales is None else metric.scales[wraps])).max()
-    return np.hstack([points, radii * np.sin(angles)]), embedding.error + 2.0**-48 * widest
-
-
-def _unwrapped_scales(metric: Metric, embedding: Embedding) -> np.ndarray:
-    scales = np.ones(embedding.points.shape[1]) if metric.scales is None else metric.scales
-    return scales if metric.periods is None else np.append(scales, scales[metric.periods < np.inf])
+def as_searched(backend: Backend, points: np.ndarray) -> Any:
+    """Return a table's "points", which are checked already, as a metric takes them."""
+    X, times = unpack_times(points)
+    return with_times(backend, inputs.moved(backend, X, X.dtype), times)
 
 
 class Space:
-    """Coordinates, in shape (axes, rows), in which neighbours differ by at most `margins`."""
+    """Coordinates, in shape (axes, rows), in which neighbours differ by at most `margins`.
+
+    On an axis with a finite period, they may do so through the walls at 0 and at the period.
+    """
 
     def __init__(self, metric: Metric, eps: float, sample: np.ndarray) -> None:
         """Choose the axes. This sample also gives the embedding its basis, for all workers."""
         self.metric, self.eps = metric, eps
-        embedding = metric.embed(host(), sample, eps)
-        points, self.basis = _unwrapped(metric, embedding)[0], embedding.basis
-        scales = _unwrapped_scales(metric, embedding)
+        embedding = metric.embed(host(), as_searched(host(), sample), eps)
+        points, self.basis = embedding.points, embedding.basis
+        scales = np.ones(points.shape[1]) if metric.scales is None else metric.scales
+        periods = np.full(points.shape[1], np.inf) if metric.periods is None else metric.periods
         self.axes = _widest_first(np.nan_to_num(points.T.astype(float)), scales)[:MOST_AXES]
-        self.scales = scales[self.axes]
+        self.scales, self.periods = scales[self.axes], periods[self.axes]
+        self.wrapping = np.flatnonzero(self.periods < np.inf)
         self.margins = np.full(len(self.axes), np.inf)
 
     def allow_for(self, error: float) -> None:
@@ -69,16 +62,16 @@ class Space:
         reach = (self.metric.reach.at(self.eps) + 2 * error) * (1 + 1e-6)
         with np.errstate(over="ignore", divide="ignore"):
             margins = reach / self.scales + sys.float_info.min
+        margins[self.wrapping] += 2.0**-48 * self.periods[self.wrapping]  # Wrapping rounds too.
         self.margins = np.where(np.isnan(margins), np.inf, margins)
 
     def embed(self, points: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the coordinates of rows, and a bound on their error."""
-        embedding = self.metric.embed(host(), points, self.eps, self.basis)
-        points, error = _unwrapped(self.metric, embedding)
-        at = np.array([points[:, axis] for axis in self.axes], np.float64)
+        embedding = self.metric.embed(host(), as_searched(host(), points), self.eps, self.basis)
+        at = np.array([embedding.points[:, axis] for axis in self.axes], np.float64)
         # Rows that are near nothing may lie anywhere.
         at[np.isnan(at)] = 0
-        return at, error
+        return at, embedding.error
 
     def locate(self, points: np.ndarray) -> np.ndarray:
         return self.embed(points)[0]
@@ -92,10 +85,17 @@ class Space:
     def touching(self, lows: np.ndarray, highs: np.ndarray, box: Box) -> np.ndarray:
         """Return the indices of the boxes, or points, that may have neighbours in a box."""
         low, high = self._beyond(box[0], -1), self._beyond(box[1], 1)
-        return np.flatnonzero(((highs >= low[:, None]) & (lows <= high[:, None])).all(axis=0))
+        near = (highs >= low[:, None]) & (lows <= high[:, None])
+        for axis, period in zip(self.wrapping, self.periods[self.wrapping], strict=True):
+            near[axis] |= (highs[axis] >= low[axis] + period) | (lows[axis] <= high[axis] - period)
+        return np.flatnonzero(near.all(axis=0))
 
     def rim(self, points: np.ndarray, cell: Box) -> np.ndarray:
         """Mark the rows of a cell that may have neighbours in other cells."""
+        # The walls of a periodic box lead to other cells, unless this one reaches both.
+        divided = self.wrapping[np.isfinite(cell[:, self.wrapping]).any(axis=0)]
+        cell = cell.copy()
+        cell[:, divided] = np.clip(cell[:, divided], 0, self.periods[divided])
         # An open side gives NaN, which no coordinate passes.
         low, high, at = self._beyond(cell[0], 1), self._beyond(cell[1], -1), self.locate(points)
         return np.logical_or.reduce((at <= low[:, None]) | (at >= high[:, None]))

@@ -26,6 +26,20 @@ def fold(step: Callable[..., Any], start: Delayed, others: Iterable[Delayed], *s
     return start
 
 
+def pack_times(points: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return a record for each row, so that a table's "points" carry their times with them."""
+    events = np.empty(
+        len(points), [("place", points.dtype, points.shape[1:]), ("time", times.dtype)]
+    )
+    events["place"], events["time"] = points, times
+    return events
+
+
+def unpack_times(points: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return a table's "points" as a matrix, and their times if they have any."""
+    return (points, None) if points.dtype.names is None else (points["place"], points["time"])
+
+
 def length(table: Columns) -> int:
     return len(next(iter(table.values())))
 

@@ -37,7 +37,7 @@ class Tallies:
         return tally
 
     def scan(self, search: Search, weights: np.ndarray | None, itself: bool) -> np.ndarray:
-        """Tally an search's queries, each with its own weight if they are its references."""
+        """Tally a search's queries, each with its own weight if they are its references."""
         queries = search.queries
         own = queries.present if itself else search.backend.xp.zeros_like(queries.present)
         if weights is None:

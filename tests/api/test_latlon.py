@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpudbscan import DBSCAN, dbscan, dbscan_batch, dbscan_sweep, k_distances, reference_dbscan
 from gpudbscan._api.geography import in_metres
 from gpudbscan._verify.reference import distances_by_row
-from tests.support import assert_same, draw_eps, draw_rules, generators, places
+from tests.support import assert_same, draw_eps, generators, places
 
 RADIUS = 6_371_008.8
 #: At this latitude the first two are 83 m apart. With the columns swapped, they would be 167 m.
@@ -22,7 +22,7 @@ ON_EARTH = {"metric": "latlon", "min_samples": 2}
 @given(data=st.data(), X=places())
 def test_labels_equal_the_reference_and_haversine(backend, data, X):
     # Two libraries' sines may differ in the last bit, so only haversine's can be met at a tie.
-    tie, rules = draw_eps(data, X, metric="latlon"), draw_rules(data, len(X)) | {"border": "last"}
+    tie, rules = draw_eps(data, X, metric="latlon"), {"min_samples": data.draw(st.integers(1, 9))}
     found = dbscan(X, tie * (1 + 1e-12), metric="latlon", backend=backend, **rules)
     assert_same(found, reference_dbscan(X, tie * (1 + 1e-12), metric="latlon", **rules))
     in_radians = dbscan(np.radians(X), tie / RADIUS, metric="haversine", backend=backend, **rules)

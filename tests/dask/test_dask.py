@@ -1,12 +1,15 @@
 """The Dask driver against the reference. Most tests run its tasks in this process, one by one."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
 import gpudbscan
+from gpudbscan._metrics import make_metric
+from tests.support import draw_sizes, draw_times
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -14,6 +17,7 @@ da = pytest.importorskip("dask.array")
 from dask.callbacks import Callback  # noqa: E402
 
 from gpudbscan.dask import _tables, dbscan  # noqa: E402
+from gpudbscan.dask._space import Space  # noqa: E402
 
 BORDERS = ["first", "last", "nearest", "noise"]
 
@@ -195,6 +199,68 @@ def test_unknown_chunk_sizes_and_lazy_weights():
     assert np.isnan(points.shape[0])
 
 
+@given(problem=problems(), data=st.data())
+def test_size_limits_and_numbering(problem, data):
+    check(**problem, **draw_sizes(data))
+
+
+@settings(max_examples=settings.default.max_examples // 2)
+@given(problem=problems(), data=st.data())
+def test_times(backend, problem, data):
+    plain = {"sample_weight": None, "border": "first"} if backend == "cupy" else {}
+    check(**problem | plain, **draw_times(data, len(problem["X"])), backend=backend)
+
+
+@given(problem=problems(), box=st.sampled_from([12, [12, 0], [13, 12.5]]))
+def test_a_periodic_box(problem, box):
+    check(**problem | {"sample_weight": None, "border": "first"}, boxsize=box)
+
+
+def test_only_rows_near_a_wall_are_on_the_rim_of_a_periodic_box():
+    X = np.column_stack([np.arange(100.0), np.arange(100) % 2])
+    space = Space(make_metric("euclidean", X, 2, {}, [100, 2]), 1.5, X)
+    space.allow_for(0)
+    left_half = np.array([[-np.inf, -np.inf], [49.5, np.inf]])
+    assert np.flatnonzero(space.rim(X[:50], left_half)).tolist() == [0, 1, 48, 49]
+
+
+def test_a_frame_of_places_and_zoned_dates():
+    dd, rng = pytest.importorskip("dask.dataframe"), np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "when": pd.to_datetime(rng.integers(7200, size=200), unit="s", utc=True),
+            "lon": 179.995 + rng.random(200) / 100,
+            "lat": rng.random(200, np.float32) / 100,
+            "riders": pd.array(rng.integers(1, 4, 200), "Int64"),
+        }
+    )
+    options = {"metric": "latlon", "time_eps": "10min", "min_cluster_size": 8, "numbering": "size"}
+    parts = dd.from_pandas(frame, npartitions=3)
+    found = dbscan(
+        parts, "150m", times=parts.when, sample_weight=parts.riders, part_rows=60, **options
+    )[1]
+    expected = gpudbscan.reference_dbscan(
+        frame, 150, times=frame.when, sample_weight=frame.riders, **options
+    )[1]
+    assert expected.max() > 2
+    np.testing.assert_array_equal(found.compute(), expected)
+    summaries = (
+        gpudbscan.summarize(*given, metric="latlon")
+        for given in ((parts, found), (frame, expected))
+    )
+    pd.testing.assert_frame_equal(*(pd.DataFrame(summary.to_dict()) for summary in summaries))
+    with pytest.raises(ValueError, match="column 'when' of X must hold real numbers"):
+        dbscan(parts)
+
+
+def test_a_frame_keeps_whole_numbers_or_is_refused():
+    dd = pytest.importorskip("dask.dataframe")
+    frame = dd.from_pandas(pd.DataFrame({"t": 2**60 + np.array([0, 1, 100, 101]), "x": 0}), 2)
+    assert dbscan(frame, 2, min_samples=2)[1].compute().tolist() == [0, 0, 1, 1]
+    with pytest.raises(ValueError, match="column 't' has whole numbers that would be rounded"):
+        dbscan(frame.assign(x=0.5), 2)
+
+
 GOOD = np.arange(12.0).reshape(6, 2)
 
 
@@ -215,6 +281,10 @@ GOOD = np.arange(12.0).reshape(6, 2)
         (GOOD, {"boxsize": 10.5}, "outside the periodic box"),
         (GOOD, {"sample_weight": [1, 2]}, "sample_weight.shape"),
         (GOOD, {"sample_weight": da.ones(2)}, "sample_weight.shape"),
+        (GOOD * 10, {"metric": "latlon"}, "starts at row 4: row 1 of X has the latitude 100"),
+        (GOOD, {"time_eps": 1}, "time_eps needs times="),
+        (GOOD, {"time_eps": 1, "times": da.ones(2)}, "times must have shape"),
+        (GOOD, {"time_eps": 1, "times": da.full(6, np.nan)}, "times has a missing"),
         (GOOD, {"sample_weight": 0}, "not all zero"),
         (GOOD, {"sample_weight": [1] * 5 + [np.inf]}, "sample_weight contains infinity"),
     ],

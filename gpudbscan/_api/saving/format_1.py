@@ -38,7 +38,12 @@ _OPTIONS = (
     *("boxsize", "memory_limit", "progress"),
 )
 #: The parameters that `DBSCAN` has gained since, with the values that change nothing.
-_LATER_PARAMETERS = {"min_cluster_size": None, "max_cluster_size": None, "numbering": "row"}
+_LATER_PARAMETERS = {
+    "min_cluster_size": None,
+    "max_cluster_size": None,
+    "numbering": "row",
+    "time_eps": None,
+}
 
 
 class StandIn:

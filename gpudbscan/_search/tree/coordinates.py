@@ -195,7 +195,7 @@ class ScreenCoordinates:
     def is_euclidean(self) -> bool:
         """Whether these are float32 points under the plain 2-norm, which products can compare."""
         plain = self.metric.norm == SQUARE_NORM and self.metric.periods is None
-        return plain and self.dtype is np.float32
+        return plain and self.dtype is np.float32 and not self.metric.time_apart
 
     @property
     def periodic(self) -> np.ndarray:
@@ -205,12 +205,13 @@ class ScreenCoordinates:
         return (self.metric.periods < math.inf) & (self.scales > 0)
 
     def gaps(self) -> Gaps:
-        norm = constant(self.metric.norm)
+        norm, apart = constant(self.metric.norm), self.metric.time_apart
+        time = constant(apart), count_for_kernels((self.dims - 1) * apart)
         if self.metric.periods is None:
-            return OpenGaps(norm)
+            return OpenGaps(norm, *time)
         periods, wraps = np.full(self.dims, math.inf, self.dtype), self.periodic
         periods[-self.columns :][wraps] = self.metric.periods[wraps] * self.scales[wraps]
-        return PeriodicGaps(norm, self.backend.inline(periods))
+        return PeriodicGaps(norm, *time, self.backend.inline(periods))
 
     @property
     def set_spacing(self) -> float:

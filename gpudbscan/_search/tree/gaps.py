@@ -1,5 +1,7 @@
 """Distances in screen coordinates, one column at a time. All subtraction of them is here."""
 
+from typing import Any
+
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import Constant, Lanes, larger, magnitude, multiply_add, record
 from gpudbscan._metrics.contract import SQUARE_NORM, SUM_NORM
@@ -9,8 +11,16 @@ class Gaps:
     """Adds the gaps in column `k` to running totals, which in the square norm are squares."""
 
     norm: Constant
+    #: Whether one column holds times, and which. It is the last, and is kept out of the norm.
+    time_apart: Constant
+    time_column: Any
 
-    def add(self, total: Lanes, gap: Lanes) -> Lanes:
+    def add(self, total: Lanes, gap: Lanes, k: int) -> Lanes:
+        if self.time_apart and k == self.time_column:
+            return larger(total, self.add_to_norm(gap - gap, gap))
+        return self.add_to_norm(total, gap)
+
+    def add_to_norm(self, total: Lanes, gap: Lanes) -> Lanes:
         if self.norm == SQUARE_NORM:
             return multiply_add(gap, gap, total)
         if self.norm == SUM_NORM:
@@ -19,19 +29,19 @@ class Gaps:
 
     def add_points(self, total: Lanes, points: Lanes, other: Lanes, k: int) -> Lanes:
         """Add the gaps between some points and another."""
-        return self.add(total, points - other)
+        return self.add(total, points - other, k)
 
     def add_boxes(
         self, total: Lanes, lows: Lanes, highs: Lanes, low: float, high: float, zero: Lanes, k: int
     ) -> Lanes:
         """Add the least gaps between some boxes and another, which are zero where they overlap."""
-        return self.add(total, larger(larger(lows - high, low - highs), zero))
+        return self.add(total, larger(larger(lows - high, low - highs), zero), k)
 
     def add_spans(
         self, total: Lanes, lows: Lanes, highs: Lanes, low: float, high: float, k: int
     ) -> Lanes:
         """Add a bound on the gap between any point of some boxes and any point of another."""
-        return self.add(total, larger(highs - low, high - lows))
+        return self.add(total, larger(highs - low, high - lows), k)
 
 
 @record
@@ -39,6 +49,8 @@ class OpenGaps(Gaps):
     """The gaps in a space without walls."""
 
     norm: Constant
+    time_apart: Constant
+    time_column: Any
 
 
 @record
@@ -49,16 +61,20 @@ class PeriodicGaps(Gaps):
     """
 
     norm: Constant
+    time_apart: Constant
+    time_column: Any
     #: For each screen coordinate, in their dtype; infinite where it does not wrap.
     periods: Array
 
     def add_points(self, total: Lanes, points: Lanes, other: Lanes, k: int) -> Lanes:
         direct = magnitude(points - other)
-        return self.add(total, larger(direct - direct - direct, direct - self.periods[k]))
+        return self.add(total, larger(direct - direct - direct, direct - self.periods[k]), k)
 
     def add_boxes(
         self, total: Lanes, lows: Lanes, highs: Lanes, low: float, high: float, zero: Lanes, k: int
     ) -> Lanes:
         direct = larger(lows - high, low - highs)
         span = larger(highs - low, high - lows)
-        return self.add(total, larger(zero - larger(zero - direct, span - self.periods[k]), zero))
+        return self.add(
+            total, larger(zero - larger(zero - direct, span - self.periods[k]), zero), k
+        )

@@ -112,7 +112,14 @@ class TreeIndex(Index):
         radius = coordinates.clamp * (1 - band.rounding) - 2 * band.outer
         row_mask = np.int64((1 << coordinates.row_bits) - 1)
         source = SortedRows(projection, keys, row_mask, radius * abs(radius))
-        boxes = build_tree(self.backend, source, X, coordinates.dims, self.width, coordinates.dtype)
+        boxes = build_tree(
+            self.backend,
+            source,
+            embedding.copies_in(X),
+            coordinates.dims,
+            self.width,
+            coordinates.dtype,
+        )
         return Side(boxes, self._keys_to_keep(keys), embedding._replace(points=None))
 
 
@@ -149,7 +156,8 @@ class TreeSearch(Search):
             outer=screened_bound(coordinates, band.outer),
             reach=metric.reach,
             gain=coordinates.largest_gain * (1 + band.rounding),
-            slack=band.slack * (1 + band.rounding),
+            # The nearest row in space may be a whole radius away in time.
+            slack=math.inf if metric.timed else band.slack * (1 + band.rounding),
             rule=neighbour_rule(backend, formula, eps, coordinates.sets),
         )
 

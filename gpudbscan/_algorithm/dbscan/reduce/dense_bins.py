@@ -228,6 +228,7 @@ def thin_dense_regions(prepared: Prepared, min_samples: int) -> Reduction | None
     for kernel in (_seed_patch, _join_patches, _name_patch):
         backend.launch(kernel, len(bins.counts), bins)
     backend.launch(_judge_bin, len(bins.counts), bins, stencil, grain=LIGHT // 4)
+    X = embedding.copies_in(X)
     backend.launch(_judge_row, count, places, bins, X, count_for_kernels(X.shape[1]), needed)
     stand_ins = StandIns(needed, places, bins.lowest)
     return Reduction(backend.marked(needed), stand_ins, any_radius=False, core_groups=bins.kinds)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from ._api.batch import dbscan_batch
 from ._api.dbcv import dbcv
 from ._api.k_distances import k_distances
+from ._api.matching import match_labels
 from ._api.spanning_tree import spanning_tree
 from ._api.suggest import suggest_eps
 from ._api.summary import summarize
@@ -30,6 +31,7 @@ __all__ = [
     "dbscan_batch",
     "dbscan_sweep",
     "k_distances",
+    "match_labels",
     "reference_dbscan",
     "spanning_tree",
     "suggest_eps",

@@ -50,3 +50,15 @@ def as_labels(labels: Any, name: str = "labels", count: int | None = None) -> Ar
         )
     with _backends.device_of(labels):
         return labels.astype(np.intp, copy=False)
+
+
+def compact(labels: Array) -> tuple[Array, Array]:
+    """Return ascending numbers that include all clusters, and each row's place among them.
+
+    The places of noise are negative. The numbers are no more than the rows, and end with the highest.
+    """
+    xp, highest = _backends.namespace(labels), int(labels.max()) if len(labels) else -1
+    if highest < len(labels):
+        return xp.arange(max(highest + 1, 0)), labels
+    numbers = xp.unique(labels[labels >= 0])
+    return numbers, xp.where(labels < 0, -1, xp.searchsorted(numbers, labels))

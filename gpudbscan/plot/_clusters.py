@@ -4,14 +4,21 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 
 from gpudbscan import _backends
-from gpudbscan._api import data_frames, inputs
+from gpudbscan._api import data_frames, geography, inputs
+from gpudbscan._api.labels import as_labels, fitted_labels, fitted_value
+from gpudbscan._api.settings import Settings, refuse
+from gpudbscan._api.summary import summarize
+from gpudbscan._metrics.latlon import EARTH_RADIUS
 
-from ._plane import in_plane
+from ._plane import Plane, dress_axes, in_plane, in_view, on_map
 from ._style import axes_or_new, cluster_colours, legend_key
 
-_IN_TITLE = "eps", "min_samples", "min_cluster_size"
+_IN_TITLE = "eps", "time_eps", "min_samples", "min_cluster_size"
+#: The metres in one unit of each geographic metric.
+_METRES = {"latlon": 1.0, "haversine": EARTH_RADIUS}
 _MOST_IN_LEGEND = 12
 #: From this many points on, markers are stored as an image even in a PDF or SVG.
 _RASTER_FROM = 20_000
@@ -49,17 +56,60 @@ def _scatter(
         ax.scatter(x[rows], y[rows], area, label=kind, **style, **common)
 
 
-def _fitted(model: Any, name: str) -> Any:
-    """Return the value that an estimator chose for a parameter, or else was given."""
-    return getattr(model, f"{name}_", getattr(model, name, None))
+def _outline(ax: Axes, plane: Plane, labels: np.ndarray, boxsize: Any, colours: np.ndarray) -> None:
+    """Draw the convex hull of each cluster. One that crosses a periodic wall stays in one piece."""
+    if boxsize is not None:
+        boxsize = np.take(boxsize, plane.columns, mode="clip") if plane.columns else None
+    hulls = summarize(plane.points, labels, boxsize=boxsize).outlines()
+    lines = PolyCollection(hulls, facecolors="none", edgecolors=0.7 * colours, linewidths=0.8)
+    lines.set_label("outline")
+    ax.add_collection(lines)
 
 
-def _title(count: int, model: Any, given: dict[str, Any]) -> str:
+def _title(count: int, model: Any, metric: Any, given: dict[str, Any]) -> str:
     parts = ["1 cluster" if count == 1 else f"{count:,} clusters"]
     for name in _IN_TITLE:
-        if (value := given.get(name) or _fitted(model, name)) is not None:
+        value = given.get(name) or fitted_value(model, name)
+        if name == "eps" and value is not None and metric in _METRES:
+            metres = Settings("latlon").read_eps(value) * _METRES[metric]
+            value = f"{metres:.4g} m" if metres < 1000 else f"{metres / 1000:.5g} km"
+        if value is not None:
             parts.append(f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}")
     return ", ".join(parts)
+
+
+def _names(X: Any) -> list[str] | None:
+    names: list[Any] = data_frames.column_names(X) if data_frames.is_frame(X) else [None]
+    return names if all(isinstance(name, str) for name in names) else None
+
+
+def _positions(columns: Any, names: list[str] | None, width: int) -> list[int] | None:
+    if columns is None:
+        return None
+    known = {k: k for k in range(width)} | {name: k for k, name in enumerate(names or ())}
+    if isinstance(columns, str) or len(columns) != 2 or any(key not in known for key in columns):
+        raise refuse("columns", f"two names or positions among the {width} columns of X", columns)
+    return [known[key] for key in columns]
+
+
+def _place(X: Any, labels: Any, metric: Any, columns: Any) -> tuple[Plane, np.ndarray, np.ndarray]:
+    """Return the plane of the rows that can be drawn, all labels, and the marks of those rows."""
+    names = _names(X)
+    # Without a model, the input itself may show that it is geographic.
+    named = names is not None and len(names) == 2 and geography.named_pair(names)
+    unmarked = metric is None and columns is None and (named or geography.has_geometry(X))
+    X = inputs.read_matrix(
+        geography.coordinates(X) if metric == "latlon" or unmarked else X, "round"
+    )[0]
+    X = X.get() if _backends.on_device(X) else X
+    labels = _backends.to_host(as_labels(labels, count=X.shape[0]))
+    drawn = labels >= -1  # HDBSCAN gives lower labels to rows that are not finite.
+    X = X if drawn.all() else X[drawn]
+    if not X.shape[0] or not np.isfinite(inputs.stored_values(X)).all():
+        raise ValueError("Input X contains NaN or infinity.")
+    if X.shape[1] == 2 and columns is None and (metric in _METRES or unmarked):
+        return on_map(np.degrees(X) if metric == "haversine" else X), labels, drawn
+    return in_plane(X, names, _positions(columns, names, X.shape[1])), labels, drawn
 
 
 def clusters(
@@ -68,51 +118,60 @@ def clusters(
     *,
     ax: Axes | None = None,
     core_indices: Any = None,
-    eps: float | None = None,
+    eps: float | str | None = None,
     min_samples: int | None = None,
+    metric: Any = None,
+    columns: Any = None,
+    outlines: bool = False,
 ) -> Axes:
     """Draw each cluster in its own colour, with cores as discs, borders as rings, noise in black.
+
+    Noise far beyond the rest is left out of view, and counted in the legend.
 
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
-        More than two columns are projected on their first two principal components.
+        Three columns are seen from above, by the first two. More are projected on their first two
+        principal components.
     model_or_labels : fitted estimator or array-like of shape (n_samples,)
     ax : matplotlib.axes.Axes, default=None
         By default, those of a new figure.
     core_indices, eps, min_samples : default=None
         The core rows, and the parameters for the title. An estimator brings its own. Without
         core rows, all clustered points are drawn alike.
+    metric : str, default=None
+        "latlon" and "haversine" give a map in degrees, with north up. An estimator brings its own.
+    columns : pair of str or int, default=None
+        The names or positions of two columns to draw instead.
+    outlines : bool, default=False
+        Draw each cluster's convex hull too.
 
     Returns
     -------
     ax : matplotlib.axes.Axes
     """
-    model = labels = model_or_labels
-    if hasattr(model, "fit"):
-        if not hasattr(model, "labels_"):
-            raise ValueError(f"This {type(model).__name__} is not fitted yet; call fit first")
-        labels = model.labels_
-        if core_indices is None:
-            core_indices = getattr(model, "core_sample_indices_", None)
-    names = _names(X)
-    X, labels = inputs.read_matrix(X, "round")[0], np.asarray(_backends.to_host(labels))
-    X = X.get() if _backends.on_device(X) else X
-    if labels.shape != X.shape[:1] or labels.dtype.kind not in "iu":
-        raise ValueError(
-            f"labels must be one integer for each of the {X.shape[0]:,} rows of X; "
-            f"got {labels.dtype} of shape {labels.shape}"
-        )
-    if not np.isfinite(inputs.stored_values(X)).all():
-        raise ValueError("Input X contains NaN or infinity.")
-    points, names = in_plane(X, names)
-    noise, core = labels < 0, labels >= 0
+    model = model_or_labels
+    metric = metric or fitted_value(model, "metric")
+    metric = metric if isinstance(metric, str) else None
+    if core_indices is None:
+        core_indices = getattr(model, "core_sample_indices_", None)
+    plane, labels, drawn = _place(X, fitted_labels(model), metric, columns)
+    core = labels >= 0
     if core_indices is not None:
-        core = np.zeros_like(noise)
+        core = np.zeros_like(core)
         core[_backends.to_host(core_indices)] = True
+    labels, core = labels[drawn], core[drawn]
+    noise = labels < 0
     numbers, sizes = np.unique(labels[~noise], return_counts=True)
-    colours, ax = cluster_colours(len(numbers)), axes_or_new(ax)
-    _scatter(ax, points, np.where(noise, -1, np.searchsorted(numbers, labels)), core, colours)
+    places = np.where(noise, -1, np.searchsorted(numbers, labels))
+    colours, ax, shown = (
+        cluster_colours(len(numbers)),
+        axes_or_new(ax),
+        in_view(plane.points, noise),
+    )
+    _scatter(ax, plane.points[shown], places[shown], core[shown], colours)
+    if outlines:
+        _outline(ax, plane, places, fitted_value(model, "boxsize"), colours)
 
     keys = []
     if len(numbers) <= _MOST_IN_LEGEND:
@@ -120,17 +179,10 @@ def clusters(
             keys.append(legend_key(f"{number} ({size:,})", colour))
     if core_indices is not None:
         keys += [legend_key("core", "grey"), legend_key("border", "grey", markerfacecolor="none")]
-    keys.append(legend_key(f"noise ({noise.sum():,})", "black", markersize=3))
+    hidden = "" if shown.all() else f",\n{np.count_nonzero(~shown):,} out of view"
+    keys.append(legend_key(f"noise ({noise.sum():,}){hidden}", "black", markersize=3))
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
-    ax.set_title(_title(len(numbers), model, {"eps": eps, "min_samples": min_samples}))
-    ax.set_xlabel(names[0], parse_math=False)
-    ax.set_ylabel(names[1], parse_math=False)
-    spans = np.ptp(points, axis=0)
-    if X.shape[1] > 1 and spans.max() < 20 * spans.min():
-        ax.set_aspect("equal", adjustable="datalim")
+    title = _title(len(numbers), model, metric, {"eps": eps, "min_samples": min_samples})
+    ax.set_title(title, wrap=True)
+    dress_axes(ax, plane, plane.points[shown], to_scale=plane.names[1] != "row")
     return ax
-
-
-def _names(X: Any) -> list[str] | None:
-    names: list[Any] = data_frames.column_names(X) if data_frames.is_frame(X) else [None]
-    return names if all(isinstance(name, str) for name in names) else None

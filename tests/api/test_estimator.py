@@ -76,5 +76,6 @@ def test_the_public_names():
     assert set(gpudbscan.__all__) == {
         *("DBSCAN", "dbscan", "dbscan_batch", "dbscan_sweep", "k_distances", "suggest_eps"),
         *("HDBSCAN", "spanning_tree", "dbcv"),
-        *("CentroidDBSCAN", "TextClusterer", "reference_dbscan", "summarize", "verify"),
+        *("CentroidDBSCAN", "TextClusterer", "reference_dbscan", "verify"),
+        *("summarize", "match_labels"),
     }

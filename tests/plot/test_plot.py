@@ -97,6 +97,52 @@ def test_a_model_without_eps_or_cores(ax):
     assert len(layers(ax)["core"].get_offsets()) == np.sum(model.labels_ >= 0)
 
 
+PLACES = X * 0.01 + [60, 10.7]
+
+
+@pytest.mark.parametrize("metric", ["latlon", "haversine"])
+def test_geographic_rows_are_a_map(ax, metric):
+    rows, eps = (PLACES, "0.2km") if metric == "latlon" else (np.radians(PLACES), 200 / 6371008.8)
+    model = DBSCAN(eps, metric=metric)
+    model.labels_ = np.zeros(len(X), int)
+    plot.clusters(rows, model, ax=ax)
+    np.testing.assert_allclose(layers(ax)["core"].get_offsets(), PLACES[:, ::-1])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("longitude", "latitude")
+    assert ax.get_aspect() == pytest.approx(2, rel=1e-3)
+    assert ax.get_title() == "1 cluster, eps=200 m, min_samples=5"
+
+
+def test_a_map_goes_across_the_date_line(ax):
+    frame = pytest.importorskip("pandas").DataFrame({"lng": [179, -179], "lat": [0, 1]})
+    plot.clusters(frame, [0, 0], ax=ax)
+    assert layers(ax)["core"].get_offsets().tolist() == [[179, 0], [181, 1]]
+    assert ax.xaxis.get_major_formatter()(181, 0) == "-179°"
+
+
+@pytest.mark.parametrize(("columns", "drawn"), [(None, [0, 1]), (("x", 2), [0, 2])])
+def test_a_scan_is_drawn_in_its_own_coordinates(ax, columns, drawn):
+    scan = pytest.importorskip("pandas").DataFrame(np.c_[X, 9 * X[::-1, 0]], columns=list("xyz"))
+    plot.clusters(scan, np.zeros(len(X), int), ax=ax, columns=columns)
+    np.testing.assert_array_equal(layers(ax)["core"].get_offsets(), scan.iloc[:, drawn])
+    assert [ax.get_xlabel(), ax.get_ylabel()] == list(scan.columns[drawn])
+    with pytest.raises(ValueError, match="'columns'.*the 3 columns"):
+        plot.clusters(scan, np.zeros(len(X), int), columns=("x", "w"))
+
+
+def test_far_noise_is_counted_but_no_cluster_is_left_out(ax):
+    points = np.r_[X, [[30, 0], [1e4, 0], [0, -500], [np.nan, 0]]]
+    plot.clusters(points, np.r_[np.zeros(len(X), int), 1, -1, -1, -3], ax=ax)
+    assert 30 < ax.get_xlim()[1] < 40
+    assert legend(ax)[-1] == "noise (2),\n2 out of view"
+
+
+def test_outlines(ax):
+    points = np.array([[0, 0], [2, 0], [1, 1], [1, 3], [9, 9]])
+    plot.clusters(points, [4, 4, 4, 4, -1], ax=ax, outlines=True)
+    (path,) = layers(ax)["outline"].get_paths()
+    assert path.vertices.tolist() == [[0, 0], [2, 0], [1, 3], [0, 0]]
+
+
 def test_device_input(ax, emulated):
     on_device = emulated.asarray(X)
     plot.clusters(on_device, DBSCAN(0.2).fit(on_device), ax=ax)

@@ -18,6 +18,7 @@ from gpudbscan._metrics.latlon import EARTH_RADIUS
 from gpudbscan._metrics.minkowski import Minkowski
 
 from .. import inputs
+from ..labels import compact
 from ..request import Request
 from ..settings import Settings
 from . import walls
@@ -103,17 +104,13 @@ class Part:
     """Some consecutive rows, checked and on the backend of their request."""
 
     def __init__(self, request: Request, labels: Array, weights: Any, first_row: int = 0) -> None:
-        backend, xp = request.backend, request.backend.xp
+        backend = request.backend
         self.request, self.backend, self.first_row = request, backend, first_row
         self.X, self.metric = request.data, request.metric
         self.space = space_of(request.settings, self.X.shape[1])
         self.weights = inputs.weights(backend, weights, request.count, all_zero=True)
-        self.labels = self.cluster = inputs.moved(backend, labels, np.int64)
-        if (highest := int(self.labels.max())) < request.count:
-            self.numbers = xp.arange(max(highest + 1, 0))
-        else:  # A table up to the highest label would be mostly empty.
-            self.numbers = xp.unique(self.labels[self.labels >= 0])
-            self.cluster = xp.where(self.labels < 0, -1, xp.searchsorted(self.numbers, self.labels))
+        self.labels = inputs.moved(backend, labels, np.int64)
+        self.numbers, self.cluster = compact(self.labels)
         self.by_cluster = ByCluster(backend, self.cluster, len(self.numbers), self.X.shape[1])
         if isinstance(self.metric, Metric):
             self.embedding = self.metric.embed(backend, self.X, math.inf)

@@ -157,7 +157,7 @@ class Predictor:
         return _backends.on_device(values) and isinstance(self.metric, str) and self.metric in TUNED
 
     def _settings(self, where: str) -> Settings:
-        return Settings(**self.options | {"backend": where})
+        return Settings(**self.options).on(where)
 
     def _index(self, request: Request, labels: Array) -> _Index:
         def work() -> _Index:

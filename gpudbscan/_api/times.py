@@ -42,7 +42,7 @@ def _plain_cell(cell: Any, row: int) -> tuple[Any, bool]:
         local, utc, sign, hours, minutes = match.groups()
         ahead = int(f"{sign}1") * (60 * int(hours) + int(minutes or 0)) if sign else 0
         return np.datetime64(local) - np.timedelta64(ahead, "m"), bool(utc or sign)
-    if hasattr(cell, "to_numpy") and isinstance(cell, datetime.date | datetime.timedelta):
+    if isinstance(cell, datetime.date | datetime.timedelta) and hasattr(cell, "to_numpy"):
         return cell.to_numpy(), getattr(cell, "tzinfo", None) is not None  # pandas has nanoseconds.
     if isinstance(cell, datetime.datetime) and (offset := cell.utcoffset()) is not None:
         return np.datetime64(cell.replace(tzinfo=None)) - np.timedelta64(offset), True
@@ -128,7 +128,8 @@ def read_times(times: Any, settings: Settings, count: int) -> Times | None:
         return Times(_checked(values), zoned)
 
 
-def time_values(times: Any, settings: Settings, count: int) -> Array | None:
+def time_values(times: Any, settings: Settings, count: int) -> Array:
+    """Return the values of `read_times`, or None."""
     found = read_times(times, settings, count)
     return None if found is None else found.values
 

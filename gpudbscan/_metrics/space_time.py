@@ -16,7 +16,7 @@ from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.extremes import column_extremes, read_only
 from gpudbscan._backends.language import INFINITY, difference, double, record
 
-from .contract import MAX_NORM, ROUNDOFF, SQUARE_NORM, SUM_NORM, Embedding, Metric
+from .contract import MAX_NORM, ROUNDOFF, SQUARE_NORM, SUM_NORM, Embedding, Metric, Reach
 
 #: From this many columns on, the screen is a ball.
 _BALL_FROM = 32
@@ -125,7 +125,7 @@ class SpaceTime(Metric):
         self.share = 1.0 if self.time_apart else 0.25
         ball = {SUM_NORM: 1 + self.share, SQUARE_NORM: math.hypot(1, self.share)}
         widening = 1.0 if self.time_apart else ball[self.norm]
-        self.reach = space.reach._replace(gain=space.reach.gain * widening)
+        self.reach = Reach(space.reach.gain * widening, space.reach.rounding, space.reach.rooted)
         self.scales = None if space.scales is None else np.append(space.scales, 1.0)
         self.periods = None if space.periods is None else np.append(space.periods, INFINITY)
 
@@ -154,7 +154,7 @@ class SpaceTime(Metric):
         with np.errstate(over="ignore"):
             radii = xp.asarray(eps, dtype=np.float64).reshape(-1) + reach.rounding
             lengths = self.share * reach.gain * (xp.sqrt(radii) if reach.rooted else radii)
-        longest = self.share * reach.at(float(eps if np.isscalar(eps) else eps.max()))
+        longest = self.share * reach.at(eps if isinstance(eps, int | float) else float(eps.max()))
         lengths = xp.minimum(lengths, _LARGEST_REACH)
         axis = TimeAxis(
             X.times, backend.inline(basis.origin), basis.window, lengths, int(len(lengths) > 1)

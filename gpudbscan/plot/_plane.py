@@ -67,11 +67,8 @@ def in_view(points: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Mark the rows to show: all clustered ones, and the noise that is not far beyond the rest."""
     shown = np.ones(len(points), bool)
     for values in points.T:
-        usual = (
-            np.quantile(values, _TAIL, method="higher"),
-            np.quantile(values, 1 - _TAIL, method="lower"),
-        )
-        body = np.append(values[~noise], usual)
+        tail = int(_TAIL * len(values))
+        body = np.append(values[~noise], np.partition(values, [tail, ~tail])[[tail, ~tail]])
         low, high = body.min(), body.max()
         if high > low:
             room = (high - low) / 4

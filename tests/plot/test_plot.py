@@ -125,7 +125,7 @@ def test_a_scan_is_drawn_in_its_own_coordinates(ax, columns, drawn):
     plot.clusters(scan, np.zeros(len(X), int), ax=ax, columns=columns)
     np.testing.assert_array_equal(layers(ax)["core"].get_offsets(), scan.iloc[:, drawn])
     assert [ax.get_xlabel(), ax.get_ylabel()] == list(scan.columns[drawn])
-    with pytest.raises(ValueError, match="'columns'.*the 3 columns"):
+    with pytest.raises(ValueError, match=r"'columns'.*the 3 columns"):
         plot.clusters(scan, np.zeros(len(X), int), columns=("x", "w"))
 
 

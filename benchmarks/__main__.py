@@ -6,11 +6,12 @@ answer; a missed target is only reported.
 
 import argparse
 import json
+import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import chart, cliffs, gpu, hierarchy, limits, machine, report
+from benchmarks import chart, cliffs, gpu, hierarchy, limits, machine, report, start_up
 from benchmarks.run import Row, Settings, run, select
 from benchmarks.suites import SUITES
 
@@ -72,7 +73,8 @@ def run_suite(options: argparse.Namespace) -> int:
             save()  # an interrupted suite keeps its finished rows
     figures += limits.growth(rows)
     if START_UP in chosen:
-        figures += limits.start_up()
+        for name, seconds, most in start_up.figures():
+            figures.append(limits.Limit(f"{START_UP}: {name}", seconds, most, " s"))
     save()
     if figures:
         print("", report.LIMITS_HEAD, *map(report.limit_line, figures), sep="\n")
@@ -84,6 +86,7 @@ def run_suite(options: argparse.Namespace) -> int:
 
 def main() -> int:
     options = parse(sys.argv[1:])
+    os.environ.setdefault("GPUDBSCAN_COMPILE", "always")  # A row is timed with its kernels at hand.
     if options.suite == "gpu":
         return gpu.main(options)
     if options.suite == "cliffs":

@@ -19,9 +19,22 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 _GPU = pytest.param("gpu", marks=pytest.mark.gpu)
 
+#: The tests in these folders are about kernels, so their small cases must be compiled.
+_KERNEL_FOLDERS = ("algorithm", "backends", "metrics", "search")
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: runs on a real GPU")
+
+
+@pytest.fixture(autouse=True)
+def compile_mode(request, monkeypatch):
+    """Compile for tests of kernels and of backends. The others run as users' calls do.
+
+    A `GPUDBSCAN_COMPILE` in the environment holds for the others.
+    """
+    if request.path.parent.name in _KERNEL_FOLDERS or "backend" in request.fixturenames:
+        monkeypatch.setenv("GPUDBSCAN_COMPILE", "always")
 
 
 @pytest.fixture
@@ -36,15 +49,15 @@ def emulated():
 @pytest.fixture(params=["numpy", "emulated", _GPU])
 def backend(request):
     """The value for `backend=`: NumPy, then CuPy on the emulated device, then on a real one."""
-    return _plug_in(request)
+    return plug_in(request)
 
 
 @pytest.fixture(params=["emulated", _GPU])
 def device(request):
-    return _plug_in(request)
+    return plug_in(request)
 
 
-def _plug_in(request):
+def plug_in(request):
     if request.param == "emulated":
         request.getfixturevalue("emulated")
     elif request.param == "gpu" and _backends.why_unavailable("cupy"):

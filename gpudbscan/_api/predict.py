@@ -121,12 +121,13 @@ class Predictor:
         dtype = _common_dtype(inputs.working_dtype(cores.dtype), given)
         fitted = Times(*self.times) if self.times else None
         time_type = common_type(fitted, when) if fitted and when else None
-        if (key := (dtype, where, str(time_type))) not in self.indexes:
+        known = self.indexes.get(key := (dtype, where, str(time_type)))
+        while known is None or not known[1].index.serves(X.shape[0]):
             own = converted(fitted.values, time_type) if fitted else None
             with _backends.device_of(labels):
                 request = Request(cores, self._settings(where), dtype=dtype, times=own)
-                self.indexes[key] = self._index(request, labels[core_rows])
-        request, classifier, numbers = self.indexes[key]
+                known = self.indexes[key] = self._index(request, labels[core_rows])
+        request, classifier, numbers = known
         moments = converted(when.values, time_type) if when else None
         backend = request.backend
         # Sparse rows meeting dense cores are made dense, a part at a time.

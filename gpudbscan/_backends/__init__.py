@@ -118,6 +118,15 @@ def device_of(array: Array) -> Any:
     )
 
 
+def cache_folders() -> list[str]:
+    """Return the folders that hold compiled CPU kernels."""
+    from .cpu import payback
+
+    return [
+        str(folder) for folder in payback.compiler().cache.folders() if any(folder.glob("*.nbc"))
+    ]
+
+
 def serial_blas() -> contextlib.AbstractContextManager[None]:
     """Keep BLAS on one thread, where products are many and small and its threads only spin."""
     from .cpu import blas

@@ -1,5 +1,9 @@
 """What the layers above may ask of a backend."""
 
+import contextlib
+import logging
+import sys
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -16,6 +20,11 @@ LIGHT = 1 << 17
 #: The most registers that a GPU thread can have.
 ALL_REGISTERS = 255
 _SMALLEST_BUDGET = 1 << 20
+#: A call that has compiled for this long, and needs yet another kernel, says so.
+_QUIET_SECONDS = 0.5
+_COMPILING = (
+    "gpudbscan: compiling kernels for this kind of input; later runs load them from a cache"
+)
 
 
 def _widen(at: int, narrow: Array, wide: Array) -> None:
@@ -41,6 +50,9 @@ class Backend(ABC):
     #: Array work is done in chunks of at most this many bytes.
     chunk_bytes = 4 << 20
     bar: Any = None
+    #: Whether kernels may run as plain Python, for as long as that is quicker than compiling them.
+    interprets = False
+    _compile_seconds, _announced = 0.0, False
 
     @abstractmethod
     def lane_count(self, width: int) -> int:
@@ -80,6 +92,26 @@ class Backend(ABC):
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray:
         """Return one of this backend's arrays as a NumPy array."""
+
+    def postpones_compiling(self, kind: str, seconds: float) -> bool:
+        """Tell whether to spend some seconds on a search in place of compiling for its kind.
+
+        If not, all later kernels of this call are compiled.
+        """
+        return False
+
+    @contextlib.contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Surround the compilation of a kernel, so that the user hears of a long wait."""
+        if self._compile_seconds > _QUIET_SECONDS and not self._announced:
+            self._announced = True
+            if "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty()):
+                (print if self.bar is None else self.bar.write)(_COMPILING, file=sys.stderr)
+            else:
+                logging.getLogger("gpudbscan").info(_COMPILING)
+        began = time.perf_counter()
+        yield
+        self._compile_seconds += time.perf_counter() - began
 
     def aligned(self, size: int, dtype: Any) -> Array:
         """Return an uninitialised array that lanes can be read from at full speed."""

@@ -1,8 +1,8 @@
-"""The language that kernels are written in, once, for both compilers.
+"""The language that kernels are written in, once, for both compilers and for Python itself.
 
 A *kernel* is a plain function of an item number, launched over a range of items. It may call
 `device` functions, the methods of `record` classes, the primitives below, `min`, `max`, `abs`,
-`int` and the functions imported here from `math`. It sees each array as a flat pointer, so it
+`int` and the functions of `MATH`. It sees each array as a flat pointer, so it
 does its own offset arithmetic: wrap a value read from an array in `int` first. Integers have
 64 bits, except in a kernel marked `small_integers`.
 
@@ -19,11 +19,15 @@ marked `teamwork`, where it is the 32 threads of a warp. So one loop,
 `for lane in range(member(), width, stride(width))`, covers `width` elements by one SIMD operation
 on the CPU, and by one element for each thread on CUDA. All members of a team must reach each call
 of a *meeting*, such as `anyone` or `pooled`, together.
+
+On small input the CPU runs kernels uncompiled, and the bodies of the primitives here are what they
+call. Lanes are then NumPy arrays, and integers are Python's, so no kernel may rely on overflow.
 """
 
+import functools
+import math
 from collections import namedtuple
 from collections.abc import Callable
-from math import asin, cos, inf, pow, sin, sqrt
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
@@ -34,7 +38,26 @@ Constant: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
-INFINITY = inf
+
+def _never_raising(function: Any, array_function: Any) -> Callable[..., float]:
+    """Return a function of `math` that gives NaN or infinity where C's does, and not an error."""
+
+    @functools.wraps(function)
+    def total(*arguments: float) -> float:
+        try:
+            return function(*arguments)
+        except (ValueError, OverflowError):
+            with np.errstate(all="ignore"):
+                return float(array_function(*map(float, arguments)))
+
+    return total
+
+
+INFINITY = math.inf
+asin, cos, pow, sin, sqrt = (
+    _never_raising(getattr(math, name), getattr(np, name))
+    for name in ("asin", "cos", "pow", "sin", "sqrt")
+)
 MATH: tuple[Callable[..., Any], ...] = (asin, cos, pow, sin, sqrt)
 #: `range`, for a loop that CUDA is not to unroll, which saves registers and compile time.
 rolled_range = range

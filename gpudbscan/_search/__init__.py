@@ -7,6 +7,7 @@ from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr, Metric
 from gpudbscan._metrics.discrete import Discrete
 
+from . import brute
 from .contract import Dataset, HostMetric, Index, Search, Sets
 from .graph import index_distances
 from .host import HostIndex
@@ -27,7 +28,8 @@ class Prepared(NamedTuple):
 
     dataset: Dataset
     eps: float
-    #: An `Embedding` or a `PackedForm` of dense rows, or a `SparseForm` of sparse ones.
+    #: An `Embedding` or a `PackedForm` of dense rows, or a `SparseForm` of sparse ones. None for
+    #: the engines that need no preparation, from which no rows are left out.
     embedding: Any = None
     #: For an `Embedding`.
     coordinates: ScreenCoordinates | None = None
@@ -37,7 +39,7 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
     """Take the first half of indexing, after which a caller may choose rows to leave out."""
     backend, metric, X, sets = dataset
     backend.stage("index")
-    if not isinstance(metric, Metric):
+    if not isinstance(metric, Metric) or brute.is_quickest(dataset, eps):
         return Prepared(dataset, eps)
     if isinstance(X, Csr):
         return Prepared(dataset, eps, metric.sparse_form(backend, X, eps))
@@ -55,6 +57,8 @@ def build_index(prepared: Prepared, rows: Array = None) -> Index:
         return index_distances(backend, X)
     if isinstance(metric, HostMetric):
         return HostIndex(backend, metric, X)
+    if embedding is None:
+        return brute.BruteIndex(prepared.dataset, eps)
     if isinstance(X, Csr):
         return index_sparse(backend, metric, X, eps, embedding, rows)
     if coordinates is None:

@@ -173,6 +173,10 @@ class Index(ABC):
         """Tell whether a search at this smaller radius would be about as fast as on a new index."""
         return False
 
+    def serves(self, queries: int) -> bool:
+        """Announce a search of so many new rows. Return False if a new index would be quicker."""
+        return True
+
 
 class Search(ABC):
     """The neighbours within eps of some queries, ready to be scanned any number of times."""

@@ -27,6 +27,8 @@ _SIZE_RULES = {
 }
 #: The settings that are part of the question, and so can change the labels.
 _DEFINING = ("metric", "metric_params", "p", "border", "boxsize", "time_eps", *_SIZE_RULES)
+#: A case of at most so many rows and stored values also runs without compiled kernels.
+_UNCOMPILED_ROWS, _UNCOMPILED_VALUES = 2000, 200_000
 
 
 def verify(
@@ -144,14 +146,22 @@ def _outcome(cores: Any, labels: Any) -> Outcome:
     return Outcome(labels, core)
 
 
-def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[tuple[str, Outcome]]:
-    for preferred in ("cell", "tile"):
-        request = Request(case.X, settings, times=case.options.get("times"))
-        with thresholds.using(engine=preferred):
+def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[tuple[str, str, Outcome]]:
+    """Yield the engine of each way to cluster a case, a name for that way, and its outcome."""
+
+    def run(way: str, **changes: Any) -> tuple[str, str, Outcome]:
+        with thresholds.using(**changes):
+            request = Request(case.X, settings, times=case.options.get("times"))
             found = fit_request(request, case.eps, case.min_samples, weights)
-        yield found.engine, _outcome(found.core_rows, found.labels)
-        if found.engine != "cell":  # Only what the cell engine takes has a second engine.
-            return
+        name = f"{settings.backend} ({found.engine} engine{way})"
+        return found.engine, name, _outcome(found.core_rows, found.labels)
+
+    yield (first := run("", engine="cell", compile="always"))
+    if first[0] == "cell":  # Only what the cell engine takes has a second compiled engine.
+        yield run("", engine="tile", compile="always")
+    is_small = case.X.shape[0] <= _UNCOMPILED_ROWS and case.X.size <= _UNCOMPILED_VALUES
+    if settings.backend == "numpy" and is_small:
+        yield run(", uncompiled", engine="brute", compile="never")
 
 
 def _check(case: Case, settings: Settings, report: Report) -> None:
@@ -162,11 +172,10 @@ def _check(case: Case, settings: Settings, report: Report) -> None:
     runs: dict[str, Outcome] = {}
     for backend in _backends.NAMES:
         if backend not in report.unavailable:
-            for engine, outcome in _runs(
-                case, dataclasses.replace(settings, backend=backend), weights
-            ):
+            on_backend = dataclasses.replace(settings, backend=backend)
+            for engine, name, outcome in _runs(case, on_backend, weights):
                 report.ran.setdefault(backend, set()).add(engine)
-                runs[f"{backend} ({engine} engine)"] = outcome
+                runs[name] = outcome
     for run, against, faults in _compare(case, settings, weights, runs) if runs else ():
         if faults:
             report.differences.append(Difference(case.name, run, against, faults))
@@ -185,7 +194,7 @@ def _compare(
     elif settings.size_rules(weighted=True).apply:
         # The definition speaks of rows before any cluster is dropped or renumbered.
         name, plain = "a fit without size rules", dataclasses.replace(settings, **_SIZE_RULES)
-        whole = next(_runs(case, plain, weights))[1]
+        whole = next(_runs(case, plain, weights))[-1]
         yield name, "the definition", Definition(case, plain, weights).faults([whole])[0]
         labels = by_size(whole.labels, weights, *(getattr(settings, key) for key in _SIZE_RULES))
         standard = Outcome(labels, whole.core & (labels >= 0))

@@ -38,6 +38,8 @@ class Searcher:
         if len(ours):
             dataset = self._request(references.take(theirs, axis=0)).dataset()
             index, backend = build_index(prepare(dataset, self.space.eps)), dataset.backend
+            if not index.serves(len(ours)):
+                index = build_index(prepare(dataset, self.space.eps))
             del dataset
             for start in range(0, len(ours), backend.thresholds.most_queries):
                 some = ours[start : start + backend.thresholds.most_queries]

@@ -79,6 +79,9 @@ class Kernel:
         self.library = _build(code, name, options)
         self.shuffler = np.random.default_rng(0)
 
+    def compile(self):
+        """The constructor has done that."""
+
     def __call__(self, grid, block, arguments):
         from .arrays import COUNTS, Device
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import os
 import threading
 import time
@@ -15,7 +16,9 @@ from .. import thresholds
 from ..contract import ALL_REGISTERS, LIGHT, Backend
 from ..forks import imported
 from ..language import Array
+from . import payback
 from .blas import serial_blas
+from .interpreter import interpret
 
 DEFAULT_BUDGET = 512 << 20
 _CACHE_LINE = 64
@@ -36,6 +39,8 @@ class _Shared:
         self.inside_job = threading.local()
 
 
+#: For each kernel that has been compiled for some arguments, the function that runs its items.
+_compiled: dict[Callable[..., None], Any] = {}
 shared = _Shared()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=functools.partial(_Shared.__init__, shared))
@@ -53,6 +58,15 @@ class NumpyBackend(Backend):
             n_jobs = cores
         self.workers = self.jobs = max(cores + 1 + n_jobs, 1) if n_jobs < 0 else n_jobs
         self.budget, self.thresholds = budget or DEFAULT_BUDGET, thresholds.current()
+        self.compile_mode = self.thresholds.compile_mode()
+        self.interprets = self.compile_mode != "always"
+
+    def postpones_compiling(self, kind: str, seconds: float) -> bool:
+        if self.compile_mode == "never":
+            self.interprets = seconds < math.inf
+        else:
+            self.interprets = payback.postpones(kind, seconds if self.interprets else math.inf)
+        return self.interprets
 
     def lane_count(self, width: int) -> int:
         return width
@@ -66,22 +80,43 @@ class NumpyBackend(Backend):
         tracked: bool = False,
         registers: int = ALL_REGISTERS,
     ) -> None:
-        run = imported("._backends.cpu.compiler").compiled(kernel)
         bar = self.bar if tracked else None
-        if count <= grain and bar is None:
-            run(0, count, arguments)
+        # Little work is done at once. Otherwise this only finds the code for these arguments.
+        done = self._begin(kernel, count, arguments, count if count <= grain and bar is None else 0)
+        if bar is not None:
+            bar.reset(count)
+            bar.update(done)
+        if done == count:
             return
+        run = _compiled[kernel]
 
         def piece(start: int, stop: int) -> None:
-            run(start, stop, arguments)
+            run(done + start, done + stop, arguments)
             if bar is not None:
                 bar.update(stop - start)
 
-        if bar is not None:
-            bar.reset(count)
-        run(0, 0, arguments)  # Compile here, where Ctrl-C is heard.
         # What a search costs is known only once it runs, so it starts with less than a grain.
-        self._share(piece, count, grain, least=-(-grain // 16) if tracked else grain)
+        self._share(piece, count - done, grain, least=-(-grain // 16) if tracked else grain)
+
+    def _begin(self, kernel: Callable[..., None], count: int, arguments: Any, first: int) -> int:
+        """Do some of a kernel's items, have it compiled for any others, and return how many.
+
+        Those are the `first` so many, if it is compiled already.
+        """
+        # The atomic primitives are not atomic in Python, so no other thread may be at work.
+        may_interpret = self.interprets and not getattr(shared.inside_job, "is_set", False)
+        if may_interpret and self.compile_mode == "never":
+            return max(interpret(kernel, count, arguments), default=0)
+        try:
+            _compiled[kernel](0, first, arguments)
+        except LookupError:
+            pass
+        else:
+            return first
+        done = payback.interpret_while_quicker(kernel, count, arguments) if may_interpret else 0
+        if done < count:
+            _compiled[kernel] = payback.compiler().compiled(kernel, arguments, self.compiling)
+        return done
 
     def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
         with serial_blas():

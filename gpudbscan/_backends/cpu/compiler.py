@@ -1,19 +1,17 @@
 """Compile kernels for CPU threads with Numba."""
 
-import contextlib
 import functools
-import hashlib
 from collections.abc import Callable
 from typing import Any
 
-from numba import njit, types
-from numba.core.caching import FunctionCache, NullCache
+from numba import njit, typeof, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
-from .. import sources
 from ..forks import no_fork
+from . import cache
 from .arguments import Arguments
 from .operations import Operations, Value
 from .translator import for_each_item
@@ -35,48 +33,13 @@ class _Pipeline(Compiler):
         return super().define_pipelines()
 
 
-def _namesake() -> None:
-    """Numba names cache files after a function, and would add its closure to their key."""
-
-
-class _Cache(NullCache):
-    """Numba's disk cache, with its own files for each signature and version of the sources.
-
-    Left alone, Numba misses edits to called functions, and two processes that add different
-    signatures to one index at once can each end up with the other's code. Without a writable
-    folder, kernels are compiled in each process.
-    """
-
-    def __init__(self, entry: Any, kernel: Callable[..., None]) -> None:
-        self.entry, self.kernel = entry, kernel
-
-    def _files(self, signature: Any) -> FunctionCache:
-        kernel = self.kernel
-        key = f"{sources.FINGERPRINT}{kernel.__module__}{sources.source_of(kernel)}{[*signature]}"
-        # Files and machine-code symbols are both named after the function about to be compiled.
-        name = f"{kernel.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:20]}"
-        self.entry.__qualname__ = _namesake.__qualname__ = name
-        return FunctionCache(_namesake)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with contextlib.suppress(RuntimeError, OSError):
-            files = self._files(signature)
-            try:
-                return files.load_overload(signature, context)
-            except Exception:  # Unpickling a damaged file can raise anything.
-                files.flush()
-        return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with contextlib.suppress(RuntimeError, OSError):
-            # After an upgrade, modules that were imported late may be of the new version.
-            if sources.are_unchanged():
-                self._files(signature).save_overload(signature, result)
+def _refuse_to_compile(*arguments: Any) -> None:
+    raise LookupError("the kernel has not been compiled for these arguments")
 
 
 @functools.cache
-def compiled(kernel: Callable[..., None]) -> Callable[[int, int, tuple[Any, ...]], None]:
-    """Return a function that runs items `start` to `stop` of a kernel, without the GIL."""
+def _dispatcher(kernel: Callable[..., None]) -> Any:
+    """Return a Numba function that is a loop over a kernel, and compiles only when told to."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.function.attributes.add("noinline")  # Its wrapper would get a second copy.
@@ -94,12 +57,31 @@ def compiled(kernel: Callable[..., None]) -> Callable[[int, int, tuple[Any, ...]
     def entry(start: int, stop: int, arguments: Any) -> None:
         run_items(start, stop, arguments)
 
-    def compile_for(*arguments: Any) -> Any:
-        with no_fork:
-            return type(dispatcher)._compile_for_args(dispatcher, *arguments)
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": _Pipeline}
+    dispatcher = njit(nogil=True, **options)(entry)
+    dispatcher._compile_for_args = _refuse_to_compile
+    return dispatcher
 
-    with no_fork:
-        options = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": _Pipeline}
-        dispatcher = njit(nogil=True, **options)(entry)
-    dispatcher._cache, dispatcher._compile_for_args = _Cache(entry, kernel), compile_for
+
+def compiled(
+    kernel: Callable[..., None], arguments: tuple[Any, ...], compiling: Callable[[], Any]
+) -> Callable[[int, int, tuple[Any, ...]], None]:
+    """Load a kernel for arguments like these, or else compile it in the context `compiling()`.
+
+    Returns a function that runs its items from `start` to `stop`, without the GIL. That raises
+    LookupError for arguments of types for which this has not been called.
+    """
+    with no_fork, global_compiler_lock:
+        signature = types.int64, types.int64, typeof(Arguments(arguments))
+        dispatcher = _dispatcher(kernel)
+        if signature not in dispatcher.overloads:
+            name = cache.name_of(kernel, signature)
+            if (loaded := cache.load(name)) is not None:
+                dispatcher.add_overload(loaded)
+            else:
+                # Machine-code symbols are named after the function, and must differ among variants.
+                dispatcher.py_func.__qualname__ = name
+                with compiling():
+                    dispatcher.compile(signature)
+                cache.save(name, dispatcher.overloads[signature])
     return lambda start, stop, arguments: dispatcher(start, stop, Arguments(arguments))

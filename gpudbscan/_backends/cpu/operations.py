@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numba import types
 
 from .primitives import PRIMITIVES, ConstantType
@@ -87,6 +88,7 @@ class Operations:
         """Call a primitive, an operator or a built-in function."""
         if not any(isinstance(operand, Value) for operand in operands):
             result = function(*operands)
+            result = result.item() if isinstance(result, np.generic) else result
             return (result + 2**63) % 2**64 - 2**63 if type(result) is int else result
         if function is int:
             return Value(types.int64, self.code(operands[0], types.int64))

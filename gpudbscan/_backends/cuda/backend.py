@@ -20,6 +20,8 @@ _PIECES, _FEWEST_THREADS = 1 << 14, 1 << 20
 #: Compute capabilities: the first with the tensor cores that we use, and the first in CUDA 13.
 _FIRST_WITH_TENSOR_CORES, _FIRST_IN_CUDA_13 = 80, 75
 _items = struct.Struct("qq").pack
+#: The kernels that have been compiled, or loaded from CuPy's cache.
+_loaded: set[Any] = set()
 
 
 @functools.cache
@@ -128,6 +130,10 @@ class CupyBackend(Backend):
         in_teams = kernel in language.TEAM_KERNELS
         team, block = (self.team, limits.team_block) if in_teams else (1, limits.light_block)
         run = _compiled(kernel, keys, registers, np.int32 if small else np.int64, team)
+        if run not in _loaded:
+            with self.compiling():
+                run.compile()
+            _loaded.add(run)
         bar = self.bar if tracked else None
         if bar is not None:
             bar.reset(count)

@@ -1,0 +1,151 @@
+"""When kernels are compiled, what the user hears of it, and what later processes find."""
+
+import logging
+import sys
+
+import numpy as np
+import pytest
+
+from gpudbscan import DBSCAN, dbscan, reference_dbscan
+from gpudbscan._api.fit import fit
+from gpudbscan._backends import contract
+from gpudbscan._backends.cpu import backend as cpu
+from gpudbscan._backends.cpu import payback
+from tests.support import assert_same, blobs
+
+from .test_processes import _python
+
+
+@pytest.fixture
+def new_process(monkeypatch):
+    """Make the accounts those of a process that has compiled nothing, and has no cache."""
+    monkeypatch.setenv("GPUDBSCAN_COMPILE", "auto")
+    for account in ("_kernel_seconds", "_search_seconds", "_searches", "_compiled_searches"):
+        empty = getattr(payback, account).copy()
+        empty.clear()
+        monkeypatch.setattr(payback, account, empty)
+    monkeypatch.setattr(cpu, "_compiled", {})
+    monkeypatch.setattr(payback.compiler().cache, "holds_search", lambda kind: False)
+
+
+def test_small_calls_through_every_entry_point_do_not_start_numba():
+    _python(
+        """
+        import sys, numpy as np, gpudbscan as g
+        from gpudbscan._backends.cpu import payback
+        from scipy import sparse
+        payback._KERNEL_PRICE = 60  # However slow this machine is.
+        X = np.random.default_rng(0).random((30, 2))
+        for metric in "euclidean", "cosine", "haversine", "mahalanobis", "hamming", "canberra":
+            g.DBSCAN(0.2, metric=metric).fit(X, sample_weight=X[:, 0]).predict(X)
+        g.dbscan(sparse.csr_matrix(X), 0.1, metric="cosine")
+        g.dbscan(X @ X.T, 0.3, metric="precomputed")
+        g.dbscan_batch([X, X.astype("float32")], 0.2), g.dbscan_sweep(X, [0.1, 0.2])
+        g.k_distances(X), g.suggest_eps(X, 3), g.summarize(X, g.HDBSCAN().fit(X))
+        g.TextClusterer().fit(["red apples", "green apples", "fast cars", "slow cars"] * 9)
+        assert "numba" not in sys.modules
+    """,
+        GPUDBSCAN_COMPILE="",
+    )
+
+
+def test_a_loop_of_small_fits_comes_to_be_compiled(new_process):
+    X = blobs(20, 2)
+    fits = [fit(X, 2.0, min_samples=3) for _ in range(payback._MOST_SEARCHES + 1)]
+    assert [fits[0].engine, fits[-1].engine] == ["brute", "cell"]
+    assert fit(X.astype(np.float32), 2.0).engine == "brute"
+    for found in fits[0], fits[-1]:
+        assert_same(found[:2], reference_dbscan(X, 2.0, min_samples=3))
+
+
+def test_large_input_is_compiled_at_once_and_small_input_then_shares_its_kernels(new_process):
+    assert fit(blobs(50_000, 2), 0.1).engine == fit(blobs(20, 2), 0.1).engine == "cell"
+
+
+def test_many_new_points_get_a_compiled_index_of_few_cores(new_process):
+    model, new = DBSCAN(1.0).fit(blobs(200, 2)), blobs(100_000, 2)
+    few = model.predict(new[:100])
+    assert not payback._compiled_searches
+    assert np.array_equal(model.predict(new)[:100], few)
+    assert payback._compiled_searches
+
+
+def _count_visits(item, visits):
+    visits[item] += 1
+
+
+def test_a_launch_that_is_compiled_midway_does_each_item_once(new_process, monkeypatch):
+    monkeypatch.setattr(payback, "_KERNEL_PRICE", 1e-3)
+    visits = np.zeros(500_000, np.int32)
+    cpu.NumpyBackend().launch(_count_visits, len(visits), visits)
+    assert _count_visits in cpu._compiled
+    assert (visits == 1).all()
+
+
+def _add_up(item, values):
+    for at in range(1, 100_000):
+        values[0] += values[at]
+
+
+def test_one_long_item_is_not_interpreted(new_process):
+    values = np.ones(100_000)
+    cpu.NumpyBackend().launch(_add_up, 1, values)
+    assert _add_up in cpu._compiled
+    assert values[0] == 100_000
+
+
+def test_the_variable_chooses_the_way(new_process, monkeypatch):
+    for mode, engine in ("never", "brute"), ("always", "cell"):
+        monkeypatch.setenv("GPUDBSCAN_COMPILE", mode)
+        assert fit(blobs(20, 2), 1.0).engine == engine
+    monkeypatch.setenv("GPUDBSCAN_COMPILE", "yes")
+    with pytest.raises(ValueError, match=r"GPUDBSCAN_COMPILE must be one of .*always.*'yes'"):
+        dbscan(blobs(20, 2), backend="numpy")
+
+
+@pytest.mark.parametrize("place", ["terminal", "notebook", "pipe"])
+def test_a_long_compilation_is_announced_once(monkeypatch, capsys, caplog, place):
+    caplog.set_level(logging.INFO, "gpudbscan")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: place == "terminal")
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    if place == "notebook":
+        monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    backend, lines = cpu.NumpyBackend(), []
+    for quiet_seconds in 60, -1, -1:
+        monkeypatch.setattr(contract, "_QUIET_SECONDS", quiet_seconds)
+        with backend.compiling():
+            lines.append((capsys.readouterr().err.count("compiling"), len(caplog.records)))
+            caplog.clear()
+    assert lines == [(0, 0), (0, 1) if place == "pipe" else (1, 0), (0, 0)]
+
+
+def test_what_is_compiled_ahead_is_all_that_a_later_process_needs(tmp_path):
+    """That process may not write to the cache, as in a container."""
+    _python(
+        """
+        from gpudbscan._api import ahead_of_time as ahead
+        ahead.COMMON_KINDS = [ahead.Kind("float64", 2)]
+        assert [name for name, _ in ahead.compile_ahead("numpy")] == [
+            "numpy: euclidean, float64, 2 columns"
+        ]
+    """,
+        NUMBA_CACHE_DIR=str(tmp_path),
+    )
+    _python(
+        """
+        import os, sys, numpy as np
+        from gpudbscan._api.fit import fit
+        from gpudbscan._backends import Backend
+        def deny(event, arguments):
+            if event == "os.mkdir" or (event == "open" and arguments[2] & os.O_CREAT):
+                raise PermissionError(30, "Read-only file system")
+        sys.addaudithook(deny)
+        Backend.compiling = None
+        X = np.random.default_rng(1).normal(size=(300_000, 2))
+        assert fit(X[:9], 0.5).engine == "brute"
+        assert fit(X[:5000], 0.1).engine == "cell"  # Without the cache, this would be "brute".
+        assert fit(X, 0.01).labels.max() > fit(X, 0.3).labels.max() >= 0
+    """,
+        NUMBA_CACHE_DIR=str(tmp_path),
+        GPUDBSCAN_COMPILE="auto",
+    )

@@ -61,7 +61,8 @@ def assert_matches(model, expected):
 
 @pytest.mark.parametrize("columns", [2, 6])
 @given(data=st.data())
-def test_the_tree_weighs_what_scipys_does(backend, columns, data):
+def test_the_tree_weighs_what_scipys_does(backend, tune, columns, data):
+    tune(fewest_rows_to_thin=data.draw(st.sampled_from([0, 8192])))
     X = data.draw(point_sets(columns, most=300))
     D, weights = all_distances(X, "euclidean"), draw_weights(data, len(X))
     k, limit = draw_min_samples(data, len(X), weights), data.draw(st.sampled_from([None, 20_000]))
@@ -161,6 +162,16 @@ def test_every_kind_of_metric(metric, columns, form, options):
     assert_allclose(np.maximum(D[tuple(edges.T)], cores[edges].max(axis=1)), weights, atol=1e-9)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, pytest.param(np.int64, marks=pytest.mark.slow)])
+@given(data=st.data())
+def test_fill_values_get_their_exact_edges(backend, dtype, data):
+    X, rng = (data.draw(point_sets(2)) * 1000).astype(dtype), data.draw(generators)
+    for fill in data.draw(st.lists(st.sampled_from([-(2**63), 2**62, 10**15, 10**17]), max_size=3)):
+        X[rng.random(X.shape) < 0.15] = fill
+    D, k = all_distances(X, "euclidean"), draw_min_samples(data, len(X), None)
+    assert_is_minimum_tree(*spanning_tree(X, k, backend=backend), D, np.sort(D)[:, k - 1])
+
+
 def test_the_tree_does_not_depend_on_the_threads():
     X = np.round(blobs(40_000, 2), 2)
     trees = [spanning_tree(X, 4, n_jobs=jobs) for jobs in (1, 2, 4)]
@@ -169,9 +180,10 @@ def test_the_tree_does_not_depend_on_the_threads():
         assert_array_equal(weights, trees[0][1])
 
 
-def test_copies_take_linear_time_and_give_no_nan():
-    X = np.repeat([[0.0, 0], [1, 0], [9, 9]], 100_000, axis=0)
-    model = HDBSCAN().fit(X)
+@pytest.mark.parametrize(("form", "metric"), [(np.asarray, "l2"), (sparse.csr_matrix, "cosine")])
+def test_copies_take_linear_time_and_give_no_nan(form, metric):
+    X = form(np.repeat([[0.0, 1], [1, 0], [9, 9]], 100_000, axis=0))
+    model = HDBSCAN(metric=metric).fit(X)
     assert_array_equal(model.labels_, np.repeat([0, 1, 2], 100_000))
     assert (model.probabilities_ == 1).all()
     assert (model.outlier_scores_ == 0).all()
@@ -217,3 +229,17 @@ def test_a_matrix_must_be_symmetric_to_within_rounding():
 def test_what_has_no_tree_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         spanning_tree(blobs(10, 2), **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [2, 8, 128])
+def test_the_cuda_kernels_do_not_spill(emulated, monkeypatch, columns):
+    from tests.emulator.kernels import Kernel, resources
+
+    kernels, launch = {}, Kernel.__call__
+    monkeypatch.setattr(
+        Kernel, "__call__", lambda *a: kernels.update({a[0].code: a[0]}) or launch(*a)
+    )
+    X = blobs(300, columns).astype(np.float32)
+    assert_array_equal(HDBSCAN(backend="cupy").fit(X).predict(X), HDBSCAN().fit_predict(X))
+    assert {resources(kernel.code, kernel.options, 90)[1] for kernel in kernels.values()} == {0}

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr
-from gpudbscan._search import Dataset, Search, open_search
+from gpudbscan._search import Dataset, Prepared, Search, build_index, open_search, prepare
 from gpudbscan._search.graph import transpose
 
 from .boruvka import lightest_edges, minimum_tree
+from .copies import Copies, merge_copies
 from .core_distances import find_core_distances
 
 
@@ -24,9 +25,9 @@ class SpanningTree(NamedTuple):
     cores: Array
 
 
-def searches_from_both_ends(dataset: Dataset) -> list[Search]:
+def _searches(prepared: Prepared, rows: Array = None) -> list[Search]:
     """Return searches without a radius, which between them report each pair from both ends."""
-    search = open_search(dataset, INFINITY)
+    search, dataset = build_index(prepared, rows).search(INFINITY), prepared.dataset
     if (graph := search.stored_graph()) is not None:
         return [graph.search(INFINITY)]
     if dataset.metric is not None:
@@ -40,13 +41,27 @@ def build_spanning_tree(
     dataset: Dataset, min_samples: int, weights: Array = None, alpha: float = 1.0
 ) -> SpanningTree:
     """Take weights, none negative, by row. The length of each edge is divided by `alpha`."""
-    searches = searches_from_both_ends(dataset)
-    xp, order = dataset.backend.xp, searches[0].references
-    cores = find_core_distances(searches[0], min_samples, weights)
-    ends, edge_weights = minimum_tree(searches, cores, alpha)
-    by_row = xp.empty(order.count, np.float64)
+    prepared = prepare(dataset, INFINITY)
+    copies = merge_copies(prepared, weights)
+    searches = _searches(prepared, copies.kept if copies else None)
+    del prepared  # The index has its own copy of the embedded points.
+    order = searches[0].references
+    cores = find_core_distances(searches[0], min_samples, copies.weights if copies else weights)
+    ends, edge_weights = minimum_tree(dataset, searches, cores, alpha)
+    by_row = dataset.backend.xp.empty(dataset.X.shape[0], np.float64)
     by_row[order.rows[: order.count]] = cores.distances[: order.count]
-    return SpanningTree(order.rows.take(ends), edge_weights, by_row)
+    tree = SpanningTree(order.rows.take(ends), edge_weights, by_row)
+    return _with_copies(dataset.backend, tree, copies) if copies else tree
+
+
+def _with_copies(backend: Backend, tree: SpanningTree, copies: Copies) -> SpanningTree:
+    """Hang each copy on the row that stood for it, at their core distance."""
+    xp, cores = backend.xp, tree.cores.take(copies.leaders)
+    tree.cores[copies.others] = cores
+    edges = xp.concatenate([tree.edges, xp.stack([copies.leaders, copies.others], axis=1)])
+    weights = xp.concatenate([tree.weights, cores])
+    ascending = xp.argsort(weights)
+    return SpanningTree(backend.take_rows(edges, ascending), weights.take(ascending), tree.cores)
 
 
 def separations(dataset: Dataset, groups: Array, cores: Array, count: int) -> Array:
@@ -54,7 +69,7 @@ def separations(dataset: Dataset, groups: Array, cores: Array, count: int) -> Ar
 
     The groups and the core distances are given by row. No group may be empty.
     """
-    searches = searches_from_both_ends(dataset)
+    searches = _searches(prepare(dataset, INFINITY))
     xp, order = dataset.backend.xp, searches[0].references
     groups, roots = groups.take(order.rows), xp.empty(count, np.int32)
     roots[groups[: order.count]] = xp.arange(order.count, dtype=np.int32)  # Any member will do.

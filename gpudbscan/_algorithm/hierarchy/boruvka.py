@@ -25,10 +25,12 @@ from gpudbscan._backends.language import (
     load,
     record,
 )
+from gpudbscan._search import Dataset
 from gpudbscan._search.contract import MIXED, NeighbourVisitor, References, Search
 
 from ..union_find import find
 from .core_distances import Cores
+from .far_groups import find_far_groups
 
 #: Multiplying by this undoes the rounding of a division and of a product.
 ROUNDED_UP = 1 + 2.0**-50
@@ -184,7 +186,9 @@ def _search_and_elect(searches: Sequence[Search], proposals: Proposals, searcher
     search.backend.launch(_elect, search.references.count, proposals, searchers)
 
 
-def minimum_tree(searches: Sequence[Search], cores: Cores, alpha: float) -> tuple[Array, Array]:
+def minimum_tree(
+    dataset: Dataset, searches: Sequence[Search], cores: Cores, alpha: float
+) -> tuple[Array, Array]:
     """Return the ends, as positions, and the ascending weights of a minimum spanning tree.
 
     Parts that have no edge between them are joined at infinity.
@@ -201,11 +205,13 @@ def minimum_tree(searches: Sequence[Search], cores: Cores, alpha: float) -> tupl
     )
     # Below an alpha of 1, a listed edge may weigh more than the core distances of its ends.
     lists = cores.lists, cores.lists.shape[1] if alpha >= 1 else 0
-    searchers, before = order.present.copy(), count + 1
+    searchers, before, far = order.present.copy(), count + 1, None
     while 1 < len(roots) < before:
         backend.stage(f"joining {len(roots):,} trees")
         # The largest component has the most to search, and may as well wait for the others.
         resting = int(roots[xp.argmax(forest.sizes.take(roots))])
+        if far:
+            far.raise_floors(backend, proposals.component, proposals.floor)
         backend.launch(_propose_listed, count, proposals, *lists, searchers, grain=LIGHT // 8)
         backend.launch(_elect, count, proposals, order.present, grain=LIGHT // 4)
         backend.launch(_mark_searchers, count, proposals, resting, searchers)
@@ -215,6 +221,8 @@ def minimum_tree(searches: Sequence[Search], cores: Cores, alpha: float) -> tupl
         backend.launch(_offer_to_far_end, len(roots), proposals, winners, grain=LIGHT // 4)
         backend.launch(_take_edge, len(roots), proposals, forest, roots, resting, grain=LIGHT // 4)
         backend.launch(_enter_merged, count, proposals, forest, grain=LIGHT // 4)
+        if len(roots) == count:
+            far = find_far_groups(dataset, order, forest.weights, alpha)
         before, roots = len(roots), roots[forest.parent.take(roots) == roots]
     forest.weights[roots] = INFINITY
     forest.ends[roots, 0], forest.ends[roots, 1] = roots, roots[0]

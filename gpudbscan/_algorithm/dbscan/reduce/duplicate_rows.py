@@ -1,9 +1,10 @@
-"""Leaving surplus copies of a sparse or a packed row out of the index.
+"""Leaving surplus copies of a row out of the index.
 
 `min_samples` copies make a core of every point near them, so further ones change nothing. Rows are
 hashed into groups, and compared with the lowest row of theirs: a collision only leaves more in.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,12 @@ from gpudbscan._metrics.discrete import Discrete
 from gpudbscan._metrics.sparse_rows import SparseRows
 from gpudbscan._search import Prepared
 from gpudbscan._search.neighbour_rule import neighbour_rule
+from gpudbscan._search.tree.boxes import same_rows
 
 from .reduction import Reduction, StandIns
+
+#: Divided by whole numbers plus this, the columns of no two rows of a lattice have one sum.
+_IRRATIONAL = math.pi
 
 
 @record
@@ -48,6 +53,25 @@ class SparseCopies:
             if gap != 0.0 or rows.columns[entry] != rows.columns[entry + shift]:
                 return False
         return self.rule.distance_if_near(row, other) == 0.0
+
+
+@record
+class DenseCopies:
+    """Dense rows are copies on the same terms as sparse ones."""
+
+    values: Array
+    columns: int
+    rule: Any
+
+    def code(self, row: int) -> int:
+        mass = 0.0
+        for k in range(self.columns):
+            mass += double(self.values[row * self.columns + k]) / (k + _IRRATIONAL)
+        return scramble(0, int(abs(sin(min(abs(mass), 1e300))) * WORD))
+
+    def are_copies(self, row: int, other: int) -> bool:
+        same = same_rows(self.values, self.columns, row, other)
+        return same and self.rule.distance_if_near(row, other) == 0.0
 
 
 @record
@@ -88,7 +112,11 @@ def _judge_row(row: int, copies: Any, counts: Array, enough: int, stand_ins: Sta
 
 def _copies_in(prepared: Prepared) -> tuple[Any, int]:
     """Return the record that recognises copies, and the grain of a kernel that calls it."""
-    (backend, metric, X, sets), eps, form, _ = prepared
+    (backend, metric, X, sets), eps, form, coordinates = prepared
+    if coordinates is not None:
+        assert isinstance(metric, Metric)
+        rule = neighbour_rule(backend, metric.formula(backend, form.stored, form.stored), eps, sets)
+        return DenseCopies(X, X.shape[1], rule), LIGHT // (X.shape[1] + 8) + 1
     if isinstance(X, Csr):
         assert isinstance(metric, Metric)
         rule = neighbour_rule(backend, metric.sparse_formula(form.stored, form.stored), eps, sets)

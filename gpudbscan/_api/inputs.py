@@ -208,7 +208,10 @@ def _wrap_far_walls(backend: Backend, values: Array, given: np.dtype, boxsize: A
 
 
 def distances(backend: Backend, X: Any) -> Any:
-    """Return a precomputed matrix on the backend. A contiguous one is copied only to mend it."""
+    """Return a precomputed matrix on the backend. A contiguous one of a usual dtype is not copied.
+
+    Entries just below zero stay, and the search reads them as 0.
+    """
     values = stored_values(X)
     kept = values.dtype.isnative and values.dtype.char not in "eg"
     turned = values.ndim == 2 and values.flags.f_contiguous
@@ -216,14 +219,14 @@ def distances(backend: Backend, X: Any) -> Any:
         backend, values.T if turned else values, X.dtype if kept else working_dtype(X.dtype)
     )
     if not all_between(backend, values, 0.0, np.inf):
-        _refuse_any(backend, backend.xp.isnan(values.T if turned else values), "X", "NaN")
+        if np.isnan(lowest := float(values.min())):
+            _refuse_any(backend, backend.xp.isnan(values.T if turned else values), "X", "NaN")
         rounding = _ROUNDING[min(X.dtype.itemsize, 8)] if X.dtype.kind == "f" else 0
-        if (lowest := float(values.min())) < -rounding:
+        if lowest < -rounding:
             raise ValueError(
                 "Negative values in data passed to X: precomputed distances must be >= 0, and "
                 f"{lowest:.3g} is too far below for a rounding error in {X.dtype}."
             )
-        values = moved(backend, backend.xp.maximum(values, values.dtype.type(0)), values.dtype)
     if X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed matrix X must be square; got shape {X.shape}.")
     if is_sparse(X):

@@ -44,7 +44,8 @@ class Request:
                     f"the metrics with GPU kernels are {', '.join(sorted(TUNED))}"
                 )
             name = "numpy"
-        # Reading a matrix of distances, or a sparse index, gains too little to pay for the copy.
+        # Reading a matrix of distances gains too little to pay for the copy. Sparse rows have GPU
+        # kernels, but are not known to be quicker there.
         scanned = self.precomputed or inputs.is_sparse(X)
         if name == "auto" and scanned and not _backends.on_device(self.values):
             name = "numpy"

@@ -115,6 +115,7 @@ def require_symmetry(request: Request) -> None:
             lower = D[left : left + side, top : top + side].T
             if bool((upper == lower).all()):
                 continue
+            upper, lower = xp.maximum(upper, 0), xp.maximum(lower, 0)  # As the search reads them.
             scale = tolerance * float(xp.where(upper < math.inf, upper, 0).max())
             differs = xp.maximum(upper, lower) > xp.minimum(upper, lower) + scale
             if bool(differs.any()):

@@ -106,7 +106,7 @@ class Cosine(Metric):
         backend.launch(_normalise, items, rows, n, self.centred, unit, grain=grain)
         # A zero row is at distance 1 from every row: near all, as the centre is, or near none.
         unit[:, 0] = xp.where((rows.squares == 0) & (eps < 1), np.float32("nan"), unit[:, 0])
-        return Embedding(rows, unit, 2 * _FLOAT32_ROUNDOFF)
+        return Embedding(rows, unit, 2 * _FLOAT32_ROUNDOFF, disposable=True)
 
     def embeds_alike(self, eps: float, other: float) -> bool:
         return (eps < 1) == (other < 1)

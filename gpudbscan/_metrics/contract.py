@@ -61,6 +61,8 @@ class Embedding(NamedTuple):
     confirms: bool = True
     #: What the metric took from these rows to embed them. Queries need the same.
     basis: Any = None
+    #: True if `points` is a float32 array that the index built on it may overwrite.
+    disposable: bool = False
     #: If rows that are equal in X need not be copies, a matrix in which only copies are equal.
     identity: Array = None
 

@@ -176,7 +176,8 @@ class SpaceTime(Metric):
         # Equal rows are no copies if their times differ, so none is taken for one.
         identity = read_only(xp.arange(count, dtype=np.float64).reshape(-1, 1))
         stored = space.stored, X.times
-        return Embedding(stored, read_only(points), space.error + error, confirms, basis, identity)
+        error += space.error
+        return Embedding(stored, read_only(points), error, confirms, basis, identity=identity)
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
         times: Any = FloatTimes(left[1], right[1], self.window)

@@ -5,10 +5,19 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import INFINITY, double, record
+from gpudbscan._backends.language import INFINITY, device, double, record
 from gpudbscan._metrics import Csr
 
 from .contract import Index, NeighbourVisitor, Order, References, Search, input_order
+
+#: Peak bytes for one entry of a sparse matrix that is being transposed.
+_TRANSPOSING_BYTES = 32
+
+
+@device
+def _distance(stored: Any) -> float:
+    """Read an entry that rounding has left just below zero as 0."""
+    return max(double(stored), 0.0)
 
 
 @record
@@ -30,7 +39,7 @@ class DenseMatrix:
         return entry
 
     def value(self, row: int, entry: int) -> float:
-        return double(self.values[row * self.row_stride + entry * self.column_stride])
+        return _distance(self.values[row * self.row_stride + entry * self.column_stride])
 
     def lookup(self, row: int, column: int, missing: float) -> float:
         return self.value(row, column)
@@ -56,7 +65,7 @@ class SparseMatrix:
         return int(self.columns[entry])
 
     def value(self, row: int, entry: int) -> float:
-        return double(self.values[entry * self.value_stride])
+        return _distance(self.values[entry * self.value_stride])
 
     def lookup(self, row: int, column: int, missing: float) -> float:
         """Bisect a row whose columns are sorted."""
@@ -219,12 +228,29 @@ class GraphSearch(MarkingSearch):
         matrix, count = self.directed_edges, self.queries.count
         if matrix is None:
             return self
-        if isinstance(matrix, DenseMatrix):
-            matrix = DenseMatrix(matrix.values, count, matrix.column_stride, matrix.row_stride)
-        else:
-            stored = Csr(matrix.values, matrix.columns, matrix.starts, (count, count))
-            matrix = SparseMatrix(*transpose(self.backend, stored)[:3], 1)
+        if isinstance(matrix, SparseMatrix):
+            return ColumnSearch(self.index, self.eps)
+        matrix = DenseMatrix(matrix.values, count, matrix.column_stride, matrix.row_stride)
         return GraphIndex(self.backend, matrix, self.references).search(self.eps)
+
+
+class ColumnSearch(MarkingSearch):
+    """Reads each query's column of a sparse matrix, transposing only a part at a time."""
+
+    def __init__(self, index: GraphIndex, eps: float) -> None:
+        super().__init__(index, eps, index.order)
+        self.matrix = index.matrix
+
+    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
+        backend, order, (values, columns, starts, _) = self.backend, self.references, self.matrix
+        # Each part costs a pass over all points, so none is much smaller than their number.
+        size = max(backend.budget // (2 * _TRANSPOSING_BYTES), order.count // 2 + 1)
+        for low in range(0, len(columns), size):
+            entries = slice(low, min(low + size, len(columns)))
+            own_starts = backend.xp.clip(starts - low, 0, entries.stop - low)
+            part = Csr(values[entries], columns[entries], own_starts, (order.count, order.count))
+            turned = SparseMatrix(*transpose(backend, part)[:3], 1)
+            GraphIndex(backend, turned, order).search(self.eps).scan(visitor, queries, selected)
 
 
 def index_distances(backend: Backend, X: Any, reflexive: bool = False) -> GraphIndex:

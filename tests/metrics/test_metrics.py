@@ -137,7 +137,8 @@ def test_precomputed(backend, form, data):
         stored = np.nonzero(1.5 * eps >= D)
         D = sparse.coo_matrix((D[stored], stored), D.shape)
     D = np.asfortranarray(D) if form == "fortran" else D
-    assert_matches_reference(D, eps, backend, metric="precomputed", **draw_rules(data, len(X)))
+    limit, rules = data.draw(st.sampled_from([None, 1000])), draw_rules(data, len(X))
+    assert_matches_reference(D, eps, backend, memory_limit=limit, metric="precomputed", **rules)
 
 
 def test_a_directed_chain_in_any_order(backend):

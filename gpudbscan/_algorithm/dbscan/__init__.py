@@ -13,7 +13,7 @@ from .borders import Claims, Cores, claim, select_cores
 from .cores import find_cores
 from .expansion import expand
 from .numbering import UNCLAIMED, labels_by_row, number_clusters, restart_in_each_set, to_tags
-from .reduce import Reduction, reduce_rows
+from .reduce import Reduction, distinct_rows, reduce_rows
 from .sizes import SizeRules, renumber_by_size
 
 
@@ -91,7 +91,12 @@ class Classifier:
     """Gives new points the cluster of the cores near them."""
 
     def __init__(self, cores: Dataset, eps: float, labels: Array, border: str) -> None:
-        self.index, self.eps, self.border = build_index(prepare(cores, eps)), eps, border
+        prepared = prepare(cores, eps)
+        self.index, self.eps, self.border = (
+            build_index(prepared, distinct_rows(prepared)),
+            eps,
+            border,
+        )
         self.tags = to_tags(labels.take(self.index.order.rows).astype(np.int32), border)
         self.cores: Cores | None = None
 

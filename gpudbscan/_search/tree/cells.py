@@ -128,8 +128,9 @@ class CellIndex(TreeIndex):
         self.grid = grid
         super().__init__(coordinates, X, embedding, rows)
 
-    def _sort(self, points: Array, rows: Array) -> tuple[Projection, Array]:
+    def _sort(self, embedding: Embedding, rows: Array) -> tuple[Projection, Array]:
         xp, inline, grid = self.backend.xp, self.backend.inline, self.grid
+        points = embedding.points
         projection = self.coordinates.project(points)
         keys = xp.empty(len(points if rows is None else rows), np.int64)
         rule = KeyRule(

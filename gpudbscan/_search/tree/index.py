@@ -64,7 +64,7 @@ class TreeIndex(Index):
         self.order = self.references.boxes.order
 
     @abstractmethod
-    def _sort(self, points: Array, rows: Array) -> tuple[Projection, Array]:
+    def _sort(self, embedding: Embedding, rows: Array) -> tuple[Projection, Array]:
         """Return the points in screen coordinates, and the keys of the rows in leaf order.
 
         The lowest `coordinates.row_bits` of a key hold its row number. No `rows` means all.
@@ -106,7 +106,7 @@ class TreeIndex(Index):
 
     def _side(self, X: Array, embedding: Embedding, rows: Array, *others: Embedding) -> Side:
         coordinates = self.coordinates
-        projection, keys = self._sort(embedding.points, rows)
+        projection, keys = self._sort(embedding, rows)
         band = coordinates.band(coordinates.eps, embedding, *others)
         # A point this near the centre has no clamped point among its neighbours.
         radius = coordinates.clamp * (1 - band.rounding) - 2 * band.outer

@@ -24,7 +24,7 @@ from gpudbscan._metrics.contract import Embedding
 from ..contract import NeighbourVisitor, References
 from .coordinates import Projection, ScreenCoordinates, typical_gap
 from .index import Side, TreeIndex, TreeSearch, screened_bound
-from .integer_screen import integer_index
+from .integer_screen import IntegerIndex, integer_index
 from .median_order import median_order
 from .pair_test import PairTest
 from .survey import spread_rows, survey
@@ -98,16 +98,27 @@ class TileIndex(TreeIndex):
             picked = backend.xp.asarray(spread_rows(count, 2 * columns + 1024))
             sample = _projected(backend, coordinates.project(embedding.points), picked)
             self.axes = backend.xp.asarray(_principal_axes(backend.to_host(sample)))
+            del sample
         super().__init__(coordinates, X, embedding, rows)
         outer = screened_bound(coordinates, coordinates.band(coordinates.eps, embedding).outer)
         self.tensors = tensor_index(coordinates, self.references.boxes, float(outer))
-        self.integers = integer_index(coordinates, self.references.boxes)
+        # Beside a 64-bit copy of the input, rounded points pass the bound on memory by less than a
+        # byte for each value. That has to come out of the scratch.
+        has_room = embedding.copies_in(X).itemsize < 8 or count * columns <= backend.budget
+        self._integers: list[IntegerIndex | None] = [] if has_room else [None]
 
-    def _rotated(self, projection: Projection) -> Projection:
+    @property
+    def integers(self) -> IntegerIndex | None:
+        """The rounded points. Made by the first search, they take the room of the embedding."""
+        if not self._integers:
+            self._integers.append(integer_index(self.coordinates, self.references.boxes))
+        return self._integers[0]
+
+    def _rotated(self, projection: Projection, in_place: bool) -> Projection:
         """Rotate in float64, so that rounding to float32 stays the only error that counts."""
         backend, xp = self.backend, self.backend.xp
         count, columns = projection.points.shape
-        rotated = xp.empty((count, columns), np.float32)
+        rotated = projection.points if in_place else xp.empty((count, columns), np.float32)
 
         def rotate(rows: slice) -> None:
             part = _projected(backend, projection, xp.arange(rows.start, rows.stop))
@@ -116,11 +127,11 @@ class TileIndex(TreeIndex):
         backend.each(rotate, backend.chunks(count, 16 * columns))
         return self.coordinates.project(rotated, already=True)
 
-    def _sort(self, points: Array, rows: Array) -> tuple[Projection, Array]:
-        backend, coordinates = self.backend, self.coordinates
+    def _sort(self, embedding: Embedding, rows: Array) -> tuple[Projection, Array]:
+        backend, coordinates, points = self.backend, self.coordinates, embedding.points
         projection = coordinates.project(points)
         if self.axes is not None:
-            projection = self._rotated(projection)
+            projection = self._rotated(projection, in_place=embedding.disposable)
         choices = coordinates.dims if self.axes is None else _SPLIT_COLUMNS
         keys = backend.xp.arange(len(points), dtype=np.int64) if rows is None else rows.copy()
         guide = projection if self.axes is not None else self._without_voids(projection)

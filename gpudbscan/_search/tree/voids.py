@@ -82,7 +82,7 @@ class ClosedVoids(NamedTuple):
         arguments = points, points.shape[1], self.blocks, closed, outside
         backend.launch(_close_row, len(points), *arguments, grain=LIGHT // 2 // points.shape[1] + 1)
         return embedding._replace(
-            points=read_only(closed), error=embedding.error + self.error
+            disposable=False, points=read_only(closed), error=embedding.error + self.error
         ), outside
 
 

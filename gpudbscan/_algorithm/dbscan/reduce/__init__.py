@@ -3,10 +3,10 @@
 from gpudbscan._search import Prepared
 
 from .dense_bins import thin_dense_regions
-from .duplicate_rows import drop_duplicates
+from .duplicate_rows import distinct_rows, drop_duplicates
 from .reduction import Reduction
 
-__all__ = ["Reduction", "reduce_rows"]
+__all__ = ["Reduction", "distinct_rows", "reduce_rows"]
 
 
 def reduce_rows(prepared: Prepared, min_samples: int) -> Reduction | None:

@@ -13,6 +13,7 @@ from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import difference, double, fetch_add, fetch_min, record, sin
 from gpudbscan._metrics import Csr, Metric
 from gpudbscan._metrics.arithmetic import WORD, scramble
+from gpudbscan._metrics.contract import PackedForm, SparseForm
 from gpudbscan._metrics.discrete import Discrete
 from gpudbscan._metrics.sparse_rows import SparseRows
 from gpudbscan._search import Prepared
@@ -140,3 +141,11 @@ def drop_duplicates(prepared: Prepared, min_samples: int) -> Reduction | None:
     backend.launch(_judge_row, count, *arguments, grain=grain)
     needed = xp.flatnonzero(stand_ins.indexed)
     return Reduction(needed, stand_ins, any_radius=True) if len(needed) < count else None
+
+
+def distinct_rows(prepared: Prepared) -> Array:
+    """Return one row for each pile of copies, or None where an index should take all rows."""
+    if not isinstance(prepared.embedding, SparseForm | PackedForm):
+        return None
+    reduction = drop_duplicates(prepared, 1)
+    return None if reduction is None else reduction.rows

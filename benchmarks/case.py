@@ -29,10 +29,11 @@ class Problem(NamedTuple):
         return self.params.get("metric", "euclidean")
 
     def memory_target(self) -> int:
-        """Two float64 copies of the stored values, 100 bytes a point, and the default scratch."""
+        """Two float64 copies of the stored values and indices, 100 bytes a point, and scratch."""
         points = self.X.shape[0] if sparse.issparse(self.X) else self.X.size // self.X.shape[-1]
         values = 0 if self.metric == "precomputed" else self.X.size
-        return 16 * values + 100 * points + SCRATCH_BYTES
+        indices = self.X.indices.itemsize if sparse.issparse(self.X) else 0
+        return 2 * (8 + indices) * values + 100 * points + SCRATCH_BYTES
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Case:
             extra |= self.params.get("metric_params", {})
             eps = radius_holding(X, self.neighbours, metric, **extra)
         # Whole weights have exact sums, so the check needs no rounding rule.
-        weights = np.random.default_rng(0).integers(3, size=len(X)) * 1.0 if self.weighted else None
+        weights = (
+            np.random.default_rng(0).integers(3, size=X.shape[0]) * 1.0 if self.weighted else None
+        )
         params = {"min_samples": self.min_samples, **self.params}
         return Problem(self.job, X, eps, params, weights)

@@ -7,6 +7,7 @@ two clusters joined by mistake; the report gives the peer's cluster count for th
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,7 @@ def _predict(problem: Problem, output: Any, seconds: float) -> str:
     for rows, i, j in _neighbours(_search(problem, fitted[cores]), new, seconds):
         _require(predicted[rows] == _lowest(labels[cores[j]], i, rows.size), "wrong prediction")
         visited += rows.size
-    return _coverage(visited, len(new), "rows")
+    return _coverage(visited, new.shape[0], "rows")
 
 
 def _batch(problem: Problem, output: Any, seconds: float) -> str:
@@ -92,7 +93,7 @@ def _batch(problem: Problem, output: Any, seconds: float) -> str:
     model = DBSCAN(problem.eps, min_samples=problem.params["min_samples"], metric="precomputed")
     deadline, visited = time.perf_counter() + seconds, 0
     for index in np.random.default_rng(0).permutation(len(output)):
-        expected = model.fit_predict(cdist(problem.X[index], problem.X[index]))
+        expected = model.fit_predict(cdist(problem.X[index], problem.X[index], problem.metric))
         _require(np.array_equal(output[index], expected), f"wrong labels in set {index}")
         visited += 1
         if time.perf_counter() > deadline:
@@ -123,9 +124,24 @@ def _search(problem: Problem, X: Any) -> Search:
             return found["i"], found["j"]
 
         return in_tree
+    if problem.metric == "jaccard" and sparse.issparse(X):
+        return partial(
+            _sparse_jaccard, X.astype(float).sign().T.tocsr(), X.getnnz(axis=1), problem.eps
+        )
     params = {name: value for name, value in problem.params.items() if name != "min_samples"}
     index = NearestNeighbors(radius=problem.eps, **params).fit(X.astype(dtype, copy=False))
     return lambda queries: index.radius_neighbors_graph(queries.astype(dtype)).nonzero()
+
+
+def _sparse_jaccard(
+    columns: Any, sizes: np.ndarray, eps: float, queries: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs within an eps below 1, of rows with positive entries. Empty rows are all equal."""
+    shared, own = (queries.astype(float).sign() @ columns).tocoo(), queries.getnnz(axis=1)
+    either = own[shared.row] + sizes[shared.col] - shared.data
+    near = (either - shared.data) / either <= eps
+    i, j = np.meshgrid(np.flatnonzero(own == 0), np.flatnonzero(sizes == 0))
+    return np.append(shared.row[near], i), np.append(shared.col[near], j)
 
 
 def _neighbours(search: Search, X: Any, seconds: float) -> Iterator[tuple[np.ndarray, ...]]:

@@ -125,6 +125,11 @@ def float32_product(problem: Problem) -> Call:
     return call
 
 
+def numpy_backend(problem: Problem) -> Call:
+    """gpudbscan itself on the host's cores, for input that is on the device."""
+    return gpudbscan_call(problem._replace(X=problem.X.get()), "numpy")
+
+
 def _on_files(X: np.ndarray, arguments: list[str]) -> Call:
     """A new Python process that reads ``x.csv`` and writes ``labels.csv``, where this one runs."""
     import polars
@@ -172,6 +177,7 @@ _PEERS: dict[str, tuple[str, Callable[[Problem], Call]]] = {
     "dbscan": ("dbscan", wang_gu_shun),
     "intelex": ("sklearnex", intelex),
     "scikit-learn": ("sklearn", scikit_learn),
+    "numpy backend": ("gpudbscan", numpy_backend),
     "float32 product": ("cupy", float32_product),
 }
 

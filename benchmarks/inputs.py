@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.datasets import make_blobs
-from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
@@ -79,6 +79,53 @@ def bits(n: int, d: int) -> np.ndarray:
     """Boolean rows: 20 patterns with a tenth of the bits flipped."""
     rng = np.random.default_rng(0)
     return (rng.random((20, d)) < 0.5)[rng.integers(20, size=n)] ^ (rng.random((n, d)) < 0.1)
+
+
+def variants(n: int, chances: np.ndarray, redrawn: float, family: int = 10) -> np.ndarray:
+    """Boolean rows whose bits are set with these chances, in families of about ``family`` rows.
+
+    In each row, the share ``redrawn`` of its family's bits is drawn anew.
+    """
+    rng, d = np.random.default_rng(0), len(chances)
+    X = (rng.random((-(-n // family), d), np.float32) < chances)[
+        rng.integers(-(-n // family), size=n)
+    ]
+    rows, columns = rng.integers((n, d), size=(int(n * d * redrawn), 2)).T
+    X[rows, columns] = rng.random(len(rows)) < chances[columns]
+    return X
+
+
+def hashes(n: int, d: int = 64) -> np.ndarray:
+    """Hashes of near duplicates, as bits: two of one family differ in about 3% of them."""
+    return variants(n, np.full(d, 0.5), 0.03)
+
+
+def fingerprints(n: int, d: int = 2048) -> np.ndarray:
+    """Rows like circular fingerprints of molecules: about 60 set bits, some of them common."""
+    chances = np.minimum(8 / np.arange(1, d + 1) ** 0.95, 0.6)
+    return variants(n, np.random.default_rng(0).permutation(chances), 0.1)
+
+
+def codes(n: int, d: int = 8, values: int = 20, skewed: bool = False) -> np.ndarray:
+    """Independent category codes, which are uniform or follow a Zipf law."""
+    rng = np.random.default_rng(0)
+    return (
+        np.minimum(rng.zipf(1.8, (n, d)), values) if skewed else rng.integers(values, size=(n, d))
+    )
+
+
+def as_sparse(make: Callable[[], np.ndarray]) -> sparse.csr_matrix:
+    """Another input in compressed sparse rows."""
+    return sparse.csr_matrix(make())
+
+
+def near_copies(n: int, length: int = 20, terms: int = 20_000) -> sparse.csr_matrix:
+    """Copies of one text, each with another word added, shuffled among as many other texts."""
+    rng = np.random.default_rng(0)
+    words = rng.integers(terms, size=(n, length))
+    words[rng.random(n) < 0.5, 1:] = np.arange(1, length)
+    where = np.repeat(np.arange(n), length), words.ravel()
+    return sparse.csr_matrix((np.ones(words.size), where), shape=(n, terms))
 
 
 def places(n: int) -> np.ndarray:
@@ -188,6 +235,18 @@ def sports_counts() -> sparse.csr_matrix:
 def sports_tfidf() -> sparse.csr_matrix:
     """The tf-idf rows of `sports_counts`."""
     return TfidfTransformer().fit_transform(sports_counts())
+
+
+def spliced_titles(n: int) -> sparse.csr_matrix:
+    """Tf-idf rows of the first half of one StackOverflow title (Xu et al.) and the last of another."""
+    lines = public_file("stackoverflow_titles.txt").read_text("utf-8").splitlines()
+    titles = [line.split() for line in lines]
+    heads = [" ".join(words[: len(words) // 2]) for words in titles]
+    tails = [" ".join(words[len(words) // 2 :]) for words in titles]
+    pairs = np.random.default_rng(0).integers(len(titles), size=(n, 2)).tolist()
+    return (
+        TfidfVectorizer().fit_transform(f"{heads[a]} {tails[b]}" for a, b in pairs).sorted_indices()
+    )
 
 
 def radius_holding(X: Any, neighbours: int, metric: str = "euclidean", **params: Any) -> float:

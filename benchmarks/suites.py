@@ -17,7 +17,7 @@ INTELEX = ("intelex",)
 SKLEARN = ("scikit-learn",)
 OWN = ("own fits",)
 EVERY = PLANAR + INTELEX + SKLEARN
-COSINE = {"metric": "cosine"}
+COSINE, HAMMING, JACCARD = ({"metric": name} for name in ("cosine", "hamming", "jaccard"))
 GROWTH_EPS = {1: 2.5, 2: 1.3, 3: 1.1}
 M = 1_000_000
 
@@ -39,6 +39,9 @@ def targets() -> Iterator[Case]:
         yield Case(f"embeddings-{eps}", inputs.embeddings, eps, 5, INTELEX, 5, params=COSINE)
     yield Case("isotropic-384d", partial(unit_vectors, 50_000, 384), 0.75, 5, INTELEX, 2)
     yield Case("sparse", inputs.sports_tfidf, 0.5, 5, SKLEARN, 4, params=COSINE)
+    titles = partial(inputs.spliced_titles, 500_000)
+    for eps, seconds in ((0.2, 1.5), (0.5, 5)):
+        yield Case(f"sparse-500k-{eps}", titles, eps, 3, target_seconds=seconds, params=COSINE)
     yield Case("batch", partial(inputs.point_sets, 2000, 500), 1, 5, DBSCAN, 4, job="batch")
     radii = tuple(np.linspace(0.05, 0.3, 20).tolist())
     yield Case("sweep", inputs.embeddings, radii, 5, OWN, 5, job="sweep", params=COSINE)
@@ -111,6 +114,37 @@ def grid() -> Iterator[Case]:
     yield from _factors(200_000, 2)
     yield from _factors(50_000, 6)
     yield from _factors(20_000, 32)
+    yield from _sparse_rows()
+    yield from _discrete_rows()
+
+
+def _sparse_rows() -> Iterator[Case]:
+    case = partial(Case, min_samples=3, peers=SKLEARN, target=1, params=COSINE)
+    titles = partial(inputs.spliced_titles, 100_000)
+    yield case("sparse-titles", titles, 0.3)
+    yield case("sparse-titles-weights", titles, 0.3, weighted=True)
+    yield case("sparse-titles-euclidean", titles, 0.75, params={})
+    yield case("sparse-titles-one-cluster", titles, 0.9)
+    yield case("sparse-titles-predict", titles, 0.3, job="predict", peers=())
+    yield case("sparse-near-copies", partial(inputs.near_copies, 200_000), 0.11)
+    # scikit-learn has no Jaccard distance for sparse input.
+    yield Case("sparse-titles-jaccard", titles, 0.4, 3, params=JACCARD)
+    prints = partial(inputs.as_sparse, partial(inputs.fingerprints, 50_000))
+    yield Case("sparse-fingerprints", prints, 0.35, params=JACCARD)
+
+
+def _discrete_rows() -> Iterator[Case]:
+    case = partial(Case, peers=SKLEARN, target=1, params=HAMMING)
+    codes = partial(inputs.codes, 80_000)
+    yield case("codes", codes, 0.25)
+    yield case("codes-800k", partial(inputs.codes, 800_000), 0.25)
+    yield case("codes-skewed", partial(codes, skewed=True), 0.125)
+    yield case("codes-duplicates", partial(inputs.duplicated, codes), 0.25)
+    yield case("codes-predict", partial(codes, values=6), 0.25, job="predict", peers=())
+    yield case("codes-batch", lambda: codes(values=6).reshape(40, -1, 8), 0.25, job="batch")
+    yield case("hashes-64", partial(inputs.hashes, M), 3 / 64)
+    yield case("hashes-1024", partial(inputs.hashes, 100_000, 1024), 0.05)
+    yield case("fingerprints", partial(inputs.fingerprints, 50_000), 0.35, params=JACCARD)
 
 
 def _sized(name: str, n: int, make: Callable[[], Any], eps: float) -> Case:

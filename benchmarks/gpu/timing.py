@@ -1,5 +1,7 @@
 """Timing a row on the device, as a whole and launch by launch, and checking it against NumPy."""
 
+import importlib
+import inspect
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -7,6 +9,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+from scipy import sparse
 
 from benchmarks.case import Case, Problem
 from benchmarks.contenders import Call, applies, installed, prepare
@@ -25,9 +28,15 @@ def cupy() -> Any:
     return _backends._cuda().cupy
 
 
+def _sparse_on_device(X: Any) -> Any:
+    emulated = not inspect.ismodule(cupy())
+    return (cupy() if emulated else importlib.import_module("cupyx.scipy.sparse")).csr_matrix(X)
+
+
 def _on_device(problem: Problem) -> Problem:
     weights = None if problem.weights is None else cupy().asarray(problem.weights)
-    return problem._replace(X=cupy().asarray(problem.X), weights=weights)
+    move = _sparse_on_device if sparse.issparse(problem.X) else cupy().asarray
+    return problem._replace(X=move(problem.X), weights=weights)
 
 
 class Prepared:
@@ -109,7 +118,7 @@ def same(ours: Any, theirs: Any) -> bool:
 
 def first_rows(problem: Problem, share: int) -> Problem:
     """Cut a problem down to one in `share` of its rows, or sets."""
-    rows = max(len(problem.X) // share, 64)
+    rows = max(problem.X.shape[0] // share, 64)
     weights = None if problem.weights is None else problem.weights[:rows]
     return problem._replace(X=problem.X[:rows], weights=weights)
 
@@ -129,9 +138,9 @@ def _check(prepared: Prepared, output: Any, seconds: float) -> tuple[bool, str]:
         if share > 1 and took * 16 > seconds and timed(call)[0] * 16 > seconds:
             break
     extent = "all"
-    if len(part.X) < len(prepared.on_host.X):
+    if part.X.shape[0] < prepared.on_host.X.shape[0]:
         output = on_host(prepare("gpudbscan", _on_device(part), "cupy")())
-        extent = f"a run on the first {len(part.X):,} rows"
+        extent = f"a run on the first {part.X.shape[0]:,} rows"
     return same(output, on_host(expected)), f"{extent}; NumPy took {duration(took)}"
 
 

@@ -9,7 +9,9 @@ PYTEST = ("pytest", "-n", "auto", "--maxprocesses", "8")
 
 
 def install(session: nox.Session, *groups: str, pins: tuple[str, ...] = ()) -> None:
-    session.install("-e", ".[cli,dask]", *nox.project.dependency_groups(PROJECT, *groups), *pins)
+    session.install(
+        "-e", ".[files,geo,dask]", *nox.project.dependency_groups(PROJECT, *groups), *pins
+    )
 
 
 @nox.session
@@ -33,8 +35,10 @@ def tests(session: nox.Session) -> None:
 def oldest(session: nox.Session) -> None:
     """Run the tests with the oldest versions that the project declares."""
     extras = PROJECT["project"]["optional-dependencies"]
-    declared = [*PROJECT["project"]["dependencies"], *extras["cli"], *extras["dask"]]
-    lowest = [needed.split(",")[0].replace(">=", "==") for needed in declared if ">=" in needed]
+    declared = [*PROJECT["project"]["dependencies"]]
+    for extra in "cli", "clouds", "excel", "layers", "dask":
+        declared += extras[extra]
+    lowest = [needed.split(",<")[0].replace(">=", "==") for needed in declared if ">=" in needed]
     pins = (*(f"{pin}.*" for pin in lowest), "cupy-cuda13x==14.2.*")
     install(session, "test", "emulator", pins=pins)
     session.run(*PYTEST, *session.posargs)
@@ -51,6 +55,6 @@ def slow(session: nox.Session) -> None:
 def benchmarks(session: nox.Session) -> None:
     """Install the peers and run the benchmarks; arguments follow `--`."""
     peers = "dbscan", "scikit-learn-intelex", "torch==2.13.0", "setuptools", "ninja"
-    session.install("-e", ".[cli]", *peers)
+    session.install("-e", ".[files]", *peers)
     session.install("--no-build-isolation", "--no-deps", "dbscan-torch==0.2.0")
     session.run("python", "-m", "benchmarks", *session.posargs)

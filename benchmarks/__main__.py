@@ -11,7 +11,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import chart, cliffs, gpu, hierarchy, limits, machine, report, start_up
+from benchmarks import chart, cliffs, files, gpu, hierarchy, limits, machine, report, start_up
 from benchmarks.run import Row, Settings, run, select
 from benchmarks.suites import SUITES
 
@@ -35,6 +35,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     gpu.add_arguments(commands.add_parser("gpu", help=gpu.__doc__.splitlines()[0]))
     cliffs.add_arguments(commands.add_parser("cliffs", help=cliffs.__doc__))
     hierarchy.add_arguments(commands.add_parser("hierarchy", help=hierarchy.__doc__.split("\n")[0]))
+    files.add_arguments(commands.add_parser("files", help=files.__doc__.splitlines()[0]))
     draw = commands.add_parser("chart", help=chart.__doc__)
     draw.add_argument("results", type=Path)
     draw.add_argument("picture", type=Path)
@@ -93,6 +94,8 @@ def main() -> int:
         return cliffs.main(options)
     if options.suite == "hierarchy":
         return hierarchy.main(options)
+    if options.suite == "files":
+        return files.main(options)
     if options.suite != "chart":
         return run_suite(options)
     chart.draw(options.results, options.picture)

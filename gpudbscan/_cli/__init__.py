@@ -8,9 +8,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from .arguments import parser
-from .output import say
+from .messages import say
 
-_EXTRAS = {"polars": "cli", "matplotlib": "plot"}
+#: The extra that brings each optional library.
+_EXTRAS = {
+    "polars": "cli",
+    "matplotlib": "plot",
+    **dict.fromkeys(("laspy", "lazrs", "plyfile", "pypcd4"), "clouds"),
+    **dict.fromkeys(("pyogrio", "pyproj", "shapely", "pyarrow"), "layers"),
+    "python_calamine": "excel",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

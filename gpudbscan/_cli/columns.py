@@ -6,8 +6,8 @@ from argparse import Namespace
 import polars as pl
 
 from .formats.table import Table
-from .geography import latitude_first, named_pair, on_a_sphere
-from .output import say
+from .geography import latitude_first, named_pair
+from .messages import say
 
 _AXES = ("x", "y", "z")
 _NOT_A_COORDINATE = re.compile(
@@ -16,19 +16,22 @@ _NOT_A_COORDINATE = re.compile(
 )
 
 
-def choose_columns(table: Table, args: Namespace, taken: set[int]) -> list[int]:
+def choose_columns(table: Table, metric: str, args: Namespace, taken: set[int]) -> list[int]:
+    """Return the columns to cluster. Those that are `taken` have another role."""
+    if table.axes and not (args.columns or args.latitude):
+        return table.axes[1::-1] if metric in ("latlon", "haversine") else table.axes
     chosen = table.select(args.columns) if args.columns else _numeric_columns(table, taken)
     pair = named_pair(table, chosen)
-    if args.latlon or (on_a_sphere(args) and len(chosen) == 2):
-        if not (args.latlon or args.columns or pair):
+    if metric == "latlon" or (metric == "haversine" and len(chosen) == 2):
+        if not (metric == "latlon" or args.columns or pair):
             _refuse_possible_ids(table, chosen)
-        return latitude_first(table, chosen, args)
+        return latitude_first(table, chosen, metric, args)
     if pair:
         say("note: for distances on the Earth's surface, pass --latlon and an eps such as 50m")
     if not chosen:
         known = table.titles(range(len(table.columns)))
         raise ValueError(f"found no coordinates in the columns {known}; check --sep or --columns")
-    if not args.columns and args.metric != "precomputed":
+    if not args.columns and metric != "precomputed":
         _refuse_possible_ids(table, chosen)
     return chosen
 

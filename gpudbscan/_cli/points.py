@@ -1,103 +1,136 @@
-"""From a table and the options to what the library takes: points, weights, groups and eps."""
+"""From a file and the options to what the library takes: points, weights, groups and times."""
 
-import math
 from argparse import Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from gpudbscan import suggest_eps
-from gpudbscan._api.mixed_columns import Column, join
+from gpudbscan._api.mixed_columns import Column, Origin, join
 from gpudbscan._api.settings import Settings
 
+from . import geography
 from .columns import choose_columns
-from .formats.readers import read_sparse, read_table
+from .formats.arrays import read_sparse
+from .formats.readers import read_table
 from .formats.source import Source
 from .formats.table import Table
-from .geography import on_a_sphere
-from .output import counted, say
-
-EARTH_RADIUS = 6_371_008.8
+from .messages import counted, say
+from .times import read_times
 
 
 @dataclass
 class Points:
-    """The rows to cluster, as the library takes them."""
+    """The rows of a file that are to be clustered, as the library takes them."""
 
     X: Any
-    names: list[str] | None = None
+    metric: str
+    #: Which columns were used for what, in words.
+    description: str
+    #: The file's table, unless it holds a sparse matrix, and the columns that make up X.
+    table: Table | None = None
+    columns: list[int] = field(default_factory=list)
+    #: What has been subtracted from columns of whole numbers too large for a float.
+    origin: Origin = None
     #: Which rows of the file are in X, if not all.
     present: np.ndarray | None = None
-    weights: np.ndarray | None = None
-    groups: np.ndarray | None = None
+    weight: np.ndarray | None = None
+    #: A number from 1 for each value of the --group column.
+    group: np.ndarray | None = None
+    time: np.ndarray | None = None
+
+    @property
+    def height(self) -> int:
+        """The number of rows in the file."""
+        return self.X.shape[0] if self.present is None else len(self.present)
+
+    @property
+    def names(self) -> list[str]:
+        """A distinct name for each column of X."""
+        return [self.table.title(k) for k in self.columns] if self.table else []
+
+    @property
+    def position(self) -> tuple[list[int], Any]:
+        """The columns that place the rows, as x, y and perhaps z, and their CRS."""
+        if self.table is None:
+            return [], None
+        return geography.position_of(self.table, self.columns, self.metric)
+
+    def floats(self, columns: list[int]) -> np.ndarray:
+        """Return any columns of the table, for the rows of X."""
+        assert self.table is not None
+        matrix = self.table.floats(columns)
+        return matrix if self.present is None else matrix[self.present]
+
+    def announce(self, prefix: str = "") -> None:
+        say(f"{prefix}read {counted(self.height, 'row')}; {self.description}")
+        if absent := self.height - self.X.shape[0]:
+            say(f"{prefix}{counted(absent, 'row')} with a missing value will be labelled -1")
+
+    def for_each_row(self, labels: np.ndarray) -> np.ndarray:
+        """Return labels for the file's rows, of which those with a missing value are noise."""
+        if self.present is None:
+            return labels
+        every = np.full(self.height, -1)
+        every[self.present] = labels
+        return every
 
 
-def metric_options(args: Namespace) -> dict[str, Any]:
-    """Return the metric's parameters, having checked that the options agree."""
-    if args.latlon and args.metric not in (None, "haversine"):
-        raise ValueError("--latlon measures along the Earth's surface, so it takes no --metric")
-    if args.eps and args.eps.in_metres != args.latlon:
-        raise ValueError("--eps takes a unit (m, km, ft or mi) with --latlon, and only with it")
-    if args.latitude is not None and not on_a_sphere(args):
-        raise ValueError("--latitude needs --latlon or --metric haversine")
-    if args.p is not None and args.metric != "minkowski":
-        raise ValueError("--p needs --metric minkowski")
-    return {"metric": "haversine" if args.latlon else args.metric or "euclidean", "p": args.p}
+def read_points(path: Path, args: Namespace, whole_rows: bool = False) -> Points:
+    """Read a file. With `whole_rows`, its table keeps every value as it is written."""
+    source = Source(path, args.encoding)
+    given = {"weight": args.weight, "group": args.group, "time": args.time}
+    given = {role: name for role, name in given.items() if name is not None}
+    if args.part is None and (matrix := read_sparse(source)) is not None:
+        if args.columns or args.metric == "latlon" or given or whole_rows:
+            raise ValueError("a sparse matrix has no columns to choose or keep, and no positions")
+        return Points(
+            matrix, args.metric or "euclidean", f"columns: all {matrix.shape[1]:,}, sparse"
+        )
+    as_written = filter(None, [args.group, args.time_format and args.time])
+    table = read_table(source, args, None if whole_rows else list(as_written))
+    if not table.height:
+        return Points(np.empty((0, 1)), args.metric or "euclidean", "", table)
+    roles = {role: table.find(name) for role, name in given.items()}
+    metric = geography.metric_for(table, args)
+    chosen = choose_columns(table, metric, args, set(roles.values()))
+
+    X, origin = table.matrix(chosen), None
+    values = {role: _read_role(table, role, k, args) for role, k in roles.items()}
+    doubtful = [(k, table.numbers(k)) for k in chosen] if X is None else []
+    present = _present(table, doubtful + [(roles[r], v) for r, v in values.items()], args)
+
+    def kept(column: pl.Series) -> np.ndarray:
+        return (column if present is None else column.filter(present)).to_numpy()
+
+    if X is None:
+        rule = Settings(metric=metric, p=args.p, boxsize=args.boxsize).large_integers
+        X, origin = join([Column(table.title(k), kept(numbers)) for k, numbers in doubtful], rule)
+    elif present is not None:
+        X = X[present]
+    if metric == "latlon":
+        X = geography.in_degrees(table, chosen, X)
+    description = _describe(table, chosen, roles, metric)
+    others = {role: kept(column) for role, column in values.items()}
+    return Points(X, metric, description, table, chosen, origin, present, **others)
 
 
-def choose_eps(points: Points, args: Namespace, **options: Any) -> float:
-    """Return eps in the library's units, and say what was suggested if none was given."""
-    scale = EARTH_RADIUS if args.latlon else 1
-    if args.eps:
-        # On the Earth, nothing is further away than half way round.
-        return min(args.eps.value / scale, math.pi if args.latlon else math.inf)
-    X, basis = points.X, ""
-    if points.groups is not None:
-        X, basis = X[points.groups == np.bincount(points.groups).argmax()], " for the largest group"
-    basis += ", without the weights" * (points.weights is not None)
-    eps = suggest_eps(X, args.min_samples, **options) * scale
-    # Printed in full, so that passing it as --eps repeats the result.
-    say(f"no --eps given: using {eps}{'m' * args.latlon}, as suggested{basis}")
-    return min(eps / scale, math.pi) if args.latlon else eps
-
-
-def read_points(args: Namespace, weight: str | None = None, group: str | None = None) -> Points:
-    source = Source(args.file, args.encoding)
-    if args.array is None and (matrix := read_sparse(source)) is not None:
-        if args.columns or args.latlon or weight or group:
-            raise ValueError("a sparse matrix takes no --columns, --latlon, --weight or --group")
-        say(f"read {counted(matrix.shape[0], 'row')}; columns: all {matrix.shape[1]:,}, sparse")
-        return Points(matrix)
-    table = read_table(source, args, group)
-    given = {"weight": weight, "group": group}
-    roles = {role: table.find(name) for role, name in given.items() if name is not None}
-    chosen = choose_columns(table, args, set(roles.values()))
-    columns = [table.numbers(k) for k in chosen]
-    read = {"weight": Table.numbers, "group": _group_codes}
-    extras = {role: read[role](table, k) for role, k in roles.items()}
-    present = _present(table, [*chosen, *roles.values()], [*columns, *extras.values()], args)
-
-    def kept(values: pl.Series) -> np.ndarray:
-        return (values if present is None else values.filter(present)).to_numpy()
-
-    named = [Column(table.title(k), kept(table.numbers(k))) for k in chosen]
-    X, _ = join(named, Settings(**metric_options(args)).large_integers)
-    order = " (latitude, longitude)" * (on_a_sphere(args) and len(chosen) == 2)
-    summary = [f"read {counted(table.height, 'row')}", f"columns: {table.titles(chosen)}{order}"]
-    summary += [f"{role}: {table.title(k)}" for role, k in roles.items()]
+def _describe(table: Table, chosen: list[int], roles: dict[str, int], metric: str) -> str:
+    on_a_sphere = metric in ("latlon", "haversine") and len(chosen) == 2
+    parts = [f"columns: {table.titles(chosen)}{' (latitude, longitude)' * on_a_sphere}"]
+    parts += [f"{role}: {table.title(k)}" for role, k in roles.items()]
     if unused := set(range(len(table.columns))) - {*chosen, *roles.values()}:
-        summary.append(f"not used: {table.titles(sorted(unused))}")
-    say("; ".join(summary))
-    if present is not None:
-        say(f"{counted(table.height - len(X), 'row')} with a missing value will be labelled -1")
-    names = [table.names[k] or f"column {k + 1}" for k in chosen]
-    X = np.radians(X, dtype=np.float64) if args.latlon else X
-    return Points(X, names, present, **{f"{role}s": kept(v) for role, v in extras.items()})
+        parts.append(f"not used: {table.titles(sorted(unused))}")
+    return "; ".join(parts)
 
 
-def _group_codes(table: Table, column: int) -> pl.Series:
+def _read_role(table: Table, role: str, column: int, args: Namespace) -> pl.Series:
+    if role == "weight":
+        return table.numbers(column)
+    if role == "time":
+        return read_times(table, column, args.time_format)
     values = table.columns[column]
     if values.dtype.is_nested():
         raise ValueError(f"column {table.title(column)} holds {values.dtype}, not group names")
@@ -106,18 +139,20 @@ def _group_codes(table: Table, column: int) -> pl.Series:
     return (values.fill_nan(None) if values.dtype.is_float() else values).rank("dense")
 
 
-def _present(table: Table, used: list[int], columns: list[pl.Series], args: Namespace) -> Any:
+def _present(table: Table, columns: list[tuple[int, pl.Series]], args: Namespace) -> Any:
     """Return which rows are complete, or None if all are."""
-    complete = pl.repeat(True, table.height, eager=True)
-    for k, values in zip(used, columns, strict=True):
-        if values.has_nulls() or not np.isfinite(float(values.sum())):
-            values = values.cast(pl.Float64).fill_nan(None)
+    complete = None
+    for k, values in columns:
+        if values.dtype.is_float() and not np.isfinite(float(values.sum())):
+            values = values.fill_nan(None)
             if args.metric != "precomputed":
                 table.refuse(k, values.is_infinite(), "the value is infinite", "correct it")
-            if args.missing == "stop":
-                advice = "to label such rows -1 pass --missing noise, or choose other --columns"
-                table.refuse(k, values.is_null(), "missing value", advice)
-            complete &= values.is_not_null()
-    if not complete.any():
+        if not values.has_nulls():
+            continue
+        if args.missing == "stop":
+            advice = "to label such rows -1 pass --missing noise, or choose other --columns"
+            table.refuse(k, values.is_null(), "missing value", advice)
+        complete = values.is_not_null() if complete is None else complete & values.is_not_null()
+    if complete is not None and not complete.any():
         raise ValueError("every row has a missing value; choose other --columns")
-    return None if complete.all() else complete.to_numpy()
+    return None if complete is None else complete.to_numpy()

@@ -1,76 +1,67 @@
-"""`gpudbscan cluster`: label the rows of a table."""
+"""`gpudbscan cluster`: label the rows of one file, or of many."""
 
-import sys
 import time
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from gpudbscan._api.batch import dbscan_batch
-from gpudbscan._api.fit import fit
-from gpudbscan._api.settings import Settings, check_count
-
-from .. import output
-from ..output import counted, say
-from ..points import EARTH_RADIUS, Points, choose_eps, metric_options, read_points
-
-_BAR_FROM_ROWS = 20_000
+from .. import jobs, parameters, targets
+from ..batch import run_batch
+from ..cluster_table import ClusterTable
+from ..jobs import Job
+from ..labelling import Clusters, label, numbered_across_groups
+from ..messages import counted, say
+from ..points import Points
 
 
 def run(args: Namespace) -> None:
-    options = metric_options(args) | {"backend": args.backend}
-    Settings(**options)  # A wrong option should not wait for a large file to be read.
-    check_count(args.min_samples, "--min-samples")
-    output.check_targets([args.file], args.output, args.plot)
-    axes = output.new_axes() if args.plot else None
-    points = read_points(args, args.weight, args.group)
-    options["progress"] = sys.stderr.isatty() and points.X.shape[0] >= _BAR_FROM_ROWS
-    eps = choose_eps(points, args, **options)
-    options["border"] = args.border
-
-    start, cores = time.perf_counter(), None
-    if points.groups is None:
-        # Not the estimator, which imports scikit-learn and copies the core points.
-        options |= {"min_samples": args.min_samples, "sample_weight": points.weights}
-        cores, labels, backend, _ = fit(points.X, eps, **options)
-        distinct = labels
-        found = f", {counted(len(cores), 'core point')}"
-        where = f" on {backend}"
+    parameters.check_options(args)
+    planned = jobs.plan(args)
+    summary = ClusterTable(args)
+    if jobs.writes_a_folder(args):
+        run_batch(planned, summary, args)
     else:
-        options |= {"min_samples": args.min_samples, "sample_weight": points.weights}
-        labels = dbscan_batch(points.X, eps, groups=points.groups, **options)
-        distinct = _numbered_across(points.groups, labels)
-        found, where = f" in {counted(np.count_nonzero(np.bincount(points.groups)), 'group')}", ""
-    noise = counted(np.count_nonzero(labels < 0), "noise point")
-    seconds = time.perf_counter() - start
-    say(f"{counted(distinct.max() + 1, 'cluster')}{found}, {noise} ({seconds:.2f} s{where})")
+        _run_one(planned[0], summary, args)
 
-    if points.present is not None:
-        labels, clustered = np.full(len(points.present), -1), labels
-        labels[points.present] = clustered
-    output.write_labels(labels, args.output)
+
+def _run_one(job: Job, summary: ClusterTable, args: Namespace) -> None:
+    axes = targets.new_axes() if args.plot else None
+    points = job.read(args)
+    if not points.height:
+        raise ValueError(f"{job.source} has no rows")
+    points.announce()
+    eps = None
+    if not args.hdbscan:
+        eps = (parameters.given_eps if args.eps else parameters.suggested_eps)(points, args)
+
+    start = time.perf_counter()
+    found = label(points, eps, args)
+    seconds, distinct = time.perf_counter() - start, numbered_across_groups(points, found.labels)
+    words = counted(distinct.max() + 1, "cluster")
+    if points.group is not None:
+        words += f" in {counted(np.count_nonzero(np.bincount(points.group)), 'group')}"
+    if found.core_rows is not None:
+        words += f", {counted(len(found.core_rows), 'core point')}"
+    noise = counted(np.count_nonzero(distinct < 0), "noise point")
+    where = f" on {found.backend}" if found.backend else ""
+    say(f"{words}, {noise} ({seconds:.2f} s{where})")
+
+    job.write(points, found.labels)
+    summary.add(points, found.labels)
+    summary.write()
     if axes is not None:
-        _draw(axes, points, distinct, cores, eps, args)
-        output.save_picture(axes, args.plot)
+        _draw(axes, points, found._replace(labels=distinct), eps, args)
+        targets.save_picture(axes, args.plot)
 
 
-def _numbered_across(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Return labels in which no two groups share a cluster number."""
-    counts = np.zeros(groups.max() + 1, np.intp)
-    np.maximum.at(counts, groups, labels + 1)
-    return np.where(labels < 0, -1, labels + (np.cumsum(counts) - counts)[groups])
-
-
-def _draw(
-    axes: Any, points: Points, labels: np.ndarray, cores: Any, eps: float, args: Namespace
-) -> None:
+def _draw(axes: Any, points: Points, found: Clusters, eps: float | None, args: Namespace) -> None:
     from gpudbscan.plot import clusters
 
-    X, names = points.X, points.names or []
-    if args.latlon:  # As on a map, with eps in metres.
-        X, names, eps = np.degrees(X[:, ::-1]), names[::-1], eps * EARTH_RADIUS
-    clusters(X, labels, ax=axes, core_indices=cores, eps=eps, min_samples=args.min_samples)
-    if len(names) <= 2:
-        for set_label, name in zip((axes.set_xlabel, axes.set_ylabel), names, strict=False):
-            set_label(name, parse_math=False)
+    X, on_a_sphere = points.X, points.metric in ("latlon", "haversine")
+    if points.table and len(points.columns) <= 3 and not on_a_sphere:
+        X = pl.DataFrame(X, points.names, orient="row")  # The axes are named after its columns.
+    title: Any = {} if eps is None else {"eps": eps, "min_samples": parameters.min_samples(args)}
+    metric = points.metric if on_a_sphere else None
+    clusters(X, found.labels, ax=axes, core_indices=found.core_rows, metric=metric, **title)

@@ -4,54 +4,87 @@ import contextlib
 import threading
 from argparse import Namespace
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.metrics import normalized_mutual_info_score
 from tqdm import tqdm
 
 from gpudbscan._text import TextClusterer
 
-from .. import output
-from ..formats.documents import read_documents, read_lines
-from ..output import counted, say
+from .. import targets, topic_table
+from ..formats import writers
+from ..formats.documents import Documents, read_documents, read_embeddings, read_lines
+from ..formats.labelled import Labelled
+from ..messages import counted, say
 
 
 def run(args: Namespace) -> None:
-    output.check_targets([args.file, args.truth, args.terms], args.output)
-    documents = read_documents(args)
-    is_text = isinstance(documents, list)
-    count = len(documents) if is_text else documents.shape[0]
+    _check_options(args)
+    axes = targets.new_axes() if args.plot else None
+    documents = read_documents(args) if args.file else Documents(None)
+    embeddings = read_embeddings(args.embeddings) if args.embeddings else None
+    if args.keep_columns and documents.table is None:
+        raise ValueError("--keep-columns needs a FILE of text or a table")
+    count = documents.height if embeddings is None else len(embeddings)
     truth = read_lines(args.truth, args.encoding) if args.truth else None
     if truth is not None and len(truth) != count:
         raise ValueError(f"--truth has {counted(len(truth), 'line')} for {count:,} documents")
-    terms = read_lines(args.terms, args.encoding) if args.terms else None
-    if terms is not None and is_text:
-        raise ValueError("--terms names the ids of term counts, but these documents are text")
-    if terms is not None and len(terms) < documents.shape[1]:
-        raise ValueError(f"--terms has {len(terms):,} lines for ids up to {documents.shape[1]:,}")
+    vocabulary = _read_vocabulary(documents, args) if args.terms else None
 
     model = TextClusterer(
         "auto" if args.eps is None else args.eps,
         min_samples="auto" if args.min_samples is None else args.min_samples,
         n_clusters=args.n_clusters,
         noise=args.noise,
+        encoder=args.encoder,
         backend=args.backend,
         random_state=args.seed,
     )
     with _elapsed_time():
-        labels = model.fit(documents).labels_
-    output.write_labels(np.where(labels < 0, -1, labels + 1), args.output)
-
-    sizes, found = np.bincount(labels + 1), counted(len(model.top_terms_), "cluster")
-    if (fitted := model.clusterer_) is not None:
-        found += f", eps={fitted.eps_:.4g}, min_samples={fitted.min_samples_}"
-    say(found + f", {sizes[0]:,} left as noise" * bool(sizes[0]))
-    say("cluster     size  top terms")
-    for number, top in enumerate(model.top_terms_, 1):
-        words = top if is_text else [terms[k] if terms else str(k + 1) for k in top]
-        say(f"{number:>7} {sizes[number]:>8,}  {' '.join(words)}")
+        labels = model.fit(documents.X, embeddings=embeddings).labels_
+    numbers = np.where(labels < 0, -1, labels + 1)
+    if args.keep_columns and documents.table:
+        writers.write_rows(Labelled(documents.table, numbers, [], None), args.output)
+    else:
+        writers.write_labels(numbers, args.output)
+    _report(model, topic_table.topic_table(model.topics_, vocabulary), args)
     if truth is not None:
         say(f"NMI: {normalized_mutual_info_score(truth, labels):.4f}")
+    if axes is not None:
+        from gpudbscan.plot import topics
+
+        targets.save_picture(topics(model, first_label=1, ax=axes), args.plot)
+
+
+def _check_options(args: Namespace) -> None:
+    if args.file is None and args.embeddings is None:
+        raise ValueError("name a FILE of documents, or --embeddings")
+    targets.check_format("-o", args.output, targets.TABLES)
+    targets.check_format("--summary", args.summary, targets.TABLES)
+    targets.check_format("--plot", args.plot, targets.PICTURES)
+    inputs = args.file, args.truth, args.terms, args.embeddings
+    targets.check_targets(inputs, [args.output, args.summary, args.plot])
+
+
+def _read_vocabulary(documents: Documents, args: Namespace) -> list[str]:
+    if not sparse.issparse(documents.X):
+        raise ValueError("--terms names the ids of term counts, but these documents are not counts")
+    terms, ids = read_lines(args.terms, args.encoding), documents.X.shape[1]
+    if len(terms) < ids:
+        raise ValueError(f"--terms has {len(terms):,} lines for ids up to {ids:,}")
+    return terms
+
+
+def _report(model: TextClusterer, topics: Any, args: Namespace) -> None:
+    found, noise = counted(len(topics), "cluster"), np.count_nonzero(model.labels_ < 0)
+    if (fitted := model.clusterer_) is not None:
+        found += f", eps={fitted.eps_:.4g}, min_samples={fitted.min_samples_}"
+    say(found + f", {noise:,} left as noise" * bool(noise))
+    topic_table.show(topics)
+    if args.summary:
+        topic_table.write(topics, args.summary)
 
 
 @contextlib.contextmanager

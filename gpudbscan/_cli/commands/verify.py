@@ -1,20 +1,32 @@
 """`gpudbscan verify`: check every backend and engine against the reference."""
 
 from argparse import Namespace
+from typing import Any
 
 from gpudbscan._verify import verify
 
 
 def run(args: Namespace) -> int:
-    options = {"min_samples": args.min_samples, "require": args.require or ()}
-    if args.file is None:
-        if args.eps or args.metric or args.p or args.latlon or args.columns:
-            raise ValueError("the built-in cases bring their own parameters; name a FILE")
-        report = verify(**options)
-    else:  # Only this branch needs the `cli` extra.
-        from ..points import choose_eps, metric_options, read_points
-
-        metric, points = metric_options(args), read_points(args)
-        report = verify(points.X, choose_eps(points, args, **metric), **options, **metric)
+    if args.file is not None:
+        report = _verify_file(args)
+    elif args.eps or args.metric or args.p or args.latlon or args.columns or args.boxsize:
+        raise ValueError("the built-in cases bring their own parameters; name a FILE")
+    else:
+        report = verify(require=args.require or ())
     print(report)
     return 0 if report.ok else 1
+
+
+def _verify_file(args: Namespace) -> Any:
+    from .. import parameters  # Only a file needs the `cli` extra.
+    from ..points import read_points
+
+    parameters.check_options(args)
+    points = read_points(args.file, args)
+    if not points.height:
+        raise ValueError(f"{args.file} has no rows")
+    points.announce()
+    eps = (parameters.given_eps if args.eps else parameters.suggested_eps)(points, args)
+    options = {"metric": points.metric, "p": args.p, "boxsize": args.boxsize}
+    least = parameters.min_samples(args)
+    return verify(points.X, eps, min_samples=least, require=args.require or (), **options)

@@ -2,11 +2,12 @@
 
 import itertools
 import re
+from collections.abc import Collection
 from typing import Any
 
 import polars as pl
 
-from ..output import counted, say
+from ..messages import counted, say
 from . import spelling
 from .layout import Layout, Row
 from .source import POLARS_ERRORS
@@ -16,21 +17,24 @@ _FENCE = "```"
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 
 
-def read_delimited(layout: Layout, text: str | None) -> Table:
+def read_delimited(layout: Layout, as_written: Collection[str] | None) -> Table:
+    """Read the rows. The columns `as_written`, by name or number, stay text; None means all."""
     if layout.titles:
         say(f"skipped {counted(layout.titles, 'title line')} above the header on line {layout.top}")
-    frame = _parse_as_saved(layout, text)
+    frame = _parse_as_saved(layout, as_written) if layout.head else None
     frame = _parse_tidied(layout) if frame is None else frame
     return Table(_without_footer(frame, layout).get_columns(), layout.names, layout)
 
 
-def _parse_as_saved(layout: Layout, text: str | None) -> pl.DataFrame | None:
+def _parse_as_saved(layout: Layout, as_written: Collection[str] | None) -> pl.DataFrame | None:
     """Parse the file itself if every line from the first row on is a row; otherwise return None."""
     above = list(itertools.islice(layout.source.lines(), layout.head[0].line))
     if layout.source.encoding != "utf-8" or not all(line.endswith("\n") for line in above):
         return None
     if not layout.numeric or any(line.strip() for line in above[layout.top : -1]):
         return None
+    mark = None if as_written is None else _plain_mark(layout)
+    texts = {name.strip().casefold() for name in as_written or ()}
     try:
         with layout.source.open() as file:
             frame = pl.read_csv(
@@ -39,8 +43,8 @@ def _parse_as_saved(layout: Layout, text: str | None) -> pl.DataFrame | None:
                 skip_lines=len(above) - 1,
                 separator=layout.separator,
                 quote_char=None if layout.args.no_quotes else '"',
-                decimal_comma=(mark := _plain_mark(layout)) == ",",
-                schema={str(k): _type(layout, k, mark, text) for k in range(layout.width)},
+                decimal_comma=mark == ",",
+                schema={str(k): _type(layout, k, mark, texts) for k in range(layout.width)},
             )
     except (*POLARS_ERRORS, OSError):  # Polars takes text that starts with "x^" for zlib data.
         return None
@@ -57,11 +61,8 @@ def _parse_as_saved(layout: Layout, text: str | None) -> pl.DataFrame | None:
 
 def _plain_mark(layout: Layout) -> str | None:
     """Return the decimal mark if Polars can be left to read the numbers."""
-    try:
-        if layout.decimal[0] == ".":
-            return "."
-    except ValueError:  # The doubt may concern only columns that are not used.
-        return None
+    if layout.certain_decimal != ",":
+        return layout.certain_decimal
     # With decimal commas Polars still takes points, and would read 1.234 as a fraction.
     with layout.source.open() as file:
         for _ in range(layout.top):
@@ -69,10 +70,10 @@ def _plain_mark(layout: Layout) -> str | None:
         return None if any(b"." in part for part in iter(lambda: file.read(1 << 18), b"")) else ","
 
 
-def _type(layout: Layout, column: int, mark: str | None, text: str | None) -> Any:
+def _type(layout: Layout, column: int, mark: str | None, texts: set[str]) -> Any:
     """Return the type in which to parse a column. `spelling` reads the odder numbers from text."""
     names = str(column + 1), layout.names[column].casefold() if layout.names else ""
-    if not mark or column not in layout.numeric or (text and text.strip().casefold() in names):
+    if not mark or column not in layout.numeric or texts.intersection(names):
         return pl.String
     cells = [cell for row in layout.head for cell in row.cells[column : column + 1] if cell]
     if all(re.fullmatch(r"-?\d{1,19}", cell) for cell in cells):

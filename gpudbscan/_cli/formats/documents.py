@@ -2,27 +2,40 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
-from ..output import counted, say
+from ..messages import counted, say
 from . import spelling
-from .readers import read_sparse, read_table
+from .arrays import read_array, read_parquet, read_sparse
+from .readers import read_table
 from .source import Source
+from .table import Table
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
 _HEAD_LINES = 200
 
 
-def read_documents(args: Namespace) -> Any:
-    """Return a list of strings, or a count matrix in which column k is the term with id k + 1."""
+class Documents(NamedTuple):
+    """What a file holds, and its rows for --keep-columns if they are text."""
+
+    #: Strings, or a count matrix in which column k is the term with id k + 1.
+    X: Any
+    table: Table | None = None
+
+    @property
+    def height(self) -> int:
+        return len(self.X) if isinstance(self.X, list) else self.X.shape[0]
+
+
+def read_documents(args: Namespace) -> Documents:
     source = Source(args.file, args.encoding)
     if (matrix := read_sparse(source)) is not None:
         say(f"read {counted(matrix.shape[0], 'document')} as a sparse matrix of term counts")
-        return matrix
+        return Documents(matrix)
     if args.column is not None:
         if args.format:
             raise ValueError("--format is for a document a line, and --column for a table")
@@ -44,8 +57,26 @@ def read_documents(args: Namespace) -> Any:
     if args.format == "counts" or (args.format is None and 2 * numeric > len(head)):
         matrix = _counts(lines, top + 1)
         say(f"read {counted(matrix.shape[0], 'document')} as term counts, one a line")
-        return matrix
-    return _announced(_without_blank_end(lines), "one a line")
+        return Documents(matrix)
+    texts = _announced(_without_blank_end(lines), "one a line")
+    return Documents(texts, Table([pl.Series(texts).str.strip_suffix("\r")], ["text"]))
+
+
+def read_embeddings(path: Path) -> np.ndarray:
+    """Return a row for each document, from NumPy's files or from Parquet."""
+    source = Source(path)
+    if source.kind in ("npy", "npz"):
+        return read_array(source, None, "a file that holds only the embeddings")
+    if source.kind != "Parquet":
+        raise ValueError(f"--embeddings must be .npy, .npz or Parquet, which {path} is not")
+    table = read_parquet(source)
+    floats = [k for k, values in enumerate(table.columns) if values.dtype.is_float()]
+    # Beside a column of lists, other numbers are scores and the like.
+    chosen = [k for k in floats if table.names[k].endswith("]")] or floats
+    if not chosen:
+        raise ValueError(f"{path} has no columns of floats, or of equally long lists of them")
+    say(f"embeddings: {table.titles(chosen)}")
+    return np.column_stack([table.columns[k].to_numpy() for k in chosen])
 
 
 def read_lines(path: Path, encoding: str) -> list[str]:
@@ -72,8 +103,10 @@ def _announced(documents: list[str], origin: str) -> list[str]:
     return documents
 
 
-def _column(source: Source, args: Namespace) -> list[str]:
-    table = read_table(source, args, args.column, prose=True)
+def _column(source: Source, args: Namespace) -> Documents:
+    table = read_table(source, args, None, prose=True)
+    if not table.height:
+        raise ValueError(f"{args.file} has no documents")
     column = table.find(args.column)
     if table.layout and args.header is None and not table.named_as(args.column):
         raise ValueError("with a numbered --column, pass --header or --no-header too")
@@ -81,7 +114,7 @@ def _column(source: Source, args: Namespace) -> list[str]:
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         raise ValueError(f"column {table.title(column)} holds {values.dtype}, not text")
     documents = values.cast(pl.String).fill_null("").to_list()
-    return _announced(documents, f"column {table.title(column)}")
+    return Documents(_announced(documents, f"column {table.title(column)}"), table)
 
 
 def _counts(lines: list[str], first_line: int) -> sparse.csr_array:

@@ -56,9 +56,7 @@ class Layout:
         self.width = len(self.names) if self.names else self.width
         self.numeric = [k for k in self.numeric if k < self.width]
         self.head = [row for row in rows if row.line > self.top]
-        if not self.head:
-            raise ValueError(f"{source.path} has a header but no rows")
-        if self.numeric and args.header is None and not prose:
+        if self.head and self.numeric and args.header is None and not prose:
             self._check_for_a_preamble()
 
     @functools.cached_property
@@ -68,6 +66,14 @@ class Layout:
             return self.args.decimal, True
         cells = [cell for row in self.head for cell in self._numeric_cells(row)]
         return spelling.decimal_mark(cells, self.separator)
+
+    @functools.cached_property
+    def certain_decimal(self) -> str | None:
+        """The decimal mark, or None if in doubt, which may concern only columns that go unused."""
+        try:
+            return self.decimal[0]
+        except ValueError:
+            return None
 
     @functools.cached_property
     def body(self) -> pl.DataFrame:

@@ -1,10 +1,12 @@
-"""An input file, as bytes or as lines of text."""
+"""An input file: what kind it is, and its bytes or lines of text."""
 
 import contextlib
 import gzip
 import io
 import os
+import re
 import sys
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -12,33 +14,63 @@ from typing import BinaryIO
 import polars as pl
 
 from ..arguments import STDIN
+from ..messages import listed
 
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
-_SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"\x1f\x8b": "gzip"}
+#: How each kind of file starts, as a pattern.
+_SIGNATURES = {
+    "gzip": rb"\x1f\x8b\x08",
+    "zip": rb"PK\x03\x04",
+    "npy": rb"\x93NUMPY",
+    "Parquet": rb"PAR1",
+    "LAS": rb"LASF.{20}\x01",
+    "PLY": rb"ply\s+(format|comment)\s",
+    "PCD": rb"(#[^\n]*\n)*(VERSION [^\n]*\n)?FIELDS [^\n]*\nSIZE ",
+    "GeoJSON": rb'(\xef\xbb\xbf)?\s*\{.*?("type"\s*:\s*"Feature|"features"\s*:\s*\[\s*[]{])',
+    "GeoPackage": rb"SQLite format 3\x00",
+    "shapefile": rb"\x00\x00\x27\x0a\x00{20}",
+    "spreadsheet": rb"\xd0\xcf\x11\xe0",
+    "ARFF": rb"(\xef\xbb\xbf)?(\s*%[^\n]*\n)*\s*(?i:@relation)\s",
+}
+#: A member by which each kind of zip archive is known.
+_MEMBERS = {
+    "npz": r".*\.npy",
+    "spreadsheet": r"xl/workbook\..*|content\.xml",
+    "shapefile": r".*\.shp",
+}
+_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\ufffd]")
+_START_BYTES = 1 << 16
 
 
 class Source:
     """A file that can be read more than once, even if it is a pipe or gzipped."""
 
-    def __init__(self, path: Path, encoding: str) -> None:
+    def __init__(self, path: Path, encoding: str = "utf-8", held: bytes | None = None) -> None:
         self.path, self.encoding = path, encoding
-        self._held: bytes | None = None
-        if path is STDIN:
-            self._held = sys.stdin.buffer.read()
-        elif not path.is_file() or os.path.abspath(path).startswith(("/dev/stdin", "/dev/fd/")):
-            self._held = path.read_bytes()  # On macOS, all who open a descriptor share its offset.
+        #: The content, unless it is read from `path` each time.
+        self.held = held
+        if held is None and path is STDIN:
+            self.held = sys.stdin.buffer.read()
+        elif held is None and not _can_reopen(path):
+            self.held = path.read_bytes()
+        self.kind = self._find_kind()
         if self.kind == "gzip":
             with self.unpacking() as file:
-                self._held = gzip.decompress(file.read())
+                self.held = gzip.decompress(file.read())
+            self.kind = self._find_kind()
+        if self.kind == "zip":
+            self.kind = self._kind_of_archive()
 
     @property
-    def kind(self) -> str:
+    def size(self) -> int:
+        return self.path.stat().st_size if self.held is None else len(self.held)
+
+    def start(self) -> bytes:
         with self.open() as file:
-            start = file.read(8)
-        return next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), "text")
+            return file.read(_START_BYTES)
 
     def open(self) -> BinaryIO:
-        return self.path.open("rb") if self._held is None else io.BytesIO(self._held)
+        return self.path.open("rb") if self.held is None else io.BytesIO(self.held)
 
     @contextlib.contextmanager
     def unpacking(self) -> Iterator[BinaryIO]:
@@ -46,19 +78,56 @@ class Source:
         try:
             with self.open() as file:
                 yield file
-        except MemoryError:
+        except (ImportError, KeyboardInterrupt):
             raise
-        except (Exception, *POLARS_ERRORS) as error:  # Parsers of damaged bytes raise anything.
-            raise ValueError(f"cannot read {self.path} as {self.kind}: {error}") from error
+        except BaseException as error:  # Parsers of damaged bytes raise anything, even panics.
+            cause = str(error) or type(error).__name__
+            raise ValueError(f"cannot read {self.path} as {self.kind}: {cause}") from error
 
     def lines(self) -> Iterator[str]:
         """Yield the lines with their endings."""
         encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         try:
-            with io.TextIOWrapper(self.open(), encoding, newline="") as file:
+            with self.open() as raw, io.TextIOWrapper(raw, encoding, newline="") as file:
                 yield from file
         except (UnicodeError, LookupError) as error:
             raise ValueError(
                 f"{self.path} is not {self.encoding} text; if it is text, name its encoding, "
                 "as in --encoding cp1252 or --encoding utf-16"
             ) from error
+
+    def _find_kind(self) -> str:
+        start = self.start()
+        for kind, signature in _SIGNATURES.items():
+            if re.match(signature, start, re.DOTALL):
+                return kind
+        # A KITTI scan is bare floats, so only its name tells it from other binary data.
+        named_bin = self.path.name.lower().removesuffix(".gz").endswith(".bin")
+        return "KITTI" if named_bin and not _is_text(start) else "text"
+
+    def _kind_of_archive(self) -> str:
+        with self.unpacking() as file:
+            members = zipfile.ZipFile(file).namelist()
+            for kind, pattern in _MEMBERS.items():
+                if any(re.fullmatch(pattern, member, re.IGNORECASE) for member in members):
+                    return kind
+            raise ValueError("it holds no arrays, spreadsheet or shapefile; unpack it first")
+
+
+def _can_reopen(path: Path) -> bool:
+    """Tell a file from a pipe or a descriptor, whose readers share one offset on macOS."""
+    return path.is_file() and not os.path.abspath(path).startswith(("/dev/stdin", "/dev/fd/"))
+
+
+def _is_text(start: bytes) -> bool:
+    # The last character may have been cut in two.
+    return bool(start) and not _NOT_TEXT.search(start.decode(errors="replace")[:-1])
+
+
+def choose_part(names: list[str], wanted: str | None, option: str) -> str:
+    """Return the array, sheet or layer to read: the one that was asked for, or the only one."""
+    if wanted in names or (wanted is None and len(names) == 1):
+        return wanted or names[0]
+    if not names:
+        raise ValueError("it is empty")
+    raise ValueError(f"it holds {listed(names)}; choose one with {option}")

@@ -10,7 +10,7 @@ from gpudbscan._metrics.contract import EXACT_FLOATS
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "?")
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
 #: Also numbers with grouped digits, a unit or a currency, which must not pass for names.
-_NUMBER_LIKE = re.compile(r"[^\w#]{0,3}\d[\d\s.,'’_]*([-+de]\d+|\s[-\d\s.,]+)?\D{0,5}", re.I)
+_NUMBER_LIKE = re.compile(r"[^\w#=@]{0,3}\d[\d\s.,'’_]*([-+de]\d+|\s[-\d\s.,]+)?\D{0,5}", re.I)
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _BOTH_MARKS = re.compile(r"[-+−]?[1-9]\d{0,2}([.,'’\xa0\u202f])\d{3}(?:\1\d{3})*(?!\1)([.,])\d+")
 _DATE = re.compile(r"\d\d?\.\d\d?\.\d{2,4}")
@@ -56,6 +56,19 @@ def decimal_mark(cells: list[str], separator: str) -> tuple[str, bool]:
 def contains(cells: pl.Series, pattern: str) -> bool:
     """Tell whether any cell matches. The first few usually settle it."""
     return any(part.str.contains(pattern).any() for part in (cells.head(1000), cells))
+
+
+def plain_numbers(cells: pl.Series, decimal: str | None) -> pl.Series:
+    """Return cells as numbers if that loses nothing, such as a leading zero or a long id's end."""
+    cells = cells.replace("", None)
+    plain = rf"^-?(0|[1-9]\d*)([{decimal}]\d+)?([eE][-+]\d+)?$"
+    if not decimal or cells.null_count() == len(cells) or not cells.str.contains(plain).all():
+        return cells
+    numbers, unreadable = to_numbers(cells, decimal, grouped=False)
+    # A float64 is spelled in at most 17 digits, and holds any whole number of 15.
+    long = cells.str.replace(decimal, "", literal=True).str.contains(r"[1-9]\d{17}")
+    rounded = numbers.dtype.is_float() and (long | cells.str.contains(r"^-?\d{16}")).any()
+    return cells if unreadable.any() or rounded else numbers
 
 
 def to_numbers(cells: pl.Series, decimal: str, grouped: bool) -> tuple[pl.Series, pl.Series]:

@@ -1,29 +1,78 @@
 """A table of any format, as named columns that can say where a bad value is."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from ..output import listed
+from gpudbscan._api.inputs import working_dtype
+
+from ..messages import listed
 from . import spelling
 from .layout import Layout
 
 _SAMPLE_ROWS = 1000
 
 
+def to_series(values: np.ndarray) -> pl.Series:
+    """Convert a column of any stride, byte order and type."""
+    if values.dtype.kind == "O":
+        return pl.Series([np.asarray(cell).tolist() for cell in values])
+    dtype = working_dtype(values.dtype) if values.dtype.kind == "f" else values.dtype
+    return pl.Series(np.ascontiguousarray(values, dtype.newbyteorder("=")))
+
+
 class Table:
     """A file's columns. They go by position, since its names may be missing or repeated."""
 
+    #: For a point cloud or a layer, the columns that place a row, and their pyproj CRS if known.
+    axes: list[int]
+    crs: Any = None
+
     def __init__(
-        self, columns: list[pl.Series], names: list[str] | None, layout: Layout | None = None
+        self,
+        columns: Sequence[pl.Series],
+        names: list[str] | None,
+        layout: Layout | None = None,
+        height: int | None = None,
     ) -> None:
         self.columns, self.layout, self.named = columns, layout, names is not None
-        self.names = names or [""] * len(columns)
-        self.height = len(columns[0]) if columns else 0
+        self.names, self.axes = names or [""] * len(columns), []
+        self.height = (len(columns[0]) if columns else 0) if height is None else height
         self._numbers: dict[int, pl.Series] = {}
-        if not self.height:
-            raise ValueError("the table has no rows")
+
+    def heading(self, column: int) -> str:
+        """Return the name under which a column is written."""
+        return self.names[column] if self.named else f"column_{column + 1}"
+
+    def as_written(self) -> list[pl.Series]:
+        """Return the columns with their names, and their values as the file has them."""
+        return [values.alias(self.heading(k)) for k, values in enumerate(self.columns)]
+
+    def with_types(self) -> list[pl.Series]:
+        """Return the same for a format that tells numbers from text."""
+        return [self.typed(k) for k in range(len(self.columns))]
+
+    def typed(self, column: int) -> pl.Series:
+        """Return a column of a text table as numbers if it was used as such, or loses nothing."""
+        values = self.columns[column]
+        if self.layout and column in self._numbers:
+            values = self._numbers[column]
+        elif self.layout:
+            values = spelling.plain_numbers(values, self.layout.certain_decimal)
+        return values.alias(self.heading(column))
+
+    def matrix(self, columns: list[int]) -> np.ndarray | None:
+        """Return some columns as finite floats, if the format has a quicker way than `numbers`."""
+        return None
+
+    def floats(self, columns: list[int]) -> np.ndarray:
+        """Return some columns as floats, which are NaN where a value is missing."""
+        if (matrix := self.matrix(columns)) is not None:
+            return matrix
+        return np.column_stack([self.numbers(k).cast(pl.Float64).to_numpy() for k in columns])
 
     def title(self, column: int) -> str:
         """Return the column's name, or its number if the name does not identify it."""

@@ -1,7 +1,6 @@
 """The commands, from arguments to files and exit status."""
 
 import gzip
-import importlib.util
 import os
 import re
 import subprocess
@@ -13,46 +12,15 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.cluster import DBSCAN as SklearnDBSCAN
-from sklearn.datasets import make_moons
 
 from gpudbscan import _backends, suggest_eps
-from gpudbscan._cli import main
 from gpudbscan._text import TextClusterer
 from gpudbscan._verify.cases import Case
 
-
-def needs(name):
-    return pytest.mark.skipif(not importlib.util.find_spec(name), reason=f"needs {name}")
-
+from .support import MOONS, TEXTS, labels_in, needs
 
 tables, pictures = needs("polars"), needs("matplotlib")
-MOONS = make_moons(300, noise=0.07, random_state=0)[0]
-TEXTS = ["cats purr", "bank shares fell", "#cats purr softly", 'shares "fell']
 PNG = b"\x89PNG"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run a command line in a folder with moons.csv, and return both streams."""
-    monkeypatch.chdir(tmp_path)
-    np.savetxt("moons.csv", MOONS, delimiter=",", header="x,y", comments="")
-
-    def run(line, *paths, status=0):
-        try:
-            code = main([*line.split(), *map(str, paths)])
-        except SystemExit as stop:
-            code = stop.code
-        streams = capsys.readouterr()
-        assert code == status, streams.err
-        return streams
-
-    return run
-
-
-def labels_in(csv):
-    header, *rows = csv.splitlines()
-    assert header == "label"
-    return [int(row) for row in rows]
 
 
 def moon_labels(eps, **options):
@@ -120,8 +88,20 @@ def test_nanoseconds_are_clustered_exactly(run):
 )
 def test_errors_take_one_line(run, line, message):
     out, err = run(line, status=2)
-    assert (out, err.count("\n")) == ("", 1)
-    assert message in err
+    assert (out, err.count("error:")) == ("", 1)
+    assert message in err.splitlines()[-1]
+
+
+@tables
+def test_a_header_alone_is_no_table(run, refusal):
+    Path("t.csv").write_text("x,y\n")
+    assert "t.csv has no rows" in refusal("cluster t.csv")
+
+
+@pytest.mark.parametrize("command", ["cluster", "text", "verify"])
+def test_help_fits_two_screens(run, monkeypatch, command):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert len(run(f"{command} --help").out.splitlines()) <= 2 * 24
 
 
 @tables
@@ -133,7 +113,7 @@ def test_a_link_to_the_input_is_not_overwritten(run, link):
 
 @tables
 def test_a_failed_write_keeps_the_old_output(run, monkeypatch):
-    def fill_the_disk(frame, file):
+    def fill_the_disk(frame, file, **_):
         file.write(b"label\n0\n")
         raise OSError("No space left on device")
 
@@ -191,6 +171,52 @@ def test_an_empty_line_keeps_its_row(run, noise, label):
     assert (first, sorted(rest)) == (label, [1, 1, 2, 2])
 
 
+VECTORS = np.array([[1, 0.1, 0], [0, 0.1, 1], [1, 0, 0.1], [0.1, 0, 1]], np.float32)
+
+
+@tables
+@pytest.mark.parametrize("given", ["t.txt --embeddings e.npy", "--embeddings e.parquet"])
+def test_topics_from_embeddings(run, given):
+    import polars as pl
+
+    Path("t.txt").write_text("\n".join(TEXTS))
+    np.save("e.npy", VECTORS)
+    pl.DataFrame({"score": [9.0, 9, -9, -9], "vector": VECTORS}).write_parquet("e.parquet")
+    labels = TextClusterer().fit(embeddings=VECTORS).labels_ + 1
+    assert labels_in(run(f"text {given}").out) == labels.tolist()
+
+
+@tables
+def test_an_encoder_is_loaded_by_name(run, monkeypatch):
+    Path("t.txt").write_text("\n".join(TEXTS))
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    assert ".[embeddings]" in run("text t.txt --encoder tiny", status=2).err
+    encoder = SimpleNamespace(encode=lambda texts: VECTORS[[TEXTS.index(text) for text in texts]])
+    library = SimpleNamespace(SentenceTransformer={"tiny": encoder}.get)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", library)
+    labels = TextClusterer(encoder=encoder).fit(TEXTS).labels_ + 1
+    assert labels_in(run("text t.txt --encoder tiny").out) == labels.tolist()
+
+
+@tables
+@pictures
+def test_topics_are_listed_saved_and_drawn(run):
+    import polars as pl
+
+    rows = {"code": ["01", "02", "03", "04"], "body": ["=" + text for text in TEXTS]}
+    pl.DataFrame(rows).write_csv("t.csv")
+    results = "--keep-columns -o out.parquet --summary topics.csv --plot topics.png"
+    err = run(f"text t.csv --column body {results}").err
+    model = TextClusterer().fit(rows["body"])
+    wanted = rows | {"label": (model.labels_ + 1).tolist()}
+    assert pl.read_parquet("out.parquet").to_dict(as_series=False) == wanted
+    for k, (label, size, terms, row, document) in enumerate(pl.read_csv("topics.csv").rows()):
+        assert (label, size, terms.split(", ")) == (k + 1, 2, model.topics_["terms"][k])
+        assert (wanted["label"][row], document) == (label, "'" + rows["body"][row])
+        assert rows["body"][row] in err
+    assert Path("topics.png").read_bytes().startswith(PNG)
+
+
 @tables
 def test_an_empty_last_document_is_no_footer(run):
     Path("t.tsv").write_text("by\tbody\n" + "".join(f"Ann\t{text}\n" for text in [*TEXTS, ""]))
@@ -205,7 +231,7 @@ def test_term_counts(run, header):
     Path("terms").write_text("cat\npurr\nbank\nfell\n")
     out, err = run("text t.gz --terms terms")
     assert labels_in(out) in ([1, 2, 1, 2], [2, 1, 2, 1])
-    assert "cat purr" in err
+    assert re.search("cat, purr|purr, cat", err)
 
 
 @tables
@@ -220,6 +246,9 @@ def test_term_counts(run, header):
         ("n,b\n1,cats\n2,dogs\n3,cows\nSource: a zoo,\n", "--column b", "--skip-footer"),
         ("cats\ndogs\n", "--truth moons.csv", "301 lines for 2 documents"),
         ("\n\n", "", "no documents"),
+        ("cats\ndogs\n", "--embeddings moons.csv", "must be .npy"),
+        ("cats\ndogs\n", "--embeddings e.npy --encoder tiny", "not allowed with"),
+        ("1 2\n3 1\n", "--keep-columns", "needs a FILE of text"),
     ],
 )
 def test_bad_documents(run, content, options, message):

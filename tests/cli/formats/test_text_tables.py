@@ -39,7 +39,7 @@ def read(tmp_path_factory):
         path = tmp_path_factory.mktemp("table") / "table"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         args = parser().parse_args(["cluster", str(path), *options.split()])
-        return read_points(args, args.weight, args.group)
+        return read_points(path, args)
 
     return read
 
@@ -175,7 +175,6 @@ def test_one_column_of_decimal_commas_is_not_split(read):
         (f"t\n{10**30}\n{10**30 + 1}\n", "64-bit"),
         (f"x,y\n0.5,0\n0.5,{NANOSECONDS + 1}\n", "would be rounded"),
         ("a,b\nc,d\n", "no coordinates"),
-        ("x,y\n", "no rows"),
         ("", "no rows"),
         (saved(np.save, [[1, 2], [np.nan, 3]]), "row 2, column 1: missing"),
         (saved(np.save, np.array([{}])), "cannot read"),
@@ -206,7 +205,7 @@ def test_a_late_fraction_is_not_truncated(read):
 
 
 def test_groups_are_compared_as_written(read):
-    groups = read(beside("site", "01", "1", "01", "1.0"), "--group site").groups
+    groups = read(beside("site", "01", "1", "01", "1.0"), "--group site").group
     assert groups[0] == groups[2]
     assert len(set(groups)) == 3
 

@@ -1,7 +1,5 @@
 """The command line never shifts, swaps or loses rows in silence, and fails in one line."""
 
-# ruff: noqa: F811  (`run` is a fixture of test_cli.)
-
 import os
 import re
 import signal
@@ -14,11 +12,7 @@ import pytest
 
 from tests.backends.test_processes import posix
 
-from .test_cli import (
-    TEXTS,
-    labels_in,
-    run,  # noqa: F401
-)
+from .support import TEXTS, labels_in
 
 pl = pytest.importorskip("polars")
 ROOT = Path(__file__).parents[2]
@@ -152,10 +146,10 @@ def test_the_file_behind_standard_input_is_not_overwritten(tmp_path):
     assert (done.returncode, path.read_text()) == (2, ROWS)
 
 
-@pytest.mark.parametrize("name", ["a.geojson", "a.GPKG", "a.feather", "a.csv.zst", "a.7z", "a.h5"])
+@pytest.mark.parametrize("name", ["a.shp", "a.XLSX", "a.csv.zst", "a.7z", "a.png"])
 def test_an_output_named_for_another_format_is_refused(run, name):
     for command in "cluster", "text":
-        assert "written as CSV" in run(f"{command} moons.csv -o {name}", status=2).err
+        assert "one of .csv, .parquet" in run(f"{command} moons.csv -o {name}", status=2).err
     assert os.listdir() == ["moons.csv"]
 
 
@@ -170,10 +164,10 @@ def test_an_output_named_as_text_is_written(run, name):
 def test_a_signal_during_the_write_leaves_nothing(tmp_path, name):
     code = f"""if True:
         import pathlib, signal, numpy, polars
-        from gpudbscan._cli import output
+        from gpudbscan._cli.formats import writers
         signal.signal(signal.{name}, signal.SIG_DFL)
-        polars.DataFrame.write_csv = lambda *_: signal.raise_signal(signal.{name})
-        output.write_labels(numpy.zeros(3, int), pathlib.Path({str(tmp_path / "out.csv")!r}))
+        polars.DataFrame.write_csv = lambda *_, **__: signal.raise_signal(signal.{name})
+        writers.write_labels(numpy.zeros(3, int), pathlib.Path({str(tmp_path / "out.csv")!r}))
     """
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT)
     assert (done.returncode, os.listdir(tmp_path)) == (-getattr(signal, name), [])

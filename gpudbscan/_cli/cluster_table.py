@@ -1,0 +1,103 @@
+"""The file of --summary, which has a row for each cluster."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import gpudbscan
+
+from . import targets
+from .formats.layers import reprojected
+from .formats.values import as_text
+from .formats.writers import write_columns
+from .parameters import search_options
+from .points import Points
+
+_LONGITUDE_AND_LATITUDE = 4326
+
+
+class ClusterTable:
+    """Collects the clusters of one file after another. Without --summary it does nothing."""
+
+    def __init__(self, args: Namespace) -> None:
+        self.args, self.target = args, args.summary
+        self.is_map = targets.format_of(self.target) == "GeoJSON"
+        self.parts: list[pl.DataFrame] = []
+        self.outlines: list[Any] = []
+        #: The EPSG code of the outlines, which the first file with a CRS decides.
+        self.epsg: int | None = None
+
+    def add(self, points: Points, labels: np.ndarray, source: Path | None = None) -> None:
+        """Take the labels of the rows of X. In a batch, `source` says which file they are from."""
+        if self.target is None or not points.height:
+            return
+        options = search_options(points.metric, self.args) | {"groups": points.group}
+        summary = gpudbscan.summarize(points.X, labels, sample_weight=points.weight, **options)
+        if self.is_map:
+            self.outlines += self._outlines(points, labels, summary)
+        part = _as_frame(summary, points, self.args.group)
+        file = [] if source is None else [pl.Series("file", [source.name] * len(part), pl.String)]
+        self.parts.append(pl.DataFrame([*file, *part]))
+
+    def _outlines(self, points: Points, labels: np.ndarray, summary: Any) -> list[Any]:
+        """Return each cluster's convex outline, as seen from above."""
+        if points.metric != "latlon":
+            position = self._on_the_map(points)
+            boxed = points.position[0] == points.columns and self.args.boxsize is not None
+            box = np.resize(self.args.boxsize, 2) if boxed else None
+            summary = gpudbscan.summarize(position, labels, boxsize=box, groups=points.group)
+        return [feature["geometry"] for feature in summary.__geo_interface__["features"]]
+
+    def _on_the_map(self, points: Points) -> np.ndarray:
+        axes, crs = points.position
+        position = points.floats(axes[:2])
+        if crs is None:
+            return position
+        self.epsg = self.epsg or crs.to_epsg() or _LONGITUDE_AND_LATITUDE
+        return position if crs.to_epsg() == self.epsg else reprojected(position, crs, self.epsg)
+
+    def write(self) -> None:
+        if self.target is None:
+            return
+        table = pl.concat(self.parts or [pl.DataFrame({"label": []})], how="diagonal_relaxed")
+        if not self.is_map:
+            write_columns(table.get_columns(), self.target)
+            return
+        collection: dict[str, Any] = {"type": "FeatureCollection"}
+        if self.epsg not in (None, _LONGITUDE_AND_LATITUDE):
+            name = f"urn:ogc:def:crs:EPSG::{self.epsg}"
+            collection["crs"] = {"type": "name", "properties": {"name": name}}
+        rows = pl.DataFrame(list(map(_for_json, table))).iter_rows(named=True)
+        collection["features"] = [
+            {"type": "Feature", "properties": row, "geometry": outline}
+            for row, outline in zip(rows, self.outlines, strict=True)
+        ]
+        with targets.replacing(self.target) as file:
+            file.write(json.dumps(collection, ensure_ascii=False).encode())
+
+
+def _as_frame(summary: Any, points: Points, group: str | None) -> pl.DataFrame:
+    """Return a summary of X in the file's terms: its names, its rows and its groups."""
+    table, rows = points.table, summary.representative
+    if points.present is not None:
+        rows = np.flatnonzero(points.present)[rows]
+    summary = summary.changed(representative=rows)
+    if table and table.named and points.metric not in ("latlon", "haversine"):
+        summary = summary.changed(names=points.names)
+    if points.origin is not None:
+        origin, fields = np.array(points.origin, np.float64), ("center", "low", "high")
+        summary = summary.changed(**{name: getattr(summary, name) + origin for name in fields})
+    columns = summary.to_dict()
+    if table and group is not None:
+        columns["group"] = table.typed(table.find(group)).gather(rows)
+    return pl.DataFrame(columns)
+
+
+def _for_json(values: pl.Series) -> pl.Series:
+    if values.dtype.is_float():  # JSON has no infinity and no NaN.
+        return values.set(~values.is_finite().fill_null(False), None)
+    return values if values.dtype.is_integer() or values.dtype == pl.Boolean else as_text(values)

@@ -1,0 +1,51 @@
+"""What a writer is given."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ..messages import say
+from .table import Table
+from .values import distinctly_named, free_name
+
+WGS84 = "EPSG:4326"
+
+
+class Labelled(NamedTuple):
+    """An input's rows with a label for each."""
+
+    table: Table
+    labels: np.ndarray
+    #: The columns that hold x, y and perhaps z, or none if the rows have no position.
+    axes: list[int]
+    #: Their coordinate reference system, as anything that pyproj takes, or None if it is unknown.
+    crs: Any
+
+    def label_column(self) -> pl.Series:
+        """Return the labels under a name that the input does not use."""
+        name = free_name("label", self.table.names)
+        if name != "label":
+            say(f"the input has a column named label, so the new one is {name}")
+        return pl.Series(name, self.labels)
+
+    def cloud_fields(self) -> dict[str, np.ndarray]:
+        """Return x, y, z, the other columns and the labels, for a format that has only numbers."""
+        position = [self.table.numbers(k) for k in self.axes]
+        position += [pl.zeros(self.table.height, eager=True)] * (3 - len(position))
+        columns = [values.alias(axis) for axis, values in zip("xyz", position, strict=True)]
+        columns += [self.table.typed(k) for k in range(len(self.table.names)) if k not in self.axes]
+        columns.append(self.label_column().cast(pl.Int32))
+        columns = [values.alias(re.sub(r"[^!-~]+", "_", values.name)) for values in columns]
+        return {values.name: _numbers(values) for values in distinctly_named(columns)}
+
+
+def _numbers(values: pl.Series) -> np.ndarray:
+    values = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values
+    if not (values.dtype.is_float() or values.dtype.is_integer()):
+        raise ValueError(
+            f"a point cloud holds only numbers, but column {values.name} holds {values.dtype}; "
+            "write .parquet or .gpkg"
+        )
+    return values.to_numpy()

@@ -1,0 +1,87 @@
+"""From the options to the library's parameters."""
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from gpudbscan import suggest_eps
+from gpudbscan._api.settings import Settings, check_count
+
+from .geography import in_map_units
+from .messages import say
+from .points import Points
+
+_BAR_FROM_ROWS = 20_000
+_DEFAULT_MIN_SAMPLES = 5
+_NOT_FOR_HDBSCAN = ("eps", "border", "numbering", "time")
+
+
+def check_options(args: Namespace) -> None:
+    """Refuse options that disagree, without waiting for a large file to be read.
+
+    Afterwards `args.metric` stands for --latlon too.
+    """
+    if args.latlon and args.metric not in (None, "haversine", "latlon"):
+        raise ValueError("--latlon measures along the Earth's surface, so it takes no --metric")
+    args.metric = "latlon" if args.latlon else args.metric
+    if args.eps and args.metric == "latlon":
+        _check_unit(args)
+    if args.latitude is not None and args.metric not in ("latlon", "haversine"):
+        raise ValueError("--latitude needs --latlon or --metric haversine")
+    if args.p is not None and args.metric != "minkowski":
+        raise ValueError("--p needs --metric minkowski")
+    if (args.time is None) != (args.time_eps is None) or (args.time_format and not args.time):
+        raise ValueError("--time and --time-eps go together, and --time-format needs both")
+    if args.hdbscan and (given := [k for k in _NOT_FOR_HDBSCAN if getattr(args, k) is not None]):
+        raise ValueError(f"--hdbscan takes no --{given[0]}")
+    check_count(min_samples(args), "--min-samples")
+    Settings(**search_options(args.metric or "euclidean", args), **label_options(args))
+
+
+def _check_unit(args: Namespace) -> None:
+    if not args.eps.in_metres:
+        raise ValueError(
+            "for latitudes and longitudes --eps takes a unit, as in 50m, 2km, 300ft or 1mi; "
+            "to cluster degrees as plain numbers, pass --metric euclidean"
+        )
+
+
+def min_samples(args: Namespace) -> int:
+    return _DEFAULT_MIN_SAMPLES if args.min_samples is None else args.min_samples
+
+
+def search_options(metric: str, args: Namespace, rows: int = 0) -> dict[str, Any]:
+    """Return the parameters that say how, and where, distances are measured."""
+    options = {"metric": metric, "p": args.p, "boxsize": args.boxsize, "backend": args.backend}
+    return options | {"progress": sys.stderr.isatty() and rows >= _BAR_FROM_ROWS}
+
+
+def label_options(args: Namespace) -> dict[str, Any]:
+    """Return those of the other parameters that were given."""
+    names = "border", "min_cluster_size", "max_cluster_size", "numbering", "time_eps"
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def given_eps(points: Points, args: Namespace) -> float:
+    """Return --eps in the unit of the points."""
+    if points.metric == "latlon":
+        _check_unit(args)
+    elif args.eps.in_metres:
+        return in_map_units(args.eps.value, points.table, points.columns)
+    return args.eps.value
+
+
+def suggested_eps(points: Points, args: Namespace, basis: str = "") -> float:
+    """Return the library's suggestion, and say what it is. `basis` names the points in a batch."""
+    X = points.X
+    if points.group is not None:
+        X = X[points.group == np.bincount(points.group).argmax()]
+        basis = " for the largest group" + basis.replace(" for ", " of ", 1)
+    basis += ", without the weights" * (points.weight is not None)
+    basis += ", without the times" * (points.time is not None)
+    eps = suggest_eps(X, min_samples(args), **search_options(points.metric, args, X.shape[0]))
+    # Printed in full, so that passing it as --eps repeats the result.
+    say(f"no --eps given: using {eps}{'m' * (points.metric == 'latlon')}, as suggested{basis}")
+    return eps

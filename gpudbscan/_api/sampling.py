@@ -23,8 +23,8 @@ def part_of(request: Request, rows: np.ndarray) -> Request:
         return Request(X[:, rows] if request.precomputed else X, request.settings, request.metric)
 
 
-def sampled_k_distances(request: Request, k: int) -> np.ndarray:
+def sampled_k_distances(request: Request, k: int, size: int = _MOST_QUERIES) -> np.ndarray:
     """Return the k-distances of the same seeded sample of rows at each call, on the host."""
     chosen = np.zeros(request.count, bool)
-    chosen[seeded_rows(request.count, _MOST_QUERIES)] = True
+    chosen[seeded_rows(request.count, size)] = True
     return _backends.to_host(k_distances_of(request, k, chosen))

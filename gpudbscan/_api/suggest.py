@@ -28,6 +28,8 @@ _NARROW = 3
 _MOST_ROWS = {_NARROW: 120_000, 8: 30_000, math.inf: 10_000}
 #: The radii go on for a few steps after nearly all rows are one cluster.
 _MOST_RADII, _NEARLY_ALL, _STEPS_AFTER = 64, 0.999, 4
+#: So many rows tell the dimension, and whether most rows are repeated.
+_FEW_QUERIES = 400
 #: So few distinct rows, each repeated, are taken as one cluster each.
 _FEW_PILES = 20
 
@@ -100,27 +102,29 @@ def _for_all_rows(eps: float, rows: np.ndarray, sample: Request, request: Reques
 def _stable_radius(request: Request, min_samples: int) -> float:
     k = min_samples = min(min_samples, request.count)
     spread, distinct = request, None
-    if k > 1 and np.mean(sampled_k_distances(request, 2) == 0) > 0.5:
+    if k > 1 and np.mean(sampled_k_distances(request, 2, _FEW_QUERIES) == 0) > 0.5:
         # Repeated rows hide the spacing and pass for clusters, so each is measured only once.
         distinct = _distinct_rows(request)
         spread, k = part_of(request, distinct), max(round(k * len(distinct) / request.count), 2)
-    near = sampled_k_distances(spread, min(k, spread.count))
-    usable = (near > 0) & (near < math.inf)
-    if not usable.any():
+    tree = _dendrogram(request, min_samples, distinct)
+    near = tree.heights[: tree.rows]
+    if distinct is not None:
+        near = sampled_k_distances(spread, min(k, spread.count))
+    near = near[(near > 0) & (near < math.inf)]
+    if not len(near):
         return 1.0
     if spread.count <= min(_FEW_PILES, request.count / min_samples):
-        return float(near[usable].min()) / 2
+        return float(near.min()) / 2
 
     # Chance moves a k-distance by about 1 / sqrt(k) in level. Steps start finer, and widen.
     levels = 5 / math.sqrt(k) * np.expm1(np.arange(_MOST_RADII) / 20)
-    dimension = _dimension(spread, k, near, usable)
-    tree = _dendrogram(request, min_samples, distinct)
+    dimension = _dimension(spread, min(k, spread.count))
 
     def best_from(core_share: float) -> tuple[float, int]:
         """Return the best radius from where this share of the rows is core, and its clusters."""
         with np.errstate(over="ignore"):
             # The nudge keeps the first radius off a lattice's ties, which rounding would split.
-            radii = np.quantile(near[usable], core_share) * 1.001 * np.exp(levels / dimension)
+            radii = np.quantile(near, core_share) * 1.001 * np.exp(levels / dimension)
         radii = np.unique(np.minimum(radii, _longest_distance(request)))
         joined = tree.heights[tree.masses > _NEARLY_ALL * tree.masses[-1]].min()
         radii = radii[: np.searchsorted(radii, joined) + 1 + _STEPS_AFTER]
@@ -160,10 +164,12 @@ def _distinct_rows(request: Request) -> np.ndarray:
     return np.unique(_dendrogram(request, 1, None).cut(eps), return_index=True)[1]
 
 
-def _dimension(request: Request, k: int, near: np.ndarray, usable: np.ndarray) -> float:
+def _dimension(request: Request, k: int) -> float:
     """Estimate the data's own dimension from how much a ball must grow to hold more points."""
     more = min(4 * k - 3, request.count)
-    growth = np.log(sampled_k_distances(request, more)[usable]) - np.log(near[usable])
+    near, far = (sampled_k_distances(request, each, _FEW_QUERIES) for each in (k, more))
+    with np.errstate(all="ignore"):
+        growth = np.log(far) - np.log(near)
     growth = growth[(growth > 0) & (growth < math.inf)]
     if not len(growth):
         return 2.0

@@ -85,6 +85,10 @@ class NeighbourVisitor:
         """
         return MIXED
 
+    def fixed_tags(self) -> Array | None:
+        """For the host: return a tag for each position, if no pair with equal tags is of use."""
+        return None
+
     def resolve(self, tag: int) -> int:
         """If clusters merge during the scan, return the tag that this one has become."""
         return tag

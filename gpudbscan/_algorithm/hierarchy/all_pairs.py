@@ -37,7 +37,8 @@ class AllPairs:
     def between(self, rows: Array, others: Array) -> Array:
         """Return a float64 matrix with a line for each of `rows`."""
         if self.metric is None:
-            return self.X[rows[:, None], others].astype(np.float64) * (rows[:, None] != others)
+            found = self.X[rows[:, None], others].astype(np.float64)
+            return self.backend.xp.where((rows[:, None] == others) | (found < 0), 0.0, found)
         if isinstance(self.metric, HostMetric):
             from sklearn.metrics import pairwise_distances
 

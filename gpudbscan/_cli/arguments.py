@@ -221,5 +221,8 @@ def parser() -> ArgumentParser:
     add("--plot", nargs="?", const=Path(), type=Path, metavar="FOLDER", help="save the pictures")
     _add_backend(add)
     _add_verify(command("verify", "Check every backend and engine against the reference."))
+    add = command("compile", "Compile the kernels for common input ahead of time.").add_argument
+    add("--jobs", type=_count, metavar="N", help="processes (default: one for each core)")
+    _add_backend(add)
     command("info", "Print versions, devices, and why a backend is unavailable.")
     return main

@@ -58,6 +58,8 @@ def writes_a_folder(args: Namespace) -> bool:
 
 def plan(args: Namespace) -> list[Job]:
     """Return the jobs, having checked that all outputs can be written."""
+    if not args.output:
+        raise ValueError("-o needs a name")
     targets.check_format("--summary", args.summary, (*targets.TABLES, "GeoJSON"))
     targets.check_format("--plot", args.plot, targets.PICTURES)
     if args.summary and args.metric == "precomputed":

@@ -28,16 +28,12 @@ def label(points: Points, eps: float | None, args: Namespace) -> Clusters:
     if eps is None:
         return _by_hierarchy(points, options, args)
     options |= label_options(args) | {"min_samples": min_samples(args)}
-    options |= {"sample_weight": points.weight} | _times(points.time)
+    options |= {"sample_weight": points.weight, "times": points.time}
     if points.group is not None:
         return Clusters(dbscan_batch(points.X, eps, groups=points.group, **options))
     # Not the estimator, which imports scikit-learn and copies the core points.
     found = fit(points.X, eps, **options)
     return Clusters(found.labels, found.core_rows, found.backend)
-
-
-def _times(times: Any) -> dict[str, Any]:
-    return {} if times is None else {"times": times}
 
 
 def label_together(files: list[Points], radii: list[float], args: Namespace) -> list[np.ndarray]:
@@ -58,17 +54,20 @@ def _by_hierarchy(points: Points, options: dict[str, Any], args: Namespace) -> C
         options["metric_params"] = {"p": p}
     model = HDBSCAN(min_samples=args.min_samples, **options, **label_options(args))
     if points.group is None:
-        model.fit(points.X, sample_weight=points.weight)
-        return Clusters(model.labels_, None, model.backend_)
+        return _fit_hierarchy(model, points.X, points.weight)
     labels, order = np.full(len(points.group), -1), np.argsort(points.group, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(points.group[order])) + 1):
         weight = None if points.weight is None else points.weight[rows]
-        # HDBSCAN refuses a set too small to have a core point, which is all noise.
-        if (len(rows) if weight is None else weight.sum()) >= (
-            model.min_samples or model.min_cluster_size
-        ):
-            labels[rows] = model.fit(points.X[rows], sample_weight=weight).labels_
+        labels[rows] = _fit_hierarchy(model, points.X[rows], weight).labels
     return Clusters(labels)
+
+
+def _fit_hierarchy(model: Any, X: Any, weight: np.ndarray | None) -> Clusters:
+    """Fit HDBSCAN. It refuses a set too small for a core point, which here is all noise."""
+    mass = X.shape[0] if weight is None else weight.sum()
+    if X.shape[0] < 2 or mass < (model.min_samples or model.min_cluster_size):
+        return Clusters(np.full(X.shape[0], -1))
+    return Clusters(model.fit(X, sample_weight=weight).labels_, None, model.backend_)
 
 
 def numbered_across_groups(points: Points, labels: np.ndarray) -> np.ndarray:

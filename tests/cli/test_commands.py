@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.cluster import DBSCAN as SklearnDBSCAN
 
 from gpudbscan import _backends, suggest_eps
+from gpudbscan._api import ahead_of_time
 from gpudbscan._text import TextClusterer
 from gpudbscan._verify.cases import Case
 
@@ -284,6 +285,16 @@ def test_demo_and_info_need_no_extra(run):
 )
 def test_a_missing_extra_is_named(run, line, extra):
     assert f'pip install ".[{extra}]"' in run(line, status=2).err
+
+
+def test_compile_says_what_it_did_and_where(run, monkeypatch):
+    kind = ahead_of_time.Kind("float64", 2)
+    monkeypatch.setattr(ahead_of_time, "COMMON_KINDS", [kind])
+    first, _, folder, *_ = run("compile --backend numpy --jobs 1").out.splitlines()
+    assert first.endswith(f"numpy: {kind}")
+    assert any(Path(folder.strip()).iterdir())
+    monkeypatch.setattr(_backends, "cache_folders", list)
+    assert "NUMBA_CACHE_DIR" in run("compile --backend numpy", status=2).err
 
 
 @pictures

@@ -39,17 +39,17 @@ def run(args: Namespace) -> None:
     pictures = []
     if args.plot:
         new_axes()  # A missing extra is found before the work.
-    print("Each set is fitted twice. The first large fit also compiles kernels, or loads them.")
+    print("Small sets need no compiling. The large one is fitted twice, to time that apart.")
     heads = "data", "points", "eps", "min_samples", "clusters", "noise", "backend"
     print(_ROW.format(*heads, "compiling", "clustering"), flush=True)
     for name, X, eps, min_samples in _cases():
         seconds = []
-        for _ in range(2):
+        for _ in range(2 if len(X) == _MANY else 1):
             start = time.perf_counter()
             found = fit(X, eps, min_samples=min_samples, backend=args.backend)
             seconds.append(time.perf_counter() - start)
         counts = found.labels.max() + 1, f"{np.count_nonzero(found.labels < 0):,}", found.backend
-        times = f"{max(seconds[0] - seconds[1], 0):.1f} s", f"{seconds[1] * 1000:,.1f} ms"
+        times = f"{max(seconds[0] - seconds[-1], 0):.1f} s", f"{seconds[-1] * 1000:,.1f} ms"
         print(_ROW.format(name, f"{len(X):,}", eps, min_samples, *counts, *times), flush=True)
         pictures.append((name, X, found, eps, min_samples))
     for name, X, found, eps, least in pictures if args.plot else ():

@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -93,10 +93,11 @@ class Backend(ABC):
     def to_host(self, array: Array) -> np.ndarray:
         """Return one of this backend's arrays as a NumPy array."""
 
-    def postpones_compiling(self, kind: str, seconds: float) -> bool:
+    def postpones_compiling(self, kind: Hashable, seconds: float) -> bool:
         """Tell whether to spend some seconds on a search in place of compiling for its kind.
 
-        If not, all later kernels of this call are compiled.
+        A `kind` is plain data, whose `repr` is the same in every process. After a no, all later
+        kernels of this call are compiled.
         """
         return False
 

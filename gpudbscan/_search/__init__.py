@@ -7,7 +7,8 @@ from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr, Metric
 from gpudbscan._metrics.discrete import Discrete
 
-from . import brute
+from .brute import BruteIndex
+from .brute.cost import is_quickest
 from .contract import Dataset, HostMetric, Index, Search, Sets
 from .graph import index_distances
 from .host import HostIndex
@@ -39,7 +40,7 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
     """Take the first half of indexing, after which a caller may choose rows to leave out."""
     backend, metric, X, sets = dataset
     backend.stage("index")
-    if not isinstance(metric, Metric) or brute.is_quickest(dataset, eps):
+    if not isinstance(metric, Metric) or is_quickest(dataset, eps, X.shape[0]):
         return Prepared(dataset, eps)
     if isinstance(X, Csr):
         return Prepared(dataset, eps, metric.sparse_form(backend, X, eps))
@@ -58,7 +59,7 @@ def build_index(prepared: Prepared, rows: Array = None) -> Index:
     if isinstance(metric, HostMetric):
         return HostIndex(backend, metric, X)
     if embedding is None:
-        return brute.BruteIndex(prepared.dataset, eps)
+        return BruteIndex(prepared.dataset, eps)
     if isinstance(X, Csr):
         return index_sparse(backend, metric, X, eps, embedding, rows)
     if coordinates is None:

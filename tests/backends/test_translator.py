@@ -1,10 +1,15 @@
 """A kernel compiled for the CPU does what its source does in Python."""
 
+import importlib
+import pkgutil
+
 import numpy as np
 import pytest
 
+import gpudbscan
 from gpudbscan._backends.cpu.backend import NumpyBackend
 from gpudbscan._backends.language import Constant, constant, device, record
+from gpudbscan._backends.sources import KERNEL_LAYERS
 
 LIMIT = 40
 
@@ -117,3 +122,16 @@ def test_arrays_of_any_shape_are_read_flat_but_must_be_contiguous():
     assert out.tolist() == [0, 1, 2, 3, 4, 5]
     with pytest.raises(TypeError, match="C-contiguous"):
         NumpyBackend().launch(_copy, 2, source[:, 0], out)
+
+
+def test_no_two_records_share_their_name_and_fields():
+    """Numba's dispatcher knows a record by these alone, and would run one's code for the other."""
+    names = (found.name for found in pkgutil.walk_packages(gpudbscan.__path__, "gpudbscan."))
+    modules = [name for name in names if name.split(".")[1] in KERNEL_LAYERS and "cuda" not in name]
+    records = {
+        value
+        for module in map(importlib.import_module, modules)
+        for value in vars(module).values()
+        if isinstance(value, type) and hasattr(value, "_fields") and issubclass(value, tuple)
+    }
+    assert len({(cls.__name__, cls._fields) for cls in records}) == len(records) > 30

@@ -143,6 +143,13 @@ def test_sets_and_radii(data):
         assert_array_equal(labels, reference_dbscan(sets[0], eps, min_samples=3)[1])
 
 
+def test_many_small_sets(monkeypatch):
+    monkeypatch.setattr(brute, "_BLOCK_PAIRS", 1 << 15)
+    sets = np.split(blobs(900, 2, spread=0.3), np.arange(1, 41).cumsum())
+    for X, labels in zip(sets, dbscan_batch(sets, 0.4, min_samples=2), strict=True):
+        assert_array_equal(labels, reference_dbscan(X, 0.4, min_samples=2)[1])
+
+
 def _every_result(X, new):
     model, hierarchy = DBSCAN(1.0, border="nearest").fit(X), HDBSCAN(4).fit(X)
     weights = spanning_tree(X, 3)[1]

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -61,7 +61,7 @@ class NumpyBackend(Backend):
         self.compile_mode = self.thresholds.compile_mode()
         self.interprets = self.compile_mode != "always"
 
-    def postpones_compiling(self, kind: str, seconds: float) -> bool:
+    def postpones_compiling(self, kind: Hashable, seconds: float) -> bool:
         if self.compile_mode == "never":
             self.interprets = seconds < math.inf
         else:

@@ -10,7 +10,7 @@ import functools
 import hashlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
@@ -73,17 +73,17 @@ def save(name: str, compiled: Any) -> None:
             _write(write)
 
 
-def _marker(kind: str) -> str:
+def _marker(kind: Hashable) -> str:
     with no_fork:
-        return f"search_{_digest(kind)}.compiled"
+        return f"search_{_digest(repr(kind))}.compiled"
 
 
-def note_search(kind: str) -> None:
+def note_search(kind: Hashable) -> None:
     """Tell later processes that the kernels for a kind of search are in the cache."""
     if not holds_search(kind):
         _write(lambda folder: (folder / _marker(kind)).touch())
 
 
 @functools.cache
-def holds_search(kind: str) -> bool:
+def holds_search(kind: Hashable) -> bool:
     return any(os.path.exists(folder / _marker(kind)) for folder in folders())

@@ -45,9 +45,8 @@ def _dispatcher(kernel: Callable[..., None]) -> Any:
         builder.function.attributes.add("noinline")  # Its wrapper would get a second copy.
         operations = Operations(context, builder)
         start, stop = (Value(types.int64, value) for value in values[:2])
-        for_each_item(
-            operations, kernel, start, stop, signature.args[2].read(operations, values[2])
-        )
+        arguments = signature.args[2].read(operations, values[2])
+        for_each_item(operations, kernel, start, stop, arguments)
         return context.get_dummy_value()
 
     @intrinsic

@@ -9,7 +9,7 @@ Threads may lose each other's entries, which only delays that moment.
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from ..forks import imported
@@ -25,9 +25,9 @@ _MOST_SEARCHES = 200
 _MOST_VALUES, _MOST_VALUES_PER_ITEM = 1 << 20, 1 << 15
 
 _kernel_seconds: dict[Any, float] = defaultdict(float)
-_search_seconds: dict[str, float] = defaultdict(float)
-_searches: Counter[str] = Counter()
-_compiled_searches: set[str] = set()
+_search_seconds: dict[Hashable, float] = defaultdict(float)
+_searches: Counter[Hashable] = Counter()
+_compiled_searches: set[Hashable] = set()
 
 
 def compiler() -> Any:
@@ -59,7 +59,7 @@ def interpret_while_quicker(
     return done
 
 
-def postpones(kind: str, seconds: float) -> bool:
+def postpones(kind: Hashable, seconds: float) -> bool:
     """Tell whether to spend some seconds on a search without the compiled kernels of its kind."""
     if kind in _compiled_searches:
         return False

@@ -18,19 +18,14 @@ from gpudbscan._metrics.contract import Reach
 from ..contract import Dataset, Index, NeighbourVisitor, Search, input_order
 from ..graph import MarkingSearch, Marks
 from ..neighbour_rule import NOT_NEAR, neighbour_rule
-from .bounds import Bounds, DenseBounds, takes_products
+from .bounds import Bounds, DenseBounds
+from .cost import MOST_REFERENCES, SET_BLOCK, is_quickest, set_sizes
 from .sparse_bounds import SparseBounds, sparse_side
 
 #: Lists are made for as many queries at once as have this many pairs, which then fit a cache.
 _BLOCK_PAIRS = 1 << 17
 #: The peak bytes of a pair while its list is made, and its bytes in the list.
 _SCRATCH_BYTES, _LISTED_BYTES = 48, 12
-#: A reference's number takes the place of the lowest bits of its bound while lists are sorted.
-_MOST_REFERENCES = 1 << 20
-#: About how many seconds a search takes: in any case, for each query, and for each pair.
-_SET_UP_SECONDS, _QUERY_SECONDS, _PAIR_SECONDS = 1e-3, 4e-5, 6e-9
-#: What each column adds to a pair, in a matrix product and otherwise.
-_PRODUCT_SECONDS, _COLUMN_SECONDS = 4e-11, 1e-9
 
 
 @record
@@ -104,44 +99,14 @@ def _sorted_lists(lower: np.ndarray, outer: float, rows: slice, columns: slice) 
     length = int(np.count_nonzero(lower <= outer, axis=1).max())
     # Such doubles sort as their bits do, and clearing some bits only lowers a bound.
     keys = lower.view(np.int64)
-    keys &= -_MOST_REFERENCES
+    keys &= -MOST_REFERENCES
     keys |= np.arange(columns.start, columns.stop)
     if 0 < length < keys.shape[1]:
         keys.partition(length - 1)
     keys = np.sort(keys[:, :length])
-    references = (keys & (_MOST_REFERENCES - 1)).astype(np.int32)
-    keys &= -_MOST_REFERENCES
+    references = (keys & (MOST_REFERENCES - 1)).astype(np.int32)
+    keys &= -MOST_REFERENCES
     return Lists(rows.start, len(keys), length, references, keys.view(np.float64))
-
-
-def _postpones_compiling(dataset: Dataset, eps: float, queries: int, pairs: float) -> bool:
-    """Tell the backend what a search would cost here, and which compiled kernels it would save."""
-    backend, metric, X, sets = dataset
-    assert isinstance(metric, Metric)
-    count, columns = X.shape
-    by_products = takes_products(metric)
-    if isinstance(X, Csr):
-        form, columns, by_products = f"sparse {X.values.dtype}", len(X.values) / count, False
-    else:
-        form = f"{(X.points if metric.timed else X).dtype} in {min(columns, 5)} columns"
-    pair_seconds = _PAIR_SECONDS + columns * (_PRODUCT_SECONDS if by_products else _COLUMN_SECONDS)
-    seconds = _SET_UP_SECONDS + queries * _QUERY_SECONDS + pairs * pair_seconds
-    if count > _MOST_REFERENCES or backend.thresholds.engine not in (None, "brute"):
-        seconds = INFINITY
-    elif backend.thresholds.engine == "brute":
-        return True
-    kind = type(metric).__name__, metric.norm, by_products, form, eps < INFINITY, sets is None
-    return backend.postpones_compiling(repr(kind), seconds)
-
-
-def is_quickest(dataset: Dataset, eps: float) -> bool:
-    """Tell whether to search a data set with this engine, rather than wait for another."""
-    backend, _, X, sets = dataset
-    if backend.xp is not np:
-        return False
-    count = X.shape[0]
-    pairs = count**2 if sets is None else np.square(np.diff(sets.starts, append=count) * 1.0).sum()
-    return _postpones_compiling(dataset, eps, count, pairs)
 
 
 class BruteIndex(Index):
@@ -179,7 +144,7 @@ class BruteIndex(Index):
         return self.metric.embeds_alike(eps, self.eps)
 
     def serves(self, queries: int) -> bool:
-        return _postpones_compiling(self.dataset, self.eps, queries, queries * self.order.count)
+        return is_quickest(self.dataset, self.eps, queries)
 
 
 class Candidates:
@@ -192,6 +157,9 @@ class Candidates:
         self.outer, self.references = self.bounds.reach.at(index.eps), index.order.count
         pairs = min(_BLOCK_PAIRS, backend.budget // (2 * _SCRATCH_BYTES))
         self.block, self.room = max(pairs // self.references, 1), backend.budget // 2
+        if self.sets is not None:  # A block meets only the sets that it has rows of.
+            widest = SET_BLOCK + 2 * int(set_sizes(index.dataset).max())
+            self.block = max(min(pairs // widest, SET_BLOCK), self.block)
         self.kept: dict[int, Lists] = {}
 
     def lists(self, start: int) -> Lists:

@@ -112,7 +112,8 @@ def test_a_fit_without_any_writable_cache_folder():
 
 def test_a_thousand_small_fits_keep_memory_flat():
     X = blobs(200, 2)
-    dbscan(X)
+    for _ in range(2000):  # These fill Python's own lists of spare tuples.
+        dbscan(X)
     assert _peak_bytes(lambda: all(dbscan(X)[1].max() > 0 for _ in range(1000)))[1] < 500_000
 
 

@@ -20,7 +20,7 @@ _MOST_KEYS, _MOST_SKETCH_WORDS = 128, 64
 #: The numbers of single blocks that are tried, as multiples of the fewest that would do.
 _TRIED = (1, 1.5, 2, 4)
 #: Nanoseconds on one core: to list a row once, to open a list, and to screen a word of a posting.
-_LISTING_COST, _PROBE_COST, _WORD_COST = 60, 100, 0.05
+_LISTING_COST, _PROBE_COST, _WORD_COST = 80, 200, 0.05
 #: The peak bytes for one posting, without its sketch.
 _POSTING_BYTES = 26
 

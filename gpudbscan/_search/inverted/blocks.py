@@ -21,6 +21,7 @@ from gpudbscan._backends.language import (
     at_most,
     differing_bits,
     load,
+    prefetch,
     record,
     teamwork,
     zero_lanes,
@@ -32,10 +33,22 @@ from ..contract import Index, NeighbourVisitor, Order, Search, Sets
 from ..neighbour_rule import NOT_NEAR, neighbour_rule
 from .block_layout import MARGIN, Digest, digest, row_grain
 from .block_plan import plan_layout
-from .lists import Lists, ListSearch, Selection, chosen_order, invert, read_list, word_offset
+from .lists import (
+    Costs,
+    Lists,
+    ListSearch,
+    Selection,
+    chosen_order,
+    invert,
+    prefetch_list,
+    read_list,
+    word_offset,
+)
 
 #: Up to this many columns, a tree finds nearest neighbours without looking at all pairs.
 _MOST_COLUMNS_FOR_TREES = 24
+#: Nanoseconds to confirm and store a pair.
+_PAIR_COST = 150
 
 
 def suits_blocks(backend: Backend, metric: Discrete, eps: float) -> bool:
@@ -97,7 +110,12 @@ class BlockMatcher:
     flips: float
     rule: Any
 
-    def screen(self, i: int, probe: int, radius: float, at: int, limit: float) -> int:
+    def prefetch(self, at: int) -> None:
+        prefetch(self.sketches.sizes, at)
+        for k in range(self.sketches.words):
+            prefetch(self.sketches.bits, word_offset(at, k, self.sketches.words))
+
+    def screen(self, i: int, probe: int, radius: float, at: int, wanted: int, limit: float) -> int:
         sketches = self.sketches
         width = self.lists.width
         differing = zero_lanes(sketches.sizes, width)
@@ -109,7 +127,7 @@ class BlockMatcher:
         share = self.tolerance.share(min(radius, limit)) * MARGIN
         fixed = self.tolerance.fixed(min(radius, limit)) * MARGIN * self.flips
         excess = differing - load(sketches.sizes, at, width) * share
-        return at_most(excess, fixed + share * self.queries.sizes[i])
+        return wanted & at_most(excess, fixed + share * self.queries.sizes[i])
 
     def distance_if_first(self, i: int, probe: int, j: int, at: int) -> float:
         count = self.queries.lists_per_row
@@ -129,7 +147,11 @@ def probe_blocks(
         return
     rows = matcher.queries
     last = (i + 1) * rows.lists_per_row - 1
-    for probe in range(last if matcher.chosen[last] else i * rows.lists_per_row, last + 1):
+    first = last if matcher.chosen[last] else i * rows.lists_per_row
+    for probe in range(first, last):
+        if matcher.chosen[probe]:
+            prefetch_list(matcher, int(rows.numbers[probe]))
+    for probe in range(first, last + 1):
         number = int(rows.numbers[probe])
         if matcher.chosen[probe] and read_list(
             visitor, matcher, selection, i, number, probe, rows.radii[i]
@@ -188,4 +210,4 @@ class BlockIndex(Index):
             flips=1.0 if form.binary else 2.0,
             rule=neighbour_rule(backend, formula, eps, self.sets),
         )
-        return ListSearch(self, eps, order, probe_blocks, matcher, self.cost)
+        return ListSearch(self, eps, order, probe_blocks, matcher, Costs(self.cost, _PAIR_COST))

@@ -3,15 +3,16 @@
 A *posting* is one reference in one list. An engine keeps a few numbers beside each posting, and
 supplies a *matcher* record that reads them:
 
-- `screen(i, probe, note, at, limit)` returns the mask of the postings from `at` on that may be
-  near query `i`;
+- `screen(i, probe, note, at, wanted, limit)` narrows the mask of the `wanted` postings from `at`
+  on to those that may be near query `i`;
+- `prefetch(at)` starts fetching what `screen` will read;
 - `distance_if_first(i, probe, j, at)` returns `NOT_NEAR` unless the two are neighbours and this
   is the first of the query's lists that holds `j`. So each pair is reported once.
 
 A *probe* is a query's visit to one list. Its number and its `note` mean what the engine likes.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from gpudbscan._backends.language import (
     member,
     members,
     pooled,
+    prefetch,
     record,
 )
 
@@ -39,8 +41,6 @@ CHUNK = 32
 #: One in so many queries that read a chunk looks whether all of it is in the query's cluster.
 _INSPECTORS = 64
 _TAG_BITS = (1 << 31) - 1
-#: Nanoseconds to confirm and store a pair, most of which a search for clusters would skip.
-_STORING_COST = 1000
 
 
 @record
@@ -171,6 +171,14 @@ def lanes_below(count: int) -> int:
 
 
 @device
+def prefetch_list(matcher: Any, number: int) -> None:
+    """Most lists are short, so opening them is what costs. A query opens all of its own at once."""
+    at = int(matcher.lists.starts[number])
+    prefetch(matcher.lists.positions, at)
+    matcher.prefetch(at)
+
+
+@device
 def read_list(
     visitor: NeighbourVisitor,
     matcher: Any,
@@ -191,9 +199,8 @@ def read_list(
         at = chunk * CHUNK + member()
         if beyond == chunk:
             beyond += 1
-            near = matcher.screen(i, probe, note, at, visitor.limit(i))
-            if near:
-                near &= lanes_below(stop - at) & ~lanes_below(start - at)
+            listed = lanes_below(stop - at) & ~lanes_below(start - at)
+            near = matcher.screen(i, probe, note, at, listed, visitor.limit(i))
         while anyone(near):
             j = 0
             distance = NOT_NEAR
@@ -209,15 +216,22 @@ def read_list(
     return False
 
 
+class Costs(NamedTuple):
+    """Expected nanoseconds on one core."""
+
+    query: float
+    #: To confirm and store a pair, most of which a search for clusters would skip.
+    pair: float
+
+
 class ListSearch(Search):
     """Each query reads a few lists, with one team. A `kernel` says which."""
 
     def __init__(
-        self, index: Index, eps: float, queries: Order, kernel: Any, matcher: Any, cost: float
+        self, index: Index, eps: float, queries: Order, kernel: Any, matcher: Any, costs: Costs
     ) -> None:
-        """`cost` is the time in nanoseconds that one query is expected to take."""
         super().__init__(index, eps, queries)
-        self.kernel, self.matcher, self.cost = kernel, matcher, cost
+        self.kernel, self.matcher, self.costs = kernel, matcher, costs
 
     def select(self, references: References) -> Selection:
         tagged = references.tags is not None
@@ -228,9 +242,11 @@ class ListSearch(Search):
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Selection) -> None:
         arguments = visitor, self.matcher, selected, queries
-        grain = int(8 * LIGHT / self.cost) + 1
+        grain = int(8 * LIGHT / self.costs.query) + 1
         self.backend.launch(self.kernel, self.queries.count, *arguments, grain=grain, tracked=True)
 
     def pairs_worth_storing(self) -> float:
         worth = self.backend.thresholds.pairs_worth_storing
-        return self.references.count * self.cost / _STORING_COST if worth is None else worth
+        return (
+            self.references.count * self.costs.query / self.costs.pair if worth is None else worth
+        )

@@ -22,6 +22,7 @@ from gpudbscan._backends.language import (
     larger,
     load,
     magnitude,
+    prefetch,
     record,
     rolled_range,
     teamwork,
@@ -33,18 +34,30 @@ from gpudbscan._metrics.contract import Csr, Metric, SparseForm
 from ..contract import Index, NeighbourVisitor, Order, Search
 from ..neighbour_rule import NOT_NEAR, neighbour_rule
 from .columns import Columns, leading_entries, starts_of
-from .lists import Lists, ListSearch, Selection, chosen_order, invert, read_list, word_offset
+from .lists import (
+    Costs,
+    Lists,
+    ListSearch,
+    Selection,
+    chosen_order,
+    invert,
+    prefetch_list,
+    read_list,
+    word_offset,
+)
 from .ranked_rows import RankedRows, Ranking, are_close
 
 #: The peak bytes for one entry of a prefix, without its signature.
 POSTING_BYTES = 20
-#: A query looks for so many of its entries in the signatures, and takes the others as common.
-_MOST_LOOKED_FOR = 24
+#: The screen looks up so many entries before it looks whether any posting can still be near.
+_ENTRIES_PER_LOOK = 8
+#: Nanoseconds to confirm and store a pair.
+_PAIR_COST = 1000
 
 
 def signature_words(length: float) -> int:
-    """Return the words for the signatures of rows of this mean length, a power of two."""
-    return 2 if length < 16 else 4 if length < 48 else 8
+    """Return the words in the signatures of rows of this mean length: 4 to 8 bits for an entry."""
+    return min(max(1 << int(length / 8).bit_length(), 2), 16)
 
 
 @record
@@ -105,6 +118,13 @@ class PrefixMatcher:
     reference_rows: Array
     rule: Any
 
+    def prefetch(self, at: int) -> None:
+        prefetch(self.postings.sizes, at)
+        prefetch(self.postings.terms, at)
+        prefetch(self.postings.reaches, at)
+        for word in range(self.postings.words):
+            prefetch(self.postings.signatures, word_offset(at, word, self.postings.words))
+
     def lacking(self, i: int, probe: int, at: int) -> Lanes:
         """Return half of what the postings still have to share with a query after this column."""
         bound = self.queries.bound
@@ -127,20 +147,27 @@ class PrefixMatcher:
             return at_most(wanted * wanted - common * reaches * reaches, 0.0)
         return at_most(larger(lacking - reaches, lacking - common), 0.0)
 
-    def screen(self, i: int, probe: int, rest: float, at: int, limit: float) -> int:
+    def screen(self, i: int, probe: int, rest: float, at: int, wanted: int, limit: float) -> int:
+        """Look the query's later entries up in the signatures, until no posting has enough."""
         rows = self.queries
         postings = self.postings
+        width = self.lists.width
         lacking = self.lacking(i, probe, at)
-        common = zero_lanes(postings.reaches, self.lists.width)
-        if not self.can_supply(lacking, common + cast_like(rows.bound.keep, rest), at):
-            return 0
-        for entry in range(probe + 1, min(probe + 1 + _MOST_LOOKED_FOR, rows.starts[i + 1] - 1)):
-            rank = int(rows.ranks[entry])
-            offset = word_offset(at, postings.word_of(rank), postings.words)
-            found = has_bits(load(postings.signatures, offset, self.lists.width), _bits_of(rank))
-            common = common + found * cast_like(rows.bound.keep, rows.mass(entry))
-            rest -= rows.mass(entry)
-        return self.can_supply(lacking, common + cast_like(rows.bound.keep, max(rest, 0.0)), at)
+        common = zero_lanes(postings.reaches, width)
+        start = probe + 1
+        end = int(rows.starts[i + 1]) - 1
+        while True:
+            unseen = cast_like(rows.bound.keep, max(rest, 0.0))
+            wanted &= self.can_supply(lacking, common + unseen, at)
+            if not wanted or start >= end:
+                return wanted
+            for entry in rolled_range(start, min(start + _ENTRIES_PER_LOOK, end)):
+                rank = int(rows.ranks[entry])
+                offset = word_offset(at, postings.word_of(rank), postings.words)
+                found = has_bits(load(postings.signatures, offset, width), _bits_of(rank))
+                common = common + found * cast_like(rows.bound.keep, rows.mass(entry))
+                rest -= rows.mass(entry)
+            start += _ENTRIES_PER_LOOK
 
     def distance_if_first(self, i: int, probe: int, j: int, at: int) -> float:
         sizes = self.queries.size(i) + double(self.postings.sizes[at])
@@ -158,8 +185,12 @@ def probe_prefix(
     if not queries[i] or anyone(visitor.has_given_up()):
         return
     rows = matcher.queries
+    start = int(rows.starts[i])
+    stop = start + int(rows.prefixes[i])
+    for probe in range(start, stop):
+        prefetch_list(matcher, int(rows.ranks[probe]))
     rest = rows.masses[i]
-    for probe in range(rows.starts[i], rows.starts[i] + rows.prefixes[i]):
+    for probe in range(start, stop):
         rest = max(rest - rows.mass(probe), 0.0)
         if read_list(visitor, matcher, selection, i, int(rows.ranks[probe]), probe, rest):
             return
@@ -207,4 +238,4 @@ class PrefixIndex(Index):
         matcher = PrefixMatcher(
             self.lists, self.postings, ranked, self.ranked, order.rows, self.order.rows, rule
         )
-        return ListSearch(self, eps, order, probe_prefix, matcher, self.cost)
+        return ListSearch(self, eps, order, probe_prefix, matcher, Costs(self.cost, _PAIR_COST))

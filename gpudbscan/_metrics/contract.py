@@ -160,9 +160,9 @@ class SparseForm(NamedTuple):
 
 
 class PackedForm(NamedTuple):
-    """Dense rows whose mismatch is the number of columns in which they differ."""
+    """Rows whose mismatch is the number of columns in which they differ."""
 
-    stored: Array
+    stored: Any
     #: An int32 matrix with a row for each. Equal values in a column give equal bits.
     words: Array
     #: Whether a column takes one bit, and not a whole word.

@@ -24,7 +24,7 @@ from .contract import (
     SparseForm,
     Tolerance,
 )
-from .sparse_forms import SparseJaccardFormula, jaccard_form
+from .sparse_forms import SparseJaccardFormula, SparseSets, jaccard_form
 
 
 @record
@@ -101,6 +101,13 @@ def _pack_word(
         varied[0] = True
 
 
+def _pack_set(row: int, sets: SparseSets, words: Array, words_per_row: int) -> None:
+    for entry in range(sets.rows.starts[row], sets.rows.starts[row + 1]):
+        column = int(sets.rows.columns[entry])
+        at = row * words_per_row + (column >> 5)
+        words[at] = int(words[at]) | signed(int(sets.term(row, entry)) << (column & 31))
+
+
 def _hash_value(at: int, X: Array, raw: Array, words_per_value: int, words: Array) -> None:
     code = 0
     if double(X[at]) != 0.0:  # The two zeros of a float are equal, but their bits are not.
@@ -117,7 +124,7 @@ class Discrete(Metric):
 
     @abstractmethod
     def packed_form(self, backend: Backend, X: Array, like: PackedForm | None = None) -> PackedForm:
-        """Pack dense rows. Queries are packed `like` their references."""
+        """Pack rows. Queries are packed `like` their references."""
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
         return DiscreteFormula(left, right, self.columns, self.of_sets)
@@ -225,7 +232,12 @@ class Jaccard(Discrete):
         return Embedding(X, unit, 2.0**-23)
 
     def packed_form(self, backend: Backend, X: Array, like: PackedForm | None = None) -> PackedForm:
-        words, _ = self._bits(backend, X, np.zeros((2, self.columns), X.dtype))
+        if isinstance(X, Csr):
+            words = backend.xp.zeros((X.shape[0], -(-self.columns // 32)), np.int32)
+            arguments = jaccard_form(X).terms, words, words.shape[1]
+            backend.launch(_pack_set, len(words), *arguments, grain=X.grain)
+        else:
+            words, _ = self._bits(backend, X, np.zeros((2, self.columns), X.dtype))
         return PackedForm(X, words, binary=True, exact=True)
 
     def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr, Metric
+from gpudbscan._metrics.contract import PackedForm
 from gpudbscan._metrics.discrete import Discrete
 
 from .brute import BruteIndex
@@ -29,7 +30,7 @@ class Prepared(NamedTuple):
 
     dataset: Dataset
     eps: float
-    #: An `Embedding` or a `PackedForm` of dense rows, or a `SparseForm` of sparse ones. None for
+    #: An `Embedding` of dense rows, a `SparseForm` of sparse ones, or a `PackedForm` of either. None for
     #: the engines that need no preparation, from which no rows are left out.
     embedding: Any = None
     #: For an `Embedding`.
@@ -42,10 +43,10 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
     backend.stage("index")
     if not isinstance(metric, Metric) or is_quickest(dataset, eps, X.shape[0]):
         return Prepared(dataset, eps)
+    if isinstance(metric, Discrete) and suits_blocks(backend, X, eps):
+        return Prepared(dataset, eps, metric.packed_form(backend, X))
     if isinstance(X, Csr):
         return Prepared(dataset, eps, metric.sparse_form(backend, X, eps))
-    if isinstance(metric, Discrete) and suits_blocks(backend, metric, eps):
-        return Prepared(dataset, eps, metric.packed_form(backend, X))
     eps_of_row = eps if sets is None else backend.xp.asarray(sets.eps).take(sets.of_row)
     embedding = metric.embed(backend, X, eps_of_row)
     return Prepared(dataset, eps, *fit_coordinates(backend, metric, embedding, eps, sets))
@@ -60,11 +61,11 @@ def build_index(prepared: Prepared, rows: Array = None) -> Index:
         return HostIndex(backend, metric, X)
     if embedding is None:
         return BruteIndex(prepared.dataset, eps)
-    if isinstance(X, Csr):
-        return index_sparse(backend, metric, X, eps, embedding, rows)
-    if coordinates is None:
+    if isinstance(embedding, PackedForm):
         assert isinstance(metric, Discrete)
         return BlockIndex(backend, metric, embedding, eps, sets, rows)
+    if coordinates is None:
+        return index_sparse(backend, metric, X, eps, embedding, rows)
     preferred = backend.thresholds.engine
     if coordinates.columns <= MOST_COLUMNS and eps < INFINITY and preferred != "tile":
         grid = fit_grid(coordinates, embedding)

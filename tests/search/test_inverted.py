@@ -80,7 +80,8 @@ def _rules(data, tune, count, all_visitors):
 @given(data=st.data())
 def test_sparse_rows(backend, tune, metric, data):
     way = data.draw(st.sampled_from(list(WAYS)))
-    tune(**{"fewest_rows_to_filter": 4096} | WAYS[way])
+    # Preferring tiles keeps sets of so few columns from being packed.
+    tune(engine="tile", **{"fewest_rows_to_filter": 4096} | WAYS[way])
     X = data.draw(_sparse_rows())
     eps = data.draw(st.sampled_from([draw_eps(data, X, metric=metric)] * 5 + [1.0]))
     rules = _rules(data, tune, X.shape[0], metric == "cosine")
@@ -94,6 +95,16 @@ def test_discrete_rows(backend, tune, metric, data):
     X = data.draw(_discrete_rows())
     eps = data.draw(st.sampled_from([draw_eps(data, X, metric=metric)] * 5 + [1.0]))
     assert_matches_reference(X, eps, backend, metric=metric, **draw_rules(data, len(X)))
+
+
+@given(data=st.data())
+def test_sparse_sets_of_few_columns_are_packed(backend, tune, data):
+    tune(fewest_rows_to_filter=0, pairs_worth_storing=1e5)
+    X = data.draw(_sparse_rows().filter(lambda X: X.nnz > X.shape[0] > 1))
+    eps, half = draw_eps(data, X, metric="jaccard"), X.shape[0] // 2
+    assert _index(X, eps, metric="jaccard").engine == "block"
+    assert_matches_reference(X, eps, backend, metric="jaccard", min_samples=3)
+    _assert_predicts(X[:half], X[half:], all_distances(X, "jaccard"), eps, backend, "jaccard")
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -139,7 +150,7 @@ def test_sets_of_discrete_rows(backend, tune, rng, values):
     ids=["sums", "blocks"],
 )
 def test_nearest_neighbours(backend, tune, metric, X):
-    tune(sparse_window=64)
+    tune(sparse_window=64, engine="tile" if sparse.issparse(X) else None)
     expected = np.sort(all_distances(X, metric))[:, 3]
     assert_array_equal(k_distances(X, 4, metric=metric, backend=backend), expected)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import Backend
-from gpudbscan._metrics.contract import PackedForm
+from gpudbscan._metrics.contract import Csr, PackedForm
 from gpudbscan._metrics.discrete import Discrete
 
 from ..contract import Order, Sets
@@ -112,7 +112,8 @@ def plan_layout(
         return best, least
 
     buckets = order.count // 4 + 1
-    room = 8 * metric.columns + 32 + backend.budget // (2 * order.count)
+    stored = form.stored.values if isinstance(form.stored, Csr) else form.stored
+    room = 8 * stored.size // rows + 32 + backend.budget // (2 * order.count)
     fitting = room // (_POSTING_BYTES + 4 * plain.sketch_words) - 1
     most_keys = min(_MOST_KEYS, fitting, 2**30 // buckets)
     sample = backend.to_host(form.words.take(picked, axis=0))

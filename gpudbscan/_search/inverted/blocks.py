@@ -1,4 +1,4 @@
-"""The block engine, for Hamming and Jaccard distances between dense rows.
+"""The block engine, for Hamming and Jaccard distances between packed rows.
 
 The columns are cut into *blocks*, and each row is listed under its content in each of them. Rows
 that differ in at most `t` columns agree in one of any `t + 1` blocks, so a query reads only its
@@ -26,7 +26,7 @@ from gpudbscan._backends.language import (
     teamwork,
     zero_lanes,
 )
-from gpudbscan._metrics.contract import PackedForm, Tolerance
+from gpudbscan._metrics.contract import Csr, PackedForm, Tolerance
 from gpudbscan._metrics.discrete import Discrete
 
 from ..contract import Index, NeighbourVisitor, Order, Search, Sets
@@ -47,14 +47,20 @@ from .lists import (
 
 #: Up to this many columns, a tree finds nearest neighbours without looking at all pairs.
 _MOST_COLUMNS_FOR_TREES = 24
+#: Sparse sets are packed if that takes no more room than a float64 copy of their entries.
+_MOST_BITS_PER_ENTRY = 64
 #: Nanoseconds to confirm and store a pair.
 _PAIR_COST = 150
 
 
-def suits_blocks(backend: Backend, metric: Discrete, eps: float) -> bool:
-    """Tell whether this engine is to be used, and not a tree over the metric's embedding."""
-    gains = eps < INFINITY or metric.columns > _MOST_COLUMNS_FOR_TREES
-    return gains and backend.thresholds.engine != "tile"
+def suits_blocks(backend: Backend, X: Any, eps: float) -> bool:
+    """Tell whether rows under a discrete metric are to be packed for this engine."""
+    rows, columns = X.shape
+    if backend.thresholds.engine == "tile":
+        return False
+    if isinstance(X, Csr):
+        return rows * columns <= _MOST_BITS_PER_ENTRY * len(X.columns)
+    return eps < INFINITY or columns > _MOST_COLUMNS_FOR_TREES
 
 
 @record
@@ -193,7 +199,7 @@ class BlockIndex(Index):
     def search(self, eps: float, queries: Any = None) -> Search:
         backend, order, form, rows = self.backend, self.order, self.form, self.digest
         if queries is not None:
-            order = chosen_order(backend, len(queries))
+            order = chosen_order(backend, queries.shape[0])
             form = self.metric.packed_form(backend, queries, self.form)
             rows = self._digest(form, order, eps)
         chosen = backend.xp.zeros(len(rows.numbers), bool)

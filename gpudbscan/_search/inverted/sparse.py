@@ -18,7 +18,7 @@ _SAMPLE = 128
 #: Nanoseconds on one core. With sums: for any pair, and for each column that it shares.
 _PAIR_COST, _SUM_COST = 0.4, 1.2
 #: With prefixes: for a list, for a candidate, and for each entry of a merge.
-_PROBE_COST, _CANDIDATE_COST, _MERGE_COST = 500, 3, 2
+_PROBE_COST, _CANDIDATE_COST, _MERGE_COST = 500, 6, 2
 #: Signatures stop most candidates among rows much shorter than this.
 _SIGNATURE_LENGTH = 48
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import difference, double, fetch_add, fetch_min, record, sin
-from gpudbscan._metrics import Csr, Metric
+from gpudbscan._metrics import Metric
 from gpudbscan._metrics.arithmetic import WORD, scramble
 from gpudbscan._metrics.contract import PackedForm, SparseForm
 from gpudbscan._metrics.discrete import Discrete
@@ -118,13 +118,13 @@ def _copies_in(prepared: Prepared) -> tuple[Any, int]:
         assert isinstance(metric, Metric)
         rule = neighbour_rule(backend, metric.formula(backend, form.stored, form.stored), eps, sets)
         return DenseCopies(X, X.shape[1], rule), LIGHT // (X.shape[1] + 8) + 1
-    if isinstance(X, Csr):
+    if isinstance(form, SparseForm):
         assert isinstance(metric, Metric)
         rule = neighbour_rule(backend, metric.sparse_formula(form.stored, form.stored), eps, sets)
         return SparseCopies(SparseRows(*X[:3]), rule), X.grain
     assert isinstance(metric, Discrete)
     rule = neighbour_rule(backend, metric.packed_formula(backend, form, form), eps, sets)
-    set_of_row = backend.xp.zeros(len(X), np.int32) if sets is None else sets.of_row
+    set_of_row = backend.xp.zeros(X.shape[0], np.int32) if sets is None else sets.of_row
     words = form.words.shape[1]
     return PackedCopies(form.words, words, set_of_row, rule), LIGHT // (words + 8) + 1
 

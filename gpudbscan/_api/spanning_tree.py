@@ -14,9 +14,6 @@ from . import inputs
 from .request import Request
 from .settings import Settings, check_count
 
-#: A matrix is compared with its transpose in squares of this side, which fit a cache.
-_SQUARE = 512
-
 
 def spanning_tree(
     X: Any, min_samples: int = 5, *, sample_weight: Any = None, **options: Any
@@ -106,7 +103,7 @@ def on_host(tree: SpanningTree) -> SpanningTree:
 def require_symmetry(request: Request) -> None:
     """Refuse a dense matrix that differs from its transpose by more than rounding explains."""
     D, xp, count = request.data, request.backend.xp, request.count
-    side = _SQUARE if xp is np else 8 * _SQUARE
+    side = math.isqrt(min(request.backend.chunk_bytes, request.backend.budget // 4) // 16) + 1
     precision = np.finfo(request.X.dtype if request.X.dtype.kind == "f" else float).eps
     tolerance = max(math.sqrt(precision), 1e-7)
     for top in range(0, count, side):

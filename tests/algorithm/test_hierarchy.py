@@ -108,7 +108,8 @@ def test_a_cut_gives_the_cores_their_dbscan_clusters(backend, data):
 @given(data=st.data())
 def test_a_sparse_graph_gives_a_forest(backend, data):
     D, rng = all_distances(data.draw(point_sets(2, most=80)), "euclidean"), data.draw(generators)
-    stored = (data.draw(st.sampled_from([0.3, 1.5, 4])) >= D) & (rng.random(D.shape) < 0.8)
+    share = data.draw(st.sampled_from([0.8, 1.0]))  # With all, the graph is symmetric.
+    stored = (data.draw(st.sampled_from([0.3, 1.5, 4])) >= D) & (rng.random(D.shape) < share)
     graph = sparse.csr_matrix((D[stored], np.nonzero(stored)), D.shape)
     D = np.where(stored | np.eye(len(D), dtype=bool), D, np.inf)
     k, options = draw_min_samples(data, min(len(D), 4), None), data.draw(choices)

@@ -1,6 +1,6 @@
 """DBSCAN at every radius at once: a spanning tree, its dendrogram, and the clusters in that."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr
 from gpudbscan._search import Dataset, Prepared, Search, build_index, open_search, prepare
-from gpudbscan._search.graph import transpose
+from gpudbscan._search.graph import SparseMatrix, transpose
 
 from .boruvka import lightest_edges, minimum_tree
 from .copies import Copies, merge_copies
@@ -25,12 +25,27 @@ class SpanningTree(NamedTuple):
     cores: Array
 
 
+def _compare_row(row: int, matrix: SparseMatrix, differs: Array) -> None:
+    for entry in range(matrix.first_entry(row), matrix.last_entry(row)):
+        if matrix.lookup(matrix.target(entry), row, INFINITY) != matrix.value(row, entry):
+            differs[0] = True
+
+
+def _is_symmetric(backend: Backend, X: Any) -> bool:
+    """Only a sparse matrix is worth looking at, as a dense one is transposed for free."""
+    if not isinstance(X, Csr):
+        return False
+    differs = backend.xp.zeros(1, bool)
+    backend.launch(_compare_row, X.shape[0], SparseMatrix(*X[:3], 1), differs, grain=X.grain)
+    return not bool(differs[0])
+
+
 def _searches(prepared: Prepared, rows: Array = None) -> list[Search]:
     """Return searches without a radius, which between them report each pair from both ends."""
     search, dataset = build_index(prepared, rows).search(INFINITY), prepared.dataset
     if (graph := search.stored_graph()) is not None:
         return [graph.search(INFINITY)]
-    if dataset.metric is not None:
+    if dataset.metric is not None or _is_symmetric(dataset.backend, dataset.X):
         return [search]
     # A matrix may hold a distance in only one of two rows, or two that differ. The lesser counts.
     turned = transpose(dataset.backend, dataset.X) if isinstance(dataset.X, Csr) else dataset.X.T

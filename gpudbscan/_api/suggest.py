@@ -26,6 +26,8 @@ from .spanning_tree import on_host
 _NARROW = 3
 #: The most rows to build the hierarchy of, by the most columns.
 _MOST_ROWS = {_NARROW: 120_000, 8: 30_000, math.inf: 10_000}
+#: In a sample of wide rows, k shrinks with the rows, but not below this.
+_LEAST_SAMPLE_K = 10
 #: The radii go on for a few steps after nearly all rows are one cluster.
 _MOST_RADII, _NEARLY_ALL, _STEPS_AFTER = 64, 0.999, 4
 #: So many rows tell the dimension, and whether most rows are repeated.
@@ -73,10 +75,24 @@ def suggest_eps(X: Any, min_samples: int = 5, **options: Any) -> float:
         return _stable_radius(request, k)
     rows = seeded_rows(request.count, most)
     sample = part_of(request, rows)
-    return _for_all_rows(_stable_radius(sample, k), rows, sample, request, k)
+    if request.X.shape[1] <= _NARROW:
+        return _matching_radius(_stable_radius(sample, k), rows, sample, request, k)
+    # A cluster is smaller in the sample, where it would vanish beside a large k.
+    fewer = max(round(k * most / request.count), min(k, _LEAST_SAMPLE_K))
+    return _as_many_cores(_stable_radius(sample, fewer), sample, fewer, request, k)
 
 
-def _for_all_rows(eps: float, rows: np.ndarray, sample: Request, request: Request, k: int) -> float:
+def _as_many_cores(eps: float, sample: Request, sample_k: int, request: Request, k: int) -> float:
+    """Turn the radius for some rows into one that makes the same share of all rows core."""
+    thin, dense = sampled_k_distances(sample, sample_k), sampled_k_distances(request, k)
+    share = min(float(np.mean(thin <= eps)), 0.99)
+    before, after = float(np.quantile(thin, share)), float(np.quantile(dense, share))
+    return eps * (after / before) if 0 < after < before else eps
+
+
+def _matching_radius(
+    eps: float, rows: np.ndarray, sample: Request, request: Request, k: int
+) -> float:
     """Turn the radius for some rows into one that gives all rows the same clusters.
 
     A gap is as wide among all rows as in a sample, but a background is denser. So the radius lies
@@ -84,11 +100,7 @@ def _for_all_rows(eps: float, rows: np.ndarray, sample: Request, request: Reques
     """
     from sklearn.metrics import adjusted_rand_score
 
-    thin, dense = sampled_k_distances(sample, k), sampled_k_distances(request, k)
-    share = min(float(np.mean(thin <= eps)), 0.99)
-    before, after = float(np.quantile(thin, share)), float(np.quantile(dense, share))
-    least = eps * (after / before) if 0 < after < before else eps
-    if least == eps or request.X.shape[1] > _NARROW:
+    if (least := _as_many_cores(eps, sample, k, request, k)) == eps:
         return least
     wanted = _backends.to_host(fit_request(sample, eps, k, None).labels)
     radii = np.geomspace(eps, least, 4).tolist()

@@ -221,3 +221,9 @@ def test_centroids_lie_across_the_walls_of_a_box():
     points = (np.r_[X[:50] / 20, X[:50] / 20 + 5]) % 10
     model = HDBSCAN(30, 3, boxsize=10, store_centers="centroid").fit(points)
     assert_allclose((model.centroids_ + 1) % 10, [[1, 1], [6, 6]], atol=0.5)
+
+
+def test_predict_finds_its_way_through_a_tree_of_several_levels(backend):
+    points = blobs(4200 if backend == "numpy" else 1100, 2)
+    model = HDBSCAN(20, 3, backend=backend).fit(points)
+    assert_array_equal(model.predict(points[::7]), model.labels_[::7])

@@ -17,6 +17,7 @@ from .cell_runs import MOST_COLUMNS, NoRuns, idle_runs
 from .coordinates import Band, Projection, ScreenCoordinates
 from .integer_screen import NO_PRODUCTS
 from .measuring_screen import measuring_screen
+from .nearest_leaves import from_nearest_leaf
 from .pair_test import PairTest
 from .scan import Scan
 from .selection import Selection, select
@@ -80,6 +81,8 @@ class TreeIndex(Index):
         if self.backend.thresholds.direct_leaves and may_use_cells:
             runs = idle_runs(self.backend, queries.keys)  # One compiled walk serves both engines.
         leaves, own = self.references.boxes.sizes[0], queries.boxes
+        if queries is not self.references and band.outer == math.inf:
+            return Route(from_nearest_leaf(self.backend, own, self.references.boxes), runs)
         count = 3 if queries is self.references else 1
         return Route(Ranges(count, False, own.tree.rows, own.sizes[0], leaves, leaves), runs)
 

@@ -13,12 +13,15 @@ import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.extremes import read_only
-from gpudbscan._backends.language import INFINITY, double, record
+from gpudbscan._backends.language import INFINITY, double, prefetch, record
+from gpudbscan._search.tree.coordinates import count_for_kernels
 
 #: A piece holds about this many values, but no fewer rows than the second number.
-_PIECE_VALUES, _FEWEST_ROWS = 1 << 13, 64
+_PIECE_VALUES, _FEWEST_ROWS = 1 << 14, 64
 #: The rows are left unsorted if a piece has at least this many for each cluster.
 _ROWS_PER_SLOT = 4
+#: Sorted rows lie far apart in memory, so each is asked for this many rows before it is read.
+_LOOK_AHEAD = 24
 _ROW_MASK = (1 << 32) - 1
 
 
@@ -43,9 +46,9 @@ class Sums:
     """For each slot, the weighted sums of some columns and the range of others."""
 
     summed: Array
-    summed_columns: int
+    summed_columns: Any
     boxed: Array
-    boxed_columns: int
+    boxed_columns: Any
     weighted: bool
     weights: Array
     size: Array
@@ -64,6 +67,11 @@ class Sums:
         for k in range(self.boxed_columns):
             value = double(self.boxed[row * self.boxed_columns + k])
             self.widen(slot * self.boxed_columns + k, value, value)
+
+    def expect(self, row: int) -> None:
+        prefetch(self.summed, row * self.summed_columns)
+        prefetch(self.boxed, (row + 1) * self.boxed_columns - 1)
+        prefetch(self.weights, row if self.weighted else 0)
 
     def widen(self, at: int, low: float, high: float) -> None:
         self.low[at] = min(self.low[at], low)
@@ -85,6 +93,9 @@ class Spread:
 
     #: Its `distance(row, cluster)` is from a row to the centre of a cluster.
     formula: Any
+    #: The rows that the formula reads.
+    points: Array
+    columns: int
     farthest: Array
     nearest: Array
     nearest_row: Array
@@ -93,11 +104,16 @@ class Spread:
         distance = self.formula.distance(row, cluster)
         self.take(slot, distance, distance, row)
 
+    def expect(self, row: int) -> None:
+        prefetch(self.points, row * self.columns)
+        prefetch(self.points, (row + 1) * self.columns - 1)
+
     def take(self, slot: int, farthest: float, nearest: float, row: int) -> None:
         self.farthest[slot] = max(self.farthest[slot], farthest)
-        if nearest < self.nearest[slot] or self.nearest_row[slot] < 0:
-            self.nearest[slot] = nearest
-            self.nearest_row[slot] = row
+        # Without a branch, which in small clusters would often be guessed wrong.
+        nearer = (nearest < self.nearest[slot]) | (self.nearest_row[slot] < 0)
+        self.nearest_row[slot] = row if nearer else int(self.nearest_row[slot])
+        self.nearest[slot] = min(self.nearest[slot], nearest)
 
     def merge(self, slot: int, other: int) -> None:
         self.take(slot, self.farthest[other], self.nearest[other], int(self.nearest_row[other]))
@@ -119,6 +135,7 @@ def _gather_piece(piece: int, pieces: Pieces, table: Any) -> None:
         cluster = int(pieces.keys[at])
         slot = piece * pieces.clusters + cluster
         if pieces.is_sorted:
+            table.expect(int(pieces.keys[min(at + _LOOK_AHEAD, pieces.count - 1)]) & _ROW_MASK)
             row = cluster & _ROW_MASK
             cluster >>= 32
             slot = pieces.clusters + piece if cluster == pieces.owners[piece] else cluster
@@ -182,13 +199,18 @@ class ByCluster:
             xp.full(box, -INFINITY),
         ]
         shares = read_only(xp.ones(1)) if weights is None else weights
-        columns = summed, summed.shape[1], boxed, boxed.shape[1]
+        columns = (
+            summed,
+            count_for_kernels(summed.shape[1]),
+            boxed,
+            count_for_kernels(boxed.shape[1]),
+        )
         self._fill(Sums(*columns, weights is not None, shares, *found))
         return [column[: self.clusters] for column in found]
 
-    def spread(self, formula: Any) -> list[Array]:
+    def spread(self, formula: Any, points: Array) -> list[Array]:
         """Return the distances of each cluster's farthest and nearest rows, and the nearest row."""
         xp = self.backend.xp
         found = [xp.zeros(self.slots), xp.full(self.slots, INFINITY), xp.full(self.slots, -1)]
-        self._fill(Spread(formula, *found))
+        self._fill(Spread(formula, points, points.shape[1], *found))
         return [column[: self.clusters] for column in found]

@@ -1,10 +1,12 @@
 """Distances on the Earth: the haversine metric, taking degrees and giving metres."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
+from gpudbscan._backends.extremes import column_extremes, read_only
 from gpudbscan._backends.language import record
 
 from .angular import Haversine, HaversineFormula
@@ -36,13 +38,11 @@ class MetresFormula:
         return metres - step if (metres - step) / EARTH_RADIUS >= angle else metres
 
 
-def check_degrees(xp: Any, X: Array) -> None:
-    # One pass over all values settles most input, and is much quicker than one for each column.
-    if X.shape[1] != 2 or -90 <= float(X.min()) <= float(X.max()) <= 90:
-        return
+def check_degrees(backend: Backend, X: Array) -> None:
+    xp, extremes = backend.xp, column_extremes(backend, X).astype(np.float64)
     for column, (name, limit) in enumerate(LARGEST_DEGREES.items()):
-        values = X[:, column]
-        if float(values.min()) < -limit or float(values.max()) > limit:
+        if np.abs(extremes[:, column]).max() > limit:
+            values = X[:, column]
             row = int(xp.argmax(xp.abs(values.astype(np.float64)) > limit))
             raise ValueError(
                 f"row {row} of X has the {name} {float(values[row]):g}, beyond ±{limit}; "
@@ -59,8 +59,8 @@ class LatLon(Haversine):
         return super().inner(eps / EARTH_RADIUS)
 
     def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
-        radians = backend.xp.radians(X.astype(np.float64, copy=False))
-        check_degrees(backend.xp, X)
+        check_degrees(backend, X)
+        radians = read_only(X.astype(np.float64, copy=False) * (math.pi / 180))  # As `np.radians`.
         return super().embed(backend, radians, eps, basis)
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:

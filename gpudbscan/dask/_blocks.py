@@ -30,8 +30,9 @@ def _load(
     with dask_inputs.naming_block(start):
         matrix = dask_inputs.dense_block(points)
         block = {"points": inputs.features(host(), matrix, boxsize=settings.boxsize)}
-        if settings.metric == "latlon":  # Here an error can still name the row.
-            check_degrees(np, block["points"])
+        if settings.metric == "latlon" and matrix.shape[1] == 2:
+            # Here an error can still name the row.
+            check_degrees(host(), block["points"])
         if weights is not None:
             block["weights"] = inputs.weights(host(), weights, len(points), all_zero=True)
         if times is not None:

@@ -13,7 +13,7 @@ from gpudbscan._api.settings import Settings, refuse
 from gpudbscan._api.summary import summarize
 from gpudbscan._metrics.latlon import EARTH_RADIUS
 
-from ._plane import Plane, dress_axes, in_plane, in_view, on_map
+from ._plane import Plane, closer_view, dress_axes, in_plane, on_map
 from ._style import axes_or_new, cluster_colours, legend_key
 
 _IN_TITLE = "eps", "time_eps", "min_samples", "min_cluster_size"
@@ -42,11 +42,13 @@ def _scatter(
 ) -> None:
     """Draw noise, cores, then borders. A label is a row of `colours`, or -1."""
     (x, y), noise = points.T, labels < 0
-    area = float(np.clip(30_000 / len(labels), 1, 30))
+    area = float(np.clip(30_000 / len(labels), 2, 30))
     speck = float(np.clip(15_000 / len(labels), 0.1, 15))
     common: dict[str, Any] = {"rasterized": len(labels) >= _RASTER_FROM}
     rows = _visible(points, labels, np.flatnonzero(noise))
-    ax.scatter(x[rows], y[rows], speck, "black", linewidths=0, label="noise", **common)
+    # A crowd of noise is only a background, and must not drown the clusters.
+    alpha = 0.35 if len(rows) >= _RASTER_FROM else None
+    ax.scatter(x[rows], y[rows], speck, "black", alpha=alpha, linewidths=0, label="noise", **common)
     for kind, members in ("core", core & ~noise), ("border", ~core & ~noise):
         rows = _visible(points, labels, np.flatnonzero(members))
         colour = colours[labels[rows]]
@@ -164,12 +166,12 @@ def clusters(
     noise = labels < 0
     numbers, sizes = np.unique(labels[~noise], return_counts=True)
     places = np.where(noise, -1, np.searchsorted(numbers, labels))
-    colours, ax, shown = (
+    colours, ax, view = (
         cluster_colours(len(numbers)),
         axes_or_new(ax),
-        in_view(plane.points, noise),
+        closer_view(plane.points, noise),
     )
-    _scatter(ax, plane.points[shown], places[shown], core[shown], colours)
+    _scatter(ax, plane.points, places, core, colours)
     if outlines:
         _outline(ax, plane, places, fitted_value(model, "boxsize"), colours)
 
@@ -179,10 +181,13 @@ def clusters(
             keys.append(legend_key(f"{number} ({size:,})", colour))
     if core_indices is not None:
         keys += [legend_key("core", "grey"), legend_key("border", "grey", markerfacecolor="none")]
-    hidden = "" if shown.all() else f",\n{np.count_nonzero(~shown):,} out of view"
+    hidden = ""
+    if view is not None:
+        outside = ((plane.points < view[0]) | (plane.points > view[1])).any(axis=1)
+        hidden = f",\n{np.count_nonzero(outside):,} out of view"
     keys.append(legend_key(f"noise ({noise.sum():,}){hidden}", "black", markersize=3))
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
     title = _title(len(numbers), model, metric, {"eps": eps, "min_samples": min_samples})
     ax.set_title(title, wrap=True)
-    dress_axes(ax, plane, plane.points[shown], to_scale=plane.names[1] != "row")
+    dress_axes(ax, plane, view)
     return ax

@@ -1,10 +1,15 @@
 """Where each row is drawn, and how much of the plane is shown."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
 from scipy import sparse
+
+from gpudbscan._backends.extremes import host_extremes
+
+#: The lower left and the upper right corner, as two rows.
+Box: TypeAlias = np.ndarray
 
 _PROJECTION_SAMPLE = 5000
 #: Up to this many columns, the first two are drawn as they are: a scan is seen from above.
@@ -22,6 +27,7 @@ class Plane(NamedTuple):
     columns: list[int] | None = None
     #: Whether the axes are longitude and latitude in degrees.
     is_map: bool = False
+    has_one_unit: bool = True
 
 
 def on_map(degrees: np.ndarray) -> Plane:
@@ -40,7 +46,9 @@ def in_plane(X: Any, names: list[str] | None, columns: list[int] | None) -> Plan
     points = (X[:, columns].toarray() if sparse.issparse(X) else X[:, columns]).astype(float)
     names = [names[k] if names else f"column {k}" for k in columns]
     if width == 1:
-        return Plane(np.column_stack([points, np.arange(count)]), [*names, "row"])
+        return Plane(
+            np.column_stack([points, np.arange(count)]), [*names, "row"], has_one_unit=False
+        )
     return Plane(points, names, columns)
 
 
@@ -63,34 +71,32 @@ def _projected(X: Any) -> Plane:
     return Plane(points, [f"principal component {k} of {columns:,} columns" for k in (1, 2)])
 
 
-def in_view(points: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Mark the rows to show: all clustered ones, and the noise that is not far beyond the rest."""
-    shown = np.ones(len(points), bool)
-    for values in points.T:
-        tail = int(_TAIL * len(values))
-        body = np.append(values[~noise], np.partition(values, [tail, ~tail])[[tail, ~tail]])
-        low, high = body.min(), body.max()
-        if high > low:
-            room = (high - low) / 4
-            shown &= (values >= low - room) & (values <= high + room)
-    # Where leaving rows out would gain little, all are shown.
-    gains = np.ptp(points, axis=0) > 2 * np.ptp(points[shown], axis=0)
-    return shown if gains.any() else np.ones(len(points), bool)
+def closer_view(points: np.ndarray, noise: np.ndarray) -> Box | None:
+    """Return a box around the clusters and the bulk of the rows, if far noise would dwarf that."""
+    tail = int(_TAIL * len(points))
+    body = np.vstack([points[~noise], np.partition(points, [tail, ~tail], axis=0)[[tail, ~tail]]])
+    (low, high), (least, most) = host_extremes(body), host_extremes(points)
+    if not ((most - least > 2 * (high - low)) & (high > low)).any():
+        return None
+    room = np.where(high > low, high - low, (high - low).max()) / 10
+    return np.array([low - room, high + room])
 
 
-def dress_axes(ax: Axes, plane: Plane, shown: np.ndarray, to_scale: bool) -> None:
+def dress_axes(ax: Axes, plane: Plane, view: Box | None) -> None:
     """Name the axes, and give lengths one scale in both directions where that leaves a picture."""
     ax.set_xlabel(plane.names[0], parse_math=False)
     ax.set_ylabel(plane.names[1], parse_math=False)
-    (width, height), stretch = np.ptp(shown, axis=0), 1.0
+    (left, bottom), (right, top) = host_extremes(plane.points) if view is None else view
+    stretch = 1.0
     if plane.is_map:
-        middle = (shown[:, 1].min() + shown[:, 1].max()) / 2
-        stretch = 1 / max(np.cos(np.radians(middle)), 0.1)
+        stretch = 1 / max(np.cos(np.radians((bottom + top) / 2)), 0.1)
         ax.xaxis.set_major_formatter(lambda x, _: f"{x - 360 * (x > 180):.10g}°")
         ax.yaxis.set_major_formatter(lambda y, _: f"{y:.10g}°")
     else:
         ax.ticklabel_format(useOffset=False, scilimits=(-5, 8))  # Map coordinates stay readable.
     ax.locator_params(axis="x", nbins=5)
-    sides = sorted([width, height * stretch])
-    if to_scale and sides[1] < 20 * sides[0]:
-        ax.set_aspect(stretch, adjustable="datalim")
+    if view is not None:
+        ax.set(xlim=(left, right), ylim=(bottom, top))
+    sides = sorted([right - left, (top - bottom) * stretch])
+    if plane.has_one_unit and sides[1] < 20 * sides[0]:
+        ax.set_aspect(stretch, adjustable="datalim" if view is None else "box")

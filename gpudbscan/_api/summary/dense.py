@@ -37,14 +37,13 @@ def _mend(ask: Ask, space: Space, totals: Totals) -> tuple[Array, Array]:
     Return what to divide each cluster's sums by, and the indices of those that were cut open.
     """
     xp, to_host = _backends.namespace(totals.label), _backends.to_host
-    wrapping, periods = xp.asarray(space.wrapping), xp.asarray(space.periods)
-    wide = totals.high[:, wrapping] - totals.low[:, wrapping] > periods / 2
-    chosen = xp.flatnonzero(wide.any(axis=1) | (totals.weight == 0))
-    if not len(chosen):
+    doubtful = totals.weight == 0
+    for k, period in zip(space.wrapping.tolist(), space.periods.tolist(), strict=True):
+        doubtful |= totals.high[:, k] - totals.low[:, k] > period / 2
+    if not len(chosen := xp.flatnonzero(doubtful)):
         return totals.weight, chosen
-    labels, wide, weightless = map(
-        to_host, (totals.label[chosen], wide[chosen], totals.weight[chosen] == 0)
-    )
+    labels, _, weight, _, low, high = (to_host(column[chosen]) for column in totals)
+    wide, weightless = (high - low)[:, space.wrapping] > space.periods / 2, weight == 0
     cuts = walls.cuts(ask(Part.occupied_bins, _either, labels), space.periods, space.wall)
     anew = ask(Part.totals_anew, merge_totals, labels, np.where(wide, cuts, np.nan), weightless)
     divisors = totals.weight.copy()
@@ -53,17 +52,22 @@ def _mend(ask: Ask, space: Space, totals: Totals) -> tuple[Array, Array]:
     return divisors, chosen[xp.asarray(wide.any(axis=1))]
 
 
-def _centres_in_box(space: Space, totals: Totals, means: Array, signed: bool) -> Array:
+def _centres_in_box(
+    space: Space, totals: Totals, means: Array, opened: Array, signed: bool
+) -> Array:
     """Return the means inside the periodic box, and move the clusters' boxes along with them."""
     xp, low, high = _backends.namespace(means), totals.low, totals.high
-    # Only rounding, or negative weights, can take a mean out of the box around its rows.
-    centres = xp.where(low == high, low, means) if signed else xp.clip(means, low, high, out=means)
+    if signed:
+        centres, opened = xp.where(low == high, low, means), xp.arange(len(means))
+    else:  # Only rounding can take a mean out of the box around its rows.
+        centres = xp.clip(means, low, high, out=means)
     for k, period in zip(space.wrapping.tolist(), space.periods.tolist(), strict=True):
-        shifts = xp.floor(centres[:, k] / period) * period
-        shifts = xp.where(centres[:, k] - shifts < period, shifts, shifts + period)
+        outside = centres[:, k][opened]
+        shifts = xp.floor(outside / period) * period
+        shifts = xp.where(outside - shifts < period, shifts, shifts + period)
         for corner in low, high:
-            corner[:, k] -= shifts
-        centres[:, k] = xp.maximum(centres[:, k] - shifts, 0.0)
+            corner[:, k][opened] -= shifts
+        centres[:, k][opened] = xp.maximum(outside - shifts, 0.0)
     return centres
 
 
@@ -87,11 +91,11 @@ def describe(ask: Ask, settings: Settings, columns: int, signed: bool, names: An
     space = space_of(settings, columns)
     totals = ask(Part.totals, merge_totals)
     xp, (divisors, opened) = _backends.namespace(totals.label), _mend(ask, space, totals)
-    means = totals.sums / divisors[:, None]
+    means = xp.divide(totals.sums, divisors[:, None], out=totals.sums)
     if space.sphere_radius:
         centres, names = _centres_on_sphere(space, totals, means, opened), ["lat", "lon"]
     else:
-        centres = _centres_in_box(space, totals, means, signed)
+        centres = _centres_in_box(space, totals, means, opened, signed)
     _, radius, _, rows = ask(Part.spread, merge_spreads, totals.label, centres)
     if space.sphere_radius:
         radius = 2 * space.sphere_radius * xp.arcsin(xp.minimum(radius / 2, 1.0))

@@ -100,6 +100,10 @@ def host_distances(X: Any, cluster: np.ndarray, centres: Any, settings: Settings
     return distances
 
 
+def _without_empty(table: Any, filled: Array) -> Any:
+    return table if bool(filled.all()) else type(table)(*(column[filled] for column in table))
+
+
 class Part:
     """Some consecutive rows, checked and on the backend of their request."""
 
@@ -112,50 +116,46 @@ class Part:
         self.labels = inputs.moved(backend, labels, np.int64)
         self.numbers, self.cluster = compact(self.labels)
         self.by_cluster = ByCluster(backend, self.cluster, len(self.numbers), self.X.shape[1])
+        #: The rows as they are averaged and measured. On a sphere these are unit vectors.
+        self.points = self.X
         if isinstance(self.metric, Metric):
             self.embedding = self.metric.embed(backend, self.X, math.inf)
-
-    def _without_empty(self, table: Any, filled: Array) -> Any:
-        return table if bool(filled.all()) else type(table)(*(column[filled] for column in table))
+            self.points = read_only(self.embedding.points) if self.space.sphere_radius else self.X
 
     def totals(self, boxed: Array = None) -> Totals:
         """Add up the rows. `boxed` may hold them moved by whole periods."""
         boxed = self.X if boxed is None else read_only(boxed)
-        summed = read_only(self.embedding.points) if self.space.sphere_radius else boxed
+        summed = self.points if self.space.sphere_radius else boxed
         totals = Totals(self.numbers, *self.by_cluster.sums(summed, boxed, self.weights))
-        return self._without_empty(totals, totals.size > 0)
+        return _without_empty(totals, totals.size > 0)
 
     def spread(self, labels: Array, centres: Array) -> Spread:
         """Measure the rows from the centres of these labels. On a sphere, give chords."""
-        backend, metric = self.backend, self.metric
+        xp = self.backend.xp
         if len(labels) != len(self.numbers) or not bool((labels == self.numbers).all()):
-            at = backend.xp.searchsorted(labels[:-1], self.numbers)
-            centres = centres.take(at, axis=0)
-        if not isinstance(metric, Metric):
-            distances = host_distances(self.X, self.cluster, centres, self.request.settings)
-            formula: Any = KnownDistances(distances)
-        elif len(centres):
-            centres = read_only(backend.xp.ascontiguousarray(centres).view())
-            own, other = (
-                self.embedding,
-                metric.embed(backend, centres, math.inf, self.embedding.basis),
-            )
-            if self.space.sphere_radius:  # Chords rank the rows as arcs do, and need no sines.
-                ends = read_only(own.points), read_only(other.points)
-                formula = Minkowski(3, 2).formula(backend, *ends)
-            else:
-                formula = metric.formula(backend, own.stored, other.stored)
-        else:
-            formula = None
-        farthest, nearest, row = self.by_cluster.spread(formula)
+            centres = centres.take(xp.searchsorted(labels[:-1], self.numbers), axis=0)
+        formula = self._formula(read_only(centres.view())) if len(centres) else None
+        farthest, nearest, row = self.by_cluster.spread(formula, self.points)
         spread = Spread(self.numbers, farthest, nearest, row + self.first_row)
-        return self._without_empty(spread, row >= 0)
+        return _without_empty(spread, row >= 0)
+
+    def _formula(self, centres: Array) -> Any:
+        backend, metric = self.backend, self.metric
+        if not isinstance(metric, Metric):
+            settings = self.request.settings
+            return KnownDistances(host_distances(self.X, self.cluster, centres, settings))
+        embedded = metric.embed(backend, centres, math.inf, self.embedding.basis)
+        if self.space.sphere_radius:  # Chords rank the rows as arcs do, and need no sines.
+            return Minkowski(3, 2).formula(backend, self.points, read_only(embedded.points))
+        return metric.formula(backend, self.embedding.stored, embedded.stored)
 
     def rows_of(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return on the host the rows with these labels, their labels' places, their weights."""
         xp, to_host = self.backend.xp, self.backend.to_host
-        chosen = xp.concatenate([xp.isin(self.numbers, xp.asarray(labels)), xp.zeros(1, bool)])
-        rows = xp.flatnonzero(chosen.take(xp.maximum(self.cluster, -1)))
+        wanted, chosen = xp.asarray(labels), xp.zeros(len(self.numbers) + 1, bool)
+        at = xp.searchsorted(self.numbers, wanted)
+        chosen[at[xp.searchsorted(self.numbers, wanted, "right") > at]] = True
+        rows = xp.flatnonzero(chosen.take(xp.maximum(self.cluster, -1)))  # Noise finds the last.
         weights = np.ones(len(rows)) if self.weights is None else to_host(self.weights.take(rows))
         points = to_host(self.X.take(rows, axis=0)).astype(np.float64)
         return points, np.searchsorted(labels, to_host(self.labels.take(rows))), weights

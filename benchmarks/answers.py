@@ -7,6 +7,7 @@ take at most half of, and a fit with times at most twice. Rows on public data ne
 import argparse
 import fnmatch
 import functools
+import os
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -297,6 +298,7 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true", help="leave out the code by hand")
     parser.add_argument("--cpu-time", action="store_true", help="for a machine that is not quiet")
     options = parser.parse_args()
+    os.environ["GPUDBSCAN_COMPILE"] = "always"
     clock = time.process_time if options.cpu_time else time.perf_counter
     print(
         "| Row | Ours, ms | By hand, ms | Speed-up | Plain fit, ms | Ours / fit |\n|---|"

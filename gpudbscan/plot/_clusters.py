@@ -8,6 +8,7 @@ from matplotlib.collections import PolyCollection
 
 from gpudbscan import _backends
 from gpudbscan._api import data_frames, geography, inputs
+from gpudbscan._api.finite_rows import patch_nulls
 from gpudbscan._api.labels import as_labels, fitted_labels, fitted_value
 from gpudbscan._api.settings import Settings, refuse
 from gpudbscan._api.summary import summarize
@@ -96,7 +97,12 @@ def _positions(columns: Any, names: list[str] | None, width: int) -> list[int] |
 
 def _place(X: Any, labels: Any, metric: Any, columns: Any) -> tuple[Plane, np.ndarray, np.ndarray]:
     """Return the plane of the rows that can be drawn, all labels, and the marks of those rows."""
-    names = _names(X)
+    labels = _backends.to_host(as_labels(labels))
+    names, drawn = (
+        _names(X),
+        labels >= -1,
+    )  # HDBSCAN gives lower labels to rows that are not finite.
+    X = X if drawn.all() else patch_nulls(X, metric)[0]
     # Without a model, the input itself may show that it is geographic.
     named = names is not None and len(names) == 2 and geography.named_pair(names)
     unmarked = metric is None and columns is None and (named or geography.has_geometry(X))
@@ -104,8 +110,7 @@ def _place(X: Any, labels: Any, metric: Any, columns: Any) -> tuple[Plane, np.nd
         geography.coordinates(X) if metric == "latlon" or unmarked else X, "round"
     )[0]
     X = X.get() if _backends.on_device(X) else X
-    labels = _backends.to_host(as_labels(labels, count=X.shape[0]))
-    drawn = labels >= -1  # HDBSCAN gives lower labels to rows that are not finite.
+    labels = as_labels(labels, count=X.shape[0])
     X = X if drawn.all() else X[drawn]
     if not X.shape[0] or not np.isfinite(inputs.stored_values(X)).all():
         raise ValueError("Input X contains NaN or infinity.")

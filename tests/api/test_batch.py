@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +8,7 @@ from scipy import sparse
 
 from gpudbscan import _backends, dbscan, dbscan_batch, reference_dbscan
 from tests.support import blobs, borders, draw_eps, draw_weights, point_sets, to_device
+from tests.test_memory import OPTIONS, assert_bounded
 
 
 @pytest.mark.parametrize(
@@ -98,3 +100,28 @@ def test_metrics_that_cannot_share_a_search(metric):
 def test_bad_batches(sets, options, message):
     with pytest.raises(ValueError, match=message):
         dbscan_batch(sets, **options)
+
+
+_DAYS = pd.Series(pd.to_datetime([3, 1, 3, 2, 1, 2], unit="D"))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        _DAYS.dt.tz_localize("Asia/Tokyo"),
+        _DAYS.dt.to_period("D"),
+        _DAYS.dt.date.to_numpy(),
+        pd.Categorical(list("cacbab"), categories=list("zcba")),
+    ],
+    ids=["zoned", "periods", "objects", "categories"],
+)
+def test_keys_that_numpy_cannot_hold(keys):
+    X, first, second, third = np.c_[np.arange(6.0), np.zeros(6)], keys[1], keys[3], keys[0]
+    for radii in [3, 1, 2], {first: 3, second: 1, third: 2}:
+        labels = dbscan_batch(X, radii, groups=keys, min_samples=2)
+        assert labels.tolist() == [0, 0, 0, -1, 0, -1]
+
+
+def test_memory_of_many_small_groups():
+    X, groups = np.random.default_rng(0).random((300_000, 2)), np.arange(300_000) // 3
+    assert_bounded(lambda X: dbscan_batch(X, 0.3, min_samples=2, groups=groups, **OPTIONS), X)

@@ -188,6 +188,13 @@ def test_a_model_supplies_its_metric_and_box():
     assert_allclose(summarize(X, means).center, means.cluster_centers_)
 
 
+def test_rows_that_hdbscan_set_aside_are_skipped():
+    X = np.array([[np.nan, 0], [0, 0], [np.inf, 0], [2, 0], [1, 0]])
+    for rows in X, pd.DataFrame(X), sparse.csr_array(X):
+        found = summarize(rows, [-3, 0, -2, 0, 0], sample_weight=[9, 1, 9, 1, 2])
+        assert (found.weight.tolist(), found.representative.tolist()) == ([4], [4])
+
+
 def test_device_input_gives_device_arrays(device):
     X, labels = blobs(100, 2), np.arange(100) % 7 - 1
     found = summarize(to_device(X), to_device(labels))

@@ -11,8 +11,10 @@ from gpudbscan._metrics import depends_on_data
 from gpudbscan._metrics.contract import is_large
 
 from .. import dask_inputs, data_frames, geography, inputs, mixed_columns
+from ..finite_rows import FiniteRows, patch_nulls
 from ..groups import read_groups
 from ..labels import as_labels, fitted_labels, metric_options
+from ..mixed_columns import Origin
 from ..request import deliver_like
 from ..settings import Settings
 from .chunks import summarize_chunks
@@ -90,19 +92,36 @@ def _names(X: Any) -> list[Any] | None:
 
 
 def _of_table(X: Any, labels: Any, weights: Any, settings: Settings) -> Summary:
+    names = None if geography.has_geometry(X) else _names(X)
+    labels, patched = as_labels(labels), None
+    with _backends.device_of(labels):
+        # `HDBSCAN` gives these labels to the rows that hold NaN, nulls or infinity.
+        if may_have_holes := len(labels) and int(labels.min()) < -1:
+            X, patched = patch_nulls(X, settings.metric)
     matrix, origin = inputs.read_points(X, settings, allow_empty=True)
     labels = as_labels(labels, count=matrix.shape[0])
+    with _backends.device_of(inputs.stored_values(matrix)):
+        finite = FiniteRows.of(matrix, patched) if may_have_holes else FiniteRows()
+        if finite.kept is None:
+            return _of_matrix(matrix, labels, weights, settings, names, origin)
+        weights = None if weights is None else finite.take(inputs.as_weights(weights, len(labels)))
+        found = _of_matrix(
+            finite.take(matrix), finite.take(labels), weights, settings, names, origin
+        )
+        return found.changed(representative=finite.kept.take(found.representative))
+
+
+def _of_matrix(
+    matrix: Any, labels: Array, weights: Any, settings: Settings, names: Any, origin: Origin
+) -> Summary:
     if inputs.is_sparse(matrix):
         return summarize_sparse(matrix, labels, weights, settings)
-    given = matrix
-    with _backends.device_of(given):
-        if settings.large_integers == "shift" and is_large(matrix):
-            # Seen from one clustered row, the others are small enough for float64.
-            matrix = _backends.to_host(matrix)
-            origin = matrix[int(_backends.to_host(labels).argmax())].tolist()
-            matrix = deliver_like(given, mixed_columns.measured_from(list(matrix.T), origin))
-        names = None if geography.has_geometry(X) else _names(X)
-        return summarize_dense(matrix, labels, weights, settings, names, origin)
+    if settings.large_integers == "shift" and is_large(matrix):
+        # Seen from one clustered row, the others are small enough for float64.
+        rows = _backends.to_host(matrix)
+        origin = rows[int(_backends.to_host(labels).argmax())].tolist()
+        matrix = deliver_like(matrix, mixed_columns.measured_from(list(rows.T), origin))
+    return summarize_dense(matrix, labels, weights, settings, names, origin)
 
 
 def _in_one_numbering(labels: Array, set_of_row: np.ndarray) -> tuple[Array, int]:

@@ -41,7 +41,7 @@ def table_by_hand(X: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
     """The pandas code for a summary. It knows of neither spheres nor periodic walls."""
     rows = pd.DataFrame(X[labels >= 0], index=np.flatnonzero(labels >= 0), dtype=float)
     groups = rows.groupby(labels[labels >= 0])
-    table = groups.agg(["mean", "min", "max"])
+    table = pd.concat([groups.mean(), groups.min(), groups.max()], axis=1, ignore_index=True)
     distances = ((rows - groups.transform("mean")) ** 2).sum(axis=1).groupby(labels[labels >= 0])
     return table.assign(size=groups.size(), radius=distances.max() ** 0.5, row=distances.idxmin())
 
@@ -266,8 +266,8 @@ ROWS: dict[str, Callable[[], Row]] = {
     "latlon-small": lambda: latlon(pickups()[:1000]),
     "latlon-gps": lambda: latlon(pickups()),
     "time-small": lambda: timed(inputs.uniform(1000, 3), 1),
-    "time-uniform-2d": lambda: timed(inputs.uniform(500_000, 3), 1),
-    "time-uniform-3d": lambda: timed(inputs.uniform(200_000, 4), 0.9),
+    "time-uniform-2d": lambda: timed(inputs.uniform(200_000, 3), 1),
+    "time-uniform-3d": lambda: timed(inputs.uniform(100_000, 4), 0.9),
     "time-blobs-2d": lambda: timed(inputs.blobs(MILLION, 3), 0.3, peer=False),
     "time-blobs-16d": lambda: timed(inputs.blobs(50_000, 17), 3, peer=False),
     "time-blobs-128d": lambda: timed(inputs.blobs(20_000, 129), 13, peer=False),
@@ -284,9 +284,9 @@ ROWS: dict[str, Callable[[], Row]] = {
 
 
 def best_time(call: Call, clock: Callable[[], float]) -> tuple[float, Any]:
-    """Return the least time of a first call and of those that fit in half a second more."""
+    """Return the least time of a first call and of those that fit in 0.3 s more."""
     times: list[float] = []
-    while len(times) < 2 or (sum(times[1:]) < 0.5 and len(times) < 50):
+    while len(times) < 2 or (sum(times[1:]) < 0.3 and len(times) < 50):
         start, result = clock(), call()
         times.append(clock() - start)
     return min(times), result

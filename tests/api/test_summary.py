@@ -153,7 +153,7 @@ def test_the_radius_is_in_the_metric(options):
     assert_describes(summarize(X, labels, **options), X, labels, **options)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "jaccard"])
 @given(data=st.data(), X=point_sets(6, 40))
 def test_sparse_rows(metric, data, X):
     X = X * (data.draw(generators).random(X.shape) < 0.4)

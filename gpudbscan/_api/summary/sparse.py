@@ -3,7 +3,7 @@
 A *cell* is a column of a cluster in which one of its rows has an entry.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,79 +15,98 @@ from gpudbscan._metrics.discrete import Jaccard
 from gpudbscan._metrics.minkowski import Minkowski
 
 from .. import inputs
+from ..labels import compact
 from ..request import Request, deliver_like
 from ..settings import Settings
 from .parts import host_distances
 from .table import Summary
 
 
-def _distances(
-    request: Request, X: Any, cluster: np.ndarray, centres: Any, cell: np.ndarray
-) -> np.ndarray:
-    """Return each row's distance to its centre, given the cell of each of its entries.
+class _Cells(NamedTuple):
+    """The entries of rows that ascend by cluster, taken column by column and so cell by cell."""
+
+    #: For each entry.
+    values: np.ndarray
+    rows: np.ndarray
+    #: For each cell: its first entry, its number of entries, its cluster and its column.
+    starts: np.ndarray
+    lengths: np.ndarray
+    clusters: np.ndarray
+    columns: np.ndarray
+
+    def matrix(self, values: np.ndarray, shape: tuple[int, int]) -> Any:
+        kept = values != 0
+        return sparse.csr_array((values[kept], (self.clusters[kept], self.columns[kept])), shape)
+
+
+def _cells(X: Any, cluster: np.ndarray) -> _Cells:
+    used, places = compact(X.indices)  # There may be billions of columns.
+    by_column = sparse.csr_array((X.data, places, X.indptr), (X.shape[0], len(used) or 1)).tocsc()
+    clusters, firsts = cluster.take(by_column.indices), by_column.indptr[:-1]
+    begins = np.diff(clusters, prepend=-1) != 0
+    begins[firsts[firsts < X.nnz]] = True
+    starts = np.flatnonzero(begins)
+    columns = used[np.searchsorted(firsts, starts, "right") - 1]
+    lengths = np.diff(starts, append=X.nnz)
+    return _Cells(by_column.data, by_column.indices, starts, lengths, clusters[starts], columns)
+
+
+def _distances(metric: Any, cells: _Cells, means: np.ndarray, cluster: np.ndarray) -> Any:
+    """Return each row's distance to its centre, or None for a metric that is no sum over columns.
 
     A centre can have far more entries than a row, so the metrics' own formulas, which pass over
     both, would take quadratic time. Here the centre's other entries are summed once for all rows.
     """
-    metric, own, central = request.metric, X.data, centres.data.take(cell)
+    own, central, count = cells.values, np.repeat(means, cells.lengths), len(cluster)
 
-    def sums(matrix: Any, terms: np.ndarray) -> np.ndarray:
-        rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-        return np.bincount(rows, terms, matrix.shape[0]).astype(np.float64)
+    def of_row(terms: np.ndarray) -> np.ndarray:
+        return np.bincount(cells.rows, terms, count).astype(np.float64)
+
+    def of_centre(terms: np.ndarray) -> np.ndarray:
+        return np.bincount(cells.clusters, terms, count)[cluster]
 
     if isinstance(metric, Minkowski):
-        others = sums(centres, np.abs(centres.data) ** metric.p)[cluster]
-        others = np.maximum(others - sums(X, np.abs(central) ** metric.p), 0)
-        return (sums(X, np.abs(own - central) ** metric.p) + others) ** (1 / metric.p)
+        others = of_centre(np.abs(means) ** metric.p) - of_row(np.abs(central) ** metric.p)
+        return (of_row(np.abs(own - central) ** metric.p) + np.maximum(others, 0)) ** (1 / metric.p)
     if isinstance(metric, Cosine):
-        lengths = np.sqrt(sums(X, own**2) * sums(centres, centres.data**2)[cluster])
-        return np.maximum(1 - sums(X, own * central) / np.where(lengths > 0, lengths, 1), 0)
+        lengths = np.sqrt(of_row(own**2) * of_centre(means**2))
+        return np.maximum(1 - of_row(own * central) / np.where(lengths > 0, lengths, 1), 0)
     if isinstance(metric, Jaccard):
-        both = sums(X, (own != 0) & (central != 0))
-        either = sums(X, own != 0) + sums(centres, centres.data != 0)[cluster] - both
+        both = of_row((own != 0) & (central != 0))
+        either = of_row(own != 0) + of_centre(means != 0) - both
         return (either - both) / np.maximum(either, 1)
-    return host_distances(X, cluster, centres, request.settings)
+    return None
 
 
-def _means_and_boxes(
-    X: Any, cluster: np.ndarray, size: np.ndarray, shares: np.ndarray
-) -> tuple[list[Any], np.ndarray]:
-    """Return the centres, lows and highs, and the cell of each entry of X."""
-    shape, lengths = (len(size), X.shape[1]), np.diff(X.indptr)
-    keys = np.ravel_multi_index(
-        (np.repeat(cluster, lengths), X.indices), (len(size) or 1, shape[1])
-    )
-    keys, cell, filled = np.unique(keys, return_inverse=True, return_counts=True)
-    owners, columns = np.divmod(keys, shape[1])
-    full = filled == size[owners]  # Any other cell also holds a zero.
-    low, high = np.where(full, np.inf, 0.0), np.where(full, -np.inf, 0.0)
-    np.minimum.at(low, cell, X.data)
-    np.maximum.at(high, cell, X.data)
-    means = np.bincount(cell, X.data * np.repeat(shares, lengths), len(keys))
-    starts = np.searchsorted(owners, np.arange(shape[0] + 1))
-    fields = np.where(low == high, low, means), low, high
-    return [sparse.csr_array((data, columns, starts), shape, copy=True) for data in fields], cell
+def _means_and_boxes(cells: _Cells, size: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
+    """Return each cell's mean, in which each row has its share, and its lowest and highest value."""
+    low, high = (way.reduceat(cells.values, cells.starts) for way in (np.minimum, np.maximum))
+    has_zero = cells.lengths < size[cells.clusters]
+    low[has_zero & (low > 0)] = high[has_zero & (high < 0)] = 0
+    means = np.add.reduceat(cells.values * shares.take(cells.rows), cells.starts)
+    return [np.where(low == high, low, means), low, high]
 
 
 def summarize_sparse(given: Any, labels: Array, sample_weight: Any, settings: Settings) -> Summary:
     request = Request(given.get() if _backends.on_device(given) else given, settings.on("numpy"))
-    request.dataset()  # It refuses bad values, and metrics that do not suit sparse rows.
+    metric = request.dataset().metric  # This refuses bad values, and metrics for dense rows only.
     weights = inputs.weights(request.backend, sample_weight, request.count, all_zero=True)
     labels = _backends.to_host(labels)
-    rows = np.flatnonzero(labels >= 0)
-    X = request.X[rows].astype(np.float64)
+    rows = np.argsort(labels, kind="stable")[np.count_nonzero(labels < 0) :]
+    X = request.X[rows].astype(np.float64, copy=False)
     numbers, cluster, size = np.unique(labels[rows], return_inverse=True, return_counts=True)
     weights = np.ones(len(rows)) if weights is None else weights[rows]
     weight = np.bincount(cluster, weights, len(numbers)).astype(np.float64)
     weightless = weight == 0
     shares = np.where(weightless[cluster], 1, weights) / np.where(weightless, size, weight)[cluster]
-    points, cell = _means_and_boxes(X, cluster, size, shares)
+    cells = _cells(X, cluster)
+    by_cell = _means_and_boxes(cells, size, shares)
+    points = [cells.matrix(values, (len(numbers), X.shape[1])) for values in by_cell]
 
-    distances = _distances(request, X, cluster, points[0], cell)
+    if (distances := _distances(metric, cells, by_cell[0], cluster)) is None:
+        distances = host_distances(X, cluster, points[0], settings)
     order, stops = np.lexsort((distances, cluster)), np.cumsum(size)
     radius, nearest = distances[order[stops - 1]], rows[order[stops - size]]
-    for matrix in points:
-        matrix.eliminate_zeros()
     with _backends.device_of(given.data):
         center, low, high = map(type(given), points)
         numbers, size, weight, radius, nearest = (

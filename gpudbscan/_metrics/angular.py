@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import (
     asin,
     cos,
@@ -153,7 +154,7 @@ class Haversine(Metric):
 
     def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
         xp = backend.xp
-        latitude, longitude = (float(xp.abs(X[:, k].astype(np.float64)).max()) for k in (0, 1))
+        latitude, longitude = np.abs(column_extremes(backend, X).astype(float)).max(axis=0).tolist()
         if latitude > float(np.float32(math.pi / 2)):
             raise ValueError(
                 f"X holds a latitude of {latitude:g} in magnitude, beyond pi/2, so it looks like "

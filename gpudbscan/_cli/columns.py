@@ -19,7 +19,7 @@ _NOT_A_COORDINATE = re.compile(
 def choose_columns(table: Table, metric: str, args: Namespace, taken: set[int]) -> list[int]:
     """Return the columns to cluster. Those that are `taken` have another role."""
     if table.axes and not (args.columns or args.latitude):
-        return table.axes[1::-1] if metric in ("latlon", "haversine") else table.axes
+        return table.axes[1::-1] if metric in ("latlon", "haversine") else table.usual_columns
     chosen = table.select(args.columns) if args.columns else _numeric_columns(table, taken)
     pair = named_pair(table, chosen)
     if metric == "latlon" or (metric == "haversine" and len(chosen) == 2):

@@ -6,7 +6,7 @@ from importlib import metadata
 
 from gpudbscan import __version__, _backends
 
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "polars", "matplotlib")
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "polars", "matplotlib", "laspy", "pyogrio")
 
 
 def run(args: Namespace) -> None:

@@ -28,7 +28,12 @@ class Layer(Table):
         columns = [*map(_from_arrow, attributes.columns), *map(pl.Series, position)]
         added = [free_name(axis, names) for axis in (*axes, "z")[: len(position)]]
         super().__init__(columns, names + added)
-        self.axes, self.crs = [len(names), len(names) + 1], crs
+        self.axes, self.crs = list(range(len(names), len(columns))), crs
+
+    @property
+    def usual_columns(self) -> list[int]:
+        """As in GIS programs, heights count only if they are asked for."""
+        return self.axes[:2]
 
 
 def _from_arrow(values: Any) -> pl.Series:
@@ -64,7 +69,9 @@ def read_layer(source: Source, name: str | None) -> Table:
             layers = [str(layer) for layer, shape in pyogrio.list_layers(file) if shape]
             options["layer"] = choose_part(layers, name, "--layer")
         meta, table = pyogrio.read_arrow(file, return_fids=True, **options)
-        if source.kind != "GeoJSON":
+        if source.kind == "GeoJSON":
+            _check_features(file, table.num_rows)
+        else:
             _check_complete(source, pyogrio.read_info(file, **options), table.num_rows)
         shapes = meta["geometry_name"] or "wkb_geometry"
         geometry = table[shapes].to_numpy(zero_copy_only=False)
@@ -88,6 +95,14 @@ def _openable(source: Source) -> tuple[Any, dict[str, Any]]:
         raise ValueError('GDAL would take the "!" for the end of an archive\'s name; rename it')
     # The dot keeps a relative name, such as "s3:a.gpkg", from being taken for an address.
     return source.held or os.path.join(".", source.path), {}
+
+
+def _check_features(geojson: bytes, rows: int) -> None:
+    """GDAL silently skips an entry that is not marked as a feature, which would shift the rows."""
+    if geojson.count(b'"geometry"') > rows:  # Or the word is just in a property.
+        entries = len(json.loads(geojson).get("features", ()))
+        if entries > rows:
+            raise ValueError(f'only {rows:,} of its {entries:,} entries have "type": "Feature"')
 
 
 def _check_complete(source: Source, info: dict[str, Any], rows: int) -> None:

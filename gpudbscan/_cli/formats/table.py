@@ -43,6 +43,11 @@ class Table:
         self.height = (len(columns[0]) if columns else 0) if height is None else height
         self._numbers: dict[int, pl.Series] = {}
 
+    @property
+    def usual_columns(self) -> list[int]:
+        """The columns that the format itself calls for, if any."""
+        return self.axes
+
     def heading(self, column: int) -> str:
         """Return the name under which a column is written."""
         return self.names[column] if self.named else f"column_{column + 1}"

@@ -136,6 +136,15 @@ def test_a_layer_and_a_cloud_exchange_their_crs(run):
     assert (after["label_1"].tolist(), after["n"][7], after.crs.to_epsg()) == (ON_THE_MAP, 7, 32633)
 
 
+def test_heights_are_kept_but_not_clustered(run):
+    laspy = pytest.importorskip("laspy")
+    points = shapely.points(*METRES.T, np.arange(300) * 500)
+    geopandas.GeoDataFrame(geometry=points, crs=32633).to_file("a.gpkg")
+    run("cluster a.gpkg --eps 100 -o b.las")
+    scan = laspy.read("b.las")
+    assert (scan.label.tolist(), scan.z[7]) == (ON_THE_MAP, pytest.approx(3500))
+
+
 def test_one_of_several_layers_is_chosen(run, refusal):
     save("a.gpkg", layer="stops")
     save("a.gpkg", METRES, 32633, layer="trees")
@@ -155,6 +164,8 @@ def test_features_that_are_no_points(run, refusal):
     assert "feature 2 is a LineString" in refusal("cluster a.geojson")
     save_features([point(5e5, 5e6)])
     assert "--metric euclidean" in refusal("cluster a.geojson")
+    save_features([point(1, 2), point(3, 4) | {"type": "feature"}])
+    assert "only 1 of its 2 entries" in refusal("cluster a.geojson")
     save_features([])
     assert "no rows" in refusal("cluster a.geojson")
 

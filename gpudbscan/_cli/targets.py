@@ -101,11 +101,11 @@ def replacing(target: Path) -> Iterator[BinaryIO]:
         raise OSError(f"cannot write {target}: {error.strerror or error}") from error
 
 
-def new_axes() -> Any:
+def new_axes(inches: tuple[float, float] = (6.4, 4.8)) -> Any:
     """Return axes that need no display. Called before the work, it finds a missing extra early."""
     import matplotlib.figure
 
-    return matplotlib.figure.Figure(figsize=(6.4, 4.8), layout="constrained").subplots()
+    return matplotlib.figure.Figure(figsize=inches, layout="constrained").subplots()
 
 
 def save_picture(axes: Any, target: Path) -> None:

@@ -1,6 +1,8 @@
 """The commands, from arguments to files and exit status."""
 
+import contextlib
 import gzip
+import io
 import os
 import re
 import subprocess
@@ -132,6 +134,13 @@ def test_column_names_stay_text(run):
     assert "\x1b" not in run("cluster t.csv --eps 1").err
     run("cluster t.csv --eps 1 --columns 1 --plot t.png")
     assert Path("t.png").read_bytes().startswith(PNG)
+
+
+@tables
+def test_standard_output_may_take_only_text(run):
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        run("cluster moons.csv --eps 0.1")
+    assert labels_in(out.getvalue()) == moon_labels(0.1)
 
 
 @tables

@@ -22,7 +22,7 @@ from ..messages import counted, say
 
 def run(args: Namespace) -> None:
     _check_options(args)
-    axes = targets.new_axes() if args.plot else None
+    axes = targets.new_axes((10, 6)) if args.plot else None
     documents = read_documents(args) if args.file else Documents(None)
     embeddings = read_embeddings(args.embeddings) if args.embeddings else None
     if args.keep_columns and documents.table is None:

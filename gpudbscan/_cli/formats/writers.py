@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -112,7 +113,11 @@ def _opened(target: Path | None) -> Iterator[BinaryIO]:
     if target is None:
         # Polars would bypass Python's buffer, and report a closed pipe as an error of its own.
         yield (buffer := io.BytesIO())
-        sys.stdout.buffer.write(buffer.getbuffer())
+        buffer.seek(0)
+        if hasattr(sys.stdout, "buffer"):  # The bytes stay UTF-8, whatever the locale.
+            shutil.copyfileobj(buffer, sys.stdout.buffer)
+        else:  # As in a notebook.
+            sys.stdout.write(buffer.read().decode())
         sys.stdout.flush()
     else:
         with replacing(target) as file:

@@ -98,6 +98,9 @@ def _type_of(arguments: Arguments, context: Any) -> ArgumentsType:
 @unbox(ArgumentsType)
 def _unbox(kind: ArgumentsType, arguments: Any, unboxer: Any) -> NativeValue:
     builder, objects = unboxer.builder, {(): unboxer.pyapi.tuple_getitem(arguments, 0)}
+    # This code runs once for each launch, and optimising it would take a good part of the time.
+    for attribute in ("noinline", "optnone"):
+        builder.function.attributes.add(attribute)
     struct = cgutils.alloca_once(builder, kind.struct(unboxer.context))
 
     def object_at(path: Any) -> Any:

@@ -45,6 +45,8 @@ class Backend(ABC):
     thresholds: Thresholds
     #: Whether the float16 primitives of the kernel language can be used.
     has_tensor_cores = False
+    #: Whether its closures can be. Kernels that use them must be compiled.
+    has_closures = False
     #: What `members()` is inside a kernel marked `teamwork`.
     team = 1
     #: Array work is done in chunks of at most this many bytes.

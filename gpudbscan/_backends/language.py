@@ -61,6 +61,7 @@ asin, cos, pow, sin, sqrt = (
 MATH: tuple[Callable[..., Any], ...] = (asin, cos, pow, sin, sqrt)
 #: `range`, for a loop that CUDA is not to unroll, which saves registers and compile time.
 rolled_range = range
+CLOSURE_WORDS = 64
 DEVICE_FUNCTIONS: set[Callable[..., Any]] = set()
 TEAM_KERNELS: set[Callable[..., Any]] = set()
 SMALL_INTEGER_KERNELS: set[Callable[..., Any]] = set()
@@ -243,6 +244,19 @@ def arrive(counters: Array, at: int) -> Any:
     The team then sees all that was written by the teams which arrived there before it.
     """
     return fetch_add(counters, at, 1)
+
+
+def make_closure(closure: Array, method: Callable[[int, int], float]) -> None:
+    """Where `Backend.has_closures`: store a record, and the address of a method's code.
+
+    `closure` is an int64 array of `CLOSURE_WORDS`. It does not keep the record's arrays alive.
+    """
+    raise NotImplementedError("only compiled code has an address")
+
+
+def call_closure(closure: Array, first: int, second: int) -> Any:
+    """Call the method in a closure. Unlike any other call, it is the same code for all records."""
+    raise NotImplementedError("only compiled code has an address")
 
 
 # What follows is written for a team of one. CUDA replaces it in kernels marked `teamwork`.

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import record
+from gpudbscan._backends.language import CLOSURE_WORDS, call_closure, make_closure, record
 
 from .contract import Sets
 
@@ -42,3 +44,27 @@ def neighbour_rule(backend: Backend, formula: Any, eps: float, sets: Sets | None
     if sets is None:
         return OneRadius(formula, eps)
     return RadiusBySet(formula, sets.of_row, backend.xp.asarray(sets.eps))
+
+
+@record
+class DetachedRule:
+    """Calls a rule that is compiled on its own."""
+
+    closure: Array
+
+    def distance_if_near(self, row: int, other: int) -> float:
+        return call_closure(self.closure, row, other)
+
+
+def _detach(item: int, rule: Any, closure: Array) -> None:
+    make_closure(closure, rule.distance_if_near)
+
+
+def detached(backend: Backend, rule: Any) -> Any:
+    """Return a rule for kernels that seldom ask it, and can then serve every dtype and formula."""
+    if not backend.has_closures:
+        return rule
+    stand_in = DetachedRule(np.empty(CLOSURE_WORDS, np.int64))
+    backend.launch(_detach, 1, rule, stand_in.closure)
+    vars(stand_in)["rule"] = rule  # The closure points into its arrays.
+    return stand_in

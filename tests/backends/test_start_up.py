@@ -11,6 +11,7 @@ from gpudbscan._api.fit import fit
 from gpudbscan._backends import contract
 from gpudbscan._backends.cpu import backend as cpu
 from gpudbscan._backends.cpu import payback
+from gpudbscan._search.tree.walk import walk
 from tests.support import assert_same, blobs
 
 from .test_processes import _python
@@ -149,3 +150,13 @@ def test_what_is_compiled_ahead_is_all_that_a_later_process_needs(tmp_path):
         NUMBA_CACHE_DIR=str(tmp_path),
         GPUDBSCAN_COMPILE="auto",
     )
+
+
+def test_one_compiled_walk_serves_other_dtypes_and_formulas():
+    X, walks = blobs(300, 2).round(1), payback.compiler()._dispatcher(walk).overloads
+    dbscan(X, 0.5, backend="numpy")
+    before = len(walks)
+    for rows, options in (X.astype(np.float32), {}), (X, {"metric": "minkowski", "p": 3}):
+        found = dbscan(rows, 0.5, backend="numpy", **options)
+        assert_same(found, reference_dbscan(rows, 0.5, **options))
+    assert len(walks) == before > 0

@@ -51,6 +51,7 @@ class NumpyBackend(Backend):
 
     name = "numpy"
     xp = np
+    has_closures = True
 
     def __init__(self, n_jobs: int | None = None, budget: int | None = None) -> None:
         cores = usable_cores()
@@ -63,7 +64,7 @@ class NumpyBackend(Backend):
 
     def postpones_compiling(self, kind: Hashable, seconds: float) -> bool:
         if self.compile_mode == "never":
-            self.interprets = seconds < math.inf
+            self.interprets &= seconds < math.inf
         else:
             self.interprets = payback.postpones(kind, seconds if self.interprets else math.inf)
         return self.interprets

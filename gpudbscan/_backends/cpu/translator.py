@@ -16,8 +16,9 @@ from typing import Any
 
 from numba.core import cgutils
 
-from ..language import DEVICE_FUNCTIONS
+from ..language import DEVICE_FUNCTIONS, call_closure, make_closure
 from ..sources import source_of
+from . import closures
 from .operations import Junction, Operations, Value, kind_of
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -63,7 +64,11 @@ def for_each_item(
 ) -> None:
     """Emit a loop that calls a kernel for the items from `start` to `stop`."""
     with cgutils.for_range(operations.builder, stop.code, start.code) as loop:
-        _Call(operations, kernel, [Value(start.kind, loop.index), *arguments]).result()
+        _inline(operations, kernel, [Value(start.kind, loop.index), *arguments])
+
+
+def _inline(operations: Operations, function: Any, arguments: Sequence[Any]) -> Any:
+    return _Call(operations, function, arguments).result()
 
 
 class _Call:
@@ -232,9 +237,13 @@ class _Call:
 
     def call(self, callee: Any, arguments: list[Any]) -> Any:
         if inspect.ismethod(callee):
-            return _Call(self.operations, callee.__func__, [callee.__self__, *arguments]).result()
+            return _inline(self.operations, callee.__func__, [callee.__self__, *arguments])
         if callee in DEVICE_FUNCTIONS:
-            return _Call(self.operations, callee, arguments).result()
+            return _inline(self.operations, callee, arguments)
+        if callee is make_closure:
+            return closures.make(self.operations, arguments[0], arguments[1], _inline)
+        if callee is call_closure:
+            return closures.call(self.operations, *arguments)
         return self.operations.apply(callee, *arguments)
 
     def choose(self, condition: Any, value_if: Callable[[bool], Any]) -> Any:

@@ -11,7 +11,7 @@ from gpudbscan._backends.language import constant
 from gpudbscan._metrics.contract import SQUARE_NORM, Embedding
 
 from ..contract import Index, NeighbourVisitor, References, Search
-from ..neighbour_rule import neighbour_rule
+from ..neighbour_rule import detached, neighbour_rule
 from .boxes import BoxTree, SortedRows, build_tree
 from .cell_runs import MOST_COLUMNS, NoRuns, idle_runs
 from .coordinates import Band, Projection, ScreenCoordinates
@@ -144,6 +144,7 @@ class TreeSearch(Search):
             coordinates.band(eps, queries.embedding, references.embedding),
         )
         formula = metric.formula(backend, queries.embedding.stored, references.embedding.stored)
+        rule = neighbour_rule(backend, formula, eps, coordinates.sets)
         self.boxes, self.grain = references.boxes, index.grain
         self.stored = queries.embedding.stored
         self.level_sizes = references.boxes.sizes
@@ -161,7 +162,8 @@ class TreeSearch(Search):
             gain=coordinates.largest_gain * (1 + band.rounding),
             # The nearest row in space may be a whole radius away in time.
             slack=math.inf if metric.timed else band.slack * (1 + band.rounding),
-            rule=neighbour_rule(backend, formula, eps, coordinates.sets),
+            # Without a radius, searches measure every pair that they report.
+            rule=detached(backend, rule) if eps < math.inf else rule,
         )
 
     def select(self, references: References) -> Selection:

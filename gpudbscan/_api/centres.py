@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
-from gpudbscan._backends import Array
+from gpudbscan._algorithm.hierarchy.selection import Flat
+from gpudbscan._backends import Array, to_host
 
 from . import inputs
 from .request import Request
@@ -26,7 +27,7 @@ def _dense(rows: Any) -> Array:
     return (rows.toarray() if inputs.is_sparse(rows) else rows).astype(np.float64)
 
 
-def centroids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Array:
+def _centroids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Array:
     """Return the centre that `summarize` gives each cluster, with the strengths as weights."""
     if labels.max() < 0:
         return request.deliver(np.empty((0, request.X.shape[1])))
@@ -34,7 +35,7 @@ def centroids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Ar
     return _dense(summarize(request.X, labels, sample_weight=strengths, **options).center)
 
 
-def medoids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Array:
+def _medoids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Array:
     """Return each cluster's row with the least sum of distances, times strengths, to the others."""
 
     def work() -> Array:
@@ -46,3 +47,15 @@ def medoids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Arra
         return _dense(request.rows(request.deliver(np.array(best, np.intp))))
 
     return request.run(work)
+
+
+def find_centres(request: Request, kind: str, flat: Flat, weights: Array) -> dict[str, Array]:
+    """Return the attributes that a value of `store_centers` asks for."""
+    labels, strengths = to_host(flat.labels), to_host(flat.probabilities)
+    strengths = strengths if weights is None else strengths * to_host(weights)
+    finders = {"centroid": _centroids, "medoid": _medoids}
+    return {
+        f"{name}s_": find(request, labels, strengths)
+        for name, find in finders.items()
+        if kind in (name, "both")
+    }

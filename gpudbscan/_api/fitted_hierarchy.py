@@ -1,7 +1,8 @@
 """What `HDBSCAN` keeps of a fit, to choose clusters again and to label new points."""
 
 import functools
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from gpudbscan._algorithm.hierarchy import SpanningTree
 from gpudbscan._algorithm.hierarchy.attach import Fitted, HierarchyClassifier
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
+from gpudbscan._algorithm.hierarchy.selection import Choice, Flat, choose_clusters
 from gpudbscan._backends import Array
 
 from . import inputs
 from .finite_rows import FiniteRows
 from .predict import Predictor
 from .request import Request
+from .spanning_tree import tree_of, weights_of
 
 
 @dataclass
@@ -32,6 +35,37 @@ class FittedTree:
     distance_dtype: np.dtype | None
     #: The arrays of the dendrogram and of the linkage matrix, once they have been needed.
     cache: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def grow(
+        cls,
+        request: Request,
+        min_samples: int,
+        alpha: float,
+        sample_weight: Any,
+        finite: FiniteRows,
+        choice: Choice,
+    ) -> tuple["FittedTree", Flat]:
+        """Build the tree, and choose its first clusters while it is on the request's backend."""
+        weights = weights_of(request, sample_weight)
+        tree = tree_of(request, min_samples, weights, alpha)
+        if float(tree.cores.min()) == math.inf:
+            raise ValueError(
+                f"There exists points with fewer than min_samples={min_samples} neighbors, and "
+                "none with enough: a row counts itself and its stored, finite distances"
+            )
+        request.backend.stage("clusters")
+        flat = choose_clusters(Dendrogram.of(tree, weights, request.backend), choice)
+        fitted = cls(
+            tree=SpanningTree(*map(request.deliver, tree)),
+            min_samples=min_samples,
+            alpha=alpha,
+            points=None if request.precomputed else request.X.copy(),
+            weights=None if weights is None else request.deliver(weights).copy(),
+            finite=finite,
+            distance_dtype=request.X.dtype if request.precomputed else None,
+        )
+        return fitted, flat
 
     def export(self) -> dict[str, Any]:
         plain = {name: v for name, v in vars(self).items() if name != "cache"}
@@ -64,11 +98,14 @@ class FittedTree:
 class HierarchyPredictor(Predictor):
     """Reads and batches new points as for `DBSCAN`, but looks them up among all finite rows."""
 
-    #: Its labels are left out, as `predict` is given them.
-    fitted: Any = None
+    #: The fields of a `Fitted`, as a plain tuple.
+    fitted: tuple[Any, ...] = ()
 
-    def export(self) -> dict[str, Any]:
-        return super().export() | {"fitted": tuple(self.fitted)}
+    def for_clusters(self, tree: FittedTree, radii: Array) -> "HierarchyPredictor":
+        """Return a predictor for one choice of clusters, which hold rows below these radii."""
+        fitted = Fitted(tree.min_samples, tree.alpha, tree.weights, tree.tree.cores, radii)
+        cores = None if self.origin is None else tree.points
+        return replace(self, cores=cores, fitted=tuple(fitted), indexes={})
 
     def _index(self, request: Request, labels: Array) -> Any:
         def work() -> HierarchyClassifier:
@@ -77,9 +114,8 @@ class HierarchyPredictor(Predictor):
             moved = fitted._replace(
                 weights=None if fitted.weights is None else move(fitted.weights, np.float64),
                 cores=move(fitted.cores, np.float64),
-                labels=move(labels, np.intp),
                 radii=move(fitted.radii, np.float64),
             )
-            return HierarchyClassifier(request.dataset(), moved)
+            return HierarchyClassifier(request.dataset(), moved, move(labels, np.intp))
 
         return request, request.run(work), None

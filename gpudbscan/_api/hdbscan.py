@@ -1,7 +1,6 @@
 """The scikit-learn estimator that chooses clusters from every eps at once."""
 
 import copy
-import dataclasses
 import math
 from typing import Any, Self
 
@@ -10,14 +9,11 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
-from gpudbscan._algorithm.hierarchy import SpanningTree
-from gpudbscan._algorithm.hierarchy.attach import Fitted
-from gpudbscan._algorithm.hierarchy.condensed import condense
-from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
-from gpudbscan._algorithm.hierarchy.selection import Choice, Flat, flatten_tree
+from gpudbscan._algorithm.hierarchy.selection import Choice, Flat, choose_clusters
 from gpudbscan._backends import Array
 
-from . import centres, inputs
+from . import inputs
+from .centres import find_centres
 from .estimator import DBSCAN, _fitted_options
 from .finite_rows import FiniteRows, patch_nulls
 from .fitted_hierarchy import FittedTree, HierarchyPredictor
@@ -25,7 +21,6 @@ from .hdbscan_checks import check_matrix, read_choice, read_radius, read_setting
 from .request import Request, deliver_like
 from .saving import Saved
 from .settings import Settings, check_count, check_eps
-from .spanning_tree import tree_of, weights_of
 
 #: The parameters that a fitted tree does not depend on.
 _CHOOSING = {
@@ -159,19 +154,18 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
         choice, alpha = read_choice(self, settings), check_eps(self.alpha, "alpha")
         given = self.min_cluster_size if self.min_samples is None else self.min_samples
         min_samples = check_count(given, "min_samples")
+        distances = self.metric == "precomputed"  # There infinity means far, and NaN is an error.
         table, patched = patch_nulls(X, self.metric)
         matrix, origin = inputs.read_points(table, settings)
         with _backends.device_of(inputs.stored_values(matrix)):
-            finite = (
-                FiniteRows() if self.metric == "precomputed" else FiniteRows.of(matrix, patched)
-            )
+            finite = FiniteRows() if distances else FiniteRows.of(matrix, patched)
             if sample_weight is not None:
                 sample_weight = finite.take(inputs.as_weights(sample_weight, matrix.shape[0]))
             points = finite.take(matrix)
             check_matrix(self, points)
             request = Request(points, settings)
             tree, flat = request.run(
-                lambda: _grow(request, min_samples, alpha, sample_weight, finite, choice)
+                lambda: FittedTree.grow(request, min_samples, alpha, sample_weight, finite, choice)
             )
             self._check_columns(X, matrix, reset=True)
             self._tree, self.backend_ = tree, request.backend.name
@@ -186,21 +180,15 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
         self.labels_ = finite.spread(flat.labels)
         self.probabilities_ = finite.spread(flat.probabilities, 0.0, np.nan)
         self.outlier_scores_ = finite.spread(flat.outlier_scores, 1.0, np.nan)
-        fitted = Fitted(
-            tree.min_samples, tree.alpha, tree.weights, tree.tree.cores, None, flat.radii
-        )
-        cores = None if self._predictor.origin is None else tree.points
-        self._predictor = dataclasses.replace(
-            self._predictor, cores=cores, fitted=fitted, indexes={}
-        )
-        for kind, find in (("centroid", centres.centroids), ("medoid", centres.medoids)):
-            self.__dict__.pop(f"{kind}s_", None)
-            if self.store_centers in (kind, "both"):
-                strengths = flat.probabilities * (1 if tree.weights is None else tree.weights)
-                request = Request(tree.points, Settings(**self._predictor.options))
-                found = find(request, *map(_backends.to_host, (flat.labels, strengths)))
-                origin = self._predictor.origin
-                setattr(self, f"{kind}s_", found + np.array(origin, float) if origin else found)
+        self._predictor = self._predictor.for_clusters(tree, flat.radii)
+        for name in ("centroids_", "medoids_"):
+            self.__dict__.pop(name, None)
+        if self.store_centers:
+            request = Request(tree.points, Settings(**self._predictor.options))
+            found = find_centres(request, self.store_centers, flat, tree.weights)
+            origin = self._predictor.origin
+            for name, centres in found.items():
+                setattr(self, name, centres + np.array(origin, float) if origin else centres)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Cluster X as `fit` does, and return `labels_`."""
@@ -223,7 +211,7 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
         model = copy.copy(self).set_params(min_samples=self._tree.min_samples, **params)
         model._tree, choice = self._tree, read_choice(model, read_settings(model))
         with _backends.device_of(self.labels_):
-            model._adopt(choice, _choose(self._tree.dendrogram(self.n_jobs), choice))
+            model._adopt(choice, choose_clusters(self._tree.dendrogram(self.n_jobs), choice))
         return model
 
     def dbscan_clustering(self, cut_distance: float | str, min_cluster_size: int = 5) -> Array:
@@ -306,37 +294,3 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
         tags.input_tags.allow_nan = self.metric != "precomputed"
         tags.input_tags.sparse = True
         return tags
-
-
-def _choose(dendrogram: Dendrogram, choice: Choice) -> Flat:
-    return flatten_tree(dendrogram.backend, condense(dendrogram, choice.min_cluster_size), choice)
-
-
-def _grow(
-    request: Request,
-    min_samples: int,
-    alpha: float,
-    sample_weight: Any,
-    finite: FiniteRows,
-    choice: Choice,
-) -> tuple[FittedTree, Flat]:
-    """Build the tree and choose its clusters, all on the request's backend."""
-    weights = weights_of(request, sample_weight)
-    tree = tree_of(request, min_samples, weights, alpha)
-    if not float(tree.cores.min()) < math.inf:
-        raise ValueError(
-            f"There exists points with fewer than min_samples={min_samples} neighbors, and none "
-            "with enough: a row counts itself and its stored, finite distances"
-        )
-    request.backend.stage("clusters")
-    flat = _choose(Dendrogram.of(tree, weights, request.backend), choice)
-    fitted = FittedTree(
-        SpanningTree(*map(request.deliver, tree)),
-        min_samples,
-        alpha,
-        None if request.precomputed else request.X.copy(),
-        None if weights is None else request.deliver(weights).copy(),
-        finite,
-        request.X.dtype if request.precomputed else None,
-    )
-    return fitted, flat

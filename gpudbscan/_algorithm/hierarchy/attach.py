@@ -53,14 +53,13 @@ class Attach(NeighbourVisitor):
 
 
 class Fitted(NamedTuple):
-    """What a fit knows of its rows and clusters."""
+    """What a fit knows of its rows and clusters, besides the labels."""
 
     min_samples: int
     alpha: float
     #: For each row; the weights may be None.
     weights: Array
     cores: Array
-    labels: Array
     #: For each label, the radius below which its cluster holds rows.
     radii: Array
 
@@ -68,11 +67,11 @@ class Fitted(NamedTuple):
 class HierarchyClassifier:
     """Hangs each new point on the tree by its lightest edge, without changing the tree."""
 
-    def __init__(self, dataset: Dataset, fitted: Fitted) -> None:
+    def __init__(self, dataset: Dataset, fitted: Fitted, labels: Array) -> None:
         self.index, self.fitted = build_index(prepare(dataset, INFINITY)), fitted
         xp, rows, noise = dataset.backend.xp, self.index.order.rows, len(fitted.radii)
         self.cores = fitted.cores.take(rows)
-        self.labels = xp.where(fitted.labels < 0, noise, fitted.labels).astype(np.int32).take(rows)
+        self.labels = xp.where(labels < 0, noise, labels).astype(np.int32).take(rows)
         self.radii = xp.concatenate([fitted.radii, xp.zeros(1)])
 
     def classify(self, X: Any) -> Array:

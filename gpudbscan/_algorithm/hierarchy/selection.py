@@ -8,8 +8,8 @@ import numpy as np
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 
-from .condensed import Clusters, CondensedTree
-from .dendrogram import number_by_lowest_row
+from .condensed import Clusters, condense
+from .dendrogram import Dendrogram, number_by_lowest_row
 
 METHODS = ("eom", "leaf")
 #: Children replace a cluster only if they are more stable by this factor. Exact ties are common on
@@ -94,7 +94,8 @@ def _share(backend: Backend, lower: Array, radii: Array) -> Array:
         return backend.xp.fmin(lower / radii, 1.0)
 
 
-def flatten_tree(backend: Backend, tree: CondensedTree, choice: Choice) -> Flat:
+def choose_clusters(dendrogram: Dendrogram, choice: Choice) -> Flat:
+    backend, tree = dendrogram.backend, condense(dendrogram, choice.min_cluster_size)
     xp, clusters = backend.xp, tree.clusters
     ancestors, radii = chosen_ancestors(clusters, choice), clusters.birth.copy()
     chosen = xp.asarray(ancestors).take(tree.row_cluster)

@@ -22,7 +22,7 @@ from gpudbscan._search.tree.boxes import same_rows
 
 from .reduction import Reduction, StandIns
 
-#: Divided by whole numbers plus this, the columns of no two rows of a lattice have one sum.
+#: Divided by whole numbers plus this, the columns of different rows seldom have one sum.
 _IRRATIONAL = math.pi
 
 

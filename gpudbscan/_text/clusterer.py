@@ -264,7 +264,7 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         count = len(data) if isinstance(data, list) else data.shape[0]
         rows = np.arange(count) if most is None else spread_rows(count, most)
         if isinstance(data, list):
-            vocabulary = Vocabulary(self.vectorizer)
+            vocabulary = Vocabulary(self.vectorizer, weighting.stop_words)
             counts, names = vocabulary.fit_count([data[row] for row in rows]), vocabulary.names()
         else:
             vocabulary, counts, is_frame = None, data[rows], hasattr(X, "columns")

@@ -63,17 +63,18 @@ def _checked_counts(X: Any) -> sparse.csr_array:
     return counts
 
 
-def _default_vectorizer(terms: list[str] | None = None) -> CountVectorizer:
-    options = {"token_pattern": None, "lowercase": False, "stop_words": "english"}
-    return CountVectorizer(tokenizer=tokenize, vocabulary=terms, **options)
+def _default_vectorizer(**options: Any) -> CountVectorizer:
+    return CountVectorizer(tokenizer=tokenize, token_pattern=None, lowercase=False, **options)
 
 
 class Vocabulary:
     """A fitted vectoriser. Documents without any term get a single empty column."""
 
-    def __init__(self, vectorizer: Any) -> None:
+    def __init__(self, vectorizer: Any, stop_words: Iterable[str] = ()) -> None:
+        """Take the user's vectoriser, or None for the default one with these stop words."""
         self.is_default, self.empty = vectorizer is None, False
-        self.vectorizer = _default_vectorizer() if self.is_default else clone(vectorizer)
+        default = _default_vectorizer(stop_words=sorted(stop_words))
+        self.vectorizer = default if self.is_default else clone(vectorizer)
 
     def export(self) -> dict[str, Any]:
         """Return plain data, in which the default vectoriser is just the list of its terms."""
@@ -86,7 +87,9 @@ class Vocabulary:
     def restore(cls, data: dict[str, Any]) -> Self:
         vocabulary, stored = cls(None), data["vectorizer"]
         vocabulary.is_default, vocabulary.empty = isinstance(stored, list), data["empty"]
-        vocabulary.vectorizer = _default_vectorizer(stored) if vocabulary.is_default else stored
+        vocabulary.vectorizer = (
+            _default_vectorizer(vocabulary=stored) if vocabulary.is_default else stored
+        )
         return vocabulary
 
     def fit_count(self, documents: list[str]) -> sparse.csr_array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.utils.extmath import safe_sparse_dot
+from scipy import sparse
 
 from .matrices import Sample, membership, spread_rows
 from .terms import PHRASE_DOCUMENTS, TermTable, count_phrases, with_phrases
@@ -58,9 +58,12 @@ def _most_central(points: Any, labels: np.ndarray, weights: np.ndarray) -> np.nd
     """Return the rows of each label that are most similar to its weighted mean, best first."""
     if not len(labels):
         return labels
-    sums = (membership(labels, labels.max() + 1) * weights) @ points
-    similarity = safe_sparse_dot(points, sums.T.astype(points.dtype, copy=False), dense_output=True)
-    order = np.lexsort((-similarity[np.arange(len(labels)), labels], labels))
+    sums = (membership(labels, labels.max() + 1) * weights).astype(points.dtype) @ points
+    if sparse.issparse(points):  # A copy of its label's sum for each row would be nearly dense.
+        similarity = (points @ sums.T).toarray()[np.arange(len(labels)), labels]
+    else:
+        similarity = np.einsum("ij,ij->i", points, sums[labels])
+    order = np.lexsort((-similarity, labels))
     ranks = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
     return order[ranks < _EXAMPLES]
 

@@ -28,10 +28,12 @@ def is_one_topic(points: np.ndarray, random: np.random.RandomState) -> bool:
 
 
 def _is_like_a_cloud(points: np.ndarray, random: np.random.RandomState) -> bool:
-    variances, axes = np.linalg.eigh(points.T @ points)
-    cloud = random.standard_normal(points.shape) * np.sqrt(variances.clip(0)) @ axes.T
-    real, chance = _widths(points), _widths(unit_rows(cloud).astype(np.float32))
-    return bool(real.all() and (real >= _NARROW * chance).all())
+    if not (real := _widths(points)).all():
+        return False
+    variances = np.linalg.eigvalsh(points.T @ points)
+    # Distances are the same along any axes, so the cloud need not be turned like the points.
+    cloud = random.standard_normal(points.shape) * np.sqrt(variances.clip(0))
+    return bool((real >= _NARROW * _widths(unit_rows(cloud).astype(np.float32))).all())
 
 
 def _widths(points: np.ndarray) -> np.ndarray:

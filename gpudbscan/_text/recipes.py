@@ -1,7 +1,7 @@
 """The settings in which topics from words and topics from embeddings differ.
 
 Both take the same steps. But documents that share words are often alike only in their phrasing,
-so words get a coarser graph and longer smoothing, and their links are trusted less.
+so words get a coarser graph, and their clusterings are scored by distances alone, not by links.
 """
 
 from typing import NamedTuple
@@ -31,11 +31,11 @@ class Recipe(NamedTuple):
 
 WORDS = Recipe(
     landmarks=8000,
-    neighbours=30,
+    neighbours=50,
     columns=100,
     rounds=2,
-    steps=14,
-    crossing=0.015,
+    steps=8,
+    crossing=0.03,
     closeness=0,
     centroids=200,
     agreement_power=0,

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer
 
 from .matrices import membership
-from .tokens import fold, tokenize
+from .tokens import STOP_WORDS, fold, tokenize
 
 #: Phrases are counted in this many documents, and in this many characters of each.
 PHRASE_DOCUMENTS, _PHRASE_CHARACTERS = 5000, 500
@@ -68,7 +68,7 @@ def _words_and_phrases(text: str) -> list[str]:
     """Return the words, and the runs of two or three, that neither start nor end in a stop word."""
     text = fold(text[:_PHRASE_CHARACTERS])
     words = tokenize(text)
-    ends = [place for place, word in enumerate(words) if word not in ENGLISH_STOP_WORDS]
+    ends = [place for place, word in enumerate(words) if word not in STOP_WORDS]
     runs = [
         " ".join(words[start : stop + 1])
         for rank, start in enumerate(ends)

@@ -4,6 +4,19 @@ import functools
 import re
 import unicodedata
 
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+#: What scikit-learn's stop words lack: parts of contractions, and words with which people ask and
+#: comment on any subject. In short texts these would make topics such as "best way".
+_FILLER = """
+    aren couldn did didn does doesn doing don hasn haven isn ll shouldn ve wasn weren won wouldn
+    able best better easiest easy good possible proper properly correct correctly simple way ways
+    use used uses using make makes making gets getting got need needed needs want wants try trying
+    help know think like just really actually maybe thanks thing things question problem work works
+    working
+"""
+STOP_WORDS = ENGLISH_STOP_WORDS | set(_FILLER.split())
+
 #: Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, whose words are not set apart by spaces or
 #: carry their particles with them.
 _UNSPACED = (

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from .matrices import Sample, membership, unit_rows
+from .matrices import Sample, membership, squared_lengths, unit_rows
 from .neighbours import renumbered
 from .recipes import Recipe
 
@@ -25,7 +25,8 @@ class TopicJudge:
         graph = graph - sparse.diags_array(graph.diagonal() * (np.diff(graph.indptr) > 1))
         links = renumbered(graph, own, count)
         self.links = ((links + links.T) / max(2 * links.sum(), 1)).tocoo()
-        self.sums = membership(own, count, np.float32) @ sample.points / len(own)
+        self.sums = membership(own, count, np.float32) @ sample.points
+        self.sizes = np.bincount(own, minlength=count)
 
     def __call__(self, labels: np.ndarray) -> dict[str, float]:
         """Score labels that give every centroid a cluster."""
@@ -44,8 +45,12 @@ class TopicJudge:
     def _gap(self, labels: np.ndarray, count: int) -> float:
         """The mean cosine of documents with their topic's centre, less that with the next one."""
         members = (labels == np.arange(count)[:, None]).astype(np.float32)
-        cosines = self.sums @ unit_rows(members @ self.sums).T
-        own = np.arange(len(labels)), labels
-        inside = cosines[own].sum()
-        cosines[own] = 0  # A topic at a right angle is unrelated, and none can be more so.
-        return float(inside - cosines.max(axis=1).sum())
+        totals, sizes = members @ self.sums, members @ self.sizes
+        # Leave each document out of its own centre, or any few documents would make a tight topic.
+        squares = squared_lengths(totals)
+        others = np.maximum(squares - 2 * squares / np.maximum(sizes, 1) + 1, 1e-6) ** 0.5
+        inside = np.where(sizes > 1, (squares - sizes) / others, sizes).sum()
+        cosines = self.sums @ unit_rows(totals).T
+        # A topic at a right angle is unrelated, and none can be more so.
+        cosines[np.arange(len(labels)), labels] = 0
+        return float((inside - cosines.max(axis=1).sum()) / sizes.sum())

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.preprocessing import normalize
 
 from gpudbscan._backends import Backend
 
 from .matrices import in_columns, leading_eigenvectors
 from .recipes import WORDS, Recipe
+from .tokens import STOP_WORDS
 
 _COMPONENTS = 100
 _POWER_STEPS = 5
@@ -30,6 +32,7 @@ class TfIdf:
 
     name = "tfidf"
     recipe: Recipe | None = None
+    stop_words = ENGLISH_STOP_WORDS
 
     def choose_terms(self, counts: Any) -> None:
         columns, frequencies = _used_terms(counts)
@@ -49,7 +52,7 @@ class TfIdf:
 class Topics(TfIdf):
     """Damped tf-idf, projected on the main directions in which terms occur together."""
 
-    name, recipe = "topics", WORDS
+    name, recipe, stop_words = "topics", WORDS, STOP_WORDS
 
     def choose_terms(self, counts: Any) -> None:
         columns, frequencies = _used_terms(counts)

@@ -66,6 +66,14 @@ def test_a_released_model_predicts_the_same(release, name, loader):
     assert_as_saved(pickle.loads(pickle.dumps(model)), release, name)
 
 
+def test_a_text_model_of_the_first_format_has_a_table_but_no_levels():
+    model = pickle.load(stored("0.1.0", "text.pickle"))
+    assert model.topics_["terms"] == model.top_terms_
+    assert model.topics_["size"].tolist() == np.bincount(model.labels_).tolist()
+    with pytest.raises(ValueError, match="fit it again"):
+        model.recut(2)
+
+
 @pytest.mark.parametrize("dtype", [float, int])
 def test_a_model_of_the_first_format_still_rounds_large_integers(dtype):
     start = 1_700_000_000 * 10**9

@@ -13,6 +13,7 @@ from sklearn.preprocessing import normalize
 from gpudbscan import CentroidDBSCAN, reference_dbscan
 from gpudbscan._text import selection
 from gpudbscan._text.distances import all_distances
+from tests.support import to_device
 
 CORNERS = [[1, 1], [12, 1], [1, 12]]
 BLOBS, CLASSES = make_blobs(600, centers=CORNERS, random_state=0)
@@ -170,6 +171,32 @@ def test_radii_are_read_from_the_distances_that_dbscan_sees(metric, params, offs
 @pytest.mark.parametrize("hint", [1, 2, 3, 6, 40])
 def test_the_hint_is_met(hint):
     assert CentroidDBSCAN(n_clusters=hint).fit(BLOBS).n_clusters_ == hint
+
+
+def test_recut_takes_another_row_of_the_sweep():
+    model = CentroidDBSCAN().fit(BLOBS)
+    coarse = model.recut(2)
+    assert (model.n_clusters_, coarse.n_clusters_) == (3, 2)
+    assert coarse.eps_ > model.eps_
+    np.testing.assert_array_equal(coarse.predict(BLOBS), coarse.labels_)
+
+
+def test_own_scoring():
+    def scoring(groups):
+        return lambda labels: {"score": -abs(np.bincount(labels[groups]).max() - 400)}
+
+    model = CentroidDBSCAN().fit(BLOBS, scoring=scoring)
+    assert sorted(np.bincount(model.labels_)) == [200, 400]
+    assert model.scores_["score"] == 0 < model.scores_["silhouette"]
+
+
+def test_rows_on_a_device(device):
+    X = to_device(BLOBS + 1e12)
+    model = CentroidDBSCAN(n_centroids=30).fit(X)
+    assert same_partition(model.labels_, CLASSES)
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(to_device(np.array([[np.nan, 0]])))
 
 
 def test_scores_equal_scikit_learn():

@@ -44,6 +44,12 @@ def test_topics_are_found_and_named(language, each):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(texts), model.labels_)
 
 
+def test_filler_makes_no_topic_but_stays_in_plain_tf_idf():
+    texts = [f"best way: {text}" if row % 2 else text for row, text in enumerate(corpus()[0])]
+    assert TextClusterer().fit(texts).predict(["best way"]) == -1
+    assert TextClusterer(representation="tfidf").fit(texts).predict(["best way"]) >= 0
+
+
 def test_tokens():
     assert tokenize("Ｓtraße a x2, GPU加速器 猫 हिन्दी") == [
         "strasse",
@@ -148,7 +154,7 @@ def public_corpus(folder, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("sports", 0.65), ("classic", 0.55), ("re0", 0.40), ("stackoverflow", 0.65)]
+    ("name", "least"), [("sports", 0.72), ("classic", 0.68), ("re0", 0.40), ("stackoverflow", 0.66)]
 )
 def test_quality_on_public_corpora(data_dir, name, least):
     X, classes = public_corpus(data_dir, name)

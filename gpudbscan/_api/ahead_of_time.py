@@ -33,8 +33,9 @@ class Kind(NamedTuple):
         return f"{self.metric}, {self.dtype}, {shape}"
 
 
+#: Kinds that share kernels lie apart, so that two processes seldom compile the same one.
 COMMON_KINDS = (
-    *(Kind(dtype, columns) for columns in (2, 3, 16, 128) for dtype in ("float64", "float32")),
+    *(Kind(dtype, columns) for dtype in ("float64", "float32") for columns in (2, 3, 16, 128)),
     Kind("float32", 128, "cosine"),
     Kind("float64", 128, "cosine"),
     Kind("float64", 128, "cosine", is_sparse=True),

@@ -76,13 +76,14 @@ def _read_list(
     lists: Lists,
     test: BoundTest,
     marks: Marks,
-    queries: Array,
+    skips: Array,
 ) -> None:
+    """Read one query's list, but for its first `skips[item]` entries."""
     i = lists.first_query + item
-    if not queries[i]:
+    if skips[item] == lists.length:
         return
     outer = test.outer(visitor, i)
-    for entry in range(item * lists.length, (item + 1) * lists.length):
+    for entry in range(item * lists.length + skips[item], (item + 1) * lists.length):
         if lists.lower[entry] > outer:
             return
         j = int(lists.references[entry])
@@ -107,6 +108,17 @@ def _sorted_lists(lower: np.ndarray, outer: float, rows: slice, columns: slice) 
     references = (keys & (MOST_REFERENCES - 1)).astype(np.int32)
     keys &= -MOST_REFERENCES
     return Lists(rows.start, len(keys), length, references, keys.view(np.float64))
+
+
+def _skips(lists: Lists, queries: np.ndarray, tags: np.ndarray | None) -> np.ndarray:
+    """Count each list's leading entries that have its query's own tag; all, if it is not marked."""
+    marked = np.flatnonzero(queries[lists.first_query :][: lists.count])
+    skips = np.full(lists.count, lists.length)
+    skips[marked] = 0
+    if tags is not None and lists.length:
+        own = tags[lists.first_query + marked, None]
+        skips[marked] = (tags.take(lists.references[marked]) != own).argmax(axis=1)
+    return skips
 
 
 class BruteIndex(Index):
@@ -201,5 +213,6 @@ class BruteSearch(MarkingSearch):
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
         for lists in self._blocks(queries):
-            arguments = visitor, lists, self.test, selected, queries
+            skips = _skips(lists, queries, visitor.fixed_tags())
+            arguments = visitor, lists, self.test, selected, skips
             self.backend.launch(_read_list, lists.count, *arguments, grain=LIGHT // 64)

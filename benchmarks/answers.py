@@ -150,7 +150,7 @@ def latlon(X: np.ndarray) -> Row:
 
 
 def two_radii_by_hand(X: np.ndarray, times: np.ndarray, eps: float, window: float) -> np.ndarray:
-    """SciPy finds the pairs in a box around the cylinder, and scikit-learn clusters the true ones."""
+    """SciPy finds the pairs in a box around the cylinder; scikit-learn clusters the true ones."""
     tree = spatial.KDTree(np.column_stack([X, times * (eps / window)]))
     i, j = tree.query_pairs(eps * 1.000001, p=np.inf, output_type="ndarray").T
     near = (np.linalg.norm(X[i] - X[j], axis=1) <= eps) & (np.abs(times[i] - times[j]) <= window)

@@ -55,7 +55,7 @@ def as_labels(labels: Any, name: str = "labels", count: int | None = None) -> Ar
 def compact(labels: Array) -> tuple[Array, Array]:
     """Return ascending numbers that include all clusters, and each row's place among them.
 
-    The places of noise are negative. The numbers are no more than the rows, and end with the highest.
+    Noise has negative places. The numbers are no more than the rows, and end with the highest.
     """
     xp, highest = _backends.namespace(labels), int(labels.max()) if len(labels) else -1
     if highest < len(labels):

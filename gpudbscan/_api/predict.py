@@ -113,22 +113,19 @@ class Predictor:
         """Label X on the backend named `where`, which need not be the one of the fit."""
         given = inputs.stored_values(X)
         where = "cupy" if where == "auto" and self._stays_on_device(given) else where
-        timed = self.times is not None or times is not None
-        when = read_times(times, self._settings(where), X.shape[0]) if timed else None
+        new_times = self._read_times(times, X.shape[0])
+        time_type = None if new_times is None else new_times.dtype
         if cores.shape[0] == 0:
             Request(X, self._settings(where)).features(X)
             return _backends.namespace(given).full(X.shape[0], -1, np.intp)
         dtype = _common_dtype(inputs.working_dtype(cores.dtype), given)
-        fitted = Times(*self.times) if self.times else None
-        time_type = common_type(fitted, when) if fitted and when else None
         known = self.indexes.get(key := (dtype, where, str(time_type)))
         while known is None or not known[1].index.serves(X.shape[0]):
-            own = converted(fitted.values, time_type) if fitted else None
+            own = converted(self.times[0], time_type) if self.times else None
             with _backends.device_of(labels):
                 request = Request(cores, self._settings(where), dtype=dtype, times=own)
                 known = self.indexes[key] = self._index(request, labels[core_rows])
         request, classifier, numbers = known
-        moments = converted(when.values, time_type) if when else None
         backend = request.backend
         # Sparse rows meeting dense cores are made dense, a part at a time.
         rows = backend.thresholds.most_queries
@@ -137,7 +134,7 @@ class Predictor:
 
         def classify(part: slice) -> Array:
             points = request.features(_in_form_of(cores, X[part] if X.shape[0] > rows else X))
-            own_times = None if moments is None else moments[part]
+            own_times = None if new_times is None else new_times[part]
             return classifier.classify(with_times(backend, points, own_times))
 
         def work() -> Array:
@@ -153,6 +150,15 @@ class Predictor:
         # The index fitted on the GPU that "auto" chose, but left no room for the queries.
         del self.indexes[key]
         return self.predict(X, cores, labels, core_rows, "numpy", times)
+
+    def _read_times(self, times: Any, count: int) -> Array | None:
+        """Return the times of new rows in a type that also holds those of the cores."""
+        if times is None and self.times is None:
+            return None
+        new = read_times(times, Settings(**self.options), count)
+        assert new is not None
+        assert self.times is not None
+        return converted(new.values, common_type(Times(*self.times), new))
 
     def _stays_on_device(self, values: Array) -> bool:
         return _backends.on_device(values) and isinstance(self.metric, str) and self.metric in TUNED

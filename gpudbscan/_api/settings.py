@@ -120,7 +120,8 @@ class Settings:
             self.p = None
         if self.algorithm in ("ball_tree", "kd_tree"):
             allowed = callable(self.metric) and self.algorithm == "ball_tree"
-            if not allowed and self.metric not in _valid_metrics(self.algorithm):
+            known_as = "haversine" if self.metric == "latlon" else self.metric
+            if not allowed and known_as not in _valid_metrics(self.algorithm):
                 raise ValueError(
                     f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}"
                 )

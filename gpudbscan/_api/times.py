@@ -91,7 +91,7 @@ def _checked(values: Array) -> Array:
     xp, kind = _backends.namespace(values), values.dtype.kind
     if kind not in "Mmiuf" or (kind == "u" and len(values) and int(values.max()) >= 2**63):
         raise ValueError(
-            f"times must be dates, durations, or numbers that fit int64 or float64, not {values.dtype}"
+            f"times must be dates, durations, floats or integers within int64, not {values.dtype}"
         )
     if kind in "Mmf" and not bool((known := xp.isfinite(values)).all()):
         raise ValueError(

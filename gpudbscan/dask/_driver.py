@@ -48,7 +48,7 @@ def dbscan(
     time_eps: Any = None,
     times: Any = None,
 ) -> tuple[da.Array, da.Array]:
-    """Cluster a Dask array or DataFrame, with the result that `gpudbscan.dbscan` gives on one machine.
+    """Cluster a Dask array or DataFrame, with the result of `gpudbscan.dbscan` on one machine.
 
     The work is done during the call, on the current Dask client. Parameters that are not listed
     here are those of `gpudbscan.DBSCAN`.

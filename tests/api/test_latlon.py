@@ -50,7 +50,7 @@ def test_every_entry_point_takes_lengths():
     assert swept.tolist() == [[-1] * 3, LABELS, [0] * 3]
     batch = dbscan_batch([OSLO, OSLO], ["50 m", 100], **ON_EARTH)
     assert [labels.tolist() for labels in batch] == [[-1] * 3, LABELS]
-    model = DBSCAN("100 m", **ON_EARTH).fit(OSLO)
+    model = DBSCAN("100 m", algorithm="ball_tree", **ON_EARTH).fit(OSLO)
     assert model.eps == "100 m"
     assert_array_equal(model.components_, OSLO[:2])
     assert model.predict([[60.0008, 10.75], [60.001, 10.75]]).tolist() == [0, -1]

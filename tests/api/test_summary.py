@@ -232,6 +232,8 @@ def test_batches_of_other_forms():
     first, empty, last = summarize(frames, [[0], [], [0]])
     assert (first.to_dict()["center_y"], len(empty), last.center.nnz) == ([2], 0, 1)
     assert summarize([], []) == []
+    for nothing in np.empty((0, 3)), sparse.csr_array((0, 3)), pd.DataFrame(columns=list("xyz")):
+        assert summarize([nothing], [[]])[0].low.shape == summarize(nothing, []).low.shape == (0, 3)
 
 
 @given(data=st.data(), X=point_sets(2) | places())

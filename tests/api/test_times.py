@@ -48,6 +48,7 @@ def test_a_fit_matches_the_reference(backend, data, X):
 
 
 @pytest.mark.parametrize("backend", ON_DEVICES_SLOW, indirect=True)
+@pytest.mark.parametrize("engine", ["cell", pytest.param("tile", marks=pytest.mark.slow)])
 @given(data=st.data(), X=point_sets(2))
 def test_all_rules_and_float_times(backend, engine, data, X):
     rules = draw_rules(data, len(X)) | draw_times(data, len(X), floats=True)
@@ -98,8 +99,16 @@ def test_the_ball_of_wide_rows(monkeypatch, backend, data, X):
     assert_matches_reference(X, draw_eps(data, X), backend, time_eps=2, **rules)
 
 
+@pytest.mark.parametrize(
+    ("metric", "columns"), [("euclidean", 2), ("cosine", 6), ("manhattan", 64)]
+)
+def test_small_input_without_compiling(tune, metric, columns):
+    tune(compile="never")
+    _check_metric("numpy", columns, metric, "nearest")
+
+
 def test_dense_regions_are_thinned_in_space_and_time(tune):
-    tune(fewest_rows_to_thin=0, bin_fill=0)
+    tune(compile="always", fewest_rows_to_thin=0, bin_fill=0)
     rng = np.random.default_rng(0)
     X, times = rng.integers(0, 4, (3000, 2)) / 2, rng.choice([0, 1, 2, 3, 6, 7, 10], 3000)
     assert_matches_reference(X, 1, "numpy", min_samples=40, times=times, time_eps=2)

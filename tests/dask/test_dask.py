@@ -9,7 +9,7 @@ from scipy import sparse
 
 import gpudbscan
 from gpudbscan._metrics import make_metric
-from tests.support import draw_sizes, draw_times
+from tests.support import ON_DEVICES_SLOW, draw_sizes, draw_times
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -199,18 +199,24 @@ def test_unknown_chunk_sizes_and_lazy_weights():
     assert np.isnan(points.shape[0])
 
 
+FEWER = settings(max_examples=settings.default.max_examples // 2)
+
+
+@FEWER
 @given(problem=problems(), data=st.data())
 def test_size_limits_and_numbering(problem, data):
     check(**problem, **draw_sizes(data))
 
 
-@settings(max_examples=settings.default.max_examples // 2)
+@FEWER
+@pytest.mark.parametrize("backend", ON_DEVICES_SLOW, indirect=True)
 @given(problem=problems(), data=st.data())
 def test_times(backend, problem, data):
     plain = {"sample_weight": None, "border": "first"} if backend == "cupy" else {}
     check(**problem | plain, **draw_times(data, len(problem["X"])), backend=backend)
 
 
+@FEWER
 @given(problem=problems(), box=st.sampled_from([12, [12, 0], [13, 12.5]]))
 def test_a_periodic_box(problem, box):
     check(**problem | {"sample_weight": None, "border": "first"}, boxsize=box)

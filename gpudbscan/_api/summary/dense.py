@@ -128,9 +128,11 @@ def summarize_dense(
     def work() -> Summary:
         part = Part(request, labels, weights)
         signed = part.weights is not None and float(part.weights.min()) < 0
-        found = describe(
-            lambda ask, _, *given: ask(part, *given), settings, X.shape[1], signed, names
-        )
+
+        def ask(question: Callable[..., Any], merge: Callable[..., Any], *given: Any) -> Any:
+            return question(part, *given)
+
+        found = describe(ask, settings, X.shape[1], signed, names)
         if X.shape[1] == 2:
             copies = [(part.X.copy(), part.labels.copy())]  # The user may go on to change theirs.
             found = found.changed(outlines=Outlines(copies, found, part.space, origin))

@@ -79,7 +79,7 @@ def _distances(metric: Any, cells: _Cells, means: np.ndarray, cluster: np.ndarra
 
 
 def _means_and_boxes(cells: _Cells, size: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
-    """Return each cell's mean, in which each row has its share, and its lowest and highest value."""
+    """Return each cell's mean, in which each row has its share, and its low and high."""
     low, high = (way.reduceat(cells.values, cells.starts) for way in (np.minimum, np.maximum))
     has_zero = cells.lengths < size[cells.clusters]
     low[has_zero & (low > 0)] = high[has_zero & (high < 0)] = 0

@@ -1,0 +1,81 @@
+"""The summaries of many sets. Where they can be joined, they are summarized as one table."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from gpudbscan import _backends
+from gpudbscan._backends import Array
+from gpudbscan._metrics import depends_on_data
+
+from .. import data_frames, inputs
+from ..groups import read_groups
+from ..labels import as_labels
+from ..request import deliver_like
+from ..settings import Settings
+from .rows import summarize_rows
+from .table import Summary
+
+
+def _in_one_numbering(labels: Array, set_of_row: np.ndarray) -> tuple[Array, int]:
+    """Give each set a range of labels of its own. Also return the length of such a range."""
+    with _backends.device_of(labels):
+        xp, span = _backends.namespace(labels), max(int(labels.max()) + 1, 1)
+        if span * (int(set_of_row.max()) + 1) >= 2**63:
+            raise ValueError(f"labels as large as {span - 1} cannot be told apart in so many sets")
+        return xp.where(labels < 0, -1, xp.asarray(set_of_row) * span + labels), span
+
+
+def summarize_groups(X: Any, labels: Any, weights: Any, groups: Any, settings: Settings) -> Summary:
+    if depends_on_data(settings.metric, settings.params):
+        raise ValueError(
+            f"metric={settings.metric!r} differs from group to group; pass V or VI in "
+            "metric_params, or a list of sets"
+        )
+    labels = as_labels(labels)
+    found = read_groups(groups, len(labels))
+    labels, span = _in_one_numbering(labels, found.of_row())
+    whole = summarize_rows(X, labels, weights, settings)
+    with _backends.device_of(whole.label):
+        group = found.keys[_backends.to_host(whole.label) // span]
+        return whole.changed(label=whole.label % span, group=group)
+
+
+def summarize_sets(sets: Any, labels: Any, sample_weight: Any, settings: Settings) -> list[Summary]:
+    if len(sets) != len(labels):
+        raise ValueError(f"labels has {len(labels)} entries for {len(sets)} sets")
+    arrays = [inputs.one_set(points, number, settings) for number, points in enumerate(sets)]
+    lengths = [array.shape[0] for array in arrays]
+    labels = [
+        as_labels(own, f"labels of set {number}", length)
+        for number, (own, length) in enumerate(zip(labels, lengths, strict=True))
+    ]
+    weights = inputs.weights_by_set(sample_weight, lengths)
+    filled = [array for array in arrays if array.shape[0]]
+    forms = {(type(array), array.dtype, array.shape[1]) for array in filled}
+    # The columns of a frame may have been measured from an origin of its own.
+    shifted = settings.large_integers == "shift" and any(map(data_frames.is_frame, sets))
+    alone = shifted or depends_on_data(settings.metric, settings.params)
+    if len(forms) != 1 or inputs.is_sparse(filled[0]) or alone:
+        each = zip(sets, labels, weights or [None] * len(sets), strict=True)
+        # An empty list has no columns of its own.
+        empty = np.empty((0, filled[0].shape[1] if filled else 2))
+        return [
+            summarize_rows(X if len(own) or np.ndim(X) == 2 else empty, own, shares, settings)
+            for X, own, shares in each
+        ]
+
+    set_of_row = np.repeat(np.arange(len(sets)), lengths)
+    numbered, span = _in_one_numbering(inputs.joined(labels), set_of_row)
+    whole = summarize_rows(
+        inputs.joined(filled), numbered, weights and inputs.joined(weights), settings
+    )
+    with _backends.device_of(whole.label):
+        set_of_cluster = _backends.to_host(whole.label) // span
+        starts = deliver_like(whole.label, (np.cumsum(lengths) - lengths)[set_of_cluster])
+        whole = whole.changed(
+            label=whole.label % span, representative=whole.representative - starts
+        )
+    ends = np.searchsorted(set_of_cluster, np.arange(len(sets) + 1)).tolist()
+    return [whole.part(start, stop) for start, stop in itertools.pairwise(ends)]

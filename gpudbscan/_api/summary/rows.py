@@ -1,0 +1,54 @@
+"""The summary of one table in memory: reading it, and choosing the way by its form."""
+
+from typing import Any
+
+from gpudbscan import _backends
+from gpudbscan._backends import Array
+from gpudbscan._metrics.contract import is_large
+
+from .. import data_frames, geography, inputs, mixed_columns
+from ..finite_rows import FiniteRows, patch_nulls
+from ..labels import as_labels
+from ..mixed_columns import Origin
+from ..request import deliver_like
+from ..settings import Settings
+from .dense import summarize_dense
+from .sparse import summarize_sparse
+from .table import Summary
+
+
+def _names(X: Any) -> list[Any] | None:
+    return data_frames.column_names(X) if data_frames.is_frame(X) else None
+
+
+def summarize_rows(X: Any, labels: Any, weights: Any, settings: Settings) -> Summary:
+    names = None if geography.has_geometry(X) else _names(X)
+    labels, patched = as_labels(labels), None
+    with _backends.device_of(labels):
+        # `HDBSCAN` gives these labels to the rows that hold NaN, nulls or infinity.
+        if may_have_holes := len(labels) and int(labels.min()) < -1:
+            X, patched = patch_nulls(X, settings.metric)
+    matrix, origin = inputs.read_points(X, settings, allow_empty=True)
+    labels = as_labels(labels, count=matrix.shape[0])
+    with _backends.device_of(inputs.stored_values(matrix)):
+        finite = FiniteRows.of(matrix, patched) if may_have_holes else FiniteRows()
+        if finite.kept is None:
+            return _of_matrix(matrix, labels, weights, settings, names, origin)
+        weights = None if weights is None else finite.take(inputs.as_weights(weights, len(labels)))
+        found = _of_matrix(
+            finite.take(matrix), finite.take(labels), weights, settings, names, origin
+        )
+        return found.changed(representative=finite.kept.take(found.representative))
+
+
+def _of_matrix(
+    matrix: Any, labels: Array, weights: Any, settings: Settings, names: Any, origin: Origin
+) -> Summary:
+    if inputs.is_sparse(matrix):
+        return summarize_sparse(matrix, labels, weights, settings)
+    if settings.large_integers == "shift" and is_large(matrix):
+        # Seen from one clustered row, the others are small enough for float64.
+        rows = _backends.to_host(matrix)
+        origin = rows[int(_backends.to_host(labels).argmax())].tolist()
+        matrix = deliver_like(matrix, mixed_columns.measured_from(list(rows.T), origin))
+    return summarize_dense(matrix, labels, weights, settings, names, origin)

@@ -68,3 +68,10 @@ def test_batches_queries_and_k_distances():
     assert_array_equal(
         k_distances(X, 7, backend="numpy"), np.sort(all_distances(X, "euclidean"))[:, 6]
     )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_sets_that_share_a_leaf_stay_apart(metric):
+    X = blobs(3, 64, centres=1, spread=0.01)
+    labels = dbscan_batch([X] * 4, 0.5, min_samples=4, metric=metric, backend="numpy")
+    assert_array_equal(labels, np.full((4, 3), -1))

@@ -26,6 +26,7 @@ from gpudbscan._backends.language import (
     device,
     double,
     load,
+    magnitude,
     record,
     sqrt,
     zero_lanes,
@@ -80,6 +81,17 @@ class IntegerProducts:
     scale: float
     #: The most that rounding can add to a scaled distance.
     slack: float
+    #: Whether there are sets. The column that keeps them apart is not in the rounded points.
+    grouped: bool
+
+    def in_own_set(self, scan: Scan, i: int, leaf: int) -> int:
+        """Return the mask of a leaf's references that are in the set of a query."""
+        if not self.grouped:
+            return -1
+        queries = scan.test.queries
+        tree = scan.test.references
+        sets = load(tree.coordinates, tree.offset(leaf * tree.width), tree.width)
+        return at_most(magnitude(sets - queries.coordinates[queries.offset(i)]), 0.0)
 
     def least_sum(self, i: int, radius: float) -> int:
         """Return the right side of the inequality for a scaled radius, to within 2."""
@@ -121,6 +133,7 @@ class IntegerProducts:
         """Do what `PairTest.report` does for a leaf, if the visitor does not measure."""
         width = scan.test.references.width
         wanted &= scan.visitor.useful(i, leaf * width, width) & int(self.references.real[leaf])
+        wanted &= self.in_own_set(scan, i, leaf)
         if not wanted:
             return False
         too_low = self.too_low(i, scan.test.outer)
@@ -202,7 +215,7 @@ class IntegerIndex:
             backend.aligned(size, np.int32),
             np.empty(boxes.sizes[0], np.int64),
         )
-        # The column that keeps sets apart is too long to round, and the boxes do its work.
+        # The column that keeps sets apart is too long to round.
         shape = dims - self.coordinates.columns, self.stages, self.scale
         arguments = boxes.tree, *shape, np.empty(size), np.zeros(size), out
         backend.launch(_round_leaf, boxes.sizes[0], *arguments, grain=LIGHT // 8 // dims + 1)
@@ -211,7 +224,8 @@ class IntegerIndex:
     def products(self, queries: BoxTree) -> IntegerProducts:
         own = self.references if queries is self.boxes else self._round(queries)
         slack = 1.01 * math.sqrt(self.coordinates.columns)
-        return IntegerProducts(own, self.references, self.stages, self.scale, slack)
+        grouped = self.coordinates.sets is not None
+        return IntegerProducts(own, self.references, self.stages, self.scale, slack, grouped)
 
 
 NO_PRODUCTS = NoProducts(constant(0))

@@ -23,6 +23,8 @@ class Collect(NeighbourVisitor):
     #: Pair `k` is entries `2k` and `2k + 1`.
     ends: Array
     distances: Array
+    #: Only kernels see this as a number. So the host picks no screen for falling limits, and
+    #: this visitor has none.
     measured: Constant
     found: Array
     capacity: int

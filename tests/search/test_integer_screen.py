@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from gpudbscan import DBSCAN, dbscan_batch, k_distances, reference_dbscan
+from gpudbscan import DBSCAN, dbscan_batch, dbscan_sweep, k_distances, reference_dbscan
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._search.tree import integer_screen
@@ -75,3 +75,11 @@ def test_sets_that_share_a_leaf_stay_apart(metric):
     X = blobs(3, 64, centres=1, spread=0.01)
     labels = dbscan_batch([X] * 4, 0.5, min_samples=4, metric=metric, backend="numpy")
     assert_array_equal(labels, np.full((4, 3), -1))
+
+
+def test_stored_neighbours_keep_their_distances(tune):
+    tune(pairs_worth_storing=1e9)
+    X, radii = blobs(200, 64, spread=0.6), [8, 6, 5]
+    expected = [reference_dbscan(X, eps)[1] for eps in radii]
+    assert expected[0].min() == 0 > expected[-1].max()
+    assert_array_equal(dbscan_sweep(X, radii, backend="numpy"), expected)

@@ -130,8 +130,11 @@ class IntegerProducts:
         return wanted & ~at_most(self.sums(i, leaf, width, wanted, too_low), too_low)
 
     def report(self, scan: Scan, i: int, leaf: int, wanted: int) -> bool:
-        """Do what `PairTest.report` does for a leaf, if the visitor does not measure."""
+        """Do what `PairTest.report` does for a leaf."""
         width = scan.test.references.width
+        if scan.visitor.measures():  # Products give no distances, so they can only rule out.
+            wanted = self.narrow(scan, i, leaf, wanted, scan.test.outer)
+            return scan.test.report(scan.visitor, i, leaf * width, width, wanted)
         wanted &= scan.visitor.useful(i, leaf * width, width) & int(self.references.real[leaf])
         wanted &= self.in_own_set(scan, i, leaf)
         if not wanted:

@@ -216,4 +216,6 @@ class BlockIndex(Index):
             flips=1.0 if form.binary else 2.0,
             rule=neighbour_rule(backend, formula, eps, self.sets),
         )
-        return ListSearch(self, eps, order, probe_blocks, matcher, Costs(self.cost, _PAIR_COST))
+        return ListSearch(
+            self, eps, order, probe_blocks, matcher, Costs(self.cost, self.cost / _PAIR_COST)
+        )

@@ -217,11 +217,11 @@ def read_list(
 
 
 class Costs(NamedTuple):
-    """Expected nanoseconds on one core."""
+    """What one query is expected to cost."""
 
-    query: float
-    #: To confirm and store a pair, most of which a search for clusters would skip.
-    pair: float
+    nanoseconds: float
+    #: Storing up to so many of its pairs is quicker than searching again.
+    pairs: float
 
 
 class ListSearch(Search):
@@ -242,11 +242,9 @@ class ListSearch(Search):
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Selection) -> None:
         arguments = visitor, self.matcher, selected, queries
-        grain = int(8 * LIGHT / self.costs.query) + 1
+        grain = int(8 * LIGHT / self.costs.nanoseconds) + 1
         self.backend.launch(self.kernel, self.queries.count, *arguments, grain=grain, tracked=True)
 
     def pairs_worth_storing(self) -> float:
         worth = self.backend.thresholds.pairs_worth_storing
-        return (
-            self.references.count * self.costs.query / self.costs.pair if worth is None else worth
-        )
+        return self.references.count * self.costs.pairs if worth is None else worth

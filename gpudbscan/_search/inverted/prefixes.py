@@ -51,8 +51,9 @@ from .ranked_rows import RankedRows, Ranking, are_close
 POSTING_BYTES = 20
 #: The screen looks up so many entries before it looks whether any posting can still be near.
 _ENTRIES_PER_LOOK = 8
-#: Nanoseconds to confirm and store a pair.
-_PAIR_COST = 1000
+#: With more pairs for each row, searching again is quicker than storing them: a count then ends
+#: early, and a search for clusters merges no rows that are already joined.
+_PAIRS_WORTH_STORING = 3
 
 
 def signature_words(length: float) -> int:
@@ -238,4 +239,6 @@ class PrefixIndex(Index):
         matcher = PrefixMatcher(
             self.lists, self.postings, ranked, self.ranked, order.rows, self.order.rows, rule
         )
-        return ListSearch(self, eps, order, probe_prefix, matcher, Costs(self.cost, _PAIR_COST))
+        return ListSearch(
+            self, eps, order, probe_prefix, matcher, Costs(self.cost, _PAIRS_WORTH_STORING)
+        )

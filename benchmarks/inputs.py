@@ -238,7 +238,7 @@ def sports_tfidf() -> sparse.csr_matrix:
 
 
 def spliced_titles(n: int) -> sparse.csr_matrix:
-    """Tf-idf rows of the first half of one StackOverflow title (Xu et al.) and the last of another."""
+    """Tf-idf rows, each of half of one StackOverflow title (Xu et al.) and half of another."""
     lines = public_file("stackoverflow_titles.txt").read_text("utf-8").splitlines()
     titles = [line.split() for line in lines]
     heads = [" ".join(words[: len(words) // 2]) for words in titles]

@@ -159,6 +159,8 @@ def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[tuple[str, s
     yield (first := run("", engine="cell", compile="always"))
     if first[0] == "cell":  # Only what the cell engine takes has a second compiled engine.
         yield run("", engine="tile", compile="always")
+    if first[0] in ("sparse", "block"):  # These look rows up in another way on large input.
+        yield run(", filtering", fewest_rows_to_filter=0, compile="always")
     is_small = case.X.shape[0] <= _UNCOMPILED_ROWS and case.X.size <= _UNCOMPILED_VALUES
     if settings.backend == "numpy" and is_small:
         yield run(", uncompiled", engine="brute", compile="never")

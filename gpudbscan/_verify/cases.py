@@ -113,6 +113,8 @@ def generated_cases() -> Iterator[Case]:
     yield Case("wide cosine ties", texts, 0.25, 5, {"metric": "cosine"})
     copied = sparse.csr_matrix(np.vstack([texts, texts[rng.integers(9, size=100)]]))
     yield Case("sparse cosine ties and copies", copied, 0.25, 5, {"metric": "cosine"})
+    bits = np.hstack([texts[:, ::3], texts[::-1, ::3]]).clip(0, 1)
+    yield Case("bits at eps", bits, 6 / 48, 3, {"metric": "hamming"})
     # Strips that are exactly eps apart, or one step more, and dense enough to be thinned.
     strips = rng.integers(0, 24, (8201, 2)) + rng.choice([0, 31, 63], (8201, 1)) * [1, 0]
     strips[:40] = rng.integers(-20, 100, (40, 2))

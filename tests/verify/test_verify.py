@@ -53,7 +53,7 @@ def test_built_in_cases_pass(backend):
     report = verify(backend=backend)
     assert report, report
     uncompiled = {"brute"} if backend == "numpy" else set()
-    assert report.ran == {backend: {"cell", "tile", "sparse", "graph", *uncompiled}}
+    assert report.ran == {backend: {"cell", "tile", "sparse", "block", "graph", *uncompiled}}
 
 
 def test_both_backends_run_on_device_input(emulated, standard):

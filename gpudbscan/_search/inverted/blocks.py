@@ -78,9 +78,8 @@ def _post_row(j: int, rows: Digest, places: Array, lists: Lists, sketches: Sketc
         lists.positions[at] = j
         sketches.sizes[at] = rows.sizes[j]
         for k in range(sketches.words):
-            sketches.bits[word_offset(at, k, sketches.words)] = rows.sketches[
-                j * sketches.words + k
-            ]
+            word = rows.sketches[j * sketches.words + k]
+            sketches.bits[word_offset(at, k, sketches.words)] = word
 
 
 def _choose_lists(i: int, rows: Digest, lists: Lists, lengths: Array, chosen: Array) -> None:
@@ -127,9 +126,8 @@ class BlockMatcher:
         differing = zero_lanes(sketches.sizes, width)
         for k in range(sketches.words):
             words = load(sketches.bits, word_offset(at, k, sketches.words), width)
-            differing = differing + differing_bits(
-                words, self.queries.sketches[i * sketches.words + k]
-            )
+            own = self.queries.sketches[i * sketches.words + k]
+            differing = differing + differing_bits(words, own)
         share = self.tolerance.share(min(radius, limit)) * MARGIN
         fixed = self.tolerance.fixed(min(radius, limit)) * MARGIN * self.flips
         excess = differing - load(sketches.sizes, at, width) * share
@@ -216,6 +214,5 @@ class BlockIndex(Index):
             flips=1.0 if form.binary else 2.0,
             rule=neighbour_rule(backend, formula, eps, self.sets),
         )
-        return ListSearch(
-            self, eps, order, probe_blocks, matcher, Costs(self.cost, self.cost / _PAIR_COST)
-        )
+        costs = Costs(self.cost, self.cost / _PAIR_COST)
+        return ListSearch(self, eps, order, probe_blocks, matcher, costs)

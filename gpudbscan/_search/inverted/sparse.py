@@ -6,7 +6,7 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics.contract import Csr, Metric, SparseForm
 
-from ..contract import Index
+from ..contract import Index, Order
 from ..tree.survey import spread_rows
 from .columns import Columns
 from .lists import chosen_order
@@ -65,26 +65,46 @@ def _cost_with_sums(backend: Backend, frequencies: Array, rows: int, references:
     return references * (_PAIR_COST + _SUM_COST * float((shares * shares).sum()))
 
 
+def _has_room(backend: Backend, ranked: RankedRows) -> bool:
+    """Tell whether the postings fit in what the bound on memory leaves beside the ranked rows."""
+    entries, count = len(ranked.ranks), len(ranked.prefixes)
+    room = 8 * entries + 16 * count + backend.budget // 2
+    posting = POSTING_BYTES + 4 * signature_words(entries / count)
+    return posting * int(ranked.prefixes.sum(dtype=np.int64)) <= room
+
+
+def _prefix_index(
+    metric: Metric,
+    X: Csr,
+    eps: float,
+    form: SparseForm,
+    columns: Columns,
+    numbers: Array,
+    order: Order,
+) -> PrefixIndex | None:
+    """Return the index of the prefixes, unless sums would be quicker or it has no room."""
+    backend, rows = columns.backend, order.rows[: order.count]
+    frequencies, always = columns.frequencies(numbers), not backend.thresholds.fewest_rows_to_filter
+    rival = _cost_with_sums(backend, frequencies, X.shape[0], order.count)
+    ranking = ranking_by(backend, frequencies, bound_for(form, eps))
+    del frequencies
+    picked = rows.take(backend.xp.asarray(spread_rows(order.count, _SAMPLE)))
+    cost = _cost_with_prefixes(backend, ranking.rank(X, form, numbers, picked), order.count)
+    if cost >= rival and not always:
+        return None
+    ranked = ranking.rank(X, form, numbers, rows)
+    if not _has_room(backend, ranked):
+        return None
+    return PrefixIndex(metric, form, columns, ranking, ranked, order, cost)
+
+
 def index_sparse(
     backend: Backend, metric: Metric, X: Csr, eps: float, form: SparseForm, rows: Array
 ) -> Index:
-    """Index all rows, or the listed ones, by their prefixes if that is quicker and has room."""
+    """Index all rows, or the listed ones."""
     order, columns = chosen_order(backend, X.shape[0], rows), Columns(backend, X)
-    numbers, fewest = columns.numbers(X), backend.thresholds.fewest_rows_to_filter
-    if eps < INFINITY and order.count >= fewest and columns.count < 2**31 - 1:
-        frequencies, rows = columns.frequencies(numbers), order.rows[: order.count]
-        rival = _cost_with_sums(backend, frequencies, X.shape[0], order.count)
-        ranking = ranking_by(backend, frequencies, bound_for(form, eps))
-        del frequencies
-        picked = rows.take(backend.xp.asarray(spread_rows(order.count, _SAMPLE)))
-        sample = ranking.rank(X, form, numbers, picked)
-        cost = _cost_with_prefixes(backend, sample, order.count)
-        postings = order.count * float(sample.prefixes.mean())
-        words = signature_words(len(numbers) / X.shape[0] + 1)
-        room = 8 * len(numbers) + 24 * X.shape[0] + backend.budget // 2
-        if fewest == 0 or (cost < rival and postings * (POSTING_BYTES + 4 * words) <= room):
-            ranked = ranking.rank(X, form, numbers, rows)
-            del numbers
-            return PrefixIndex(metric, form, columns, ranking, ranked, order, cost)
-        del ranking
-    return SumIndex(metric, X, eps, form, columns, numbers, order)
+    arguments = metric, X, eps, form, columns, columns.numbers(X), order
+    large = order.count >= backend.thresholds.fewest_rows_to_filter
+    has_ranks = columns.count < 2**31 - 1
+    index = _prefix_index(*arguments) if large and has_ranks and eps < INFINITY else None
+    return index or SumIndex(*arguments)

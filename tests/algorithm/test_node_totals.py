@@ -44,3 +44,10 @@ def test_sets_do_not_weigh_each_other(backend):
     assert expected.min() < 0 < expected.max()
     for labels in dbscan_batch([X] * 3, 1.5, min_samples=400, backend=backend):
         assert np.array_equal(labels, expected)
+
+
+def test_a_huge_weight_just_out_of_reach_hides_no_others(backend, tune):
+    tune(many_neighbours=0)
+    X, weights = np.random.default_rng(0).random((400, 2)) * 10, np.ones(400)
+    weights[:2] = 1e20
+    assert_matches_reference(X, 1.0, backend, min_samples=10, sample_weight=weights)

@@ -190,7 +190,9 @@ def _sums_by_nodes(search: Search, weights: Array, test: WeightTest) -> Array:
     """Like `plain_sums`, but a bound stands in for a sum if it is on the same side of the band."""
     xp, enough = search.backend.xp, test.threshold + test.band
     bounds = bound_weights(search, weights, test.threshold)
-    above, below = bounds.least >= enough, bounds.most < test.threshold - test.band
+    # An upper bound may have had far larger weights added and taken away again.
+    cancelled = 2.0**-52 * test.count * float(xp.maximum(weights, 0).sum())
+    above, below = bounds.least >= enough, bounds.most < test.threshold - test.band - cancelled
     # With all negative weight nearby counted in advance, a sum that gets to `enough` is sure.
     sums = bounds.known + bounds.negative
     counted = search.select(References(weights != 0, search.references.rows))

@@ -13,7 +13,7 @@ from .brute.cost import is_quickest
 from .contract import Dataset, HostMetric, Index, Search, Sets
 from .graph import index_distances
 from .host import HostIndex
-from .inverted import BlockIndex, index_sparse, suits_blocks
+from .inverted import BlockIndex, index_sparse, pack_for_blocks
 from .tree.cell_runs import MOST_COLUMNS
 from .tree.cells import CellIndex, fit_grid
 from .tree.coordinates import ScreenCoordinates, fit_coordinates
@@ -43,8 +43,8 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
     backend.stage("index")
     if not isinstance(metric, Metric) or is_quickest(dataset, eps, X.shape[0]):
         return Prepared(dataset, eps)
-    if isinstance(metric, Discrete) and suits_blocks(backend, X, eps):
-        return Prepared(dataset, eps, metric.packed_form(backend, X))
+    if isinstance(metric, Discrete) and (form := pack_for_blocks(backend, metric, X, eps)):
+        return Prepared(dataset, eps, form)
     if isinstance(X, Csr):
         return Prepared(dataset, eps, metric.sparse_form(backend, X, eps))
     eps_of_row = eps if sets is None else backend.xp.asarray(sets.eps).take(sets.of_row)

@@ -146,8 +146,9 @@ def test_sets_of_discrete_rows(backend, tune, rng, values):
     [
         ("jaccard", _texts(np.random.default_rng(0), 150)),
         ("hamming", _codes(np.random.default_rng(0), 150, 70, 2)),
+        ("hamming", _codes(np.random.default_rng(0), 150, 8, 20)),
     ],
-    ids=["sums", "blocks"],
+    ids=["sums", "bits", "codes"],
 )
 def test_nearest_neighbours(backend, tune, metric, X):
     tune(sparse_window=64, engine="tile" if sparse.issparse(X) else None)

@@ -45,22 +45,24 @@ from .lists import (
     word_offset,
 )
 
-#: Up to this many columns, a tree finds nearest neighbours without looking at all pairs.
-_MOST_COLUMNS_FOR_TREES = 24
+#: In rows of up to this many bits, a tree finds nearest neighbours without looking at all pairs.
+_MOST_BITS_FOR_TREES = 32
 #: Sparse sets are packed if that takes no more room than a float64 copy of their entries.
 _MOST_BITS_PER_ENTRY = 64
 #: Nanoseconds to confirm and store a pair.
 _PAIR_COST = 150
 
 
-def suits_blocks(backend: Backend, X: Any, eps: float) -> bool:
-    """Tell whether rows under a discrete metric are to be packed for this engine."""
+def pack_for_blocks(backend: Backend, metric: Discrete, X: Any, eps: float) -> PackedForm | None:
+    """Return the rows packed for this engine, or None where another does better."""
     rows, columns = X.shape
     if backend.thresholds.engine == "tile":
-        return False
+        return None
     if isinstance(X, Csr):
-        return rows * columns <= _MOST_BITS_PER_ENTRY * len(X.columns)
-    return eps < INFINITY or columns > _MOST_COLUMNS_FOR_TREES
+        compact = rows * columns <= _MOST_BITS_PER_ENTRY * len(X.columns)
+        return metric.packed_form(backend, X) if compact else None
+    form = metric.packed_form(backend, X)
+    return None if eps == INFINITY and form.binary and columns <= _MOST_BITS_FOR_TREES else form
 
 
 @record

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import INFINITY, record
+from gpudbscan._backends.language import INFINITY, record, rolled_range
 from gpudbscan._search.contract import NeighbourVisitor, References, Search
 
 #: The bytes of one entry of a heap.
 _ENTRY_BYTES = 12
 _MOST_BATCHES = 32
+#: In a walk on the CPU, a heap of up to this many is quicker to rewrite whole than to sift.
+_MOST_SORTED = 12
 
 
 @record
@@ -21,6 +23,8 @@ class KeepNearest(NeighbourVisitor):
     distances: Array
     neighbours: Array
     k: int
+    #: Whether the heaps are kept in descending order.
+    in_order: bool
     #: The number of wanted queries up to each position, and that of the first one with a heap.
     ranks: Array
     first_rank: int
@@ -42,20 +46,44 @@ class KeepNearest(NeighbourVisitor):
 
     def meet(self, i: int, j: int, distance: float) -> bool:
         top = self.top(i)
-        if distance < self.distances[top]:
-            hole = 0
-            while 2 * hole + 1 < self.k:
-                child = 2 * hole + 1
-                if child + 1 < self.k:
-                    child += int(self.distances[top + child + 1] > self.distances[top + child])
-                if self.distances[top + child] <= distance:
-                    break
-                self.distances[top + hole] = self.distances[top + child]
-                self.neighbours[top + hole] = self.neighbours[top + child]
-                hole = child
-            self.distances[top + hole] = distance
-            self.neighbours[top + hole] = j
+        if self.in_order:
+            self.merge(top, j, distance)
+        elif distance < self.distances[top]:
+            self.sift(top, j, distance)
         return self.distances[top] == 0.0
+
+    def sift(self, top: int, j: int, distance: float) -> None:
+        """Put a neighbour in place of a heap's farthest."""
+        hole = 0
+        while 2 * hole + 1 < self.k:
+            child = 2 * hole + 1
+            if child + 1 < self.k:
+                child += int(self.distances[top + child + 1] > self.distances[top + child])
+            if self.distances[top + child] <= distance:
+                break
+            self.distances[top + hole] = self.distances[top + child]
+            self.neighbours[top + hole] = self.neighbours[top + child]
+            hole = child
+        self.distances[top + hole] = distance
+        self.neighbours[top + hole] = j
+
+    def merge(self, top: int, j: int, distance: float) -> None:
+        """Do the same to a descending heap if the neighbour is nearer, without any branch."""
+        # Each entry becomes the next one, if that is farther than the neighbour; or else the nearer
+        # of itself and the neighbour, which is `whose`. Masks of all ones do the choosing.
+        held = self.distances[top]
+        whose = int(self.neighbours[top])
+        whose += (j - whose) & -int(held > distance)
+        for at in rolled_range(top, top + self.k - 1):
+            following = self.distances[at + 1]
+            other = int(self.neighbours[at + 1])
+            moves = -int(following > distance)
+            self.distances[at] = max(min(held, distance), following)
+            self.neighbours[at] = whose + ((other - whose) & moves)
+            whose = other + ((j - other) & moves)
+            held = following
+        self.distances[top + self.k - 1] = min(held, distance)
+        self.neighbours[top + self.k - 1] = whose
 
 
 class Nearest(NamedTuple):
@@ -83,6 +111,7 @@ def nearest(
     batch = max(backend.chunk_bytes // (_ENTRY_BYTES * k), len(wanted) // _MOST_BATCHES)
     batch = max(min(batch, backend.budget // (2 * _ENTRY_BYTES * k * copies)), 1)
     queries = xp.zeros_like(wanted)
+    in_order = k <= _MOST_SORTED and backend.team == 1 and bool(search.level_sizes)
     backend.stage("nearest")
     for start in range(0, len(positions), batch):
         part = positions[start : start + batch]
@@ -92,7 +121,8 @@ def nearest(
         if search.queries is search.references:
             distances[:, -1] = 0.0 if search.diagonal is None else search.diagonal.take(part)
             neighbours[:, -1] = part
-        search.scan(KeepNearest(distances, neighbours, k, ranks, start + 1), queries, selected)
+        keep = KeepNearest(distances, neighbours, k, in_order, ranks, start + 1)
+        search.scan(keep, queries, selected)
         queries[part] = False
         yield Nearest(part, distances, neighbours)
 

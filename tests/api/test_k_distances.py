@@ -27,3 +27,9 @@ def test_k_distances_of_precomputed_and_host_metrics():
     np.testing.assert_allclose(k_distances(X, 4, metric="canberra"), np.sort(D)[:, 3])
     with pytest.raises(ValueError, match="only 80 rows"):
         k_distances(X, 81)
+
+
+@pytest.mark.parametrize("k", [1, 2, 12, 13, 70])
+def test_short_and_long_heaps_over_many_leaves(backend, k):
+    X = np.round(blobs(700, 2), 1)
+    assert_array_equal(k_distances(X, k, backend=backend), np.sort(cdist(X, X))[:, k - 1])

@@ -29,7 +29,7 @@ from .pair_test import PairTest
 from .scan import Scan
 
 #: Choosing the nearest lanes stops with this many too many, or after this many halvings.
-_SPARE_LANES, _MOST_HALVINGS = 2, 12
+_SPARE_LANES, _MOST_HALVINGS = 1, 12
 _LEAVES_AHEAD = 16
 
 

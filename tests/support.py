@@ -127,6 +127,7 @@ def draw_times(data, count, floats=False):
         "whole": (steps, window),
         "tenths": (steps / 10 + data.draw(st.sampled_from([0, 1.7e9])), window / 10),
         "dates": (np.datetime64("2024-05-01", "ns") + steps, f"{window}ns"),
+        "days": (steps * 86_400, window * 43_200),
         "far apart": (steps + 2**62 * (steps % 3 - 1), window),
     }
     times, time_eps = kinds[

@@ -25,6 +25,11 @@ _MOST_RADII = 2.0**36
 #: The radius of time is screened as no less than this share of the usual gap between times.
 _FINEST_SHARE = 2.0**-28
 _LARGEST_REACH = 1e290
+_SAMPLE = 256
+#: In a window of more steps than this, too few pairs tie with it to matter.
+_FEW_STEPS = 64
+#: Copies are recognised among rows of up to this many columns, whose bits take little memory.
+_MOST_COMPARED = 8
 
 
 @dataclass(frozen=True)
@@ -105,10 +110,28 @@ def _append_time(row: int, space: Array, columns: int, axis: TimeAxis, points: A
 
 
 class _Basis(NamedTuple):
+    """What queries must know of how their references were embedded."""
+
     space: Any
+    #: One of the times. Whole times differ from it by multiples of the step, such as of a day.
     origin: np.ndarray
-    #: The window as it is screened, which may be wider than the true one.
+    step: int
+    #: The window as it is screened, which is no narrower than the true one.
     window: float
+    #: Whether so many rows have equal times that it is worth looking for copies among them.
+    repeats: bool
+
+
+def _on_grid(times: Array, origin: np.ndarray, step: int) -> bool:
+    return step == 1 or bool((times % step == origin.item() % step).all())
+
+
+def _identity(xp: Any, X: Events, repeats: bool) -> Array:
+    """Return the bits of each row and its time, or where that would not pay, the row numbers."""
+    if repeats and X.shape[1] <= _MOST_COMPARED:
+        words = X.points.view(np.int32), X.times.view(np.int32).reshape(-1, 2)
+        return xp.concatenate(words, axis=1)
+    return xp.arange(len(X), dtype=np.int32).reshape(-1, 1)
 
 
 class SpaceTime(Metric):
@@ -135,48 +158,59 @@ class SpaceTime(Metric):
     def embeds_alike(self, eps: float, other: float) -> bool:
         return eps == other
 
-    @property
-    def _screened_window(self) -> float:
-        """Whole times tie with their window all the time, but never with half a step more."""
-        return self.window + 0.5 if isinstance(self.window, int) else self.window
+    def _widest_window(self, step: int) -> float:
+        """Return a window that holds the same pairs, if all gaps are multiples of a step.
+
+        Whole times tie with their window all the time, but never with half a step more.
+        """
+        if isinstance(self.window, float):
+            return self.window
+        return max(self.window + 0.5, (self.window // step + 0.5) * step)
 
     @np.errstate(over="ignore")
-    def _basis(self, space: Any, sample: np.ndarray) -> _Basis:
-        origin = np.sort(sample)[len(sample) // 2 :][:1]
+    def _basis(self, backend: Backend, times: Array, space: Any) -> _Basis:
+        sample = np.sort(backend.to_host(times[:: len(times) // _SAMPLE + 1]))
+        origin, step = sample[len(sample) // 2 :][:1], 1
+        if isinstance(self.window, int):
+            step = math.gcd(*(time - origin.item() for time in sample.tolist())) % 2**63 or 1
+            if self.window > _FEW_STEPS * step or not _on_grid(times, origin, step):
+                step = 1
         gaps = np.sort(np.abs(sample.astype(np.float64) - origin))
         usual = min(float(gaps[len(gaps) * 3 // 4]), _LARGEST_REACH)
-        return _Basis(space, origin, max(self._screened_window, usual * _FINEST_SHARE, 1e-300))
+        window = max(self._widest_window(step), usual * _FINEST_SHARE, 1e-300)
+        return _Basis(space, origin, step, window, len(np.unique(sample)) < len(sample) - 2)
 
-    def embed(self, backend: Backend, X: Events, eps: Any, basis: Any = None) -> Embedding:
-        xp, count, reach = backend.xp, len(X), self.space.reach
-        space = self.space.embed(backend, X.points, eps, basis and basis.space)
-        basis = basis or self._basis(space.basis, backend.to_host(X.times[:: count // 64 + 1]))
+    def _lengths(self, xp: Any, eps: Any) -> Array:
+        """Return the radius of time in the embedding: one for all rows, or one for each."""
+        reach = self.space.reach
         with np.errstate(over="ignore"):
             radii = xp.asarray(eps, dtype=np.float64).reshape(-1) + reach.rounding
             lengths = self.share * reach.gain * (xp.sqrt(radii) if reach.rooted else radii)
-        longest = self.share * reach.at(eps if isinstance(eps, int | float) else float(eps.max()))
-        lengths = xp.minimum(lengths, _LARGEST_REACH)
-        axis = TimeAxis(
-            X.times, backend.inline(basis.origin), basis.window, lengths, int(len(lengths) > 1)
-        )
-        columns = space.points.shape[1]
+        return xp.minimum(lengths, _LARGEST_REACH)
+
+    def embed(self, backend: Backend, X: Events, eps: Any, basis: Any = None) -> Embedding:
+        xp, count = backend.xp, len(X)
+        space = self.space.embed(backend, X.points, eps, basis and basis.space)
+        on_grid = basis is None or _on_grid(X.times, basis.origin, basis.step)
+        basis, lengths = basis or self._basis(backend, X.times, space.basis), self._lengths(xp, eps)
+        origin, columns = backend.inline(basis.origin), space.points.shape[1]
+        axis = TimeAxis(X.times, origin, basis.window, lengths, int(len(lengths) > 1))
         points, grain = xp.empty((count, columns + 1)), LIGHT // columns + 1
         backend.launch(_append_time, count, space.points, columns, axis, points, grain=grain)
 
         ends = column_extremes(backend, X.times.reshape(-1, 1))[:, 0].tolist()
         radii = max(abs(end - basis.origin.item()) for end in ends) / basis.window
-        error = 8 * ROUNDOFF * (min(radii, _MOST_RADII) + 1) * min(longest, _LARGEST_REACH) + 1e-320
+        longest = float(lengths.max())
+        error = space.error + 8 * ROUNDOFF * (min(radii, _MOST_RADII) + 1) * longest + 1e-320
         if space.points.dtype.kind in "iu":  # Those past 2**53 have been rounded.
             sizes = np.abs(column_extremes(backend, space.points).astype(np.float64)).max(axis=0)
             scales = 1.0 if self.space.scales is None else self.space.scales
             error += ROUNDOFF * math.hypot(*(sizes * scales))
         # Clipping and a wider window only shorten gaps, but the screen can then confirm nothing.
-        true_to_scale = basis.window == self._screened_window and longest <= _LARGEST_REACH
-        confirms = space.confirms and true_to_scale and radii < _MOST_RADII
-        # Equal rows are no copies if their times differ, so none is taken for one.
-        identity = read_only(xp.arange(count, dtype=np.float64).reshape(-1, 1))
-        stored = space.stored, X.times
-        error += space.error
+        unclipped = radii < _MOST_RADII and longest < _LARGEST_REACH
+        true_window = on_grid and basis.window == self._widest_window(basis.step)
+        confirms = space.confirms and unclipped and true_window
+        stored, identity = (space.stored, X.times), _identity(xp, X, basis.repeats)
         return Embedding(stored, read_only(points), error, confirms, basis, identity=identity)
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:

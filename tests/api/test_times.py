@@ -114,6 +114,23 @@ def test_dense_regions_are_thinned_in_space_and_time(tune):
     assert_matches_reference(X, 1, "numpy", min_samples=40, times=times, time_eps=2)
 
 
+def test_times_on_a_coarse_grid_and_off_it(tune):
+    """The screen takes in half a day more than the window, which is sound only for whole days."""
+    tune(compile="always")
+    days = np.arange(1000) // 200 * 86_400
+    model = DBSCAN(1, time_eps=86_400).fit(np.zeros((1000, 2)), times=days)
+    assert model.predict(HERE[:2], times=[5 * 86_400, 5 * 86_400 + 1]).tolist() == [0, -1]
+    days[1] = 5 * 86_400 + 1  # No sample sees this one.
+    assert labels_at(days, 86_400)[:3] == [0, -1, 0]
+
+
+def test_piles_just_too_far_apart_in_time(tune):
+    """Were copies not recognised, this would take ten billion tests."""
+    tune(compile="always")
+    pile = np.arange(200_000) % 2
+    assert labels_at(pile * (10**12 + 1), 10**12) == pile.tolist()
+
+
 @given(data=st.data(), X=point_sets(2, 80))
 def test_a_sweep_matches_the_reference(backend, data, X):
     when, radii = draw_times(data, len(X)), [draw_eps(data, X), 1.5, 1.0]

@@ -136,7 +136,11 @@ def _measure(row: Row, job: str, X: np.ndarray, peers: list[str]) -> None:
         if not find_spec(name):
             row.notes.append(f"{name} is not installed")
             continue
-        seconds, theirs = _best_time(job, name, X, limit)
+        try:
+            seconds, theirs = _best_time(job, name, X, limit)
+        except EOFError:
+            row.notes.append(f"{name} failed")
+            continue
         clusters = int(theirs.max()) + 1 if job == "fit" and theirs is not None else None
         row.peers[name] = {"seconds": seconds, "stopped": theirs is None, "clusters": clusters}
         if row.ratio is None or seconds / ours < row.ratio:

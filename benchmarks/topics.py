@@ -141,7 +141,7 @@ def main() -> None:
         for name in installed:
             method, modules = METHODS[name]
             if number == 0:
-                method(E[:: max(len(E) // WARM_UP_ROWS, 1)], 0, 2)
+                method(E[:: max(len(E) // WARM_UP_ROWS, 1)].copy(), 0, 2)
             cells = measure(method, E, classes, range(1 if modules else options.seeds))
             print(f"| {Path(corpus).name} | {name} | {cells} |", flush=True)
         if number == 0 and options.scale:

@@ -36,10 +36,9 @@ class Examples:
     def of(cls, sample: Sample, groups: np.ndarray, unusable: np.ndarray, texts: Any) -> Self:
         own = groups[sample.rows]
         chosen = _most_central(sample.points, own, np.ones(len(own)))
-        if texts:  # Blank documents show nothing.
-            unusable = unusable[
-                np.argsort([not texts[row].strip() for row in unusable], stable=True)
-            ]
+        if texts:  # Blank documents show nothing, so they go last.
+            blank = [not texts[row].strip() for row in unusable]
+            unusable = unusable[np.argsort(blank, stable=True)]
         rows = np.append(sample.rows[chosen], unusable[:_EXAMPLES])
         return cls(rows, sample.points[chosen], texts and [texts[row] for row in rows])
 
@@ -113,7 +112,7 @@ class Digest:
         places, texts = self.examples.of_topics(self.groups, labels), self.examples.texts
         documents = [[texts[place] for place in some] if texts else [] for some in places]
         rows = [self.examples.rows[some].tolist() for some in places]
-        return top_terms, topic_table(labels, terms, rows, documents)
+        return top_terms, _table(labels, terms, rows, documents)
 
     def export(self) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in ("examples", "words", "phrases")}
@@ -125,9 +124,10 @@ class Digest:
         return cls(data["groups"], data["usable"], Examples(**data["examples"]), words, phrases)
 
 
-def topic_table(
+def _table(
     labels: np.ndarray, terms: list[list[Any]], rows: list[list[int]], documents: list[list[str]]
 ) -> dict[str, Any]:
+    """Return the columns of `topics_`."""
     names = []
     for topic, (words, texts) in enumerate(zip(terms, documents, strict=True)):
         unnamed = _NO_WORDS if texts else f"topic {topic}"

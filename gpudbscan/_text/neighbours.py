@@ -20,7 +20,7 @@ _CELL_SIZE = 200
 
 
 def neighbour_count(rows: int, most: int) -> int:
-    """Return 1% of the rows, within bounds. A graph with fewer than 10 falls apart by chance."""
+    """Return 1% of the rows up to `most`, but 10 if possible: with fewer, graphs fall apart."""
     return max(min(rows // 100, most), min(10, -(-rows // 2)))
 
 

@@ -17,7 +17,7 @@ _SAMPLE_SIZES = (500, 3000)
 #: The narrowest bottlenecks of the neighbour graph that are compared.
 _BOTTLENECKS = 8
 #: A bottleneck parts topics if its width is less than this share of the cloud's. Generated texts
-#: and vectors of one topic have 0.65 to 1.1, and public corpora 0.1 to 0.4.
+#: and vectors of one topic mostly have 0.65 to 1.1, and real corpora of several 0.1 to 0.5.
 _NARROW = 0.6
 
 

@@ -13,6 +13,7 @@ from .recipes import Recipe
 
 #: Each step repeats this share of the one before, and so does the work of two or three.
 _MOMENTUM = 0.5
+#: A round has one step for this many neighbourhoods, which are landmarks over neighbours.
 _NEIGHBOURHOODS_PER_STEP = 20
 #: Cosine distances below this are rounding errors in float32.
 _ROUNDING = 1e-6
@@ -130,7 +131,8 @@ def _weakened(
 
     row_bytes = 4 * linked.shape[1] * vectors.shape[1]
     lengths = by_chunks(backend, measure, linked.shape, np.float32, row_bytes)
-    some = to_host(lengths[:2000][weights[:2000] > 0])  # The rows are shuffled.
+    sample = slice(2000)  # Enough for a quantile, since the rows are shuffled.
+    some = to_host(lengths[sample][weights[sample] > 0])
     long = max(float(np.quantile(some, 1 - crossing)), _ROUNDING)
     return weights / (1 + (lengths / long) ** 2)
 

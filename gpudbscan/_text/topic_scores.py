@@ -24,7 +24,9 @@ class TopicJudge:
         # A link to itself says nothing about a document, unless it has no other.
         graph = graph - sparse.diags_array(graph.diagonal() * (np.diff(graph.indptr) > 1))
         links = renumbered(graph, own, count)
+        #: The share of all links that joins each two groups.
         self.links = ((links + links.T) / max(2 * links.sum(), 1)).tocoo()
+        #: The sum of each group's landmarks, and their number.
         self.sums = membership(own, count, np.float32) @ sample.points
         self.sizes = np.bincount(own, minlength=count)
 
@@ -47,6 +49,7 @@ class TopicJudge:
         members = (labels == np.arange(count)[:, None]).astype(np.float32)
         totals, sizes = members @ self.sums, members @ self.sizes
         # Leave each document out of its own centre, or any few documents would make a tight topic.
+        # A unit vector x has the cosine (x·total - 1) / |total - x| with the others; this sums it.
         squares = squared_lengths(totals)
         others = np.maximum(squares - 2 * squares / np.maximum(sizes, 1) + 1, 1e-6) ** 0.5
         inside = np.where(sizes > 1, (squares - sizes) / others, sizes).sum()

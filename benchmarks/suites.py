@@ -24,20 +24,20 @@ M = 1_000_000
 
 def targets() -> Iterator[Case]:
     """The headline CPU rows, each beside the peers that are fastest on its kind of input."""
-    yield Case("uniform-2d", partial(uniform, 2 * M, 2, np.float32), 1.3, 5, PLANAR, 3)
-    yield Case("walks-2d", partial(walks, 2 * M, 2, np.float32), 100, 10, PLANAR, 2)
-    yield Case("blobs-2d", partial(blobs, 2 * M, 2, box=30), 0.3, 10, PLANAR, 2)
+    yield Case("uniform-2d", partial(uniform, 2 * M, 2, np.float32), 1.3, 5, PLANAR, 8)
+    yield Case("walks-2d", partial(walks, 2 * M, 2, np.float32), 100, 10, PLANAR, 5)
+    yield Case("blobs-2d", partial(blobs, 2 * M, 2, box=30), 0.3, 10, PLANAR, 3)
     yield Case("uniform-3d", partial(uniform, 2 * M, 3), 1.1, 6, DBSCAN, 5)
     yield Case("walks-3d", partial(walks, 2 * M, 3), 200, 10, DBSCAN, 5)
-    yield Case("lidar", inputs.lidar, 0.5, 10, DBSCAN, 4)
+    yield Case("lidar", inputs.lidar, 0.5, 10, DBSCAN, 8)
     fifty_metres = 50 / inputs.EARTH_RADIUS_METRES
     yield Case("gps", inputs.gps, fifty_metres, 20, SKLEARN, 200, params={"metric": "haversine"})
     yield Case("uniform-5d", partial(uniform, 300_000, 5), 1.05, 6, DBSCAN, 3)
     yield Case("walks-7d", partial(walks, 500_000, 7), 600, 10, DBSCAN, 3)
     yield Case("blobs-16d", partial(blobs, 100_000, 16), 3.5, 5, INTELEX, 10)
-    for eps in (0.1, 0.25):
-        yield Case(f"embeddings-{eps}", inputs.embeddings, eps, 5, INTELEX, 5, params=COSINE)
-    yield Case("isotropic-384d", partial(unit_vectors, 50_000, 384), 0.75, 5, INTELEX, 2)
+    for eps, ratio in ((0.1, 25), (0.25, 20)):
+        yield Case(f"embeddings-{eps}", inputs.embeddings, eps, 5, INTELEX, ratio, params=COSINE)
+    yield Case("isotropic-384d", partial(unit_vectors, 50_000, 384), 0.75, 5, INTELEX, 12)
     yield Case("sparse", inputs.sports_tfidf, 0.5, 5, SKLEARN, 4, params=COSINE)
     titles = partial(inputs.spliced_titles, 500_000)
     for eps, seconds in ((0.2, 1.5), (0.5, 5)):

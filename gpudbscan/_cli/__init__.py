@@ -12,10 +12,10 @@ from .messages import say
 
 #: The extra that brings each optional library.
 _EXTRAS = {
-    "polars": "cli",
+    **dict.fromkeys(("polars", "pyarrow"), "cli"),
     "matplotlib": "plot",
     **dict.fromkeys(("laspy", "lazrs", "plyfile", "pypcd4"), "clouds"),
-    **dict.fromkeys(("pyogrio", "pyproj", "shapely", "pyarrow"), "layers"),
+    **dict.fromkeys(("pyogrio", "pyproj", "shapely"), "layers"),
     "python_calamine": "excel",
 }
 

@@ -1,6 +1,5 @@
 """The file of --summary, which has a row for each cluster."""
 
-import json
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,11 @@ import polars as pl
 import gpudbscan
 
 from . import targets
+from .formats.geojson import WGS84_CODE, write_features
 from .formats.layers import reprojected
-from .formats.values import as_text
 from .formats.writers import write_columns
 from .parameters import search_options
 from .points import Points
-
-_LONGITUDE_AND_LATITUDE = 4326
 
 
 class ClusterTable:
@@ -57,27 +54,18 @@ class ClusterTable:
         position = points.floats(axes[:2])
         if crs is None:
             return position
-        self.epsg = self.epsg or crs.to_epsg() or _LONGITUDE_AND_LATITUDE
+        self.epsg = self.epsg or crs.to_epsg() or WGS84_CODE
         return position if crs.to_epsg() == self.epsg else reprojected(position, crs, self.epsg)
 
     def write(self) -> None:
         if self.target is None:
             return
         table = pl.concat(self.parts or [pl.DataFrame({"label": []})], how="diagonal_relaxed")
-        if not self.is_map:
+        if self.is_map:
+            with targets.replacing(self.target) as file:
+                write_features(file, table.get_columns(), self.outlines, self.epsg)
+        else:
             write_columns(table.get_columns(), self.target)
-            return
-        collection: dict[str, Any] = {"type": "FeatureCollection"}
-        if self.epsg not in (None, _LONGITUDE_AND_LATITUDE):
-            name = f"urn:ogc:def:crs:EPSG::{self.epsg}"
-            collection["crs"] = {"type": "name", "properties": {"name": name}}
-        rows = pl.DataFrame(list(map(_for_json, table))).iter_rows(named=True)
-        collection["features"] = [
-            {"type": "Feature", "properties": row, "geometry": outline}
-            for row, outline in zip(rows, self.outlines, strict=True)
-        ]
-        with targets.replacing(self.target) as file:
-            file.write(json.dumps(collection, ensure_ascii=False).encode())
 
 
 def _as_frame(summary: Any, points: Points, group: str | None) -> pl.DataFrame:
@@ -95,9 +83,3 @@ def _as_frame(summary: Any, points: Points, group: str | None) -> pl.DataFrame:
     if table and group is not None:
         columns["group"] = table.typed(table.find(group)).gather(rows)
     return pl.DataFrame(columns)
-
-
-def _for_json(values: pl.Series) -> pl.Series:
-    if values.dtype.is_float():  # JSON has no infinity and no NaN.
-        return values.set(~values.is_finite().fill_null(False), None)
-    return values if values.dtype.is_integer() or values.dtype == pl.Boolean else as_text(values)

@@ -90,7 +90,10 @@ def read_points(path: Path, args: Namespace, whole_rows: bool = False) -> Points
             matrix, args.metric or "euclidean", f"columns: all {matrix.shape[1]:,}, sparse"
         )
     as_written = filter(None, [args.group, args.time_format and args.time])
-    table = read_table(source, args, None if whole_rows else list(as_written))
+    if source.size or source.kind != "text":
+        table = read_table(source, args, None if whole_rows else list(as_written))
+    else:  # As NumPy saves an empty frame.
+        table = Table([], None)
     if not table.height:
         return Points(np.empty((0, 1)), args.metric or "euclidean", "", table)
     roles = {role: table.find(name) for role, name in given.items()}

@@ -101,3 +101,14 @@ def test_an_error_names_its_file(run, content, options):
 )
 def test_nothing_is_overwritten_or_guessed(refusal, line, message):
     assert message in refusal(f"cluster {line} --eps 1")
+
+
+@pytest.mark.parametrize("ending", ["csv", "geojson", "gpkg", "las", "ply"])
+def test_a_text_table_may_be_an_empty_frame(run, ending):
+    for library in "pyogrio", "laspy", "plyfile":
+        pytest.importorskip(library)
+    Path("nothing.csv").write_text("")
+    Path("names.csv").write_text("x,y\n")
+    run(f"cluster moons.csv nothing.csv names.csv --eps 0.1 -o out/ --output-format {ending}")
+    for name in "nothing", "names":
+        assert "has no rows" in run(f"cluster out/{name}.{ending}", status=2).err

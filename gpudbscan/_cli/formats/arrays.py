@@ -1,4 +1,4 @@
-"""Reading tables whose columns have types: NumPy's files, Parquet and ARFF."""
+"""Reading tables whose columns have types: NumPy's files and ARFF."""
 
 import io
 import zipfile
@@ -9,6 +9,7 @@ import polars as pl
 from scipy import sparse
 
 from gpudbscan._api.inputs import working_dtype
+from gpudbscan._metrics.contract import EXACT_FLOATS
 
 from ..messages import say
 from .source import Source, choose_part
@@ -64,33 +65,6 @@ def read_sparse(source: Source) -> Any:
         return matrix.tocsr()
 
 
-class _Frame(Table):
-    """A frame in which a column of equally long lists, such as embeddings, counts as many."""
-
-    def __init__(self, frame: pl.DataFrame) -> None:
-        columns = [column for values in frame for column in _spread(values)]
-        super().__init__(columns, [values.name for values in columns])
-        self.frame = frame
-
-    def as_written(self) -> list[pl.Series]:
-        return self.frame.get_columns()
-
-    with_types = as_written
-
-
-def _spread(values: pl.Series) -> list[pl.Series]:
-    if values.dtype == pl.List and (lengths := values.list.len().drop_nulls()).n_unique() == 1:
-        values = values.list.to_array(lengths[0]) if lengths[0] else values
-    if isinstance(values.dtype, pl.Array):
-        return [values.arr.get(k).alias(f"{values.name}[{k}]") for k in range(values.dtype.size)]
-    return [values]
-
-
-def read_parquet(source: Source) -> Table:
-    with source.unpacking() as file:
-        return _Frame(pl.read_parquet(file))
-
-
 def read_arff(source: Source) -> Table:
     from scipy.io.arff import loadarff
 
@@ -101,6 +75,9 @@ def read_arff(source: Source) -> Table:
         except (IndexError, StopIteration):
             raise ValueError("it is cut short, or a row has too few values") from None
         columns = [_arff_column(records[name]) for name in records.dtype.names]
+    for name, values in zip(records.dtype.names, columns, strict=True):
+        if values.dtype.is_numeric() and values.abs().is_between(EXACT_FLOATS, 1e20).any():
+            say(f"warning: ARFF's numbers are read as floats, which may round long ids in {name}")
     return Table(columns, list(records.dtype.names))
 
 

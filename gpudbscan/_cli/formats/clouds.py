@@ -83,6 +83,7 @@ def write_ply(file: BinaryIO, rows: Labelled) -> None:
     vertices = PlyElement.describe(records, "vertex")
     if isinstance(rows.table, _Mesh):
         ply = rows.table.ply
+        vertices.comments = ply["vertex"].comments
         elements = [vertices if element.name == "vertex" else element for element in ply]
         PlyData(elements, ply.text, ply.byte_order, ply.comments, ply.obj_info).write(file)
     else:

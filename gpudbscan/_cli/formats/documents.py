@@ -10,7 +10,8 @@ from scipy import sparse
 
 from ..messages import counted, say
 from . import spelling
-from .arrays import read_array, read_parquet, read_sparse
+from .arrays import read_array, read_sparse
+from .parquet import read_parquet
 from .readers import read_table
 from .source import Source
 from .table import Table

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from gpudbscan._metrics.contract import is_large
+
 from ..messages import say
 from .table import Table
 from .values import distinctly_named, free_name
@@ -30,6 +32,14 @@ class Labelled(NamedTuple):
             say(f"the input has a column named label, so the new one is {name}")
         return pl.Series(name, self.labels)
 
+    def position(self) -> np.ndarray:
+        """Return the coordinates as floats. Only a table without rows can lack them."""
+        return self.table.floats(self.axes) if self.axes else np.empty((0, 2))
+
+    def attributes(self, any_case: bool = False) -> list[pl.Series]:
+        """Return the columns and the labels, for a format with types and distinct names."""
+        return distinctly_named([*self.table.with_types(), self.label_column()], any_case)
+
     def cloud_fields(self) -> dict[str, np.ndarray]:
         """Return x, y, z, the other columns and the labels, for a format that has only numbers."""
         position = [self.table.numbers(k) for k in self.axes]
@@ -43,9 +53,16 @@ class Labelled(NamedTuple):
 
 def _numbers(values: pl.Series) -> np.ndarray:
     values = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values
+    values = values.cast(pl.Float64) if values.dtype == pl.String and not len(values) else values
     if not (values.dtype.is_float() or values.dtype.is_integer()):
         raise ValueError(
             f"a point cloud holds only numbers, but column {values.name} holds {values.dtype}; "
             "write .parquet or .gpkg"
+        )
+    gapped = values.has_nulls() and values.dtype.is_integer()  # NumPy makes floats of these.
+    if gapped and is_large(values.drop_nulls().to_numpy()):
+        raise ValueError(
+            f"column {values.name} has missing values among whole numbers too long for a float, "
+            "which a point cloud cannot hold; write .parquet or .gpkg"
         )
     return values.to_numpy()

@@ -52,7 +52,11 @@ class Layout:
         header = header or self._commented_header(head, rows[0])
         #: The rows start after this line.
         self.top = header.line + "".join(header.cells).count("\n") if header else args.skip_lines
-        self.names = [cell.strip().lstrip("# ") for cell in header.cells] if header else None
+        #: The header's cells as they are written, and the names without padding or a comment's #.
+        self.header = header.cells if header else None
+        self.names = [cell.strip() for cell in header.cells] if header else None
+        if self.names:
+            self.names[0] = self.names[0].lstrip("# ")
         self.width = len(self.names) if self.names else self.width
         self.numeric = [k for k in self.numeric if k < self.width]
         self.head = [row for row in rows if row.line > self.top]

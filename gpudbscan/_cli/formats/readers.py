@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Collection
 
-from . import arrays, clouds, las, layers, sheets
+from . import arrays, clouds, geojson, las, layers, parquet, sheets
 from .delimited import read_delimited
 from .layout import Layout
 from .source import Source
@@ -29,7 +29,7 @@ def read_table(
         case "npy" | "npz":
             return arrays.read_numpy(source, args.part)
         case "Parquet":
-            return arrays.read_parquet(source)
+            return parquet.read_parquet(source, as_written is None, as_layer=not prose)
         case "ARFF":
             return arrays.read_arff(source)
         case "LAS":
@@ -40,6 +40,8 @@ def read_table(
             return clouds.read_pcd(source)
         case "KITTI":
             return clouds.read_kitti(source)
-        case "GeoJSON" | "GeoPackage" | "shapefile":
+        case "GeoJSON":
+            return geojson.read_geojson(source)
+        case "GeoPackage" | "shapefile":
             return layers.read_layer(source, args.part)
     raise ValueError(f"{source.path} is compressed twice; unpack it first")

@@ -8,6 +8,7 @@ import csv
 import functools
 import io
 from argparse import Namespace
+from datetime import date, datetime, time
 from typing import Any
 
 import polars as pl
@@ -18,24 +19,19 @@ from .delimited import read_delimited
 from .layout import Layout
 from .source import Source, choose_part
 from .table import Table
+from .values import from_cells, spelled
 
 
 class Sheet(Table):
     """The cells of a sheet as text, which can also be had in their own types."""
 
-    def __init__(self, spelled: Table, layout: Layout, rows: list[list[Any]]) -> None:
-        lines = layout.body.filter(marked=False)["line"].head(spelled.height)
-        self.rows = [rows[line - 1] for line in lines]
-        columns = [_texts([row[k] for row in self.rows]) for k in range(layout.width)]
-        super().__init__(columns, layout.names, layout)
+    def __init__(self, as_text: Table, layout: Layout, rows: list[list[Any]]) -> None:
+        lines = layout.body.filter(marked=False)["line"].head(as_text.height).to_list()
+        self.cells = [_with_midnights([rows[n - 1][k] for n in lines]) for k in range(layout.width)]
+        super().__init__(list(map(spelled, self.cells)), layout.names, layout)
 
     def typed(self, column: int) -> pl.Series:
-        cells = [row[column] for row in self.rows]
-        kinds = set(map(type, cells)) - {type(None)}
-        if kinds == {int, float}:
-            return pl.Series(self.heading(column), cells, pl.Float64)
-        values = pl.Series(cells) if len(kinds) == 1 else self.columns[column]
-        return values.alias(self.heading(column))
+        return from_cells(self.cells[column]).alias(self.heading(column))
 
 
 def read_sheet(source: Source, args: Namespace, prose: bool) -> Table:
@@ -54,8 +50,8 @@ def read_sheet(source: Source, args: Namespace, prose: bool) -> Table:
     )
     csv.writer(text := io.StringIO()).writerows(lines)
     dialect = {"sep": ",", "decimal": None, "no_quotes": False, "comments": bool(args.comments)}
-    spelled = Source(source.path, held=text.getvalue().encode())
-    layout = Layout(spelled, Namespace(**vars(args) | dialect), prose)
+    as_csv = Source(source.path, held=text.getvalue().encode())
+    layout = Layout(as_csv, Namespace(**vars(args) | dialect), prose)
     return Sheet(read_delimited(layout, None), layout, rows)
 
 
@@ -66,5 +62,8 @@ def _plain(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
-def _texts(cells: list[Any]) -> pl.Series:
-    return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+def _with_midnights(cells: list[Any]) -> list[Any]:
+    """Among dates with times, restore those at midnight, which calamine gives as bare dates."""
+    if datetime not in set(map(type, cells)):
+        return cells
+    return [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]

@@ -30,6 +30,8 @@ class Table:
     #: For a point cloud or a layer, the columns that place a row, and their pyproj CRS if known.
     axes: list[int]
     crs: Any = None
+    #: A Parquet file as PyArrow read it, if it holds notes that are to be written back.
+    parquet: Any = None
 
     def __init__(
         self,
@@ -54,7 +56,9 @@ class Table:
 
     def as_written(self) -> list[pl.Series]:
         """Return the columns with their names, and their values as the file has them."""
-        return [values.alias(self.heading(k)) for k, values in enumerate(self.columns)]
+        header = self.layout.header if self.layout else None
+        names = header or map(self.heading, range(len(self.columns)))
+        return [values.alias(name) for values, name in zip(self.columns, names, strict=True)]
 
     def with_types(self) -> list[pl.Series]:
         """Return the same for a format that tells numbers from text."""

@@ -3,10 +3,13 @@
 import itertools
 import json
 from collections.abc import Iterable
+from typing import Any
 
 import polars as pl
 
 from gpudbscan._metrics.contract import EXACT_FLOATS
+
+to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def free_name(name: str, taken: Iterable[str]) -> str:
@@ -35,14 +38,53 @@ def whole_if_possible(values: pl.Series) -> pl.Series:
     return values.cast(pl.Int64) if whole.all() else values
 
 
+def from_cells(cells: list[Any]) -> pl.Series:
+    """Return Python's values in the type that they share, or else spelled out as text."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds & {int, float} and kinds <= {int, float}:
+        largest = max((abs(cell) for cell in cells if isinstance(cell, int)), default=0)
+        if largest < (EXACT_FLOATS if float in kinds else 2**63):
+            return pl.Series(cells, dtype=pl.Float64 if float in kinds else pl.Int64)
+    elif len(kinds) == 1 and not kinds & {str, list, dict}:
+        return pl.Series(cells)
+    return spelled(cells)
+
+
+def spelled(cells: list[Any]) -> pl.Series:
+    """Return Python's values as text. Lists and dictionaries become JSON."""
+    texts = (
+        to_json(cell) if isinstance(cell, list | dict) else None if cell is None else str(cell)
+        for cell in cells
+    )
+    # JSON may hold half of an emoji, which UTF-8 cannot.
+    whole = [text and text.encode(errors="backslashreplace").decode() for text in texts]
+    return pl.Series(whole, dtype=pl.String)
+
+
+def from_arrow(table: Any) -> list[pl.Series]:
+    """Return the columns of an Arrow table. Times at an offset such as +05:30 become text."""
+    columns = []
+    for k, field in enumerate(table.schema):
+        alone = table.select([k])
+        if (getattr(field.type, "tz", None) or "").startswith(("+", "-")):
+            # Polars has only the time zones with a name.
+            columns.append(pl.Series(field.name, alone[0].cast("string")))
+        elif getattr(field.type, "extension_name", "").startswith("arrow."):  # Such as JSON.
+            columns.append(pl.Series(field.name, alone[0].cast(field.type.storage_type)))
+        else:
+            columns.append(pl.DataFrame(alone).to_series())
+    return columns
+
+
 def as_text(values: pl.Series) -> pl.Series:
     """Spell out the values of a type that the output's format lacks."""
     if values.dtype.is_nested() or values.dtype == pl.Object:
-        cells = [
-            None if cell is None else json.dumps(cell, ensure_ascii=False, default=str)
-            for cell in values.to_list()
-        ]
-        return pl.Series(values.name, cells, pl.String)
+        return spelled(values.to_list()).alias(values.name)
     if values.dtype == pl.Binary:
         return values.bin.encode("hex")
-    return values.dt.to_string("iso") if values.dtype.is_temporal() else values.cast(pl.String)
+    if values.dtype.is_temporal():
+        return values.dt.to_string("iso")
+    try:
+        return values.cast(pl.String)
+    except pl.exceptions.PolarsError as error:  # Another library's type, such as a period.
+        raise ValueError(f"column {values.name} has no form as text; write .parquet") from error

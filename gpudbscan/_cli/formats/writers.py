@@ -14,17 +14,16 @@ import polars as pl
 
 from ..messages import counted, say
 from ..targets import format_of, replacing
-from . import clouds, las, layers
+from . import clouds, geojson, las, layers, parquet
 from .labelled import Labelled
 from .values import as_text, distinctly_named
 
 #: What makes a spreadsheet run a cell, and the signed numbers that start the same way.
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _HARMLESS = r"^ *[-+]([\d\s.,'’]*([eE][-+]?\d+)?%?|(?i:inf|infinity|nan)) *$"
-_FOR_LAYERS = ("pyogrio", "pyproj", "shapely", "pyarrow")
 _LIBRARIES = {
-    "GeoJSON": _FOR_LAYERS,
-    "GPKG": _FOR_LAYERS,
+    "GeoJSON": ("pyproj",),
+    "GPKG": ("pyogrio", "pyproj", "shapely", "pyarrow"),
     "LAS": ("laspy",),
     "LAZ": ("laspy", "lazrs"),
     "PLY": ("plyfile",),
@@ -51,15 +50,15 @@ def write_rows(rows: Labelled, target: Path | None) -> None:
         separator = ";" if table.layout and table.layout.separator == ";" else ","
         marked = bool(source and source.start().startswith(b"\xef\xbb\xbf"))
         _write_csv([*table.as_written(), rows.label_column()], target, separator, marked)
-    elif kind == "Parquet" and not isinstance(table, layers.Layer):
-        write_columns([*table.with_types(), rows.label_column()], target)
     else:
         with replacing(target) as file:
             match kind:
                 case "Parquet":
-                    layers.write_geoparquet(file, rows)
-                case "GeoJSON" | "GPKG":
-                    layers.write_layer(file, rows, kind, target.stem)
+                    parquet.write_parquet(file, rows)
+                case "GeoJSON":
+                    geojson.write_geojson(file, rows)
+                case "GPKG":
+                    layers.write_geopackage(file, rows, target.stem)
                 case "LAS" | "LAZ":
                     las.write_las(file, rows, compress=kind == "LAZ")
                 case "PLY":

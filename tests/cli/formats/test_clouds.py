@@ -41,7 +41,7 @@ def save_ply(name, **options):
     vertices = np.rec.fromarrays([INTENSITY, *CLOUD.T.astype("f4")], names="intensity,x,y,z")
     faces = np.array([([0, 1, 2],)], [("vertex_indices", "i4", 3)])
     describe = plyfile.PlyElement.describe
-    elements = [describe(vertices, "vertex"), describe(faces, "face")]
+    elements = [describe(vertices, "vertex", comments=["in metres"]), describe(faces, "face")]
     plyfile.PlyData(elements, comments=["a mesh"], **options).write(name)
 
 
@@ -171,7 +171,7 @@ def test_a_mesh_keeps_its_faces(run):
     run("cluster a.ply --eps 1.6 -o b.ply")
     mesh = plyfile.PlyData.read("b.ply")
     assert (mesh.text, mesh.comments, mesh["face"][0][0].tolist()) == (True, ["a mesh"], [0, 1, 2])
-    assert mesh["vertex"]["label"].tolist() == LABELS
+    assert (mesh["vertex"]["label"].tolist(), mesh["vertex"].comments) == (LABELS, ["in metres"])
     assert mesh["vertex"]["intensity"].tolist() == INTENSITY.tolist()
 
 

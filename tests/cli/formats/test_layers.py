@@ -1,7 +1,9 @@
 """Map layers are clustered through their CRS, and keep it and their attributes."""
 
+import contextlib
 import datetime
 import json
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -33,9 +35,10 @@ def save(name, X=DEGREES, crs=4326, **options):
     geopandas.GeoDataFrame(frame, geometry=shapely.points(X), crs=crs).to_file(name, **options)
 
 
-def save_features(features):
+def save_features(features, **members):
     features = [{"type": "Feature", "properties": {}} | feature for feature in features]
-    Path("a.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    collection = {"type": "FeatureCollection", **members, "features": features}
+    Path("a.geojson").write_text(json.dumps(collection))
 
 
 def point(x, y):
@@ -80,17 +83,87 @@ def test_attributes_and_crs_are_kept(run, name, out):
     assert after.geometry.geom_equals_exact(geopandas.read_file(name).geometry, 0).all()
 
 
+UNEVEN = [
+    {"when": "2024-03-01T10:00+02:00", "tags": ["a", 1], "mixed": 1, "n": 1, "long": 2**53 + 1},
+    {"mixed": "a", "Mixed": True, "n": 0.1 + 0.2, "long": 0.5, "huge": 2**70, "label": "\ud83d"},
+]
+
+
 def test_geojson_comes_back_as_it_was_written(run):
-    properties = {"when": "2024-03-01T10:00:00+02:00", "tags": ["a", "b"], "more": {"k": 1}}
-    properties |= {"label": "old", "json": "[1]", "open": True}
-    features = [
-        point(*X) | {"id": 7 * k + 3, "properties": properties} for k, X in enumerate(DEGREES)
-    ]
-    save_features(features)
-    run("cluster a.geojson --eps 80m -o b.geojson")
-    after = json.loads(Path("b.geojson").read_text())["features"]
-    assert [feature["properties"].pop("label_1") for feature in after] == ON_THE_SPHERE
-    assert after == [{"type": "Feature"} | feature for feature in features]
+    features = [point(73.43200000000002, 1) | {"id": 3, "properties": own} for own in UNEVEN]
+    save_features([features[0] | {"title": "a"}, features[1]], license="CC0")
+    run("cluster a.geojson --eps 1m --min-samples 2 -o b.geojson")
+    after = json.loads(Path("b.geojson").read_text())
+    assert [feature["properties"].pop("label_1") for feature in after["features"]] == [0, 0]
+    assert json.dumps(after) == Path("a.geojson").read_text()
+
+
+def test_uneven_properties_become_columns_without_loss(run):
+    save_features([point(1, 2) | {"id": 3, "properties": own} for own in UNEVEN])
+    run("cluster a.geojson --eps 1m -o b.gpkg")
+    after = pyogrio.read_arrow("b.gpkg")[1].to_pydict()
+    assert (after["id"], after["mixed"], after["n"]) == ([3, 3], ["1", "a"], [1, 0.1 + 0.2])
+    assert (after["long"], after["huge"]) == ([str(2**53 + 1), "0.5"], [None, str(2**70)])
+    assert (after["tags"][0], after["Mixed_1"]) == ('["a", 1]', [None, True])
+
+
+def test_geojson_keeps_every_digit_of_a_table(run):
+    Path("t.csv").write_text("lat,lon\n10.100000000000001,73.43200000000002\n")
+    run("cluster t.csv --latlon --eps 1m -o b.geojson")
+    (feature,) = json.loads(Path("b.geojson").read_text())["features"]
+    assert feature["geometry"]["coordinates"] == [73.43200000000002, 10.100000000000001]
+    assert feature["properties"]["lat"] == 10.100000000000001
+
+
+def test_features_may_follow_one_another(run):
+    Path("a.geojson").write_text(f"{json.dumps({'type': 'Feature'} | point(1, 2))}\n" * 2)
+    assert labels_in(run("cluster a.geojson --eps 1m --min-samples 2").out) == [0, 0]
+
+
+@pytest.mark.parametrize(("zone", "ending"), [(None, ""), ("UTC", "Z"), ("Asia/Kolkata", "+05:30")])
+def test_a_geopackage_keeps_local_times(run, zone, ending):
+    moment = pl.Series([datetime.datetime(2024, 3, 1, 10)]).dt.replace_time_zone(zone)
+    pl.DataFrame({"x": [0.5], "y": [1.5], "at": moment}).write_parquet("t.parquet")
+    run("cluster t.parquet --eps 1 -o a.gpkg")
+    run("cluster a.gpkg --eps 1 --time at --time-eps 1h -o b.gpkg")
+    with contextlib.closing(sqlite3.connect("b.gpkg")) as database:
+        assert database.execute("select at from b").fetchone() == (f"2024-03-01T10:00:00{ending}",)
+        assert '"at" DATETIME' in str(database.execute("select sql from sqlite_master").fetchall())
+    run("cluster b.gpkg --eps 1 --keep-columns -o b.parquet")
+    as_text = f"2024-03-01T10:00:00{ending}" if "+" in ending else None
+    assert pl.read_parquet("b.parquet")["at"][0] == (as_text or moment[0])
+
+
+def test_geoparquet_of_points_is_a_layer(run):
+    save("a.gpkg")
+    before = geopandas.read_file("a.gpkg").set_index("code")
+    before.to_parquet("a.parquet")
+    for out, read in ("b.parquet", geopandas.read_parquet), ("b.gpkg", geopandas.read_file):
+        run(f"cluster a.parquet --eps 80m --keep-columns -o {out}")
+        after = read(out)
+        assert (after["label"].tolist(), after.crs.to_epsg()) == (ON_THE_SPHERE, 4326)
+    assert geopandas.read_parquet("b.parquet").drop(columns="label").equals(before)
+
+
+def test_geoparquet_of_areas_is_a_table_that_keeps_them(run):
+    areas = shapely.buffer(shapely.points(METRES), 1)
+    before = geopandas.GeoDataFrame(MOONS, columns=["a", "b"], geometry=areas, crs=32633)
+    before.to_parquet("a.parquet")
+    run("cluster a.parquet --eps 0.1 --keep-columns -o b.parquet")
+    after = geopandas.read_parquet("b.parquet")
+    assert (after.pop("label").tolist(), after.crs) == (ON_THE_MAP, before.crs)
+    assert after.equals(before)
+
+
+def test_a_shapefile_keeps_its_text_and_long_ids(run, refusal):
+    columns = {"name": ["Zürich"], "id": [2**62 + 1]}
+    layer = geopandas.GeoDataFrame(columns, geometry=shapely.points([[1, 2]]), crs=4326)
+    layer.to_file("a.shp", encoding="cp1252")
+    line, row = "cluster a.shp --eps 1m --keep-columns", f"Zürich,{2**62 + 1},1.0,2.0,-1"
+    assert row in run(line).out
+    Path("a.cpg").unlink()
+    assert "--encoding" in refusal(line)
+    assert row in run(f"{line} --encoding cp1252").out
 
 
 def test_a_crs_that_geojson_cannot_name_is_converted(run):
@@ -165,7 +238,9 @@ def test_features_that_are_no_points(run, refusal):
     save_features([point(5e5, 5e6)])
     assert "--metric euclidean" in refusal("cluster a.geojson")
     save_features([point(1, 2), point(3, 4) | {"type": "feature"}])
-    assert "only 1 of its 2 entries" in refusal("cluster a.geojson")
+    assert 'entry 2 does not have "type": "Feature"' in refusal("cluster a.geojson")
+    save_features([point(1, 2)], crs={"type": "link", "properties": {"href": "a.prj"}})
+    assert '"crs" has no "name"' in refusal("cluster a.geojson")
     save_features([])
     assert "no rows" in refusal("cluster a.geojson")
 
@@ -174,7 +249,7 @@ def test_features_that_are_no_points(run, refusal):
 def test_a_truncated_layer_takes_one_line(refusal, name):
     save(layer := name if name in KINDS else "a.shp")
     whole = Path(name).read_bytes()
-    for length in 110, len(whole) // 2, len(whole) - 110:
+    for length in 110, len(whole) // 2, len(whole) - 110, len(whole) - 4:
         Path(name).write_bytes(whole[:length])
         assert f"cannot read {layer}" in refusal(f"cluster {layer} --eps 80m --missing noise")
 
@@ -195,7 +270,7 @@ def test_rows_without_a_position_make_no_map(refusal):
 
 
 def test_a_missing_library_is_named(refusal, monkeypatch):
-    save_features([point(1, 2)])
+    save("a.gpkg")
     monkeypatch.setitem(sys.modules, "pyogrio", None)
-    for line in "a.geojson", "moons.csv -o b.gpkg":
+    for line in "a.gpkg", "moons.csv -o b.gpkg":
         assert 'pip install ".[layers]"' in refusal(f"cluster {line}")

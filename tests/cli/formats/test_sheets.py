@@ -74,6 +74,13 @@ def test_cells_keep_their_types(run):
     assert f'0.5,1,007,{10**14},2024-03-01 12:30:00,"a\nb",1,-1\n' in run(line).out
 
 
+def test_midnight_is_a_time_like_the_others(run):
+    moments = [datetime.datetime(2024, 3, 1, hour) for hour in (0, 12)]
+    save(data=[["x", "y", "at"], *([0.5, 1.5, moment] for moment in moments)])
+    run("cluster a.xlsx --eps 1 --keep-columns -o b.parquet")
+    assert pl.read_parquet("b.parquet")["at"].to_list() == moments
+
+
 def test_a_damaged_workbook_takes_one_line(refusal, monkeypatch):
     save(data=ROWS)
     with monkeypatch.context() as patch:
@@ -104,6 +111,11 @@ def test_arff(run, ending):
     rows = pl.read_parquet("b.parquet")
     assert rows["label"].to_list() == expected(MOONS, 0.1)
     assert rows.row(2)[:5] == (2, *MOONS[2], datetime.date(2024, 3, 1), None)
+
+
+def test_arff_does_not_round_ids_silently(run):
+    Path("a.arff").write_text(f"{ARFF}{2**53 + 1},0.5,0.5,2024-03-01,1\n")
+    assert "long ids in id" in run("cluster a.arff --eps 0.1").err
 
 
 @pytest.mark.parametrize("length", [40, -20])

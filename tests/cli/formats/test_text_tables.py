@@ -175,7 +175,7 @@ def test_one_column_of_decimal_commas_is_not_split(read):
         (f"t\n{10**30}\n{10**30 + 1}\n", "64-bit"),
         (f"x,y\n0.5,0\n0.5,{NANOSECONDS + 1}\n", "would be rounded"),
         ("a,b\nc,d\n", "no coordinates"),
-        ("", "no rows"),
+        ("\n", "no rows"),
         (saved(np.save, [[1, 2], [np.nan, 3]]), "row 2, column 1: missing"),
         (saved(np.save, np.array([{}])), "cannot read"),
         (saved(np.save, np.zeros((2, 2, 2))), "not a table"),

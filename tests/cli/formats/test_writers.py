@@ -89,6 +89,37 @@ def test_typed_columns_come_back_as_they_were(run):
     assert row == ["0.5", "1.5", "[1, 2]", "ff", "1.10", "PT1H", "'=a", "-1"]
 
 
+def test_a_frame_of_pandas_keeps_its_index_and_types(run):
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"x": [0.5, 0.6], "y": [1.5, 1.6]}, pd.Index(["a", "b"], name="key"))
+    frame["long_id"] = pd.array([2**60 + 1, None], "Int64")
+    frame["grade"] = pd.Categorical(["b", "a"], ["b", "c", "a"], ordered=True)
+    frame["at"] = pd.to_datetime(["2024-03-01 10:00:00.000000001+05:30"] * 2)
+    frame.to_parquet("t.parquet")
+    assert run("cluster t.parquet --columns x,y --eps 1 --time at --time-eps 1s").out
+    assert "2024-03-01 10:00:00.000000001+0530" in run(f"cluster t.parquet {KEEP}").out
+    frame["month"] = pd.period_range("2024-03", periods=2, freq="M")
+    frame.to_parquet("t.parquet")
+    run(f"cluster t.parquet {KEEP} -o out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), frame.assign(label=0))
+
+    pd.DataFrame(MOONS).to_parquet("t.parquet")
+    run("cluster t.parquet --eps 0.1 --keep-columns -o out.parquet")
+    assert pd.read_parquet("out.parquet")["label"].tolist() == expected(MOONS, 0.1)
+
+
+def test_a_header_keeps_its_spelling(run):
+    Path("t.csv").write_text("x, y,# of trips\n0.5, 1.5,2\n")
+    out = run("cluster t.csv --eps 1 --keep-columns --weight", "# of trips").out
+    assert out == "x, y,# of trips,label\n0.5, 1.5,2,-1\n"
+
+
+def test_long_ids_are_not_rounded_into_a_cloud(run):
+    pytest.importorskip("laspy")
+    Path("t.csv").write_text(f"x,y,id\n0.5,1.5,{2**53 + 1}\n0.5,1.5,\n")
+    assert "column id has missing" in run("cluster t.csv --eps 1 -o b.las", status=2).err
+
+
 def test_arrays_keep_their_type(run, refusal):
     np.save("t.npy", np.array([[1, 2], [1, 2]], np.uint8))
     out = run("cluster t.npy --eps 1 --min-samples 2 --keep-columns").out

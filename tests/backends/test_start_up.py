@@ -1,7 +1,9 @@
 """When kernels are compiled, what the user hears of it, and what later processes find."""
 
 import logging
+import operator
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -160,3 +162,14 @@ def test_one_compiled_walk_serves_other_dtypes_and_formulas():
         found = dbscan(rows, 0.5, backend="numpy", **options)
         assert_same(found, reference_dbscan(rows, 0.5, **options))
     assert len(walks) == before > 0
+
+
+def test_threads_agree_while_their_process_comes_to_compile(new_process, monkeypatch):
+    monkeypatch.setattr(payback, "_MOST_SEARCHES", 12)
+    monkeypatch.setattr(payback, "_KERNEL_PRICE", 0.01)
+    X = blobs(300, 2)
+    model, expected = DBSCAN(0.5).fit(X), reference_dbscan(X, 0.5)[1]
+    calls = [lambda: dbscan(X, 0.5)[1], lambda: model.predict(X)] * 16
+    with ThreadPoolExecutor(8) as pool:
+        assert all(np.array_equal(found, expected) for found in pool.map(operator.call, calls))
+    assert payback._compiled_searches

@@ -219,3 +219,10 @@ def test_blocks_leave_out_constant_columns():
     index = _index(X, 2 / 40, metric="hamming")
     assert index.layout.blocks >= 3
     assert np.diff(index.lists.starts)[:-1].max() < 100
+
+
+@pytest.mark.parametrize("scale", [1e11, 1e20])
+def test_values_far_larger_than_eps(backend, tune, scale):
+    tune(**WAYS["prefixes"], pairs_worth_storing=1e5)
+    X = _texts(np.random.default_rng(0), 60) * scale
+    assert_matches_reference(X, 1.0, backend, min_samples=2)

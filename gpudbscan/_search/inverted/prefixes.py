@@ -140,12 +140,15 @@ class PrefixMatcher:
             return needed - terms * own
         return larger(needed - magnitude(terms), needed - abs(own))
 
-    def can_supply(self, lacking: Lanes, common: Lanes, at: int) -> int:
-        """Return the mask of the postings that can share so much with a `common` mass."""
+    def can_supply(self, lacking: Lanes, common: Lanes, at: int, unit: float) -> int:
+        """Return the mask of the postings that can share so much with a `common` mass.
+
+        Masses are multiplied by `unit` before each other, so that the product stays in float32.
+        """
         reaches = load(self.postings.reaches, at, self.lists.width)
         if self.queries.bound.squares:
-            wanted = larger(lacking, zero_lanes(self.postings.reaches, self.lists.width))
-            return at_most(wanted * wanted - common * reaches * reaches, 0.0)
+            wanted = larger(lacking, zero_lanes(self.postings.reaches, self.lists.width)) * unit
+            return at_most(wanted * wanted - (common * unit) * (reaches * reaches * unit), 0.0)
         return at_most(larger(lacking - reaches, lacking - common), 0.0)
 
     def screen(self, i: int, probe: int, rest: float, at: int, wanted: int, limit: float) -> int:
@@ -155,11 +158,12 @@ class PrefixMatcher:
         width = self.lists.width
         lacking = self.lacking(i, probe, at)
         common = zero_lanes(postings.reaches, width)
+        unit = cast_like(rows.bound.keep, 1.0 / max(rows.size(i), 1.0))
         start = probe + 1
         end = int(rows.starts[i + 1]) - 1
         while True:
             unseen = cast_like(rows.bound.keep, max(rest, 0.0))
-            wanted &= self.can_supply(lacking, common + unseen, at)
+            wanted &= self.can_supply(lacking, common + unseen, at, unit)
             if not wanted or start >= end:
                 return wanted
             for entry in rolled_range(start, min(start + _ENTRIES_PER_LOOK, end)):

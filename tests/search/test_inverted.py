@@ -226,3 +226,11 @@ def test_values_far_larger_than_eps(backend, tune, scale):
     tune(**WAYS["prefixes"], pairs_worth_storing=1e5)
     X = _texts(np.random.default_rng(0), 60) * scale
     assert_matches_reference(X, 1.0, backend, min_samples=2)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "manhattan"])
+def test_near_copies_of_a_long_row(tune, metric):
+    tune(**WAYS["prefixes"], pairs_worth_storing=1e5)
+    X = np.full((2, 7000), 0.7)
+    X[1, 0] += 1e-9
+    assert_matches_reference(sparse.csr_matrix(X), 1e-6, "numpy", metric=metric, min_samples=2)

@@ -51,6 +51,7 @@ from .ranked_rows import RankedRows, Ranking, are_close
 POSTING_BYTES = 20
 #: The screen looks up so many entries before it looks whether any posting can still be near.
 _ENTRIES_PER_LOOK = 8
+_FLOAT32_ROUNDOFF = 2.0**-24
 #: With more pairs for each row, searching again is quicker than storing them: a count then ends
 #: early, and a search for clusters merges no rows that are already joined.
 _PAIRS_WORTH_STORING = 3
@@ -159,6 +160,8 @@ class PrefixMatcher:
         lacking = self.lacking(i, probe, at)
         common = zero_lanes(postings.reaches, width)
         unit = cast_like(rows.bound.keep, 1.0 / max(rows.size(i), 1.0))
+        # Each addition to `common` can lose this much, which therefore stays in the rest.
+        rounding = _FLOAT32_ROUNDOFF * rest
         start = probe + 1
         end = int(rows.starts[i + 1]) - 1
         while True:
@@ -171,7 +174,7 @@ class PrefixMatcher:
                 offset = word_offset(at, postings.word_of(rank), postings.words)
                 found = has_bits(load(postings.signatures, offset, width), _bits_of(rank))
                 common = common + found * cast_like(rows.bound.keep, rows.mass(entry))
-                rest -= rows.mass(entry)
+                rest -= rows.mass(entry) - rounding
             start += _ENTRIES_PER_LOOK
 
     def distance_if_first(self, i: int, probe: int, j: int, at: int) -> float:

@@ -16,7 +16,9 @@ from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.extremes import column_extremes, read_only
 from gpudbscan._backends.language import INFINITY, difference, double, record
 
+from .angular import Haversine
 from .contract import MAX_NORM, ROUNDOFF, SQUARE_NORM, SUM_NORM, Embedding, Metric, Reach
+from .tangent_plane import flattened, tangent_axes
 
 #: From this many columns on, the screen is a ball.
 _BALL_FROM = 32
@@ -113,6 +115,9 @@ class _Basis(NamedTuple):
     """What queries must know of how their references were embedded."""
 
     space: Any
+    #: For a small region of a sphere, the axes that flatten it. With time it then has three
+    #: columns, which is few enough for the cell engine.
+    plane: np.ndarray | None
     #: One of the times. Whole times differ from it by multiples of the step, such as of a day.
     origin: np.ndarray
     step: int
@@ -168,7 +173,8 @@ class SpaceTime(Metric):
         return max(self.window + 0.5, (self.window // step + 0.5) * step)
 
     @np.errstate(over="ignore")
-    def _basis(self, backend: Backend, times: Array, space: Any) -> _Basis:
+    def _basis(self, backend: Backend, times: Array, space: Embedding) -> _Basis:
+        plane = tangent_axes(backend, space.points) if isinstance(self.space, Haversine) else None
         sample = np.sort(backend.to_host(times[:: len(times) // _SAMPLE + 1]))
         origin, step = sample[len(sample) // 2 :][:1], 1
         if isinstance(self.window, int):
@@ -178,7 +184,8 @@ class SpaceTime(Metric):
         gaps = np.sort(np.abs(sample.astype(np.float64) - origin))
         usual = min(float(gaps[len(gaps) * 3 // 4]), _LARGEST_REACH)
         window = max(self._widest_window(step), usual * _FINEST_SHARE, 1e-300)
-        return _Basis(space, origin, step, window, len(np.unique(sample)) < len(sample) - 2)
+        repeats = len(np.unique(sample)) < len(sample) - 2
+        return _Basis(space.basis, plane, origin, step, window, repeats)
 
     def _lengths(self, xp: Any, eps: Any) -> Array:
         """Return the radius of time in the embedding: one for all rows, or one for each."""
@@ -192,7 +199,10 @@ class SpaceTime(Metric):
         xp, count = backend.xp, len(X)
         space = self.space.embed(backend, X.points, eps, basis and basis.space)
         on_grid = basis is None or _on_grid(X.times, basis.origin, basis.step)
-        basis, lengths = basis or self._basis(backend, X.times, space.basis), self._lengths(xp, eps)
+        basis, lengths = basis or self._basis(backend, X.times, space), self._lengths(xp, eps)
+        if basis.plane is not None:
+            # Sets are scaled to one radius, so the error of the smallest stands for all.
+            space = flattened(backend, space, basis.plane, float(lengths.min()))
         origin, columns = backend.inline(basis.origin), space.points.shape[1]
         axis = TimeAxis(X.times, origin, basis.window, lengths, int(len(lengths) > 1))
         points, grain = xp.empty((count, columns + 1)), LIGHT // columns + 1

@@ -83,6 +83,16 @@ def test_on_a_sphere_and_in_a_box(backend, metric, boxsize):
     _check_metric(backend, 2, metric, boxsize=boxsize)
 
 
+def test_a_region_is_flattened_without_changing_a_label(tune):
+    """At the region's edge, the plane shortens the gap of 1,001 m to less than eps."""
+    tune(compile="always")
+    X = np.array([[0, 0]] * 60 + [[5, 0], [5 + np.degrees(1001 / 6_371_008.8), 0]])
+    times = np.zeros(len(X), int)
+    model = DBSCAN("1km", min_samples=2, metric="latlon", time_eps=0).fit(X, times=times)
+    assert model.labels_[-3:].tolist() == [0, -1, -1]
+    assert model.predict([[0, 0.001], [0, 180]], times[:2]).tolist() == [0, -1]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("border", ["first", "nearest"])
 @pytest.mark.parametrize("columns", [6, 64])

@@ -54,6 +54,8 @@ def check_targets(inputs: Iterable[Path | None], targets: Iterable[Path | None])
     read = {_identity(0 if path is STDIN else path) for path in inputs if path}
     written = set()
     for target in filter(None, targets):
+        if str(target) == "-":
+            raise ValueError("only -o can write to standard output; name a file to write")
         if target.is_dir():
             raise ValueError(f"{target} is a folder; name a file to write")
         if not target.parent.is_dir():

@@ -227,3 +227,7 @@ def test_an_unforeseen_error_takes_one_line(run, monkeypatch, error):
     monkeypatch.setattr(pl.DataFrame, "write_csv", fail)
     _, _, line = run("cluster moons.csv --eps 0.1", status=2).err.splitlines()
     assert type(error).__name__ in line
+
+
+def test_a_dash_is_no_name_for_a_summary(refusal):
+    assert "standard output" in refusal("cluster moons.csv --eps 0.1 --summary -")

@@ -53,7 +53,8 @@ class Labelled(NamedTuple):
 
 def _numbers(values: pl.Series) -> np.ndarray:
     values = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values
-    values = values.cast(pl.Float64) if values.dtype == pl.String and not len(values) else values
+    if values.dtype == pl.String and not len(values):  # A header without rows gives no types.
+        return np.empty(0)
     if not (values.dtype.is_float() or values.dtype.is_integer()):
         raise ValueError(
             f"a point cloud holds only numbers, but column {values.name} holds {values.dtype}; "

@@ -208,12 +208,13 @@ def _in_a_type_of_gdal(values: pl.Series) -> pl.Series:
 
 
 def shapes_of(rows: Labelled) -> np.ndarray:
-    """Return the rows' points as Shapely's, with None where a coordinate is missing."""
+    return rows.table.shapes if isinstance(rows.table, Layer) else to_points(rows.position())
+
+
+def to_points(position: np.ndarray) -> np.ndarray:
+    """Return Shapely's points, with None where a coordinate is missing."""
     import shapely
 
-    if isinstance(rows.table, Layer):
-        return rows.table.shapes
-    position = rows.position()
     points = shapely.points(position)
     points[np.isnan(position).any(axis=1)] = None
     return points

@@ -8,10 +8,11 @@ import json
 import re
 from typing import Any, BinaryIO
 
+import numpy as np
 import polars as pl
 
 from .labelled import Labelled
-from .layers import Layer, shapes_of, to_wkb
+from .layers import Layer, shapes_of, to_points, to_wkb
 from .source import Source
 from .table import Table
 from .values import free_name, from_arrow
@@ -68,9 +69,13 @@ def _layer(arrow: Any, geo: dict[str, Any]) -> Layer | None:
 
     name = geo["primary_column"]
     described = geo["columns"][name]
-    if described["encoding"] != "WKB":
+    if described["encoding"] == "WKB":
+        shapes = shapely.from_wkb(arrow[name].to_numpy(zero_copy_only=False))
+    elif described["encoding"] == "point":  # GeoArrow's, with a field for each axis.
+        axes = arrow.select([name]).flatten().columns
+        shapes = to_points(np.column_stack([axis.to_numpy() for axis in axes]))
+    else:
         return None
-    shapes = shapely.from_wkb(arrow[name].to_numpy(zero_copy_only=False))
     if (shapely.get_num_coordinates(shapes) > 1).any():
         return None
     crs = described.get("crs", _DEFAULT_CRS)
@@ -99,8 +104,8 @@ def _appended(arrow: Any, rows: Labelled) -> Any:
 
 def _as_geoparquet(rows: Labelled) -> Any:
     attributes = pl.DataFrame(rows.attributes()).to_arrow(compat_level=pl.CompatLevel.oldest())
-    name = free_name("geometry", attributes.column_names)
-    column = {"encoding": "WKB", "geometry_types": [], "crs": rows.crs and rows.crs.to_json_dict()}
+    name, crs = free_name("geometry", attributes.column_names), rows.table.crs
+    column = {"encoding": "WKB", "geometry_types": [], "crs": crs and crs.to_json_dict()}
     geo = {"version": "1.0.0", "primary_column": name, "columns": {name: column}}
     arrow = attributes.append_column(name, [to_wkb(shapes_of(rows))])
     return arrow.replace_schema_metadata({"geo": json.dumps(geo)})

@@ -25,8 +25,8 @@ from .values import from_cells, spelled
 class Sheet(Table):
     """The cells of a sheet as text, which can also be had in their own types."""
 
-    def __init__(self, as_text: Table, layout: Layout, rows: list[list[Any]]) -> None:
-        lines = layout.body.filter(marked=False)["line"].head(as_text.height).to_list()
+    def __init__(self, parsed: Table, layout: Layout, rows: list[list[Any]]) -> None:
+        lines = layout.body.filter(marked=False)["line"].head(parsed.height).to_list()
         self.cells = [_with_midnights([rows[n - 1][k] for n in lines]) for k in range(layout.width)]
         super().__init__(list(map(spelled, self.cells)), layout.names, layout)
 

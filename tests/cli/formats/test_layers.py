@@ -134,10 +134,11 @@ def test_a_geopackage_keeps_local_times(run, zone, ending):
     assert pl.read_parquet("b.parquet")["at"][0] == (as_text or moment[0])
 
 
-def test_geoparquet_of_points_is_a_layer(run):
+@pytest.mark.parametrize("encoding", ["WKB", "geoarrow"])
+def test_geoparquet_of_points_is_a_layer(run, encoding):
     save("a.gpkg")
     before = geopandas.read_file("a.gpkg").set_index("code")
-    before.to_parquet("a.parquet")
+    before.to_parquet("a.parquet", geometry_encoding=encoding)
     for out, read in ("b.parquet", geopandas.read_parquet), ("b.gpkg", geopandas.read_file):
         run(f"cluster a.parquet --eps 80m --keep-columns -o {out}")
         after = read(out)

@@ -30,8 +30,8 @@ class Prepared(NamedTuple):
 
     dataset: Dataset
     eps: float
-    #: An `Embedding` of dense rows, a `SparseForm` of sparse ones, or a `PackedForm` of either. None for
-    #: the engines that need no preparation, from which no rows are left out.
+    #: An `Embedding` of dense rows, a `SparseForm` of sparse ones, or a `PackedForm` of either.
+    #: None for the engines that need no preparation, from which no rows are left out.
     embedding: Any = None
     #: For an `Embedding`.
     coordinates: ScreenCoordinates | None = None

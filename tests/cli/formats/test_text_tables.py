@@ -84,7 +84,7 @@ SAME = {
     "names with an inch mark": beside("name", '5" disk', "b", '6" disk', "c"),
     "a line break in a name": beside('"name\n(short)"', *"abcd"),
     "names, no header": beside(None, "Site 1", "Site 2", "Site 3", "Site 4"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "npy": saved(np.save, np.array(POINTS, ">f4")),
     "npz": saved(np.savez, X=POINTS, y=[0, 0, 1, 1]),
     "records": saved(np.save, np.rec.fromrecords(POINTS, names="x,y")),

@@ -103,6 +103,7 @@ def _sum_around(
         while level <= totals.top_level and node & (tree.width - 1) == 0:
             node >>= shift
             level += 1
+    # The first pass gives all queries of the leaf the same bounds. A refining one skips this loop.
     for i in rolled_range(home * tree.width, (home + (0 if refining else 1)) * tree.width):
         out.known[i] = inside if holds_itself else inside + out.known[i]
         out.negative[i] = negative
@@ -113,6 +114,7 @@ def _sum_around(
 def _bound_leaf(
     home: int, test: PairTest, totals: NodeTotals, threshold: float, out: WeightBounds
 ) -> None:
+    """Bound a leaf, and refine that if it is in doubt. With a loop, the code is inlined once."""
     first = home * test.references.width
     for turn in rolled_range(2):
         if turn == 0 or (out.least[first] < threshold and out.most[first] >= threshold):
@@ -138,7 +140,8 @@ def bound_weights(search: Search, weights: Array, threshold: float) -> WeightBou
         search.level_sizes[0],
     )
     width = len(test.references.width)
-    # A point with a NaN is in no box, and near nothing. The NaN is in its first embedded column.
+    # A point with a NaN is in no box, and near nothing. The NaN is in its first embedded column,
+    # which is the second coordinate where there are sets.
     leading = test.references.coordinates.reshape(leaves, -1, width)[:, :2]
     alone = xp.isnan(leading[:, 0] + leading[:, -1]).ravel()
     boxed = xp.where(alone, 0.0, weights)

@@ -112,7 +112,7 @@ class SortedRows:
 
 @record
 class Input:
-    """The rows as they were given, in which copies are recognised."""
+    """The matrix in which copies are recognised: the input, or an embedding's `identity`."""
 
     values: Array
     columns: int

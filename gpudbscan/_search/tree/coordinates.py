@@ -136,9 +136,8 @@ class ScreenCoordinates:
         with np.errstate(over="ignore", invalid="ignore"):
             rows = np.concatenate([seen.extremes, seen.sample])
             offsets = np.subtract(rows, self.centre, dtype=np.float64) * scales
-            if (
-                metric.periods is not None
-            ):  # A clamp must not cut the box, so its walls are extremes.
+            # A clamp must not cut a periodic box, so its walls count as the extremes.
+            if metric.periods is not None:
                 walls = (np.array([[0.0], [1.0]]) * metric.periods - self.centre) * scales
                 offsets[:2] = np.where(metric.periods < math.inf, walls, offsets[:2])
             self.gain = self._choose_gain(radius, offsets, scales)

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.extremes import read_only
 from gpudbscan._backends.language import INFINITY, double, prefetch, record
 from gpudbscan._search.tree.coordinates import count_for_kernels
 
@@ -167,9 +166,7 @@ def _cut(backend: Backend, labels: Array, clusters: int, columns: int) -> Pieces
     else:
         keys, step = labels.view(), clusters
         owners = xp.tile(xp.arange(clusters), (len(labels) - 1) // length)
-    return Pieces(
-        read_only(keys), is_sorted, len(keys), length, clusters, owners, len(owners), step
-    )
+    return Pieces(keys, is_sorted, len(keys), length, clusters, owners, len(owners), step)
 
 
 class ByCluster:
@@ -198,7 +195,7 @@ class ByCluster:
             xp.full(box, INFINITY),
             xp.full(box, -INFINITY),
         ]
-        shares = read_only(xp.ones(1)) if weights is None else weights
+        shares = xp.ones(1) if weights is None else weights
         columns = (
             summed,
             count_for_kernels(summed.shape[1]),

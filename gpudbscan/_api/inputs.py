@@ -163,7 +163,7 @@ def moved(backend: Backend, array: Array, dtype: Any) -> Array:
     if backend.xp is np or not _backends.on_device(array):
         with np.errstate(over="ignore"):
             array = np.ascontiguousarray(_backends.to_host(array), dtype).view()
-        # Kernels are compiled by writability too, so all input is made alike.
+        # This may be the user's own memory, which nothing must change.
         array.flags.writeable = False
         return backend.xp.asarray(array)
     array = backend.xp.ascontiguousarray(_backends.to_current_device(array))

@@ -42,15 +42,8 @@ def with_same_extremes(backend: Backend, X: Array) -> Array:
         backend.launch(
             _reduce_strip, strips * parts, X, X.size, line, part, parts, out, grain=grain
         )
-        X = read_only(out)
+        X = out
     return X
-
-
-def read_only(array: Array) -> Array:
-    """Make an array like checked input, so that it needs no compiled variants of its own."""
-    if isinstance(array, np.ndarray):
-        array.flags.writeable = False
-    return array
 
 
 def host_extremes(rows: np.ndarray) -> np.ndarray:

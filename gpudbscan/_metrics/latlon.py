@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.extremes import column_extremes, read_only
+from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import record
 
 from .angular import Haversine, HaversineFormula
@@ -60,7 +60,7 @@ class LatLon(Haversine):
 
     def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
         check_degrees(backend, X)
-        radians = read_only(X.astype(np.float64, copy=False) * (math.pi / 180))  # As `np.radians`.
+        radians = X.astype(np.float64, copy=False) * (math.pi / 180)  # As `np.radians`.
         return super().embed(backend, radians, eps, basis)
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.extremes import column_extremes, read_only
+from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import INFINITY, difference, double, record
 
 from .angular import Haversine
@@ -221,7 +221,7 @@ class SpaceTime(Metric):
         true_window = on_grid and basis.window == self._widest_window(basis.step)
         confirms = space.confirms and unclipped and true_window
         stored, identity = (space.stored, X.times), _identity(xp, X, basis.repeats)
-        return Embedding(stored, read_only(points), error, confirms, basis, identity=identity)
+        return Embedding(stored, points, error, confirms, basis, identity=identity)
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
         times: Any = FloatTimes(left[1], right[1], self.window)

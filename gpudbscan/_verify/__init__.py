@@ -29,6 +29,8 @@ _SIZE_RULES = {
 _DEFINING = ("metric", "metric_params", "p", "border", "boxsize", "time_eps", *_SIZE_RULES)
 #: A case of at most so many rows and stored values also runs without compiled kernels.
 _UNCOMPILED_ROWS, _UNCOMPILED_VALUES = 2000, 200_000
+#: Marks the name of a run in plain Python.
+_UNCOMPILED = ", uncompiled"
 
 
 def verify(
@@ -163,7 +165,7 @@ def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[tuple[str, s
         yield run(", filtering", fewest_rows_to_filter=0, compile="always")
     is_small = case.X.shape[0] <= _UNCOMPILED_ROWS and case.X.size <= _UNCOMPILED_VALUES
     if settings.backend == "numpy" and is_small:
-        yield run(", uncompiled", engine="brute", compile="never")
+        yield run(_UNCOMPILED, engine="brute", compile="never")
 
 
 def _check(case: Case, settings: Settings, report: Report) -> None:
@@ -176,7 +178,8 @@ def _check(case: Case, settings: Settings, report: Report) -> None:
         if backend not in report.unavailable:
             on_backend = dataclasses.replace(settings, backend=backend)
             for engine, name, outcome in _runs(case, on_backend, weights):
-                report.ran.setdefault(backend, set()).add(engine)
+                compiled = report.ran.setdefault(backend, set())
+                (report.uncompiled if _UNCOMPILED in name else compiled).add(engine)
                 runs[name] = outcome
     for run, against, faults in _compare(case, settings, weights, runs) if runs else ():
         if faults:

@@ -50,7 +50,9 @@ class Report:
     required : tuple of str
         The backends that had to run.
     ran : dict
-        For each backend that ran, the names of its engines that did.
+        For each backend that ran, the names of its engines that did so compiled.
+    uncompiled : set of str
+        The engines that also ran as plain Python, as they do on small input.
     unavailable : dict
         For each other backend, the reason.
     differences : list
@@ -60,6 +62,7 @@ class Report:
     subject: str
     required: tuple[str, ...]
     ran: dict[str, set[str]] = field(default_factory=dict)
+    uncompiled: set[str] = field(default_factory=set)
     unavailable: dict[str, str] = field(default_factory=dict)
     differences: list[Difference] = field(default_factory=list)
 
@@ -79,6 +82,8 @@ class Report:
     def __repr__(self) -> str:
         lines = [self.subject]
         lines += [f"{name}: ran (engines: {', '.join(sorted(e))})" for name, e in self.ran.items()]
+        if self.uncompiled:
+            lines.append(f"numpy, uncompiled: ran (engines: {', '.join(sorted(self.uncompiled))})")
         lines += [f"{name}: unavailable: {reason}" for name, reason in self.unavailable.items()]
         lines += map(str, self.differences)
         lines.append("OK: no differences" if self.ok else f"FAILED: {'; '.join(self._failures())}")

@@ -52,14 +52,14 @@ def test_generated_cases_end_in_a_partial_tile():
 def test_built_in_cases_pass(backend):
     report = verify(backend=backend)
     assert report, report
-    uncompiled = {"brute"} if backend == "numpy" else set()
-    assert report.ran == {backend: {"cell", "tile", "sparse", "block", "graph", *uncompiled}}
+    assert ("brute" in report.uncompiled) == (backend == "numpy")
+    assert report.ran == {backend: {"cell", "tile", "sparse", "block", "graph"}}
 
 
 def test_both_backends_run_on_device_input(emulated, standard):
     report = verify(emulated.asarray(X), 2, require="cupy")
     assert report.ok, report
-    assert report.ran == {"numpy": {"brute", "cell", "tile"}, "cupy": {"cell", "tile"}}
+    assert report.ran == {"numpy": {"cell", "tile"}, "cupy": {"cell", "tile"}}
 
 
 def test_missing_backend_fails_only_if_required(no_gpu):

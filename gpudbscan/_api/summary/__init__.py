@@ -66,6 +66,11 @@ def summarize(
     if groups is not None:
         return summarize_groups(X, labels, sample_weight, groups, settings)
     if _is_batch(X, labels):
+        if getattr(X, "ndim", 3) == 2:
+            raise ValueError(
+                "X is one set of rows, but labels holds several arrays; "
+                "of the pair that `dbscan` returns, pass the second"
+            )
         return summarize_sets(X, labels, sample_weight, settings)
     return summarize_rows(X, labels, sample_weight, settings)
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from gpudbscan._algorithm.by_cluster import ByCluster, KnownDistances
 from gpudbscan._backends import Array
-from gpudbscan._backends.extremes import read_only
 from gpudbscan._backends.forks import imported
 from gpudbscan._metrics import Metric, box_lengths
 from gpudbscan._metrics.latlon import EARTH_RADIUS
@@ -120,11 +119,11 @@ class Part:
         self.points = self.X
         if isinstance(self.metric, Metric):
             self.embedding = self.metric.embed(backend, self.X, math.inf)
-            self.points = read_only(self.embedding.points) if self.space.sphere_radius else self.X
+            self.points = self.embedding.points if self.space.sphere_radius else self.X
 
     def totals(self, boxed: Array = None) -> Totals:
         """Add up the rows. `boxed` may hold them moved by whole periods."""
-        boxed = self.X if boxed is None else read_only(boxed)
+        boxed = self.X if boxed is None else boxed
         summed = self.points if self.space.sphere_radius else boxed
         totals = Totals(self.numbers, *self.by_cluster.sums(summed, boxed, self.weights))
         return _without_empty(totals, totals.size > 0)
@@ -134,7 +133,7 @@ class Part:
         xp = self.backend.xp
         if len(labels) != len(self.numbers) or not bool((labels == self.numbers).all()):
             centres = centres.take(xp.searchsorted(labels[:-1], self.numbers), axis=0)
-        formula = self._formula(read_only(centres.view())) if len(centres) else None
+        formula = self._formula(centres) if len(centres) else None
         farthest, nearest, row = self.by_cluster.spread(formula, self.points)
         spread = Spread(self.numbers, farthest, nearest, row + self.first_row)
         return _without_empty(spread, row >= 0)
@@ -146,7 +145,7 @@ class Part:
             return KnownDistances(host_distances(self.X, self.cluster, centres, settings))
         embedded = metric.embed(backend, centres, math.inf, self.embedding.basis)
         if self.space.sphere_radius:  # Chords rank the rows as arcs do, and need no sines.
-            return Minkowski(3, 2).formula(backend, self.points, read_only(embedded.points))
+            return Minkowski(3, 2).formula(backend, self.points, embedded.points)
         return metric.formula(backend, self.embedding.stored, embedded.stored)
 
     def rows_of(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

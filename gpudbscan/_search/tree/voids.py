@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.extremes import read_only
 from gpudbscan._backends.language import difference, record
 from gpudbscan._metrics.contract import Embedding, Metric
 
@@ -82,7 +81,7 @@ class ClosedVoids(NamedTuple):
         arguments = points, points.shape[1], self.blocks, closed, outside
         backend.launch(_close_row, len(points), *arguments, grain=LIGHT // 2 // points.shape[1] + 1)
         return embedding._replace(
-            disposable=False, points=read_only(closed), error=embedding.error + self.error
+            disposable=False, points=closed, error=embedding.error + self.error
         ), outside
 
 

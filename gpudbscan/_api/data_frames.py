@@ -71,11 +71,16 @@ def plain_matrix(frame: Any) -> np.ndarray | None:
     return None
 
 
+def first_column(frame: Any) -> Any:
+    """Return it as a Narwhals series."""
+    return next(_wrapped(frame).iter_columns())
+
+
 def texts(frame: Any) -> list[str] | None:
     """Return the cells of a frame that is one column of text."""
     if frame.shape[1] != 1:
         return None
-    cells = next(_wrapped(frame).iter_columns()).to_list()
+    cells = first_column(frame).to_list()
     return cells if any(isinstance(cell, str) for cell in cells) else None
 
 

@@ -47,7 +47,7 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
     vectorizer : estimator, default=None
         Turns strings into counts. By default it is a `CountVectorizer` that drops English stop
         words, and splits scripts without spaces into character pairs.
-    encoder : str or object, default=None
+    encoder : str, path or object, default=None
         Cluster the texts by its embeddings, not by their words. It is the name or folder of a
         sentence-transformers model, or any object whose `encode` turns a list of strings into a
         matrix.
@@ -136,6 +136,10 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         """
         by_words = embeddings is None and self.encoder is None
         self._check_parameters(by_words)
+        if by_words:
+            _refuse_vectors(y)
+        for name in ("n_features_in_", "feature_names_in_"):  # Not every kind of input sets them.
+            self.__dict__.pop(name, None)
         space = Space(PROJECTIONS[self.representation]() if by_words else Components())
         clusterer, self._encoder = self._clusterer(space), Encoder(self.encoder)
         data = _read(X, embeddings)
@@ -165,7 +169,7 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
 
     def fit_predict(self, X: Any = None, y: Any = None, *, embeddings: Any = None) -> np.ndarray:
         """Cluster documents as `fit` does, and return `labels_`."""
-        return self.fit(X, embeddings=embeddings).labels_
+        return self.fit(X, y, embeddings=embeddings).labels_
 
     def predict(self, X: Any = None, *, embeddings: Any = None) -> np.ndarray:
         """Give each new document the cluster of its centroid.
@@ -185,6 +189,8 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         check_is_fitted(self, "labels_")
         data = _read(X, embeddings)
         if isinstance(self._space.projection, Components):
+            if self._encoder.given is not self.encoder:
+                self._encoder = Encoder(self.encoder)
             rows, usable = self._encoder.embeddings_of(data, embeddings, self.progress)
             self._check_width(rows, "embeddings")
         elif embeddings is not None:
@@ -304,6 +310,13 @@ def _read(X: Any, embeddings: Any) -> Any:
     if X is None and embeddings is None:
         raise ValueError("pass documents as X, or their embeddings, or both")
     return None if X is None else documents_or_counts(X)
+
+
+def _refuse_vectors(y: Any) -> None:
+    """Other topic models take embeddings in the place of y, where they would be ignored."""
+    shape: Any = getattr(y, "shape", ())
+    if len(shape) == 2 and shape[1] > 1 and "float" in str(getattr(y, "dtype", "")):
+        raise ValueError("y is ignored, but looks like embeddings: pass those as `embeddings=`")
 
 
 def _only(rows: Any, usable: np.ndarray) -> Any:

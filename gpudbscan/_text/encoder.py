@@ -1,5 +1,6 @@
 """Turning texts into embeddings with the user's model."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ class Encoder:
     """An object with `encode`, or a sentence-transformers model that is loaded at first use."""
 
     def __init__(self, model: Any) -> None:
+        #: As the user gave it. A name is replaced by its model in `model`, but not here.
+        self.given = model
+        model = os.fspath(model) if isinstance(model, os.PathLike) else model
         if not (model is None or callable(getattr(model, "encode", None))):  # A name has one too.
             raise refuse("encoder", "None, a model's name or an object with `encode`", model)
         self.model = model

@@ -13,6 +13,9 @@ class Recipe(NamedTuple):
     #: The most documents that serve as landmarks, and the most neighbours of each.
     landmarks: int
     neighbours: int
+    #: A neighbour counts only if its cosine is over this share of the second highest. Otherwise a
+    #: topic with fewer documents than each has neighbours would be averaged with other topics.
+    likeness: float
     #: How many of the leading coordinates are smoothed and clustered.
     columns: int
     #: The rounds of smoothing, and the most steps in each.
@@ -32,6 +35,7 @@ class Recipe(NamedTuple):
 WORDS = Recipe(
     landmarks=8000,
     neighbours=50,
+    likeness=0,
     columns=100,
     rounds=2,
     steps=8,
@@ -44,6 +48,7 @@ WORDS = Recipe(
 EMBEDDINGS = Recipe(
     landmarks=20_000,
     neighbours=12,
+    likeness=0.4,
     columns=32,
     rounds=4,
     steps=7,

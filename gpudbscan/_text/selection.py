@@ -13,7 +13,7 @@ from gpudbscan._api.spanning_tree import tree_of, weights_of
 Table = dict[str, np.ndarray]
 Radii = Callable[[Dendrogram | None], Iterable[float]]
 
-_MOST_RADII, _MOST_LEVELS = 256, 40
+_MOST_RADII, _MOST_LEVELS, _LONGEST_LEVELS = 256, 40, 4
 #: At a low min_samples, cores depend on the k-means draw, and the best score varies by about 3%
 #: between seeds. So a clustering that cuts up larger clusters must score about 10% more to win.
 _CUT_DISCOUNT = 0.9
@@ -79,7 +79,8 @@ def all_radii(tree: Dendrogram | None) -> np.ndarray:
 def level_radii(tree: Dendrogram | None, n_clusters: int | None) -> np.ndarray:
     """Return the last radius before each change in the number of clusters: it has the least noise.
 
-    Of many, the coarsest are kept, the finer ones ever more thinly, and those nearest the hint.
+    Of many, the coarsest are kept, and the finer ones ever more thinly. So are those that last
+    longest, as the level of clean clusters does, and those nearest the hint.
     """
     radii = _between_heights(tree)
     if tree is None:
@@ -88,6 +89,7 @@ def level_radii(tree: Dendrogram | None, n_clusters: int | None) -> np.ndarray:
     last = np.flatnonzero((counts != np.append(counts[1:], 0)) & (counts > 0))
     from_top = np.geomspace(1, len(last), _MOST_LEVELS).round().astype(int)
     kept = last if len(last) <= _MOST_LEVELS else last[-from_top]
+    kept = np.append(kept, last[np.diff(radii[last], prepend=0).argsort()[-_LONGEST_LEVELS:]])
     if n_clusters:
         miss = abs(counts[last] - n_clusters)
         kept = np.append(kept, last[miss == miss.min()])

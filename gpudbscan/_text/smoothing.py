@@ -32,14 +32,18 @@ class Smoother:
     centres: np.ndarray
     neighbours: int
     closeness: int
+    likeness: float
 
     def smooth(self, backend: Backend, points: Array) -> Array:
         """Return the smoothed vectors of new unit points."""
         landmarks, centres, smoothed = map(
             backend.xp.asarray, (self.landmarks, self.centres, self.smoothed)
         )
-        found = neighbours.most_similar(backend, points, landmarks, centres, self.neighbours)
-        return _from_landmarks(backend, smoothed, *found, self.closeness)
+        numbers, cosines = neighbours.most_similar(
+            backend, points, landmarks, centres, self.neighbours
+        )
+        _drop_unlike(backend, cosines, self.likeness)
+        return _from_landmarks(backend, smoothed, numbers, cosines, self.closeness)
 
 
 def fit_smoother(
@@ -54,17 +58,26 @@ def fit_smoother(
     centres = neighbours.cell_centres(backend, landmarks)
     count = neighbours.neighbour_count(size, recipe.neighbours)
     numbers, cosines = neighbours.most_similar(backend, distinct, landmarks, centres, count)
+    # In a larger corpus, a topic with fewer documents than `count` does not even fill one group.
+    likeness = recipe.likeness if size <= count * recipe.centroids else 0
+    _drop_unlike(backend, cosines, likeness)
     graph = neighbours.as_graph(to_host(numbers[:size]), to_host(cosines[:size] > 0))
     graph = graph.maximum(sparse.eye_array(size, dtype=np.float32))  # No landmark lacks a link.
     smoothed = _diffuse(backend, unit_rows(landmarks[:, -recipe.columns :]), graph, recipe)
     vectors = _from_landmarks(backend, smoothed, numbers, cosines, recipe.closeness)
     stored = [to_host(array).copy() for array in (landmarks, smoothed, centres)]
     return (
-        Smoother(stored[0], stored[1], stored[2], count, recipe.closeness),
+        Smoother(stored[0], stored[1], stored[2], count, recipe.closeness, likeness),
         vectors.take(backend.xp.asarray(copies), axis=0),
         Sample(first[:size], stored[0]),
         graph,
     )
+
+
+def _drop_unlike(backend: Backend, cosines: Array, likeness: float) -> None:
+    """Zero the cosines far below a row's second highest. Its highest may be with itself."""
+    if likeness and cosines.shape[1] > 1:
+        cosines *= cosines > likeness * backend.xp.sort(cosines, axis=1)[:, -2:-1]
 
 
 def _shuffled_distinct(

@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,7 +32,9 @@ def small_samples(monkeypatch):
     monkeypatch.setattr(groups, "SAMPLE_SIZE", 1000)
 
 
-@pytest.mark.parametrize(("topics", "each"), [(2, 2), (3, 5), (3, 50), (20, 15), (150, 20)])
+@pytest.mark.parametrize(
+    ("topics", "each"), [(2, 2), (3, 5), (5, 5), (10, 5), (3, 50), (20, 15), (50, 10), (150, 20)]
+)
 def test_clean_topics_are_found(topics, each):
     vectors, classes = embeddings(topics, each)
     model = TextClusterer().fit(embeddings=vectors)
@@ -97,6 +100,32 @@ def test_only_angles_matter(change):
     assert adjusted_rand_score(TextClusterer().fit_predict(embeddings=change(E)), CLASSES) == 1
 
 
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_a_column_of_vectors(library):
+    module = pytest.importorskip(library)
+    make = module.table if library == "pyarrow" else module.DataFrame
+    table, expected = make({"vector": E.tolist()}), TextClusterer().fit_predict(embeddings=E)
+    for column in table, table["vector"]:
+        assert_array_equal(TextClusterer().fit_predict(embeddings=column), expected)
+    with pytest.raises(ValueError, match="row 2 is missing"):
+        TextClusterer().fit(embeddings=make({"vector": [[1, 2], [3, 4], None]})["vector"])
+
+
+def test_embeddings_in_the_place_of_y_are_not_ignored():
+    with pytest.raises(ValueError, match="embeddings="):
+        TextClusterer().fit_predict(TEXTS, E)
+    TextClusterer().fit(TEXTS, CLASSES)
+
+
+def test_a_new_fit_forgets_the_columns_of_the_last():
+    assert not hasattr(TextClusterer().fit(embeddings=E).fit(TEXTS), "n_features_in_")
+
+
+def test_an_encoder_may_follow_the_fit():
+    model = TextClusterer().fit(embeddings=WordEncoder().encode(TEXTS))
+    assert_array_equal(model.set_params(encoder=WordEncoder()).predict(TEXTS), model.labels_)
+
+
 def test_texts_name_the_topics_and_change_no_label():
     before = E.copy()
     named, bare = TextClusterer().fit(TEXTS, embeddings=E), TextClusterer().fit(embeddings=E)
@@ -157,10 +186,11 @@ def test_a_real_model():
     assert_array_equal(pickle.loads(saved).predict(unseen), model.labels_[::18])
 
 
-def test_a_name_needs_the_extra(monkeypatch):
+@pytest.mark.parametrize("name", ["any-model", Path("any", "folder")])
+def test_a_name_needs_the_extra(monkeypatch, name):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     with pytest.raises(ImportError, match=r"\[embeddings\]"):
-        TextClusterer(encoder="any-model").fit(TEXTS)
+        TextClusterer(encoder=name).fit(TEXTS)
 
 
 class ShortEncoder:

@@ -141,6 +141,7 @@ def _space(space: dict[str, Any]) -> dict[str, Any]:
         "centres": landmarks[:1],  # One cell, since every landmark was searched.
         "neighbours": max(len(landmarks) // 100, min(10, math.ceil(len(landmarks) / 2))),
         "closeness": 0,
+        "likeness": 0,
     }
     return {"kind": "topics", "arrays": arrays, "smoother": smoother}
 

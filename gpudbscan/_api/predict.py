@@ -120,13 +120,15 @@ class Predictor:
             return _backends.namespace(given).full(X.shape[0], -1, np.intp)
         dtype = _common_dtype(inputs.working_dtype(cores.dtype), given)
         known = self.indexes.get(key := (dtype, where, str(time_type)))
+        unpaid = X.shape[0]
         for _ in range(2):  # A first index may suit only few new points, but a second suits any.
-            if known is not None and known[1].index.serves(X.shape[0]):
+            if known is not None and known[1].index.serves(unpaid):
                 break
             own = converted(self.times[0], time_type) if self.times else None
             with _backends.device_of(labels):
                 request = Request(cores, self._settings(where), dtype=dtype, times=own)
                 known = self.indexes[key] = self._index(request, labels[core_rows])
+            unpaid = max(unpaid - cores.shape[0], 0)  # Its engine was chosen for so many queries.
         request, classifier, numbers = self.indexes[key]
         backend = request.backend
         # Sparse rows meeting dense cores are made dense, a part at a time.

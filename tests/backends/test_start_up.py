@@ -73,6 +73,14 @@ def test_many_new_points_get_a_compiled_index_of_few_cores(new_process):
     assert payback._compiled_searches
 
 
+def test_a_first_prediction_is_not_counted_twice(new_process):
+    X = blobs(300, 2)
+    model = DBSCAN(5).fit(X)
+    after_fit = sum(payback._search_seconds.values())
+    model.predict(X)
+    assert sum(payback._search_seconds.values()) < 2.5 * after_fit
+
+
 def _count_visits(item, visits):
     visits[item] += 1
 

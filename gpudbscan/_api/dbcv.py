@@ -11,7 +11,7 @@ from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
 
 from . import inputs
 from .centres import rows_by_cluster
-from .finite_rows import FiniteRows
+from .finite_rows import FiniteRows, patch_nulls
 from .labels import as_labels, fitted_labels, metric_options
 from .request import Request
 from .sampling import part_of
@@ -110,17 +110,23 @@ def dbcv(
 def _read(X: Any, labels: Any, settings: Settings) -> tuple[Request, np.ndarray, int]:
     """Return the rows, their labels renumbered without gaps, and how many rows there were.
 
-    Rows of NaN or infinity are left out if they are noise, as `HDBSCAN` makes them.
+    Rows of NaN, nulls or infinity are left out if they are noise, as `HDBSCAN` makes them.
     """
-    matrix = inputs.as_matrix(X, settings)
+    table, patched = patch_nulls(X, settings.metric)
+    matrix = inputs.as_matrix(table, settings)
     count = matrix.shape[0]
     given = _backends.to_host(as_labels(labels, count=count))
     numbers = np.full(count, -1)
     numbers[given >= 0] = np.unique(given[given >= 0], return_inverse=True)[1]
     with _backends.device_of(inputs.stored_values(matrix)):
-        finite = FiniteRows() if settings.metric == "precomputed" else FiniteRows.of(matrix, None)
-        if 0 < np.count_nonzero(given >= 0) == np.count_nonzero(finite.take(given) >= 0):
-            matrix, numbers = finite.take(matrix), finite.take(numbers)
+        finite = (
+            FiniteRows() if settings.metric == "precomputed" else FiniteRows.of(matrix, patched)
+        )
+        if finite.kinds is not None:
+            kinds = _backends.to_host(finite.kinds)
+            if len(bad := np.flatnonzero((kinds != 0) & ((given >= 0) | kinds.all()))):
+                raise ValueError(f"Input X contains NaN, a null or infinity in row {bad[0]}")
+        matrix, numbers = finite.take(matrix), finite.take(numbers)
     return Request(matrix, settings), numbers, count
 
 

@@ -38,7 +38,8 @@ def read_settings(model: Any) -> Settings:
     if model.algorithm in _TREES:
         from sklearn.neighbors import VALID_METRICS
 
-        if model.metric not in VALID_METRICS[model.algorithm]:
+        metric = "haversine" if model.metric == "latlon" else model.metric
+        if metric not in VALID_METRICS[model.algorithm]:
             raise ValueError(
                 f"{model.metric} is not a valid metric for a {_TREES[model.algorithm]}-based "
                 "algorithm. Please select a different metric."

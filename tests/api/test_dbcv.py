@@ -110,6 +110,14 @@ def test_noise_scores_nothing_and_need_not_be_finite():
         dbcv(spoiled, np.r_[Y, Y])
 
 
+def test_noise_may_hold_nulls_and_be_all_there_is():
+    frame = pytest.importorskip("polars").DataFrame([[None, 0.0], *X.tolist()], orient="row")
+    assert dbcv(frame, np.r_[-3, Y]) == pytest.approx(dbcv(X, Y) * 400 / 401)
+    assert dbcv(frame, np.r_[-3, np.full(400, -1)]) == 0
+    with pytest.raises(ValueError, match="null or infinity in row 0"):
+        dbcv(frame, np.r_[0, Y])
+
+
 def test_each_clusters_score():
     labels = np.r_[2 * Y[:-1], 7]
     score, own = dbcv(X, labels, per_cluster=True)

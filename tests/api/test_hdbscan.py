@@ -170,7 +170,7 @@ def test_places_are_in_degrees_and_metres():
     polars = pytest.importorskip("polars")
     north = 60 + np.array([0, 1, 2, 3, 50, 51, 52, 53, np.nan]) / 1e4
     frame = polars.DataFrame({"note": [None] * 9, "lon": [10.0] * 9, "lat": north}).fill_nan(None)
-    model = HDBSCAN(3, metric="latlon").fit(frame)
+    model = HDBSCAN(3, metric="latlon", algorithm="ball_tree").fit(frame)
     assert model.labels_.tolist() == model.predict(frame).tolist() == [0] * 4 + [1] * 4 + [-3]
     assert_allclose(model.linkage_[0, 2], 11.12, rtol=1e-3)
     assert model.dbscan_clustering("1 km").tolist() == [0] * 8 + [-3]

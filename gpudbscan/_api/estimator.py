@@ -152,11 +152,11 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         when = read_times(times, settings, matrix.shape[0])
         request = Request(matrix, settings, times=None if when is None else when.values)
         cores, labels, backend, _ = fit_request(request, eps, min_samples, sample_weight)
-        self._check_columns(X, request.X, reset=True)
+        check_columns(self, X, request.X, reset=True)
         self.core_sample_indices_, self.labels_ = cores, labels
         self.components_ = request.rows(cores)
         self.backend_ = backend
-        self._predictor = Predictor(eps, _fitted_options(request))
+        self._predictor = Predictor(eps, fitted_options(request))
         if when is not None:
             self._predictor.keep_times(when, cores)
         if origin is not None:
@@ -191,20 +191,10 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
             raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
         matrix, cores = self._predictor.read(X, self.components_)
         if self._predictor.metric != "latlon":  # It finds its two columns wherever they are.
-            self._check_columns(X, matrix, reset=False)
+            check_columns(self, X, matrix, reset=False)
         fitted = cores, self.labels_, self.core_sample_indices_
         with _backends.device_of(inputs.stored_values(matrix)):
             return self._predictor.predict(matrix, *fitted, self.backend, times)
-
-    def _check_columns(self, given: Any, matrix: Any, reset: bool) -> None:
-        unnamed = type(given) is np.ndarray or _backends.on_device(given)
-        if reset and unnamed and not hasattr(self, "feature_names_in_"):
-            self.n_features_in_ = matrix.shape[1]  # scikit-learn's check would outlast a small fit.
-        else:
-            # scikit-learn cannot read the names of these.
-            unreadable = _backends.on_device, data_frames.repeats_a_name, geography.has_geometry
-            named = matrix if any(test(given) for test in unreadable) else given
-            validate_data(self, named, reset=reset, skip_check_array=True)
 
     def _export(self) -> dict[str, Any]:
         return self._predictor.export()
@@ -222,7 +212,20 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
 _SHARED = list(Settings.__dataclass_fields__)
 
 
-def _fitted_options(request: Request) -> dict[str, Any]:
+def check_columns(model: Any, given: Any, matrix: Any, reset: bool) -> None:
+    """Note in a model the number and names of the columns, or else compare them with its own."""
+    unnamed = type(given) is np.ndarray or _backends.on_device(given)
+    if reset and unnamed and not hasattr(model, "feature_names_in_"):
+        model.n_features_in_ = matrix.shape[1]  # scikit-learn's check would outlast a small fit.
+    else:
+        # scikit-learn cannot read the names of these.
+        unreadable = _backends.on_device, data_frames.repeats_a_name, geography.has_geometry
+        named = matrix if any(test(given) for test in unreadable) else given
+        validate_data(model, named, reset=reset, skip_check_array=True)
+
+
+def fitted_options(request: Request) -> dict[str, Any]:
+    """Return the settings that `predict` needs, with the metric's estimates filled in."""
     options = {name: getattr(request.settings, name) for name in _SHARED}
     if isinstance(request.metric, Metric):
         return options | request.metric.options

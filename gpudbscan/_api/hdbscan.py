@@ -14,7 +14,7 @@ from gpudbscan._backends import Array
 
 from . import inputs
 from .centres import find_centres
-from .estimator import DBSCAN, _fitted_options
+from .estimator import check_columns, fitted_options
 from .finite_rows import FiniteRows, patch_nulls
 from .fitted_hierarchy import FittedTree, HierarchyPredictor
 from .hdbscan_checks import check_matrix, read_choice, read_radius, read_settings
@@ -96,7 +96,6 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
 
     __module__ = "gpudbscan"
     _PRIVATE = ("_tree", "_choice", "_predictor")
-    _check_columns = DBSCAN._check_columns
 
     def __init__(
         self,
@@ -167,9 +166,9 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
             tree, flat = request.run(
                 lambda: FittedTree.grow(request, min_samples, alpha, sample_weight, finite, choice)
             )
-            self._check_columns(X, matrix, reset=True)
+            check_columns(self, X, matrix, reset=True)
             self._tree, self.backend_ = tree, request.backend.name
-            self._predictor = HierarchyPredictor(math.inf, _fitted_options(request), origin)
+            self._predictor = HierarchyPredictor(math.inf, fitted_options(request), origin)
             self._adopt(choice, flat)
         return self
 
@@ -260,7 +259,7 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
         table, patched = patch_nulls(X, self._predictor.metric)
         matrix, points = self._predictor.read(table, self._tree.points)
         if self._predictor.metric != "latlon":  # It finds its two columns wherever they are.
-            self._check_columns(X, matrix, reset=False)
+            check_columns(self, X, matrix, reset=False)
         given, kept = inputs.stored_values(matrix), self._tree.finite.kept
         with _backends.device_of(given):
             finite = FiniteRows.of(matrix, patched)

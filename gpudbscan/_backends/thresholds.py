@@ -38,6 +38,8 @@ class Thresholds:
     #: that find it hold `bin_fill * (20 + min_samples)` rows on average.
     fewest_rows_to_thin: int = 8192
     bin_fill: float = 1 / 8
+    #: Voids are closed once a column is this many times as long as any column's values need.
+    void_emptiness: float = 32
     #: Whole nodes are weighed where a core would otherwise have to meet this many neighbours.
     many_neighbours: int = 256
     #: From this many columns on, the CPU screens Euclidean tiles by products of 16-bit integers.

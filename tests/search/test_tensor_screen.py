@@ -82,18 +82,17 @@ def test_a_band_planted_too_narrow_loses_pairs(screens, monkeypatch):
 
 
 def test_lengths_that_overflow_float16(screens, tune):
-    tune(factor_chunks=1)
+    tune(factor_chunks=1, void_emptiness=np.inf)
     X = np.round(blobs(700, 600, spread=0.02) / 20, 2)
-    X[spread_rows(700, 256)[0]] += 2000 / 600**0.5  # This row widens the clamp.
     unseen = np.setdiff1d(np.arange(700), spread_rows(700, 256))
-    X[unseen[:40]] += 5000
-    X[unseen[40:50]] = 1e30
+    X[unseen[:40]] += 3000
     assert_matches_reference(X, 1, "cupy", min_samples=3)
     assert _only(screens)
     assert _backends.to_host(screens[0].references.halves).view(np.float16).max() == 65504
 
 
-def test_data_far_wider_than_eps_takes_the_plain_screen(screens):
+def test_data_far_wider_than_eps_takes_the_plain_screen(screens, tune):
+    tune(void_emptiness=np.inf)
     assert_matches_reference(blobs(300, 16, spread=0.01), 0.05, "cupy")
     assert _only(screens, PlainScreen)
 

@@ -20,8 +20,6 @@ from gpudbscan._metrics.contract import Embedding, Metric
 
 from .survey import Survey
 
-#: Voids are closed once a column is this many times as long as any column's values need.
-_EMPTINESS = 32
 #: The closed points are float32 up to an extent of this many radii.
 _FLOAT32_RADII = 2.0**12
 
@@ -141,13 +139,14 @@ def close_voids(
     points. It and the margin are lengths in the embedding.
     """
     ascending, scales = seen.ascending, 1.0 if metric.scales is None else metric.scales
+    emptiness = backend.thresholds.void_emptiness
     longest = (_differences(seen.extremes[1], seen.extremes[0]) * scales).max()
-    if len(ascending) < 2 or not longest > 4 * _EMPTINESS * margin > 0:
+    if len(ascending) < 2 or not longest > 4 * emptiness * margin > 0:
         return embedding, None
     # The length that a column's values would take without its few widest gaps.
     gaps = np.sort(_differences(ascending[1:], ascending[:-1]), axis=0)
     needed = gaps[len(gaps) * 3 // 4] * len(gaps)
-    if not longest > _EMPTINESS * (needed * scales).max():
+    if not longest > emptiness * (needed * scales).max():
         return embedding, None
 
     scales = scales * np.ones(len(needed))

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from ._api.batch import dbscan_batch
-from ._api.dbcv import dbcv
-from ._api.k_distances import k_distances
+from ._api.choosing_eps.k_distances import k_distances
+from ._api.choosing_eps.suggest import suggest_eps
+from ._api.hierarchy.dbcv import dbcv
+from ._api.hierarchy.spanning_tree import spanning_tree
 from ._api.matching import match_labels
-from ._api.spanning_tree import spanning_tree
-from ._api.suggest import suggest_eps
 from ._api.summary import summarize
 from ._api.sweep import dbscan_sweep
 from ._backends import sources  # noqa: F401  It notes the source files as they are at import.
@@ -15,7 +15,7 @@ from ._backends.forks import imported as _imported
 
 if TYPE_CHECKING:
     from ._api.estimator import DBSCAN, dbscan
-    from ._api.hdbscan import HDBSCAN
+    from ._api.hierarchy.hdbscan import HDBSCAN
     from ._text import CentroidDBSCAN, TextClusterer
     from ._verify import verify
     from ._verify.reference import reference_dbscan
@@ -45,7 +45,7 @@ _LAZY: dict[str, str] = {
     "TextClusterer": "._text",
     "DBSCAN": "._api.estimator",
     "dbscan": "._api.estimator",
-    "HDBSCAN": "._api.hdbscan",
+    "HDBSCAN": "._api.hierarchy.hdbscan",
     "reference_dbscan": "._verify.reference",
     "verify": "._verify",
 }

@@ -12,9 +12,9 @@ from gpudbscan import _backends
 from gpudbscan._backends import thresholds
 
 from .batch import dbscan_batch
+from .choosing_eps.k_distances import k_distances
 from .estimator import DBSCAN
-from .hdbscan import HDBSCAN
-from .k_distances import k_distances
+from .hierarchy.hdbscan import HDBSCAN
 from .sweep import dbscan_sweep
 
 _MIN_SAMPLES = 5

@@ -11,12 +11,12 @@ from gpudbscan._backends import Array
 from gpudbscan._metrics import TUNED, depends_on_data
 from gpudbscan._search import Sets
 
-from . import inputs
-from .groups import read_groups
+from .reading import inputs
+from .reading.groups import read_groups
+from .reading.times import check_presence, time_values
 from .request import Request
 from .settings import Settings, check_count
 from .sweep import check_radii
-from .times import check_presence, time_values
 
 #: Sets share a search while their radii are within this many binary orders of magnitude.
 _EPS_ORDERS = 8

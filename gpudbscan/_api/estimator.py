@@ -10,13 +10,13 @@ from gpudbscan import _backends
 from gpudbscan._backends import Array
 from gpudbscan._metrics import Metric
 
-from . import data_frames, geography, inputs
 from .fit import fit, fit_request
 from .predict import Predictor
+from .reading import data_frames, geography, inputs
+from .reading.times import read_times
 from .request import Request
 from .saving import Saved
 from .settings import Settings, check_count
-from .times import read_times
 
 
 class DBSCAN(Saved, ClusterMixin, BaseEstimator):

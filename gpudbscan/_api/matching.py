@@ -8,7 +8,7 @@ import numpy as np
 from gpudbscan import _backends
 from gpudbscan._backends import Array
 
-from .labels import as_labels, compact, fitted_labels
+from .reading.labels import as_labels, compact, fitted_labels
 from .request import deliver_like
 from .settings import refuse
 

@@ -12,11 +12,11 @@ from gpudbscan._backends import Array
 from gpudbscan._metrics import TUNED
 from gpudbscan._metrics.contract import is_large
 
-from . import geography, inputs, mixed_columns
-from .mixed_columns import Column, Origin
+from .reading import geography, inputs, mixed_columns
+from .reading.mixed_columns import Column, Origin
+from .reading.times import Times, common_type, converted, read_times, with_times
 from .request import Request, deliver_like
 from .settings import Settings
-from .times import Times, common_type, converted, read_times, with_times
 
 
 class _Index(NamedTuple):

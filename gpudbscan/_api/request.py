@@ -12,9 +12,9 @@ from gpudbscan._metrics import TUNED, Metric, make_metric, takes_sparse
 from gpudbscan._metrics.space_time import SpaceTime
 from gpudbscan._search import Dataset, HostMetric, Search, Sets, open_search
 
-from . import inputs
+from .reading import inputs
+from .reading.times import check_presence, time_values, window_in_ticks, with_times
 from .settings import Settings
-from .times import check_presence, time_values, window_in_ticks, with_times
 
 Result = TypeVar("Result")
 

@@ -14,9 +14,9 @@ from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
 from gpudbscan._algorithm.dbscan.sizes import NUMBERINGS, SizeRules
 from gpudbscan._metrics import TUNED, ignored_columns, takes_differences
 
-from . import geography
-from .durations import in_seconds
-from .mixed_columns import Rule
+from .reading import geography
+from .reading.durations import in_seconds
+from .reading.mixed_columns import Rule
 
 _ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 _SIZE_LIMITS = ("min_cluster_size", "max_cluster_size")

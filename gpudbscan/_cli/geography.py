@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gpudbscan._api import geography
+from gpudbscan._api.reading import geography
 from gpudbscan._metrics.latlon import LARGEST_DEGREES
 
 from .formats.labelled import WGS84

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gpudbscan._api.mixed_columns import Column, Origin, join
+from gpudbscan._api.reading.mixed_columns import Column, Origin, join
 from gpudbscan._api.settings import Settings
 
 from . import geography

@@ -11,8 +11,8 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
-from gpudbscan._api import data_frames, inputs
 from gpudbscan._api.estimator import DBSCAN
+from gpudbscan._api.reading import data_frames, inputs
 from gpudbscan._api.saving import Saved
 from gpudbscan._api.settings import Settings, check_count, check_eps, refuse
 

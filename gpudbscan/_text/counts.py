@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils import check_array
 
-from gpudbscan._api import data_frames, inputs
+from gpudbscan._api.reading import data_frames, inputs
 
 from .matrices import on_host
 from .tokens import tokenize

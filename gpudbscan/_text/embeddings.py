@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._api import data_frames, inputs
+from gpudbscan._api.reading import data_frames, inputs
 from gpudbscan._backends import Array, Backend
 
 from .matrices import by_chunks, leading_eigenvectors, unit_rows

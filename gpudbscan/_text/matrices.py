@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gpudbscan import _backends
-from gpudbscan._api import data_frames, inputs
+from gpudbscan._api.reading import data_frames, inputs
 from gpudbscan._backends import Array, Backend
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gpudbscan import _backends
-from gpudbscan._api import inputs
+from gpudbscan._api.reading import inputs
 from gpudbscan._backends import Array, Backend
 
 from .matrices import by_chunks, membership, squared_lengths, unit_rows

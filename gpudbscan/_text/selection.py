@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
+from gpudbscan._api.hierarchy.spanning_tree import tree_of, weights_of
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
-from gpudbscan._api.spanning_tree import tree_of, weights_of
 
 Table = dict[str, np.ndarray]
 Radii = Callable[[Dendrogram | None], Iterable[float]]

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpudbscan._api import inputs
+from gpudbscan._api.reading import inputs
 
 from .embeddings import Components
 from .groups import SAMPLE_SIZE

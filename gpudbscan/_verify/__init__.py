@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._api import inputs
+from gpudbscan._api.choosing_eps.suggest import suggest_eps
 from gpudbscan._api.fit import fit_request
+from gpudbscan._api.reading import inputs
+from gpudbscan._api.reading.times import check_presence, time_values
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings, check_count, refuse
-from gpudbscan._api.suggest import suggest_eps
-from gpudbscan._api.times import check_presence, time_values
 from gpudbscan._backends import thresholds
 
 from .cases import HARD_CASES, Case, generated_cases

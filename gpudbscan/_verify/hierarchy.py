@@ -55,7 +55,9 @@ def _check(case: HierarchyCase, settings: Settings, report: Report) -> None:
     ways = [(backend, "always", backend) for backend in report.ran]
     ways += [("numpy", "never", "numpy (uncompiled)")] if "numpy" in report.ran else []
     for backend, mode, name in ways:
-        model = imported("._api.hdbscan").HDBSCAN(metric=metric, backend=backend, **options)
+        model = imported("._api.hierarchy.hdbscan").HDBSCAN(
+            metric=metric, backend=backend, **options
+        )
         with thresholds.using(compile=mode):
             model.fit(case.X, sample_weight=weights)
         if faults := _faults(model, expected):

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpudbscan._api.durations import in_seconds, tick_of
-from gpudbscan._api.geography import coordinates
-from gpudbscan._api.inputs import read_matrix
+from gpudbscan._api.reading.durations import in_seconds, tick_of
+from gpudbscan._api.reading.geography import coordinates
+from gpudbscan._api.reading.inputs import read_matrix
+from gpudbscan._api.reading.times import time_values
 from gpudbscan._api.settings import Settings
-from gpudbscan._api.times import time_values
 from gpudbscan._metrics import ignored_columns, takes_differences
 
 

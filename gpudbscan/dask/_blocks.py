@@ -9,10 +9,10 @@ import numpy as np
 from dask.delayed import Delayed
 
 from gpudbscan._algorithm.dbscan.cores import weight_slices
-from gpudbscan._api import dask_inputs, inputs
+from gpudbscan._api.reading import dask_inputs, inputs
+from gpudbscan._api.reading.times import time_values
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
-from gpudbscan._api.times import time_values
 from gpudbscan._metrics import Metric
 from gpudbscan._metrics.latlon import check_degrees
 from gpudbscan._search.tree.survey import spread_rows

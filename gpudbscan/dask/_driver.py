@@ -12,7 +12,7 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from gpudbscan._api import dask_inputs, inputs
+from gpudbscan._api.reading import dask_inputs, inputs
 from gpudbscan._api.settings import Settings, check_count
 
 from . import _blocks

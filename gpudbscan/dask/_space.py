@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._api import inputs
-from gpudbscan._api.times import with_times
+from gpudbscan._api.reading import inputs
+from gpudbscan._api.reading.times import with_times
 from gpudbscan._backends import Backend
 from gpudbscan._metrics import Metric
 from gpudbscan._search.partition import Walls, find_parts

@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter, SymmetricalLogLocator
 
 from gpudbscan import _backends
-from gpudbscan._api import inputs
+from gpudbscan._api.choosing_eps.sampling import sampled_k_distances
+from gpudbscan._api.choosing_eps.suggest import suggest_eps
+from gpudbscan._api.reading import inputs
 from gpudbscan._api.request import Request
-from gpudbscan._api.sampling import sampled_k_distances
 from gpudbscan._api.settings import Settings, check_count
-from gpudbscan._api.suggest import suggest_eps
 from gpudbscan._api.sweep import check_radii, dbscan_sweep
 
 from ._style import axes_or_new

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from gpudbscan import _backends
-from gpudbscan._api import data_frames, geography, inputs
-from gpudbscan._api.finite_rows import patch_nulls
-from gpudbscan._api.labels import as_labels, fitted_labels, fitted_value
+from gpudbscan._api.reading import data_frames, geography, inputs
+from gpudbscan._api.reading.finite_rows import patch_nulls
+from gpudbscan._api.reading.labels import as_labels, fitted_labels, fitted_value
 from gpudbscan._api.settings import Settings, refuse
 from gpudbscan._api.summary import summarize
 from gpudbscan._metrics.latlon import EARTH_RADIUS

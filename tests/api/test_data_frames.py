@@ -22,7 +22,7 @@ from gpudbscan import (
     suggest_eps,
     verify,
 )
-from gpudbscan._api.mixed_columns import Column, join
+from gpudbscan._api.reading.mixed_columns import Column, join
 from tests.support import blobs, to_device
 
 START = 1_700_000_000 * 10**9

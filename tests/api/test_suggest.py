@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
 from gpudbscan import dbscan, suggest_eps
-from gpudbscan._api import suggest
+from gpudbscan._api.choosing_eps import suggest
 
 
 def labels_of(X, min_samples=5, **options):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import dask_inputs
-from ..labels import fitted_labels, metric_options
+from ..reading import dask_inputs
+from ..reading.labels import fitted_labels, metric_options
 from ..settings import Settings
 from .batches import summarize_groups, summarize_sets
 from .chunks import summarize_chunks

@@ -9,9 +9,9 @@ from gpudbscan import _backends
 from gpudbscan._backends import Array
 from gpudbscan._metrics import depends_on_data
 
-from .. import data_frames, inputs
-from ..groups import read_groups
-from ..labels import as_labels
+from ..reading import data_frames, inputs
+from ..reading.groups import read_groups
+from ..reading.labels import as_labels
 from ..request import deliver_like
 from ..settings import Settings
 from .rows import summarize_rows

@@ -7,8 +7,8 @@ import numpy as np
 
 from gpudbscan._backends.forks import imported
 
-from .. import dask_inputs
-from ..labels import as_labels
+from ..reading import dask_inputs
+from ..reading.labels import as_labels
 from ..request import Request
 from ..settings import Settings
 from .dense import describe

@@ -10,7 +10,7 @@ import numpy as np
 from gpudbscan import _backends
 from gpudbscan._backends import Array
 
-from ..mixed_columns import Origin
+from ..reading.mixed_columns import Origin
 from ..request import Request, deliver_like
 from ..settings import Settings
 from . import walls

@@ -7,8 +7,8 @@ import numpy as np
 from gpudbscan._backends import Array, to_host
 from gpudbscan._backends.forks import imported
 
-from ..dask_inputs import is_dask
-from ..mixed_columns import Origin
+from ..reading.dask_inputs import is_dask
+from ..reading.mixed_columns import Origin
 from . import walls
 from .hulls import Corners, convex_hulls
 from .parts import Space

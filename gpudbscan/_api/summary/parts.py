@@ -16,8 +16,8 @@ from gpudbscan._metrics import Metric, box_lengths
 from gpudbscan._metrics.latlon import EARTH_RADIUS
 from gpudbscan._metrics.minkowski import Minkowski
 
-from .. import inputs
-from ..labels import compact
+from ..reading import inputs
+from ..reading.labels import compact
 from ..request import Request
 from ..settings import Settings
 from . import walls

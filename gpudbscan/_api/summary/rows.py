@@ -6,10 +6,10 @@ from gpudbscan import _backends
 from gpudbscan._backends import Array
 from gpudbscan._metrics.contract import is_large
 
-from .. import data_frames, geography, inputs, mixed_columns
-from ..finite_rows import FiniteRows, patch_nulls
-from ..labels import as_labels
-from ..mixed_columns import Origin
+from ..reading import data_frames, geography, inputs, mixed_columns
+from ..reading.finite_rows import FiniteRows, patch_nulls
+from ..reading.labels import as_labels
+from ..reading.mixed_columns import Origin
 from ..request import deliver_like
 from ..settings import Settings
 from .dense import summarize_dense

@@ -14,8 +14,8 @@ from gpudbscan._metrics.angular import Cosine
 from gpudbscan._metrics.discrete import Jaccard
 from gpudbscan._metrics.minkowski import Minkowski
 
-from .. import inputs
-from ..labels import compact
+from ..reading import inputs
+from ..reading.labels import compact
 from ..request import Request, deliver_like
 from ..settings import Settings
 from .parts import host_distances

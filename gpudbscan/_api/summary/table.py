@@ -9,7 +9,7 @@ import numpy as np
 from gpudbscan import _backends
 from gpudbscan._backends import Array
 
-from .. import inputs
+from ..reading import inputs
 
 _NUMBERS = "label", "size", "weight", "radius", "representative"
 _POINTS = "center", "low", "high"

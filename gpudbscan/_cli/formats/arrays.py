@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from gpudbscan._api.inputs import working_dtype
+from gpudbscan._api.reading.inputs import working_dtype
 from gpudbscan._metrics.contract import EXACT_FLOATS
 
 from ..messages import say

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from gpudbscan._api.mixed_columns import integers_hold
+from gpudbscan._api.reading.mixed_columns import integers_hold
 from gpudbscan._metrics.contract import is_large
 
 from .labelled import Labelled

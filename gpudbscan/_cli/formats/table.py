@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gpudbscan._api.inputs import working_dtype
+from gpudbscan._api.reading.inputs import working_dtype
 
 from ..messages import listed
 from . import spelling

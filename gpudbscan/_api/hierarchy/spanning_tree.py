@@ -10,9 +10,9 @@ from gpudbscan._algorithm.hierarchy import SpanningTree, build_spanning_tree
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
 from gpudbscan._backends import Array
 
-from . import inputs
-from .request import Request
-from .settings import Settings, check_count
+from ..reading import inputs
+from ..request import Request
+from ..settings import Settings, check_count
 
 
 def spanning_tree(

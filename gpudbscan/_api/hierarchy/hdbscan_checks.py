@@ -8,8 +8,8 @@ import numpy as np
 
 from gpudbscan._algorithm.hierarchy.selection import METHODS, Choice
 
-from . import inputs
-from .settings import Settings, check_count, refuse
+from ..reading import inputs
+from ..settings import Settings, check_count, refuse
 
 _TREES = {"kd_tree": "KDTree", "ball_tree": "BallTree"}
 _CENTRES = (None, "centroid", "medoid", "both")

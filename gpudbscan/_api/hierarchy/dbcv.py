@@ -9,13 +9,13 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import separations
 from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
 
-from . import inputs
+from ..choosing_eps.sampling import part_of
+from ..reading import inputs
+from ..reading.finite_rows import FiniteRows, patch_nulls
+from ..reading.labels import as_labels, fitted_labels, metric_options
+from ..request import Request
+from ..settings import Settings, check_count, check_eps, refuse
 from .centres import rows_by_cluster
-from .finite_rows import FiniteRows, patch_nulls
-from .labels import as_labels, fitted_labels, metric_options
-from .request import Request
-from .sampling import part_of
-from .settings import Settings, check_count, check_eps, refuse
 
 #: Up to this many rows, the two ranks that order an edge fit one float64.
 _LARGEST_SAMPLE = 10_000

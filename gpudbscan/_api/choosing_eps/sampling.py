@@ -4,8 +4,8 @@ import numpy as np
 
 from gpudbscan import _backends
 
+from ..request import Request
 from .k_distances import k_distances_of
-from .request import Request
 
 #: k-distances are measured from at most this many rows.
 _MOST_QUERIES = 5000

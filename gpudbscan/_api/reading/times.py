@@ -14,9 +14,9 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.forks import imported
 from gpudbscan._metrics.space_time import Events
 
+from ..settings import Settings, refuse
 from . import inputs
 from .durations import in_seconds, tick_of
-from .settings import Settings, refuse
 
 _ISO_DATE = re.compile(
     r"\s*(\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?) ?(?:(Z|UTC)|([+-])(\d\d):?(\d\d)?)?\s*", re.ASCII

@@ -12,15 +12,15 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy.selection import Choice, Flat, choose_clusters
 from gpudbscan._backends import Array
 
-from . import inputs
+from ..estimator import check_columns, fitted_options
+from ..reading import inputs
+from ..reading.finite_rows import FiniteRows, patch_nulls
+from ..request import Request, deliver_like
+from ..saving import Saved
+from ..settings import Settings, check_count, check_eps
 from .centres import find_centres
-from .estimator import check_columns, fitted_options
-from .finite_rows import FiniteRows, patch_nulls
 from .fitted_hierarchy import FittedTree, HierarchyPredictor
 from .hdbscan_checks import check_matrix, read_choice, read_radius, read_settings
-from .request import Request, deliver_like
-from .saving import Saved
-from .settings import Settings, check_count, check_eps
 
 #: The parameters that a fitted tree does not depend on.
 _CHOOSING = {

@@ -9,8 +9,8 @@ from gpudbscan._algorithm.hierarchy import SpanningTree
 from gpudbscan._backends import Array
 from gpudbscan._backends.forks import imported
 
+from ..request import deliver_like
 from . import data_frames, geography, inputs
-from .request import deliver_like
 
 #: The labels of such rows, as in scikit-learn.
 INFINITE, MISSING = -2, -3

@@ -15,9 +15,9 @@ from gpudbscan._backends.value_check import all_between
 from gpudbscan._metrics import Csr, box_lengths
 from gpudbscan._metrics.contract import EXACT_FLOATS
 
+from ..settings import Settings
 from . import data_frames, geography, mixed_columns
 from .mixed_columns import Column, Origin, Rule
-from .settings import Settings
 
 MOST_ROWS = 2**31 - 1
 _LARGEST = sys.float_info.max

@@ -8,9 +8,9 @@ import numpy as np
 from gpudbscan._algorithm.k_nearest import kth_distances
 from gpudbscan._backends import Array
 
-from . import inputs
-from .request import Request
-from .settings import Settings, check_count
+from ..reading import inputs
+from ..request import Request
+from ..settings import Settings, check_count
 
 
 def k_distances(X: Any, k: int = 5, **options: Any) -> Array:

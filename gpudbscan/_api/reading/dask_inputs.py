@@ -10,8 +10,8 @@ import numpy as np
 from gpudbscan._backends.forks import imported
 from gpudbscan._metrics import TUNED, depends_on_data
 
+from ..settings import Settings, refuse
 from . import data_frames, geography, inputs, mixed_columns
-from .settings import Settings, refuse
 from .times import check_presence, time_values
 
 

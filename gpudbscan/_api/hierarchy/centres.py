@@ -9,9 +9,9 @@ from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
 from gpudbscan._algorithm.hierarchy.selection import Flat
 from gpudbscan._backends import Array, to_host
 
-from . import inputs
-from .request import Request
-from .summary import summarize
+from ..reading import inputs
+from ..request import Request
+from ..summary import summarize
 
 _OF_CENTRES = ("metric", "metric_params", "p", "boxsize", "backend", "n_jobs", "memory_limit")
 

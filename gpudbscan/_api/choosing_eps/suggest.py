@@ -14,13 +14,13 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import build_spanning_tree
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
 
-from . import inputs
-from .fit import fit_request
+from ..fit import fit_request
+from ..hierarchy.spanning_tree import on_host
+from ..reading import inputs
+from ..request import Request
+from ..settings import Settings, check_count
 from .lasting_clusters import MANY, LastingClusters
-from .request import Request
 from .sampling import part_of, sampled_k_distances, seeded_rows
-from .settings import Settings, check_count
-from .spanning_tree import on_host
 
 #: Up to this many columns, a fit takes about linear time.
 _NARROW = 3

@@ -13,10 +13,10 @@ from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
 from gpudbscan._algorithm.hierarchy.selection import Choice, Flat, choose_clusters
 from gpudbscan._backends import Array
 
-from . import inputs
-from .finite_rows import FiniteRows
-from .predict import Predictor
-from .request import Request
+from ..predict import Predictor
+from ..reading import inputs
+from ..reading.finite_rows import FiniteRows
+from ..request import Request
 from .spanning_tree import tree_of, weights_of
 
 

@@ -1,0 +1,1 @@
+"""The entry points that help to choose a radius."""

@@ -1,0 +1,1 @@
+"""The entry points that work on the spanning tree."""

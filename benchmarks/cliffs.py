@@ -41,7 +41,8 @@ def _changed_rows(change: Callable[[np.ndarray, Any, Any], None]) -> Callable[[i
         clean = _clean(columns, dtype, "uniform")
         X = clean.X.copy()
         change(X, np.random.default_rng(1), DTYPES[dtype][1])
-        return clean._replace(X=X), clean
+        # The check must subtract: matrix products are not sound beside fill values.
+        return clean._replace(X=X, params=clean.params | {"algorithm": "kd_tree"}), clean
 
     return make
 

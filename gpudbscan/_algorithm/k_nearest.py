@@ -12,6 +12,8 @@ from gpudbscan._search.contract import NeighbourVisitor, References, Search
 #: The bytes of one entry of a heap.
 _ENTRY_BYTES = 12
 _MOST_BATCHES = 32
+#: A batch takes its queries in blocks of this many consecutive ones.
+_BLOCK = 2048
 #: In a walk on the CPU, a heap of up to this many is quicker to rewrite whole than to sift.
 _MOST_SORTED = 12
 
@@ -25,12 +27,11 @@ class KeepNearest(NeighbourVisitor):
     k: int
     #: Whether the heaps are kept in descending order.
     in_order: bool
-    #: The number of wanted queries up to each position, and that of the first one with a heap.
-    ranks: Array
-    first_rank: int
+    #: The number of each query's heap.
+    heap_of: Array
 
     def top(self, i: int) -> int:
-        return (int(self.ranks[i]) - self.first_rank) * self.k
+        return int(self.heap_of[i]) * self.k
 
     def measures(self) -> bool:
         return True
@@ -100,28 +101,43 @@ class Nearest(NamedTuple):
     neighbours: Array
 
 
+def _spread_batches(xp: Any, positions: Array, most: int) -> Iterator[Array]:
+    """Deal blocks of consecutive positions into batches of at most so many.
+
+    Threads share a scan by ranges of positions, so one thread would get all of a single range.
+    """
+    block = min(most, _BLOCK)
+    blocks = -(-len(positions) // block)
+    batches = -(-blocks // (most // block))
+    for batch in range(batches):
+        places = (xp.arange(batch, blocks, batches)[:, None] * block + xp.arange(block)).ravel()
+        beyond = blocks * block - len(positions) if (blocks - 1) % batches == batch else 0
+        yield positions.take(places[: len(places) - beyond])
+
+
 def nearest(
     search: Search, k: int, wanted: Array, selected: Any = None, copies: int = 1
 ) -> Iterator[Nearest]:
     """Yield the neighbours of the marked queries, in batches of which `copies` fit the budget."""
     backend, xp = search.backend, search.backend.xp
     selected = search.select(References()) if selected is None else selected
-    positions, ranks = xp.flatnonzero(wanted), xp.cumsum(wanted, dtype=np.int32)
+    positions, heap_of = backend.marked(wanted), xp.zeros(len(wanted), np.int32)
     # Heaps that fit a cache are quicker, but each batch has a look at all the queries.
-    batch = max(backend.chunk_bytes // (_ENTRY_BYTES * k), len(wanted) // _MOST_BATCHES)
+    batch = max(
+        backend.chunk_bytes * backend.jobs // (_ENTRY_BYTES * k), len(wanted) // _MOST_BATCHES
+    )
     batch = max(min(batch, backend.budget // (2 * _ENTRY_BYTES * k * copies)), 1)
     queries = xp.zeros_like(wanted)
     in_order = k <= _MOST_SORTED and backend.team == 1 and bool(search.level_sizes)
     backend.stage("nearest")
-    for start in range(0, len(positions), batch):
-        part = positions[start : start + batch]
-        queries[part] = True
+    for part in _spread_batches(xp, positions, batch):
+        queries[part], heap_of[part] = True, xp.arange(len(part), dtype=np.int32)
         distances = xp.full((len(part), k), INFINITY)
         neighbours = xp.zeros((len(part), k), np.int32)
         if search.queries is search.references:
             distances[:, -1] = 0.0 if search.diagonal is None else search.diagonal.take(part)
             neighbours[:, -1] = part
-        keep = KeepNearest(distances, neighbours, k, in_order, ranks, start + 1)
+        keep = KeepNearest(distances, neighbours, k, in_order, heap_of)
         search.scan(keep, queries, selected)
         queries[part] = False
         yield Nearest(part, distances, neighbours)

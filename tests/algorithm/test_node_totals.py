@@ -51,3 +51,10 @@ def test_a_huge_weight_just_out_of_reach_hides_no_others(backend, tune):
     X, weights = np.random.default_rng(0).random((400, 2)) * 10, np.ones(400)
     weights[:2] = 1e20
     assert_matches_reference(X, 1.0, backend, min_samples=10, sample_weight=weights)
+
+
+@pytest.mark.parametrize("weight", [0.1, 1 / 3, 0.7, 5, 1e-300])
+def test_equal_weights_are_counted_with_the_same_rounding(backend, weight):
+    X = blobs(300, 2, centres=1)
+    for min_samples in (1, 3, 7):
+        assert_matches_reference(X, 0.6, backend, min_samples=min_samples, sample_weight=weight)

@@ -1,5 +1,6 @@
 """Which points are cores."""
 
+import bisect
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -100,6 +101,8 @@ def find_cores(
     """
     backend, order = search.backend, search.queries
     own = order.present if search.diagonal is None else search.diagonal <= search.eps
+    if weights is not None and (needed := _copies_needed(weights, min_samples)):
+        weights, min_samples = None, needed
     if weights is not None:
         core = _weighted_cores(search, min_samples, weights.take(order.rows), own) & order.present
         return core, order.present ^ core
@@ -115,6 +118,15 @@ def find_cores(
     backend.launch(_judge, order.size, count, own, core, accompanied)
     # Along directed edges, a core can reach a point that has no neighbour of its own.
     return core, accompanied if search.directed_edges is None else order.present ^ core
+
+
+def _copies_needed(weights: Array, min_samples: int) -> int | None:
+    """If all weights are one positive number, return how many of them make a core."""
+    weight, count = float(weights[0]), len(weights)
+    if not (weight > 0 and weight == float(weights[-1]) and bool((weights == weight).all())):
+        return None
+    # The correctly rounded sum of equal terms is their product.
+    return bisect.bisect_left(range(count + 1), min_samples, key=lambda copies: copies * weight)
 
 
 def _cores_by_nodes(search: Search, min_samples: int, known: Array | None) -> Array:

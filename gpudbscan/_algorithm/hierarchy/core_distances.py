@@ -34,9 +34,8 @@ def find_core_distances(search: Search, min_samples: int, weights: Array | None)
     distances = xp.full(order.size, INFINITY)
     lists = xp.zeros((order.count, min(min_samples, _MOST_LISTED)), np.int32)
     for found in nearest(search, min_samples, order.present):
-        batch = slice(int(found.queries[0]), int(found.queries[-1]) + 1)
-        distances[batch] = found.distances[:, 0]
-        lists[batch] = found.neighbours[:, : lists.shape[1]]
+        distances[found.queries] = found.distances[:, 0]
+        lists[found.queries] = found.neighbours[:, : lists.shape[1]]
     return Cores(distances, lists)
 
 

@@ -189,12 +189,15 @@ def weight_slices(weights: Array, count: int) -> Iterator[tuple[int, Array]]:
         weights = weights - part
 
 
+def _weighty(search: Search, weights: Array) -> Any:
+    """Select the references that weigh anything. No tag is used, so any int32 array will do."""
+    return search.select(References(weights != 0, search.references.rows))
+
+
 def _sums(search: Search, weights: Array, own: Array, queries: Array, enough: float) -> Array:
     """`own` marks the queries that add their own weight, or is None if they are not references."""
     sums = search.backend.xp.zeros(search.queries.size) if own is None else weights * own
-    search.scan(
-        Weigh(sums, weights, enough), queries & (sums < enough), search.select(References())
-    )
+    search.scan(Weigh(sums, weights, enough), queries & (sums < enough), _weighty(search, weights))
     return sums
 
 
@@ -207,7 +210,7 @@ def _sums_by_nodes(search: Search, weights: Array, test: WeightTest) -> Array:
     above, below = bounds.least >= enough, bounds.most < test.threshold - test.band - cancelled
     # With all negative weight nearby counted in advance, a sum that gets to `enough` is sure.
     sums = bounds.known + bounds.negative
-    counted = search.select(References(weights != 0, search.references.rows))
+    counted = _weighty(search, weights)
     search.scan(
         WeighBoundary(sums, weights, enough), search.queries.present & ~above & ~below, counted
     )
@@ -218,12 +221,10 @@ def _sums_by_nodes(search: Search, weights: Array, test: WeightTest) -> Array:
 def _weighted_cores(search: Search, min_samples: int, weights: Array, own: Array) -> Array:
     backend, xp, order = search.backend, search.backend.xp, search.queries
     weights[order.count :] = 0
-    negative, whole = (
-        -float(xp.minimum(weights, 0).sum()),
-        bool((weights == xp.floor(weights)).all()),
-    )
+    negative = -float(xp.minimum(weights, 0).sum())
+    whole = bool((weights == xp.floor(weights)).all())
     test = WeightTest(min_samples, order.count, negative, whole)
-    usual_weight = float(xp.abs(weights).sum()) / order.count
+    usual_weight = float(xp.abs(weights).sum()) / max(int(xp.count_nonzero(weights)), 1)
     if search.level_sizes and test.plenty >= usual_weight * backend.thresholds.many_neighbours:
         sums = _sums_by_nodes(search, weights, test)
     else:

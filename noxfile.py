@@ -45,6 +45,13 @@ def oldest(session: nox.Session) -> None:
 
 
 @nox.session
+def model(session: nox.Session) -> None:
+    """Run the test that downloads a real sentence encoder, and needs PyTorch."""
+    session.install("-e", ".[embeddings]", *nox.project.dependency_groups(PROJECT, "test"))
+    session.run("pytest", "tests/text/test_embeddings.py::test_a_real_model")
+
+
+@nox.session
 def slow(session: nox.Session) -> None:
     """Run the tests on large inputs, which need about 12 GB of memory."""
     install(session, "test", "emulator")

@@ -92,11 +92,8 @@ class Classifier:
 
     def __init__(self, cores: Dataset, eps: float, labels: Array, border: str) -> None:
         prepared = prepare(cores, eps)
-        self.index, self.eps, self.border = (
-            build_index(prepared, distinct_rows(prepared)),
-            eps,
-            border,
-        )
+        self.index = build_index(prepared, distinct_rows(prepared))
+        self.eps, self.border = eps, border
         self.tags = to_tags(labels.take(self.index.order.rows).astype(np.int32), border)
         self.cores: Cores | None = None
 

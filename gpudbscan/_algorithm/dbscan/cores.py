@@ -126,7 +126,9 @@ def _copies_needed(weights: Array, min_samples: int) -> int | None:
     if not (weight > 0 and weight == float(weights[-1]) and bool((weights == weight).all())):
         return None
     # The correctly rounded sum of equal terms is their product.
-    return bisect.bisect_left(range(count + 1), min_samples, key=lambda copies: copies * weight)
+    return bisect.bisect_left(
+        range(count + 1), True, key=lambda copies: copies * weight >= min_samples
+    )
 
 
 def _cores_by_nodes(search: Search, min_samples: int, known: Array | None) -> Array:

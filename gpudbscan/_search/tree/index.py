@@ -115,14 +115,8 @@ class TreeIndex(Index):
         radius = coordinates.clamp * (1 - band.rounding) - 2 * band.outer
         row_mask = np.int64((1 << coordinates.row_bits) - 1)
         source = SortedRows(projection, keys, row_mask, radius * abs(radius))
-        boxes = build_tree(
-            self.backend,
-            source,
-            embedding.copies_in(X),
-            coordinates.dims,
-            self.width,
-            coordinates.dtype,
-        )
+        given, shape = embedding.copies_in(X), (coordinates.dims, self.width)
+        boxes = build_tree(self.backend, source, given, *shape, coordinates.dtype)
         return Side(boxes, self._keys_to_keep(keys), embedding._replace(points=None))
 
 
@@ -139,10 +133,8 @@ class TreeSearch(Search):
     def __init__(self, index: TreeIndex, eps: float, queries: Side) -> None:
         super().__init__(index, eps, queries.boxes.order)
         backend, coordinates, references = index.backend, index.coordinates, index.references
-        metric, band = (
-            coordinates.metric,
-            coordinates.band(eps, queries.embedding, references.embedding),
-        )
+        metric = coordinates.metric
+        band = coordinates.band(eps, queries.embedding, references.embedding)
         formula = metric.formula(backend, queries.embedding.stored, references.embedding.stored)
         rule = neighbour_rule(backend, formula, eps, coordinates.sets)
         self.boxes, self.grain = references.boxes, index.grain

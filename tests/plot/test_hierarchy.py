@@ -8,12 +8,14 @@ import pytest
 from gpudbscan import DBSCAN, HDBSCAN
 from tests.support import blobs
 
-plot = pytest.importorskip("gpudbscan.plot")
+pytest.importorskip("matplotlib")
+
+from matplotlib.figure import Figure
+
+from gpudbscan import plot
 
 
 def drawn(model):
-    from matplotlib.figure import Figure
-
     ax = plot.hierarchy(model, ax=Figure().subplots())
     ax.figure.savefig(io.BytesIO(), dpi=30)
     return ax, ax.collections[1]
@@ -47,8 +49,6 @@ def test_only_a_fitted_hierarchy_is_taken():
 
 
 def test_clusters_takes_the_model():
-    from matplotlib.figure import Figure
-
     X = blobs(300, 2, spread=0.6)
     model = HDBSCAN(10).fit(X)
     ax = plot.clusters(X, model, ax=Figure().subplots())

@@ -39,7 +39,7 @@ def oldest(session: nox.Session) -> None:
     for extra in "cli", "clouds", "excel", "layers", "dask":
         declared += extras[extra]
     lowest = [needed.split(",<")[0].replace(">=", "==") for needed in declared if ">=" in needed]
-    pins = (*(f"{pin}.*" for pin in lowest), "cupy-cuda13x==14.2.*")
+    pins = (*(f"{pin}.*" for pin in lowest), "cupy-cuda13x==14.2.*", "pandas==2.2.*")
     install(session, "test", "emulator", pins=pins)
     session.run(*PYTEST, *session.posargs)
 

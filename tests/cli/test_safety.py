@@ -196,8 +196,6 @@ def test_a_header_that_starts_like_compressed_data(run, top):
 
 @pytest.mark.parametrize("name", ["Int128", "UInt128"])
 def test_128_bit_columns(run, name):
-    if not hasattr(pl, "UInt128"):
-        pytest.skip("this Polars cannot write 128-bit integers")
     times = pl.Series("t", [1_700_000_000 * 10**9 + step for step in (0, 1, 100, 101)])
     times.cast(getattr(pl, name)).to_frame().write_parquet("t.parquet")
     assert labels_in(run("cluster t.parquet --eps 2 --min-samples 2").out) == [0, 0, 1, 1]

@@ -301,9 +301,14 @@ def test_only_two_columns_have_outlines():
         ([0, 0], {"boxsize": 0.5}, "outside the periodic box"),
         ([0, 0], {"sample_weight": [1, np.nan]}, "sample_weight contains NaN"),
         ([0, 0], {"groups": [1]}, "groups must have shape"),
-        ([[0], [0], [0]], {}, "3 entries for 2 sets"),
+        ([[0], [0], [0]], {}, "one set of rows, but labels holds several"),
     ],
 )
 def test_bad_input_is_named(labels, options, cause):
     with pytest.raises(ValueError, match=cause):
         summarize(np.eye(2), labels, **options)
+
+
+def test_a_batch_needs_labels_for_each_set():
+    with pytest.raises(ValueError, match="3 entries for 2 sets"):
+        summarize([np.eye(2), np.eye(2)], [[0, 0]] * 3)

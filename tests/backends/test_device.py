@@ -43,10 +43,12 @@ def test_work_on_dense_data_is_linear(emulated, columns, kind):
         if kind == "piles at eps":
             X = np.zeros((count, columns))
             X[::2, 0] = np.nextafter(1, 2)
-        # Weights keep every row in the index.
-        return _traffic(emulated, lambda: dbscan(X, 1, sample_weight=1, backend="cupy"))["access"]
+        # Uneven weights keep every row in the index.
+        options = {"sample_weight": 1 + np.arange(count) % 3, "backend": "cupy"}
+        return _traffic(emulated, lambda: dbscan(X, 1, **options))["access"]
 
-    assert accesses(8200) < 6 * accesses(2050)
+    # Linear work grows fourfold and quadratic work sixteenfold.
+    assert accesses(8200) < 8 * accesses(2050)
 
 
 def test_the_traffic_of_a_batch_does_not_grow_with_its_sets(emulated):

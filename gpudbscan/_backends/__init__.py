@@ -87,7 +87,10 @@ def on_device(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return False
     if hasattr(type(data), "__dlpack_device__"):
-        return data.__dlpack_device__()[0] in _CUDA_DLPACK_DEVICES
+        try:
+            return data.__dlpack_device__()[0] in _CUDA_DLPACK_DEVICES
+        except TypeError:  # Older PyArrow, for values that DLPack lacks, such as dates.
+            return False
     return is_device_sparse(data) or hasattr(type(data), "__cuda_array_interface__")
 
 

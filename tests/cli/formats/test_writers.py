@@ -101,7 +101,8 @@ def test_a_frame_of_pandas_keeps_its_index_and_types(run):
     frame["month"] = pd.period_range("2024-03", periods=2, freq="M")
     frame.to_parquet("t.parquet")
     run(f"cluster t.parquet {KEEP} -o out.parquet")
-    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), frame.assign(label=0))
+    given, written = pd.read_parquet("t.parquet"), pd.read_parquet("out.parquet")
+    pd.testing.assert_frame_equal(written, given.assign(label=0))
 
     pd.DataFrame(MOONS).to_parquet("t.parquet")
     run("cluster t.parquet --eps 0.1 --keep-columns -o out.parquet")

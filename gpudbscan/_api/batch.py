@@ -1,7 +1,7 @@
 """Many independent point sets in one call."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from gpudbscan._search import Sets
 
 from .reading import inputs
 from .reading.groups import read_groups
+from .reading.sets import Batch, Stacked, read_batch
 from .reading.times import check_presence, time_values
+from .reading.weights import as_weights
 from .request import Request
 from .settings import Settings, check_count
 from .sweep import check_radii
@@ -23,58 +25,6 @@ _EPS_ORDERS = 8
 #: In a periodic box they cannot be scaled to one radius, so all are searched at the largest.
 _PERIODIC_EPS_ORDERS = 0.5
 _MOST_SETS = 1 << 20
-
-
-class _Listed:
-    """Sets of points, or their weights or times, as one array for each set."""
-
-    def __init__(self, arrays: Sequence[Any]) -> None:
-        self.arrays, self.lengths = arrays, np.array([array.shape[0] for array in arrays], np.intp)
-
-    def kinds(self) -> np.ndarray:
-        """Number the sets so that those which can be joined have one number."""
-        known: dict[Any, int] = {}
-        forms = (
-            number if inputs.is_sparse(X) else (type(X), X.dtype, X.shape[1:])
-            for number, X in enumerate(self.arrays)
-        )
-        return np.array([known.setdefault(form, len(known)) for form in forms], np.intp)
-
-    def joined(self, numbers: np.ndarray) -> Any:
-        return inputs.joined([self.arrays[number] for number in numbers.tolist()])
-
-
-class _Stacked:
-    """The same in one array, set after set, so that no work is done for each set."""
-
-    def __init__(self, array: Any, lengths: np.ndarray) -> None:
-        self.array, self.lengths, self.stops = array, lengths, np.cumsum(lengths)
-
-    def kinds(self) -> np.ndarray:
-        return np.arange(len(self.lengths)) * inputs.is_sparse(self.array)
-
-    def rows(self, numbers: np.ndarray) -> Any:
-        """Return the index of the rows of some sets, whose numbers ascend."""
-        stops, lengths = self.stops[numbers], self.lengths[numbers]
-        if numbers[-1] - numbers[0] < len(numbers):
-            return slice(int(stops[0] - lengths[0]), int(stops[-1]))
-        return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
-
-    def joined(self, numbers: np.ndarray) -> Any:
-        with _backends.device_of(inputs.stored_values(self.array)):
-            return self.array[self.rows(numbers)]
-
-
-class _Batch(NamedTuple):
-    """The sets, and what comes with each of their rows."""
-
-    points: _Listed | _Stacked
-    weights: _Listed | _Stacked | None
-    times: _Listed | _Stacked | None
-
-    def kinds(self) -> np.ndarray:
-        kinds = self.points.kinds()
-        return kinds if self.times is None else kinds * len(kinds) + self.times.kinds()
 
 
 def dbscan_batch(
@@ -119,17 +69,8 @@ def dbscan_batch(
     if groups is not None:
         X = inputs.as_matrix(sets, settings)
         return _by_groups(X, groups, eps, min_samples, sample_weight, times, settings)
-    if getattr(sets, "ndim", 3) != 3 and getattr(sets, "dtype", None) != np.dtype(object):
-        raise ValueError(
-            f"sets must be a list of 2-D arrays or a 3-D array; got shape {sets.shape}. "
-            "For one 2-D array, pass groups="
-        )
-    sets = inputs.plain_tensor(sets)
-    points = _as_sets(_backends.adopt(sets) if _backends.on_device(sets) else sets, settings)
-    lengths = points.lengths.tolist()
-    each = inputs.weights_by_set(sample_weight, lengths)
-    weights = None if each is None else _Listed(each)
-    batch = _Batch(points, weights, _times_by_set(times, lengths, settings))
+    batch = read_batch(sets, sample_weight, times, settings)
+    points, lengths = batch.points, batch.points.lengths.tolist()
     results: list[Any] = [None] * len(lengths)
     for number in np.flatnonzero(points.lengths == 0):
         results[number] = _backends.namespace(points.joined(np.array([number]))).empty(0, np.intp)
@@ -140,29 +81,6 @@ def dbscan_batch(
             stop = start + lengths[number]
             results[number], start = labels[start:stop], stop
     return results
-
-
-def _as_sets(sets: Any, settings: Settings) -> _Listed | _Stacked:
-    plain = type(sets) is np.ndarray or _backends.on_device(sets)
-    if plain and sets.dtype.kind in "biuf" and 0 < sets.size <= inputs.MOST_ROWS * sets.shape[2]:
-        count, length, columns = sets.shape
-        with _backends.device_of(sets):
-            return _Stacked(sets.reshape(-1, columns), np.full(count, length))
-    return _Listed([inputs.one_set(X, number, settings) for number, X in enumerate(sets)])
-
-
-def _times_by_set(times: Any, lengths: list[int], settings: Settings) -> _Listed | None:
-    if times is None:
-        return None
-    if len(times) != len(lengths):
-        raise ValueError(f"times has {len(times)} entries for {len(lengths)} sets")
-    arrays = []
-    for number, (own, length) in enumerate(zip(times, lengths, strict=True)):
-        try:
-            arrays.append(time_values(own, settings, length))
-        except ValueError as error:
-            raise ValueError(f"set {number}: {error}") from None
-    return _Listed(arrays)
 
 
 def _radii(eps: Any, count: int, settings: Settings) -> np.ndarray:
@@ -193,23 +111,23 @@ def _by_groups(
         eps = [eps[name] for name in names]
     given = inputs.stored_values(X)
     xp, radii = _backends.namespace(given), _radii(eps, len(lengths), settings)
-    weights = None if sample_weight is None else inputs.as_weights(sample_weight, len(order))
+    weights = None if sample_weight is None else as_weights(sample_weight, len(order))
 
-    def stacked(values: Array | None) -> _Stacked | None:
+    def stacked(values: Array | None) -> Stacked | None:
         if values is None:
             return None
-        return _Stacked(values[_backends.namespace(values).asarray(order)], lengths)
+        return Stacked(values[_backends.namespace(values).asarray(order)], lengths)
 
     with _backends.device_of(given):
         rows, labels = xp.asarray(order), xp.empty(len(order), np.intp)
-        points = _Stacked(X[rows] if inputs.is_sparse(X) else X.take(rows, axis=0), lengths)
-        batch = _Batch(points, stacked(weights), stacked(time_values(times, settings, len(order))))
+        points = Stacked(X[rows] if inputs.is_sparse(X) else X.take(rows, axis=0), lengths)
+        batch = Batch(points, stacked(weights), stacked(time_values(times, settings, len(order))))
         for numbers, found in _cluster_sets(batch, radii, min_samples, settings):
             labels[rows[points.rows(numbers)]] = found
     return labels
 
 
-def _parts(batch: _Batch, radii: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
+def _parts(batch: Batch, radii: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
     """Yield the ascending numbers of sets that can share one search within the memory budget."""
     sets = batch.points
     filled = np.flatnonzero(sets.lengths)
@@ -235,7 +153,7 @@ def _parts(batch: _Batch, radii: np.ndarray, settings: Settings) -> Iterator[np.
 
 
 def _cluster_sets(
-    batch: _Batch, radii: np.ndarray, min_samples: int, settings: Settings
+    batch: Batch, radii: np.ndarray, min_samples: int, settings: Settings
 ) -> Iterator[tuple[np.ndarray, Array]]:
     """Yield the numbers of some sets that are not empty, and their labels, set after set."""
 
@@ -260,7 +178,7 @@ def _cluster_part(
     request: Request, lengths: np.ndarray, radii: np.ndarray, min_samples: int, weights: Any
 ) -> Array:
     def work() -> Array:
-        xp, rules = request.backend.xp, request.rules(min_samples, weights, all_zero=True)
+        xp, rules = request.backend.xp, request.rules(min_samples, weights, allow_all_zero=True)
         starts = xp.asarray(np.cumsum(lengths) - lengths)
         of_row = xp.zeros(request.count, np.int32)
         of_row[starts[1:]] = 1

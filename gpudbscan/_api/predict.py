@@ -12,7 +12,7 @@ from gpudbscan._backends import Array
 from gpudbscan._metrics import TUNED
 from gpudbscan._metrics.contract import is_large
 
-from .reading import geography, inputs, mixed_columns
+from .reading import geography, inputs, mixed_columns, transfer
 from .reading.mixed_columns import Column, Origin
 from .reading.times import Times, common_type, converted, read_times, with_times
 from .request import Request, deliver_like
@@ -172,7 +172,7 @@ class Predictor:
 
     def _index(self, request: Request, labels: Array) -> _Index:
         def work() -> _Index:
-            ranks, numbers = inputs.moved(request.backend, labels, np.intp), None
+            ranks, numbers = transfer.moved(request.backend, labels, np.intp), None
             if request.settings.numbering == "size":
                 ranks, numbers = _ranked_by_row(request.backend.xp, ranks)
             classifier = Classifier(request.dataset(), self.eps, ranks, request.settings.border)

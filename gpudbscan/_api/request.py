@@ -12,8 +12,9 @@ from gpudbscan._metrics import TUNED, Metric, make_metric, takes_sparse
 from gpudbscan._metrics.space_time import SpaceTime
 from gpudbscan._search import Dataset, HostMetric, Search, Sets, open_search
 
-from .reading import inputs
+from .reading import inputs, transfer
 from .reading.times import check_presence, time_values, window_in_ticks, with_times
+from .reading.weights import checked_weights
 from .settings import Settings
 
 Result = TypeVar("Result")
@@ -82,14 +83,14 @@ class Request:
     def data(self) -> Any:
         """X, checked and on the backend."""
         if self._data is None and self.precomputed:
-            self._data = inputs.distances(self.backend, self.X)
+            self._data = transfer.distances(self.backend, self.X)
         elif self._data is None:
             self._data = self.features(self.X)
         return self._data
 
     def features(self, X: Any) -> Any:
         """Return points in the form of `data`."""
-        return inputs.features(self.backend, X, self.dtype, self.settings.boxsize)
+        return transfer.features(self.backend, X, self.dtype, self.settings.boxsize)
 
     @property
     def metric(self) -> Metric | HostMetric | None:
@@ -117,7 +118,7 @@ class Request:
     def radius(self, eps: float) -> float:
         """Return the number that distances are compared with for this eps."""
         self.settings.check_radius(eps)
-        return inputs.rounded_like(self.X.dtype, eps) if self.precomputed else eps
+        return transfer.rounded_like(self.X.dtype, eps) if self.precomputed else eps
 
     def dataset(self, sets: Sets | None = None) -> Dataset:
         data = self.data  # Bad values are refused before a metric estimates anything from them.
@@ -132,8 +133,8 @@ class Request:
         eps = self.radius(eps)
         return open_search(self.dataset(), eps)
 
-    def rules(self, min_samples: int, sample_weight: Any, all_zero: bool = False) -> Rules:
-        weights = inputs.weights(self.backend, sample_weight, self.count, all_zero)
+    def rules(self, min_samples: int, sample_weight: Any, allow_all_zero: bool = False) -> Rules:
+        weights = checked_weights(self.backend, sample_weight, self.count, allow_all_zero)
         sizes = self.settings.size_rules(weighted=weights is not None)
         return Rules(min_samples, weights, self.settings.border, sizes)
 

@@ -14,8 +14,8 @@ from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
 from gpudbscan._algorithm.dbscan.sizes import NUMBERINGS, SizeRules
 from gpudbscan._metrics import TUNED, ignored_columns, takes_differences
 
-from .reading import geography
 from .reading.durations import in_seconds
+from .reading.lengths import in_metres
 from .reading.mixed_columns import Rule
 
 _ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
@@ -48,10 +48,10 @@ def _is_positive(value: Any, finite: bool = True) -> bool:
     return real and value > 0 and (value < math.inf or not finite)
 
 
-def check_eps(eps: Any, name: str = "eps") -> float:
-    if not _is_positive(eps):
-        raise refuse(name, "a finite number greater than 0", eps)
-    return float(eps)
+def check_positive(value: Any, name: str) -> float:
+    if not _is_positive(value):
+        raise refuse(name, "a finite number greater than 0", value)
+    return float(value)
 
 
 def check_count(count: Any, name: str) -> int:
@@ -168,8 +168,8 @@ class Settings:
     def read_eps(self, eps: Any, name: str = "eps") -> float:
         """Check a radius. Under "latlon" it may be a text with a unit, which is put in metres."""
         if not isinstance(eps, str):
-            return check_eps(eps, name)
-        metres = geography.in_metres(eps)
+            return check_positive(eps, name)
+        metres = in_metres(eps)
         if self.metric != "latlon":
             hint = ', as only metric="latlon" takes a length with a unit' if metres else ""
             raise refuse(name, f"a finite number greater than 0{hint}", eps)

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
 from gpudbscan._api.estimator import DBSCAN
-from gpudbscan._api.reading import data_frames, inputs
+from gpudbscan._api.reading import data_frames, inputs, transfer
 from gpudbscan._api.saving import Saved
-from gpudbscan._api.settings import Settings, check_count, check_eps, refuse
+from gpudbscan._api.settings import Settings, check_count, check_positive, refuse
 
 from . import neighbours, selection
 from .distances import PLAIN_METRICS, all_distances
@@ -237,7 +237,7 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         if _backends.on_device(X) and not inputs.is_sparse(X) and self.first_stage is None:
             rows = inputs.as_matrix(X)
             with working_on(self.backend, rows) as backend:
-                rows = inputs.features(backend, rows, "f4" if rows.dtype == np.float32 else "f8")
+                rows = transfer.features(backend, rows, "f4" if rows.dtype == np.float32 else "f8")
         else:
             floats = [np.float64, np.float32]
             rows = check_array(on_host(X), "csr", dtype=floats, estimator=self, input_name="X")
@@ -283,7 +283,7 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
 
 def check_parameters(model: CentroidDBSCAN) -> None:
     """Refuse a bad parameter, before any work is done."""
-    for name, check in (("eps", check_eps), ("min_samples", check_count)):
+    for name, check in (("eps", check_positive), ("min_samples", check_count)):
         value = getattr(model, name)
         if not isinstance(value, str):
             check(value, name)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._api.reading import data_frames, inputs
+from gpudbscan._api.reading import data_frames, inputs, transfer
 from gpudbscan._backends import Array, Backend
 
 from .matrices import by_chunks, leading_eigenvectors, unit_rows
@@ -84,6 +84,6 @@ class Components:
 
 def _unit(backend: Backend, rows: Array) -> Array:
     """Return non-zero rows of any dtype and size as float32 unit vectors on the backend."""
-    rows = inputs.moved(backend, rows, np.result_type(rows.dtype, np.float32))
+    rows = transfer.moved(backend, rows, np.result_type(rows.dtype, np.float32))
     scaled = rows / abs(rows).max(axis=1, keepdims=True)  # Its squares neither overflow nor vanish.
     return unit_rows(scaled.astype(np.float32, copy=False))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gpudbscan import _backends
-from gpudbscan._api.reading import inputs
+from gpudbscan._api.reading import transfer
 from gpudbscan._backends import Array, Backend
 
 from .matrices import by_chunks, membership, squared_lengths, unit_rows
@@ -56,11 +56,11 @@ def nearest(backend: Backend, rows: Any, targets: Any, count: int = 1) -> Array:
     if sparse.issparse(targets):
         columns = targets.T.tocsr()
     else:
-        columns = inputs.moved(backend, targets.T, targets.dtype)
+        columns = transfer.moved(backend, targets.T, targets.dtype)
 
     def search(part: slice) -> Array:
         some = (
-            rows[part] if sparse.issparse(rows) else inputs.moved(backend, rows[part], rows.dtype)
+            rows[part] if sparse.issparse(rows) else transfer.moved(backend, rows[part], rows.dtype)
         )
         products = some @ columns
         scores = products.toarray() if sparse.issparse(products) else products

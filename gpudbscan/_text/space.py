@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpudbscan._api.reading import inputs
+from gpudbscan._api.reading import transfer
 
 from .embeddings import Components
 from .groups import SAMPLE_SIZE
@@ -37,7 +37,7 @@ class Space:
             self.projection.fit(opened, rows, random)
             points = self.projection.project(opened, rows)
         with working_on(backend, points) as opened:
-            points = inputs.moved(opened, points, np.float32)
+            points = transfer.moved(opened, points, np.float32)
             self.smoother, vectors, sample, graph = fit_smoother(opened, points, recipe, random)
         links = renumbered(graph, sample.rows, len(vectors))
         scoring = partial(TopicJudge, sample, graph, recipe)
@@ -49,7 +49,7 @@ class Space:
         with working_on(backend, rows) as opened:
             points = self.projection.project(opened, rows)
         with working_on(backend, points) as opened:
-            return self.smoother.smooth(opened, inputs.moved(opened, points, np.float32))
+            return self.smoother.smooth(opened, transfer.moved(opened, points, np.float32))
 
     def export(self) -> dict[str, Any]:
         smoother = self.smoother and vars(self.smoother)

@@ -11,6 +11,7 @@ from gpudbscan._api.choosing_eps.suggest import suggest_eps
 from gpudbscan._api.fit import fit_request
 from gpudbscan._api.reading import inputs
 from gpudbscan._api.reading.times import check_presence, time_values
+from gpudbscan._api.reading.weights import as_weights
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings, check_count, refuse
 from gpudbscan._backends import thresholds
@@ -119,7 +120,7 @@ def _own_case(
         eps = suggest_eps(X, min_samples, **options | by_space)
     own = {name: options[name] for name in _DEFINING if name in options}
     if sample_weight is not None:
-        own["sample_weight"] = _backends.to_host(inputs.as_weights(sample_weight, X.shape[0]))
+        own["sample_weight"] = _backends.to_host(as_weights(sample_weight, X.shape[0]))
     if times is not None:
         own["times"] = _backends.to_host(time_values(times, settings, X.shape[0]))
     return Case("X", X, settings.read_eps(eps), min_samples, own)

@@ -9,8 +9,9 @@ import numpy as np
 from dask.delayed import Delayed
 
 from gpudbscan._algorithm.dbscan.cores import weight_slices
-from gpudbscan._api.reading import dask_inputs, inputs
+from gpudbscan._api.reading import dask_inputs, inputs, transfer
 from gpudbscan._api.reading.times import time_values
+from gpudbscan._api.reading.weights import checked_weights
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._metrics import Metric
@@ -29,12 +30,12 @@ def _load(
 ) -> Columns:
     with dask_inputs.naming_block(start):
         matrix = dask_inputs.dense_block(points)
-        block = {"points": inputs.features(host(), matrix, boxsize=settings.boxsize)}
+        block = {"points": transfer.features(host(), matrix, boxsize=settings.boxsize)}
         if settings.metric == "latlon" and matrix.shape[1] == 2:
             # Here an error can still name the row.
             check_degrees(host(), block["points"])
         if weights is not None:
-            block["weights"] = inputs.weights(host(), weights, len(points), all_zero=True)
+            block["weights"] = checked_weights(host(), weights, len(points), allow_all_zero=True)
         if times is not None:
             block["points"] = pack_times(block["points"], time_values(times, settings, len(points)))
     return {**block, "rows": np.arange(start, start + len(points), dtype=row_type)}

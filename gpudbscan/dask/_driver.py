@@ -13,6 +13,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from gpudbscan._api.reading import dask_inputs, inputs
+from gpudbscan._api.reading.weights import checked_weights
 from gpudbscan._api.settings import Settings, check_count
 
 from . import _blocks
@@ -135,7 +136,7 @@ def _survey(
     errors, exponents, magnitudes, negatives = zip(*facts, strict=True)
     cells.space.allow_for(float(np.max(errors)))
     if weighted:
-        inputs.weights(host(), magnitudes, len(blocks))
+        checked_weights(host(), magnitudes, len(blocks))
     return cells, Tallies(min_samples, count, sorted(set().union(*exponents)), sum(negatives))
 
 

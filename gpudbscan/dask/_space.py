@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._api.reading import inputs
+from gpudbscan._api.reading import transfer
 from gpudbscan._api.reading.times import with_times
 from gpudbscan._backends import Backend
 from gpudbscan._metrics import Metric
@@ -36,7 +36,7 @@ def _widest_first(at: np.ndarray, scales: np.ndarray) -> np.ndarray:
 def as_searched(backend: Backend, points: np.ndarray) -> Any:
     """Return a table's "points", which are checked already, as a metric takes them."""
     X, times = unpack_times(points)
-    return with_times(backend, inputs.moved(backend, X, X.dtype), times)
+    return with_times(backend, transfer.moved(backend, X, X.dtype), times)
 
 
 class Space:

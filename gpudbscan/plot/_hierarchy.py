@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy.condensed import Clusters, Stages, condense
 from gpudbscan._algorithm.hierarchy.selection import chosen_ancestors
-from gpudbscan._api.hierarchy.centres import rows_by_cluster
 from gpudbscan._api.hierarchy.hdbscan import HDBSCAN
+from gpudbscan._api.reading.labels import rows_by_cluster
 
 from ._style import axes_or_new, cluster_colours, legend_key
 

@@ -10,7 +10,7 @@ import gpudbscan
 from .test_processes import _python, posix
 
 #: It compiles few kernels, one of which lives outside the engines.
-CHECK = "gpudbscan._api.reading.inputs.features(NumpyBackend(), np.array([[1.0]]))"
+CHECK = "gpudbscan._api.reading.transfer.features(NumpyBackend(), np.array([[1.0]]))"
 IMPORTS = "import numpy as np, gpudbscan; from gpudbscan._backends.cpu.backend import NumpyBackend"
 
 

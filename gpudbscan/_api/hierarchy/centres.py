@@ -1,6 +1,5 @@
 """The centroids and medoids that `HDBSCAN` stores on request."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,11 @@ from gpudbscan._algorithm.hierarchy.selection import Flat
 from gpudbscan._backends import Array, to_host
 
 from ..reading import inputs
+from ..reading.labels import rows_by_cluster
 from ..request import Request
 from ..summary import summarize
 
 _OF_CENTRES = ("metric", "metric_params", "p", "boxsize", "backend", "n_jobs", "memory_limit")
-
-
-def rows_by_cluster(labels: np.ndarray) -> list[np.ndarray]:
-    """Return the ascending rows of each label from 0 to the highest."""
-    order = np.argsort(labels, kind="stable")
-    starts = np.searchsorted(labels[order], np.arange(labels.max() + 2))
-    return [order[start:stop] for start, stop in itertools.pairwise(starts)]
 
 
 def _dense(rows: Any) -> Array:

@@ -12,10 +12,9 @@ from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
 from ..choosing_eps.sampling import part_of
 from ..reading import inputs
 from ..reading.finite_rows import FiniteRows, patch_nulls
-from ..reading.labels import as_labels, fitted_labels, metric_options
+from ..reading.labels import as_labels, fitted_labels, metric_options, rows_by_cluster
 from ..request import Request
-from ..settings import Settings, check_count, check_eps, refuse
-from .centres import rows_by_cluster
+from ..settings import Settings, check_count, check_positive, refuse
 
 #: Up to this many rows, the two ranks that order an edge fit one float64.
 _LARGEST_SAMPLE = 10_000
@@ -84,7 +83,7 @@ def dbcv(
         raise refuse("sample_size", f"an integer from 2 to {_LARGEST_SAMPLE:,}", sample_size)
     if request.precomputed and (dimension is None or inputs.is_sparse(request.X)):
         raise ValueError('With metric="precomputed", dbcv needs a dense matrix and a dimension')
-    power = check_eps(request.X.shape[1] if dimension is None else dimension, "dimension")
+    power = check_positive(request.X.shape[1] if dimension is None else dimension, "dimension")
     clusters = rows_by_cluster(numbers)
     sizes = np.array([len(rows) for rows in clusters], int)
     scored = np.flatnonzero(sizes > 1)

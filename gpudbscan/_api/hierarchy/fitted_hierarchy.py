@@ -14,7 +14,7 @@ from gpudbscan._algorithm.hierarchy.selection import Choice, Flat, choose_cluste
 from gpudbscan._backends import Array
 
 from ..predict import Predictor
-from ..reading import inputs
+from ..reading import transfer
 from ..reading.finite_rows import FiniteRows
 from ..request import Request
 from .spanning_tree import tree_of, weights_of
@@ -109,7 +109,7 @@ class HierarchyPredictor(Predictor):
 
     def _index(self, request: Request, labels: Array) -> Any:
         def work() -> HierarchyClassifier:
-            move = functools.partial(inputs.moved, request.backend)
+            move = functools.partial(transfer.moved, request.backend)
             fitted = Fitted(*self.fitted)
             moved = fitted._replace(
                 weights=None if fitted.weights is None else move(fitted.weights, np.float64),

@@ -13,11 +13,12 @@ from gpudbscan._algorithm.hierarchy.selection import Choice, Flat, choose_cluste
 from gpudbscan._backends import Array
 
 from ..estimator import check_columns, fitted_options
-from ..reading import inputs
+from ..reading import inputs, transfer
 from ..reading.finite_rows import FiniteRows, patch_nulls
+from ..reading.weights import as_weights
 from ..request import Request, deliver_like
 from ..saving import Saved
-from ..settings import Settings, check_count, check_eps
+from ..settings import Settings, check_count, check_positive
 from .centres import find_centres
 from .fitted_hierarchy import FittedTree, HierarchyPredictor
 from .hdbscan_checks import check_matrix, read_choice, read_radius, read_settings
@@ -150,7 +151,7 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
             How many rows each row counts as. It may be zero or a fraction, but not negative.
         """
         settings = read_settings(self)
-        choice, alpha = read_choice(self, settings), check_eps(self.alpha, "alpha")
+        choice, alpha = read_choice(self, settings), check_positive(self.alpha, "alpha")
         given = self.min_cluster_size if self.min_samples is None else self.min_samples
         min_samples = check_count(given, "min_samples")
         distances = self.metric == "precomputed"  # There infinity means far, and NaN is an error.
@@ -159,7 +160,7 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
         with _backends.device_of(inputs.stored_values(matrix)):
             finite = FiniteRows() if distances else FiniteRows.of(matrix, patched)
             if sample_weight is not None:
-                sample_weight = finite.take(inputs.as_weights(sample_weight, matrix.shape[0]))
+                sample_weight = finite.take(as_weights(sample_weight, matrix.shape[0]))
             points = finite.take(matrix)
             check_matrix(self, points)
             request = Request(points, settings)
@@ -232,7 +233,7 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
         eps = read_radius(settings, cut_distance, "cut_distance")
         settings.check_radius(eps)
         if tree.distance_dtype is not None:
-            eps = inputs.rounded_like(tree.distance_dtype, eps)
+            eps = transfer.rounded_like(tree.distance_dtype, eps)
         least = check_count(min_cluster_size, "min_cluster_size")
         with _backends.device_of(self.labels_):
             # A core's cluster may weigh nothing, so a size of 1 stands for no limit.

@@ -11,6 +11,7 @@ from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
 from gpudbscan._backends import Array
 
 from ..reading import inputs
+from ..reading.weights import checked_weights
 from ..request import Request
 from ..settings import Settings, check_count
 
@@ -62,7 +63,7 @@ def spanning_tree(
 
 def weights_of(request: Request, sample_weight: Any) -> Array | None:
     """Return checked weights on the request's backend."""
-    weights = inputs.weights(request.backend, sample_weight, request.count)
+    weights = checked_weights(request.backend, sample_weight, request.count)
     if weights is not None and float(weights.min()) < 0:
         raise ValueError(
             "Negative values in sample_weight: with them a core need not stay one as eps grows, "

@@ -12,7 +12,9 @@ from gpudbscan._metrics import TUNED, depends_on_data
 
 from ..settings import Settings, refuse
 from . import data_frames, geography, inputs, mixed_columns
-from .times import check_presence, time_values
+from .times import check_presence, check_times_shape, time_values
+from .weights import as_weights as as_plain_weights
+from .weights import check_weights_shape
 
 
 def is_dask(X: Any) -> bool:
@@ -112,10 +114,9 @@ def as_weights(sample_weight: Any, count: int) -> Any:
     if sample_weight is None:
         return None
     if not is_dask(sample_weight) and np.ndim(sample_weight):
-        sample_weight = inputs.as_weights(sample_weight, count)
+        sample_weight = as_plain_weights(sample_weight, count)
     weights = as_array(sample_weight)
-    if weights.shape not in ((), (count,)):
-        raise ValueError(f"sample_weight.shape == {weights.shape}, expected a scalar or {(count,)}")
+    check_weights_shape(weights.shape, count)
     return weights
 
 
@@ -130,10 +131,7 @@ def as_times(times: Any, settings: Settings, count: int) -> Any:
     elif getattr(times.dtype, "numpy_dtype", times.dtype).kind not in "Mmiuf":
         raise ValueError(f"on Dask, times must be numbers, dates or durations, not {times.dtype}")
     times = as_array(times)
-    if times.shape != (count,):
-        raise ValueError(
-            f"times must have shape {(count,)}, a time for each row; got {times.shape}"
-        )
+    check_times_shape(times.shape, count)
     return times
 
 

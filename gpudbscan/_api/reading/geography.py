@@ -1,25 +1,14 @@
-"""Finding the latitudes and longitudes in a table, and reading lengths such as "50m"."""
+"""Finding the latitudes and longitudes in a table."""
 
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from . import data_frames
 
-_METRES = {
-    r"mm": "0.001",
-    r"cm": "0.01",
-    r"m|met(re|er)s?": "1",
-    r"km|kilomet(re|er)s?": "1000",
-    r"ft|f(oo|ee)t": "0.3048",
-    r"mi|miles?": "1609.344",
-    r"nmi": "1852",
-}
-_LENGTH = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*([a-z]+)\s*", re.IGNORECASE)
 #: The words of a name such as "pickup_lat", "decimalLatitude", "GPSLon" or "lon1".
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 #: Each pair has a pattern for a whole word that means latitude, and one for longitude.
@@ -33,15 +22,6 @@ _AXES = r"y(coord.*)?", r"x(coord.*)?"
 #: Ordinary words such as "plate" match these too, so they count only if both columns match.
 _INSIDE_A_WORD = r".*lat.*", r".*(lon|lng).*"
 _AXES_IN_A_WORD = r"y.*|.*y", r"x.*|.*x"
-
-
-def in_metres(text: str) -> float | None:
-    """Return the length that a text such as "2 km" spells, if it does."""
-    if match := _LENGTH.fullmatch(text):
-        for unit, metres in _METRES.items():
-            if re.fullmatch(unit, match[2].lower()):
-                return float(Fraction(match[1]) * Fraction(metres))
-    return None
 
 
 def _named(names: Sequence[str], patterns: tuple[str, str]) -> tuple[list[int], list[int]]:

@@ -1,5 +1,6 @@
 """Reading the labels that users hand back, and what a fitted model says of them."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -62,3 +63,10 @@ def compact(labels: Array) -> tuple[Array, Array]:
         return xp.arange(max(highest + 1, 0)), labels
     numbers = xp.unique(labels[labels >= 0])
     return numbers, xp.where(labels < 0, -1, xp.searchsorted(numbers, labels))
+
+
+def rows_by_cluster(labels: np.ndarray) -> list[np.ndarray]:
+    """Return the ascending rows of each label from 0 to the highest."""
+    order = np.argsort(labels, kind="stable")
+    starts = np.searchsorted(labels[order], np.arange(labels.max(initial=-1) + 2))
+    return [order[start:stop] for start, stop in itertools.pairwise(starts)]

@@ -15,7 +15,7 @@ from gpudbscan._backends.forks import imported
 from gpudbscan._metrics.space_time import Events
 
 from ..settings import Settings, refuse
-from . import inputs
+from . import inputs, transfer
 from .durations import in_seconds, tick_of
 
 _ISO_DATE = re.compile(
@@ -114,16 +114,18 @@ def check_presence(times: Any, settings: Settings) -> None:
         raise ValueError("times needs time_eps, the longest time between two neighbours")
 
 
+def check_times_shape(shape: tuple[int, ...], count: int) -> None:
+    if shape != (count,):
+        raise ValueError(f"times must have shape {(count,)}, a time for each row; got {shape}")
+
+
 def read_times(times: Any, settings: Settings, count: int) -> Times | None:
     """Return checked times where they live, or None for a call that goes by space alone."""
     check_presence(times, settings)
     if times is None:
         return None
     values, zoned = _as_array(times)
-    if values.shape != (count,):
-        raise ValueError(
-            f"times must have shape {(count,)}, a time for each row; got {values.shape}"
-        )
+    check_times_shape(values.shape, count)
     with _backends.device_of(values):
         return Times(_checked(values), zoned)
 
@@ -143,7 +145,7 @@ def with_times(backend: Backend, points: Any, values: Array | None) -> Any:
     """Return checked points on a backend as a search takes them."""
     if values is None:
         return points
-    return Events(points, inputs.moved(backend, ticks(values), ticks(values).dtype))
+    return Events(points, transfer.moved(backend, ticks(values), ticks(values).dtype))
 
 
 def window_in_ticks(time_eps: Any, dtype: np.dtype) -> int | float:

@@ -12,6 +12,7 @@ from gpudbscan._metrics import depends_on_data
 from ..reading import data_frames, inputs
 from ..reading.groups import read_groups
 from ..reading.labels import as_labels
+from ..reading.sets import joined, one_set, weights_by_set
 from ..request import deliver_like
 from ..settings import Settings
 from .rows import summarize_rows
@@ -45,13 +46,13 @@ def summarize_groups(X: Any, labels: Any, weights: Any, groups: Any, settings: S
 def summarize_sets(sets: Any, labels: Any, sample_weight: Any, settings: Settings) -> list[Summary]:
     if len(sets) != len(labels):
         raise ValueError(f"labels has {len(labels)} entries for {len(sets)} sets")
-    arrays = [inputs.one_set(points, number, settings) for number, points in enumerate(sets)]
+    arrays = [one_set(points, number, settings) for number, points in enumerate(sets)]
     lengths = [array.shape[0] for array in arrays]
     labels = [
         as_labels(own, f"labels of set {number}", length)
         for number, (own, length) in enumerate(zip(labels, lengths, strict=True))
     ]
-    weights = inputs.weights_by_set(sample_weight, lengths)
+    weights = weights_by_set(sample_weight, lengths)
     filled = [array for array in arrays if array.shape[0]]
     forms = {(type(array), array.dtype, array.shape[1]) for array in filled}
     # The columns of a frame may have been measured from an origin of its own.
@@ -67,10 +68,8 @@ def summarize_sets(sets: Any, labels: Any, sample_weight: Any, settings: Setting
         ]
 
     set_of_row = np.repeat(np.arange(len(sets)), lengths)
-    numbered, span = _in_one_numbering(inputs.joined(labels), set_of_row)
-    whole = summarize_rows(
-        inputs.joined(filled), numbered, weights and inputs.joined(weights), settings
-    )
+    numbered, span = _in_one_numbering(joined(labels), set_of_row)
+    whole = summarize_rows(joined(filled), numbered, weights and joined(weights), settings)
     with _backends.device_of(whole.label):
         set_of_cluster = _backends.to_host(whole.label) // span
         starts = deliver_like(whole.label, (np.cumsum(lengths) - lengths)[set_of_cluster])

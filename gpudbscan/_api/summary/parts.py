@@ -16,8 +16,9 @@ from gpudbscan._metrics import Metric, box_lengths
 from gpudbscan._metrics.latlon import EARTH_RADIUS
 from gpudbscan._metrics.minkowski import Minkowski
 
-from ..reading import inputs
+from ..reading import transfer
 from ..reading.labels import compact
+from ..reading.weights import checked_weights
 from ..request import Request
 from ..settings import Settings
 from . import walls
@@ -111,8 +112,8 @@ class Part:
         self.request, self.backend, self.first_row = request, backend, first_row
         self.X, self.metric = request.data, request.metric
         self.space = space_of(request.settings, self.X.shape[1])
-        self.weights = inputs.weights(backend, weights, request.count, all_zero=True)
-        self.labels = inputs.moved(backend, labels, np.int64)
+        self.weights = checked_weights(backend, weights, request.count, allow_all_zero=True)
+        self.labels = transfer.moved(backend, labels, np.int64)
         self.numbers, self.cluster = compact(self.labels)
         self.by_cluster = ByCluster(backend, self.cluster, len(self.numbers), self.X.shape[1])
         #: The rows as they are averaged and measured. On a sphere these are unit vectors.

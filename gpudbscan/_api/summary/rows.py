@@ -10,6 +10,7 @@ from ..reading import data_frames, geography, inputs, mixed_columns
 from ..reading.finite_rows import FiniteRows, patch_nulls
 from ..reading.labels import as_labels
 from ..reading.mixed_columns import Origin
+from ..reading.weights import as_weights
 from ..request import deliver_like
 from ..settings import Settings
 from .dense import summarize_dense
@@ -34,7 +35,7 @@ def summarize_rows(X: Any, labels: Any, weights: Any, settings: Settings) -> Sum
         finite = FiniteRows.of(matrix, patched) if may_have_holes else FiniteRows()
         if finite.kept is None:
             return _of_matrix(matrix, labels, weights, settings, names, origin)
-        weights = None if weights is None else finite.take(inputs.as_weights(weights, len(labels)))
+        weights = None if weights is None else finite.take(as_weights(weights, len(labels)))
         found = _of_matrix(
             finite.take(matrix), finite.take(labels), weights, settings, names, origin
         )

@@ -14,8 +14,8 @@ from gpudbscan._metrics.angular import Cosine
 from gpudbscan._metrics.discrete import Jaccard
 from gpudbscan._metrics.minkowski import Minkowski
 
-from ..reading import inputs
 from ..reading.labels import compact
+from ..reading.weights import checked_weights
 from ..request import Request, deliver_like
 from ..settings import Settings
 from .parts import host_distances
@@ -90,7 +90,7 @@ def _means_and_boxes(cells: _Cells, size: np.ndarray, shares: np.ndarray) -> lis
 def summarize_sparse(given: Any, labels: Array, sample_weight: Any, settings: Settings) -> Summary:
     request = Request(given.get() if _backends.on_device(given) else given, settings.on("numpy"))
     metric = request.dataset().metric  # This refuses bad values, and metrics for dense rows only.
-    weights = inputs.weights(request.backend, sample_weight, request.count, all_zero=True)
+    weights = checked_weights(request.backend, sample_weight, request.count, allow_all_zero=True)
     labels = _backends.to_host(labels)
     rows = np.argsort(labels, kind="stable")[np.count_nonzero(labels < 0) :]
     X = request.X[rows].astype(np.float64, copy=False)

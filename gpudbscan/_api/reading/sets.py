@@ -1,0 +1,154 @@
+"""Reading the sets of a batch, with their weights and times."""
+
+from collections.abc import Callable, Mapping, Sequence, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudbscan import _backends
+from gpudbscan._backends import Array
+
+from ..settings import Settings
+from . import inputs
+from .times import time_values
+from .weights import as_weights
+
+
+class Listed:
+    """Sets of points, or their weights or times, as one array for each set."""
+
+    def __init__(self, arrays: Sequence[Any]) -> None:
+        self.arrays, self.lengths = arrays, np.array([array.shape[0] for array in arrays], np.intp)
+
+    def kinds(self) -> np.ndarray:
+        """Return a number for each set. Sets with equal numbers can be joined into one array."""
+        known: dict[Any, int] = {}
+        forms = (
+            number if inputs.is_sparse(X) else (type(X), X.dtype, X.shape[1:])
+            for number, X in enumerate(self.arrays)
+        )
+        return np.array([known.setdefault(form, len(known)) for form in forms], np.intp)
+
+    def joined(self, numbers: np.ndarray) -> Any:
+        """Return the rows of the sets with these ascending numbers, as one array."""
+        return joined([self.arrays[number] for number in numbers.tolist()])
+
+
+class Stacked:
+    """Like `Listed`, but held in one array, set after set, so that no Python runs for each set."""
+
+    def __init__(self, array: Any, lengths: np.ndarray) -> None:
+        self.array, self.lengths, self.stops = array, lengths, np.cumsum(lengths)
+
+    def kinds(self) -> np.ndarray:
+        count = len(self.lengths)
+        return np.arange(count) if inputs.is_sparse(self.array) else np.zeros(count, np.intp)
+
+    def rows(self, numbers: np.ndarray) -> Any:
+        """Return the rows of the sets with these ascending numbers, as a slice or an array."""
+        stops, lengths = self.stops[numbers], self.lengths[numbers]
+        if numbers[-1] - numbers[0] < len(numbers):
+            return slice(int(stops[0] - lengths[0]), int(stops[-1]))
+        return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+
+    def joined(self, numbers: np.ndarray) -> Any:
+        with _backends.device_of(inputs.stored_values(self.array)):
+            return self.array[self.rows(numbers)]
+
+
+class Batch(NamedTuple):
+    """The sets, and what comes with each of their rows."""
+
+    points: Listed | Stacked
+    weights: Listed | Stacked | None
+    times: Listed | Stacked | None
+
+    def kinds(self) -> np.ndarray:
+        """Return a number for each set that is equal where both points and times can be joined."""
+        kinds = self.points.kinds()
+        return kinds if self.times is None else kinds * len(kinds) + self.times.kinds()
+
+
+def read_batch(sets: Any, sample_weight: Any, times: Any, settings: Settings) -> Batch:
+    """Read a sequence of sets, or a 3-D array, with weights and times that are laid out alike."""
+    points = _read_points(sets, settings)
+    lengths = points.lengths.tolist()
+    each = weights_by_set(sample_weight, lengths), _times_by_set(times, lengths, settings)
+    return Batch(points, *(None if arrays is None else Listed(arrays) for arrays in each))
+
+
+def _read_points(sets: Any, settings: Settings) -> Listed | Stacked:
+    if isinstance(sets, Mapping):
+        raise ValueError("sets must be a list of 2-D arrays, not a mapping; pass its values()")
+    holds_arrays = getattr(sets, "dtype", None) == np.dtype(object)
+    if hasattr(sets, "shape") and len(sets.shape) != 3 and not holds_arrays:
+        raise ValueError(
+            f"sets must be a list of 2-D arrays or a 3-D array; got shape {sets.shape}. "
+            "For one 2-D array, pass groups="
+        )
+    sets = inputs.plain_tensor(sets)
+    sets = _backends.adopt(sets) if _backends.on_device(sets) else sets
+    plain = type(sets) is np.ndarray or _backends.on_device(sets)
+    if plain and sets.dtype.kind in "biuf" and 0 < sets.size <= inputs.MOST_ROWS * sets.shape[2]:
+        count, length, columns = sets.shape
+        with _backends.device_of(sets):
+            return Stacked(sets.reshape(-1, columns), np.full(count, length))
+    return Listed([one_set(X, number, settings) for number, X in enumerate(sets)])
+
+
+def one_set(points: Any, number: int, settings: Settings) -> Any:
+    """Return one set of a batch as a matrix. It may be empty, and then has any shape."""
+    try:
+        if not inputs.is_sparse(points) and len(points) == 0:
+            return _backends.namespace(points).empty((0, 1))
+        return inputs.as_matrix(points, settings, allow_empty=True)
+    except (TypeError, ValueError) as error:
+        raise _in_set(number, error) from error
+
+
+def _in_set(number: int, error: Exception) -> ValueError:
+    return ValueError(f"set {number}: {error}")
+
+
+def _read_each(
+    name: str, given: Any, lengths: list[int], read: Callable[[Any, int], Array]
+) -> list[Array]:
+    """Return `read(entry, length)` for each set's entry in the argument of that name."""
+    entries = len(given) if isinstance(given, Sized) else 0
+    if entries != len(lengths):
+        raise ValueError(f"{name} has {entries} entries for {len(lengths)} sets")
+    arrays = []
+    for number, (entry, length) in enumerate(zip(given, lengths, strict=True)):
+        try:
+            arrays.append(read(entry, length))
+        except ValueError as error:
+            raise _in_set(number, error) from None
+    return arrays
+
+
+def weights_by_set(sample_weight: Any, lengths: list[int]) -> list[Array] | None:
+    """Return the weights of each set, given a scalar for all or an entry for each."""
+    if sample_weight is None:
+        return None
+    is_scalar = np.isscalar(sample_weight) or getattr(sample_weight, "ndim", 1) == 0
+    each = [sample_weight] * len(lengths) if is_scalar else sample_weight
+    return _read_each(
+        "sample_weight", each, lengths, lambda own, n: as_weights(1.0 if own is None else own, n)
+    )
+
+
+def _times_by_set(times: Any, lengths: list[int], settings: Settings) -> list[Array] | None:
+    if times is None:
+        return None
+    return _read_each("times", times, lengths, lambda own, n: time_values(own, settings, n))
+
+
+def joined(arrays: list[Any]) -> Any:
+    """Return arrays one after another, on a GPU if any of them is."""
+    if len(arrays) == 1:
+        return arrays[0]
+    example = next((array for array in arrays if _backends.on_device(array)), arrays[0])
+    with _backends.device_of(example):
+        if _backends.on_device(example):
+            arrays = [_backends.to_current_device(array) for array in arrays]
+        return _backends.namespace(example).concatenate(arrays)

@@ -1,0 +1,108 @@
+"""Putting a matrix on a backend, in a dtype that kernels read, and checking its values there."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpudbscan import _backends
+from gpudbscan._backends import Array, Backend
+from gpudbscan._backends.extremes import column_extremes
+from gpudbscan._backends.value_check import all_between
+from gpudbscan._metrics import Csr, box_lengths
+
+from .inputs import MOST_ROWS, is_sparse, stored_values, working_dtype
+
+_LARGEST = sys.float_info.max
+#: How far below zero rounding can take a computed distance, by the bytes of its float type.
+_ROUNDING = {2: 4e-3, 4: 1e-5, 8: 1e-12}
+
+
+def moved(backend: Backend, array: Array, dtype: Any) -> Array:
+    """Return a C-contiguous array of that dtype on the backend, copying only if it must."""
+    if backend.xp is np or not _backends.on_device(array):
+        with np.errstate(over="ignore"):
+            array = np.ascontiguousarray(_backends.to_host(array), dtype).view()
+        # This may be the user's own memory, which nothing must change.
+        array.flags.writeable = False
+        return backend.xp.asarray(array)
+    array = backend.xp.ascontiguousarray(_backends.to_current_device(array))
+    widens = array.dtype == np.float32 and dtype == np.float64
+    return backend.widen(array) if widens else array.astype(dtype, copy=False)
+
+
+def _refuse_any(backend: Backend, found: Array, name: str, cause: str) -> None:
+    if bool(found.any()):
+        row = int(backend.xp.argmax(found)) // found.shape[-1]
+        where = f", first in row {row}" if found.ndim == 2 else ""
+        raise ValueError(f"Input {name} contains {cause}{where}.")
+
+
+def require_finite(backend: Backend, values: Array, name: str) -> None:
+    if values.dtype.kind == "f" and not all_between(backend, values, -_LARGEST, _LARGEST):
+        _refuse_any(backend, backend.xp.isnan(values), name, "NaN")
+        too_large = "infinity, or a value too large for float64"
+        _refuse_any(backend, backend.xp.isinf(values), name, too_large)
+
+
+def features(backend: Backend, X: Any, dtype: Any = None, boxsize: Any = None) -> Any:
+    """Return a matrix from `as_matrix` as finite values on the backend."""
+    dtype = dtype or working_dtype(X.dtype)
+    values = moved(backend, stored_values(X), dtype)
+    require_finite(backend, values, "X")
+    if is_sparse(X):
+        return _with_structure(backend, X, values)
+    return values if boxsize is None else _wrap_far_walls(backend, values, X.dtype, boxsize)
+
+
+def _wrap_far_walls(backend: Backend, values: Array, given: np.dtype, boxsize: Any) -> Array:
+    """Turn values equal to the side of a periodic box into 0. `X % boxsize` can round to it."""
+    walls = box_lengths(boxsize, values.shape[1])
+    if given.kind == "f":  # It rounds in the type of X, where the side may be a little longer.
+        with np.errstate(over="ignore"):
+            walls = np.maximum(walls, walls.astype(given).astype(np.float64))
+    if (column_extremes(backend, values)[1] < walls).all():
+        return values
+    on_wall = values == backend.xp.asarray(walls)
+    return moved(backend, backend.xp.where(on_wall, values.dtype.type(0), values), values.dtype)
+
+
+def distances(backend: Backend, X: Any) -> Any:
+    """Return a precomputed matrix on the backend. A contiguous one of a usual dtype is not copied.
+
+    Entries just below zero stay, and the search reads them as 0.
+    """
+    values = stored_values(X)
+    kept = values.dtype.isnative and values.dtype.char not in "eg"
+    turned = values.ndim == 2 and values.flags.f_contiguous
+    values = moved(
+        backend, values.T if turned else values, X.dtype if kept else working_dtype(X.dtype)
+    )
+    if not all_between(backend, values, 0.0, np.inf):
+        if np.isnan(lowest := float(values.min())):
+            _refuse_any(backend, backend.xp.isnan(values.T if turned else values), "X", "NaN")
+        rounding = _ROUNDING[min(X.dtype.itemsize, 8)] if X.dtype.kind == "f" else 0
+        if lowest < -rounding:
+            raise ValueError(
+                "Negative values in data passed to X: precomputed distances must be >= 0, and "
+                f"{lowest:.3g} is too far below for a rounding error in {X.dtype}."
+            )
+    if X.shape[0] != X.shape[1]:
+        raise ValueError(f"A precomputed matrix X must be square; got shape {X.shape}.")
+    if is_sparse(X):
+        return _with_structure(backend, X, values)
+    return values.T if turned else values
+
+
+def rounded_like(dtype: np.dtype, eps: float) -> float:
+    """Return eps as a matrix of distances would store it, so that an entry of eps is within it."""
+    if dtype.kind != "f" or dtype.itemsize > 4 or eps == np.inf:
+        return eps
+    return float(dtype.type(min(eps, float(np.finfo(dtype).max))))
+
+
+def _with_structure(backend: Backend, X: Any, values: Array) -> Csr:
+    index = np.int32 if X.shape[1] <= MOST_ROWS else np.int64
+    return Csr(
+        values, moved(backend, X.indices, index), moved(backend, X.indptr, np.int64), X.shape
+    )

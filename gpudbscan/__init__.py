@@ -1,20 +1,37 @@
-"""Fast, exact DBSCAN on NumPy or CuPy: a drop-in for scikit-learn's."""
+"""Fast, exact DBSCAN on NumPy or CuPy: a drop-in for scikit-learn's.
+
+To cluster:
+    DBSCAN, dbscan         one set of points at one radius
+    dbscan_batch           many independent sets
+    dbscan_sweep           many radii
+    HDBSCAN                no radius, for clusters of uneven density
+    TextClusterer          the topics of documents or embeddings
+    CentroidDBSCAN         k-means first, then DBSCAN on the centroids
+    gpudbscan.dask.dbscan  data beyond one machine
+To choose a radius:
+    suggest_eps, k_distances, spanning_tree, dbcv
+To use the labels:
+    summarize, match_labels, gpudbscan.plot
+To check them:
+    reference_dbscan, verify
+"""
 
 from typing import TYPE_CHECKING, Any
 
 from ._api.batch import dbscan_batch
 from ._api.choosing_eps.k_distances import k_distances
 from ._api.choosing_eps.suggest import suggest_eps
+from ._api.fit import dbscan
 from ._api.hierarchy.dbcv import dbcv
 from ._api.hierarchy.spanning_tree import spanning_tree
 from ._api.matching import match_labels
 from ._api.summary import summarize
 from ._api.sweep import dbscan_sweep
-from ._backends import sources  # noqa: F401  It notes the source files as they are at import.
+from ._backends import sources as _sources  # noqa: F401  It reads the kernels' files at import.
 from ._backends.forks import imported as _imported
 
 if TYPE_CHECKING:
-    from ._api.estimator import DBSCAN, dbscan
+    from ._api.estimator import DBSCAN
     from ._api.hierarchy.hdbscan import HDBSCAN
     from ._text import CentroidDBSCAN, TextClusterer
     from ._verify import verify
@@ -44,7 +61,6 @@ _LAZY: dict[str, str] = {
     "CentroidDBSCAN": "._text",
     "TextClusterer": "._text",
     "DBSCAN": "._api.estimator",
-    "dbscan": "._api.estimator",
     "HDBSCAN": "._api.hierarchy.hdbscan",
     "reference_dbscan": "._verify.reference",
     "verify": "._verify",

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import INFINITY, double, prefetch, record
+from gpudbscan._backends.language import INFINITY, double, fetch_min, prefetch, record
 from gpudbscan._search.tree.coordinates import count_for_kernels
 
 #: A piece holds about this many values, but no fewer rows than the second number.
@@ -211,3 +211,23 @@ class ByCluster:
         found = [xp.zeros(self.slots), xp.full(self.slots, INFINITY), xp.full(self.slots, -1)]
         self._fill(Spread(formula, points, points.shape[1], *found))
         return [column[: self.clusters] for column in found]
+
+
+def _note_lowest_row(row: int, groups: Array, lowest: Array) -> None:
+    if groups[row] >= 0 and row < lowest[groups[row]]:
+        fetch_min(lowest, groups[row], row)
+
+
+def number_by_lowest_row(backend: Backend, groups: Array, count: int) -> tuple[Array, Array]:
+    """Renumber the groups, below `count`, that some row is in. -1 stays.
+
+    Returns each row's new number, and the old number of each new one.
+    """
+    xp, rows = backend.xp, len(groups)
+    lowest = xp.full(count, rows, np.int32)
+    backend.launch(_note_lowest_row, rows, groups, lowest)
+    used = xp.flatnonzero(lowest < rows)
+    used = used.take(xp.argsort(lowest.take(used)))
+    numbers = xp.full(count + 1, -1, np.intp)
+    numbers[used] = xp.arange(len(used))
+    return numbers.take(groups), used

@@ -8,23 +8,25 @@ import numpy as np
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan import cluster
 from gpudbscan._backends import Array
-from gpudbscan._metrics import TUNED, depends_on_data
+from gpudbscan._metrics import depends_on_data
 from gpudbscan._search import Sets
 
 from .reading import inputs
 from .reading.groups import read_groups
-from .reading.sets import Batch, Stacked, read_batch
+from .reading.sets import Batch, Stacked, in_set, read_batch
 from .reading.times import check_presence, time_values
 from .reading.weights import as_weights
 from .request import Request
-from .settings import Settings, check_count
+from .settings import ALL_OPTIONS, Settings, check_count, read_options
 from .sweep import check_radii
 
 #: Sets share a search while their radii are within this many binary orders of magnitude.
 _EPS_ORDERS = 8
 #: In a periodic box they cannot be scaled to one radius, so all are searched at the largest.
 _PERIODIC_EPS_ORDERS = 0.5
+#: The most sets in one search, and about how much scratch memory their rows take there.
 _MOST_SETS = 1 << 20
+_BYTES_PER_ROW, _BYTES_PER_VALUE = 100, 24
 
 
 def dbscan_batch(
@@ -42,7 +44,8 @@ def dbscan_batch(
     Parameters
     ----------
     sets : sequence of arrays, array of shape (n_sets, n_points, n_features), or 2-D array
-        The sets, of any lengths. A 2-D array needs `groups`.
+        The sets, of any lengths, each in any form that `DBSCAN.fit` takes. One array or data
+        frame that holds the rows of all sets needs `groups`.
     eps : float, array-like of shape (n_sets,) or mapping, default=0.5
         One radius, or one for each set. With `groups`, the sets are in the sorted order of the
         group values, and a mapping from group value to radius works too.
@@ -51,7 +54,7 @@ def dbscan_batch(
     sample_weight, times : default=None
         Laid out like the points: one array for each set, or with `groups` one in all.
     min_samples, **options
-        As for `DBSCAN`.
+        Any other parameter of `DBSCAN`, such as `metric` or `min_cluster_size`.
 
     Returns
     -------
@@ -64,7 +67,8 @@ def dbscan_batch(
     >>> dbscan_batch([[[0], [1], [5]], [[7], [7]]], eps=1, min_samples=2)
     [array([ 0,  0, -1]), array([0, 0])]
     """
-    min_samples, settings = check_count(min_samples, "min_samples"), Settings(**options)
+    min_samples = check_count(min_samples, "min_samples")
+    settings = read_options("dbscan_batch", options, ALL_OPTIONS)
     check_presence(times, settings)
     if groups is not None:
         X = inputs.as_matrix(sets, settings)
@@ -84,6 +88,7 @@ def dbscan_batch(
 
 
 def _radii(eps: Any, count: int, settings: Settings) -> np.ndarray:
+    """Return a checked radius for each of `count` sets."""
     if np.isscalar(eps) or eps is None:
         return np.full(count, settings.read_eps(eps))
     radii = check_radii(eps, "eps", settings)
@@ -101,7 +106,8 @@ def _by_groups(
     times: Any,
     settings: Settings,
 ) -> Array:
-    if settings.metric == "precomputed":
+    """Sort the rows by group, cluster those sets, and return the labels in the order of X."""
+    if settings.precomputed:
         raise ValueError('groups cannot be used with metric="precomputed"; pass a list of matrices')
     keys, order, lengths = read_groups(groups, X.shape[0])
     if isinstance(eps, Mapping):
@@ -133,17 +139,18 @@ def _parts(batch: Batch, radii: np.ndarray, settings: Settings) -> Iterator[np.n
     filled = np.flatnonzero(sets.lengths)
     if not len(filled):
         return
-    joinable = isinstance(settings.metric, str) and settings.metric in TUNED
-    joinable = joinable and not depends_on_data(settings.metric, settings.params)
+    joinable = settings.tuned and not depends_on_data(settings.metric, settings.params)
     kinds = batch.kinds()[filled] if joinable else filled
     orders = _EPS_ORDERS if settings.boxsize is None else _PERIODIC_EPS_ORDERS
+    # Sets go together if they are of one kind, and their radii of one scale.
     scales = (np.log2(radii.max()) - np.log2(radii[filled])) // orders
     order = np.lexsort((scales, kinds))
     changes = (np.diff(kinds[order]) != 0) | (np.diff(scales[order]) != 0)
     for numbers in np.split(filled[order], np.flatnonzero(changes) + 1):
         first = sets.joined(numbers[:1])
         budget = Request(first, settings).backend.budget
-        room = min(budget // (100 + 24 * first.shape[1]), inputs.MOST_ROWS)
+        row_bytes = _BYTES_PER_ROW + _BYTES_PER_VALUE * first.shape[1]
+        room = min(budget // row_bytes, inputs.MOST_ROWS)
         rows_before, start = np.concatenate([[0], np.cumsum(sets.lengths[numbers])]), 0
         while start < len(numbers):
             fitting = int(np.searchsorted(rows_before, rows_before[start] + room, "right")) - 1
@@ -164,7 +171,7 @@ def _cluster_sets(
             return _cluster_part(request, lengths, radii[part], min_samples, weights)
         except ValueError as error:
             if len(part) == 1:
-                raise ValueError(f"set {part[0]}: {error}") from None
+                raise in_set(part[0], error) from None
             # Halve the part until the set to blame is alone.
             labels_of(part[: len(part) // 2])
             labels_of(part[len(part) // 2 :])
@@ -177,6 +184,8 @@ def _cluster_sets(
 def _cluster_part(
     request: Request, lengths: np.ndarray, radii: np.ndarray, min_samples: int, weights: Any
 ) -> Array:
+    """Label the rows of sets that lie one after another in a request, by one search."""
+
     def work() -> Array:
         xp, rules = request.backend.xp, request.rules(min_samples, weights, allow_all_zero=True)
         starts = xp.asarray(np.cumsum(lengths) - lengths)

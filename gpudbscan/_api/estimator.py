@@ -1,25 +1,22 @@
-"""The scikit-learn estimator and function."""
+"""`DBSCAN`, the scikit-learn estimator."""
 
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from gpudbscan import _backends
 from gpudbscan._backends import Array
-from gpudbscan._metrics import Metric
 
-from .fit import fit, fit_request
-from .predict import Predictor
-from .reading import data_frames, geography, inputs
+from .base_estimator import DensityClusterer
+from .fit import fit_request
+from .predict import Predictor, References, fitted_options
+from .reading import inputs
 from .reading.times import read_times
 from .request import Request
-from .saving import Saved
-from .settings import Settings, check_count
+from .settings import ALL_OPTIONS, Settings, check_count
 
 
-class DBSCAN(Saved, ClusterMixin, BaseEstimator):
+class DBSCAN(DensityClusterer):
     """Exact density-based clustering, with the labels of `sklearn.cluster.DBSCAN`.
 
     Parameters
@@ -31,17 +28,19 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         The number, or total weight, of neighbours that makes a core point, itself included.
     metric : str or callable, default="euclidean"
         Any metric that scikit-learn's DBSCAN takes, "precomputed", or "latlon" for rows of
-        (latitude, longitude) in degrees. That finds a frame's two columns by name, and reads
-        GeoPandas points through their CRS.
+        (latitude, longitude) in degrees. "latlon" finds those two columns of a data frame by
+        name, and reads GeoPandas points through their CRS.
     metric_params : dict, default=None
-        Arguments of the metric, such as `w`, `V` or `VI`.
+        Arguments of the metric: column weights `w` for the Minkowski family, variances `V` for
+        "seuclidean", or the inverse covariance `VI` for "mahalanobis".
     algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
         Checked as in scikit-learn. Its only effect is that "ball_tree" declares a callable
         metric to obey the triangle inequality.
     leaf_size : int, default=30
-        Used only by the ball trees of metrics that run on the host.
+        It never changes the result. Only the metrics that are left to scikit-learn use it.
     p : float, default=None
-        The power of the Minkowski metric; None means 2.
+        The power of `metric="minkowski"`; None means 2. As in scikit-learn, other metrics
+        ignore it.
     n_jobs : int, default=None
         CPU threads. None and -1 mean all cores that this process may use.
     backend : {"auto", "numpy", "cupy"}, default="auto"
@@ -146,21 +145,21 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         times : array-like of shape (n_samples,), default=None
             With `time_eps`, each row's time: numbers, dates or durations.
         """
-        settings = Settings(**{name: getattr(self, name) for name in _SHARED})
+        settings = Settings(**{name: getattr(self, name) for name in ALL_OPTIONS})
         eps, min_samples = settings.read_eps(self.eps), check_count(self.min_samples, "min_samples")
         matrix, origin = inputs.read_points(X, settings)
         when = read_times(times, settings, matrix.shape[0])
         request = Request(matrix, settings, times=None if when is None else when.values)
         cores, labels, backend, _ = fit_request(request, eps, min_samples, sample_weight)
-        check_columns(self, X, request.X, reset=True)
+        self._note_columns(X, matrix)
         self.core_sample_indices_, self.labels_ = cores, labels
         self.components_ = request.rows(cores)
         self.backend_ = backend
-        self._predictor = Predictor(eps, fitted_options(request))
+        self._predictor = Predictor(eps, fitted_options(request), origin)
         if when is not None:
             self._predictor.keep_times(when, cores)
-        if origin is not None:
-            self._predictor.origin, self._predictor.cores = origin, self.components_
+        if origin is not None:  # `predict` needs the cores before adding it rounds them.
+            self._predictor.cores = self.components_
             self.components_ = self.components_ + np.array(origin, np.float64)
         return self
 
@@ -174,7 +173,8 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         """Give each new point the cluster of the core points within eps, or -1.
 
         The fitted border rule chooses among clusters, with "noise" taken as "first". The core
-        points are indexed at the first call.
+        points are indexed at the first call. After a fit, `set_params` can still change `backend`,
+        `n_jobs`, `memory_limit` and `progress`.
 
         Parameters
         ----------
@@ -187,85 +187,14 @@ class DBSCAN(Saved, ClusterMixin, BaseEstimator):
         labels : ndarray of shape (n_queries,)
         """
         check_is_fitted(self, "labels_")
-        if self._predictor.metric == "precomputed":
-            raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
         matrix, cores = self._predictor.read(X, self.components_)
         if self._predictor.metric != "latlon":  # It finds its two columns wherever they are.
-            check_columns(self, X, matrix, reset=False)
-        fitted = cores, self.labels_, self.core_sample_indices_
-        with _backends.device_of(inputs.stored_values(matrix)):
-            return self._predictor.predict(matrix, *fitted, self.backend, times)
+            self._check_columns(X, matrix)
+        references = References(cores, self.labels_, self.core_sample_indices_)
+        return self._predictor.predict(matrix, references, self._run_options(), times)
 
     def _export(self) -> dict[str, Any]:
         return self._predictor.export()
 
     def _restore(self, fitted: dict[str, Any]) -> None:
         self._predictor = Predictor(**fitted)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.sparse = True
-        return tags
-
-
-_SHARED = list(Settings.__dataclass_fields__)
-
-
-def check_columns(model: Any, given: Any, matrix: Any, reset: bool) -> None:
-    """Note in a model the number and names of the columns, or else compare them with its own."""
-    unnamed = type(given) is np.ndarray or _backends.on_device(given)
-    if reset and unnamed and not hasattr(model, "feature_names_in_"):
-        model.n_features_in_ = matrix.shape[1]  # scikit-learn's check would outlast a small fit.
-    else:
-        # scikit-learn cannot read the names of these.
-        unreadable = _backends.on_device, data_frames.repeats_a_name, geography.has_geometry
-        named = matrix if any(test(given) for test in unreadable) else given
-        validate_data(model, named, reset=reset, skip_check_array=True)
-
-
-def fitted_options(request: Request) -> dict[str, Any]:
-    """Return the settings that `predict` needs, with the metric's estimates filled in."""
-    options = {name: getattr(request.settings, name) for name in _SHARED}
-    if isinstance(request.metric, Metric):
-        return options | request.metric.options
-    return options | {"metric_params": request.settings.params}
-
-
-def dbscan(
-    X: Any,
-    eps: float | str = 0.5,
-    *,
-    min_samples: int = 5,
-    metric: Any = "minkowski",
-    metric_params: dict[str, Any] | None = None,
-    algorithm: str = "auto",
-    leaf_size: int = 30,
-    p: float | None = 2,
-    sample_weight: Any = None,
-    n_jobs: int | None = None,
-    backend: str = "auto",
-    border: str = "first",
-    boxsize: Any = None,
-    memory_limit: int | str | None = None,
-    progress: bool = False,
-    min_cluster_size: float | None = None,
-    max_cluster_size: float | None = None,
-    numbering: str = "row",
-    time_eps: Any = None,
-    times: Any = None,
-) -> tuple[Array, Array]:
-    """Cluster X, as `sklearn.cluster.dbscan` does. The parameters are those of `DBSCAN`.
-
-    Returns
-    -------
-    core_indices : ndarray of shape (n_core_samples,)
-    labels : ndarray of shape (n_samples,)
-
-    Examples
-    --------
-    >>> from gpudbscan import dbscan
-    >>> dbscan([[0.0], [0.4], [9.0]], eps=0.5, min_samples=2)
-    (array([0, 1]), array([ 0,  0, -1]))
-    """
-    return fit(**locals())[:2]  # The parameters are the only locals.

@@ -1,5 +1,6 @@
 """Assigning new points to fitted clusters."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -7,48 +8,84 @@ import numpy as np
 from scipy import sparse
 
 from gpudbscan import _backends
+from gpudbscan._algorithm.by_cluster import number_by_lowest_row
 from gpudbscan._algorithm.dbscan import Classifier
 from gpudbscan._backends import Array
-from gpudbscan._metrics import TUNED
-from gpudbscan._metrics.contract import is_large
+from gpudbscan._metrics import Metric
 
-from .reading import geography, inputs, mixed_columns, transfer
-from .reading.mixed_columns import Column, Origin
+from .reading import inputs, transfer
+from .reading.mixed_columns import Origin
+from .reading.new_points import NewPointReader, common_dtype
 from .reading.times import Times, common_type, converted, read_times, with_times
 from .request import Request, deliver_like
-from .settings import Settings
+from .settings import ALL_OPTIONS, RUN_OPTIONS, Settings
 
 
-class _Index(NamedTuple):
-    """The cores on one backend, ready for queries."""
+class References(NamedTuple):
+    """The fitted points that new ones are looked up among. For DBSCAN they are the cores."""
+
+    points: Any
+    #: The labels of all rows of the fit, and the index of the `points` among those rows.
+    labels: Array
+    rows: Array | slice
+
+
+class ReferenceIndex(NamedTuple):
+    """The references on one backend, ready for queries."""
 
     request: Request
-    classifier: Classifier
-    #: Border rules go by the order of the clusters' first rows, as they did in the fit. If the
-    #: clusters are numbered otherwise, this holds their numbers in that order.
-    numbers: Array | None
+    #: It has an `index`, and a method `classify` that labels points on the backend.
+    classifier: Any
+    #: If the classifier numbers the clusters otherwise than the fit: the fit's number for each of
+    #: its own, and then -1 for noise.
+    numbers: Array | None = None
+
+
+class _Key(NamedTuple):
+    """What calls must agree on to share an index."""
+
+    dtype: np.dtype
+    time_type: str | None
+    run_options: tuple[Any, ...]
+
+
+def fitted_options(request: Request) -> dict[str, Any]:
+    """Return the options of a fit, with the parameters that its metric estimated from the rows."""
+    options = request.settings.pick(ALL_OPTIONS)
+    if isinstance(request.metric, Metric):
+        return options | request.metric.options
+    return options | {"metric_params": request.settings.params}
 
 
 @dataclass
 class Predictor:
-    """What a fit leaves for `predict`, and the indexes of the cores that calls have needed."""
+    """What a fit leaves for `predict`. All but the last two fields are saved with the model."""
 
     eps: float
-    #: The fit's settings as plain data, with the metric's estimates filled in.
+    #: From `fitted_options`.
     options: dict[str, Any]
-    #: If the fit measured a table from an origin: that origin, and the cores as measured from it.
+    #: If the fit measured a table from an origin: that origin, and the references as measured
+    #: from it.
     origin: Origin = None
     cores: np.ndarray | None = None
     #: False if large integer cores are rounded to meet floats, as in models saved by 0.1.0.
     exact: bool = True
     #: With `time_eps`, the fields of the cores' `Times`.
     times: tuple[Array, bool] | None = None
-    indexes: dict[tuple[Any, ...], _Index] = field(default_factory=dict)
-    #: Large integer cores as floats, and their origin, once a call has needed them.
-    floats: tuple[Any, Origin] | None = None
+    #: What calls have needed so far.
+    indexes: dict[_Key, ReferenceIndex] = field(default_factory=dict)
+    reader: NewPointReader | None = None
 
     def export(self) -> dict[str, Any]:
-        return {name: v for name, v in vars(self).items() if name not in ("indexes", "floats")}
+        return {name: v for name, v in vars(self).items() if name not in ("indexes", "reader")}
+
+    @property
+    def metric(self) -> Any:
+        return self.options["metric"]
+
+    def settings(self, run_options: dict[str, Any]) -> Settings:
+        """Return the settings of the fit, but with the model's present `RUN_OPTIONS`."""
+        return Settings(**self.options | run_options)
 
     def keep_times(self, times: Times, core_rows: Array) -> None:
         with _backends.device_of(times.values):
@@ -56,159 +93,103 @@ class Predictor:
         on_host = isinstance(core_rows, np.ndarray)  # Such a model must load without CuPy.
         self.times = _backends.to_host(values) if on_host else values, times.zoned
 
-    def read(self, X: Any, cores: Any) -> tuple[Any, Any]:
-        """Return new points as a matrix, and the cores in the same coordinates."""
-        if self.metric == "latlon":
-            return _two_columns(inputs.read_matrix(geography.coordinates(X), "round")[0]), cores
-        if self.origin is None and not self._must_stay_exact(cores):
-            return inputs.read_matrix(X, "round")[0], cores
-        found = inputs.read(X)
-        given = found[0].values if isinstance(found, list) else inputs.stored_values(found)
-        if self.origin is None and not isinstance(found, list) and _fits(given, cores.dtype):
-            return found, cores
-        if self.origin is None and inputs.is_sparse(found) and inputs.is_sparse(cores):
-            return found, self._as_floats(cores)[0]
-        matrix, cores = self._join_like(cores, inputs.host_columns(found))
-        return deliver_like(given, matrix), cores
-
-    def _must_stay_exact(self, cores: Any) -> bool:
-        """Tell whether the cores are integers that the metric subtracts and floats would round."""
-        if not self.exact or cores.dtype.kind not in "iu":
-            return False
-        values = inputs.stored_values(cores)
-        with _backends.device_of(values):
-            return is_large(values) and self._settings("auto").large_integers != "round"
-
-    def _join_like(self, cores: Any, columns: list[Column]) -> tuple[np.ndarray, Any]:
-        """Return new points as integers like the cores, or else both as floats from one origin."""
-        if len(columns) != cores.shape[1]:
-            raise ValueError(f"X has {len(columns)} features, but the fit had {cores.shape[1]}")
-        if self.origin is not None:
-            cores, origin = self.cores, self.origin
-        elif (whole := mixed_columns.as_integers(columns, cores.dtype)) is not None:
-            return whole, cores
-        else:
-            cores, shift = self._as_floats(cores)
-            origin = shift or [0] * len(columns)
-        mixed_columns.refuse_rounded([c for c, start in zip(columns, origin, strict=True) if start])
-        return mixed_columns.measured_from([column.values for column in columns], origin), cores
-
-    def _as_floats(self, cores: Any) -> tuple[Any, Origin]:
-        if self.floats is None and inputs.is_sparse(cores):  # A shift would fill in the zeros.
-            mixed_columns.as_floats([Column("of X", _backends.to_host(cores.data))], "keep", ())
-            self.floats = cores, None
-        elif self.floats is None:
-            settings, columns = self._settings("auto"), inputs.host_columns(cores)
-            rule, ignored = settings.large_integers, settings.ignored_columns
-            self.floats = mixed_columns.as_floats(columns, rule, ignored)
-        return self.floats
-
-    @property
-    def metric(self) -> Any:
-        return self.options["metric"]
+    def read(self, X: Any, points: Any) -> tuple[Any, Any]:
+        """Return new points as a matrix, and the references' `points` in the same coordinates."""
+        if self.metric == "precomputed":
+            raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
+        if self.reader is None:
+            points = points if self.origin is None else self.cores
+            self.reader = NewPointReader(points, self.origin, self.settings({}), self.exact)
+        return self.reader.read(X)
 
     def predict(
-        self, X: Any, cores: Any, labels: Array, core_rows: Array, where: str, times: Any = None
+        self, X: Any, references: References, run_options: dict[str, Any], times: Any = None
     ) -> Array:
-        """Label X on the backend named `where`, which need not be the one of the fit."""
-        given = inputs.stored_values(X)
-        where = "cupy" if where == "auto" and self._stays_on_device(given) else where
-        new_times = self._read_times(times, X.shape[0])
-        time_type = None if new_times is None else new_times.dtype
-        if cores.shape[0] == 0:
-            Request(X, self._settings(where)).features(X)
-            return _backends.namespace(given).full(X.shape[0], -1, np.intp)
-        dtype = _common_dtype(inputs.working_dtype(cores.dtype), given)
-        known = self.indexes.get(key := (dtype, where, str(time_type)))
-        unpaid = X.shape[0]
-        for _ in range(2):  # A first index may suit only few new points, but a second suits any.
-            if known is not None and known[1].index.serves(unpaid):
-                break
-            own = converted(self.times[0], time_type) if self.times else None
-            with _backends.device_of(labels):
-                request = Request(cores, self._settings(where), dtype=dtype, times=own)
-                known = self.indexes[key] = self._index(request, labels[core_rows])
-            unpaid = max(unpaid - cores.shape[0], 0)  # Its engine was chosen for so many queries.
-        request, classifier, numbers = self.indexes[key]
-        backend = request.backend
-        # Sparse rows meeting dense cores are made dense, a part at a time.
-        rows = backend.thresholds.most_queries
-        if not (inputs.is_sparse(X) and inputs.is_sparse(cores)):
-            rows = min(max(backend.budget // (16 * X.shape[1]), 1), rows)
-
-        def classify(part: slice) -> Array:
-            points = request.features(_in_form_of(cores, X[part] if X.shape[0] > rows else X))
-            own_times = None if new_times is None else new_times[part]
-            return classifier.classify(with_times(backend, points, own_times))
-
-        def work() -> Array:
-            parts = [classify(slice(at, at + rows)) for at in range(0, X.shape[0], rows)]
-            found = backend.xp.concatenate(parts)
-            return found if numbers is None else numbers.take(found)
-
-        try:
-            return deliver_like(given, request.run_in_place(work))
-        except MemoryError:
-            if where != "auto" or backend.name == "numpy":
-                raise
+        """Label a matrix from `read`. The backend need not be the one of the fit."""
+        given, settings = inputs.stored_values(X), self.settings(run_options)
+        if settings.backend == "auto" and settings.tuned and _backends.on_device(given):
+            settings = settings.on("cupy")
+        new_times = self._read_times(times, settings, X.shape[0])
+        with _backends.device_of(given):
+            if references.points.shape[0] == 0:
+                Request(X, settings).features(X)  # Bad values are refused all the same.
+                return _backends.namespace(given).full(X.shape[0], -1, np.intp)
+            dtype = common_dtype(references.points.dtype, given)
+            time_type = None if new_times is None else new_times.dtype.str
+            key = _Key(dtype, time_type, tuple(settings.pick(RUN_OPTIONS).values()))
+            index = self._serving(X.shape[0], key, references, settings)
+            try:
+                return deliver_like(given, _classify(index, X, new_times))
+            except MemoryError:
+                if settings.backend != "auto" or index.request.backend.name == "numpy":
+                    raise
         # The index fitted on the GPU that "auto" chose, but left no room for the queries.
-        del self.indexes[key]
-        return self.predict(X, cores, labels, core_rows, "numpy", times)
+        del self.indexes[key], index
+        return self.predict(X, references, run_options | {"backend": "numpy"}, times)
 
-    def _read_times(self, times: Any, count: int) -> Array | None:
+    def _read_times(self, times: Any, settings: Settings, count: int) -> Array | None:
         """Return the times of new rows in a type that also holds those of the cores."""
-        if times is None and self.times is None:
+        new = read_times(times, settings, count)
+        if new is None or self.times is None:
             return None
-        new = read_times(times, Settings(**self.options), count)
-        assert new is not None
-        assert self.times is not None
         return converted(new.values, common_type(Times(*self.times), new))
 
-    def _stays_on_device(self, values: Array) -> bool:
-        return _backends.on_device(values) and isinstance(self.metric, str) and self.metric in TUNED
+    def _serving(
+        self, queries: int, key: _Key, references: References, settings: Settings
+    ) -> ReferenceIndex:
+        """Return the index under this key, after building one if none serves so many queries.
 
-    def _settings(self, where: str) -> Settings:
-        return Settings(**self.options).on(where)
+        Few references first get an engine that needs no compiling, but is slow for many queries.
+        Once that declines to serve, the next build gives one that serves any number.
+        """
+        for _ in range(2):
+            if key in self.indexes and self.indexes[key].classifier.index.serves(queries):
+                break
+            times = converted(self.times[0], np.dtype(key.time_type)) if self.times else None
+            with _backends.device_of(references.labels):
+                request = Request(references.points, settings, dtype=key.dtype, times=times)
+                labels = references.labels[references.rows]
+                self.indexes[key] = request.run(functools.partial(self._index, request, labels))
+            # Its engine was chosen for as many queries as there are references.
+            queries = max(queries - request.count, 0)
+        return self.indexes[key]
 
-    def _index(self, request: Request, labels: Array) -> _Index:
-        def work() -> _Index:
-            ranks, numbers = transfer.moved(request.backend, labels, np.intp), None
-            if request.settings.numbering == "size":
-                ranks, numbers = _ranked_by_row(request.backend.xp, ranks)
-            classifier = Classifier(request.dataset(), self.eps, ranks, request.settings.border)
-            return _Index(request, classifier, numbers)
-
-        return request.run(work)
-
-
-def _two_columns(X: Any) -> Any:
-    if X.shape[1] != 2:
-        raise ValueError(f"X has {X.shape[1]} features, but latlon takes (latitude, longitude)")
-    return X
-
-
-def _ranked_by_row(xp: Any, labels: Array) -> tuple[Array, Array]:
-    """Renumber the cores' clusters by their first rows. Also return the way back, ending in -1."""
-    numbers = xp.argsort(xp.unique(labels, return_index=True)[1])
-    return xp.argsort(numbers).take(labels), xp.concatenate([numbers, xp.full(1, -1, np.intp)])
-
-
-def _fits(values: Array, dtype: np.dtype) -> bool:
-    """Tell whether these are integers, and the dtype is one of integers that holds them all."""
-    if dtype.kind not in "iu" or values.dtype.kind not in "iu" or not values.size:
-        return False
-    with _backends.device_of(values):
-        return mixed_columns.integers_hold(values, dtype)
+    def _index(self, request: Request, labels: Array) -> ReferenceIndex:
+        """Index the references, which have these labels. This is work for `Request.run`."""
+        backend, numbers = request.backend, None
+        labels = transfer.moved(backend, labels, np.intp)
+        if request.settings.numbering == "size":
+            # The border rules go by the order of the clusters' lowest rows, as in the fit.
+            labels, numbers = number_by_lowest_row(backend, labels, int(labels.max()) + 1)
+            numbers = backend.xp.concatenate([numbers, backend.xp.full(1, -1, np.intp)])
+        classifier = Classifier(request.dataset(), self.eps, labels, request.settings.border)
+        return ReferenceIndex(request, classifier, numbers)
 
 
-def _common_dtype(fitted: np.dtype, values: Array) -> np.dtype:
-    if _fits(values, fitted):
-        return fitted  # Promotion would round where int64 meets uint64.
-    return np.promote_types(fitted, inputs.working_dtype(values.dtype))
+def _classify(index: ReferenceIndex, X: Any, times: Array | None) -> Array:
+    """Label new points on the backend of an index, in parts that fit its memory budget."""
+    request, classifier, numbers = index
+    backend, count = request.backend, X.shape[0]
+    rows = backend.thresholds.most_queries
+    if not (inputs.is_sparse(X) and inputs.is_sparse(request.X)):  # Each part is made dense.
+        rows = min(max(backend.budget // (16 * X.shape[1]), 1), rows)
+
+    def labels_of(part: slice) -> Array:
+        points = request.features(_in_form_of(request.X, X[part] if count > rows else X))
+        own_times = None if times is None else times[part]
+        return classifier.classify(with_times(backend, points, own_times))
+
+    def work() -> Array:
+        parts = [labels_of(slice(at, at + rows)) for at in range(0, count, rows)]
+        found = backend.xp.concatenate(parts)
+        return found if numbers is None else numbers.take(found)
+
+    return request.run_in_place(work)
 
 
-def _in_form_of(cores: Any, X: Any) -> Any:
-    if inputs.is_sparse(cores) == inputs.is_sparse(X):
+def _in_form_of(references: Any, X: Any) -> Any:
+    """Make new points sparse or dense, as the references are."""
+    if inputs.is_sparse(references) == inputs.is_sparse(X):
         return X
     if inputs.is_sparse(X):
         return X.toarray()

@@ -13,7 +13,7 @@ from gpudbscan._metrics.space_time import SpaceTime
 from gpudbscan._search import Dataset, HostMetric, Search, Sets, open_search
 
 from .reading import inputs, transfer
-from .reading.times import check_presence, time_values, window_in_ticks, with_times
+from .reading.times import time_values, window_in_ticks, with_times
 from .reading.weights import checked_weights
 from .settings import Settings
 
@@ -21,43 +21,52 @@ Result = TypeVar("Result")
 
 
 class Request:
-    """Chooses the backend at once, and moves and checks the data only when work needs it."""
+    """A matrix with the settings of the call that it came in.
+
+    It chooses the backend at once, but moves and checks the data only when some work needs it.
+    """
 
     def __init__(
         self, X: Any, settings: Settings, metric: Any = None, dtype: Any = None, times: Array = None
     ) -> None:
-        """Take a matrix from `as_matrix`, and the values from `read_times`.
+        """Take a matrix from `as_matrix`, and its times from `time_values`.
 
-        `metric` and `dtype` override what the matrix would get.
+        A `metric` or `dtype` replaces the one that would be chosen for this matrix.
         """
         if times is not None and inputs.is_sparse(X):
             raise ValueError("time_eps takes dense rows only; pass X.toarray()")
-        self.times = times
-        self.X, self.settings, self.count = X, settings, X.shape[0]
-        self.values, self.dtype = inputs.stored_values(X), dtype
-        self.precomputed = settings.metric == "precomputed"
-        self.tuned = isinstance(settings.metric, str) and settings.metric in TUNED
-        name = settings.backend
-        if not (self.tuned or self.precomputed):
-            if name == "cupy":
-                raise ValueError(
-                    f'metric={settings.metric!r} runs on the host only, not with backend="cupy"; '
-                    f"the metrics with GPU kernels are {', '.join(sorted(TUNED))}"
-                )
-            name = "numpy"
-        # Reading a matrix of distances gains too little to pay for the copy. Sparse rows have GPU
-        # kernels, but are not known to be quicker there.
-        scanned = self.precomputed or inputs.is_sparse(X)
-        if name == "auto" and scanned and not _backends.on_device(self.values):
-            name = "numpy"
-        if settings.boxsize is not None and not self.tuned:
+        if settings.boxsize is not None and not settings.tuned:
             raise ValueError(f"metric={settings.metric!r} does not take boxsize")
+        self.X, self.settings, self.times, self.dtype = X, settings, times, dtype
+        self.count, self.values = X.shape[0], inputs.stored_values(X)
+        self.precomputed = settings.precomputed
         with _backends.device_of(self.values):
-            self.backend = _backends.choose(name, self.values, settings.n_jobs, settings.budget)
+            self._open_backend(self._backend_name())
         # Not `functools.cached_property`: in Python 3.11 it holds one lock for all instances, which
         # a child forked during a compilation would wait for without end.
         self._data: Any = None
         self._metric: Metric | HostMetric | None = metric
+
+    def _backend_name(self) -> str:
+        """Return the backend that was asked for, or "numpy" where "auto" has no use for a GPU."""
+        settings = self.settings
+        if not (settings.tuned or self.precomputed):
+            if settings.backend == "cupy":
+                raise ValueError(
+                    f'metric={settings.metric!r} runs on the host only, not with backend="cupy"; '
+                    f"the metrics with GPU kernels are {', '.join(sorted(TUNED))}"
+                )
+            return "numpy"
+        # Reading a matrix of distances gains too little to pay for the copy. Sparse rows have GPU
+        # kernels, but are not known to be quicker there.
+        gains_little = self.precomputed or inputs.is_sparse(self.X)
+        if settings.backend == "auto" and gains_little and not _backends.on_device(self.values):
+            return "numpy"
+        return settings.backend
+
+    def _open_backend(self, name: str) -> None:
+        settings = self.settings
+        self.backend = _backends.choose(name, self.values, settings.n_jobs, settings.budget)
 
     def run(self, work: Callable[[], Result]) -> Result:
         """Do the work of a call, which must look up `backend` and `data` each time it starts.
@@ -70,8 +79,8 @@ class Request:
             chosen = self.settings.backend == "auto" and self.backend.name == "cupy"
             if not chosen or _backends.on_device(self.values):
                 raise
-        settings, self._data = self.settings, None
-        self.backend = _backends.choose("numpy", self.values, settings.n_jobs, settings.budget)
+        self._data = None
+        self._open_backend("numpy")
         return self.run_in_place(work)
 
     def run_in_place(self, work: Callable[[], Result]) -> Result:
@@ -89,11 +98,12 @@ class Request:
         return self._data
 
     def features(self, X: Any) -> Any:
-        """Return points in the form of `data`."""
+        """Check other points, and put them on the backend in the dtype of `data`."""
         return transfer.features(self.backend, X, self.dtype, self.settings.boxsize)
 
     @property
     def metric(self) -> Metric | HostMetric | None:
+        """The metric, with any parameters that it estimates from X. None for distances."""
         if self._metric is None and not self.precomputed:
             self._metric = self._make_metric()
         return self._metric
@@ -101,7 +111,7 @@ class Request:
     def _make_metric(self) -> Metric | HostMetric:
         settings, is_sparse = self.settings, inputs.is_sparse(self.X)
         metric: Metric | HostMetric
-        if self.tuned:
+        if settings.tuned:
             p = settings.params.get("p") or settings.p or 2
             metric = make_metric(settings.metric, self.X, p, settings.params, settings.boxsize)
         else:
@@ -121,11 +131,11 @@ class Request:
         return transfer.rounded_like(self.X.dtype, eps) if self.precomputed else eps
 
     def dataset(self, sets: Sets | None = None) -> Dataset:
+        """Return what a search takes. With `sets`, only rows of one set can be neighbours."""
         data = self.data  # Bad values are refused before a metric estimates anything from them.
-        metric, time_eps = self.metric, self.settings.time_eps
-        check_presence(self.times, self.settings)
-        if time_eps is not None and isinstance(metric, Metric):
-            metric = SpaceTime(metric, window_in_ticks(time_eps, self.times.dtype))
+        metric = self.metric
+        if self.times is not None and isinstance(metric, Metric):
+            metric = SpaceTime(metric, window_in_ticks(self.settings.time_eps, self.times.dtype))
         return Dataset(self.backend, metric, with_times(self.backend, data, self.times), sets)
 
     def search(self, eps: float) -> Search:
@@ -134,6 +144,7 @@ class Request:
         return open_search(self.dataset(), eps)
 
     def rules(self, min_samples: int, sample_weight: Any, allow_all_zero: bool = False) -> Rules:
+        """Check the weights, and return all that defines a clustering besides the neighbours."""
         weights = checked_weights(self.backend, sample_weight, self.count, allow_all_zero)
         sizes = self.settings.size_rules(weighted=weights is not None)
         return Rules(min_samples, weights, self.settings.border, sizes)
@@ -144,6 +155,13 @@ class Request:
             if inputs.is_sparse(self.X):
                 return self.X[indices]
             return self.backend.take_rows(self.X, indices)
+
+    def part(self, rows: np.ndarray) -> "Request":
+        """Return a request for some rows, under the metric that all rows gave."""
+        with _backends.device_of(self.values):
+            rows = _backends.namespace(self.values).asarray(rows)
+            X = self.rows(rows)
+            return Request(X[:, rows] if self.precomputed else X, self.settings, self.metric)
 
     def deliver(self, array: Array) -> Array:
         """Move a result to where the input lives."""
@@ -157,6 +175,7 @@ def open_request(X: Any, settings: Settings, times: Any = None) -> Request:
 
 
 def deliver_like(given: Array, result: Array) -> Array:
+    """Move a result to where another array lives: the host, or that array's GPU."""
     if isinstance(given, np.ndarray):
         return _backends.to_host(result)
     with _backends.device_of(given):

@@ -2,9 +2,12 @@
 
 import math
 import re
+import sys
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
+from types import NoneType
 from typing import Any, Self
 
 import numpy as np
@@ -12,15 +15,24 @@ import numpy as np
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
 from gpudbscan._algorithm.dbscan.sizes import NUMBERINGS, SizeRules
+from gpudbscan._backends.forks import imported
 from gpudbscan._metrics import TUNED, ignored_columns, takes_differences
 
 from .reading.durations import in_seconds
 from .reading.lengths import in_metres
 from .reading.mixed_columns import Rule
 
-_ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+#: The options that say how far apart two rows are.
+METRIC_OPTIONS = ("metric", "metric_params", "p", "boxsize", "algorithm", "leaf_size")
+#: Those that say where and how the work is done. They never change a result.
+RUN_OPTIONS = ("backend", "n_jobs", "memory_limit", "progress")
+#: What a function takes that measures distances, but runs no DBSCAN.
+SEARCH_OPTIONS = (*METRIC_OPTIONS, *RUN_OPTIONS)
 _SIZE_LIMITS = ("min_cluster_size", "max_cluster_size")
-_OWN_METRICS = {*TUNED, "precomputed"}
+ALL_OPTIONS = (*SEARCH_OPTIONS, "border", *_SIZE_LIMITS, "numbering", "time_eps")
+
+ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+_BACKENDS = ("auto", *_backends.NAMES)
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _P_TWICE = (
     "Parameter p is found in metric_params. The corresponding parameter from __init__ is ignored."
@@ -32,19 +44,31 @@ class InvalidParameterError(ValueError, TypeError):
 
 
 def refuse(name: str, expected: str, value: Any) -> InvalidParameterError:
+    """Return the error to raise for a bad parameter, in the words of scikit-learn."""
     return InvalidParameterError(
         f"The {name!r} parameter must be {expected}. Got {value!r} instead."
     )
 
 
-def _valid_metrics(algorithm: str) -> list[str]:
-    from sklearn.neighbors import VALID_METRICS
+def warn_user(message: str, category: type[Warning]) -> None:
+    """Warn at the line that called into this package, however many calls lie between."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == "gpudbscan":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
-    return VALID_METRICS[algorithm]
+
+def _valid_metrics(algorithm: str) -> list[str]:
+    return imported("sklearn.neighbors").VALID_METRICS[algorithm]
+
+
+def tree_takes(algorithm: str, metric: Any) -> bool:
+    """Tell whether scikit-learn allows a named metric with "kd_tree" or "ball_tree"."""
+    return ("haversine" if metric == "latlon" else metric) in _valid_metrics(algorithm)
 
 
 def _is_positive(value: Any, finite: bool = True) -> bool:
-    real = isinstance(value, float | Real)
+    real = isinstance(value, (float, int, Real))  # The plain types are far quicker to test.
     return real and value > 0 and (value < math.inf or not finite)
 
 
@@ -55,13 +79,13 @@ def check_positive(value: Any, name: str) -> float:
 
 
 def check_count(count: Any, name: str) -> int:
-    if not isinstance(count, int | Integral) or count < 1:
+    if not isinstance(count, (int, Integral)) or count < 1:
         raise refuse(name, "an integer of at least 1", count)
     return int(count)
 
 
-def _check_choice(value: Any, name: str, choices: tuple[str, ...], other: str = "") -> None:
-    if not isinstance(value, str) or value not in choices:
+def check_choice(value: Any, name: str, choices: tuple[Any, ...], other: str = "") -> None:
+    if not isinstance(value, (str, bool, np.bool_, NoneType)) or value not in choices:
         raise refuse(name, f"one of {', '.join(map(repr, choices))}{other}", value)
 
 
@@ -98,39 +122,46 @@ class Settings:
     time_eps: Any = None
 
     def __post_init__(self) -> None:
-        if not callable(self.metric) and str(self.metric) not in _OWN_METRICS:
-            known = tuple(sorted({*_OWN_METRICS, *_valid_metrics("brute")}))
-            _check_choice(self.metric, "metric", known, " or a callable")
-        if not isinstance(self.metric_params, dict | None):
-            raise refuse("metric_params", "a dict or None", self.metric_params)
-        _check_choice(self.algorithm, "algorithm", _ALGORITHMS)
-        _check_choice(self.backend, "backend", ("auto", *_backends.NAMES))
-        _check_choice(self.border, "border", BORDER_RULES)
-        check_count(self.leaf_size, "leaf_size")
+        #: Whether the metric has kernels. The others are left to scikit-learn, on the host.
+        self.tuned = isinstance(self.metric, str) and self.metric in TUNED
+        self._check_metric()
+        self._check_algorithm()
+        check_choice(self.backend, "backend", _BACKENDS)
+        check_choice(self.border, "border", BORDER_RULES)
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
             raise refuse("n_jobs", "None or an integer other than 0", self.n_jobs)
         if self.progress not in (True, False):
             raise refuse("progress", "True or False", self.progress)
+        #: The `memory_limit` in bytes.
+        self.budget = _in_bytes(self.memory_limit)
+        self._check_sizes()
+        self._check_time_eps()
+
+    def _check_metric(self) -> None:
+        if not (self.tuned or callable(self.metric) or str(self.metric) == "precomputed"):
+            known = tuple(sorted({*TUNED, "precomputed", *_valid_metrics("brute")}))
+            check_choice(self.metric, "metric", known, " or a callable")
+        if not isinstance(self.metric_params, (dict, NoneType)):
+            raise refuse("metric_params", "a dict or None", self.metric_params)
+        #: A copy of `metric_params` that is never None.
         self.params = dict(self.metric_params or {})
         for p in (self.p, self.params.get("p") if self.metric in ("minkowski", "p") else None):
             if p is not None and not _is_positive(p, finite=False):
                 raise refuse("p", "None or a number greater than 0", p)
         if self.p is not None and "p" in self.params:
-            warnings.warn(_P_TWICE, SyntaxWarning, stacklevel=4)
+            warn_user(_P_TWICE, SyntaxWarning)
             self.p = None
-        if self.algorithm in ("ball_tree", "kd_tree"):
-            allowed = callable(self.metric) and self.algorithm == "ball_tree"
-            known_as = "haversine" if self.metric == "latlon" else self.metric
-            if not allowed and known_as not in _valid_metrics(self.algorithm):
-                raise ValueError(
-                    f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}"
-                )
-        self.budget = _in_bytes(self.memory_limit)
-        self._check_sizes()
-        self._check_time_eps()
+
+    def _check_algorithm(self) -> None:
+        check_choice(self.algorithm, "algorithm", ALGORITHMS)
+        check_count(self.leaf_size, "leaf_size")
+        is_tree = self.algorithm in ("ball_tree", "kd_tree")
+        own_ball_tree = callable(self.metric) and self.algorithm == "ball_tree"
+        if is_tree and not own_ball_tree and not tree_takes(self.algorithm, self.metric):
+            raise ValueError(f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}")
 
     def _check_sizes(self) -> None:
-        _check_choice(self.numbering, "numbering", NUMBERINGS)
+        check_choice(self.numbering, "numbering", NUMBERINGS)
         for name in _SIZE_LIMITS:
             size = getattr(self, name)
             if size is not None and (isinstance(size, bool) or not _is_positive(size)):
@@ -148,16 +179,26 @@ class Settings:
         if not isinstance(length, Real) or not (length == 0 or _is_positive(length)):
             expected = 'None, a finite number of at least 0, or a duration such as "30min"'
             raise refuse("time_eps", expected, self.time_eps)
-        if not isinstance(self.metric, str) or self.metric not in TUNED:
+        if not self.tuned:
             raise ValueError(
                 f"metric={self.metric!r} does not take time_eps; those that do are "
                 f"{', '.join(sorted(TUNED))}"
             )
 
+    @property
+    def precomputed(self) -> bool:
+        return self.metric == "precomputed"
+
+    def pick(self, names: Iterable[str]) -> dict[str, Any]:
+        """Return the options of these names, to pass on as keywords."""
+        return {name: getattr(self, name) for name in names}
+
     def on(self, backend: str, **changes: Any) -> Self:
+        """Return a copy for another backend."""
         return replace(self, backend=backend, **changes)
 
     def size_rules(self, weighted: bool) -> SizeRules:
+        """Return the size limits and the numbering, once it is known if rows have weights."""
         for name in _SIZE_LIMITS:
             if not weighted and (getattr(self, name) or 0) % 1:
                 expected = "a whole number of rows, unless there is a sample_weight"
@@ -187,6 +228,7 @@ class Settings:
 
     @property
     def ignored_columns(self) -> list[int]:
+        """The columns that the metric gives a weight of zero."""
         return ignored_columns(self.params)
 
     def check_radius(self, eps: float) -> None:
@@ -197,3 +239,14 @@ class Settings:
                 f"takes eps in radians. On the Earth, {eps:g} m is eps={eps:g} / 6_371_008.8, and "
                 f'{eps:g} km is eps={eps:g} / 6_371.0088; metric="latlon" takes degrees and metres'
             )
+
+
+def read_options(function: str, options: dict[str, Any], allowed: tuple[str, ...]) -> Settings:
+    """Check the `**options` of a public function, and refuse those that it would not use."""
+    for name in options:
+        if name not in allowed:
+            raise InvalidParameterError(
+                f"{function}() does not take {name!r}. Besides its named parameters, it takes "
+                f"{', '.join(allowed)}."
+            )
+    return Settings(**options)

@@ -9,7 +9,7 @@ from gpudbscan._algorithm.dbscan import sweep
 from gpudbscan._backends import Array
 
 from .request import open_request
-from .settings import Settings, check_count, refuse
+from .settings import ALL_OPTIONS, Settings, check_count, read_options, refuse
 
 
 def check_radii(values: Any, name: str, settings: Settings) -> np.ndarray:
@@ -33,10 +33,13 @@ def dbscan_sweep(
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
+        Points, on the host or a GPU, or their distances if the metric is "precomputed".
     eps_values : array-like of shape (n_radii,)
-        Radii, in any order.
-    min_samples, sample_weight, times, **options
-        As for `DBSCAN`.
+        Radii, in any order. Each is written like `eps`.
+    sample_weight, times
+        As for `DBSCAN.fit`.
+    min_samples, **options
+        Any other parameter of `DBSCAN`, such as `metric` or `min_cluster_size`.
 
     Returns
     -------
@@ -50,7 +53,8 @@ def dbscan_sweep(
     array([[ 0,  0,  0],
            [ 0,  0, -1]])
     """
-    min_samples, settings = check_count(min_samples, "min_samples"), Settings(**options)
+    min_samples = check_count(min_samples, "min_samples")
+    settings = read_options("dbscan_sweep", options, ALL_OPTIONS)
     radii = check_radii(eps_values, "eps_values", settings)
     request = open_request(X, settings, times)
     radii = np.array([request.radius(eps) for eps in radii.tolist()])

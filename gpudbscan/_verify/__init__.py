@@ -13,7 +13,7 @@ from gpudbscan._api.reading import inputs
 from gpudbscan._api.reading.times import check_presence, time_values
 from gpudbscan._api.reading.weights import as_weights
 from gpudbscan._api.request import Request
-from gpudbscan._api.settings import Settings, check_count, refuse
+from gpudbscan._api.settings import SEARCH_OPTIONS, Settings, check_count, refuse
 from gpudbscan._backends import thresholds
 
 from .cases import HARD_CASES, Case, generated_cases
@@ -116,8 +116,7 @@ def _own_case(
     X = inputs.as_matrix(X, settings)
     X = X.get() if _backends.on_device(X) else X
     if eps is None:
-        by_space = _SIZE_RULES | {"time_eps": None, "backend": "auto"}
-        eps = suggest_eps(X, min_samples, **options | by_space)
+        eps = suggest_eps(X, min_samples, **settings.pick(SEARCH_OPTIONS) | {"backend": "auto"})
     own = {name: options[name] for name in _DEFINING if name in options}
     if sample_weight is not None:
         own["sample_weight"] = _backends.to_host(as_weights(sample_weight, X.shape[0]))
@@ -138,7 +137,7 @@ def _why_not(backend: str, settings: Settings, case: Case) -> str | None:
     if settings.backend not in ("auto", backend):
         return f"backend={settings.backend!r} leaves it out"
     request = Request(case.X, dataclasses.replace(settings, backend="numpy"))
-    if backend != "numpy" and not (request.tuned or request.precomputed):
+    if backend != "numpy" and not (settings.tuned or request.precomputed):
         return f"metric={settings.metric!r} runs on the host only"
     return _backends.why_unavailable(backend)
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import INFINITY, fetch_min
+from gpudbscan._backends.language import INFINITY
 
+from ..by_cluster import number_by_lowest_row
 from ..union_find import roots_of
 from . import SpanningTree
 from .chains import Chains
@@ -28,26 +29,6 @@ def first_ancestors(backend: Backend, parent: Array, stops: Array) -> Array:
     """Return for each node the first that `stops` marks on its way up, or else the root."""
     nodes = backend.xp.arange(len(parent), dtype=parent.dtype)
     return roots_of(backend, backend.xp.where(stops, nodes, parent))
-
-
-def _note_lowest_row(row: int, groups: Array, lowest: Array) -> None:
-    if groups[row] >= 0 and row < lowest[groups[row]]:
-        fetch_min(lowest, groups[row], row)
-
-
-def number_by_lowest_row(backend: Backend, groups: Array, count: int) -> tuple[Array, Array]:
-    """Renumber the groups, below `count`, that some row is in. -1 stays.
-
-    Returns each row's new number, and the old number of each new one.
-    """
-    xp, rows = backend.xp, len(groups)
-    lowest = xp.full(count, rows, np.int32)
-    backend.launch(_note_lowest_row, rows, groups, lowest)
-    used = xp.flatnonzero(lowest < rows)
-    used = used.take(xp.argsort(lowest.take(used)))
-    numbers = xp.full(count + 1, -1, np.intp)
-    numbers[used] = xp.arange(len(used))
-    return numbers.take(groups), used
 
 
 def _summable(weights: Array) -> Array:

@@ -8,8 +8,9 @@ import numpy as np
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 
+from ..by_cluster import number_by_lowest_row
 from .condensed import Clusters, condense
-from .dendrogram import Dendrogram, number_by_lowest_row
+from .dendrogram import Dendrogram
 
 METHODS = ("eom", "leaf")
 #: Children replace a cluster only if they are more stable by this factor. Exact ties are common on

@@ -8,9 +8,8 @@ import numpy as np
 from gpudbscan._algorithm.k_nearest import kth_distances
 from gpudbscan._backends import Array
 
-from ..reading import inputs
-from ..request import Request
-from ..settings import Settings, check_count
+from ..request import Request, open_request
+from ..settings import SEARCH_OPTIONS, check_count, read_options
 
 
 def k_distances(X: Any, k: int = 5, **options: Any) -> Array:
@@ -21,9 +20,12 @@ def k_distances(X: Any, k: int = 5, **options: Any) -> Array:
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
+        Points, on the host or a GPU, or their distances if the metric is "precomputed".
     k : int, default=5
+        From 1, which gives zeros, to the number of rows.
     **options
-        The metric, backend and memory parameters of `DBSCAN`.
+        The `metric`, `metric_params`, `p`, `boxsize`, `algorithm`, `leaf_size`, `backend`,
+        `n_jobs`, `memory_limit` and `progress` of `DBSCAN`.
 
     Returns
     -------
@@ -36,8 +38,8 @@ def k_distances(X: Any, k: int = 5, **options: Any) -> Array:
     >>> k_distances([[0], [1], [3]], k=2)
     array([1., 1., 2.])
     """
-    settings = Settings(**options)
-    return k_distances_of(Request(inputs.as_matrix(X, settings), settings), check_count(k, "k"))
+    k, settings = check_count(k, "k"), read_options("k_distances", options, SEARCH_OPTIONS)
+    return k_distances_of(open_request(X, settings), k)
 
 
 def k_distances_of(request: Request, k: int, chosen: np.ndarray | None = None) -> Array:

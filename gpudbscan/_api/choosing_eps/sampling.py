@@ -15,14 +15,6 @@ def seeded_rows(count: int, size: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(count, min(size, count), replace=False))
 
 
-def part_of(request: Request, rows: np.ndarray) -> Request:
-    """Return a request for some rows, under the metric that all rows gave."""
-    with _backends.device_of(request.values):
-        rows = _backends.namespace(request.values).asarray(rows)
-        X = request.rows(rows)
-        return Request(X[:, rows] if request.precomputed else X, request.settings, request.metric)
-
-
 def sampled_k_distances(request: Request, k: int, size: int = _MOST_QUERIES) -> np.ndarray:
     """Return the k-distances of the same seeded sample of rows at each call, on the host."""
     chosen = np.zeros(request.count, bool)

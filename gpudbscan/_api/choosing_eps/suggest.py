@@ -11,16 +11,15 @@ from typing import Any
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._algorithm.hierarchy import build_spanning_tree
+from gpudbscan._algorithm.hierarchy import SpanningTree, build_spanning_tree
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
+from gpudbscan._backends.forks import imported
 
 from ..fit import fit_request
-from ..hierarchy.spanning_tree import on_host
-from ..reading import inputs
-from ..request import Request
-from ..settings import Settings, check_count
+from ..request import Request, open_request
+from ..settings import SEARCH_OPTIONS, check_count, read_options
 from .lasting_clusters import MANY, LastingClusters
-from .sampling import part_of, sampled_k_distances, seeded_rows
+from .sampling import sampled_k_distances, seeded_rows
 
 #: Up to this many columns, a fit takes about linear time.
 _NARROW = 3
@@ -48,8 +47,10 @@ def suggest_eps(X: Any, min_samples: int = 5, **options: Any) -> float:
     X : array-like or sparse matrix of shape (n_samples, n_features)
         Of many rows, a seeded sample is used.
     min_samples : int, default=5
+        That of the fit which is to use the radius. Every row counts once: there are no weights.
     **options
-        As for `k_distances`.
+        The `metric`, `metric_params`, `p`, `boxsize`, `algorithm`, `leaf_size`, `backend`,
+        `n_jobs`, `memory_limit` and `progress` of `DBSCAN`.
 
     Returns
     -------
@@ -66,15 +67,14 @@ def suggest_eps(X: Any, min_samples: int = 5, **options: Any) -> float:
     """
     # With min_samples=1 the clusters of two or more points are the same as with 2.
     k = max(check_count(min_samples, "min_samples"), 2)
-    settings = Settings(**options)
-    request = Request(inputs.as_matrix(X, settings), settings)
+    request = open_request(X, read_options("suggest_eps", options, SEARCH_OPTIONS))
     request.run(lambda: request.data)  # Bad values are refused wherever they are, sampled or not.
     most = next(rows for columns, rows in _MOST_ROWS.items() if request.X.shape[1] <= columns)
     most = max(most, 50 * k)
     if request.count <= most or request.precomputed:
         return _stable_radius(request, k)
     rows = seeded_rows(request.count, most)
-    sample = part_of(request, rows)
+    sample = request.part(rows)
     if request.X.shape[1] <= _NARROW:
         return _matching_radius(_stable_radius(sample, k), rows, sample, request, k)
     # A cluster is smaller in the sample, where it would vanish beside a large k.
@@ -98,8 +98,6 @@ def _matching_radius(
     A gap is as wide among all rows as in a sample, but a background is denser. So the radius lies
     between the sample's and the one that makes the same share of all rows core.
     """
-    from sklearn.metrics import adjusted_rand_score
-
     if (least := _as_many_cores(eps, sample, k, request, k)) == eps:
         return least
     wanted = _backends.to_host(fit_request(sample, eps, k, None).labels)
@@ -107,6 +105,7 @@ def _matching_radius(
     found = (
         _backends.to_host(fit_request(request, radius, k, None).labels)[rows] for radius in radii
     )
+    adjusted_rand_score = imported("sklearn.metrics").adjusted_rand_score
     agreement = np.array([adjusted_rand_score(wanted, labels) for labels in found])
     return radii[np.argmax(agreement >= agreement.max() - 0.005)]
 
@@ -117,7 +116,7 @@ def _stable_radius(request: Request, min_samples: int) -> float:
     if k > 1 and np.mean(sampled_k_distances(request, 2, _FEW_QUERIES) == 0) > 0.5:
         # Repeated rows hide the spacing and pass for clusters, so each is measured only once.
         distinct = _distinct_rows(request)
-        spread, k = part_of(request, distinct), max(round(k * len(distinct) / request.count), 2)
+        spread, k = request.part(distinct), max(round(k * len(distinct) / request.count), 2)
     tree = _dendrogram(request, min_samples, distinct)
     near = tree.heights[: tree.rows]
     if distinct is not None:
@@ -153,7 +152,8 @@ def _stable_radius(request: Request, min_samples: int) -> float:
 
 def _dendrogram(request: Request, min_samples: int, counted: np.ndarray | None) -> Dendrogram:
     """Return the hierarchy on the host, with the masses of all rows or only of some."""
-    tree = request.run(lambda: on_host(build_spanning_tree(request.dataset(), min_samples)))
+    found = request.run(lambda: build_spanning_tree(request.dataset(), min_samples))
+    tree = SpanningTree(*map(_backends.to_host, found))
     masses = None if counted is None else np.bincount(counted, minlength=request.count) * 1.0
     return Dendrogram.of(tree, masses, backend_of(tree.cores, request.settings.n_jobs))
 
@@ -170,7 +170,7 @@ def _longest_distance(request: Request) -> float:
 
 def _distinct_rows(request: Request) -> np.ndarray:
     """Return one row of each pile of rows that the metric can hardly tell apart."""
-    few = part_of(request, seeded_rows(request.count, 64))
+    few = request.part(seeded_rows(request.count, 64))
     extent = float(np.median(sampled_k_distances(few, few.count)))
     eps = extent * 1e-9 if 0 < extent * 1e-9 < math.inf else sys.float_info.min
     return np.unique(_dendrogram(request, 1, None).cut(eps), return_index=True)[1]

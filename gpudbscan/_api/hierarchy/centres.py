@@ -11,9 +11,8 @@ from gpudbscan._backends import Array, to_host
 from ..reading import inputs
 from ..reading.labels import rows_by_cluster
 from ..request import Request
+from ..settings import METRIC_OPTIONS
 from ..summary import summarize
-
-_OF_CENTRES = ("metric", "metric_params", "p", "boxsize", "backend", "n_jobs", "memory_limit")
 
 
 def _dense(rows: Any) -> Array:
@@ -24,7 +23,7 @@ def _centroids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> A
     """Return the centre that `summarize` gives each cluster, with the strengths as weights."""
     if labels.max() < 0:
         return request.deliver(np.empty((0, request.X.shape[1])))
-    options = {name: getattr(request.settings, name) for name in _OF_CENTRES}
+    options = request.settings.pick((*METRIC_OPTIONS, "n_jobs", "memory_limit"))
     return _dense(summarize(request.X, labels, sample_weight=strengths, **options).center)
 
 

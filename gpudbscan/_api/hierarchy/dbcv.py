@@ -8,23 +8,25 @@ import numpy as np
 from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import separations
 from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
+from gpudbscan._backends.forks import imported
 
-from ..choosing_eps.sampling import part_of
 from ..reading import inputs
-from ..reading.finite_rows import FiniteRows, patch_nulls
-from ..reading.labels import as_labels, fitted_labels, metric_options, rows_by_cluster
+from ..reading.finite_rows import read_with_holes
+from ..reading.labels import as_labels, fitted_labels, fitted_value, metric_options, rows_by_cluster
 from ..request import Request
-from ..settings import Settings, check_count, check_positive, refuse
+from ..settings import SEARCH_OPTIONS, Settings, check_count, check_positive, read_options, refuse
 
 #: Up to this many rows, the two ranks that order an edge fit one float64.
 _LARGEST_SAMPLE = 10_000
 
 
 class _Shape(NamedTuple):
-    """The inner rows of a cluster's spanning tree, their core distances, and its heaviest edge."""
+    """What DBCV needs of one cluster's spanning tree."""
 
+    #: The *inner* rows, which are not leaves of the tree, and their core distances.
     rows: np.ndarray
-    cores: np.ndarray
+    core_distances: np.ndarray
+    #: The weight of the heaviest edge between inner rows.
     sparseness: float
 
 
@@ -61,7 +63,8 @@ def dbcv(
     per_cluster : bool, default=False
         Also return each cluster's own score.
     **options
-        The metric, backend and memory parameters of `DBSCAN`.
+        The `metric`, `metric_params`, `p`, `boxsize`, `algorithm`, `leaf_size`, `backend`,
+        `n_jobs`, `memory_limit` and `progress` of `DBSCAN`.
 
     Returns
     -------
@@ -77,7 +80,12 @@ def dbcv(
     >>> round(dbcv(X, [0, 0, 0, 0, 1, 1, 1, 1]), 2), round(dbcv(X, [0, 1, 0, 1, 0, 1, 0, 1]), 2)
     (0.94, -0.72)
     """
-    settings = Settings(**metric_options(labels, options))
+    settings = read_options("dbcv", metric_options(labels, options), SEARCH_OPTIONS)
+    if fitted_value(labels, "time_eps") is not None:
+        raise ValueError(
+            "dbcv measures space alone, but this model's clusters are also parted by time_eps; "
+            "to score them all the same, pass its labels_"
+        )
     request, numbers, count = _read(X, fitted_labels(labels), settings)
     if not 2 <= check_count(sample_size, "sample_size") <= _LARGEST_SAMPLE:
         raise refuse("sample_size", f"an integer from 2 to {_LARGEST_SAMPLE:,}", sample_size)
@@ -96,7 +104,8 @@ def dbcv(
             shapes = []
             for at in backend.tracked(range(len(scored))):
                 rows = _sample(request, clusters[scored[at]], sample_size, random_state)
-                D = backend.to_host(pairs.between(*[backend.xp.asarray(rows)] * 2))
+                on_backend = backend.xp.asarray(rows)
+                D = backend.to_host(pairs.between(on_backend, on_backend))
                 shapes.append(_shape(rows, np.minimum(D, D.T), power))
             scores[scored] = _validities(request, shapes)
         return scores
@@ -111,26 +120,24 @@ def _read(X: Any, labels: Any, settings: Settings) -> tuple[Request, np.ndarray,
 
     Rows of NaN, nulls or infinity are left out if they are noise, as `HDBSCAN` makes them.
     """
-    table, patched = patch_nulls(X, settings.metric)
-    matrix = inputs.as_matrix(table, settings)
+    matrix, _, finite = read_with_holes(X, settings)
     count = matrix.shape[0]
     given = _backends.to_host(as_labels(labels, count=count))
+    finite.require_noise(given)
     numbers = np.full(count, -1)
     numbers[given >= 0] = np.unique(given[given >= 0], return_inverse=True)[1]
     with _backends.device_of(inputs.stored_values(matrix)):
-        finite = (
-            FiniteRows() if settings.metric == "precomputed" else FiniteRows.of(matrix, patched)
-        )
-        if finite.kinds is not None:
-            kinds = _backends.to_host(finite.kinds)
-            if len(bad := np.flatnonzero((kinds != 0) & ((given >= 0) | kinds.all()))):
-                raise ValueError(f"Input X contains NaN, a null or infinity in row {bad[0]}")
         matrix, numbers = finite.take(matrix), finite.take(numbers)
+    if not len(numbers):
+        raise ValueError("Input X contains NaN, a null or infinity in every row")
     return Request(matrix, settings), numbers, count
 
 
 def _sample(request: Request, rows: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """Draw rows of a cluster, after putting them in an order that comes from their values."""
+    """Draw rows of a cluster, in a way that does not depend on their order in X.
+
+    They are first sorted by a key of their values: a random projection, or the sum of distances.
+    """
     if len(rows) <= size:
         return rows
     rng, keys = np.random.default_rng(seed), np.empty(len(rows))
@@ -148,8 +155,12 @@ def _sample(request: Request, rows: np.ndarray, size: int, seed: int) -> np.ndar
     return rows[np.argsort(keys)[rng.choice(len(rows), size, replace=False)]]
 
 
-def _all_points_cores(D: np.ndarray, power: float) -> np.ndarray:
-    """Return for each row the mean of its distances with exponent `-power`. Copies add nothing."""
+def _all_points_core_distances(D: np.ndarray, power: float) -> np.ndarray:
+    """Return DBCV's core distances, given a cluster's matrix of distances.
+
+    Each is the power mean, with the exponent `-power`, of a row's distances to the others. A copy
+    of the row adds nothing to the sum.
+    """
     apart = np.sort(np.where(D > 0, D, np.inf))
     nearest = np.where(apart[:, 0] < np.inf, apart[:, 0], 0.0)
     # Measured in the nearest distance, no power overflows.
@@ -163,17 +174,17 @@ def _shape(rows: np.ndarray, D: np.ndarray, power: float) -> _Shape:
     Most weights tie, and the choice among them decides which rows are leaves. So of equal weights
     the edge to the denser row counts as lighter, and edges that still tie are all taken.
     """
-    from scipy.cluster.hierarchy import cophenet, linkage
-
     if not np.isfinite(D).all():
         raise ValueError("dbcv needs finite distances between the rows of a cluster")
-    cores, (a, b) = _all_points_cores(D, power), np.triu_indices(len(D), 1)
+    cores, (a, b) = _all_points_core_distances(D, power), np.triu_indices(len(D), 1)
+    # Ranks stand in for the distances, so that a weight and its tie-breaker fit one exact key.
     values, ranks = np.unique(np.r_[cores, D[a, b]], return_inverse=True)
     ends = ranks.take(a), ranks.take(b)
     weights = np.maximum(ranks[len(D) :], np.maximum(*ends))
     keys = weights * float(len(values)) + np.minimum(*ends)
     # An edge is in some minimum tree if no path of lighter edges joins its ends.
-    taken = cophenet(linkage(keys, "single")) == keys
+    hierarchy = imported("scipy.cluster.hierarchy")
+    taken = hierarchy.cophenet(hierarchy.linkage(keys, "single")) == keys
     a, b, weights = a[taken], b[taken], values[weights[taken]]
     inner = np.bincount(np.r_[a, b]) > 1
     inner |= not inner.any()
@@ -183,9 +194,11 @@ def _shape(rows: np.ndarray, D: np.ndarray, power: float) -> _Shape:
 
 
 def _validities(request: Request, shapes: list[_Shape]) -> np.ndarray:
-    rows, cores = (np.concatenate([shape[k] for shape in shapes]) for k in (0, 1))
+    """Score each cluster by its sparseness and its lightest edge to another's inner rows."""
+    rows = np.concatenate([shape.rows for shape in shapes])
+    cores = np.concatenate([shape.core_distances for shape in shapes])
     groups = np.repeat(np.arange(len(shapes)), [len(shape.rows) for shape in shapes])
-    inner = part_of(request, rows)
+    inner = request.part(rows)
 
     def work() -> np.ndarray:
         xp = inner.backend.xp

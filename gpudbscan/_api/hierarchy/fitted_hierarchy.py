@@ -13,7 +13,7 @@ from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
 from gpudbscan._algorithm.hierarchy.selection import Choice, Flat, choose_clusters
 from gpudbscan._backends import Array
 
-from ..predict import Predictor
+from ..predict import Predictor, ReferenceIndex
 from ..reading import transfer
 from ..reading.finite_rows import FiniteRows
 from ..request import Request
@@ -107,15 +107,13 @@ class HierarchyPredictor(Predictor):
         cores = None if self.origin is None else tree.points
         return replace(self, cores=cores, fitted=tuple(fitted), indexes={})
 
-    def _index(self, request: Request, labels: Array) -> Any:
-        def work() -> HierarchyClassifier:
-            move = functools.partial(transfer.moved, request.backend)
-            fitted = Fitted(*self.fitted)
-            moved = fitted._replace(
-                weights=None if fitted.weights is None else move(fitted.weights, np.float64),
-                cores=move(fitted.cores, np.float64),
-                radii=move(fitted.radii, np.float64),
-            )
-            return HierarchyClassifier(request.dataset(), moved, move(labels, np.intp))
-
-        return request, request.run(work), None
+    def _index(self, request: Request, labels: Array) -> ReferenceIndex:
+        move = functools.partial(transfer.moved, request.backend)
+        fitted = Fitted(*self.fitted)
+        moved = fitted._replace(
+            weights=None if fitted.weights is None else move(fitted.weights, np.float64),
+            cores=move(fitted.cores, np.float64),
+            radii=move(fitted.radii, np.float64),
+        )
+        classifier = HierarchyClassifier(request.dataset(), moved, move(labels, np.intp))
+        return ReferenceIndex(request, classifier)

@@ -5,20 +5,19 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy.selection import Choice, Flat, choose_clusters
 from gpudbscan._backends import Array
 
-from ..estimator import check_columns, fitted_options
+from ..base_estimator import DensityClusterer
+from ..predict import References, fitted_options
 from ..reading import inputs, transfer
-from ..reading.finite_rows import FiniteRows, patch_nulls
+from ..reading.finite_rows import FiniteRows, patch_nulls, read_with_holes
 from ..reading.weights import as_weights
 from ..request import Request, deliver_like
-from ..saving import Saved
-from ..settings import Settings, check_count, check_positive
+from ..settings import check_count, check_positive
 from .centres import find_centres
 from .fitted_hierarchy import FittedTree, HierarchyPredictor
 from .hdbscan_checks import check_matrix, read_choice, read_radius, read_settings
@@ -34,7 +33,7 @@ _CHOOSING = {
 }
 
 
-class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
+class HDBSCAN(DensityClusterer):
     """Exact hierarchical density-based clustering, in place of `sklearn.cluster.HDBSCAN`.
 
     Edges of equal weight are cut together, so the clusters do not depend on the order of the rows.
@@ -154,11 +153,8 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
         choice, alpha = read_choice(self, settings), check_positive(self.alpha, "alpha")
         given = self.min_cluster_size if self.min_samples is None else self.min_samples
         min_samples = check_count(given, "min_samples")
-        distances = self.metric == "precomputed"  # There infinity means far, and NaN is an error.
-        table, patched = patch_nulls(X, self.metric)
-        matrix, origin = inputs.read_points(table, settings)
+        matrix, origin, finite = read_with_holes(X, settings)
         with _backends.device_of(inputs.stored_values(matrix)):
-            finite = FiniteRows() if distances else FiniteRows.of(matrix, patched)
             if sample_weight is not None:
                 sample_weight = finite.take(as_weights(sample_weight, matrix.shape[0]))
             points = finite.take(matrix)
@@ -167,7 +163,7 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
             tree, flat = request.run(
                 lambda: FittedTree.grow(request, min_samples, alpha, sample_weight, finite, choice)
             )
-            check_columns(self, X, matrix, reset=True)
+            self._note_columns(X, matrix)
             self._tree, self.backend_ = tree, request.backend.name
             self._predictor = HierarchyPredictor(math.inf, fitted_options(request), origin)
             self._adopt(choice, flat)
@@ -184,7 +180,7 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
         for name in ("centroids_", "medoids_"):
             self.__dict__.pop(name, None)
         if self.store_centers:
-            request = Request(tree.points, Settings(**self._predictor.options))
+            request = Request(tree.points, self._predictor.settings(self._run_options()))
             found = find_centres(request, self.store_centers, flat, tree.weights)
             origin = self._predictor.origin
             for name, centres in found.items():
@@ -229,7 +225,7 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
         labels : ndarray of shape (n_samples,)
         """
         check_is_fitted(self, "labels_")
-        tree, settings = self._tree, Settings(**self._predictor.options)
+        tree, settings = self._tree, self._predictor.settings(self._run_options())
         eps = read_radius(settings, cut_distance, "cut_distance")
         settings.check_radius(eps)
         if tree.distance_dtype is not None:
@@ -255,20 +251,18 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
         labels : ndarray of shape (n_queries,)
         """
         check_is_fitted(self, "labels_")
-        if self._predictor.metric == "precomputed":
-            raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
         table, patched = patch_nulls(X, self._predictor.metric)
         matrix, points = self._predictor.read(table, self._tree.points)
         if self._predictor.metric != "latlon":  # It finds its two columns wherever they are.
-            check_columns(self, X, matrix, reset=False)
+            self._check_columns(X, matrix)
         given, kept = inputs.stored_values(matrix), self._tree.finite.kept
         with _backends.device_of(given):
             finite = FiniteRows.of(matrix, patched)
             queries = finite.take(matrix)
             if queries.shape[0] == 0:
                 return finite.kinds.astype(np.intp)
-            fitted = points, self.labels_, slice(None) if kept is None else kept
-            return finite.spread(self._predictor.predict(queries, *fitted, self.backend))
+            references = References(points, self.labels_, slice(None) if kept is None else kept)
+            return finite.spread(self._predictor.predict(queries, references, self._run_options()))
 
     @property
     def linkage_(self) -> Array:
@@ -290,7 +284,5 @@ class HDBSCAN(Saved, ClusterMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         tags.input_tags.allow_nan = self.metric != "precomputed"
-        tags.input_tags.sparse = True
         return tags

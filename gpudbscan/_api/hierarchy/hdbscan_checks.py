@@ -4,22 +4,23 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
-
 from gpudbscan._algorithm.hierarchy.selection import METHODS, Choice
 
 from ..reading import inputs
-from ..settings import Settings, check_count, refuse
+from ..settings import (
+    ALGORITHMS,
+    RUN_OPTIONS,
+    Settings,
+    check_choice,
+    check_count,
+    refuse,
+    tree_takes,
+)
 
 _TREES = {"kd_tree": "KDTree", "ball_tree": "BallTree"}
 _CENTRES = (None, "centroid", "medoid", "both")
-_SHARED = ("metric", "metric_params", "leaf_size", "n_jobs", "backend", "boxsize", "memory_limit")
-
-
-def _require_one_of(model: Any, name: str, choices: tuple[Any, ...]) -> None:
-    value = getattr(model, name)
-    if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
-        raise refuse(name, f"one of {', '.join(map(repr, choices))}", value)
+#: The options that `HDBSCAN` shares with `DBSCAN`. Its `algorithm` is only checked.
+_SHARED = ("metric", "metric_params", "boxsize", "leaf_size", *RUN_OPTIONS)
 
 
 def read_radius(settings: Settings, radius: Any, name: str) -> float:
@@ -33,18 +34,14 @@ def read_radius(settings: Settings, radius: Any, name: str) -> float:
 
 def read_settings(model: Any) -> Settings:
     """Check the parameters of the search."""
-    _require_one_of(model, "algorithm", ("auto", "brute", *_TREES))
-    _require_one_of(model, "copy", (True, False, "warn"))
-    if model.algorithm in _TREES:
-        from sklearn.neighbors import VALID_METRICS
-
-        metric = "haversine" if model.metric == "latlon" else model.metric
-        if metric not in VALID_METRICS[model.algorithm]:
-            raise ValueError(
-                f"{model.metric} is not a valid metric for a {_TREES[model.algorithm]}-based "
-                "algorithm. Please select a different metric."
-            )
-    return Settings(progress=model.progress, **{name: getattr(model, name) for name in _SHARED})
+    check_choice(model.algorithm, "algorithm", ALGORITHMS)
+    check_choice(model.copy, "copy", (True, False, "warn"))
+    if model.algorithm in _TREES and not tree_takes(model.algorithm, model.metric):
+        raise ValueError(
+            f"{model.metric} is not a valid metric for a {_TREES[model.algorithm]}-based "
+            "algorithm. Please select a different metric."
+        )
+    return Settings(**{name: getattr(model, name) for name in _SHARED})
 
 
 def read_choice(model: Any, settings: Settings) -> Choice:
@@ -52,9 +49,9 @@ def read_choice(model: Any, settings: Settings) -> Choice:
     least, most = model.min_cluster_size, model.max_cluster_size
     if not isinstance(least, Integral) or least < 2:
         raise refuse("min_cluster_size", "an integer of at least 2", least)
-    _require_one_of(model, "cluster_selection_method", METHODS)
-    _require_one_of(model, "allow_single_cluster", (True, False))
-    _require_one_of(model, "store_centers", _CENTRES)
+    check_choice(model.cluster_selection_method, "cluster_selection_method", METHODS)
+    check_choice(model.allow_single_cluster, "allow_single_cluster", (True, False))
+    check_choice(model.store_centers, "store_centers", _CENTRES)
     if model.store_centers and model.metric == "precomputed":
         raise ValueError("Cannot store centers when using a precomputed distance matrix.")
     return Choice(
@@ -67,7 +64,7 @@ def read_choice(model: Any, settings: Settings) -> Choice:
 
 
 def check_matrix(model: Any, X: Any) -> None:
-    """Take a matrix from `as_matrix`."""
+    """Refuse what scikit-learn refuses, given the finite rows of the input."""
     if model.metric == "precomputed":
         if not inputs.is_sparse(X) and math.isnan(float(X.max())):
             raise ValueError("np.nan values found in precomputed-dense X; use np.inf for no edge")

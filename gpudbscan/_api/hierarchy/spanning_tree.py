@@ -7,13 +7,12 @@ import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import SpanningTree, build_spanning_tree
-from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
 from gpudbscan._backends import Array
 
 from ..reading import inputs
 from ..reading.weights import checked_weights
-from ..request import Request
-from ..settings import Settings, check_count
+from ..request import Request, open_request
+from ..settings import SEARCH_OPTIONS, check_count, read_options
 
 
 def spanning_tree(
@@ -27,12 +26,14 @@ def spanning_tree(
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
+        Points, on the host or a GPU, or their distances if the metric is "precomputed".
     min_samples : int, default=5
         It counts the point itself, so 1 and 2 give the tree of single linkage.
     sample_weight : float or array-like of shape (n_samples,), default=None
         What each point counts toward `min_samples`. It must not be negative.
     **options
-        The metric, backend and memory parameters of `DBSCAN`.
+        The `metric`, `metric_params`, `p`, `boxsize`, `algorithm`, `leaf_size`, `backend`,
+        `n_jobs`, `memory_limit` and `progress` of `DBSCAN`.
 
     Returns
     -------
@@ -49,8 +50,8 @@ def spanning_tree(
     >>> [sorted(edge) for edge in edges.tolist()], weights
     ([[0, 1], [1, 2], [2, 3]], array([1., 2., 4.]))
     """
-    min_samples, settings = check_count(min_samples, "min_samples"), Settings(**options)
-    request = Request(inputs.as_matrix(X, settings), settings)
+    min_samples = check_count(min_samples, "min_samples")
+    request = open_request(X, read_options("spanning_tree", options, SEARCH_OPTIONS))
 
     def work() -> tuple[Array, Array]:
         tree = tree_of(request, min_samples, weights_of(request, sample_weight))
@@ -87,21 +88,11 @@ def tree_of(request: Request, min_samples: int, weights: Array, alpha: float = 1
             )
     dataset = request.dataset()
     if request.precomputed and not inputs.is_sparse(request.X):
-        require_symmetry(request)
+        _require_symmetry(request)
     return build_spanning_tree(dataset, min_samples, weights, alpha)
 
 
-def dendrogram_of(request: Request, min_samples: int) -> Dendrogram:
-    """Return the hierarchy of unweighted rows, on the host."""
-    tree = request.run(lambda: on_host(tree_of(request, min_samples, None)))
-    return Dendrogram.of(tree, None, backend_of(tree.cores, request.settings.n_jobs))
-
-
-def on_host(tree: SpanningTree) -> SpanningTree:
-    return SpanningTree(*map(_backends.to_host, tree))
-
-
-def require_symmetry(request: Request) -> None:
+def _require_symmetry(request: Request) -> None:
     """Refuse a dense matrix that differs from its transpose by more than rounding explains."""
     D, xp, count = request.data, request.backend.xp, request.count
     side = math.isqrt(min(request.backend.chunk_bytes, request.backend.budget // 4) // 16) + 1

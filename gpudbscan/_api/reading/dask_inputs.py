@@ -23,7 +23,7 @@ def is_dask(X: Any) -> bool:
 
 def check_metric(settings: Settings) -> None:
     metric = settings.metric
-    if not isinstance(metric, str) or metric not in TUNED:
+    if not settings.tuned:
         raise refuse("metric", f"one of {', '.join(map(repr, sorted(TUNED)))} on Dask", metric)
     if depends_on_data(metric, settings.params):
         raise ValueError(

@@ -10,7 +10,9 @@ from gpudbscan._backends import Array
 from gpudbscan._backends.forks import imported
 
 from ..request import deliver_like
+from ..settings import Settings
 from . import data_frames, geography, inputs
+from .mixed_columns import Origin
 
 #: The labels of such rows, as in scikit-learn.
 INFINITE, MISSING = -2, -3
@@ -34,7 +36,7 @@ def patch_nulls(X: Any, metric: Any) -> tuple[Any, np.ndarray | None]:
 
 
 class FiniteRows(NamedTuple):
-    """Both are None if all rows are finite. The arrays are where the input lives."""
+    """Which rows of a matrix are finite. The arrays are where it lives, or None if all are."""
 
     #: The numbers of the finite rows.
     kept: Array = None
@@ -43,7 +45,7 @@ class FiniteRows(NamedTuple):
 
     @classmethod
     def of(cls, X: Any, patched: np.ndarray | None) -> "FiniteRows":
-        """Take a matrix from `as_matrix`, and the rows that `patch_nulls` replaced."""
+        """Find them in a matrix from `as_matrix`. Rows that `patch_nulls` replaced are missing."""
         values = inputs.stored_values(X)
         xp = _backends.namespace(values)
         if patched is None and (values.dtype.kind != "f" or bool(xp.isfinite(values).all())):
@@ -58,6 +60,16 @@ class FiniteRows(NamedTuple):
         if patched is not None:
             kinds[patched] = MISSING
         return cls(xp.flatnonzero(kinds == 0), kinds)
+
+    def require_noise(self, labels: Array) -> None:
+        """Refuse labels that put any of the other rows in a cluster."""
+        if self.kept is not None:
+            clustered = (_backends.to_host(self.kinds) != 0) & (_backends.to_host(labels) >= 0)
+            if clustered.any():
+                raise ValueError(
+                    f"Input X contains NaN, a null or infinity in row {clustered.argmax()}, "
+                    "which is not labelled as noise"
+                )
 
     def take(self, rows: Any) -> Any:
         """Return the part of a matrix, or of an array by row, that belongs to the finite rows."""
@@ -86,3 +98,13 @@ class FiniteRows(NamedTuple):
             xp.concatenate([tree.weights, xp.full(len(others), np.inf)]),
             self.spread(tree.cores, np.inf, np.inf),
         )
+
+
+def read_with_holes(X: Any, settings: Settings) -> tuple[Any, Origin, FiniteRows]:
+    """Read X like `inputs.read_points`, but allow nulls, and say which rows are finite."""
+    table, patched = patch_nulls(X, settings.metric)
+    matrix, origin = inputs.read_points(table, settings)
+    if settings.precomputed:  # There infinity means far, and NaN is an error.
+        return matrix, origin, FiniteRows()
+    with _backends.device_of(inputs.stored_values(matrix)):
+        return matrix, origin, FiniteRows.of(matrix, patched)

@@ -51,17 +51,9 @@ def read_points(X: Any, settings: Settings, allow_empty: bool = False) -> tuple[
 def read_matrix(
     X: Any, rule: Rule, allow_empty: bool = False, ignored: Collection[int] = ()
 ) -> tuple[Any, Origin]:
-    """Return all columns of X as a matrix, and their origin."""
+    """Return all columns of X as a matrix, and their origin. See `mixed_columns.join`."""
     found = read(X, allow_empty)
     return mixed_columns.join(found, rule, ignored) if isinstance(found, list) else (found, None)
-
-
-def host_columns(found: Any) -> list[Column]:
-    """Return what `read` found as dense columns on the host."""
-    if isinstance(found, list):
-        return found
-    matrix = _backends.to_host(found.toarray() if is_sparse(found) else found)
-    return [Column(str(k), values) for k, values in enumerate(matrix.T)]
 
 
 def read(X: Any, allow_empty: bool = False) -> Any:
@@ -91,6 +83,7 @@ def read(X: Any, allow_empty: bool = False) -> Any:
 
 
 def _on_host(X: Any, allow_empty: bool) -> Any | list[Column]:
+    """Turn host input of any kind into an array, a sparse matrix or a list of columns."""
     if geography.has_geometry(X):
         raise ValueError(
             'X holds geometries: pass metric="latlon" for metres on the Earth, or pass '
@@ -109,6 +102,9 @@ def _on_host(X: Any, allow_empty: bool) -> Any | list[Column]:
         made_floats = cells.dtype.kind == "f" and not isinstance(X, np.ndarray)
         if cells.dtype == object or (made_floats and _reach_inexact_integers(cells)):
             return data_frames.read_objects(np.array(X, object))
+        if cells.dtype.kind in "biuf":
+            return cells
+    # What is left is sparse, rare or wrong, and gets scikit-learn's treatment and messages.
     least = 0 if allow_empty else 1
     return imported("sklearn.utils").check_array(
         cells, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=least, input_name="X"
@@ -120,11 +116,12 @@ def _reach_inexact_integers(floats: np.ndarray) -> bool:
 
 
 def stored_values(X: Any) -> Array:
+    """Return a dense array as it is, or the values that a sparse matrix stores."""
     return X.data if is_sparse(X) else X
 
 
 def working_dtype(dtype: np.dtype) -> np.dtype:
-    """Return the dtype, of the four that kernels take, that holds all values of this one."""
+    """Return the one of float32, float64, int64 and uint64 in which kernels read this dtype."""
     if dtype.kind in "iu" and dtype.itemsize == 8:
         return dtype.newbyteorder("=")
     return np.dtype(np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64)

@@ -103,10 +103,11 @@ def one_set(points: Any, number: int, settings: Settings) -> Any:
             return _backends.namespace(points).empty((0, 1))
         return inputs.as_matrix(points, settings, allow_empty=True)
     except (TypeError, ValueError) as error:
-        raise _in_set(number, error) from error
+        raise in_set(number, error) from error
 
 
-def _in_set(number: int, error: Exception) -> ValueError:
+def in_set(number: int, error: Exception) -> ValueError:
+    """Return an error that also says which set caused it."""
     return ValueError(f"set {number}: {error}")
 
 
@@ -122,7 +123,7 @@ def _read_each(
         try:
             arrays.append(read(entry, length))
         except ValueError as error:
-            raise _in_set(number, error) from None
+            raise in_set(number, error) from None
     return arrays
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..reading import dask_inputs
 from ..reading.labels import fitted_labels, metric_options
-from ..settings import Settings
+from ..settings import SEARCH_OPTIONS, read_options
 from .batches import summarize_groups, summarize_sets
 from .chunks import summarize_chunks
 from .rows import summarize_rows
@@ -30,12 +30,16 @@ def summarize(
         The rows that were clustered. For a batch, the sets that `dbscan_batch` took.
     labels_or_model : array-like of shape (n_samples,), list of them, or fitted estimator
         Negative labels are noise. A model supplies its own metric and box.
-    metric, boxsize, **options
+    metric, boxsize
         As for `DBSCAN`. Without a model, the default metric is Euclidean.
-    sample_weight : default=None
-        As for the fit. The centre of a cluster whose weights add up to 0 is its plain mean.
+    sample_weight : float or array-like of shape (n_samples,), default=None
+        A model does not keep the weights of its fit, so pass them again. For a batch, they are
+        laid out like the sets. The centre of a cluster whose weights add up to 0 is its plain mean.
     groups : array-like of shape (n_samples,), default=None
         As for `dbscan_batch`. The summary then has a `group` for each cluster.
+    **options
+        The `metric_params`, `p`, `algorithm`, `leaf_size`, `backend`, `n_jobs`, `memory_limit` and
+        `progress` of `DBSCAN`. Sparse and Dask input is summarized on the host.
 
     Returns
     -------
@@ -53,8 +57,8 @@ def summarize(
     """
     given = {"metric": metric, "boxsize": boxsize}
     options |= {name: value for name, value in given.items() if value is not None}
-    settings = Settings(**metric_options(labels_or_model, options))
-    if settings.metric == "precomputed":
+    settings = read_options("summarize", metric_options(labels_or_model, options), SEARCH_OPTIONS)
+    if settings.precomputed:
         raise ValueError(
             "a summary needs points, not their distances; pass them with their metric="
         )

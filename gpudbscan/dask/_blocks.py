@@ -1,4 +1,4 @@
-"""The way in and out: Dask arrays as blocks of consecutive rows, checked and sampled."""
+"""The way in and out: from Dask arrays to *blocks*, tables of consecutive rows, and back."""
 
 import functools
 import math
@@ -12,14 +12,16 @@ from gpudbscan._algorithm.dbscan.cores import weight_slices
 from gpudbscan._api.reading import dask_inputs, inputs, transfer
 from gpudbscan._api.reading.times import time_values
 from gpudbscan._api.reading.weights import checked_weights
-from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._metrics import Metric
 from gpudbscan._metrics.latlon import check_degrees
 from gpudbscan._search.tree.survey import spread_rows
 
+from ._search import request_for
+from ._shuffle import shuffle
 from ._space import Space, host
-from ._tables import Columns, length, pack_times, shuffle, task, unpack_times
+from ._tables import Table, length, pack_times
+from ._tasks import task
 
 #: Sampled rows for each part. Parts then differ in size by about a sixteenth.
 SAMPLED = 256
@@ -27,7 +29,7 @@ SAMPLED = 256
 
 def _load(
     settings: Settings, row_type: type, start: int, points: Any, weights: Any, times: Any
-) -> Columns:
+) -> Table:
     with dask_inputs.naming_block(start):
         matrix = dask_inputs.dense_block(points)
         block = {"points": transfer.features(host(), matrix, boxsize=settings.boxsize)}
@@ -51,10 +53,10 @@ def load_blocks(
     return [task(_load, settings, row_type, *block) for block in zip(starts, *columns, strict=True)]
 
 
-def open_space(settings: Settings, eps: float, block: Columns) -> Space:
+def open_space(settings: Settings, eps: float, block: Table) -> Space:
+    """Return the space for all rows, chosen from a sample of one block."""
     sample = block["points"].take(spread_rows(length(block), SAMPLED), axis=0)
-    X, times = unpack_times(sample)
-    metric = Request(X, settings, times=times).dataset().metric
+    metric = request_for(sample, settings).dataset().metric
     assert isinstance(metric, Metric)
     return Space(metric, eps, sample)
 
@@ -62,14 +64,16 @@ def open_space(settings: Settings, eps: float, block: Columns) -> Space:
 class Survey(NamedTuple):
     """What the client learns of one block."""
 
+    #: A bound on the error of its coordinates in the space.
     error: float
+    #: The exponent of each slice of its weights.
     exponents: list[int]
-    #: The sums of the weights' sizes, and of those of the negative weights.
+    #: The sum of the absolute values of its weights, and that of the negative ones alone.
     magnitude: float
     negative: float
 
 
-def survey(space: Space, count: int, size: int, block: Columns) -> tuple[Survey, Columns]:
+def survey(space: Space, count: int, size: int, block: Table) -> tuple[Survey, Table]:
     """Return the facts of a block and a random sample, the same whenever the task is run."""
     at, error = space.embed(block["points"])
     rows = block["rows"]
@@ -78,21 +82,22 @@ def survey(space: Space, count: int, size: int, block: Columns) -> tuple[Survey,
     weights = block.get("weights", np.zeros(1))
     exponents = [exponent for exponent, _ in weight_slices(weights, count)]
     sums = float(np.abs(weights).sum()), -float(np.minimum(weights, 0).sum())
-    return Survey(error, exponents, *sums), {"at": at[:, picked].T, "rows": rows[picked]}
+    sample = {"coordinates": at[:, picked].T, "rows": rows[picked]}
+    return Survey(error, exponents, *sums), sample
 
 
-def _block_of_rows(size: int, table: Columns) -> np.ndarray:
+def _block_of_rows(size: int, table: Table) -> np.ndarray:
     return table["rows"] // size
 
 
-def _in_row_order(table: Columns, name: str, start: int, dtype: type) -> np.ndarray:
+def _in_row_order(table: Table, name: str, start: int, dtype: type) -> np.ndarray:
     column: np.ndarray = np.empty(length(table), dtype)
     column[table["rows"] - start] = table[name]
     return column
 
 
 def to_arrays(tables: list[Delayed], X: da.Array, size: int) -> tuple[da.Array, da.Array]:
-    """Send labelled rows home; return their core mask and labels, chunked like the rows of X."""
+    """Put labelled rows back in order. Return their core mask and labels, chunked like X."""
     starts = range(0, len(X), size)
     blocks = shuffle(tables, functools.partial(_block_of_rows, size), len(starts), size)
 

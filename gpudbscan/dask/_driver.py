@@ -1,8 +1,9 @@
-"""The plan of a distributed fit. The client runs this, and sees a few numbers for each part.
+"""The steps of a distributed fit. The client runs them, and sees a few numbers for each part.
 
 Rows are dealt into *parts* of bounded size, one for each cell of a k-d tree. A part's *rim* is its
-rows near a wall of the cell, and parts meet only through their rims, two at a time. Where walls
-prune nothing, the rim is the whole part and all parts are adjacent: these are the block pairs.
+rows that lie near a wall of the cell. Only those can have neighbours in other parts, so tasks need
+either one part or two rims. Where eps is wide or the columns are many, the rim is the whole part,
+and every two parts are searched together.
 """
 
 from typing import Any
@@ -12,21 +13,28 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
+from gpudbscan._api.fit import fit_request
 from gpudbscan._api.reading import dask_inputs, inputs
 from gpudbscan._api.reading.weights import checked_weights
 from gpudbscan._api.settings import Settings, check_count
 
 from . import _blocks
 from ._borders import improve_claims, label_part, no_claims, tag_cores
-from ._fragments import find_fragments, find_links, number_fragments
-from ._search import Searcher
+from ._cells import Cells
+from ._cores import CoreFinder
+from ._fragments import Fragments, find_fragments, find_links
+from ._numbering import number_fragments
+from ._search import Searcher, request_for
+from ._shuffle import shuffle
 from ._sizes import renumber_by_size
-from ._space import Box, Cells, Space, host
-from ._tables import Columns, concatenate, fold, shuffle, take, task
-from ._tally import Tallies
+from ._space import Box, Space, host
+from ._tables import Table, concatenate, take
+from ._tasks import fold, persist_fields, task
 
 #: By default a part is within both of these. A task needs about ten times the bytes.
 PART_BYTES, PART_ROWS = 32_000_000, 2_000_000
+#: The memory that a task may use for scratch arrays and stored neighbours.
+_SCRATCH_BYTES = 4 * PART_BYTES
 
 
 def dbscan(
@@ -96,6 +104,7 @@ def dbscan(
         backend=backend,
         border=border,
         boxsize=boxsize,
+        memory_limit=_SCRATCH_BYTES,
         min_cluster_size=min_cluster_size,
         max_cluster_size=max_cluster_size,
         numbering=numbering,
@@ -115,40 +124,47 @@ def dbscan(
     size = min(check_count(part_rows, "part_rows"), len(X), inputs.MOST_ROWS // 4)
 
     blocks = _blocks.load_blocks(X, weights, times, size, settings)
+    if len(blocks) == 1:
+        return _blocks.to_arrays([task(_fit_alone, settings, eps, min_samples, *blocks)], X, size)
     space = task(_blocks.open_space, settings, eps, blocks[0]).compute()
-    cells, tallies = _survey(blocks, space, len(X), size, min_samples, weights is not None)
+    cells, finder = _survey(blocks, space, len(X), size, min_samples, weights is not None)
     parts, rims, adjacent = _divide(blocks, cells, size)
-    labelled = _cluster(Searcher(settings, cells.space), tallies, size, parts, rims, adjacent)
+    labelled = _cluster(Searcher(settings, cells.space), finder, size, parts, rims, adjacent)
     del rims
     if size_rules.apply:
-        labelled = renumber_by_size(size_rules, tallies, size, parts, labelled)
+        labelled = renumber_by_size(size_rules, finder, size, parts, labelled)
     del parts  # Dask can now drop each part once it is labelled.
     return _blocks.to_arrays(labelled, X, size)
 
 
+def _fit_alone(settings: Settings, eps: float, min_samples: int, block: Table) -> Table:
+    """Label input that fits one part, as on one machine."""
+    request = request_for(block["points"], settings)
+    found = fit_request(request, eps, min_samples, block.get("weights"))
+    core = np.zeros(len(found.labels), bool)
+    core[found.core_rows] = True
+    return {"rows": block["rows"], "core": core, "labels": found.labels}
+
+
 def _survey(
     blocks: list[Delayed], space: Space, count: int, size: int, min_samples: int, weighted: bool
-) -> tuple[Cells, Tallies]:
+) -> tuple[Cells, CoreFinder]:
     """Read X once: check it, place the walls, and learn what exact sums of its weights need."""
     surveys = [task(_blocks.survey, space, count, size, block) for block in blocks]
     sample = task(concatenate, *(survey[1] for survey in surveys))
     cells, facts = dask.compute(task(Cells, space, len(blocks), sample), [s[0] for s in surveys])
     errors, exponents, magnitudes, negatives = zip(*facts, strict=True)
     cells.space.allow_for(float(np.max(errors)))
-    if weighted:
+    if weighted:  # Refuse weights that are all zero or too large to add up, as no block alone can.
         checked_weights(host(), magnitudes, len(blocks))
-    return cells, Tallies(min_samples, count, sorted(set().union(*exponents)), sum(negatives))
+    return cells, CoreFinder(min_samples, count, sorted(set().union(*exponents)), sum(negatives))
 
 
-def _mark_rim(space: Space, cell: Box, table: Columns) -> tuple[Columns, Columns, Box | None]:
+def _mark_rim(space: Space, cell: Box, table: Table) -> tuple[Table, Table, Box | None]:
+    """Return a part with the column "on_rim", its rim, and the box around that."""
     on_rim = space.rim(table["points"], cell)
     rim = take(table, np.flatnonzero(on_rim))
-    return {**table, "on_rim": on_rim}, rim, space.box(rim)
-
-
-def _unzip(tasks: list[Any], width: int) -> Any:
-    """Compute tasks that return tuples; keep each field on its own, to be moved on its own."""
-    return dask.persist(*([result[field] for result in tasks] for field in range(width)))
+    return {**table, "on_rim": on_rim}, rim, space.box(rim["points"])
 
 
 def _divide(
@@ -159,36 +175,38 @@ def _divide(
         task(_mark_rim, cells.space, cells.boxes[cell], table)
         for cell, table in shuffle(blocks, cells.of_rows, cells.count, size).items()
     ]
-    parts, rims, boxes = _unzip(marked, 3)
+    parts, rims, boxes = persist_fields(marked, 3)
     del marked  # This lets Dask drop the shuffle's pieces as it uses them.
     return parts, rims, cells.space.adjacency(dask.compute(*boxes))
 
 
 def _cluster(
     searcher: Searcher,
-    tallies: Tallies,
+    finder: CoreFinder,
     size: int,
     parts: list[Delayed],
     rims: list[Delayed],
     adjacent: list[list[int]],
 ) -> list[Delayed]:
-    """Find cores, join them, number the clusters and assign borders; return labelled tables."""
-    found = []
+    """Return the labelled table of each part."""
+    # Count each rim's neighbours in other parts. Then each part can find and connect its cores.
+    clustered = []
     for part, rim, near in zip(parts, rims, adjacent, strict=True):
-        outside = fold(
-            tallies.meet, task(tallies.blank, rim), [rims[k] for k in near], searcher, rim
-        )
-        found.append(task(find_fragments, searcher, tallies, part, outside))
-    fragments, names, cores, others = _unzip(found, 4)
+        tally = task(finder.empty_tally, rim)
+        tally = fold(finder.add_neighbours, tally, [rims[k] for k in near], searcher, rim)
+        clustered.append(task(find_fragments, searcher, finder, part, tally))
+    of_rows, names, cores, others = persist_fields(clustered, len(Fragments._fields))
 
+    # Join the fragments of adjacent parts into clusters.
     pairs = [(own, k) for own, near in enumerate(adjacent) for k in near if k < own]
     links = [task(find_links, searcher, cores[own], cores[k]) for own, k in pairs]
     numbers = number_fragments(names, links, size)
 
+    # Show each rim's other rows the cores of the adjacent parts, and last those of their own.
     tagged = [task(tag_cores, searcher, *both) for both in zip(cores, numbers, strict=True)]
     claims = [
         fold(improve_claims, task(no_claims, rim), [tagged[k] for k in near], searcher, rim)
         for rim, near in zip(others, adjacent, strict=True)
     ]
-    each = zip(parts, fragments, numbers, claims, strict=True)
+    each = zip(parts, of_rows, numbers, claims, strict=True)
     return [task(label_part, searcher, *own) for own in each]

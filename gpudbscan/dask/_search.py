@@ -4,14 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpudbscan._algorithm.dbscan.reduce import Reduction, reduce_rows
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._backends import Array
 from gpudbscan._search import Search, build_index, prepare
 from gpudbscan._search.contract import Order
 
-from ._space import Space, as_searched
+from ._space import Space, with_backend
 from ._tables import unpack_times
+
+
+def request_for(points: np.ndarray, settings: Settings) -> Request:
+    """Return the request for a table's "points"."""
+    X, times = unpack_times(points)
+    return Request(X, settings, times=times)
 
 
 class Searcher:
@@ -20,12 +27,18 @@ class Searcher:
     def __init__(self, settings: Settings, space: Space) -> None:
         self.settings, self.space = settings, space
 
-    def _request(self, points: np.ndarray) -> Request:
-        X, times = unpack_times(points)
-        return Request(X, self.settings, times=times)
+    def within(
+        self, points: np.ndarray, min_samples: int | None
+    ) -> tuple[Search, Reduction | None]:
+        """Return a search of some points for their neighbours among themselves.
 
-    def within(self, points: np.ndarray) -> Search:
-        return self._request(points).search(self.space.eps)
+        Given `min_samples`, it may leave out cores deep inside a cluster. A reduction then says
+        which rows stand in for those.
+        """
+        prepared = prepare(request_for(points, self.settings).dataset(), self.space.eps)
+        reduction = reduce_rows(prepared, min_samples) if min_samples else None
+        index = build_index(prepared, reduction.rows if reduction else None)
+        return index.search(self.space.eps), reduction
 
     def across(
         self, queries: np.ndarray, references: np.ndarray
@@ -35,16 +48,17 @@ class Searcher:
         With each come the indices of its queries and of its references.
         """
         ours, theirs = self.space.facing(queries, references)
-        if len(ours):
-            dataset = self._request(references.take(theirs, axis=0)).dataset()
-            index, backend = build_index(prepare(dataset, self.space.eps)), dataset.backend
-            if not index.serves(len(ours)):
-                index = build_index(prepare(dataset, self.space.eps))
-            del dataset
-            for start in range(0, len(ours), backend.thresholds.most_queries):
-                some = ours[start : start + backend.thresholds.most_queries]
-                rows = as_searched(backend, queries.take(some, axis=0))
-                yield index.search(self.space.eps, rows), some, theirs
+        if not len(ours):
+            return
+        dataset = request_for(references.take(theirs, axis=0), self.settings).dataset()
+        index, backend = build_index(prepare(dataset, self.space.eps)), dataset.backend
+        if not index.serves(len(ours)):  # So many queries are worth another engine.
+            index = build_index(prepare(dataset, self.space.eps))
+        del dataset
+        for start in range(0, len(ours), backend.thresholds.most_queries):
+            some = ours[start : start + backend.thresholds.most_queries]
+            rows = with_backend(backend, queries.take(some, axis=0))
+            yield index.search(self.space.eps, rows), some, theirs
 
 
 def by_position(search: Search, order: Order, values: np.ndarray) -> Array:
@@ -52,9 +66,9 @@ def by_position(search: Search, order: Order, values: np.ndarray) -> Array:
     return search.backend.xp.asarray(values).take(order.rows)
 
 
-def by_row(search: Search, values: Array) -> np.ndarray:
-    """Bring values by query position to the host, in row order."""
+def by_row(search: Search, values: Array, count: int) -> np.ndarray:
+    """Bring values by query position to the host, for `count` rows. Rows left out get zeros."""
     order = search.queries
-    result = search.backend.xp.empty(order.count, values.dtype)
+    result = search.backend.xp.zeros(count, values.dtype)
     result[order.rows[: order.count]] = values[: order.count]
     return search.backend.to_host(result)

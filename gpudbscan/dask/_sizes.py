@@ -1,10 +1,10 @@
-"""Size limits and numbering by size, for clusters that are too many for one task.
+"""Size limits and numbering by size.
 
-The cluster numbers are cut into *ranges*. The sizes of one range meet in one task, and a cluster's
-new number is the count of kept clusters, in all ranges, that come before it.
+There may be too many clusters for one task, so their numbers are cut into *spans*; usually one is
+enough. A cluster's new number is the count of kept clusters, in all spans, that come before it.
 """
 
-import functools
+from typing import NamedTuple
 
 import dask
 import numpy as np
@@ -13,74 +13,84 @@ from dask.delayed import Delayed
 from gpudbscan._algorithm.dbscan.cores import weight_slices
 from gpudbscan._algorithm.dbscan.sizes import SizeRules, rounded_totals, sums_by_cluster
 
-from ._tables import Columns, fold, shuffle, task
-from ._tally import Tallies
+from ._cores import CoreFinder
+from ._tables import Table
+from ._tasks import add_up, fold, task
 
 
-def _shares(tallies: Tallies, part: Columns, labelled: Columns) -> Columns:
-    """Return the clusters of a part, with its exact share of each slice of their sizes."""
-    rows = np.flatnonzero(labelled["labels"] >= 0)
-    clusters, places = np.unique(labelled["labels"][rows], return_inverse=True)
-    sums = np.zeros((len(clusters), len(tallies.exponents) or 1))
-    if "weights" not in part:
-        sums[:, 0] = sums_by_cluster(places, [None], len(clusters))[0]
-    else:
-        for exponent, weights in weight_slices(part["weights"], tallies.test.count):
-            line = sums_by_cluster(places, [weights[rows]], len(clusters))[0]
-            sums[:, tallies.exponents.index(exponent)] = line
-    return {"clusters": clusters, "sums": sums}
+class Kept(NamedTuple):
+    """The clusters of one span that are within the size limits, in their new order."""
 
-
-def _range_of(length: int, shares: Columns) -> np.ndarray:
-    return shares["clusters"] // length
-
-
-def _kept(rules: SizeRules, shares: Columns) -> Columns:
-    """Return the kept clusters of a range in their new order, with the keys that they sort by."""
-    clusters, places = np.unique(shares["clusters"], return_inverse=True)
-    sizes = rounded_totals(sums_by_cluster(places, shares["sums"].T, len(clusters)))
-    kept = np.flatnonzero(rules.keeps(sizes))
-    keys = -sizes[kept] if rules.numbering == "size" else np.zeros(len(kept))
-    order = np.argsort(keys, kind="stable")
-    return {"clusters": clusters[kept[order]], "keys": keys[order], "numbers": np.arange(len(kept))}
-
-
-def _count_before(own: Columns, other: Columns) -> Columns:
-    """Add to the numbers of a range the clusters of another that come first. Ties go by range."""
-    if not len(own["keys"]) or not len(other["keys"]):
-        return own
-    earlier = other["clusters"][0] < own["clusters"][0]
-    before = np.searchsorted(other["keys"], own["keys"], "right" if earlier else "left")
-    return own | {"numbers": own["numbers"] + before}
-
-
-def _all_noise(labelled: Columns) -> np.ndarray:
-    return np.full(len(labelled["labels"]), -1)
-
-
-def _rename(length: int, labelled: Columns, labels: np.ndarray, kept: Columns) -> np.ndarray:
-    if not len(kept["clusters"]):
-        return labels
-    old, numbers = labelled["labels"], np.full(length, -1)
-    numbers[kept["clusters"] % length] = kept["numbers"]
-    return np.where(old // length == kept["clusters"][0] // length, numbers[old % length], labels)
-
-
-def _relabelled(labelled: Columns, labels: np.ndarray) -> Columns:
-    return labelled | {"labels": labels, "core": labelled["core"] & (labels >= 0)}
+    span: range
+    #: Each one's place in the span, the key that it is sorted by, and its new number.
+    places: np.ndarray
+    keys: np.ndarray
+    numbers: np.ndarray
 
 
 def renumber_by_size(
-    rules: SizeRules, tallies: Tallies, length: int, parts: list[Delayed], labelled: list[Delayed]
+    rules: SizeRules, finder: CoreFinder, most: int, parts: list[Delayed], labelled: list[Delayed]
 ) -> list[Delayed]:
-    """Return the labelled tables of the parts as the rules leave them. A range has this length."""
-    (labelled,) = dask.persist(labelled)
-    shares = [task(_shares, tallies, *both) for both in zip(parts, labelled, strict=True)]
-    most_ranges = -(-tallies.test.count // length)
-    ranges = shuffle(shares, functools.partial(_range_of, length), most_ranges, length)
-    kept = [task(_kept, rules, table) for table in ranges.values()]
+    """Apply the rules to the labelled tables of the parts, in spans of `most` clusters."""
+    labelled, highest = dask.persist(labelled, [task(_highest_label, table) for table in labelled])
+    clusters, kept = range(max(dask.compute(*highest)) + 1), []
+    for start in clusters[::most]:
+        span = clusters[start : start + most]
+        shares = [task(_sizes, finder, span, *both) for both in zip(parts, labelled, strict=True)]
+        kept.append(task(_keep, rules, span, add_up(shares)))
     numbered = [fold(_count_before, own, kept[:k] + kept[k + 1 :]) for k, own in enumerate(kept)]
     return [
-        task(_relabelled, table, fold(_rename, task(_all_noise, table), numbered, length, table))
+        task(_relabelled, table, fold(_renumber, task(_all_noise, table), numbered, table))
         for table in labelled
     ]
+
+
+def _highest_label(labelled: Table) -> int:
+    return int(labelled["labels"].max())
+
+
+def _places(span: range, labelled: Table) -> np.ndarray:
+    """Return the place of each row's cluster in a span, or -1 if it is not there."""
+    labels = labelled["labels"]
+    return np.where((labels >= span.start) & (labels < span.stop), labels - span.start, -1)
+
+
+def _sizes(finder: CoreFinder, span: range, part: Table, labelled: Table) -> np.ndarray:
+    """Return a part's share of each cluster's size, with a line for each slice of the weights."""
+    places = _places(span, labelled)
+    if "weights" not in part:
+        return np.array(sums_by_cluster(places, [None], len(span)))
+    sums = np.zeros((len(finder.exponents), len(span)))
+    for exponent, weights in weight_slices(part["weights"], finder.test.count):
+        sums[finder.exponents.index(exponent)] = sums_by_cluster(places, [weights], len(span))[0]
+    return sums
+
+
+def _keep(rules: SizeRules, span: range, sums: np.ndarray) -> Kept:
+    sizes = rounded_totals(list(sums))
+    places = np.flatnonzero(rules.keeps(sizes))
+    keys = -sizes[places] if rules.numbering == "size" else np.zeros(len(places))
+    order = np.argsort(keys, kind="stable")
+    return Kept(span, places[order], keys[order], np.arange(len(places)))
+
+
+def _count_before(own: Kept, other: Kept) -> Kept:
+    """Add to the new numbers of one span the clusters of another that come first."""
+    wins_ties = other.span.start < own.span.start
+    before = np.searchsorted(other.keys, own.keys, "right" if wins_ties else "left")
+    return own._replace(numbers=own.numbers + before)
+
+
+def _all_noise(labelled: Table) -> np.ndarray:
+    return np.full_like(labelled["labels"], -1)
+
+
+def _renumber(labelled: Table, labels: np.ndarray, kept: Kept) -> np.ndarray:
+    """Fill in the new labels of the rows whose clusters are in one span."""
+    numbers = np.full(len(kept.span) + 1, -1, labels.dtype)  # The other rows find the last entry.
+    numbers[kept.places] = kept.numbers
+    return np.maximum(labels, numbers.take(_places(kept.span, labelled)))
+
+
+def _relabelled(labelled: Table, labels: np.ndarray) -> Table:
+    return labelled | {"labels": labels, "core": labelled["core"] & (labels >= 0)}

@@ -1,4 +1,7 @@
-"""Splitting by space. It only proposes which rows must meet: walls and boxes decide no pair."""
+"""Telling from coordinates which rows could be neighbours.
+
+This only chooses the rows that are searched together. The search decides each pair.
+"""
 
 import sys
 from typing import Any
@@ -10,9 +13,8 @@ from gpudbscan._api.reading import transfer
 from gpudbscan._api.reading.times import with_times
 from gpudbscan._backends import Backend
 from gpudbscan._metrics import Metric
-from gpudbscan._search.partition import Walls, find_parts
 
-from ._tables import Columns, unpack_times
+from ._tables import unpack_times
 
 #: Space is split along at most this many columns of the metric's embedding.
 MOST_AXES = 16
@@ -25,34 +27,35 @@ def host() -> Backend:
     return _backends.choose("numpy", None, 1, None)
 
 
-def _widest_first(at: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """Order the axes by the extent of most points, then by that of all."""
+def widest_first(at: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Order the axes by the extent of the middle three quarters of the points, then of all."""
     ordered, tail = np.sort(at, axis=1), at.shape[1] // 8
     with np.errstate(over="ignore", invalid="ignore"):
         extents = [(ordered[:, skip] - ordered[:, ~skip]) * scales for skip in (0, tail)]
     return np.lexsort(extents)
 
 
-def as_searched(backend: Backend, points: np.ndarray) -> Any:
-    """Return a table's "points", which are checked already, as a metric takes them."""
+def with_backend(backend: Backend, points: np.ndarray) -> Any:
+    """Move a table's "points", which are checked already, to a backend, as a metric takes them."""
     X, times = unpack_times(points)
     return with_times(backend, transfer.moved(backend, X, X.dtype), times)
 
 
 class Space:
-    """Coordinates, in shape (axes, rows), in which neighbours differ by at most `margins`.
+    """Coordinates in which neighbours differ by at most `margins` on each axis, under any metric.
 
-    On an axis with a finite period, they may do so through the walls at 0 and at the period.
+    They are columns of the metric's embedding, and come in shape (axes, rows). On an axis with a
+    finite period, the difference may be taken through the walls at 0 and at the period.
     """
 
     def __init__(self, metric: Metric, eps: float, sample: np.ndarray) -> None:
         """Choose the axes. This sample also gives the embedding its basis, for all workers."""
         self.metric, self.eps = metric, eps
-        embedding = metric.embed(host(), as_searched(host(), sample), eps)
+        embedding = metric.embed(host(), with_backend(host(), sample), eps)
         points, self.basis = embedding.points, embedding.basis
         scales = np.ones(points.shape[1]) if metric.scales is None else metric.scales
         periods = np.full(points.shape[1], np.inf) if metric.periods is None else metric.periods
-        self.axes = _widest_first(np.nan_to_num(points.T.astype(float)), scales)[:MOST_AXES]
+        self.axes = widest_first(np.nan_to_num(points.T.astype(float)), scales)[:MOST_AXES]
         self.scales, self.periods = scales[self.axes], periods[self.axes]
         self.wrapping = np.flatnonzero(self.periods < np.inf)
         self.margins = np.full(len(self.axes), np.inf)
@@ -67,13 +70,14 @@ class Space:
 
     def embed(self, points: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the coordinates of rows, and a bound on their error."""
-        embedding = self.metric.embed(host(), as_searched(host(), points), self.eps, self.basis)
+        embedding = self.metric.embed(host(), with_backend(host(), points), self.eps, self.basis)
         at = np.array([embedding.points[:, axis] for axis in self.axes], np.float64)
         # Rows that are near nothing may lie anywhere.
         at[np.isnan(at)] = 0
         return at, embedding.error
 
     def locate(self, points: np.ndarray) -> np.ndarray:
+        """Return the coordinates of rows."""
         return self.embed(points)[0]
 
     def _beyond(self, walls: np.ndarray, direction: int) -> np.ndarray:
@@ -82,8 +86,8 @@ class Space:
             # The last term covers this sum's rounding, and that of integers past 2**53.
             return walls + direction * (self.margins + 2.0**-50 * np.abs(walls))
 
-    def touching(self, lows: np.ndarray, highs: np.ndarray, box: Box) -> np.ndarray:
-        """Return the indices of the boxes, or points, that may have neighbours in a box."""
+    def _touching(self, lows: np.ndarray, highs: np.ndarray, box: Box) -> np.ndarray:
+        """Of the boxes with these corners, return those that may have neighbours in one box."""
         low, high = self._beyond(box[0], -1), self._beyond(box[1], 1)
         near = (highs >= low[:, None]) & (lows <= high[:, None])
         for axis, period in zip(self.wrapping, self.periods[self.wrapping], strict=True):
@@ -100,19 +104,20 @@ class Space:
         low, high, at = self._beyond(cell[0], 1), self._beyond(cell[1], -1), self.locate(points)
         return np.logical_or.reduce((at <= low[:, None]) | (at >= high[:, None]))
 
-    def box(self, table: Columns) -> Box | None:
-        return _enclose(self.locate(table["points"])) if len(table["points"]) else None
+    def box(self, points: np.ndarray) -> Box | None:
+        return _enclose(self.locate(points)) if len(points) else None
 
     def facing(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the indices of the rows on each side that may have neighbours on the other."""
-        if len(left) and len(right):
-            here, there = self.locate(left), self.locate(right)
-            ours = self.touching(here, here, _enclose(there))
-            if len(ours):
-                theirs = self.touching(there, there, _enclose(here.take(ours, axis=1)))
-                if len(theirs):
-                    return ours, theirs
-        return np.arange(0), np.arange(0)
+        nothing = np.arange(0), np.arange(0)
+        if not len(left) or not len(right):
+            return nothing
+        here, there = self.locate(left), self.locate(right)
+        ours = self._touching(here, here, _enclose(there))
+        if not len(ours):
+            return nothing
+        theirs = self._touching(there, there, _enclose(here.take(ours, axis=1)))
+        return (ours, theirs) if len(theirs) else nothing
 
     def adjacency(self, boxes: list[Box | None]) -> list[list[int]]:
         """Return for each box the others in which it may have neighbours."""
@@ -120,42 +125,10 @@ class Space:
         known = [nowhere if box is None else box for box in boxes]
         lows, highs = np.stack(known, axis=2)
         return [
-            [other for other in self.touching(lows, highs, box).tolist() if other != own]
+            [other for other in self._touching(lows, highs, box).tolist() if other != own]
             for own, box in enumerate(known)
         ]
 
 
 def _enclose(at: np.ndarray) -> Box:
     return np.stack([at.min(axis=1), at.max(axis=1)])
-
-
-class Cells:
-    """A k-d tree whose cells hold equal shares of a sample.
-
-    Rows on a wall are divided by their row numbers, so that duplicates split like any others.
-    Split `k` is the one that parts cell `k - 1` from cell `k`.
-    """
-
-    def __init__(self, space: Space, count: int, sample: Columns) -> None:
-        self.space, self.count = space, count
-        self.axes, self.ties = np.zeros((2, count), np.int64)
-        self.walls = np.zeros(count)
-        self.boxes = np.empty((count, 2, len(space.axes)))
-        self.boxes[:, 0], self.boxes[:, 1] = -np.inf, np.inf
-        self._split(0, count, sample["at"].T, sample["rows"])
-
-    def _split(self, start: int, stop: int, at: np.ndarray, rows: np.ndarray) -> None:
-        if stop - start == 1:
-            return
-        middle, axis = (start + stop) // 2, _widest_first(at, self.space.scales)[0]
-        cut = len(rows) * (middle - start) // (stop - start)
-        below, above = np.split(np.lexsort((rows, at[axis])), [cut])
-        wall = at[axis, above[0]]
-        self.axes[middle], self.walls[middle], self.ties[middle] = axis, wall, rows[above[0]]
-        self.boxes[start:middle, 1, axis] = self.boxes[middle:stop, 0, axis] = wall
-        self._split(start, middle, at[:, below], rows[below])
-        self._split(middle, stop, at[:, above], rows[above])
-
-    def of_rows(self, table: Columns) -> np.ndarray:
-        at, rows = self.space.locate(table["points"]), table["rows"].astype(np.int64)
-        return find_parts(host(), Walls(self.axes, self.walls, self.ties, self.count), at, rows)

@@ -1,29 +1,16 @@
-"""Tables of rows that live on workers, and moving rows between them."""
+"""The form in which rows travel between tasks."""
 
-import itertools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import dask
 import numpy as np
 from dask.delayed import Delayed
 
-#: Columns of equal length, on the host. Tasks never change one that they are given.
-Columns = dict[str, np.ndarray]
+from ._tasks import task
 
-#: One pass of a shuffle cuts a table into at most this many pieces.
-FAN_OUT = 32
-
-
-def task(function: Callable[..., Any], *arguments: Any) -> Any:
-    return dask.delayed(function, pure=False)(*arguments)
-
-
-def fold(step: Callable[..., Any], start: Delayed, others: Iterable[Delayed], *shared: Any) -> Any:
-    """Chain a task for each of `others`, so that no task needs more than one of them."""
-    for other in others:
-        start = task(step, *shared, start, other)
-    return start
+#: Named columns of equal length, on the host. Tasks never change a table that they are given.
+#: Rows of the input have the columns "points", "rows" (their row numbers), and perhaps "weights".
+Table = dict[str, np.ndarray]
 
 
 def pack_times(points: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -40,20 +27,20 @@ def unpack_times(points: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     return (points, None) if points.dtype.names is None else (points["place"], points["time"])
 
 
-def length(table: Columns) -> int:
+def length(table: Table) -> int:
     return len(next(iter(table.values())))
 
 
-def take(table: Columns, indices: np.ndarray) -> Columns:
+def take(table: Table, indices: np.ndarray) -> Table:
     return {name: column.take(indices, axis=0) for name, column in table.items()}
 
 
-def concatenate(*tables: Columns) -> Columns:
+def concatenate(*tables: Table) -> Table:
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
-def pack(tables: Sequence[Delayed], lengths: Sequence[int], most: float) -> list[Delayed]:
-    """Join runs of tables while they stay within `most` rows, and drop the empty ones."""
+def join_small(tables: Sequence[Delayed], lengths: Sequence[int], most: float) -> list[Delayed]:
+    """Join consecutive tables while they stay within `most` rows, and drop the empty ones."""
     runs: list[list[Delayed]] = []
     filled = 0
     for table, rows in zip(tables, lengths, strict=True):
@@ -66,61 +53,7 @@ def pack(tables: Sequence[Delayed], lengths: Sequence[int], most: float) -> list
     return [run[0] if len(run) == 1 else task(concatenate, *run) for run in runs]
 
 
-def repack(tables: Sequence[Delayed], most: int) -> list[Delayed]:
-    """Compute tables, and pack them."""
+def persist_and_join(tables: Sequence[Delayed], most: int) -> list[Delayed]:
+    """Do `join_small` on tables whose lengths are not known until they are computed."""
     tables, lengths = dask.persist(tables, [task(length, table) for table in tables])
-    return pack(tables, dask.compute(*lengths), most)
-
-
-def _cut(
-    table: Columns, destination: Callable[[Columns], np.ndarray], stride: int, ways: int
-) -> list[Columns]:
-    digits = (destination(table) // stride % FAN_OUT).astype(np.uint8)
-    order = np.argsort(digits, kind="stable")
-    ends = np.searchsorted(digits.take(order), np.arange(1, ways, dtype=np.uint8))
-    return [take(table, indices) for indices in np.split(order, ends)]
-
-
-def _lengths(tables: list[Columns]) -> list[int]:
-    return [length(table) for table in tables]
-
-
-def _deal(
-    groups: dict[int, list[Delayed]], destination: Callable, count: int, stride: int, most: float
-) -> dict[int, list[Delayed]]:
-    """Divide groups of tables, each known by its first destination, by one more digit."""
-    targets: list[int] = []
-    pieces, lengths = [], []
-    for first, tables in groups.items():
-        ahead = range(first, min(first + stride * FAN_OUT, count), stride)
-        for table in tables:
-            cut = task(_cut, table, destination, stride, len(ahead))
-            targets += ahead
-            pieces += [cut[way] for way in range(len(ahead))]
-            lengths.append(task(_lengths, cut))
-    # Pieces are stored one by one before any is used, so that a spilled table is read only once.
-    pieces, lengths = dask.persist(pieces, lengths)
-    sizes = itertools.chain.from_iterable(dask.compute(*lengths))
-    arrivals: dict[int, tuple[list[Delayed], list[int]]] = {}
-    for target, piece, size in zip(targets, pieces, sizes, strict=True):
-        arrived = arrivals.setdefault(target, ([], []))
-        arrived[0].append(piece)
-        arrived[1].append(size)
-    return {target: pack(*arrived, most) for target, arrived in arrivals.items()}
-
-
-def shuffle(
-    tables: list[Delayed], destination: Callable[[Columns], np.ndarray], count: int, most: int
-) -> dict[int, Delayed]:
-    """Return the table of each of `count` destinations that gets rows. Rows keep their order.
-
-    Each pass settles one digit of the destination, so the tasks grow with `count * log(count)`.
-    Between passes, tables have up to `most` rows.
-    """
-    groups, stride = {0: tables}, 1
-    while stride * FAN_OUT < count:
-        stride *= FAN_OUT
-    while stride:
-        groups = _deal(groups, destination, count, stride, most if stride > 1 else np.inf)
-        stride //= FAN_OUT
-    return {target: tables[0] for target, tables in groups.items() if tables}
+    return join_small(tables, dask.compute(*lengths), most)

@@ -16,15 +16,16 @@ from gpudbscan._api.reading import data_frames, inputs, transfer
 from gpudbscan._api.saving import Saved
 from gpudbscan._api.settings import Settings, check_count, check_positive, refuse
 
-from . import neighbours, selection
-from .distances import PLAIN_METRICS, all_distances
-from .groups import Groups
+from . import neighbours
 from .matrices import Sample, on_host, working_on
-from .scores import Judge
-from .selection import absorb_noise, all_radii, level_radii
+from .stages import selection
+from .stages.distances import PLAIN_METRICS, all_distances
+from .stages.groups import Groups
+from .stages.scores import Scorer
+from .stages.selection import absorb_noise, all_radii, level_radii
 
 _NOISE_RULES = ("nearest", "cluster", "keep")
-#: Shares of the total weight that min_samples="auto" tries, besides one average group's if less.
+#: min_samples="auto" tries these shares of the total weight, and one average group if that is less.
 _DENSITIES = (0.005, 0.01, 0.02)
 #: The most rows whose neighbours are linked to score clusterings.
 _LINKED_ROWS = 3000
@@ -151,11 +152,11 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
             self.centroid_sizes_ = np.bincount(self.groups_)
             distances = all_distances(self._points(), self.metric_, self.metric_params)
             graph = self._sample_graph(sample) if graph is None else graph
-            judge = Judge(self.groups_, sample, graph, distances, self._groups.angular)
-            self.sweep_ = self._sweep(distances, judge, scoring)
-            self._cut(distances, self.n_clusters)
+            scorer = Scorer(self.groups_, sample, graph, distances, self._groups.angular)
+            self.sweep_ = self._sweep(distances, scorer, scoring)
+            self._label(distances, self.n_clusters)
             labels = self.centroid_labels_
-            self.scores_ = judge.scores(labels, absorb_noise(labels, distances)[0]) | self.scores_
+            self.scores_ = scorer.scores(labels, absorb_noise(labels, distances)[0]) | self.scores_
         return self
 
     def recut(self, n_clusters: int) -> Self:
@@ -169,7 +170,7 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         check_is_fitted(self, "labels_")
         model = copy.copy(self)
         distances = all_distances(self._points(), self.metric_, self.metric_params)
-        model._cut(distances, check_count(n_clusters, "n_clusters"))
+        model._label(distances, check_count(n_clusters, "n_clusters"))
         return model
 
     def predict(self, X: Any) -> np.ndarray:
@@ -194,25 +195,27 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
     def _restore(self, fitted: dict[str, Any]) -> None:
         self._groups, self._clusters = Groups.restore(fitted["groups"]), fitted["clusters"]
 
-    def _sweep(self, distances: np.ndarray, judge: Judge, scoring: Any) -> selection.Table:
+    def _sweep(self, distances: np.ndarray, scorer: Scorer, scoring: Any) -> selection.Table:
+        """Return `sweep_`: the clusterings of the centroids that are tried, and their scores."""
+
         def radii(tree: Any) -> Any:
             if self.eps != "auto":
                 return [float(self.eps)]
-            # Only the built-in scores see which centroids are noise.
+            # A user's scores do not see the noise, so radii that differ only in that score alike.
             return level_radii(tree, self.n_clusters) if scoring else all_radii(tree)
 
         weights, sizes = self._weights(), self.centroid_sizes_
-        thresholds = self._thresholds(int(weights.sum()))
+        thresholds = self._min_samples_to_try(int(weights.sum()))
         tried = list(selection.clusterings(distances, weights, thresholds, radii))
         if scoring:
             score = scoring(self.groups_)
-            table = selection.tabulate(tried, [score(found.filled) for found in tried], sizes)
+            table = selection.tabulate(tried, [score(found.without_noise) for found in tried], sizes)
             return table | {"cuts": np.zeros(len(tried), bool)}
-        scores = [judge.scores(found.labels, found.filled) for found in tried]
+        scores = [scorer.scores(found.labels, found.without_noise) for found in tried]
         table = selection.tabulate(tried, scores, sizes)
-        return table | {"cuts": selection.cuts(table, tried)}
+        return table | {"cuts": selection.mark_cuts(table, tried)}
 
-    def _cut(self, distances: np.ndarray, n_clusters: int | None) -> None:
+    def _label(self, distances: np.ndarray, n_clusters: int | None) -> None:
         """Run DBSCAN on the centroids with the best parameters of the sweep, and label the rows."""
         best = selection.best(self.sweep_, n_clusters)
         row = {name: column[best].item() for name, column in self.sweep_.items() if name != "cuts"}
@@ -229,6 +232,7 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
             labels = absorb_noise(labels, distances)[0]
         elif self.noise == "cluster":
             labels = np.where(labels < 0, labels.max() + 1, labels)
+        #: The cluster of each centroid, after the noise rule.
         self._clusters, self.n_clusters_ = labels, int(labels.max()) + 1
         self.labels_ = labels[self.groups_]
 
@@ -249,7 +253,7 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
     def _weights(self) -> np.ndarray:
         return self.centroid_sizes_ if self.weighted else np.ones_like(self.centroid_sizes_)
 
-    def _thresholds(self, total: int) -> list[int]:
+    def _min_samples_to_try(self, total: int) -> list[int]:
         if self.min_samples != "auto":
             return [int(self.min_samples)]
         shares = [*_DENSITIES, min(1 / self.n_centroids, _DENSITIES[0])]

@@ -14,15 +14,16 @@ from gpudbscan._api.saving import Saved
 from gpudbscan._api.settings import check_count, refuse
 
 from .centroid import CentroidDBSCAN, check_parameters
-from .counts import Vocabulary, documents_or_counts
-from .digest import Digest, Words
-from .embeddings import Components
-from .encoder import Encoder
-from .matrices import Sample, spread_rows
-from .one_topic import is_one_topic
-from .recipes import WORDS
+from .description.digest import Digest, Words
+from .matrices import Sample, fixed_sample
+from .reading.documents import count_documents, documents_or_counts
+from .reading.encoder import Encoder
+from .reading.vocabulary import Vocabulary
 from .space import PROJECTIONS, Space
-from .vectors import TfIdf, Topics
+from .space.components import PrincipalComponents
+from .space.one_topic import is_one_topic
+from .space.recipes import WORDS
+from .space.words import LatentSemantics, TfIdf
 
 #: Beside embeddings, words only name the topics, and this many documents are enough for that.
 _NAMING_ROWS = 50_000
@@ -87,8 +88,13 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
 
     __module__ = "gpudbscan"
     _PRIVATE = ("_vocabulary", "_space", "_leftover", "_digest", "_encoder")
+    #: None unless the fit was on the words of strings.
     _vocabulary: Vocabulary | None
+    #: None in a model saved by version 0.1.0.
     _digest: Digest | None
+    #: The label of documents that have no vector.
+    _leftover: int
+    clusterer_: CentroidDBSCAN | None
 
     def __init__(
         self,
@@ -140,30 +146,21 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
             _refuse_vectors(y)
         for name in ("n_features_in_", "feature_names_in_"):  # Not every kind of input sets them.
             self.__dict__.pop(name, None)
-        space = Space(PROJECTIONS[self.representation]() if by_words else Components())
-        clusterer, self._encoder = self._clusterer(space), Encoder(self.encoder)
-        data = _read(X, embeddings)
-        words: Words | None
+        space = Space(PROJECTIONS[self.representation]() if by_words else PrincipalComponents())
+        clusterer, self._encoder = self._new_clusterer(space), Encoder(self.encoder)
+        documents, words = _read(X, embeddings), None
         if by_words:
-            self._vocabulary, words = self._fit_words(X, data, space.projection)
+            self._vocabulary, words = self._fit_words(X, documents, space.projection)
             rows, usable = words.weights, np.diff(words.weights.indptr) > 0
         else:
-            rows, usable = self._encoder.embeddings_of(data, embeddings, self.progress)
+            rows, usable = self._encoder.embeddings_of(documents, embeddings, self.progress)
             self._vocabulary, self.n_features_in_ = None, rows.shape[1]
-            words = None if data is None else self._fit_words(X, data, Topics(), _NAMING_ROWS)[1]
+            if documents is not None:
+                _, words = self._fit_words(X, documents, LatentSemantics(), _NAMING_ROWS)
 
-        self._space, self.clusterer_ = space, None
-        groups, sample = np.zeros(len(usable), np.intp), Sample(np.zeros(0, int), np.zeros((0, 1)))
-        if usable.any():
-            random = check_random_state(self.random_state)
-            vectors, sample, scores = space.fit_embed(self.backend, _only(rows, usable), random)
-            free = self.eps == "auto" and self.n_clusters is None
-            if free and space.smoother is not None and is_one_topic(sample.points, random):
-                clusterer.set_params(n_clusters=1)
-            self.clusterer_ = clusterer.fit(vectors, **scores)
-            groups = _spread(clusterer.groups_, usable, len(clusterer.centroid_sizes_))
-            sample = Sample(np.flatnonzero(usable)[sample.rows], sample.points)
-        texts = data if isinstance(data, list) else None
+        self._space = space
+        groups, sample = self._fit_clusterer(clusterer, rows, usable)
+        texts = documents if isinstance(documents, list) else None
         self._digest = Digest.of(groups, usable, sample, words, texts, self.vectorizer is None)
         return self._label(self._digest)
 
@@ -187,16 +184,16 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
             A document with no known term is -1, unless `fit` made a last cluster for such ones.
         """
         check_is_fitted(self, "labels_")
-        data = _read(X, embeddings)
-        if isinstance(self._space.projection, Components):
-            if self._encoder.given is not self.encoder:
+        documents = _read(X, embeddings)
+        if isinstance(self._space.projection, PrincipalComponents):
+            if self._encoder.model is not self.encoder:  # It was set after the fit.
                 self._encoder = Encoder(self.encoder)
-            rows, usable = self._encoder.embeddings_of(data, embeddings, self.progress)
+            rows, usable = self._encoder.embeddings_of(documents, embeddings, self.progress)
             self._check_width(rows, "embeddings")
         elif embeddings is not None:
             raise ValueError("the model was fitted on words, so it cannot take embeddings")
         else:
-            rows = self._space.projection.weigh(self._counts(X, data))
+            rows = self._space.projection.weigh(self._counts(X, documents))
             usable = np.diff(rows.indptr) > 0
         labels = np.full(len(usable), self._leftover, np.intp)
         if self.clusterer_ is not None and usable.any():
@@ -219,16 +216,36 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         model.clusterer_ = self.clusterer_ and self.clusterer_.recut(n_clusters)
         return model._label(self._digest)
 
+    def _fit_clusterer(
+        self, clusterer: CentroidDBSCAN, rows: Any, usable: np.ndarray
+    ) -> tuple[np.ndarray, Sample]:
+        """Fit the space and `clusterer_` to the usable rows.
+
+        Return the group of every row, which is an extra last one unless it is usable, and a sample.
+        """
+        self.clusterer_ = None
+        if not usable.any():
+            return np.zeros(len(usable), np.intp), Sample(np.zeros(0, int), np.zeros((0, 1)))
+        random = check_random_state(self.random_state)
+        found = self._space.fit_embed(self.backend, _only(rows, usable), random)
+        finds_count = self.eps == "auto" and self.n_clusters is None
+        if finds_count and self._space.smoother and is_one_topic(found.sample.points, random):
+            clusterer.set_params(n_clusters=1)
+        self.clusterer_ = clusterer.fit(found.vectors, graph=found.graph, scoring=found.scoring)
+        groups = _for_all_rows(clusterer.groups_, usable, len(clusterer.centroid_sizes_))
+        return groups, Sample(np.flatnonzero(usable)[found.sample.rows], found.sample.points)
+
     def _label(self, digest: Digest) -> Self:
         """Set the labels and their description from those of the clusterer."""
         self._leftover, found = 0, np.zeros(0, np.intp)
         if (clusterer := self.clusterer_) is not None:
             found = clusterer.labels_
+            # Under noise="cluster", the leftover documents share the noise's extra cluster.
             own = found if self.noise == "nearest" else clusterer.centroid_labels_
             self._leftover = own.max() + 1
         if self.noise == "keep":
             self._leftover = -1
-        self.labels_ = _spread(found, digest.usable, self._leftover)
+        self.labels_ = _for_all_rows(found, digest.usable, self._leftover)
         self.n_clusters_ = int(self.labels_.max()) + 1
         self.top_terms_, self.topics_ = digest.describe(self.labels_, self.n_top_terms)
         return self
@@ -253,8 +270,8 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         if self.progress not in ("auto", True, False):
             raise refuse("progress", '"auto", True or False', self.progress)
 
-    def _clusterer(self, space: Space) -> CentroidDBSCAN:
-        """Return the checked estimator of the two stages, with the parameters that it shares."""
+    def _new_clusterer(self, space: Space) -> CentroidDBSCAN:
+        """Return a checked `CentroidDBSCAN`, with the parameters that it shares with this model."""
         clusterer = CentroidDBSCAN(metric="cosine")
         shared = clusterer.get_params().keys() & self.get_params(deep=False)
         clusterer.set_params(**{name: getattr(self, name) for name in shared})
@@ -264,34 +281,37 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         return clusterer
 
     def _fit_words(
-        self, X: Any, data: Any, weighting: TfIdf, most: int | None = None
+        self, X: Any, documents: Any, weighting: TfIdf, most: int | None = None
     ) -> tuple[Vocabulary | None, Words]:
-        """Count and weigh the terms of all documents, or of at most `most`."""
-        count = len(data) if isinstance(data, list) else data.shape[0]
-        rows = np.arange(count) if most is None else spread_rows(count, most)
-        if isinstance(data, list):
+        """Count and weigh the terms of all documents, or of at most `most`.
+
+        X is as the user gave it, for its column names.
+        """
+        count = count_documents(documents)
+        rows = np.arange(count) if most is None else fixed_sample(count, most)
+        if isinstance(documents, list):
             vocabulary = Vocabulary(self.vectorizer, weighting.stop_words)
-            counts, names = vocabulary.fit_count([data[row] for row in rows]), vocabulary.names()
+            counts, names = vocabulary.fit_count([documents[row] for row in rows]), vocabulary.names()
         else:
-            vocabulary, counts, is_frame = None, data[rows], hasattr(X, "columns")
+            vocabulary, counts, is_frame = None, documents[rows], hasattr(X, "columns")
             names = np.array(data_frames.column_names(X), object) if is_frame else None
             if most is None:
-                validate_data(self, X if is_frame else data, skip_check_array=True)
+                validate_data(self, X if is_frame else documents, skip_check_array=True)
         weighting.choose_terms(counts)
         terms = weighting.columns if names is None else names[weighting.columns]
         return vocabulary, Words(rows, weighting.weigh(counts), terms)
 
-    def _counts(self, X: Any, data: Any) -> Any:
+    def _counts(self, X: Any, documents: Any) -> Any:
         """Return the count matrix of new documents, in the columns that `fit` saw."""
-        if isinstance(data, list) != (self._vocabulary is not None):
-            kind = "a count matrix" if isinstance(data, list) else "strings"
+        if isinstance(documents, list) != (self._vocabulary is not None):
+            kind = "a count matrix" if isinstance(documents, list) else "strings"
             raise ValueError(f"the model was fitted on {kind}, so X must be {kind} too")
         if self._vocabulary is not None:
-            return self._vocabulary.count(data)
+            return self._vocabulary.count(documents)
         if hasattr(X, "columns"):
             validate_data(self, X, reset=False, skip_check_array=True)
-        self._check_width(data, "X")
-        return data
+        self._check_width(documents, "X")
+        return documents
 
     def _check_width(self, matrix: Any, name: str) -> None:
         if matrix.shape[1] != self.n_features_in_:
@@ -313,7 +333,7 @@ def _read(X: Any, embeddings: Any) -> Any:
 
 
 def _refuse_vectors(y: Any) -> None:
-    """Other topic models take embeddings in the place of y, where they would be ignored."""
+    """Refuse embeddings in the place of y. Other topic models take them there."""
     shape: Any = getattr(y, "shape", ())
     if len(shape) == 2 and shape[1] > 1 and "float" in str(getattr(y, "dtype", "")):
         raise ValueError("y is ignored, but looks like embeddings: pass those as `embeddings=`")
@@ -324,7 +344,8 @@ def _only(rows: Any, usable: np.ndarray) -> Any:
         return rows if usable.all() else rows[np.flatnonzero(usable)]
 
 
-def _spread(found: np.ndarray, usable: np.ndarray, otherwise: int) -> np.ndarray:
+def _for_all_rows(found: np.ndarray, usable: np.ndarray, otherwise: int) -> np.ndarray:
+    """Return the values that were found for the usable rows, and `otherwise` for the rest."""
     values = np.full(len(usable), otherwise, np.intp)
     values[usable] = found
     return values

@@ -1,4 +1,4 @@
-"""Small operations on matrices that both stages use."""
+"""Small operations on dense and sparse matrices."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -19,8 +19,8 @@ class Sample(NamedTuple):
     points: Any
 
 
-def spread_rows(count: int, most: int) -> np.ndarray:
-    """Return at most that many ascending row numbers from all over, the same ones each time."""
+def fixed_sample(count: int, most: int) -> np.ndarray:
+    """Return at most that many random row numbers, ascending, and the same ones each time."""
     return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
@@ -35,7 +35,7 @@ def on_host(X: Any) -> Any:
 def in_columns(X: Any, columns: np.ndarray) -> sparse.csr_array:
     """Select ascending columns of a sparse matrix, at a cost that ignores its width."""
     X = inputs.as_matrix(X, allow_empty=True)
-    if X.shape[1] <= X.nnz:
+    if X.shape[1] <= X.nnz:  # A table of all columns is quicker than a search, and not too large.
         table = np.full(X.shape[1], -1)
         table[columns] = np.arange(len(columns))
         position = table[X.indices]
@@ -79,7 +79,7 @@ def by_chunks(
 
 
 def membership(labels: np.ndarray, count: int, dtype: Any = np.float64) -> sparse.csr_array:
-    """Return the matrix whose product with X sums the rows of each label."""
+    """Return the matrix whose product with X sums the rows of each of `count` labels."""
     size = len(labels)
     parts = np.ones(size, dtype), labels, np.arange(size + 1)
     return sparse.csc_array(parts, shape=(count, size)).tocsr()

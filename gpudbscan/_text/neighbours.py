@@ -1,4 +1,7 @@
-"""Nearest neighbours by matrix products, on either backend."""
+"""Nearest neighbours by matrix products, on either backend.
+
+*Landmarks* are the sampled documents among which each document's neighbours are looked for.
+"""
 
 import itertools
 import math
@@ -15,12 +18,15 @@ from .matrices import by_chunks, membership, squared_lengths, unit_rows
 
 #: A row is compared with at most this many landmarks.
 CANDIDATES = 3000
-#: Where there are more landmarks than that, about this many make one cell.
+#: More landmarks than that are divided into *cells* of about this many similar ones.
 _CELL_SIZE = 200
 
 
 def neighbour_count(rows: int, most: int) -> int:
-    """Return 1% of the rows up to `most`, but 10 if possible: with fewer, graphs fall apart."""
+    """Return how many neighbours to link each row to: 1% of the rows, up to `most`.
+
+    With fewer than 10 a graph falls apart, so it is at least that, or half of the rows.
+    """
     return max(min(rows // 100, most), min(10, -(-rows // 2)))
 
 
@@ -71,7 +77,7 @@ def nearest(backend: Backend, rows: Any, targets: Any, count: int = 1) -> Array:
 
 
 def cell_centres(backend: Backend, landmarks: Array) -> Array:
-    """Return directions that part shuffled unit vectors into cells, by a few steps of k-means."""
+    """Return the centres of cells of shuffled unit vectors, by a few steps of k-means."""
     xp = backend.xp
     if len(landmarks) <= CANDIDATES:
         return landmarks[:1]
@@ -124,6 +130,6 @@ def as_graph(neighbours: np.ndarray, linked: Any = True) -> sparse.csr_array:
 
 
 def renumbered(graph: sparse.csr_array, numbers: np.ndarray, count: int) -> sparse.csr_array:
-    """Give node i the number `numbers[i]`, of `count`. Links between the same numbers add up."""
+    """Return a graph of `count` nodes, in which node i has become `numbers[i]`. Links add up."""
     ends = membership(numbers, count)
     return ends @ graph @ ends.T

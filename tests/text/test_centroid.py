@@ -11,8 +11,8 @@ from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.preprocessing import normalize
 
 from gpudbscan import CentroidDBSCAN, reference_dbscan
-from gpudbscan._text import selection
-from gpudbscan._text.distances import all_distances
+from gpudbscan._text.stages import selection
+from gpudbscan._text.stages.distances import all_distances
 from tests.support import to_device
 
 CORNERS = [[1, 1], [12, 1], [1, 12]]
@@ -229,7 +229,7 @@ def test_a_lower_min_samples_needs_a_clear_lead_to_cut_a_cluster(labels, score, 
     tried = [
         selection.Clustering(1, 1, row, selection.absorb_noise(row, distances)[0]) for row in found
     ]
-    table["cuts"] = selection.cuts(table, tried)
+    table["cuts"] = selection.mark_cuts(table, tried)
     assert selection.best(table, None) == wins
 
 

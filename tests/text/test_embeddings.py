@@ -14,8 +14,10 @@ from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
 from gpudbscan import TextClusterer, reference_dbscan
-from gpudbscan._text import groups, neighbours, recipes
-from gpudbscan._text.embeddings import Components
+from gpudbscan._text import neighbours
+from gpudbscan._text.space import recipes
+from gpudbscan._text.space.components import PrincipalComponents
+from gpudbscan._text.stages import groups
 from tests.support import generators, to_device
 
 from .corpora import WordEncoder, documents, embeddings
@@ -27,7 +29,7 @@ TEXTS = documents(4, 30)[0]
 @pytest.fixture
 def small_samples(monkeypatch):
     """Few landmarks in several cells, and few rows for k-means, so that most rows are in none."""
-    monkeypatch.setattr(Components, "recipe", recipes.EMBEDDINGS._replace(landmarks=600))
+    monkeypatch.setattr(PrincipalComponents, "recipe", recipes.EMBEDDINGS._replace(landmarks=600))
     monkeypatch.setattr(neighbours, "CANDIDATES", 250)
     monkeypatch.setattr(groups, "SAMPLE_SIZE", 1000)
 

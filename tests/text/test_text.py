@@ -3,13 +3,15 @@ import pickle
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from gpudbscan import TextClusterer
-from gpudbscan._text import recipes, vectors
-from gpudbscan._text.tokens import tokenize
+from gpudbscan._text.reading.tokens import tokenize
+from gpudbscan._text.space import recipes, words
 
 TOPICS = {
     "english": [
@@ -62,8 +64,13 @@ def test_tokens():
     ]
 
 
+@given(st.text(st.characters(codec="ascii")))
+def test_ascii_text_is_split_like_any_other(text):
+    assert [*tokenize(text), "né"] == tokenize(text + " né")
+
+
 def test_documents_beyond_the_landmarks(monkeypatch, backend):
-    monkeypatch.setattr(vectors.Topics, "recipe", recipes.WORDS._replace(landmarks=30))
+    monkeypatch.setattr(words.LatentSemantics, "recipe", recipes.WORDS._replace(landmarks=30))
     texts, classes = corpus()
     model = TextClusterer(backend=backend).fit(texts)
     assert adjusted_rand_score(model.labels_, classes) == 1

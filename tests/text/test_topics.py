@@ -85,3 +85,9 @@ def test_phrases_stand_in_for_their_words():
     assert model.top_terms_[model.labels_[0]][:2] == ["new", "york"]
     own = TextClusterer(vectorizer=CountVectorizer()).fit(texts)
     assert own.topics_["terms"] == own.top_terms_
+
+
+def test_filler_inside_a_phrase_may_be_a_term_of_plain_tf_idf():
+    texts = ["sort using python, using"] * 5 + ["bank loan"] * 5
+    model = TextClusterer(representation="tfidf").fit(texts)
+    assert model.topics_["terms"][model.labels_[0]] == ["using", "sort using python"]

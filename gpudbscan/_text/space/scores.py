@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from .matrices import Sample, membership, squared_lengths, unit_rows
-from .neighbours import renumbered
+from ..matrices import Sample, membership, squared_lengths, unit_rows
+from ..neighbours import renumbered
 from .recipes import Recipe
 
 
-class TopicJudge:
+class TopicScorer:
     """Scores clusterings of the centroids by the landmarks, as they were before smoothing.
 
     Smoothing makes any corpus look clustered, so its result cannot be the evidence. A good
@@ -20,6 +20,7 @@ class TopicJudge:
     """
 
     def __init__(self, sample: Sample, graph: Any, recipe: Recipe, groups: np.ndarray) -> None:
+        """Take the landmarks, the links between them, and the group of every document."""
         self.recipe, count, own = recipe, groups.max() + 1, groups[sample.rows]
         # A link to itself says nothing about a document, unless it has no other.
         graph = graph - sparse.diags_array(graph.diagonal() * (np.diff(graph.indptr) > 1))
@@ -37,11 +38,11 @@ class TopicJudge:
         between = np.bincount(pairs, self.links.data, count * count).reshape(count, count)
         shares = between.sum(axis=1)
         entropy = float(entr(shares).sum())
-        # The mutual information between the topics at the two ends of a link, as a share of all.
+        # The mutual information between the topics at the two ends of a link, over their entropy.
         agreement = 2 - entr(between[between > 0]).sum() / entropy if count > 1 and entropy else 0.0
         gap = self._gap(labels, count) if count > 1 else 0.0
-        powers = self.recipe.agreement_power, self.recipe.gap_power
-        score = entropy * max(agreement, 0) ** powers[0] * max(gap, 0) ** powers[1]
+        score = entropy * max(agreement, 0) ** self.recipe.agreement_power
+        score *= max(gap, 0) ** self.recipe.gap_power
         return {"entropy": entropy, "agreement": float(agreement), "gap": gap, "score": score}
 
     def _gap(self, labels: np.ndarray, count: int) -> float:
@@ -54,6 +55,6 @@ class TopicJudge:
         others = np.maximum(squares - 2 * squares / np.maximum(sizes, 1) + 1, 1e-6) ** 0.5
         inside = np.where(sizes > 1, (squares - sizes) / others, sizes).sum()
         cosines = self.sums @ unit_rows(totals).T
-        # A topic at a right angle is unrelated, and none can be more so.
+        # This takes a group's own topic out of the maximum, and keeps that from being negative.
         cosines[np.arange(len(labels)), labels] = 0
         return float((inside - cosines.max(axis=1).sum()) / sizes.sum())

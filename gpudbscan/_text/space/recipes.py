@@ -10,7 +10,7 @@ from typing import NamedTuple
 class Recipe(NamedTuple):
     """How to smooth one kind of document vectors, and how to score their clusterings."""
 
-    #: The most documents that serve as landmarks, and the most neighbours of each.
+    #: The most documents in the sample that is smoothed, and the most neighbours of each.
     landmarks: int
     neighbours: int
     #: A neighbour counts only if its cosine is over this share of the second highest. Otherwise a
@@ -21,13 +21,13 @@ class Recipe(NamedTuple):
     #: The rounds of smoothing, and the most steps in each.
     rounds: int
     steps: int
-    #: The share of links that are taken to cross between topics, and weakened after each round.
+    #: This share of the links, the longest, is taken to join different topics and is weakened.
     crossing: float
-    #: A landmark counts toward a document's vector by its distance to minus this power.
+    #: In a document's mean of its nearest landmarks, each weighs 1 / distance ** closeness.
     closeness: int
     #: The number of groups that k-means makes by default.
     centroids: int
-    #: The powers of `agreement` and `gap` in the score of a clustering.
+    #: The powers of `agreement` and `gap` in the score of a clustering; see `TopicScorer`.
     agreement_power: float
     gap_power: float
 

@@ -9,15 +9,16 @@ from sklearn.preprocessing import normalize
 
 from gpudbscan._backends import Backend
 
-from .matrices import in_columns, leading_eigenvectors
+from ..matrices import in_columns, leading_eigenvectors
+from ..reading.tokens import STOP_WORDS
 from .recipes import WORDS, Recipe
-from .tokens import STOP_WORDS
 
 _COMPONENTS = 100
 _POWER_STEPS = 5
 #: Terms in fewer than this share of the documents weigh about alike. Full idf would let rare
 #: words outweigh the common ones that name a topic.
 _RARE = 0.05
+#: How `_directions` departs from plain latent semantic analysis.
 _EIGENVALUE_POWER = 0.35
 _DIAGONAL_REMOVED = 0.75
 
@@ -35,6 +36,7 @@ class TfIdf:
     stop_words = ENGLISH_STOP_WORDS
 
     def choose_terms(self, counts: Any) -> None:
+        """Set the `columns` of the counts that are kept, and the `idf` of each."""
         columns, frequencies = _used_terms(counts)
         self.columns, self.idf = columns, np.log(counts.shape[0] / frequencies)
 
@@ -49,7 +51,7 @@ class TfIdf:
         return counts
 
 
-class Topics(TfIdf):
+class LatentSemantics(TfIdf):
     """Damped tf-idf, projected on the main directions in which terms occur together."""
 
     name, recipe, stop_words = "topics", WORDS, STOP_WORDS
@@ -91,10 +93,11 @@ def _directions(weights: sparse.csr_array, random: np.random.RandomState) -> np.
     shape = weights.shape[1], _COMPONENTS
     values, vectors = leading_eigenvectors(co_occurrence, shape, _POWER_STEPS, random)
     if len(values) > 1:
-        # With no diagonal at all, only words that go together give a positive eigenvalue. If just
-        # the corpus's mean has one, all else is the noise of a single small vocabulary.
+        # The leading direction is the mean of the corpus. With the whole diagonal removed, another
+        # has a positive eigenvalue only if some words go together. If none has, the corpus is one
+        # small vocabulary, and the other directions are noise.
         bare = np.diag(values) - (1 - _DIAGONAL_REMOVED) * vectors.T @ (diagonal * vectors)
         if values[-2] <= 0 or np.linalg.eigvalsh(bare)[-2] < -1e-4 * values[-1]:
             return vectors[:, -1:]
-        values[-1] = values[-2]  # The mean would drown the rest.
+        values[-1] = values[-2]  # At its own weight, the mean would drown the rest.
     return vectors * values.clip(0) ** _EIGENVALUE_POWER

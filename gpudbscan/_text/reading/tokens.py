@@ -23,10 +23,13 @@ _UNSPACED = (
     "\u0e01-\u0e4e\u0e81-\u0ece\u1000-\u103f\u1780-\u17d3\u3005\u3041-\u30fa\u30fc-\u30ff"
     "\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003ffff"
 )
+#: In ASCII text this finds what `_pattern` does, several times as fast.
+_ASCII_WORD = re.compile(r"\w\w+", re.ASCII)
 
 
 @functools.cache
 def _pattern() -> re.Pattern[str]:
+    """Match a word as the first group, or a run of an unspaced script as the second."""
     # \w leaves out combining marks, such as the vowel signs inside nearly every Hindi word.
     marks = "".join(c for c in map(chr, range(0x300, 0x10000)) if unicodedata.category(c)[0] == "M")
     letter = rf"[^\W{_UNSPACED}]"
@@ -40,6 +43,8 @@ def fold(text: str) -> str:
 
 def tokenize(text: str) -> list[str]:
     """Return the words of two or more characters, and character pairs of unspaced scripts."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
     terms = []
     for word, run in _pattern().findall(fold(text)):
         if word:

@@ -12,8 +12,8 @@ from threadpoolctl import ThreadpoolController
 
 from gpudbscan import _backends
 
-from .matrices import Sample, in_columns, squared_lengths, unit_rows, working_on
-from .neighbours import nearest
+from ..matrices import Sample, in_columns, squared_lengths, unit_rows, working_on
+from ..neighbours import nearest
 
 #: Of dense input, the default stage sees at most this many rows, or 50 for each centroid.
 SAMPLE_SIZE = 20_000
@@ -22,11 +22,11 @@ SAMPLE_SIZE = 20_000
 def _quick_k_means(count: int) -> MiniBatchKMeans:
     """Return a rough k-means. Round topics need small groups, but not evenly spaced ones."""
     options = {"n_init": 1, "init_size": max(3000, 8 * count), "compute_labels": False}
-    return MiniBatchKMeans(count, init=_spread_centres, max_iter=2, **options)
+    return MiniBatchKMeans(count, init=_k_means_plus_plus, max_iter=2, **options)
 
 
-def _spread_centres(rows: np.ndarray, count: int, random_state: Any) -> np.ndarray:
-    """Pick rows by k-means++. scikit-learn's checks each step, and takes ten times as long."""
+def _k_means_plus_plus(rows: np.ndarray, count: int, random_state: Any) -> np.ndarray:
+    """Pick rows by k-means++. scikit-learn's version takes ten times as long."""
     exact, chosen = rows.astype(np.float64), [random_state.randint(len(rows))]
     squares, gaps = squared_lengths(exact), np.full(len(rows), np.inf)
     for draw in random_state.random_sample(count - 1):
@@ -38,11 +38,11 @@ def _spread_centres(rows: np.ndarray, count: int, random_state: Any) -> np.ndarr
 
 
 class Groups:
-    """A first stage. Groups that got no row are left out.
+    """The groups that a *stage*, k-means or the user's estimator, makes. Empty ones are left out.
 
-    The stage sees only the used columns of sparse input, since its centres are dense. It sees
-    unit rows if only angles matter. Otherwise it sees dense input relative to the median, since
-    k-means expands |x - c|² and loses large offsets.
+    The stage sees only the used `columns` of sparse input, since its centres are dense. If only
+    angles matter (`angular`), it sees unit rows. Otherwise it sees dense input relative to an
+    `origin`, since k-means expands |x - c|² and loses large offsets.
     """
 
     def __init__(self, X: Any, angular: bool) -> None:
@@ -73,16 +73,20 @@ class Groups:
     def fit(
         self, backend: str, X: Any, first_stage: Any, count: int, random_state: Any
     ) -> tuple[np.ndarray, Sample]:
-        """Fit a copy of the stage. Return the group of each row, and the rows that it saw."""
+        """Fit a copy of `first_stage`, or else k-means with `count` centres.
+
+        Return the group of each row, and the rows that the stage saw.
+        """
         most, chosen = max(SAMPLE_SIZE, 50 * count), np.arange(X.shape[0])
-        on_sample = first_stage is None and self.columns is None
+        on_sample = first_stage is None and not sparse.issparse(X)
         if on_sample and len(chosen) > most:
             chosen = check_random_state(random_state).permutation(chosen)[:most]
         seen = self.prepare(_backends.to_host(X[chosen] if len(chosen) < X.shape[0] else X))
-        quick = on_sample and self.angular
-        default = _quick_k_means(count) if quick else MiniBatchKMeans(count)
-        stage = default if first_stage is None else clone(first_stage)
-        self._fit_stage(stage, seen, random_state, serial=stage is default)
+        if first_stage is not None:
+            stage = clone(first_stage)
+        else:
+            stage = _quick_k_means(count) if on_sample and self.angular else MiniBatchKMeans(count)
+        self._fit_stage(stage, seen, random_state, serial=first_stage is None)
         if not (on_sample or (hasattr(stage, "cluster_centers_") and hasattr(stage, "labels_"))):
             raise ValueError(
                 f"first_stage must set cluster_centers_ and labels_, and {first_stage!r} does not"
@@ -102,6 +106,7 @@ class Groups:
         return self._renumbered(backend, X, labels), Sample(chosen, seen)
 
     def _fit_stage(self, stage: Any, rows: Any, random_state: Any, serial: bool) -> None:
+        """Suit the stage's parameters to the prepared rows, and fit it."""
         given = stage.get_params()
         if (given.get("n_clusters") or 0) > rows.shape[0]:
             stage.set_params(n_clusters=rows.shape[0])
@@ -130,7 +135,7 @@ class Groups:
         return self._renumbered(backend, X, self.stage.predict(self.prepare(X)))
 
     def _renumbered(self, backend: str, X: Any, labels: np.ndarray) -> np.ndarray:
-        """Renumber the stage's labels. A row in no group, or a dropped one, joins the nearest."""
+        """Turn the stage's labels into groups. A row whose label has none joins the nearest."""
         groups = self.numbers[labels]
         lost = np.flatnonzero(groups < 0)
         if len(lost):

@@ -1,7 +1,8 @@
 """Telling a corpus of one topic from a corpus of several.
 
 Any cloud of points can be cut into parts that score well, so scores cannot tell. As in SigClust
-(Liu et al., 2008), the documents are compared with one Gaussian cloud of the same covariance.
+(Liu et al., 2008), the documents are compared with one Gaussian cloud of the same covariance. What
+is compared is the *bottlenecks* of their neighbour graphs: places where few links join large parts.
 """
 
 import numpy as np
@@ -9,14 +10,14 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 
-from .matrices import unit_rows
-from .neighbours import as_graph, highest, neighbour_count
+from ..matrices import unit_rows
+from ..neighbours import as_graph, highest, neighbour_count
 
 #: A few hundred documents show most structure. More are looked at only if those show none.
 _SAMPLE_SIZES = (500, 3000)
-#: The narrowest bottlenecks of the neighbour graph that are compared.
+#: This many of the narrowest bottlenecks are compared.
 _BOTTLENECKS = 8
-#: A bottleneck parts topics if its width is less than this share of the cloud's. Generated texts
+#: A bottleneck divides topics if its width is less than this share of the cloud's. Generated texts
 #: and vectors of one topic mostly have 0.65 to 1.1, and real corpora of several 0.1 to 0.5.
 _NARROW = 0.6
 
@@ -28,18 +29,19 @@ def is_one_topic(points: np.ndarray, random: np.random.RandomState) -> bool:
 
 
 def _is_like_a_cloud(points: np.ndarray, random: np.random.RandomState) -> bool:
-    if not (real := _widths(points)).all():
+    if not (real := _bottlenecks(points)).all():
         return False
     variances = np.linalg.eigvalsh(points.T @ points)
     # Distances are the same along any axes, so the cloud need not be turned like the points.
     cloud = random.standard_normal(points.shape) * np.sqrt(variances.clip(0))
-    return bool((real >= _NARROW * _widths(unit_rows(cloud).astype(np.float32))).all())
+    return bool((real >= _NARROW * _bottlenecks(unit_rows(cloud).astype(np.float32))).all())
 
 
-def _widths(points: np.ndarray) -> np.ndarray:
-    """Return the lowest eigenvalues, but the first, of the neighbour graph's normalised Laplacian.
+def _bottlenecks(points: np.ndarray) -> np.ndarray:
+    """Return the widths of the narrowest bottlenecks; all are 0 if the graph is in pieces.
 
-    Each is about the share of its links by which some part of the graph is tied to the rest.
+    They are the eigenvalues of the normalised Laplacian after the first. Each is about the share
+    of its links by which some part of the graph is tied to the rest.
     """
     size = len(points)
     count = min(neighbour_count(size, most=size), size // 5 + 2, size - 1)

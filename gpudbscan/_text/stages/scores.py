@@ -7,20 +7,22 @@ from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .matrices import Sample, membership, squared_lengths
-from .neighbours import renumbered
+from ..matrices import Sample, membership, squared_lengths
+from ..neighbours import renumbered
 
 #: Modularity's usual resolution of 1 splits a large cluster even if it is well knit.
 _RESOLUTION = 2 / 3
 
 
-class Judge:
+class Scorer:
     """Scores clusterings of the centroids, at a cost that does not depend on the rows."""
 
     def __init__(
         self, groups: np.ndarray, sample: Sample, graph: Any, distances: np.ndarray, angular: bool
     ) -> None:
-        """Take the group of every row, some rows as the first stage saw them, and links of rows."""
+        """Take the group of every row, a sample of the rows as the first stage saw them, the links
+        between neighbouring rows, and the distances between the centroids.
+        """
         self.angular, count = angular, len(distances)
         self.distances, self.sizes = distances, np.bincount(groups).astype(np.float64)
         #: The share of the rows' neighbour links that lead from each group to each other.
@@ -30,26 +32,30 @@ class Judge:
         #: The usual step between centroids. No cluster's inner step is taken to be shorter.
         self.spacing = np.median(self.tree.data) if self.tree.nnz else 0.0
         sampled = membership(groups[sample.rows], count)
-        sums, self.sampled = sampled @ sample.points, sampled.sum(axis=1)
+        sums = sampled @ sample.points
+        #: Of the sample: the rows in each group, the dot products between the groups' sums of rows,
+        #: and the sum of all squared lengths. These give the variance within any clusters.
+        self.sampled = sampled.sum(axis=1)
         self.products = safe_sparse_dot(sums, sums.T, dense_output=True)
         self.squares = squared_lengths(sample.points).sum(dtype=np.float64)
 
-    def scores(self, labels: np.ndarray, filled: np.ndarray) -> dict[str, float]:
-        """Score the centroids' labels, given also with noise put into the nearest cluster."""
-        members = membership(filled, filled.max() + 1)
-        modularity = self._modularity(filled, members)
-        silhouette, separation = self._silhouette(filled, members), self._separation(labels)
+    def scores(self, labels: np.ndarray, without_noise: np.ndarray) -> dict[str, float]:
+        """Score the centroids' labels. `without_noise` has their noise in the nearest cluster."""
+        members = membership(without_noise, without_noise.max() + 1)
+        modularity = self._modularity(without_noise, members)
+        silhouette, separation = self._silhouette(without_noise, members), self._separation(labels)
         return {
             "modularity": modularity,
             "silhouette": silhouette,
             "separation": separation,
-            "calinski_harabasz": self._calinski_harabasz(filled, members),
+            "calinski_harabasz": self._calinski_harabasz(without_noise, members),
             # Either factor fails alone: modularity would cut up a large cluster, and contrast
             # would split off one outlier.
             "score": max(modularity, 0.0) * self._contrast(silhouette, separation),
         }
 
     def _contrast(self, silhouette: float, separation: float) -> float:
+        """How distinct the clusters are, by the better of two measures."""
         if self.angular:  # Topics are round and overlap, so there are few gaps to find.
             return max(silhouette, separation, 0.0) ** 0.5
         # The slices of a long cluster have a silhouette of about 1/2, so a gap counts for more.
@@ -84,6 +90,7 @@ class Judge:
         return self._mean_contrast(step[labels], gap[labels])
 
     def _mean_contrast(self, inside: np.ndarray, outside: np.ndarray) -> float:
+        """The rows' mean of the silhouette's formula, from two distances for each centroid."""
         larger = np.maximum(inside, outside)
         contrast = (outside - inside) / np.where(larger > 0, larger, 1)
         return float(self.sizes @ contrast / self.sizes.sum())

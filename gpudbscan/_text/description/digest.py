@@ -1,17 +1,21 @@
-"""What is kept of the documents, group by group, to describe the topics of any level."""
+"""What is kept of the documents to describe their topics.
+
+It is kept for each k-means group. Any topic is a union of groups, so `recut` can describe other
+topics without the documents.
+"""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
-from .matrices import Sample, membership, spread_rows
+from ..matrices import Sample, membership, fixed_sample
+from ..reading.tokens import tokenize
+from .examples import Examples
 from .terms import PHRASE_DOCUMENTS, TermTable, count_phrases, with_phrases
-from .tokens import tokenize
 
-#: The representative documents of a topic, and the terms in its name.
-_EXAMPLES, _NAME_TERMS = 3, 3
+#: A topic is named by this many terms.
+_NAME_TERMS = 3
 _NO_WORDS = "(no usable words)"
 
 
@@ -24,57 +28,14 @@ class Words(NamedTuple):
 
 
 @dataclass
-class Examples:
-    """The few documents nearest to the middle of each group."""
-
-    rows: np.ndarray
-    #: Their unit vectors. Documents without a usable term have none, and come last.
-    points: Any
-    texts: list[str] | None
-
-    @classmethod
-    def of(cls, sample: Sample, groups: np.ndarray, unusable: np.ndarray, texts: Any) -> Self:
-        own = groups[sample.rows]
-        chosen = _most_central(sample.points, own, np.ones(len(own)))
-        if texts:  # Blank documents show nothing, so they go last.
-            blank = [not texts[row].strip() for row in unusable]
-            unusable = unusable[np.argsort(blank, stable=True)]
-        rows = np.append(sample.rows[chosen], unusable[:_EXAMPLES])
-        return cls(rows, sample.points[chosen], texts and [texts[row] for row in rows])
-
-    def of_topics(self, groups: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
-        """Return the places of each topic's examples, the most typical first."""
-        count = self.points.shape[0]
-        own, topics = groups[self.rows[:count]], labels[self.rows]
-        # Together, the examples of a group weigh as much as all of its documents.
-        weights = np.bincount(groups)[own] / np.bincount(own)[own]
-        central = _most_central(self.points, topics[:count] + 1, weights)
-        places = np.append(central, np.arange(count, len(self.rows)))
-        return [places[topics[places] == topic][:_EXAMPLES] for topic in range(labels.max() + 1)]
-
-
-def _most_central(points: Any, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the rows of each label that are most similar to its weighted mean, best first."""
-    if not len(labels):
-        return labels
-    sums = (membership(labels, labels.max() + 1) * weights).astype(points.dtype) @ points
-    if sparse.issparse(points):  # A copy of its label's sum for each row would be nearly dense.
-        similarity = (points @ sums.T).toarray()[np.arange(len(labels)), labels]
-    else:
-        similarity = np.einsum("ij,ij->i", points, sums[labels])
-    order = np.lexsort((-similarity, labels))
-    ranks = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
-    return order[ranks < _EXAMPLES]
-
-
-@dataclass
 class Digest:
-    """Terms and examples for each group of the first stage, and for a last one without a vector."""
+    """The terms and examples of each group. Documents without a vector form a last group."""
 
     #: The group of each document, and whether it has a vector.
     groups: np.ndarray
     usable: np.ndarray
     examples: Examples
+    #: The weights of the terms, and the counts of words and phrases, where these are known.
     words: TermTable | None
     phrases: TermTable | None
 
@@ -92,17 +53,17 @@ class Digest:
         if words is not None:
             terms = TermTable.of(words.weights, words.terms, groups[words.rows], count)
         if texts and find_phrases:
-            rows = spread_rows(len(texts), PHRASE_DOCUMENTS)
+            rows = fixed_sample(len(texts), PHRASE_DOCUMENTS)
             phrases = count_phrases([texts[row] for row in rows], groups[rows], count)
         examples = Examples.of(sample, groups, np.flatnonzero(~usable), texts)
         return cls(groups, usable, examples, terms, phrases)
 
     def describe(self, labels: np.ndarray, most: int) -> tuple[list[list[Any]], dict[str, Any]]:
-        """Return the top terms of the documents' labels, and the table of their topics."""
+        """Return `top_terms_`, with at most `most` terms each, and `topics_` for these labels."""
         count = labels.max() + 1
         topic_of = np.full(self.groups.max() + 1, -1)
         topic_of[self.groups] = labels
-        members = membership(topic_of + 1, count + 1)[1:]
+        members = membership(topic_of + 1, count + 1)[1:]  # Without the line for noise.
         top_terms = self.words.ranked(members, most) if self.words else [[] for _ in range(count)]
         terms = [list(words) for words in top_terms]
         if self.phrases is not None:

@@ -1,5 +1,6 @@
 """The words and phrases that set a topic apart."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from .matrices import membership
-from .tokens import STOP_WORDS, fold, tokenize
+from ..matrices import membership
+from ..reading.tokens import STOP_WORDS, fold, tokenize
 
 #: Phrases are counted in this many documents, and in this many characters of each.
 PHRASE_DOCUMENTS, _PHRASE_CHARACTERS = 5000, 500
@@ -20,7 +21,7 @@ _PHRASE_SHARE, _FEWEST_USES = 0.4, 3
 
 @dataclass
 class TermTable:
-    """The sum of each term's weights in each group of documents, from which topics add up."""
+    """The sum of each term's weights in each group of documents."""
 
     sums: sparse.csr_array
     #: The documents in each group, and the term or column number of each column.
@@ -85,15 +86,13 @@ def with_phrases(words: list[str], uses: dict[str, float]) -> list[str]:
     `uses` has the number of the topic's documents with each word or phrase.
     """
     common = [term for term, count in uses.items() if " " in term and count >= _FEWEST_USES]
-    # Of phrases that are used alike, the longest is the whole.
+    # The most used come first, but a whole phrase goes before a part that is used hardly more.
     common.sort(key=lambda phrase: -uses[phrase] * len(phrase.split()) ** 0.5)
     terms: list[str] = []
     for word in words:
         if not any(word in term.split() for term in terms):
-            usual = (
-                phrase
-                for phrase in common
-                if word in phrase.split() and uses[phrase] >= _PHRASE_SHARE * uses[word]
-            )
+            # Filler is not counted, but plain tf-idf keeps it as a term. It stays as it is.
+            enough = _PHRASE_SHARE * uses.get(word, math.inf)
+            usual = (p for p in common if word in p.split() and uses[p] >= enough)
             terms.append(next(usual, word))
     return terms

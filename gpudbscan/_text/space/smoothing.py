@@ -1,4 +1,8 @@
-"""Averaging documents with their neighbours, until each topic is compact enough for one eps."""
+"""Averaging documents with their neighbours, until each topic is compact enough for one eps.
+
+Only a sample of the documents, the *landmarks*, is averaged repeatedly, so no cost is quadratic.
+Every document then takes the mean of its nearest landmarks.
+"""
 
 from dataclasses import dataclass
 
@@ -7,13 +11,13 @@ from scipy import sparse
 
 from gpudbscan._backends import Array, Backend, to_host
 
-from . import neighbours
-from .matrices import Sample, by_chunks, unit_rows
+from .. import neighbours
+from ..matrices import Sample, by_chunks, unit_rows
 from .recipes import Recipe
 
 #: Each step repeats this share of the one before, and so does the work of two or three.
 _MOMENTUM = 0.5
-#: A round has one step for this many neighbourhoods, which are landmarks over neighbours.
+#: A round has one step for this many neighbourhoods: sets of as many landmarks as each is linked to.
 _NEIGHBOURHOODS_PER_STEP = 20
 #: Cosine distances below this are rounding errors in float32.
 _ROUNDING = 1e-6
@@ -21,15 +25,14 @@ _ROUNDING = 1e-6
 
 @dataclass
 class Smoother:
-    """Gives a document the mean of the smoothed vectors of its nearest landmarks.
+    """Gives a document the mean of the smoothed vectors of its nearest landmarks."""
 
-    Landmarks are a sample of the documents, so no cost is quadratic. All arrays are on the host.
-    """
-
+    #: The landmarks before and after smoothing. All arrays are on the host.
     landmarks: np.ndarray
     smoothed: np.ndarray
     #: The centres of the cells in which neighbours are searched.
     centres: np.ndarray
+    #: As in `Recipe`.
     neighbours: int
     closeness: int
     likeness: float
@@ -58,20 +61,18 @@ def fit_smoother(
     centres = neighbours.cell_centres(backend, landmarks)
     count = neighbours.neighbour_count(size, recipe.neighbours)
     numbers, cosines = neighbours.most_similar(backend, distinct, landmarks, centres, count)
-    # In a larger corpus, a topic with fewer documents than `count` does not even fill one group.
+    # `likeness` protects topics of fewer than `count` documents. In a large corpus those would be
+    # lost anyway, being smaller than one k-means group.
     likeness = recipe.likeness if size <= count * recipe.centroids else 0
     _drop_unlike(backend, cosines, likeness)
     graph = neighbours.as_graph(to_host(numbers[:size]), to_host(cosines[:size] > 0))
     graph = graph.maximum(sparse.eye_array(size, dtype=np.float32))  # No landmark lacks a link.
     smoothed = _diffuse(backend, unit_rows(landmarks[:, -recipe.columns :]), graph, recipe)
     vectors = _from_landmarks(backend, smoothed, numbers, cosines, recipe.closeness)
-    stored = [to_host(array).copy() for array in (landmarks, smoothed, centres)]
-    return (
-        Smoother(stored[0], stored[1], stored[2], count, recipe.closeness, likeness),
-        vectors.take(backend.xp.asarray(copies), axis=0),
-        Sample(first[:size], stored[0]),
-        graph,
-    )
+    landmarks, smoothed, centres = (to_host(a).copy() for a in (landmarks, smoothed, centres))
+    smoother = Smoother(landmarks, smoothed, centres, count, recipe.closeness, likeness)
+    vectors = vectors.take(backend.xp.asarray(copies), axis=0)
+    return smoother, vectors, Sample(first[:size], landmarks), graph
 
 
 def _drop_unlike(backend: Backend, cosines: Array, likeness: float) -> None:
@@ -85,15 +86,15 @@ def _shuffled_distinct(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return one row of each set of equal rows, in random order, and every row's place in that."""
     xp = backend.xp
-    # Equal texts get vectors that differ by rounding, so compare them on a grid. Sums of whole
-    # numbers are exact in any order.
+    # Equal texts get vectors that differ by rounding, so they are rounded to a grid and hashed. The
+    # hash is a sum of whole numbers, which is exact in any order and so the same on each backend.
     factors = xp.asarray(random.randint(2**30, size=points.shape[1]).astype(np.float64))
 
-    def fingerprint(rows: slice) -> Array:
+    def hashed(rows: slice) -> Array:
         return xp.rint(1024 * points[rows]).astype(np.float64) @ factors
 
-    prints = by_chunks(backend, fingerprint, len(points), np.float64, 16 * points.shape[1])
-    _, first, copies = np.unique(to_host(prints), return_index=True, return_inverse=True)
+    hashes = by_chunks(backend, hashed, len(points), np.float64, 16 * points.shape[1])
+    _, first, copies = np.unique(to_host(hashes), return_index=True, return_inverse=True)
     order = random.permutation(len(first))
     return first[order], np.argsort(order)[copies]
 
@@ -105,12 +106,14 @@ def _diffuse(backend: Backend, vectors: Array, graph: sparse.csr_array, recipe: 
     agree, and those of a link between topics do not. So after each round, the links whose ends
     are still farthest apart are weakened, as in Perona and Malik's anisotropic diffusion.
     """
-    linked, full = map(backend.xp.asarray, _both_ways(graph, 3 * recipe.neighbours // 2))
-    # A walk crosses a small corpus in few steps, and more would blur it to one point.
+    linked, at_first = map(backend.xp.asarray, _both_ways(graph, 3 * recipe.neighbours // 2))
+    # A small corpus gets few steps, since more would blur all of it to one point.
     neighbourhoods = len(vectors) / neighbours.neighbour_count(len(vectors), recipe.neighbours)
     steps = min(recipe.steps, max(round(neighbourhoods / _NEIGHBOURHOODS_PER_STEP), 2))
-    for finished in range(recipe.rounds):
-        weights = _weakened(backend, vectors, linked, full, recipe.crossing) if finished else full
+    for rounds_done in range(recipe.rounds):
+        weights = at_first
+        if rounds_done:
+            weights = _weakened(backend, vectors, linked, at_first, recipe.crossing)
         weights, before = (1 + _MOMENTUM) * weights / weights.sum(axis=1)[:, None], vectors
         for _ in range(steps):
             moved = _weighted_sums(backend, vectors, linked, weights)
@@ -137,7 +140,7 @@ def _both_ways(graph: sparse.csr_array, most: int) -> tuple[np.ndarray, np.ndarr
 def _weakened(
     backend: Backend, vectors: Array, linked: Array, weights: Array, crossing: float
 ) -> Array:
-    """Return weights in which the longest `crossing` of the links have less than half."""
+    """Weaken each link by its length, so that the longest `crossing` share keep less than half."""
 
     def measure(rows: slice) -> Array:
         return 1 - (vectors.take(linked[rows], axis=0) @ vectors[rows][:, :, None])[:, :, 0]

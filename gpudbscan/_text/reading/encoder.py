@@ -1,5 +1,6 @@
 """Turning texts into embeddings with the user's model."""
 
+import functools
 import os
 from typing import Any
 
@@ -10,6 +11,7 @@ from gpudbscan import _backends
 from gpudbscan._api.settings import refuse
 from gpudbscan._backends import Array
 
+from .documents import count_documents
 from .embeddings import read_embeddings
 
 #: Texts for one call of `encode`. Models cut these into batches of their own.
@@ -20,39 +22,38 @@ class Encoder:
     """An object with `encode`, or a sentence-transformers model that is loaded at first use."""
 
     def __init__(self, model: Any) -> None:
-        #: As the user gave it. A name is replaced by its model in `model`, but not here.
-        self.given = model
-        model = os.fspath(model) if isinstance(model, os.PathLike) else model
-        if not (model is None or callable(getattr(model, "encode", None))):  # A name has one too.
+        is_name = isinstance(model, str | os.PathLike)
+        if not (model is None or is_name or callable(getattr(model, "encode", None))):
             raise refuse("encoder", "None, a model's name or an object with `encode`", model)
         self.model = model
+        #: The function from texts to embeddings. A name has none until its model is loaded.
+        self.encode: Any = None if is_name or model is None else model.encode
 
     def embeddings_of(
-        self, data: Any, given: Any, progress: bool | str
+        self, documents: Any, given: Any, progress: bool | str
     ) -> tuple[Array, np.ndarray]:
-        """Return what `read_embeddings` does, for the given embeddings or else for encoded data."""
+        """Return what `read_embeddings` does, for the given embeddings or else the documents'."""
         if given is None and self.model is None:
             raise ValueError("the model was fitted on embeddings and has no encoder: pass them")
-        if given is None and not isinstance(data, list):
+        if given is None and not isinstance(documents, list):
             raise ValueError("the encoder takes strings, but X is numbers; use `embeddings=`")
-        matrix, usable = read_embeddings(self._encode(data, progress) if given is None else given)
-        if data is not None:
-            count = len(data) if isinstance(data, list) else data.shape[0]
-            if count != len(matrix):
-                raise ValueError(f"embeddings has {len(matrix):,} rows for {count:,} documents")
+        embeddings = self._encode_all(documents, progress) if given is None else given
+        matrix, usable = read_embeddings(embeddings)
+        if documents is not None and (count := count_documents(documents)) != len(matrix):
+            raise ValueError(f"embeddings has {len(matrix):,} rows for {count:,} documents")
         return matrix, usable
 
-    def _encode(self, texts: list[str], progress: bool | str) -> Array:
+    def _encode_all(self, texts: list[str], progress: bool | str) -> Array:
         """Return a row for each text, where the model leaves it. Copies are encoded once."""
-        if isinstance(self.model, str):
-            self.model = _load(self.model)
-        # Texts of like length need little padding. The longest go first, and fail first.
+        self.encode = self.encode or _load(os.fspath(self.model))
+        # Texts of like length need little padding. The longest go first, so that a model that has
+        # too little memory for them fails at once.
         distinct = sorted(dict.fromkeys(texts), key=len, reverse=True)
         parts, hidden = [], None if progress == "auto" else not progress
         with tqdm(desc="encoding", total=len(distinct), unit=" texts", disable=hidden) as bar:
             for start in range(0, len(distinct), _TEXTS_PER_CALL):
                 some = distinct[start : start + _TEXTS_PER_CALL]
-                parts.append(read_embeddings(self.model.encode(some))[0])
+                parts.append(read_embeddings(self.encode(some))[0])
                 if len(parts[-1]) != len(some):
                     raise ValueError(f"encoder gave {len(parts[-1])} rows for {len(some)} texts")
                 bar.update(len(some))
@@ -63,10 +64,11 @@ class Encoder:
 
 
 def _load(name: str) -> Any:
+    """Return the `encode` of a model, which would show a bar for each call if logging is on."""
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
         raise ImportError(
             f'encoder={name!r} needs sentence-transformers: `pip install ".[embeddings]"`'
         ) from error
-    return SentenceTransformer(name)
+    return functools.partial(SentenceTransformer(name).encode, show_progress_bar=False)

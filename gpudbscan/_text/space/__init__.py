@@ -1,22 +1,39 @@
-"""From term weights or embeddings to the vectors that are clustered: project, then smooth."""
+"""From term weights or embeddings to the vectors that are clustered.
+
+They are *projected* on a few directions (`words`, `components`), and then *smoothed*: averaged with
+their neighbours until each topic is compact (`smoothing`).
+"""
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gpudbscan._api.reading import transfer
 
-from .embeddings import Components
-from .groups import SAMPLE_SIZE
-from .matrices import Sample, working_on
-from .neighbours import renumbered
+from ..matrices import Sample, working_on
+from ..neighbours import renumbered
+from ..stages.groups import SAMPLE_SIZE
+from .components import PrincipalComponents
+from .scores import TopicScorer
 from .smoothing import Smoother, fit_smoother
-from .topic_scores import TopicJudge
-from .vectors import TfIdf, Topics
+from .words import LatentSemantics, TfIdf
 
-PROJECTIONS: dict[str, Any] = {kind.name: kind for kind in (Topics, TfIdf, Components)}
+PROJECTIONS: dict[str, Any] = {
+    kind.name: kind for kind in (LatentSemantics, TfIdf, PrincipalComponents)
+}
+
+
+class Embedded(NamedTuple):
+    """The documents of a fit, ready to be clustered."""
+
+    vectors: Any
+    #: Some of the documents, as they were before smoothing.
+    sample: Sample
+    #: The arguments of these names for `CentroidDBSCAN.fit`.
+    graph: Any = None
+    scoring: Any = None
 
 
 @dataclass
@@ -26,24 +43,23 @@ class Space:
     projection: Any
     smoother: Smoother | None = None
 
-    def fit_embed(
-        self, backend: str, rows: Any, random: np.random.RandomState
-    ) -> tuple[Any, Sample, dict[str, Any]]:
-        """Return the vectors, a sample before smoothing, and arguments of `CentroidDBSCAN.fit`."""
+    def fit_embed(self, backend: str, rows: Any, random: np.random.RandomState) -> Embedded:
+        """Fit the space to some rows of term weights or embeddings, of which none is zero."""
         if (recipe := self.projection.recipe) is None:
             chosen = random.permutation(rows.shape[0])[:SAMPLE_SIZE]
-            return rows, Sample(chosen, rows[chosen]), {}
+            return Embedded(rows, Sample(chosen, rows[chosen]))
         with working_on(backend, rows) as opened:
             self.projection.fit(opened, rows, random)
             points = self.projection.project(opened, rows)
+        # Sparse rows were projected on the host, but their dense points may go to a GPU.
         with working_on(backend, points) as opened:
             points = transfer.moved(opened, points, np.float32)
             self.smoother, vectors, sample, graph = fit_smoother(opened, points, recipe, random)
         links = renumbered(graph, sample.rows, len(vectors))
-        scoring = partial(TopicJudge, sample, graph, recipe)
-        return vectors, sample, {"graph": links, "scoring": scoring}
+        return Embedded(vectors, sample, links, partial(TopicScorer, sample, graph, recipe))
 
     def embed(self, backend: str, rows: Any) -> Any:
+        """Return the vectors of new rows."""
         if self.smoother is None:
             return rows
         with working_on(backend, rows) as opened:

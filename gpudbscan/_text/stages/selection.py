@@ -10,9 +10,12 @@ from gpudbscan._api.hierarchy.spanning_tree import tree_of, weights_of
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 
+#: The columns of `sweep_`, with a row for each clustering.
 Table = dict[str, np.ndarray]
+#: Picks the radii at which to cut a tree.
 Radii = Callable[[Dendrogram | None], Iterable[float]]
 
+#: How many radii `all_radii` keeps; how many levels `level_radii` keeps by rank, and by length.
 _MOST_RADII, _MOST_LEVELS, _LONGEST_LEVELS = 256, 40, 4
 #: At a low min_samples, cores depend on the k-means draw, and the best score varies by about 3%
 #: between seeds. So a clustering that cuts up larger clusters must score about 10% more to win.
@@ -26,7 +29,7 @@ class Clustering(NamedTuple):
     min_samples: int
     #: With noise as -1, and with noise put into the nearest cluster.
     labels: np.ndarray
-    filled: np.ndarray
+    without_noise: np.ndarray
 
 
 def absorb_noise(labels: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -45,9 +48,9 @@ def absorb_noise(labels: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray,
 def clusterings(
     distances: np.ndarray, weights: np.ndarray, thresholds: list[int], radii: Radii
 ) -> Iterator[Clustering]:
-    """Yield the distinct cuts of one tree for each min_samples, at the radii read from it.
+    """Yield the distinct clusterings for each min_samples in `thresholds`, at several radii.
 
-    A border centroid joins its nearest core.
+    One spanning tree gives the clusters of all radii. A border centroid joins its nearest core.
     """
     # The matrix is small, and all backends give the same tree.
     request = Request(distances, Settings("precomputed", backend="numpy"))
@@ -55,10 +58,10 @@ def clusterings(
         tree, previous = _hierarchy(request, weights, min_samples), np.zeros(0, int)
         for eps in radii(tree):
             cores = np.full(len(weights), -1) if tree is None else tree.cut(eps)
-            filled, away = absorb_noise(cores, distances)
-            labels = np.where(away <= eps, filled, -1)
+            without_noise, away = absorb_noise(cores, distances)
+            labels = np.where(away <= eps, without_noise, -1)
             if not np.array_equal(labels, previous):
-                yield Clustering(eps, min_samples, labels, filled)
+                yield Clustering(eps, min_samples, labels, without_noise)
             previous = labels
 
 
@@ -77,10 +80,12 @@ def all_radii(tree: Dendrogram | None) -> np.ndarray:
 
 
 def level_radii(tree: Dendrogram | None, n_clusters: int | None) -> np.ndarray:
-    """Return the last radius before each change in the number of clusters: it has the least noise.
+    """Return one radius for each *level*: a range of radii with the same number of clusters.
 
-    Of many, the coarsest are kept, and the finer ones ever more thinly. So are those that last
-    longest, as the level of clean clusters does, and those nearest the hint.
+    It is the level's largest, which leaves the least noise. Of many levels, these are kept:
+    - all the coarsest, and ever fewer of the finer ones;
+    - those with the longest ranges, as the level of well separated clusters has;
+    - those that come closest to `n_clusters`.
     """
     radii = _between_heights(tree)
     if tree is None:
@@ -115,13 +120,16 @@ def tabulate(tried: list[Clustering], scores: list[dict[str, float]], sizes: np.
     }
 
 
-def cuts(table: Table, tried: list[Clustering]) -> np.ndarray:
-    """Mark the rows of a lower min_samples that cut up a cluster of the highest one's best row."""
+def mark_cuts(table: Table, tried: list[Clustering]) -> np.ndarray:
+    """Mark the clusterings that use a lower min_samples to cut up a *firm* cluster.
+
+    The firm clusters are those of the best clustering at the highest min_samples.
+    """
     lower = table["min_samples"] < table["min_samples"].max()
     firm = tried[np.where(lower, -np.inf, table["score"]).argmax()].labels
-    filled = np.array([found.filled for found in tried])
+    without_noise = np.array([found.without_noise for found in tried])
     _, first, cluster = np.unique(firm, return_index=True, return_inverse=True)
-    return lower & ((filled != filled[:, first[cluster]]) & (firm >= 0)).any(axis=1)
+    return lower & ((without_noise != without_noise[:, first[cluster]]) & (firm >= 0)).any(axis=1)
 
 
 def best(table: Table, n_clusters: int | None) -> int:
@@ -132,11 +140,11 @@ def best(table: Table, n_clusters: int | None) -> int:
     """
     found, score = table["n_clusters"], table["score"] * np.where(table["cuts"], _CUT_DISCOUNT, 1)
     miss = abs(found - n_clusters) if n_clusters else np.zeros(len(found))
-    last_to_first = (
+    least_important_first = (
         table["noise_fraction"],
         -table.get("modularity", score),
         -score,
         miss,
         found == 0,
     )
-    return int(np.lexsort(last_to_first)[0])
+    return int(np.lexsort(least_important_first)[0])

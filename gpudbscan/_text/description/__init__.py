@@ -1,0 +1,1 @@
+"""Describing topics by their terms and their typical documents."""

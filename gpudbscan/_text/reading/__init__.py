@@ -1,0 +1,1 @@
+"""Reading what users pass to `TextClusterer`: strings, term counts or embeddings."""

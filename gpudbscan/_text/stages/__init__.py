@@ -1,0 +1,1 @@
+"""The parts of `CentroidDBSCAN`: making the groups, and choosing how to cluster their centroids."""

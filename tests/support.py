@@ -12,7 +12,7 @@ from scipy import sparse
 from gpudbscan import _backends, reference_dbscan
 from gpudbscan._api.fit import fit as fit_any
 from gpudbscan._backends import thresholds
-from gpudbscan._verify.reference import distances_by_row
+from gpudbscan._verify.reference_distances import distances_by_row
 
 BORDERS = ("first", "last", "nearest", "noise")
 borders = st.sampled_from(BORDERS)

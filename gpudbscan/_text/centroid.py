@@ -209,8 +209,8 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         tried = list(selection.clusterings(distances, weights, thresholds, radii))
         if scoring:
             score = scoring(self.groups_)
-            table = selection.tabulate(tried, [score(found.without_noise) for found in tried], sizes)
-            return table | {"cuts": np.zeros(len(tried), bool)}
+            scores = [score(found.without_noise) for found in tried]
+            return selection.tabulate(tried, scores, sizes) | {"cuts": np.zeros(len(tried), bool)}
         scores = [scorer.scores(found.labels, found.without_noise) for found in tried]
         table = selection.tabulate(tried, scores, sizes)
         return table | {"cuts": selection.mark_cuts(table, tried)}

@@ -291,7 +291,8 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         rows = np.arange(count) if most is None else fixed_sample(count, most)
         if isinstance(documents, list):
             vocabulary = Vocabulary(self.vectorizer, weighting.stop_words)
-            counts, names = vocabulary.fit_count([documents[row] for row in rows]), vocabulary.names()
+            counts = vocabulary.fit_count([documents[row] for row in rows])
+            names = vocabulary.names()
         else:
             vocabulary, counts, is_frame = None, documents[rows], hasattr(X, "columns")
             names = np.array(data_frames.column_names(X), object) if is_frame else None

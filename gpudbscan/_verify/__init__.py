@@ -1,37 +1,25 @@
 """Checking every backend and engine against the reference."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
-
-import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._api.choosing_eps.suggest import suggest_eps
-from gpudbscan._api.fit import fit_request
 from gpudbscan._api.reading import inputs
 from gpudbscan._api.reading.times import check_presence, time_values
 from gpudbscan._api.reading.weights import as_weights
 from gpudbscan._api.request import Request
-from gpudbscan._api.settings import SEARCH_OPTIONS, Settings, check_count, refuse
-from gpudbscan._backends import thresholds
+from gpudbscan._api.settings import Settings, check_count, refuse
 
 from .cases import HARD_CASES, Case, generated_cases
-from .definition import Definition, sample_size, suits_reference
+from .definition import sample_size, suits_reference
 from .hierarchy import check_hierarchies
-from .reference import by_size, reference_dbscan
-from .report import Difference, Outcome, Report
+from .report import Report
+from .runs import NO_SIZE_RULES, check_case
 
-#: The size rules, with the values that change nothing.
-_SIZE_RULES = {
-    name: getattr(Settings, name) for name in ("min_cluster_size", "max_cluster_size", "numbering")
-}
 #: The settings that are part of the question, and so can change the labels.
-_DEFINING = ("metric", "metric_params", "p", "border", "boxsize", "time_eps", *_SIZE_RULES)
-#: A case of at most so many rows and stored values also runs without compiled kernels.
-_UNCOMPILED_ROWS, _UNCOMPILED_VALUES = 2000, 200_000
-#: Marks the name of a run in plain Python.
-_UNCOMPILED = ", uncompiled"
+_DEFINING = ("metric", "metric_params", "p", "border", "boxsize", "time_eps", *NO_SIZE_RULES)
 
 
 def verify(
@@ -95,7 +83,7 @@ def verify(
             report.unavailable[name] = reason
     for case in cases:
         try:
-            _check(case, settings, report)
+            check_case(case, settings, report)
         except Exception as error:
             error.add_note(f"while verifying: {case.name}")
             raise
@@ -112,11 +100,14 @@ def _own_case(
     times: Any,
     options: dict[str, Any],
 ) -> Case:
+    """Return the user's input as a case on the host."""
     settings = Settings(**options)
     X = inputs.as_matrix(X, settings)
     X = X.get() if _backends.on_device(X) else X
     if eps is None:
-        eps = suggest_eps(X, min_samples, **settings.pick(SEARCH_OPTIONS) | {"backend": "auto"})
+        # The suggestion depends on the distances alone.
+        by_space = NO_SIZE_RULES | {"time_eps": None, "backend": "auto"}
+        eps = suggest_eps(X, min_samples, **options | by_space)
     own = {name: options[name] for name in _DEFINING if name in options}
     if sample_weight is not None:
         own["sample_weight"] = _backends.to_host(as_weights(sample_weight, X.shape[0]))
@@ -134,79 +125,10 @@ def _describe(case: Case) -> str:
 
 
 def _why_not(backend: str, settings: Settings, case: Case) -> str | None:
+    """Return the reason why a backend cannot run a case, or None if it can."""
     if settings.backend not in ("auto", backend):
         return f"backend={settings.backend!r} leaves it out"
     request = Request(case.X, dataclasses.replace(settings, backend="numpy"))
     if backend != "numpy" and not (settings.tuned or request.precomputed):
         return f"metric={settings.metric!r} runs on the host only"
     return _backends.why_unavailable(backend)
-
-
-def _outcome(cores: Any, labels: Any) -> Outcome:
-    core = np.zeros(len(labels), bool)
-    core[cores] = True
-    return Outcome(labels, core)
-
-
-def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[tuple[str, str, Outcome]]:
-    """Yield the engine of each way to cluster a case, a name for that way, and its outcome."""
-
-    def run(way: str, **changes: Any) -> tuple[str, str, Outcome]:
-        with thresholds.using(**changes):
-            request = Request(case.X, settings, times=case.options.get("times"))
-            found = fit_request(request, case.eps, case.min_samples, weights)
-        name = f"{settings.backend} ({found.engine} engine{way})"
-        return found.engine, name, _outcome(found.core_rows, found.labels)
-
-    yield (first := run("", engine="cell", compile="always"))
-    if first[0] == "cell":  # Only what the cell engine takes has a second compiled engine.
-        yield run("", engine="tile", compile="always")
-    if first[0] in ("sparse", "block"):  # These look rows up in another way on large input.
-        yield run(", filtering", fewest_rows_to_filter=0, compile="always")
-    is_small = case.X.shape[0] <= _UNCOMPILED_ROWS and case.X.size <= _UNCOMPILED_VALUES
-    if settings.backend == "numpy" and is_small:
-        yield run(_UNCOMPILED, engine="brute", compile="never")
-
-
-def _check(case: Case, settings: Settings, report: Report) -> None:
-    options = dict(case.options)
-    weights = options.pop("sample_weight", None)
-    options.pop("times", None)
-    settings = dataclasses.replace(settings, **options)
-    runs: dict[str, Outcome] = {}
-    for backend in _backends.NAMES:
-        if backend not in report.unavailable:
-            on_backend = dataclasses.replace(settings, backend=backend)
-            for engine, name, outcome in _runs(case, on_backend, weights):
-                compiled = report.ran.setdefault(backend, set())
-                (report.uncompiled if _UNCOMPILED in name else compiled).add(engine)
-                runs[name] = outcome
-    for run, against, faults in _compare(case, settings, weights, runs) if runs else ():
-        if faults:
-            report.differences.append(Difference(case.name, run, against, faults))
-
-
-def _compare(
-    case: Case, settings: Settings, weights: Any, runs: dict[str, Outcome]
-) -> Iterator[tuple[str, str, dict[int, str]]]:
-    """Yield the names of two things compared, and the rows in which the first is wrong."""
-    if suits_reference(case):
-        found = reference_dbscan(case.X, case.eps, min_samples=case.min_samples, **case.options)
-        name, standard = "the reference", _outcome(*found)
-        if case.expected is not None:
-            known = standard._replace(labels=np.array(case.expected))
-            yield name, "the known labels", standard.faults_against(known)
-    elif settings.size_rules(weighted=True).apply:
-        # The definition speaks of rows before any cluster is dropped or renumbered.
-        name, plain = "a fit without size rules", dataclasses.replace(settings, **_SIZE_RULES)
-        whole = next(_runs(case, plain, weights))[-1]
-        yield name, "the definition", Definition(case, plain, weights).faults([whole])[0]
-        labels = by_size(whole.labels, weights, *(getattr(settings, key) for key in _SIZE_RULES))
-        standard = Outcome(labels, whole.core & (labels >= 0))
-    else:
-        name, standard = next(iter(runs.items()))
-        faults = Definition(case, settings, weights).faults(list(runs.values()))
-        for run, wrong in zip(runs, faults, strict=True):
-            yield run, "the definition", wrong
-    for run, outcome in runs.items():
-        yield run, name, outcome.faults_against(standard)

@@ -1,7 +1,7 @@
 """Inputs on which a DBSCAN goes wrong most easily.
 
-Kernels compile for each dtype, metric and column count, so the generated cases reuse those of
-the written ones wherever they can.
+Kernels compile for each dtype, metric and column count, so the cases use as few of those as they
+can.
 """
 
 import math
@@ -89,9 +89,9 @@ def _pairs_at_eps(rng: np.random.Generator, count: int, columns: int) -> np.ndar
 
 
 def generated_cases() -> Iterator[Case]:
-    """Yield seeded cases of many tiles, full of ties and of borders that touch two clusters.
+    """Yield larger seeded cases, full of ties and of borders that touch two clusters.
 
-    No row count is a multiple of 16, so the last tile of each is a partial one.
+    Kernels take rows in runs of 32 or 64. No row count is a multiple of 16, so the last is partial.
     """
     rng = np.random.default_rng(0)
     plane = (_lattice(rng, 1003, 110, 2) / 2 + (5e5, 5e6)).astype(np.float32)
@@ -115,7 +115,7 @@ def generated_cases() -> Iterator[Case]:
     yield Case("sparse cosine ties and copies", copied, 0.25, 5, {"metric": "cosine"})
     bits = np.hstack([texts[:, ::3], texts[::-1, ::3]]).clip(0, 1)
     yield Case("bits at eps", bits, 6 / 48, 3, {"metric": "hamming"})
-    # Strips that are exactly eps apart, or one step more, and dense enough to be thinned.
+    # Strips that are exactly eps apart, or one step more, and so dense that a fit leaves rows out.
     strips = rng.integers(0, 24, (8201, 2)) + rng.choice([0, 31, 63], (8201, 1)) * [1, 0]
     strips[:40] = rng.integers(-20, 100, (40, 2))
     yield Case("dense strips", strips.astype(np.float32), 8, 6, {})

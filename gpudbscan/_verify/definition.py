@@ -11,12 +11,13 @@ from scipy import sparse
 from gpudbscan._api.settings import Settings
 
 from .cases import Case
-from .reference import distances_by_row, within_time
+from .reference_distances import distances_by_row, within_time
 from .report import Outcome
 
 #: The reference gets through about this many values in ten seconds.
 _WORK = 5e8
 _FEWEST_ROWS, _MOST_ROWS = 30, 1000
+#: Sparse rows are made dense this many at a time.
 _SPARSE_PART = 32
 
 
@@ -33,7 +34,7 @@ def sample_size(case: Case) -> int:
     return min(max(int(_WORK / _work_per_row(case)), _FEWEST_ROWS), _MOST_ROWS, case.X.shape[0])
 
 
-def sample_rows(case: Case, outcomes: list[Outcome]) -> list[int]:
+def _sample_rows(case: Case, outcomes: list[Outcome]) -> list[int]:
     """Pick rows that runs disagree on, then noise, borders and cores in equal shares."""
     rng, size, first = np.random.default_rng(0), sample_size(case), outcomes[0]
     disputed = [row for other in outcomes[1:] for row in list(other.faults_against(first))[:5]]
@@ -46,7 +47,10 @@ def sample_rows(case: Case, outcomes: list[Outcome]) -> list[int]:
 
 
 def _sparse_distances(X: Any, by_row: Callable[[Any], Any], row: int) -> np.ndarray:
-    """Leave out the columns that are zero in a few rows at a time: they add exactly nothing."""
+    """Return one row's distances to all rows of a sparse matrix, however wide that is.
+
+    A few rows at a time are cut down to the columns that they use: the others add exactly nothing.
+    """
     parts = []
     for start in range(0, X.shape[0], _SPARSE_PART):
         part = X[np.r_[row, start : min(start + _SPARSE_PART, X.shape[0])]]
@@ -70,6 +74,7 @@ class Definition:
 
         self.case, self.border = case, settings.border
         self.weights = np.ones(case.X.shape[0]) if weights is None else weights
+        #: The distances from a row to all rows; and from all rows to it, where those may differ.
         self.outward = by_row(case.X)
         self.inward = by_row(case.X.T) if settings.metric == "precomputed" else None
         if sparse.issparse(case.X) and self.inward is None and not callable(settings.metric):
@@ -80,7 +85,7 @@ class Definition:
     def faults(self, outcomes: list[Outcome]) -> list[dict[int, str]]:
         """Return for each outcome what is wrong with its numbering and with the sampled rows."""
         found = [_misnumbered(outcome) for outcome in outcomes]
-        for row in sample_rows(self.case, outcomes):
+        for row in _sample_rows(self.case, outcomes):
             outward = self.outward(row)
             inward = outward if self.inward is None else self.inward(row)
             for outcome, faults in zip(outcomes, found, strict=True):
@@ -89,6 +94,7 @@ class Definition:
         return [dict(sorted(faults.items())) for faults in found]
 
     def _fault(self, outcome: Outcome, row: int, outward: np.ndarray, inward: np.ndarray) -> str:
+        """Say what is wrong with one row, or return an empty string."""
         labels, core = outcome
         near = outward <= self.case.eps
         weight = math.fsum(self.weights[near])
@@ -96,7 +102,8 @@ class Definition:
             return f"its neighbours count {weight:g}"
         claims = core & (inward <= self.case.eps)
         if core[row]:
-            # In a directed graph the lower cluster wins; both ways at once, this asks for equality.
+            # A core passes its cluster on to the cores that it reaches, unless theirs is lower. So
+            # where reaching is mutual, the two must be in one cluster.
             apart = (near & core & (labels > labels[row])) | (claims & (labels < labels[row]))
             other = int(apart.argmax())
             return f"its neighbour {other} is {outcome.describe(other)}" if apart[other] else ""
@@ -109,6 +116,7 @@ class Definition:
 
 
 def _misnumbered(outcome: Outcome) -> dict[int, str]:
+    """Return the cores that are noise, or whose cluster comes before its turn."""
     cores = np.flatnonzero(outcome.core)
     labels = outcome.labels[cores]
     highest_before = np.maximum.accumulate(np.r_[-1, labels])[:-1]

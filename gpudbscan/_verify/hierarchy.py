@@ -10,7 +10,7 @@ from gpudbscan._api.settings import Settings
 from gpudbscan._backends import thresholds
 from gpudbscan._backends.forks import imported
 
-from .reference import distances_by_row
+from .reference_distances import distances_by_row
 from .reference_hierarchy import Reference, reference_hdbscan
 from .report import Difference, Report
 
@@ -24,7 +24,7 @@ class HierarchyCase(NamedTuple):
 
 
 def hierarchy_cases() -> Iterator[HierarchyCase]:
-    """Yield seeded cases of several leaves, in which most edges tie."""
+    """Yield seeded cases of about 200 rows, in most of which many distances tie."""
     rng = np.random.default_rng(0)
     sites = rng.integers(0, 5, (203, 2)) + 7.0 * rng.integers(0, 3, (203, 2))
     yield HierarchyCase("hierarchy of a lattice with copies", sites, {"min_cluster_size": 6})

@@ -1,19 +1,14 @@
-"""The textbook algorithm and the metrics' formulas, sharing no code with the engines."""
+"""The textbook algorithm. It shares no code with the engines, so as to check them."""
 
 import collections
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from gpudbscan._api.reading.durations import in_seconds, tick_of
-from gpudbscan._api.reading.geography import coordinates
-from gpudbscan._api.reading.inputs import read_matrix
-from gpudbscan._api.reading.times import time_values
 from gpudbscan._api.settings import Settings
-from gpudbscan._metrics import ignored_columns, takes_differences
+
+from .reference_distances import distances_by_row, within_time
 
 
 def reference_dbscan(
@@ -50,6 +45,7 @@ def reference_dbscan(
     weights = np.broadcast_to(np.asarray(1 if sample_weight is None else sample_weight, float), n)
     core = np.array([math.fsum(weights[distances(i) <= eps]) >= min_samples for i in range(n)])
 
+    # Grow a cluster from each core that has none yet. `nearest` is for border="nearest".
     labels, nearest = np.full(n, -1, np.intp), np.full(n, np.inf)
     clusters = 0
     for seed in np.flatnonzero(core).tolist():
@@ -60,32 +56,13 @@ def reference_dbscan(
             row = distances(stack.pop())
             reached = (row <= eps) & core & (labels < 0)
             stack.extend(np.flatnonzero(reached))
+            # Which border points this core may take, even from an earlier cluster.
             takes = {"first": labels < 0, "last": True, "nearest": row < nearest, "noise": False}
             claimed = (row <= eps) & ~core & takes[border]
             labels[reached | claimed], nearest[claimed] = clusters, row[claimed]
         clusters += 1
     labels = by_size(labels, weights, min_cluster_size, max_cluster_size, numbering)
     return np.flatnonzero(core & (labels >= 0)), labels
-
-
-def within_time(
-    distances: Callable[[int], np.ndarray], times: Any, time_eps: Any, count: int
-) -> Callable[[int], np.ndarray]:
-    """Put the rows that are too far apart in time at an infinite distance."""
-    if (values := time_values(times, Settings(time_eps=time_eps), count)) is None:
-        return distances
-    if values.dtype.kind in "Mm":
-        time_eps = in_seconds(time_eps) / tick_of(values.dtype)  # type: ignore[operator]
-        values = values.astype(np.int64)
-    floats = values.dtype.kind == "f"
-    window = float(time_eps) if floats else min(int(time_eps), 2**64 - 1)
-
-    def timed(i: int) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            gaps = np.abs(values - values[i]) if floats else _whole_gaps(values[i], values)
-        return np.where(gaps <= window, distances(i), np.inf)
-
-    return timed
 
 
 def by_size(
@@ -102,187 +79,3 @@ def by_size(
         kept.sort(key=lambda k: -sizes[k])
     numbers = {old: new for new, old in enumerate(kept)}
     return np.array([numbers.get(label, -1) for label in labels.tolist()], np.intp)
-
-
-def distances_by_row(
-    X: Any, eps: float, metric: Any, params: dict[str, Any] | None, p: float | None, boxsize: Any
-) -> tuple[int, Callable[[int], np.ndarray]]:
-    """Return the number of rows, and a function from a row number to its distances to all rows."""
-    X = coordinates(X) if metric == "latlon" else X
-    if not sparse.issparse(X) and (type(X) is not np.ndarray or X.dtype.kind not in "biuf"):
-        shiftable = takes_differences(metric) and boxsize is None
-        ignored = ignored_columns(params or {})
-        X = read_matrix(X, "shift" if shiftable else "round", ignored=ignored)[0]
-    if metric == "precomputed":
-        if sparse.issparse(X):
-            graph = sparse.csr_matrix(X, copy=True)
-            graph.sum_duplicates()
-            return graph.shape[0], lambda i: _as_compared(_stored_row(graph, i), X.dtype, eps)
-        return len(X), lambda i: _as_compared(X[i].astype(float), X.dtype, eps)
-    points = X.tocsr() if sparse.issparse(X) else X
-    if boxsize is not None:
-        sides = np.where(np.greater(boxsize, 0), boxsize, np.nan)
-        as_stored = sides.astype(X.dtype) if X.dtype.kind == "f" else sides
-        points = np.where((points == as_stored) & (points >= sides), 0, points).astype(X.dtype)
-    params = {"p": p or 2, **(params or {})} if metric in ("minkowski", "p") else dict(params or {})
-    if metric == "seuclidean" and "V" not in params:
-        variances = np.var(_for_estimates(points), axis=0, ddof=1)
-        params["V"] = np.where(variances > 0, variances, np.inf)
-    if metric == "mahalanobis" and "VI" not in params:
-        given = "V" in params
-        params["VI"] = _inverse(np.atleast_2d(params["V"])) if given else _estimated_inverse(points)
-    count, columns = points.shape
-    step = (1 << 20) // columns + 1
-
-    def dense(rows: Any) -> np.ndarray:
-        return rows.toarray() if sparse.issparse(rows) else rows
-
-    def distances(i: int) -> np.ndarray:
-        a = dense(points[i : i + 1])
-        with np.errstate(all="ignore"):
-            parts = (dense(points[at : at + step]) for at in range(0, count, step))
-            row = np.concatenate([_formula(a, B, eps, metric, params, boxsize) for B in parts])
-        row[i] = 0
-        return row
-
-    return count, distances
-
-
-def _as_compared(row: np.ndarray, dtype: np.dtype, eps: float) -> np.ndarray:
-    """Read a negative entry as 0, and one that is eps rounded to a narrow type as eps."""
-    if dtype.kind == "f" and dtype.itemsize <= 4 and eps <= float(np.finfo(dtype).max):
-        row = np.where(row == float(dtype.type(eps)), np.minimum(row, eps), row)
-    return np.maximum(row, 0)
-
-
-def _for_estimates(points: np.ndarray) -> np.ndarray:
-    """Return float64 rows with the same spread, in which a constant column is exactly 0."""
-    if points.dtype.kind in "iu" and np.abs(points.astype(float)).max() > 2**53:
-        points = _differences(points, points.min(axis=0))
-    return points.astype(float) * (points != points[0]).any(axis=0)
-
-
-@np.errstate(over="ignore")
-def _estimated_inverse(points: np.ndarray) -> np.ndarray:
-    rows = _for_estimates(points)
-    covariance, largest = np.atleast_2d(np.cov((rows - rows[0]).T)), np.abs(rows).max(axis=0)
-    if points.dtype.kind == "f" and points.dtype.itemsize <= 4:
-        return _inverse(covariance, 1e-10, np.spacing(largest.astype(points.dtype)))
-    widened = (rows.astype(np.float32) == rows).all(axis=0) & (rows % 1 != 0).any(axis=0)
-    in_float32 = np.spacing(np.where(widened, largest, 0).astype(np.float32))
-    return _inverse(covariance, 1e-13, np.where(widened, in_float32, np.spacing(largest)))
-
-
-def _inverse(covariance: np.ndarray, tolerance: float = 1e-13, steps: Any = 0.0) -> np.ndarray:
-    """Invert, leaving out a column for each direction whose variance is only that of rounding."""
-    from scipy.linalg import qr
-
-    spreads = np.sqrt(np.where(np.diag(covariance) > 0, np.diag(covariance), 1))
-    sizes, axes = np.linalg.eigh(covariance / np.outer(spreads, spreads))
-    noise = np.minimum((steps / spreads) ** 2, 0.01) @ axes**2
-    empty = axes.T[np.abs(sizes) <= tolerance * np.abs(sizes).max() + noise]
-    kept, inverse = np.ones(len(sizes), bool), np.zeros(covariance.shape)
-    if len(empty):
-        kept[qr(empty, mode="r", pivoting=True)[1][: len(empty)]] = False
-    inverse[np.ix_(kept, kept)] = np.linalg.inv(covariance[np.ix_(kept, kept)]).T
-    return inverse
-
-
-def _stored_row(graph: Any, i: int) -> np.ndarray:
-    row, entries = np.full(graph.shape[0], np.inf), slice(*graph.indptr[i : i + 2])
-    row[i] = 0
-    row[graph.indices[entries]] = graph.data[entries]
-    return row
-
-
-def _in_order(terms: np.ndarray) -> np.ndarray:
-    """Add up each row from left to right."""
-    return np.add.accumulate(terms, axis=1)[:, -1]
-
-
-def _whole_gaps(a: np.ndarray, B: np.ndarray) -> np.ndarray:
-    return np.maximum(a, B).astype(np.uint64) - np.minimum(a, B).astype(np.uint64)
-
-
-def _differences(a: np.ndarray, B: np.ndarray) -> np.ndarray:
-    if B.dtype.kind in "iu" and B.dtype.itemsize == 8:
-        gaps = _whole_gaps(a, B).astype(float)
-        return np.where(a < B, -gaps, gaps)
-    return a.astype(float) - B.astype(float)
-
-
-def _scaled(rows: np.ndarray, centred: bool) -> np.ndarray:
-    rows = rows.astype(float)
-    rows = np.ldexp(rows, -np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1])
-    if not centred:
-        return rows
-    return rows - (rows[:, 0] + _in_order(rows - rows[:, :1]) / rows.shape[1])[:, None]
-
-
-def _angles(a: np.ndarray, B: np.ndarray) -> np.ndarray:
-    north, east = np.sin((a - B) / 2).T
-    square = north * north + np.cos(a[:, 0]) * np.cos(B[:, 0]) * (east * east)
-    return 2 * np.arcsin(np.sqrt(np.clip(square, 0, 1)))
-
-
-def _in_metres(angles: np.ndarray, radius: float = 6_371_008.8) -> np.ndarray:
-    """Return for each angle the least length that, divided by the radius, reaches it."""
-    metres = np.maximum(np.nextafter(np.nextafter(angles * radius, 0), 0), 0)
-    while (short := metres / radius < angles).any():
-        metres = np.where(short, np.nextafter(metres, np.inf), metres)
-    return metres
-
-
-_POWERS = {"euclidean": 2, "l2": 2, "sqeuclidean": 2, "seuclidean": 2, "manhattan": 1, "l1": 1}
-_POWERS |= {"cityblock": 1, "nan_euclidean": 2}
-
-
-def _formula(
-    a: np.ndarray, B: np.ndarray, eps: float, metric: Any, params: dict[str, Any], boxsize: Any
-) -> np.ndarray:
-    """Return the distances from the one row of `a` to the rows of `B`."""
-    if metric in (*_POWERS, "minkowski", "p", "chebyshev", "infinity"):
-        gaps, p = np.abs(_differences(a, B)), _POWERS.get(metric, params.get("p", np.inf))
-        weights = 1 / np.asarray(params["V"]) if "V" in params else params.get("w")
-        weights = np.asarray(1.0 if weights is None else weights, float)
-        if boxsize is not None:
-            gaps = np.minimum(gaps, np.where(np.greater(boxsize, 0), boxsize, np.inf) - gaps)
-        gaps = np.where(weights > 0, gaps, 0)
-        if p == 1 or metric == "sqeuclidean":
-            return _in_order(weights * (gaps if p == 1 else gaps * gaps))
-        if p == 2:
-            exponent = math.frexp(eps)[1]
-            scaled = np.ldexp(gaps, -exponent)
-            root = np.sqrt(_in_order(weights * (scaled * scaled)))
-            beyond = root > math.ldexp(eps, -exponent)
-            return np.maximum(np.ldexp(root, exponent), beyond * np.nextafter(eps, np.inf))
-        widest = gaps.max(axis=1)
-        norm = widest * _in_order(weights * (gaps / widest[:, None]) ** p) ** (1 / p)
-        return np.where((p == np.inf) | (widest == 0) | (widest == np.inf), widest, norm)
-    if metric in ("cosine", "correlation"):
-        a, B = _scaled(a, metric == "correlation"), _scaled(B, metric == "correlation")
-        squares = _in_order(a * a) * _in_order(B * B)
-        return np.where(squares > 0, np.maximum(1 - _in_order(a * B) / np.sqrt(squares), 0), 1)
-    if metric == "haversine":
-        return _angles(a.astype(float), B.astype(float))
-    if metric == "latlon":
-        return _in_metres(_angles(np.radians(a.astype(float)), np.radians(B.astype(float))))
-    if metric == "mahalanobis":
-        gaps = _differences(a, B)
-        rows = np.stack(
-            [_in_order(line * gaps) for line in np.asarray(params["VI"], float)], axis=1
-        )
-        return np.sqrt(np.maximum(_in_order(rows * gaps), 0))
-    if metric == "hamming":
-        return (a != B).mean(axis=1)
-    if metric == "jaccard":
-        return ((a != 0) != (B != 0)).sum(axis=1) / np.maximum(((a != 0) | (B != 0)).sum(axis=1), 1)
-    if metric == "braycurtis":  # As in scikit-learn's searches. SciPy divides by sum(|a + b|).
-        a, B = a.astype(float), B.astype(float)
-        sizes = _in_order(np.abs(a) + np.abs(B))
-        return np.where(sizes > 0, _in_order(np.abs(a - B)) / sizes, 0)
-    from scipy.spatial.distance import cdist
-
-    if metric in ("dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"):
-        return cdist(a != 0, B != 0, metric)[0]
-    return cdist(a.astype(float), B.astype(float), metric, **params)[0]

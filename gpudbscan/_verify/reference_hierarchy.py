@@ -22,6 +22,7 @@ class _Cluster:
     """The rows that a cluster is born with, and what becomes of it as the radius falls."""
 
     rows: np.ndarray
+    #: The radii at which it splits off its parent, and at which it splits or vanishes itself.
     birth: float
     death: float = 0.0
     stability: float = 0.0
@@ -73,7 +74,7 @@ def reference_hdbscan(
     """Take the distances, with infinity for none, and the parameters of `HDBSCAN`."""
     weights = np.ones(len(D)) if sample_weight is None else np.asarray(sample_weight, float)
     levels = joining_levels(D, core_distances(D, min_samples or min_cluster_size, weights), alpha)
-    left_at = np.empty(len(D))
+    left_at = np.empty(len(D))  # The radius at which each row leaves its last cluster.
 
     def mass(rows: np.ndarray) -> float:
         return math.fsum(weights[rows])
@@ -108,13 +109,14 @@ def reference_hdbscan(
         return below, worth
 
     chosen = choose(root)[0]
+    # A split at a radius below `cluster_selection_epsilon` is undone.
     for cluster in reversed(list(root.family())):
         inside = [c for c in chosen if any(c is member for member in cluster.family())]
         may_merge = cluster is not root or allow_single_cluster
         if inside and may_merge and cluster.children and cluster.death < cluster_selection_epsilon:
             chosen = [c for c in chosen if all(c is not other for other in inside)] + [cluster]
 
-    if any(cluster is root for cluster in chosen):
+    if any(cluster is root for cluster in chosen):  # As the only cluster, it keeps few of its rows.
         held = (left_at <= (cluster_selection_epsilon or root.death)) & (left_at < math.inf)
         chosen = [_Cluster(np.flatnonzero(held), math.inf, root.death)] if held.any() else []
     labels, probabilities, scores = np.full(len(D), -1), np.zeros(len(D)), np.zeros(len(D))

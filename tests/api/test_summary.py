@@ -16,7 +16,7 @@ from sklearn.cluster import KMeans
 from gpudbscan import DBSCAN, summarize
 from gpudbscan._algorithm import by_cluster
 from gpudbscan._backends import on_device, to_host
-from gpudbscan._verify.reference import distances_by_row
+from gpudbscan._verify.reference_distances import distances_by_row
 from tests.support import blobs, draw_weights, generators, places, point_sets, to_device
 
 FIELDS = "label", "size", "weight", "center", "radius", "low", "high", "representative"

@@ -17,7 +17,7 @@ from gpudbscan import DBSCAN, dbscan, dbscan_batch, dbscan_sweep, reference_dbsc
 from gpudbscan._api.reading.durations import in_seconds
 from gpudbscan._backends import on_device
 from gpudbscan._metrics import TUNED, space_time
-from gpudbscan._verify.reference import distances_by_row, within_time
+from gpudbscan._verify.reference_distances import distances_by_row, within_time
 from tests.support import (
     ON_DEVICES_SLOW,
     assert_matches_reference,

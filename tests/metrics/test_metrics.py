@@ -164,7 +164,7 @@ def test_host_metric(metric, memory_limit):
 
 
 def _rows(X, metric, **options):
-    from gpudbscan._verify.reference import distances_by_row
+    from gpudbscan._verify.reference_distances import distances_by_row
 
     count, row = distances_by_row(
         X, 1.0, metric, *map(options.get, ("metric_params", "p", "boxsize"))

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpudbscan import _backends, _verify, reference_dbscan, suggest_eps, verify
+from gpudbscan import _backends, reference_dbscan, suggest_eps, verify
 from gpudbscan._api.fit import fit_request
 from gpudbscan._api.settings import Settings
-from gpudbscan._verify import definition
+from gpudbscan._verify import definition, runs
 from gpudbscan._verify.cases import HARD_CASES, Case, generated_cases
+from gpudbscan._verify.report import Report
 
 X = np.random.default_rng(0).integers(0, 40, (301, 2)).astype(float)
 GRAPH = np.random.default_rng(0).integers(1, 200, (120, 120)) / 2
@@ -36,7 +37,7 @@ def plant(monkeypatch, fault):
         cores, labels = fault(request, found.core_rows, found.labels)
         return found._replace(core_rows=cores, labels=labels)
 
-    monkeypatch.setattr(_verify, "fit_request", faulty)
+    monkeypatch.setattr(runs, "fit_request", faulty)
 
 
 @pytest.mark.parametrize("case", HARD_CASES, ids=lambda case: case.name)
@@ -136,8 +137,8 @@ def test_report_names_the_engine_and_the_first_rows(no_gpu, standard, monkeypatc
 
 
 def test_wrong_known_labels_are_found(no_gpu):
-    report = _verify.Report("", (), unavailable={"cupy": ""})
-    _verify._check(Case("not all noise", X, 2, 5, {}, [-1] * len(X)), Settings(), report)
+    report = Report("", (), unavailable={"cupy": ""})
+    runs.check_case(Case("not all noise", X, 2, 5, {}, [-1] * len(X)), Settings(), report)
     assert [difference.against for difference in report.differences] == ["the known labels"]
 
 

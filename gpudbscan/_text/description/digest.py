@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..matrices import Sample, membership, fixed_sample
+from ..matrices import Sample, fixed_sample, membership
 from ..reading.tokens import tokenize
 from .examples import Examples
 from .terms import PHRASE_DOCUMENTS, TermTable, count_phrases, with_phrases

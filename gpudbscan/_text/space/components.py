@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._api.reading import inputs
+from gpudbscan._api.reading import transfer
 from gpudbscan._backends import Array, Backend
 
 from ..matrices import by_chunks, leading_eigenvectors, unit_rows

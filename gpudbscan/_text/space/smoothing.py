@@ -17,7 +17,7 @@ from .recipes import Recipe
 
 #: Each step repeats this share of the one before, and so does the work of two or three.
 _MOMENTUM = 0.5
-#: A round has one step for this many neighbourhoods: sets of as many landmarks as each is linked to.
+#: A round has one step for this many neighbourhoods, each a landmark's count of neighbours.
 _NEIGHBOURHOODS_PER_STEP = 20
 #: Cosine distances below this are rounding errors in float32.
 _ROUNDING = 1e-6

@@ -7,7 +7,7 @@ from sklearn.metrics import pairwise_distances
 
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
-from gpudbscan._verify.reference import distances_by_row
+from gpudbscan._verify.reference_distances import distances_by_row
 
 #: Without parameters, these ignore columns of zeros, and scikit-learn defines them as we do.
 PLAIN_METRICS = ("euclidean", "l2", "cosine", "manhattan", "cityblock", "l1")

@@ -1,4 +1,4 @@
-"""Pictures of a clustering and of the choice of eps. They need the `plot` extra, Matplotlib."""
+"""Pictures of clusters, topics and the choice of eps. They need the `plot` extra, Matplotlib."""
 
 try:
     import matplotlib  # noqa: F401

@@ -7,23 +7,21 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from gpudbscan import _backends
-from gpudbscan._api.reading import data_frames, geography, inputs
-from gpudbscan._api.reading.finite_rows import patch_nulls
 from gpudbscan._api.reading.labels import as_labels, fitted_labels, fitted_value
-from gpudbscan._api.settings import Settings, refuse
+from gpudbscan._api.settings import Settings
 from gpudbscan._api.summary import summarize
 from gpudbscan._metrics.latlon import EARTH_RADIUS
 
-from ._plane import Plane, closer_view, dress_axes, in_plane, on_map
-from ._style import axes_or_new, cluster_colours, legend_key
+from ._plane import Plane, place_rows
+from ._style import axes_or_new, cluster_colours, cluster_keys, legend_key
+from ._view import Box, closer_view, dress_axes
 
 _IN_TITLE = "eps", "time_eps", "min_samples", "min_cluster_size"
 #: The metres in one unit of each geographic metric.
 _METRES = {"latlon": 1.0, "haversine": EARTH_RADIUS}
-_MOST_IN_LEGEND = 12
 #: From this many points on, markers are stored as an image even in a PDF or SVG.
 _RASTER_FROM = 20_000
-#: Of markers of one kind in one cell of a grid this fine, only one is drawn.
+#: The picture is then divided into this many cells a side, with one marker for a cluster in each.
 _GRID = 1024
 
 
@@ -69,6 +67,14 @@ def _outline(ax: Axes, plane: Plane, labels: np.ndarray, boxsize: Any, colours: 
     ax.add_collection(lines)
 
 
+def _noise_label(points: np.ndarray, noise: np.ndarray, view: Box | None) -> str:
+    label = f"noise ({noise.sum():,})"
+    if view is None:
+        return label
+    outside = ((points < view[0]) | (points > view[1])).any(axis=1)
+    return f"{label},\n{np.count_nonzero(outside):,} out of view"
+
+
 def _title(count: int, model: Any, metric: Any, given: dict[str, Any]) -> str:
     parts = ["1 cluster" if count == 1 else f"{count:,} clusters"]
     for name in _IN_TITLE:
@@ -79,44 +85,6 @@ def _title(count: int, model: Any, metric: Any, given: dict[str, Any]) -> str:
         if value is not None:
             parts.append(f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}")
     return ", ".join(parts)
-
-
-def _names(X: Any) -> list[str] | None:
-    names: list[Any] = data_frames.column_names(X) if data_frames.is_frame(X) else [None]
-    return names if all(isinstance(name, str) for name in names) else None
-
-
-def _positions(columns: Any, names: list[str] | None, width: int) -> list[int] | None:
-    if columns is None:
-        return None
-    known = {k: k for k in range(width)} | {name: k for k, name in enumerate(names or ())}
-    if isinstance(columns, str) or len(columns) != 2 or any(key not in known for key in columns):
-        raise refuse("columns", f"two names or positions among the {width} columns of X", columns)
-    return [known[key] for key in columns]
-
-
-def _place(X: Any, labels: Any, metric: Any, columns: Any) -> tuple[Plane, np.ndarray, np.ndarray]:
-    """Return the plane of the rows that can be drawn, all labels, and the marks of those rows."""
-    labels = _backends.to_host(as_labels(labels))
-    names, drawn = (
-        _names(X),
-        labels >= -1,
-    )  # HDBSCAN gives lower labels to rows that are not finite.
-    X = X if drawn.all() else patch_nulls(X, metric)[0]
-    # Without a model, the input itself may show that it is geographic.
-    named = names is not None and len(names) == 2 and geography.named_pair(names)
-    unmarked = metric is None and columns is None and (named or geography.has_geometry(X))
-    X = inputs.read_matrix(
-        geography.coordinates(X) if metric == "latlon" or unmarked else X, "round"
-    )[0]
-    X = X.get() if _backends.on_device(X) else X
-    labels = as_labels(labels, count=X.shape[0])
-    X = X if drawn.all() else X[drawn]
-    if not X.shape[0] or not np.isfinite(inputs.stored_values(X)).all():
-        raise ValueError("Input X contains NaN or infinity.")
-    if X.shape[1] == 2 and columns is None and (metric in _METRES or unmarked):
-        return on_map(np.degrees(X) if metric == "haversine" else X), labels, drawn
-    return in_plane(X, names, _positions(columns, names, X.shape[1])), labels, drawn
 
 
 def clusters(
@@ -162,7 +130,9 @@ def clusters(
     metric = metric if isinstance(metric, str) else None
     if core_indices is None:
         core_indices = getattr(model, "core_sample_indices_", None)
-    plane, labels, drawn = _place(X, fitted_labels(model), metric, columns)
+    labels = _backends.to_host(as_labels(fitted_labels(model)))
+    drawn = labels >= -1  # HDBSCAN gives lower labels to rows that are not finite.
+    plane = place_rows(X, labels, drawn, metric, columns)
     core = labels >= 0
     if core_indices is not None:
         core = np.zeros_like(core)
@@ -170,27 +140,18 @@ def clusters(
     labels, core = labels[drawn], core[drawn]
     noise = labels < 0
     numbers, sizes = np.unique(labels[~noise], return_counts=True)
-    places = np.where(noise, -1, np.searchsorted(numbers, labels))
-    colours, ax, view = (
-        cluster_colours(len(numbers)),
-        axes_or_new(ax),
-        closer_view(plane.points, noise),
-    )
+    places = np.where(noise, -1, np.searchsorted(numbers, labels))  # Labels may have gaps.
+    colours, view = cluster_colours(len(numbers)), closer_view(plane.points, noise)
+
+    ax = axes_or_new(ax)
     _scatter(ax, plane.points, places, core, colours)
     if outlines:
         _outline(ax, plane, places, fitted_value(model, "boxsize"), colours)
 
-    keys = []
-    if len(numbers) <= _MOST_IN_LEGEND:
-        for number, size, colour in zip(numbers, sizes, colours, strict=True):
-            keys.append(legend_key(f"{number} ({size:,})", colour))
+    keys = cluster_keys(numbers, sizes, colours)
     if core_indices is not None:
         keys += [legend_key("core", "grey"), legend_key("border", "grey", markerfacecolor="none")]
-    hidden = ""
-    if view is not None:
-        outside = ((plane.points < view[0]) | (plane.points > view[1])).any(axis=1)
-        hidden = f",\n{np.count_nonzero(outside):,} out of view"
-    keys.append(legend_key(f"noise ({noise.sum():,}){hidden}", "black", markersize=3))
+    keys.append(legend_key(_noise_label(plane.points, noise, view), "black", markersize=3))
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
     title = _title(len(numbers), model, metric, {"eps": eps, "min_samples": min_samples})
     ax.set_title(title, wrap=True)

@@ -14,11 +14,11 @@ from gpudbscan._algorithm.hierarchy.selection import chosen_ancestors
 from gpudbscan._api.hierarchy.hdbscan import HDBSCAN
 from gpudbscan._api.reading.labels import rows_by_cluster
 
-from ._style import axes_or_new, cluster_colours, legend_key
+from ._style import axes_or_new, cluster_colours, cluster_keys
 
 _GREY = (0.75, 0.75, 0.75)
-#: A cluster's outline follows at most so many of its stages, and the legend lists so many clusters.
-_MOST_STAGES, _MOST_KEYS = 200, 12
+#: A branch narrows in at most so many steps.
+_MOST_STAGES = 200
 #: The gap between two branches takes this share of the narrower one.
 _GAP_SHARE = 0.25
 
@@ -49,6 +49,7 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
         row_labels = _backends.to_host(fitted.finite.take(model.labels_))
     clusters, stages = tree.clusters, Stages(*map(_backends.to_host, tree.stages))
 
+    # A branch has the colour of the chosen cluster that it is part of, or else is grey.
     ancestors = chosen_ancestors(clusters, model._choice)
     label_of = np.full(len(ancestors) + 1, -1)
     members = row_labels >= 0
@@ -57,6 +58,7 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
     colours = np.vstack([cluster_colours(len(sizes)), _GREY])
     branch_colours = colours[label_of[ancestors]]
 
+    # Radii of 0 and infinity are drawn at the ends of the logarithmic axis.
     usable = stages.radius[(stages.radius > 0) & (stages.radius < np.inf)]
     low, high = (usable.min() / 1.3, usable.max() * 1.3) if len(usable) else (0.5, 2.0)
     middles, births = _middles(clusters), np.clip(clusters.birth, low, high)
@@ -74,8 +76,7 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_minor_formatter(_PlainMinorLabels(minor_thresholds=(2, 0.5)))
     ax.autoscale_view(scaley=False)
     ax.set_title(f"{len(sizes):,} chosen of {len(ancestors):,} clusters in the hierarchy")
-    if 0 < len(sizes) <= _MOST_KEYS:
-        keys = [legend_key(f"{k}: {size:,}", colours[k]) for k, size in enumerate(sizes)]
+    if keys := cluster_keys(np.arange(len(sizes)), sizes, colours[:-1]):
         ax.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax
 
@@ -88,7 +89,7 @@ class _PlainMinorLabels(LogFormatter):
 
 
 def _middles(clusters: Clusters) -> np.ndarray:
-    """Place the children of each cluster side by side beneath it."""
+    """Return the middle of each branch, with the children of a cluster side by side beneath it."""
     parents = clusters.parent[:-1].tolist()
     siblings = clusters.last_mass[clusters.parent] - clusters.mass
     margins = (_GAP_SHARE * np.minimum(clusters.mass, siblings)).tolist()
@@ -105,7 +106,7 @@ def _middles(clusters: Clusters) -> np.ndarray:
 
 
 def _outline(middle: float, birth: float, radii: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """Return the corners of a branch, from its stages in rising order."""
+    """Return the corners of a branch that has these masses at these rising radii."""
     by_mass = np.searchsorted(masses, np.linspace(masses[0], masses[-1], _MOST_STAGES))
     kept = np.unique(np.r_[np.minimum(by_mass, len(masses) - 1), len(masses) - 1])
     heights = np.repeat(np.r_[radii[kept], birth], 2)[1:-1]

@@ -1,21 +1,21 @@
-"""Where each row is drawn, and how much of the plane is shown."""
+"""Where each row is drawn."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 from scipy import sparse
 
-from gpudbscan._backends.extremes import host_extremes
+from gpudbscan import _backends
+from gpudbscan._api.choosing_eps.sampling import seeded_rows
+from gpudbscan._api.reading import data_frames, geography, inputs
+from gpudbscan._api.reading.finite_rows import patch_nulls
+from gpudbscan._api.reading.labels import as_labels
+from gpudbscan._api.settings import refuse
 
-#: The lower left and the upper right corner, as two rows.
-Box: TypeAlias = np.ndarray
-
+#: The principal components are found from this many rows.
 _PROJECTION_SAMPLE = 5000
 #: Up to this many columns, the first two are drawn as they are: a scan is seen from above.
 _MOST_OWN_COLUMNS = 3
-#: The view may leave out noise among this share of the rows on each side.
-_TAIL = 0.05
 
 
 class Plane(NamedTuple):
@@ -27,18 +27,57 @@ class Plane(NamedTuple):
     columns: list[int] | None = None
     #: Whether the axes are longitude and latitude in degrees.
     is_map: bool = False
+    #: Whether both axes are lengths, which deserve one scale.
     has_one_unit: bool = True
 
 
-def on_map(degrees: np.ndarray) -> Plane:
-    """Put (latitude, longitude) rows on a map, whose edge is not where the rows are."""
+def place_rows(
+    X: Any, labels: np.ndarray, drawn: np.ndarray, metric: str | None, columns: Any
+) -> Plane:
+    """Check X against its labels, and return the plane of the rows that `drawn` marks."""
+    names = _column_names(X)
+    X = X if drawn.all() else patch_nulls(X, metric)[0]
+    # Without a model, the input itself may show that it is geographic.
+    named = names is not None and len(names) == 2 and geography.named_pair(names)
+    looks_geographic = metric is None and columns is None and (named or geography.has_geometry(X))
+    if metric == "latlon" or looks_geographic:
+        X = geography.coordinates(X)
+    X = inputs.read_matrix(X, "round")[0]
+    X = X.get() if _backends.on_device(X) else X
+    as_labels(labels, count=X.shape[0])
+    X = X if drawn.all() else X[drawn]
+    if not X.shape[0] or not np.isfinite(inputs.stored_values(X)).all():
+        raise ValueError("Input X contains NaN or infinity.")
+    is_geographic = metric in ("latlon", "haversine") or looks_geographic
+    if is_geographic and X.shape[1] == 2 and columns is None:
+        return _on_map(np.degrees(X) if metric == "haversine" else X)
+    return _in_plane(X, names, _positions(columns, names, X.shape[1]))
+
+
+def _column_names(X: Any) -> list[str] | None:
+    names: list[Any] = data_frames.column_names(X) if data_frames.is_frame(X) else [None]
+    return names if all(isinstance(name, str) for name in names) else None
+
+
+def _positions(columns: Any, names: list[str] | None, width: int) -> list[int] | None:
+    """Return the positions of the two columns that the user chose, if any."""
+    if columns is None:
+        return None
+    known = {k: k for k in range(width)} | {name: k for k, name in enumerate(names or ())}
+    if isinstance(columns, str) or len(columns) != 2 or any(key not in known for key in columns):
+        raise refuse("columns", f"two names or positions among the {width} columns of X", columns)
+    return [known[key] for key in columns]
+
+
+def _on_map(degrees: np.ndarray) -> Plane:
+    """Put (latitude, longitude) rows on a map. Rows around the date line stay together."""
     north, east = degrees.astype(np.float64).T
     if np.ptp(east) > 180:
         east = min(east, east % 360, (east + 180) % 360 - 180, key=lambda x: np.ptp(x).round(6))
     return Plane(np.column_stack([east, north]), ["longitude", "latitude"], is_map=True)
 
 
-def in_plane(X: Any, names: list[str] | None, columns: list[int] | None) -> Plane:
+def _in_plane(X: Any, names: list[str] | None, columns: list[int] | None) -> Plane:
     count, width = X.shape
     if columns is None and width > _MOST_OWN_COLUMNS:
         return _projected(X)
@@ -53,11 +92,11 @@ def in_plane(X: Any, names: list[str] | None, columns: list[int] | None) -> Plan
 
 
 def _projected(X: Any) -> Plane:
+    """Project the rows on their first two principal components."""
     from sklearn.utils.extmath import randomized_svd
 
     count, columns = X.shape
-    rows = np.random.default_rng(0).permutation(count)[:_PROJECTION_SAMPLE]
-    sample = X[rows].astype(float)
+    sample = X[seeded_rows(count, _PROJECTION_SAMPLE)].astype(float)
     centre = np.asarray(sample.mean(axis=0)).ravel()
     if sparse.issparse(X):
         # Centring would fill the matrix, so the axes are sought among its leading directions.
@@ -65,38 +104,7 @@ def _projected(X: Any) -> Plane:
         axes = np.linalg.svd(sample @ basis.T - basis @ centre, full_matrices=False)[2] @ basis
     else:
         axes = randomized_svd(sample - centre, 2, random_state=0)[2]
-    axes = np.vstack([axes[:2], np.zeros(columns)])[:2].T
+    axes = np.vstack([axes[:2], np.zeros(columns)])[:2].T  # A single row has only one.
     step = count if sparse.issparse(X) else (1 << 22) // columns + 1
     points = np.vstack([X[at : at + step] @ axes for at in range(0, count, step)]) - centre @ axes
     return Plane(points, [f"principal component {k} of {columns:,} columns" for k in (1, 2)])
-
-
-def closer_view(points: np.ndarray, noise: np.ndarray) -> Box | None:
-    """Return a box around the clusters and the bulk of the rows, if far noise would dwarf that."""
-    tail = int(_TAIL * len(points))
-    body = np.vstack([points[~noise], np.partition(points, [tail, ~tail], axis=0)[[tail, ~tail]]])
-    (low, high), (least, most) = host_extremes(body), host_extremes(points)
-    if not ((most - least > 2 * (high - low)) & (high > low)).any():
-        return None
-    room = np.where(high > low, high - low, (high - low).max()) / 10
-    return np.array([low - room, high + room])
-
-
-def dress_axes(ax: Axes, plane: Plane, view: Box | None) -> None:
-    """Name the axes, and give lengths one scale in both directions where that leaves a picture."""
-    ax.set_xlabel(plane.names[0], parse_math=False)
-    ax.set_ylabel(plane.names[1], parse_math=False)
-    (left, bottom), (right, top) = host_extremes(plane.points) if view is None else view
-    stretch = 1.0
-    if plane.is_map:
-        stretch = 1 / max(np.cos(np.radians((bottom + top) / 2)), 0.1)
-        ax.xaxis.set_major_formatter(lambda x, _: f"{x - 360 * (x > 180):.10g}°")
-        ax.yaxis.set_major_formatter(lambda y, _: f"{y:.10g}°")
-    else:
-        ax.ticklabel_format(useOffset=False, scilimits=(-5, 8))  # Map coordinates stay readable.
-    ax.locator_params(axis="x", nbins=5)
-    if view is not None:
-        ax.set(xlim=(left, right), ylim=(bottom, top))
-    sides = sorted([right - left, (top - bottom) * stretch])
-    if plane.has_one_unit and sides[1] < 20 * sides[0]:
-        ax.set_aspect(stretch, adjustable="datalim" if view is None else "box")

@@ -7,6 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+#: A legend lists the clusters only if there are at most this many.
+_MOST_KEYS = 12
+
 
 def axes_or_new(ax: Axes | None) -> Axes:
     if ax is not None:
@@ -18,7 +21,7 @@ def axes_or_new(ax: Axes | None) -> Axes:
 
 def cluster_colours(count: int) -> np.ndarray:
     """Return a different RGB colour for each cluster, none of them grey or near black."""
-    familiar = np.delete(mpl.colormaps["tab10"](np.arange(10))[:, :3], 7, axis=0)
+    familiar = np.delete(mpl.colormaps["tab10"](np.arange(10))[:, :3], 7, axis=0)  # 7 is grey.
     if count <= len(familiar):
         return familiar[:count]
     # Irrational steps never repeat, and keep consecutive clusters far apart in hue.
@@ -28,3 +31,11 @@ def cluster_colours(count: int) -> np.ndarray:
 
 def legend_key(label: str, colour: Any, **style: Any) -> Line2D:
     return Line2D([], [], linestyle="", marker="o", color=colour, label=label, **style)
+
+
+def cluster_keys(labels: np.ndarray, sizes: np.ndarray, colours: np.ndarray) -> list[Line2D]:
+    """Return a key with the size of each cluster, or none if they are too many."""
+    if len(labels) > _MOST_KEYS:
+        return []
+    each = zip(labels, sizes, colours, strict=True)
+    return [legend_key(f"{label} ({size:,})", colour) for label, size, colour in each]

@@ -13,6 +13,7 @@ pytest.importorskip("matplotlib")
 from matplotlib.figure import Figure
 
 from gpudbscan import plot
+from gpudbscan.plot._style import cluster_colours
 
 
 def drawn(model):
@@ -22,8 +23,6 @@ def drawn(model):
 
 
 def test_chosen_branches_have_their_clusters_colours_and_widths():
-    from gpudbscan.plot._style import cluster_colours
-
     model = HDBSCAN(10).fit(np.r_[blobs(300, 2, spread=0.6), [[np.nan, 0]]])
     ax, branches = drawn(model)
     sizes = np.bincount(model.labels_[model.labels_ >= 0])
@@ -32,7 +31,7 @@ def test_chosen_branches_have_their_clusters_colours_and_widths():
         own = (branches.get_facecolors()[:, :3] == colour).all(axis=1)
         assert widths[own].max() == pytest.approx(size)
     assert widths.max() == pytest.approx(300)
-    assert ax.get_legend().texts[0].get_text() == f"0: {sizes[0]}"
+    assert ax.get_legend().texts[0].get_text() == f"0 ({sizes[0]})"
 
 
 @pytest.mark.parametrize("X", [np.zeros((20, 2)), np.repeat(np.eye(2), 9, axis=0), np.eye(2)])

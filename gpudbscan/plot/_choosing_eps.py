@@ -11,7 +11,7 @@ from gpudbscan._api.choosing_eps.sampling import sampled_k_distances
 from gpudbscan._api.choosing_eps.suggest import suggest_eps
 from gpudbscan._api.reading import inputs
 from gpudbscan._api.request import Request
-from gpudbscan._api.settings import Settings, check_count
+from gpudbscan._api.settings import ALL_OPTIONS, SEARCH_OPTIONS, check_count, read_options
 from gpudbscan._api.sweep import check_radii, dbscan_sweep
 
 from ._style import axes_or_new
@@ -39,7 +39,7 @@ def k_distance(
     -------
     ax : matplotlib.axes.Axes
     """
-    settings = Settings(**options)
+    settings = read_options("k_distance", options, SEARCH_OPTIONS)
     request = Request(inputs.as_matrix(X, settings), settings)
     distances = np.sort(sampled_k_distances(request, check_count(k, "k")))
     name = "suggested eps" if eps is None else "eps"
@@ -58,13 +58,20 @@ def k_distance(
 
 
 def sweep(
-    X: Any, eps_values: Any, *, min_samples: int = 5, ax: Axes | None = None, **options: Any
+    X: Any,
+    eps_values: Any,
+    *,
+    min_samples: int = 5,
+    sample_weight: Any = None,
+    times: Any = None,
+    ax: Axes | None = None,
+    **options: Any,
 ) -> Axes:
     """Draw the number of clusters and, on a second axis, the share of noise against eps.
 
     Parameters
     ----------
-    X, eps_values, min_samples, **options
+    X, eps_values, min_samples, sample_weight, times, **options
         As for `dbscan_sweep`.
     ax : matplotlib.axes.Axes, default=None
         By default, those of a new figure.
@@ -74,10 +81,13 @@ def sweep(
     ax : matplotlib.axes.Axes
         The axes of the cluster counts.
     """
-    radii = np.unique(check_radii(eps_values, "eps_values", Settings(**options)))
+    settings = read_options("sweep", options, ALL_OPTIONS)
+    radii = np.unique(check_radii(eps_values, "eps_values", settings))
     if not len(radii):
         raise ValueError("eps_values is empty")
-    labels = dbscan_sweep(X, radii, min_samples=min_samples, **options)
+    labels = dbscan_sweep(
+        X, radii, min_samples=min_samples, sample_weight=sample_weight, times=times, **options
+    )
     with _backends.device_of(labels):
         counts = _backends.to_host(labels.max(axis=1)) + 1
         noise = _backends.to_host((labels < 0).sum(axis=1)) / labels.shape[1]

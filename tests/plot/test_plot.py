@@ -175,3 +175,9 @@ def test_sweep_shows_clusters_and_noise(ax):
     labels = dbscan_sweep(X, [0.002, 0.04, 0.1, 0.3], min_samples=2)
     np.testing.assert_array_equal(ax.lines[0].get_ydata(), labels.max(axis=1) + 1)
     np.testing.assert_allclose(ax.figure.axes[1].lines[0].get_ydata(), (labels < 0).mean(axis=1))
+
+
+def test_sweep_takes_weights_and_times(ax):
+    options = {"sample_weight": [2, 2, 0], "times": [0, 9, 9], "time_eps": 1}
+    plot.sweep(np.zeros((3, 2)), [1], min_samples=2, ax=ax, **options)
+    assert ax.lines[0].get_ydata().tolist() == [2]

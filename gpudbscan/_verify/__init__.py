@@ -1,6 +1,5 @@
 """Checking every backend and engine against the reference."""
 
-import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,8 +8,14 @@ from gpudbscan._api.choosing_eps.suggest import suggest_eps
 from gpudbscan._api.reading import inputs
 from gpudbscan._api.reading.times import check_presence, time_values
 from gpudbscan._api.reading.weights import as_weights
-from gpudbscan._api.request import Request
-from gpudbscan._api.settings import Settings, check_count, refuse
+from gpudbscan._api.settings import (
+    ALL_OPTIONS,
+    SEARCH_OPTIONS,
+    Settings,
+    check_count,
+    read_options,
+    refuse,
+)
 
 from .cases import HARD_CASES, Case, generated_cases
 from .definition import sample_size, suits_reference
@@ -58,7 +63,8 @@ def verify(
     >>> verify([[0.0], [1.0], [3.0]], 1.0, min_samples=2).ok
     True
     """
-    settings, min_samples = Settings(**options), check_count(min_samples, "min_samples")
+    settings = read_options("verify", options, ALL_OPTIONS)
+    min_samples = check_count(min_samples, "min_samples")
     required = (require,) if isinstance(require, str) else tuple(require)
     if not set(required) <= set(_backends.NAMES):
         raise refuse("require", f"made of the backend names {_backends.NAMES}", require)
@@ -74,12 +80,12 @@ def verify(
         cases = [*HARD_CASES, *generated_cases()]
         subject = f"{len(cases)} built-in cases, and some of HDBSCAN, against the reference"
     else:
-        cases = [_own_case(X, eps, min_samples, sample_weight, times, options)]
+        cases = [_own_case(X, eps, min_samples, sample_weight, times, settings)]
         subject = _describe(cases[0])
 
     report = Report(subject, required)
     for name in _backends.NAMES:
-        if reason := _why_not(name, settings, cases[0]):
+        if reason := _why_not(name, settings):
             report.unavailable[name] = reason
     for case in cases:
         try:
@@ -93,22 +99,14 @@ def verify(
 
 
 def _own_case(
-    X: Any,
-    eps: float | None,
-    min_samples: int,
-    sample_weight: Any,
-    times: Any,
-    options: dict[str, Any],
+    X: Any, eps: float | None, min_samples: int, sample_weight: Any, times: Any, settings: Settings
 ) -> Case:
     """Return the user's input as a case on the host."""
-    settings = Settings(**options)
     X = inputs.as_matrix(X, settings)
     X = X.get() if _backends.on_device(X) else X
     if eps is None:
-        # The suggestion depends on the distances alone.
-        by_space = NO_SIZE_RULES | {"time_eps": None, "backend": "auto"}
-        eps = suggest_eps(X, min_samples, **options | by_space)
-    own = {name: options[name] for name in _DEFINING if name in options}
+        eps = suggest_eps(X, min_samples, **settings.pick(SEARCH_OPTIONS) | {"backend": "auto"})
+    own = settings.pick(_DEFINING)
     if sample_weight is not None:
         own["sample_weight"] = _backends.to_host(as_weights(sample_weight, X.shape[0]))
     if times is not None:
@@ -124,11 +122,10 @@ def _describe(case: Case) -> str:
     )
 
 
-def _why_not(backend: str, settings: Settings, case: Case) -> str | None:
-    """Return the reason why a backend cannot run a case, or None if it can."""
+def _why_not(backend: str, settings: Settings) -> str | None:
+    """Return the reason why a backend cannot run with these settings, or None if it can."""
     if settings.backend not in ("auto", backend):
         return f"backend={settings.backend!r} leaves it out"
-    request = Request(case.X, dataclasses.replace(settings, backend="numpy"))
-    if backend != "numpy" and not (settings.tuned or request.precomputed):
+    if backend != "numpy" and not (settings.tuned or settings.precomputed):
         return f"metric={settings.metric!r} runs on the host only"
     return _backends.why_unavailable(backend)

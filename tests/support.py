@@ -60,7 +60,7 @@ def assert_matches_reference(X, eps, backend, engine=None, memory_limit=None, **
 
 def to_device(array):
     """Copy an array to the emulated device if it is plugged in, else to the GPU."""
-    cupy = _backends._cuda().cupy
+    cupy = _backends.cuda_module().cupy
     if not sparse.issparse(array):
         return cupy.asarray(array)
     if inspect.ismodule(cupy):

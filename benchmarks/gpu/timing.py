@@ -25,7 +25,7 @@ CHECKED_SHARES = (64, 16, 4, 1)
 
 def cupy() -> Any:
     """The real module, or the emulated device's stand-in for it."""
-    return _backends._cuda().cupy
+    return _backends.cuda_module().cupy
 
 
 def _sparse_on_device(X: Any) -> Any:
@@ -72,7 +72,7 @@ def best_time(call: Call, fewest_calls: int = 3) -> Measurement:
 
 def launch_times(call: Call) -> dict[str, tuple[int, float]]:
     """Return how often each kernel ran in a call, and its seconds between CUDA events."""
-    backend, stream = _backends._cuda().CupyBackend, cupy().cuda.get_current_stream()
+    backend, stream = _backends.cuda_module().CupyBackend, cupy().cuda.get_current_stream()
     events = defaultdict(list)
 
     def watched(method: Callable[..., None]) -> Callable[..., None]:

@@ -15,7 +15,8 @@ from .thresholds import Thresholds
 
 Result = TypeVar("Result")
 
-#: Items of a kernel that does a few operations for each: about a millisecond on one core.
+#: The `grain` of a kernel that does a few operations for each item. One core takes about a
+#: millisecond for so many items, and costlier kernels state their grain as a fraction of this.
 LIGHT = 1 << 17
 #: The most registers that a GPU thread can have.
 ALL_REGISTERS = 255
@@ -45,12 +46,13 @@ class Backend(ABC):
     thresholds: Thresholds
     #: Whether the float16 primitives of the kernel language can be used.
     has_tensor_cores = False
-    #: Whether its closures can be. Kernels that use them must be compiled.
+    #: Whether kernels can use `make_closure` and `call_closure`. Those that do must be compiled.
     has_closures = False
     #: What `members()` is inside a kernel marked `teamwork`.
     team = 1
     #: Array work is done in chunks of at most this many bytes.
     chunk_bytes = 4 << 20
+    #: The tqdm progress bar, while a call that asked for one runs.
     bar: Any = None
     #: Whether kernels may run as plain Python, for as long as that is quicker than compiling them.
     interprets = False
@@ -72,8 +74,9 @@ class Backend(ABC):
     ) -> None:
         """Call `kernel(item, *arguments)` for `count` items, in any order and at once.
 
-        `grain` items are a piece of work between which an interrupt is noticed. A `tracked`
-        launch moves the progress bar. With fewer `registers` for each, a GPU runs more threads.
+        `grain` is the number of items that take one core about a millisecond. Work is shared out,
+        and an interrupt is noticed, in pieces sized by it. A `tracked` launch moves the progress
+        bar. The fewer `registers` each thread may use, the more threads a GPU runs at once.
         """
 
     @abstractmethod
@@ -96,10 +99,10 @@ class Backend(ABC):
         """Return one of this backend's arrays as a NumPy array."""
 
     def postpones_compiling(self, kind: Hashable, seconds: float) -> bool:
-        """Tell whether to spend some seconds on a search in place of compiling for its kind.
+        """Tell whether to spend `seconds` on an uncompiled search, rather than compile a fast one.
 
-        A `kind` is plain data, whose `repr` is the same in every process. After a no, all later
-        kernels of this call are compiled.
+        `kind` names the kernels that would be compiled. It is plain data, whose `repr` is the same
+        in every process. After a no, all later kernels of this call are compiled.
         """
         return False
 
@@ -121,7 +124,7 @@ class Backend(ABC):
         return self.xp.empty(size, dtype)
 
     def span(self, width: int) -> Any:
-        """Return the width with which one thread reads a leaf of `width` points the fastest."""
+        """Return the width to give `load` where a single thread reads `width` elements."""
         return constant(width)
 
     def inline(self, values: np.ndarray) -> Any:
@@ -133,7 +136,7 @@ class Backend(ABC):
         return bool(marks.any())
 
     def chunks(self, count: int, row_bytes: int) -> list[slice]:
-        """Cut rows into jobs for `each`, within the budget."""
+        """Cut `count` rows, each of which needs `row_bytes` of scratch, into jobs for `each`."""
         room = min(self.chunk_bytes, self.budget // (2 * self.jobs))
         rows = max(room // row_bytes, 1)
         return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]

@@ -5,7 +5,9 @@ import numpy as np
 from .contract import LIGHT, Backend
 from .language import Array, small_integers
 
-#: A *line* is as many whole rows as hold this many values. One pass turns `_STRIP` lines into two.
+#: The matrix is read in *lines*: the fewest whole rows that hold `_LINE` values. The same place in
+#: any line is then in one column, and long lines vectorise however few the columns are. One pass
+#: turns each *strip* of `_STRIP` lines into a line of minima and a line of maxima.
 _LINE, _STRIP = 256, 64
 #: The host finishes the job once so few values are left.
 _FEW_VALUES = 1 << 15
@@ -15,7 +17,10 @@ _FEW_VALUES = 1 << 15
 def _reduce_strip(
     item: int, values: Array, size: int, line: int, part: int, parts: int, out: Array
 ) -> None:
-    """Find the extremes, over the lines of a strip, of one `part` of the places in a line."""
+    """Find the extremes, over the lines of one strip, of `part` consecutive places in a line.
+
+    A line has `line` values, which make `parts` such parts. NaN loses to any number.
+    """
     strip = item // parts
     first = (item - strip * parts) * part
     stop = min(first + part, line)

@@ -61,7 +61,9 @@ asin, cos, pow, sin, sqrt = (
 MATH: tuple[Callable[..., Any], ...] = (asin, cos, pow, sin, sqrt)
 #: `range`, for a loop that CUDA is not to unroll, which saves registers and compile time.
 rolled_range = range
+#: The length of the int64 array that holds a closure; see `make_closure`.
 CLOSURE_WORDS = 64
+#: What the decorators below have marked.
 DEVICE_FUNCTIONS: set[Callable[..., Any]] = set()
 TEAM_KERNELS: set[Callable[..., Any]] = set()
 SMALL_INTEGER_KERNELS: set[Callable[..., Any]] = set()
@@ -101,7 +103,10 @@ def record(cls: Class) -> Class:
 
 
 def constant(value: int) -> Constant:
-    """Spell a small count as a type, so that kernels see it as a compile-time integer."""
+    """Make a small count an argument that kernels see as a compile-time integer.
+
+    It is a tuple of that length, because the length of a tuple is part of its type for Numba.
+    """
     return ((),) * value
 
 
@@ -127,7 +132,7 @@ def load(array: Array, at: int, width: Constant) -> Lanes:
 
 
 def prefetch(array: Array, at: int) -> None:
-    """Start fetching an element that will soon be read. CUDA has other threads to run instead."""
+    """Start fetching an element that will soon be read. On CUDA this does nothing."""
 
 
 def zero_lanes(array: Array, width: Constant) -> Lanes:

@@ -32,6 +32,7 @@ FINGERPRINT = hashlib.sha256(b"".join(_AT_IMPORT.values())).hexdigest()
 
 
 def are_unchanged() -> bool:
+    """Tell whether the files on disk are still those that were there at import."""
     return _read_modules() == _AT_IMPORT
 
 

@@ -31,20 +31,21 @@ class Thresholds:
     most_queries: int = 1 << 20
     #: The most points in a leaf of the tree.
     widest_leaf: int = 64
-    #: Cores are joined within their leaf, before any search, in groups of at least this many.
-    #: At 0 each leaf is clustered completely.
+    #: Before any search, a core is joined to its neighbours in its own leaf if those are at least
+    #: this many. At 0 each leaf is clustered completely.
     fewest_spokes: int = 0
     #: The inside of dense regions is left out of the index from this many rows on, if the bins
     #: that find it hold `bin_fill * (20 + min_samples)` rows on average.
     fewest_rows_to_thin: int = 8192
     bin_fill: float = 1 / 8
-    #: Voids are closed once a column is this many times as long as any column's values need.
+    #: The empty stretches that fill values leave are cut out once some column's range is this many
+    #: times what any column's values would take without them.
     void_emptiness: float = 32
     #: Whole nodes are weighed where a core would otherwise have to meet this many neighbours.
     many_neighbours: int = 256
     #: From this many columns on, the CPU screens Euclidean tiles by products of 16-bit integers.
     integer_screen_columns: float = 48
-    #: If set, this replaces the tile engine's estimate of how many neighbours it pays to store.
+    #: If set, this replaces an engine's estimate of how many neighbours it pays to store.
     pairs_worth_storing: float | None = None
     #: One kernel item finds the adjacent cells for this many leaves of queries.
     leaves_per_range_item: int = 256
@@ -78,6 +79,7 @@ class Thresholds:
     most_for_32_bits: int = (1 << 30) - 1
 
     def compile_mode(self) -> str:
+        """Return the one of `COMPILE_MODES` that is in force."""
         mode = self.compile or os.environ.get("GPUDBSCAN_COMPILE") or "auto"
         if mode not in COMPILE_MODES:
             raise ValueError(f"GPUDBSCAN_COMPILE must be one of {COMPILE_MODES}; got {mode!r}")

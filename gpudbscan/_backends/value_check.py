@@ -17,6 +17,7 @@ def _check_values(
     outside = 0
     for at in range(item * _CHECKED + member(), min((item + 1) * _CHECKED, count), members()):
         value = double(values[at])
+        # Without a branch, the loop is vectorised.
         outside += 1 - (int(value >= least) & int(value <= most))
     if outside:
         bad[0] = True

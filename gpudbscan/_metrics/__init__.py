@@ -10,56 +10,31 @@ from gpudbscan._backends import Array, to_host
 
 from . import estimates
 from .angular import Cosine, Haversine
-from .contract import Csr, Metric
+from .contract import Metric
 from .discrete import Hamming, Jaccard
 from .latlon import LatLon
 from .mahalanobis import Mahalanobis
 from .minkowski import Minkowski
+from .parameters import Parameters, box_lengths
+from .sparse_rows import Csr
 
-__all__ = ["TUNED", "Csr", "Metric", "box_lengths", "make_metric", "takes_sparse"]
-
-
-class _Parameters:
-    """The `metric_params` and `boxsize` of a call; a metric takes those that it understands."""
-
-    def __init__(self, X: Array, given: dict[str, Any]) -> None:
-        self.X, self.columns, self.given = X, X.shape[1], given
-        #: Copies of the arrays that the metric took or estimated, and of the box.
-        self.taken: dict[str, np.ndarray] = {}
-        self.boxsize: np.ndarray | None = None
-
-    def array(self, name: str, dimensions: int = 1, infinite: bool = False) -> Any:
-        if self.given.get(name) is None:
-            return None
-        value = np.array(to_host(self.given.pop(name)), dtype=np.float64)
-        shape = (self.columns,) * dimensions
-        if value.shape != shape or not (np.isfinite(value) | (np.isinf(value) & infinite)).all():
-            raise ValueError(
-                f"metric_params[{name!r}] must hold finite numbers in shape {shape}, "
-                f"to match the columns of X; got shape {value.shape}"
-            )
-        self.taken[name] = value
-        return value
-
-    def box(self) -> np.ndarray | None:
-        if self.given.get("boxsize") is not None:
-            self.boxsize = box_lengths(self.given.pop("boxsize"), self.columns)
-        return self.boxsize
+__all__ = [
+    "TUNED",
+    "Csr",
+    "Metric",
+    "box_lengths",
+    "depends_on_data",
+    "ignored_columns",
+    "make_metric",
+    "takes_differences",
+    "takes_sparse",
+]
 
 
-def box_lengths(boxsize: Any, columns: int) -> np.ndarray:
-    """Return the side of a periodic box for each column, or infinity where it is open."""
-    box = np.array(boxsize, dtype=np.float64)
-    if box.shape not in ((), (1,), (columns,)) or not (box >= 0).all():
-        raise ValueError(
-            f"boxsize must be one length, or one for each of the {columns} columns of X, "
-            f"and not negative; got {box}"
-        )
-    return np.where(box > 0, box, np.inf) * np.ones(columns)
+def _minkowski(p: float | None, squared: bool = False) -> Callable[[Parameters], Metric]:
+    """Return the maker of a p-norm. Without a `p`, it takes that of the call."""
 
-
-def _minkowski(p: float | None, squared: bool = False) -> Callable[[_Parameters], Metric]:
-    def make(parameters: _Parameters) -> Metric:
+    def make(parameters: Parameters) -> Metric:
         weights = parameters.array("w")
         if weights is not None and (weights < 0).any():
             raise ValueError("metric_params['w'] must not be negative")
@@ -70,7 +45,7 @@ def _minkowski(p: float | None, squared: bool = False) -> Callable[[_Parameters]
     return make
 
 
-def _standardised(parameters: _Parameters) -> Metric:
+def _standardised(parameters: Parameters) -> Metric:
     variances = parameters.array("V", infinite=True)
     if variances is None:
         variances = parameters.taken["V"] = estimates.variances(parameters.X)
@@ -79,7 +54,7 @@ def _standardised(parameters: _Parameters) -> Metric:
     return Minkowski(parameters.columns, 2, 1 / variances, parameters.box())
 
 
-def _mahalanobis(parameters: _Parameters) -> Metric:
+def _mahalanobis(parameters: Parameters) -> Metric:
     inverse = parameters.array("VI", 2)
     if inverse is None:
         covariance = parameters.array("V", 2)
@@ -91,8 +66,8 @@ def _mahalanobis(parameters: _Parameters) -> Metric:
     return Mahalanobis(parameters.columns, inverse)
 
 
-def _on_sphere(kind: type[Haversine]) -> Callable[[_Parameters], Metric]:
-    def make(parameters: _Parameters) -> Metric:
+def _on_sphere(kind: type[Haversine]) -> Callable[[Parameters], Metric]:
+    def make(parameters: Parameters) -> Metric:
         if parameters.columns != 2:
             raise ValueError(
                 f"{kind.__name__.lower()} needs 2 columns, (latitude, longitude); "
@@ -103,7 +78,8 @@ def _on_sphere(kind: type[Haversine]) -> Callable[[_Parameters], Metric]:
     return make
 
 
-TUNED: dict[str, Callable[[_Parameters], Metric]] = {
+#: For each name of a metric that has kernels, the function that makes it.
+TUNED: dict[str, Callable[[Parameters], Metric]] = {
     **dict.fromkeys(("euclidean", "l2", "nan_euclidean"), _minkowski(2)),
     **dict.fromkeys(("manhattan", "cityblock", "l1"), _minkowski(1)),
     **dict.fromkeys(("chebyshev", "infinity"), _minkowski(math.inf)),
@@ -122,7 +98,7 @@ TUNED: dict[str, Callable[[_Parameters], Metric]] = {
 
 def make_metric(name: str, X: Array, p: float, params: dict[str, Any], boxsize: Any) -> Metric:
     """Build a tuned metric for the columns of X."""
-    parameters = _Parameters(X, {**params, "p": p, "boxsize": boxsize})
+    parameters = Parameters(X, {**params, "p": p, "boxsize": boxsize})
     metric = TUNED[name](parameters)
     unused = [key for key, value in parameters.given.items() if value is not None and key != "p"]
     if unused:
@@ -134,6 +110,7 @@ def make_metric(name: str, X: Array, p: float, params: dict[str, Any], boxsize: 
 
 
 def takes_sparse(metric: object) -> bool:
+    """Tell whether this is a metric with kernels for sparse rows."""
     if isinstance(metric, Minkowski):
         return metric.plain and not metric.squared and metric.p in (1, 2)
     return isinstance(metric, Jaccard) or (isinstance(metric, Cosine) and not metric.centred)

@@ -23,10 +23,9 @@ from gpudbscan._backends.language import (
 )
 
 from .arithmetic import cosine_distance, scale_for
-from .contract import ROUNDOFF, Csr, Embedding, Metric, Reach, SparseForm
+from .contract import FLOAT32_ROUNDOFF, ROUNDOFF, Embedding, Metric, Reach, SparseForm
 from .sparse_forms import SparseCosineFormula, cosine_form
-
-_FLOAT32_ROUNDOFF = 2.0**-24
+from .sparse_rows import Csr
 
 
 @record
@@ -63,7 +62,11 @@ def _measure_row(row: int, rows: ScaledRows, centred: bool) -> None:
 
 @teamwork
 def _normalise(item: int, rows: ScaledRows, count: int, centred: bool, unit: Array) -> None:
-    """Each member measures one row, since its sums have a fixed order. Then all share each row."""
+    """Scale one row for each member of the team to unit length.
+
+    Each member measures one row alone, since its sums must have a fixed order. Then all of them
+    write each row together.
+    """
     first = item * members()
     if first + member() < count:
         _measure_row(first + member(), rows, centred)
@@ -94,7 +97,7 @@ class Cosine(Metric):
     def __init__(self, columns: int, centred: bool = False) -> None:
         super().__init__(columns)
         self.centred = centred
-        self.reach = Reach(math.sqrt(2), 4 * (columns + 4) * ROUNDOFF, True)
+        self.reach = Reach(gain=math.sqrt(2), rounding=4 * (columns + 4) * ROUNDOFF, rooted=True)
 
     def inner(self, eps: float) -> float:
         return math.sqrt(2 * max(eps - self.reach.rounding, 0))
@@ -105,9 +108,10 @@ class Cosine(Metric):
         unit = xp.empty(X.shape, np.float32)
         items, grain = -(-n // backend.team), LIGHT // self.columns + 1
         backend.launch(_normalise, items, rows, n, self.centred, unit, grain=grain)
-        # A zero row is at distance 1 from every row: near all, as the centre is, or near none.
+        # A zero row is at distance 1 from every row. From eps = 1 on it is near all, as the centre
+        # of the sphere is. Below that it is near none, as NaN is.
         unit[:, 0] = xp.where((rows.squares == 0) & (eps < 1), np.float32("nan"), unit[:, 0])
-        return Embedding(rows, unit, 2 * _FLOAT32_ROUNDOFF, disposable=True)
+        return Embedding(rows, unit, 2 * FLOAT32_ROUNDOFF, disposable=True)
 
     def embeds_alike(self, eps: float, other: float) -> bool:
         return (eps < 1) == (other < 1)

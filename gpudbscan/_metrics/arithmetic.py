@@ -5,9 +5,11 @@ from typing import Any
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import device, double, sqrt
 
+#: The smallest positive float64.
 TINIEST = 5e-324
 #: The mask that reads an int32 as 32 bits without a sign.
 WORD = (1 << 32) - 1
+#: Scales that bring squares back into range once they have underflowed, or overflowed.
 _UP, _DOWN = 2.0**600, 2.0**-600
 
 
@@ -27,6 +29,7 @@ def scale_for(values: Array, start: int, stop: int) -> float:
 
 @device
 def cosine_distance(product: float, squares: float) -> float:
+    """Take the product of two rows, and that of their squared lengths. A zero row gives 1."""
     return max(1.0 - product / sqrt(squares), 0.0) if squares > 0.0 else 1.0
 
 

@@ -1,14 +1,23 @@
-"""What the engines need to know of a metric."""
+"""What the engines need to know of a metric.
+
+Each metric has one *formula*: a float64 expression that decides whether two rows are within eps.
+It is too slow for all pairs, so a metric also gives its rows in a form whose distances bracket the
+formula's: an `Embedding` of dense rows, a `SparseForm`, or a `PackedForm`. An engine *screens* the
+pairs in that form, and asks the formula only about those that come out too near eps to tell.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import record, sqrt
 
-ROUNDOFF = 2.0**-53
+from .sparse_rows import Csr
+
+#: The most that one rounding changes a number, as a share of it: in float64, and in float32.
+ROUNDOFF, FLOAT32_ROUNDOFF = 2.0**-53, 2.0**-24
 #: float64 holds every whole number up to this.
 EXACT_FLOATS = 2**53
 #: The norms in which engines can screen pairs.
@@ -21,20 +30,6 @@ def is_large(values: np.ndarray) -> bool:
     return wide and max(-int(values.min()), int(values.max())) > EXACT_FLOATS
 
 
-class Csr(NamedTuple):
-    """A sparse matrix, with sorted and distinct columns in each row."""
-
-    values: Array
-    columns: Array
-    starts: Array
-    shape: tuple[int, int]
-
-    @property
-    def grain(self) -> int:
-        """The `grain` of a kernel that does a few operations for each entry of a row."""
-        return LIGHT // (len(self.columns) // max(self.shape[0], 1) + 8) + 1
-
-
 @record
 class Reach:
     """How far apart in the embedding two points at a given distance can be."""
@@ -42,6 +37,7 @@ class Reach:
     gain: float
     #: How far the formula can be off, as a distance.
     rounding: float
+    #: Whether embedded points are apart by the square root of their distance, as under cosine.
     rooted: bool
 
     def at(self, distance: float) -> float:
@@ -52,6 +48,7 @@ class Reach:
 class Embedding(NamedTuple):
     """The rows of a data set, as the formula reads them and as the search does."""
 
+    #: What `Metric.formula` takes: the rows themselves, or a record of them.
     stored: Any
     #: Coordinates in which the metric's norm brackets its distance. NaN is near nothing.
     points: Array
@@ -78,8 +75,9 @@ class Metric(ABC):
     `inner(eps)` are. Engines widen both by the rounding of a sum over the columns.
     """
 
+    #: The norm in which embedded points are compared.
     norm = SQUARE_NORM
-    reach = Reach(1.0, 0.0, False)
+    reach = Reach(gain=1.0, rounding=0.0, rooted=False)
     #: Factors for the columns of the embedding.
     scales: np.ndarray | None = None
     #: If columns of the embedding wrap around: their lengths before `scales`, or else infinity.
@@ -108,6 +106,7 @@ class Metric(ABC):
         """Return a record whose `distance(i, j)` decides on two embeddings' stored rows."""
 
     def inner(self, eps: float) -> float:
+        """Return the distance in the embedding up to which points are sure to be within eps."""
         return eps
 
     def embeds_alike(self, eps: float, other: float) -> bool:
@@ -115,9 +114,11 @@ class Metric(ABC):
         return True
 
     def sparse_form(self, backend: Backend, X: Csr, eps: float) -> "SparseForm":
+        """Prepare sparse rows for a search at eps. Only a metric that `takes_sparse` can."""
         raise NotImplementedError
 
     def sparse_formula(self, left: Any, right: Any) -> Any:
+        """Return what `formula` does, for the stored rows of two sparse forms."""
         raise NotImplementedError
 
 
@@ -129,26 +130,30 @@ class Tolerance:
     their mismatches with a row of zeros.
     """
 
+    #: Unless `of_union`, the mismatch is the distance times `gain`, or the square of that.
     gain: float
     squared: bool
     #: True for the Jaccard distance, which is the mismatch over the size of the union.
     of_union: bool
 
     def fixed(self, distance: float) -> float:
+        """Return the part of the mismatch that is the same for all rows."""
         scaled = 0.0 if self.of_union else distance * self.gain
         return scaled * scaled if self.squared else scaled
 
     def share(self, distance: float) -> float:
+        """Return the part that grows with the rows' sizes, as a share of those."""
         capped = min(distance, 1.0)
         return capped / (2.0 - capped) if self.of_union else 0.0
 
 
-OF_UNION = Tolerance(0.0, False, True)
+OF_UNION = Tolerance(gain=0.0, squared=False, of_union=True)
 
 
 class SparseForm(NamedTuple):
     """Sparse rows, as the formula reads them and as an index does."""
 
+    #: What `Metric.sparse_formula` takes.
     stored: Any
     #: A record with the `rows`, whose `term(row, entry)` stands for a value in the mismatch.
     terms: Any
@@ -162,6 +167,7 @@ class SparseForm(NamedTuple):
 class PackedForm(NamedTuple):
     """Rows whose mismatch is the number of columns in which they differ."""
 
+    #: The rows before packing.
     stored: Any
     #: An int32 matrix with a row for each. Equal values in a column give equal bits.
     words: Array

@@ -1,6 +1,7 @@
 """Hamming and Jaccard distances.
 
-Their own index reads packed rows. The embeddings serve whatever needs points in a space.
+The block engine reads their rows packed into words. The embeddings serve the other engines, and
+whatever else needs points in a space.
 """
 
 import math
@@ -11,12 +12,13 @@ import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import count_bits, difference, double, record, sqrt
+from gpudbscan._backends.sampling import sample_rows
 
 from .arithmetic import WORD, scramble, signed
 from .contract import (
+    FLOAT32_ROUNDOFF,
     OF_UNION,
     ROUNDOFF,
-    Csr,
     Embedding,
     Metric,
     PackedForm,
@@ -25,6 +27,7 @@ from .contract import (
     Tolerance,
 )
 from .sparse_forms import SparseJaccardFormula, SparseSets, jaccard_form
+from .sparse_rows import Csr
 
 
 @record
@@ -53,7 +56,7 @@ class DiscreteFormula:
 
 @record
 class BitsFormula:
-    """The same for columns of two values, packed 32 to a word."""
+    """`DiscreteFormula` for columns of two values, packed 32 to a word."""
 
     left: Array
     right: Array
@@ -80,17 +83,21 @@ class Levels:
     upper: Array
 
     def bit(self, value: Any, k: int) -> int:
+        """Return 0 for column `k`'s lower level, and 1 for any other value."""
         return int(difference(value, self.lower[k]) != 0.0)
 
     def is_other(self, value: Any, k: int) -> int:
+        """Return 1 for a value that is neither level, and else 0."""
         return self.bit(value, k) & int(difference(value, self.upper[k]) != 0.0)
 
 
 def _pack_word(
     at: int, X: Array, columns: int, levels: Levels, words: Array, varied: Array
 ) -> None:
-    row = at // ((columns + 31) >> 5)
-    first = (at - row * ((columns + 31) >> 5)) * 32
+    """Pack the bits of 32 columns of a row. Set `varied[0]` at a value that is neither level."""
+    words_per_row = (columns + 31) >> 5
+    row = at // words_per_row
+    first = (at - row * words_per_row) * 32
     word = 0
     others = 0
     for k in range(first, min(first + 32, columns)):
@@ -102,6 +109,7 @@ def _pack_word(
 
 
 def _pack_set(row: int, sets: SparseSets, words: Array, words_per_row: int) -> None:
+    """Set a bit for each member of a sparse row."""
     for entry in range(sets.rows.starts[row], sets.rows.starts[row + 1]):
         column = int(sets.rows.columns[entry])
         at = row * words_per_row + (column >> 5)
@@ -109,6 +117,7 @@ def _pack_set(row: int, sets: SparseSets, words: Array, words_per_row: int) -> N
 
 
 def _hash_value(at: int, X: Array, raw: Array, words_per_value: int, words: Array) -> None:
+    """Hash one value of X, whose bits are in `raw`, to a word."""
     code = 0
     if double(X[at]) != 0.0:  # The two zeros of a float are equal, but their bits are not.
         for part in range(at * words_per_value, (at + 1) * words_per_value):
@@ -119,6 +128,7 @@ def _hash_value(at: int, X: Array, raw: Array, words_per_value: int, words: Arra
 class Discrete(Metric):
     """A metric that only counts the columns in which two rows differ."""
 
+    #: Whether a row is the set of its nonzero columns, as under Jaccard.
     of_sets: bool
     tolerance: Tolerance
 
@@ -136,7 +146,7 @@ class Discrete(Metric):
         words = left.words.shape[1]
         return BitsFormula(left.words, right.words, words, self.columns, self.of_sets)
 
-    def _bits(self, backend: Backend, X: Array, levels: np.ndarray) -> tuple[Array, bool]:
+    def _packed_bits(self, backend: Backend, X: Array, levels: np.ndarray) -> tuple[Array, bool]:
         """Pack whether each value differs from its lower level. Tell if all lie on the two."""
         xp = backend.xp
         words, varied = xp.empty((len(X), -(-self.columns // 32)), np.int32), xp.zeros(1, bool)
@@ -147,7 +157,7 @@ class Discrete(Metric):
 
 def _sampled_levels(backend: Backend, X: Array) -> np.ndarray:
     """Return the lower and the upper level of each column, one of which is its median."""
-    sample = np.sort(backend.to_host(X[:: len(X) // 256 + 1]), axis=0)
+    sample = np.sort(backend.to_host(sample_rows(backend, X, 256)), axis=0)
     low, middle, high = sample[0], sample[len(sample) // 2], sample[-1]
     # A column that the sample shows as all 0 or all 1 is most likely one of bits.
     bit = (low == high) & ((low == 0) | (low == 1))
@@ -157,6 +167,7 @@ def _sampled_levels(backend: Backend, X: Array) -> np.ndarray:
 
 
 def _to_bits(at: int, X: Array, columns: int, levels: Levels, bits: Array, varied: Array) -> None:
+    """Embed one value as 0 or 1. Set `varied[0]` if it is neither level."""
     k = at - at // columns * columns
     bits[at] = double(difference(X[at], levels.lower[k]) > 0.0)
     if levels.is_other(X[at], k) and not varied[0]:
@@ -164,18 +175,19 @@ def _to_bits(at: int, X: Array, columns: int, levels: Levels, bits: Array, varie
 
 
 class Hamming(Discrete):
-    """Embedded as one bit a column: rows differ in at least as many columns as bits.
+    """The share of the columns in which two rows differ.
 
-    Each column has two levels, taken from a sample of the fitted rows, and the bit says whether a
-    value is above the lower. While no other value has been seen, the bits are exact.
+    It is embedded as one bit for each column, so rows differ in at least as many columns as bits.
+    Each column has two `Levels`, taken from a sample of the fitted rows, and the bit says whether
+    a value is above the lower. While no other value has been seen, the bits are exact.
     """
 
     of_sets = False
 
     def __init__(self, columns: int) -> None:
         super().__init__(columns)
-        self.tolerance = Tolerance(float(columns), False, False)
-        self.reach = Reach(math.sqrt(columns), 0.0, True)
+        self.tolerance = Tolerance(gain=float(columns), squared=False, of_union=False)
+        self.reach = Reach(gain=math.sqrt(columns), rounding=0.0, rooted=True)
 
     def inner(self, eps: float) -> float:
         return math.inf if eps >= 1 else self.reach.at(eps)
@@ -197,7 +209,7 @@ class Hamming(Discrete):
         """Columns of two values become bits. With more values, each is hashed to a word."""
         if like is None or like.binary:
             levels = _sampled_levels(backend, X) if like is None else like.basis
-            words, exact = self._bits(backend, X, levels)
+            words, exact = self._packed_bits(backend, X, levels)
             if exact or like is not None:
                 return PackedForm(X, words, True, exact, levels)
         words, raw = backend.xp.empty(X.shape, np.int32), X.view(np.int32)
@@ -215,10 +227,14 @@ def _to_unit_set(row: int, X: Array, columns: int, unit: Array) -> None:
 
 
 class Jaccard(Discrete):
-    """Embedded as a cosine `c` of the sets of nonzero columns, as `c*c <= similarity <= c`."""
+    """The share of the columns that are nonzero in either row, which are so in only one.
+
+    Sets are embedded as unit vectors. If those have the cosine `c`, the Jaccard similarity lies
+    between `c * c` and `c`.
+    """
 
     of_sets, tolerance = True, OF_UNION
-    reach = Reach(math.sqrt(2), 4 * ROUNDOFF, True)
+    reach = Reach(gain=math.sqrt(2), rounding=4 * ROUNDOFF, rooted=True)
 
     def inner(self, eps: float) -> float:
         if eps >= 1:
@@ -229,7 +245,7 @@ class Jaccard(Discrete):
     def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
         unit, grain = backend.xp.empty(X.shape, np.float32), LIGHT // self.columns + 1
         backend.launch(_to_unit_set, len(X), X, self.columns, unit, grain=grain)
-        return Embedding(X, unit, 2.0**-23)
+        return Embedding(X, unit, 2 * FLOAT32_ROUNDOFF)
 
     def packed_form(self, backend: Backend, X: Array, like: PackedForm | None = None) -> PackedForm:
         if isinstance(X, Csr):
@@ -237,7 +253,7 @@ class Jaccard(Discrete):
             arguments = jaccard_form(X).terms, words, words.shape[1]
             backend.launch(_pack_set, len(words), *arguments, grain=X.grain)
         else:
-            words, _ = self._bits(backend, X, np.zeros((2, self.columns), X.dtype))
+            words, _ = self._packed_bits(backend, X, np.zeros((2, self.columns), X.dtype))
         return PackedForm(X, words, binary=True, exact=True)
 
     def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:

@@ -37,6 +37,7 @@ def variances(X: Array) -> np.ndarray:
 
 
 def inverse_covariance(X: Array) -> np.ndarray:
+    """Return the `VI` of the Mahalanobis distance, in which redundant columns add nothing."""
     rows = _host_rows(X, "VI")
     # The rounding of a mean far from zero would pass for variance.
     covariance = np.atleast_2d(np.cov((rows - rows[0]).T))

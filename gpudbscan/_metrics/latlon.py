@@ -39,6 +39,7 @@ class MetresFormula:
 
 
 def check_degrees(backend: Backend, X: Array) -> None:
+    """Refuse a latitude or a longitude that is out of range, and name its row."""
     xp, extremes = backend.xp, column_extremes(backend, X).astype(np.float64)
     for column, (name, limit) in enumerate(LARGEST_DEGREES.items()):
         if np.abs(extremes[:, column]).max() > limit:
@@ -53,7 +54,7 @@ def check_degrees(backend: Backend, X: Array) -> None:
 class LatLon(Haversine):
     """Metres along a sphere between two (latitude, longitude) points in degrees."""
 
-    reach = Reach(1 / EARTH_RADIUS, 0.0, False)
+    reach = Reach(gain=1 / EARTH_RADIUS, rounding=0.0, rooted=False)
 
     def inner(self, eps: float) -> float:
         return super().inner(eps / EARTH_RADIUS)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import difference, record, sqrt
+from gpudbscan._backends.sampling import sample_rows
 
 from .contract import ROUNDOFF, Embedding, Metric, Reach
 
@@ -64,19 +65,21 @@ class Mahalanobis(Metric):
         spectrum, axes = np.linalg.eigh((balanced + balanced.T) / 2)
         if spectrum[0] < -1e-8 * columns:
             raise ValueError("metric_params['VI'] must be positive semi-definite")
+        #: Rows times this matrix have the Mahalanobis distance as their Euclidean one.
         self.whiten = self.units[:, None] * axes * np.sqrt(np.maximum(spectrum, 0))
         # The formula and the whitened square differ by at most this times the balanced square.
         disagreement = 8 * (columns + 2) ** 2 * ROUNDOFF * max(np.abs(balanced).max(), 1)
         disagreement += max(-spectrum[0], 0)
         singular = spectrum[0] < 1e3 * disagreement
-        self.rounding = 0.0 if singular else float(disagreement / spectrum[0])
+        #: How far the formula and the whitened distance can differ, as a share of either.
+        self.relative_error = 0.0 if singular else float(disagreement / spectrum[0])
         #: A row's error, as a share of its *length*: its largest centred and balanced entry.
         self.error_rate = ROUNDOFF * columns * (columns + 4) * math.sqrt(columns)
         self.error_rate += math.sqrt(disagreement * columns) if singular else 0.0
-        self.reach = Reach(1 + self.rounding, 1e-150, False)
+        self.reach = Reach(gain=1 + self.relative_error, rounding=1e-150, rooted=False)
 
     def inner(self, eps: float) -> float:
-        return min(eps * (1 - self.rounding) - self.reach.rounding, 1e150)
+        return min(eps * (1 - self.relative_error) - self.reach.rounding, 1e150)
 
     @np.errstate(over="ignore")
     def _basis(self, sample: np.ndarray) -> tuple[np.ndarray, float]:
@@ -85,7 +88,7 @@ class Mahalanobis(Metric):
         return centre, float(np.median(np.abs((sample - centre) * self.units).max(1)))
 
     def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
-        xp, basis = backend.xp, basis or self._basis(backend.to_host(X[:: len(X) // 64 + 1]))
+        xp, basis = backend.xp, basis or self._basis(backend.to_host(sample_rows(backend, X, 64)))
         middle, usual_length = basis
         centre, whiten, units = (xp.asarray(a) for a in (middle, self.whiten, self.units))
         points, lengths = xp.empty(X.shape), xp.empty(len(X))

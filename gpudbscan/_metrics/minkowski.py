@@ -25,17 +25,18 @@ from .contract import (
     ROUNDOFF,
     SQUARE_NORM,
     SUM_NORM,
-    Csr,
     Embedding,
     Metric,
     Reach,
     SparseForm,
 )
 from .sparse_forms import SparseMinkowskiFormula, minkowski_form
+from .sparse_rows import Csr
 
 
 @device
 def _power(base: float, p: float) -> float:
+    """Raise to a power: by multiplying if it is small and whole, which is quicker."""
     if p > 8.0 or p != double(int(p)):
         return pow(base, p)
     product = base
@@ -45,7 +46,7 @@ def _power(base: float, p: float) -> float:
 
 
 @record
-class Gaps:
+class RowGaps:
     """The differences of two rows, column by column."""
 
     left: Array
@@ -57,6 +58,7 @@ class Gaps:
     box: Array
 
     def gap(self, i: int, j: int, k: int) -> float:
+        """Return the gap in column `k`, the short way round a periodic box; 0 without weight."""
         gap = abs(difference(self.left[i * self.columns + k], self.right[j * self.columns + k]))
         if self.plain:
             return gap
@@ -79,7 +81,7 @@ class Gaps:
 class SumFormula:
     """Manhattan, Euclidean and squared Euclidean distances."""
 
-    gaps: Gaps
+    gaps: RowGaps
     squares: Constant
     rooted: bool
 
@@ -98,7 +100,7 @@ class SumFormula:
 class ChebyshevFormula:
     """The widest gap in any column."""
 
-    gaps: Gaps
+    gaps: RowGaps
 
     def distance(self, i: int, j: int) -> float:
         return self.gaps.widest(i, j)
@@ -108,7 +110,7 @@ class ChebyshevFormula:
 class PowerFormula:
     """The p-norm for any other p. Dividing by the widest gap keeps the powers in range."""
 
-    gaps: Gaps
+    gaps: RowGaps
     p: float
 
     def distance(self, i: int, j: int) -> float:
@@ -134,6 +136,7 @@ class Minkowski(Metric):
     ) -> None:
         super().__init__(columns)
         self.p, self.squared = float(p), squared
+        #: Whether it has neither weights nor a periodic box.
         self.plain = weights is None and box is None
         stored = 1 if self.plain else columns  # Sparse rows can have billions of columns.
         self.weights = np.ones(stored) if weights is None else weights
@@ -146,15 +149,18 @@ class Minkowski(Metric):
 
         if not 4 / 3 < p < 4:
             self.norm = SUM_NORM if p < 2 else MAX_NORM
-        # The p-norm is between 1 and `ratio` times the screening norm.
+        # The p-norm lies between the screening norm and `ratio` times that.
         exponent = 1 / p - {MAX_NORM: 0.0, SUM_NORM: 1.0, SQUARE_NORM: 0.5}[self.norm]
         ratio = math.exp(min(exponent * math.log(columns), 700))
         pow_rounding = 0.0 if p in (1, 2, INFINITY) else 4 * (columns + 200) * ROUNDOFF / min(p, 1)
-        self.shrink = (1 - pow_rounding) / max(ratio, 1)
-        self.reach = Reach((1 + pow_rounding) / min(ratio, 1), columns * TINIEST, squared)
+        self.inner_share = (1 - pow_rounding) / max(ratio, 1)
+        gain = (1 + pow_rounding) / min(ratio, 1)
+        self.reach = Reach(gain, rounding=columns * TINIEST, rooted=squared)
 
     def inner(self, eps: float) -> float:
-        return math.sqrt(max(eps - self.reach.rounding, 0)) if self.squared else eps * self.shrink
+        return (
+            math.sqrt(max(eps - self.reach.rounding, 0)) if self.squared else eps * self.inner_share
+        )
 
     def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
         if self.periods is None:
@@ -165,14 +171,13 @@ class Minkowski(Metric):
                 "X has values outside the periodic box [0, boxsize); wrap them with X % boxsize"
             )
         # The formula rounds a gap before it takes that from the side of the box.
-        sides = np.where(self.periods < INFINITY, self.periods, 0) * (
-            1 if self.scales is None else self.scales
-        )
+        scales = 1 if self.scales is None else self.scales
+        sides = np.where(self.periods < INFINITY, self.periods, 0) * scales
         return Embedding(X, X, 2 * ROUNDOFF * math.hypot(*sides))
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
         weights, box = backend.inline(self.weights), backend.inline(self.box)
-        gaps = Gaps(left, right, self.columns, self.plain, weights, box)
+        gaps = RowGaps(left, right, self.columns, self.plain, weights, box)
         if self.p in (1, 2):
             return SumFormula(gaps, constant(self.p == 2), not self.squared)
         return ChebyshevFormula(gaps) if self.p == INFINITY else PowerFormula(gaps, self.p)

@@ -15,6 +15,7 @@ import numpy as np
 from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import INFINITY, difference, double, record
+from gpudbscan._backends.sampling import sample_rows
 
 from .angular import Haversine
 from .contract import MAX_NORM, ROUNDOFF, SQUARE_NORM, SUM_NORM, Embedding, Metric, Reach
@@ -26,9 +27,11 @@ _BALL_FROM = 32
 _MOST_RADII = 2.0**36
 #: The radius of time is screened as no less than this share of the usual gap between times.
 _FINEST_SHARE = 2.0**-28
+#: Lengths in the embedding are capped at this, so that they stay finite.
 _LARGEST_REACH = 1e290
 _SAMPLE = 256
-#: In a window of more steps than this, too few pairs tie with it to matter.
+#: Whole times often come in steps, such as days. In a window of more steps than this, too few
+#: pairs are exactly a window apart for the step to matter.
 _FEW_STEPS = 64
 #: Copies are recognised among rows of up to this many columns, whose bits take little memory.
 _MOST_COMPARED = 8
@@ -63,7 +66,10 @@ class FloatTimes:
 
 @record
 class WholeTimes:
-    """The same for integers. Their halves and lowest bits are taken apart, so nothing overflows."""
+    """Tells whether two integer times are within a window.
+
+    Halves and lowest bits are compared apart, so that no difference overflows.
+    """
 
     left: Array
     right: Array
@@ -98,17 +104,18 @@ class TimeAxis:
     #: One time, in their dtype, so that differences from it are exact.
     origin: Array
     window: float
-    #: The length that a window gets, at `row * step`.
+    #: The length that a window gets in the embedding: for each row, or with a stride of 0 for all.
     lengths: Array
-    step: int
+    stride: int
 
 
 def _append_time(row: int, space: Array, columns: int, axis: TimeAxis, points: Array) -> None:
+    """Copy a row's embedding in space, and add its time as the last column."""
     for k in range(columns):
         points[row * (columns + 1) + k] = double(space[row * columns + k])
     radii = difference(axis.times[row], axis.origin[0]) / axis.window
     clipped = max(min(radii, _MOST_RADII), -_MOST_RADII)
-    points[row * (columns + 1) + columns] = clipped * axis.lengths[row * axis.step]
+    points[row * (columns + 1) + columns] = clipped * axis.lengths[row * axis.stride]
 
 
 class _Basis(NamedTuple):
@@ -128,6 +135,7 @@ class _Basis(NamedTuple):
 
 
 def _on_grid(times: Array, origin: np.ndarray, step: int) -> bool:
+    """Tell whether all times differ from the origin by multiples of the step."""
     return step == 1 or bool((times % step == origin.item() % step).all())
 
 
@@ -150,15 +158,15 @@ class SpaceTime(Metric):
         self.space, self.window, self.norm = space, window, space.norm
         self.time_apart = space.columns < _BALL_FROM or space.norm == MAX_NORM
         #: The radius of time in the embedding, as a share of that of space.
-        self.share = 1.0 if self.time_apart else 0.25
-        ball = {SUM_NORM: 1 + self.share, SQUARE_NORM: math.hypot(1, self.share)}
+        self.time_share = 1.0 if self.time_apart else 0.25
+        ball = {SUM_NORM: 1 + self.time_share, SQUARE_NORM: math.hypot(1, self.time_share)}
         widening = 1.0 if self.time_apart else ball[self.norm]
         self.reach = Reach(space.reach.gain * widening, space.reach.rounding, space.reach.rooted)
         self.scales = None if space.scales is None else np.append(space.scales, 1.0)
         self.periods = None if space.periods is None else np.append(space.periods, INFINITY)
 
     def inner(self, eps: float) -> float:
-        return min(self.space.inner(eps), self.share * self.space.reach.at(eps))
+        return min(self.space.inner(eps), self.time_share * self.space.reach.at(eps))
 
     def embeds_alike(self, eps: float, other: float) -> bool:
         return eps == other
@@ -166,7 +174,8 @@ class SpaceTime(Metric):
     def _widest_window(self, step: int) -> float:
         """Return a window that holds the same pairs, if all gaps are multiples of a step.
 
-        Whole times tie with their window all the time, but never with half a step more.
+        Whole times are often exactly a window apart, and only the formula could settle those pairs.
+        No pair is apart by half a step more.
         """
         if isinstance(self.window, float):
             return self.window
@@ -174,8 +183,9 @@ class SpaceTime(Metric):
 
     @np.errstate(over="ignore")
     def _basis(self, backend: Backend, times: Array, space: Embedding) -> _Basis:
+        """Choose, from a sample of the references, how they and all queries are embedded."""
         plane = tangent_axes(backend, space.points) if isinstance(self.space, Haversine) else None
-        sample = np.sort(backend.to_host(times[:: len(times) // _SAMPLE + 1]))
+        sample = np.sort(backend.to_host(sample_rows(backend, times, _SAMPLE)))
         origin, step = sample[len(sample) // 2 :][:1], 1
         if isinstance(self.window, int):
             step = math.gcd(*(time - origin.item() for time in sample.tolist())) % 2**63 or 1
@@ -192,7 +202,7 @@ class SpaceTime(Metric):
         reach = self.space.reach
         with np.errstate(over="ignore"):
             radii = xp.asarray(eps, dtype=np.float64).reshape(-1) + reach.rounding
-            lengths = self.share * reach.gain * (xp.sqrt(radii) if reach.rooted else radii)
+            lengths = self.time_share * reach.gain * (xp.sqrt(radii) if reach.rooted else radii)
         return xp.minimum(lengths, _LARGEST_REACH)
 
     def embed(self, backend: Backend, X: Events, eps: Any, basis: Any = None) -> Embedding:

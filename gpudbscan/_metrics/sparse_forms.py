@@ -7,8 +7,8 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY, difference, double, record, sqrt
 
 from .arithmetic import cosine_distance, scale_for, sum_or_root
-from .contract import OF_UNION, Csr, SparseForm, Tolerance
-from .sparse_rows import END, SparseRows
+from .contract import OF_UNION, SparseForm, Tolerance
+from .sparse_rows import END, Csr, SparseRows
 
 
 @record
@@ -63,9 +63,11 @@ class SparseCosineFormula:
 def cosine_form(backend: Backend, X: Csr) -> SparseForm:
     """The terms are those of unit rows. A zero row has size 1 too, and so is far from all."""
     xp, count = backend.xp, X.shape[0]
-    scaled = ScaledSparseRows(SparseRows(*X[:3]), xp.empty(count), xp.empty(count))
+    scaled = ScaledSparseRows(X.rows, xp.empty(count), xp.empty(count))
     backend.launch(_measure_row, count, scaled, grain=X.grain)
-    return SparseForm(scaled, scaled, Tolerance(2.0, False, False), squares=True, least_size=1.0)
+    # Unit rows differ by twice their cosine distance.
+    tolerance = Tolerance(gain=2.0, squared=False, of_union=False)
+    return SparseForm(scaled, scaled, tolerance, squares=True, least_size=1.0)
 
 
 @record
@@ -109,8 +111,9 @@ class ClippedRows:
 
 def minkowski_form(X: Csr, eps: float, p: float) -> SparseForm:
     """The terms are scaled so that eps comes near 1."""
-    rows, scale = SparseRows(*X[:3]), 1 / min(max(eps, 1e-300), 1e300) if eps < INFINITY else 1.0
-    return SparseForm(rows, ClippedRows(rows, scale), Tolerance(scale, p == 2, False), p == 2)
+    scale = 1 / min(max(eps, 1e-300), 1e300) if eps < INFINITY else 1.0
+    tolerance = Tolerance(gain=scale, squared=p == 2, of_union=False)
+    return SparseForm(X.rows, ClippedRows(X.rows, scale), tolerance, squares=p == 2)
 
 
 @record
@@ -150,5 +153,5 @@ class SparseJaccardFormula:
 
 def jaccard_form(X: Csr) -> SparseForm:
     """The terms are 1 for each member, so a row's size is that of its set."""
-    sets = SparseSets(SparseRows(*X[:3]))
+    sets = SparseSets(X.rows)
     return SparseForm(sets, sets, OF_UNION, squares=False)

@@ -8,6 +8,7 @@ least the share of its length that is the lower depth of its ends.
 import numpy as np
 
 from gpudbscan._backends import Array, Backend, serial_blas
+from gpudbscan._backends.sampling import sample_rows
 
 from .contract import ROUNDOFF, Embedding
 
@@ -16,13 +17,14 @@ _LEAST_DEPTH = 0.995
 
 
 def _depth(backend: Backend, points: Array, axes: np.ndarray) -> float:
+    """Return the lowest depth of any point."""
     with serial_blas():
         return float((points @ backend.xp.asarray(axes[0])).min())
 
 
 def tangent_axes(backend: Backend, points: Array) -> np.ndarray | None:
     """Return as rows the middle of some unit vectors and the plane's axes, if all lie near it."""
-    middle = backend.to_host(points[:: len(points) // 64 + 1]).sum(axis=0)
+    middle = backend.to_host(sample_rows(backend, points, 64)).sum(axis=0)
     axes = np.linalg.svd(middle[None])[2]
     axes[0] *= 1 if axes[0] @ middle > 0 else -1
     return axes if _depth(backend, points, axes) >= _LEAST_DEPTH else None

@@ -8,8 +8,7 @@ from gpudbscan._metrics import Csr, Metric
 from gpudbscan._metrics.contract import PackedForm
 from gpudbscan._metrics.discrete import Discrete
 
-from .brute import BruteIndex
-from .brute.cost import is_quickest
+from .brute import BruteIndex, is_quickest
 from .contract import Dataset, HostMetric, Index, Search, Sets
 from .graph import index_distances
 from .host import HostIndex
@@ -19,9 +18,20 @@ from .tree.cells import CellIndex, fit_grid
 from .tree.coordinates import ScreenCoordinates, fit_coordinates
 from .tree.tiles import TileIndex
 
-__all__ = ["Dataset", "HostMetric", "Index", "Search", "Sets", "build_index", "open_search"]
+__all__ = [
+    "Dataset",
+    "HostMetric",
+    "Index",
+    "Prepared",
+    "Search",
+    "Sets",
+    "build_index",
+    "open_search",
+    "prepare",
+]
 
-#: Beyond this, cells hold so many points that the tile engine's splits do better.
+#: If cells would have to be more than this many times wider than eps, they hold so many points
+#: that the tile engine's splits do better.
 _MOST_COARSENING = 4
 
 
@@ -47,8 +57,7 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
         return Prepared(dataset, eps, form)
     if isinstance(X, Csr):
         return Prepared(dataset, eps, metric.sparse_form(backend, X, eps))
-    eps_of_row = eps if sets is None else backend.xp.asarray(sets.eps).take(sets.of_row)
-    embedding = metric.embed(backend, X, eps_of_row)
+    embedding = metric.embed(backend, X, dataset.eps_by_row(eps))
     return Prepared(dataset, eps, *fit_coordinates(backend, metric, embedding, eps, sets))
 
 

@@ -37,7 +37,7 @@ class NeighbourVisitor:
     def meet_lanes(self, i: int, at: int, near: int, width: Constant) -> bool:
         """Take several neighbours at once: bit `k` of `near` stands for reference `at + k`.
 
-        A visitor that measures gets its neighbours one by one instead.
+        The result is that of `meet`. A visitor that `measures` gets them one by one instead.
         """
         while near:
             lane = first_bit(near)
@@ -86,7 +86,10 @@ class NeighbourVisitor:
         return MIXED
 
     def fixed_tags(self) -> Array | None:
-        """For the host: return a tag for each position, if no pair with equal tags is of use."""
+        """Return a tag for each position, if no pair with equal tags is of use during this scan.
+
+        Unlike the other methods, this one is called on the host.
+        """
         return None
 
     def resolve(self, tag: int) -> int:
@@ -108,6 +111,10 @@ class Order:
     rows: Array
     #: True at the positions of points, and false in the padding.
     present: Array
+
+    @property
+    def unpadded_rows(self) -> Array:
+        return self.rows[: self.count]
 
 
 def input_order(backend: Backend, count: int, size: int | None = None) -> Order:
@@ -138,6 +145,10 @@ class Sets(NamedTuple):
     #: The eps of each set, on the host.
     eps: np.ndarray
 
+    def sizes(self, backend: Backend) -> np.ndarray:
+        """Return the number of rows in each set, on the host."""
+        return np.diff(backend.to_host(self.starts), append=len(self.of_row))
+
 
 class HostMetric(NamedTuple):
     """A metric without kernels of ours, as the arguments of scikit-learn's neighbour search."""
@@ -155,6 +166,12 @@ class Dataset(NamedTuple):
     metric: Metric | HostMetric | None
     X: Any
     sets: Sets | None = None
+
+    def eps_by_row(self, eps: float) -> Any:
+        """Return the eps of each row's set. Without sets, all rows have the given one."""
+        if self.sets is None:
+            return eps
+        return self.backend.xp.asarray(self.sets.eps).take(self.sets.of_row)
 
 
 class Index(ABC):
@@ -178,7 +195,10 @@ class Index(ABC):
         return False
 
     def serves(self, queries: int) -> bool:
-        """Announce a search of so many new rows. Return False if a new index would be quicker."""
+        """Tell whether to keep this index for a search of so many new rows, or to build another.
+
+        A yes counts as time spent without compiling, so ask once for each search.
+        """
         return True
 
 

@@ -8,7 +8,9 @@ from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import INFINITY, device, double, record
 from gpudbscan._metrics import Csr
 
-from .contract import Index, NeighbourVisitor, Order, References, Search, input_order
+from .contract import Index, NeighbourVisitor, Order, Search, input_order
+from .grouping import bisect, transpose
+from .marks import MarkingSearch, Marks
 
 #: Peak bytes for one entry of a sparse matrix that is being transposed.
 _TRANSPOSING_BYTES = 32
@@ -47,7 +49,7 @@ class DenseMatrix:
 
 @record
 class SparseMatrix:
-    """A matrix in compressed sparse rows."""
+    """Distances in compressed sparse rows. A row's entries stop just before its `last_entry`."""
 
     values: Array
     columns: Array
@@ -68,49 +70,15 @@ class SparseMatrix:
         return _distance(self.values[entry * self.value_stride])
 
     def lookup(self, row: int, column: int, missing: float) -> float:
-        """Bisect a row whose columns are sorted."""
-        low = self.first_entry(row)
-        high = self.last_entry(row)
-        while low < high:
-            middle = (low + high) >> 1
-            if self.columns[middle] == column:
-                return self.value(row, middle)
-            if self.columns[middle] < column:
-                low = middle + 1
-            else:
-                high = middle
+        """Return the value in a column, or `missing`. The row's columns must ascend."""
+        entry = bisect(self.columns, self.first_entry(row), self.last_entry(row), column)
+        if entry < self.last_entry(row) and self.columns[entry] == column:
+            return self.value(row, entry)
         return missing
 
 
-@record
-class Marks:
-    """The references of a scan, for engines that test them one at a time."""
-
-    selected: Array
-    earlier_only: bool
-    #: Whether the queries are the references.
-    same: bool
-
-    def admits(self, i: int, j: int) -> bool:
-        if j < i or not self.same:
-            return self.selected[j] != 0
-        return j > i and self.selected[j] != 0 and not self.earlier_only
-
-    def ends_at(self, i: int, j: int) -> bool:
-        """Tell whether a query takes no reference from `j` on."""
-        return self.earlier_only and self.same and j >= i
-
-
-def marks_of(search: Search, references: References) -> Marks:
-    marks = search.references.present if references.marks is None else references.marks
-    return Marks(marks, references.earlier_only, search.queries is search.references)
-
-
-class MarkingSearch(Search):
-    """A search that looks at the mark of each reference, and makes no use of tags."""
-
-    def select(self, references: References) -> Marks:
-        return marks_of(self, references)
+def sparse_matrix(X: Csr) -> SparseMatrix:
+    return SparseMatrix(X.values, X.columns, X.starts, value_stride=1)
 
 
 def scan_row(
@@ -133,44 +101,17 @@ def scan_row(
                     return
 
 
-def _inspect_row(i: int, matrix: Any, eps: float, diagonal: Array, lopsided: Array) -> None:
+def _inspect_row(i: int, matrix: Any, eps: float, diagonal: Array, one_sided: Array) -> None:
     """Note a row's diagonal entry, and whether it has a neighbour that does not have it back."""
     diagonal[i] = matrix.lookup(i, i, 0.0)
-    if eps < INFINITY and not lopsided[0]:
+    if eps < INFINITY and not one_sided[0]:
         for entry in range(matrix.first_entry(i), matrix.last_entry(i)):
             if (
                 matrix.value(i, entry) <= eps
                 and matrix.lookup(matrix.target(entry), i, INFINITY) > eps
             ):
-                lopsided[0] = True
+                one_sided[0] = True
                 return
-
-
-def _pack(entry: int, groups: Array, bits: int, keys: Array) -> None:
-    keys[entry] = (int(groups[entry]) << bits) | entry
-
-
-def group_by(backend: Backend, groups: Array, count: int) -> tuple[Array, Array]:
-    """Sort entries stably by group number; return their order, and where each group starts."""
-    xp, bits = backend.xp, len(groups).bit_length()
-    keys = xp.empty(len(groups), np.int64)
-    backend.launch(_pack, len(keys), groups, bits, keys)
-    backend.sort(keys)
-    starts = xp.searchsorted(keys, xp.arange(count + 1, dtype=np.int64) << bits)
-    keys &= (1 << bits) - 1
-    return keys, starts
-
-
-def _name_rows(row: int, starts: Array, rows: Array) -> None:
-    for entry in range(starts[row], starts[row + 1]):
-        rows[entry] = row
-
-
-def transpose(backend: Backend, matrix: Csr) -> Csr:
-    rows = backend.xp.empty(len(matrix.columns), np.int32)
-    backend.launch(_name_rows, matrix.shape[0], matrix.starts, rows, grain=LIGHT // 16)
-    order, starts = group_by(backend, matrix.columns, matrix.shape[1])
-    return Csr(matrix.values.take(order), rows.take(order), starts, matrix.shape[::-1])
 
 
 class GraphIndex(Index):
@@ -211,11 +152,11 @@ class GraphSearch(MarkingSearch):
         super().__init__(index, eps, index.order)
         self.index, xp, count = index, self.backend.xp, index.order.count
         if not index.symmetric:
-            diagonal, lopsided = xp.empty(count), xp.zeros(1, bool)
-            arguments = index.matrix, eps, diagonal, lopsided
+            diagonal, one_sided = xp.empty(count), xp.zeros(1, bool)
+            arguments = index.matrix, eps, diagonal, one_sided
             self.backend.launch(_inspect_row, count, *arguments, grain=index.grain)
             self.diagonal = None if index.reflexive else diagonal
-            self.directed_edges = index.matrix if bool(lopsided[0]) else None
+            self.directed_edges = index.matrix if bool(one_sided[0]) else None
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
         index = self.index
@@ -249,7 +190,7 @@ class ColumnSearch(MarkingSearch):
             entries = slice(low, min(low + size, len(columns)))
             own_starts = backend.xp.clip(starts - low, 0, entries.stop - low)
             part = Csr(values[entries], columns[entries], own_starts, (order.count, order.count))
-            turned = SparseMatrix(*transpose(backend, part)[:3], 1)
+            turned = sparse_matrix(transpose(backend, part))
             GraphIndex(backend, turned, order).search(self.eps).scan(visitor, queries, selected)
 
 
@@ -258,9 +199,10 @@ def index_distances(backend: Backend, X: Any, reflexive: bool = False) -> GraphI
     count = X.shape[0]
     matrix: Any
     if isinstance(X, Csr):
-        matrix = SparseMatrix(*X[:3], 1)
+        matrix = sparse_matrix(X)
     elif X.flags.c_contiguous:
         matrix = DenseMatrix(X, count, count, 1)
     else:
         matrix = DenseMatrix(X.T, count, 1, count)
-    return GraphIndex(backend, matrix, input_order(backend, count), False, reflexive)
+    order = input_order(backend, count)
+    return GraphIndex(backend, matrix, order, symmetric=False, reflexive=reflexive)

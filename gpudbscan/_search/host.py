@@ -10,11 +10,15 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._metrics import Csr
 
 from .contract import HostMetric, Index, NeighbourVisitor, Search, input_order
-from .graph import MarkingSearch, Marks, SparseMatrix, index_distances, scan_row
+from .graph import SparseMatrix, index_distances, scan_row
+from .marks import MarkingSearch, Marks
 
 #: Only these obey the triangle inequality, on which a ball tree relies.
 _TRUE_METRICS = ("canberra", "rogerstanimoto", "sokalmichener", "sokalsneath")
+#: These take rows of booleans.
 _BOOLEAN = ("dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule")
+#: scikit-learn's own limit, beyond which a tree is slower than trying all pairs.
+_MOST_COLUMNS_FOR_TREES = 15
 #: Peak bytes for one pair of a chunk, and pairs between two chances to be interrupted.
 _PAIR_BYTES, _MOST_PAIRS = 64, 1 << 22
 
@@ -22,7 +26,7 @@ _PAIR_BYTES, _MOST_PAIRS = 64, 1 << 22
 def host_rows(metric: HostMetric, X: Any) -> Any:
     """Return rows in the form in which scikit-learn takes them for this metric."""
     if isinstance(X, Csr):
-        return sparse.csr_matrix(X[:3], shape=X.shape, dtype=np.float64)
+        return sparse.csr_matrix((X.values, X.columns, X.starts), shape=X.shape, dtype=np.float64)
     return X != 0 if metric.metric in _BOOLEAN else X.astype(np.float64)
 
 
@@ -39,7 +43,7 @@ class HostIndex(Index):
         if callable(metric.metric):
             use_tree = metric.algorithm == "ball_tree" and not isinstance(X, Csr)
         else:
-            use_tree = metric.metric in _TRUE_METRICS and X.shape[1] <= 15
+            use_tree = metric.metric in _TRUE_METRICS and X.shape[1] <= _MOST_COLUMNS_FOR_TREES
         self.neighbours = NearestNeighbors(
             algorithm="ball_tree" if use_tree else "brute",
             leaf_size=metric.leaf_size,
@@ -57,9 +61,8 @@ class HostSearch(MarkingSearch):
 
     def __init__(self, index: HostIndex, eps: float, queries: Any) -> None:
         own = queries is None
-        super().__init__(
-            index, eps, index.order if own else input_order(index.backend, queries.shape[0])
-        )
+        order = index.order if own else input_order(index.backend, queries.shape[0])
+        super().__init__(index, eps, order)
         self.metric, self.neighbours = index.metric, index.neighbours
         self.rows = index.rows if own else host_rows(index.metric, queries)
 
@@ -69,21 +72,23 @@ class HostSearch(MarkingSearch):
         size = max(pairs // self.references.count, 1)
         for start in self.backend.tracked(range(0, len(todo), size)):
             rows = todo[start : start + size]
-            yield (
-                rows,
-                self.neighbours.radius_neighbors_graph(self.rows[rows], self.eps, "distance"),
-            )
+            found = self.neighbours.radius_neighbors_graph(self.rows[rows], self.eps, "distance")
+            yield rows, found
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
         for rows, found in self._chunks(np.flatnonzero(queries).astype(np.int32)):
-            matrix = SparseMatrix(found.data, found.indices, found.indptr, 1)
+            matrix = SparseMatrix(found.data, found.indices, found.indptr, value_stride=1)
             arguments = visitor, matrix, rows, self.eps, selected, queries
             self.backend.launch(scan_row, len(rows), *arguments)
 
     def stored_graph(self) -> Index | None:
-        """Return all neighbours by row, if they fit the budget. Only then may they be one-sided."""
+        """Return all neighbours by row, if they fit the budget.
+
+        Only a stored graph can be followed where `a` has `b` as a neighbour but `b` lacks `a`. So
+        a callable that gives such pairs is refused if they do not fit.
+        """
         count, room = self.queries.count, self.backend.budget // _PAIR_BYTES
-        # Each pair adds a number at one end, and its mirror image takes that away again.
+        # A pair (i, j) adds j + 1 to the balance of i, and the pair (j, i) takes that away again.
         parts, balance = [], np.zeros(count)
         for rows, found in self._chunks(self.queries.rows):
             room -= found.nnz

@@ -6,11 +6,13 @@ from gpudbscan._backends import Array
 from gpudbscan._backends.language import Constant, constant, fetch_add, record
 
 from .contract import Index, NeighbourVisitor, Search
-from .graph import GraphIndex, SparseMatrix, group_by
+from .graph import GraphIndex, SparseMatrix
+from .grouping import group_by
 
 #: Peak bytes for one pair, without and with its distance.
 _PAIR_BYTES = {False: 48, True: 72}
-#: Once the pilot has passed, giving up wastes more than storing this many times too many pairs.
+#: Once the pilot has passed, storing goes on up to this many times the pairs that are worth it,
+#: since giving up would waste the search so far.
 _OVERRUN = 4
 #: The pilot takes one in `_PILOT_STRIDE` blocks of `_PILOT_BLOCK` consecutive queries.
 _PILOT_STRIDE, _PILOT_BLOCK = 32, 64
@@ -23,9 +25,10 @@ class Collect(NeighbourVisitor):
     #: Pair `k` is entries `2k` and `2k + 1`.
     ends: Array
     distances: Array
-    #: Only kernels see this as a number. So the host picks no screen for falling limits, and
-    #: this visitor has none.
+    #: Whether distances are stored. On the host a constant is a tuple, so `measures()` is false
+    #: there, and the search does not pick the screen meant for visitors whose `limit` falls.
     measured: Constant
+    #: One counter of the pairs met so far, which may pass the capacity.
     found: Array
     capacity: int
 

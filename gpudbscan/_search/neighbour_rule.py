@@ -41,6 +41,7 @@ class RadiusBySet:
 
 
 def neighbour_rule(backend: Backend, formula: Any, eps: float, sets: Sets | None) -> Any:
+    """Return the record whose `distance_if_near(row, other)` decides on two input rows."""
     if sets is None:
         return OneRadius(formula, eps)
     return RadiusBySet(formula, sets.of_row, backend.xp.asarray(sets.eps))
@@ -61,7 +62,11 @@ def _detach(item: int, rule: Any, closure: Array) -> None:
 
 
 def detached(backend: Backend, rule: Any) -> Any:
-    """Return a rule for kernels that seldom ask it, and can then serve every dtype and formula."""
+    """Hide a rule behind a function pointer, where the backend has closures.
+
+    A kernel that is given the result is compiled once for every dtype and formula. Each call is
+    slower, so this is for kernels that seldom ask the rule.
+    """
     if not backend.has_closures:
         return rule
     stand_in = DetachedRule(np.empty(CLOSURE_WORDS, np.int64))

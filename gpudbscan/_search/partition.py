@@ -10,6 +10,7 @@ from gpudbscan._backends.language import record
 class Walls:
     """Wall `k` separates part `k - 1` from part `k`. Each range of parts is split in its middle."""
 
+    #: For each wall, the column that it cuts and the value at which it does.
     axes: Array
     places: Array
     #: Rows that lie on a wall are above it from this row number on.
@@ -17,12 +18,14 @@ class Walls:
     parts: int
 
 
-def _descend(point: int, walls: Walls, at: Array, rows: Array, count: int, found: Array) -> None:
+def _descend(
+    point: int, walls: Walls, points: Array, rows: Array, count: int, found: Array
+) -> None:
     start = 0
     stop = int(walls.parts)
     while stop - start > 1:
         middle = (start + stop) >> 1
-        value = at[walls.axes[middle] * count + point]
+        value = points[walls.axes[middle] * count + point]
         place = walls.places[middle]
         above = (value > place) | ((value == place) & (rows[point] >= walls.ties[middle]))
         start = middle if above else start
@@ -30,8 +33,8 @@ def _descend(point: int, walls: Walls, at: Array, rows: Array, count: int, found
     found[point] = start
 
 
-def find_parts(backend: Backend, walls: Walls, at: Array, rows: Array) -> Array:
-    """Take coordinates in shape (axes, rows), and the rows' numbers."""
+def find_parts(backend: Backend, walls: Walls, points: Array, rows: Array) -> Array:
+    """Return each point's part, given `points` in shape (axes, rows) and their row numbers."""
     found = backend.xp.empty(len(rows), np.int32)
-    backend.launch(_descend, len(rows), walls, at, rows, len(rows), found)
+    backend.launch(_descend, len(rows), walls, points, rows, len(rows), found)
     return found

@@ -13,9 +13,9 @@ from gpudbscan._api.reading import dask_inputs, inputs, transfer
 from gpudbscan._api.reading.times import time_values
 from gpudbscan._api.reading.weights import checked_weights
 from gpudbscan._api.settings import Settings
+from gpudbscan._backends.sampling import spread_rows
 from gpudbscan._metrics import Metric
 from gpudbscan._metrics.latlon import check_degrees
-from gpudbscan._search.tree.survey import spread_rows
 
 from ._search import request_for
 from ._shuffle import shuffle

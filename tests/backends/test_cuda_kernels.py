@@ -26,7 +26,7 @@ from tests.support import assert_matches_reference, blobs, draw_eps, draw_rules,
 
 
 def _cupy_backend():
-    return _backends._cuda().CupyBackend()
+    return _backends.cuda_module().CupyBackend()
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gpudbscan import DBSCAN, _backends, dbscan, dbscan_batch, dbscan_sweep, k_distances
+from gpudbscan._backends import availability
 from tests.support import assert_same, blobs
 
 
@@ -109,14 +110,14 @@ def test_a_gpu_without_cublas_is_unavailable(emulated, monkeypatch):
         raise ImportError("libcublas.so")
 
     monkeypatch.setattr(emulated.ndarray, "__matmul__", missing)
-    _backends._working_devices.clear()
+    availability._working_devices.clear()
     assert "libcublas" in _backends.why_unavailable("cupy")
 
 
 @pytest.mark.parametrize("version", ["13.6.0", "14.1.1", "14.4.0rc1", "15.0.0"])
 def test_an_unsupported_cupy_is_unavailable(emulated, monkeypatch, tune, version):
     monkeypatch.setattr("cupy.__version__", version)
-    monkeypatch.setattr(_backends, "_why_no_cupy", _backends._why_no_cupy.__wrapped__)
+    monkeypatch.setattr(availability, "_why_no_cupy", availability._why_no_cupy.__wrapped__)
     tune(gpu_from_values=1)
     assert DBSCAN().fit([[0, 0.0]]).backend_ == "numpy"
     with pytest.raises(RuntimeError, match=f"CuPy {version} is installed"):
@@ -125,20 +126,20 @@ def test_an_unsupported_cupy_is_unavailable(emulated, monkeypatch, tune, version
 
 def test_a_card_that_cuda_13_dropped_is_sent_to_cuda_12(emulated, monkeypatch):
     monkeypatch.setattr(emulated.cuda.Device, "compute_capability", "70")
-    _backends._working_devices.clear()
+    availability._working_devices.clear()
     assert 'sm_70 card; use the "cuda12" extra' in _backends.why_unavailable("cupy")
 
 
 def test_a_full_gpu_blocks_neither_another_nor_itself_later(emulated, monkeypatch):
-    probe, full = _backends._cuda().probe, {0}
+    probe, full = _backends.cuda_module().probe, {0}
 
     def probe_unless_full():
         if emulated.cuda.Device().id in full:
             raise MemoryError("out of memory")
         probe()
 
-    monkeypatch.setattr(_backends._cuda(), "probe", probe_unless_full)
-    _backends._working_devices.clear()
+    monkeypatch.setattr(_backends.cuda_module(), "probe", probe_unless_full)
+    availability._working_devices.clear()
     with emulated.cuda.Device(1):
         there = emulated.asarray(blobs(50, 2))
     assert "no free memory" in _backends.why_unavailable("cupy")
@@ -151,13 +152,13 @@ def test_auto_looks_at_the_size_first(emulated, monkeypatch, tune):
     X = blobs(500, 2)
     tune(gpu_from_values=1000)
     assert DBSCAN().fit(X).backend_ == "cupy"
-    monkeypatch.setattr(_backends, "_probe", lambda: pytest.fail("probed for a small input"))
+    monkeypatch.setattr(availability, "_probe", lambda: pytest.fail("probed for a small input"))
     assert DBSCAN().fit(X[1:]).backend_ == "numpy"
 
 
 def test_after_a_fork_auto_uses_numpy_and_cupy_recommends_spawn(emulated, monkeypatch, tune):
     tune(gpu_from_values=1)
-    monkeypatch.setattr(_backends, "_cuda_process", -1)
+    monkeypatch.setattr(availability, "_cuda_process", -1)
     assert DBSCAN().fit([[0, 0.0]]).backend_ == "numpy"
     with pytest.raises(RuntimeError, match="spawn"):
         DBSCAN(backend="cupy").fit([[0, 0.0]])

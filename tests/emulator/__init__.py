@@ -41,7 +41,7 @@ def plugged_in():
     fake = FakeCupy()
     with (
         mock.patch.multiple(cuda, cupy=fake, _compiled=_kernel_cache()),
-        mock.patch.multiple(_backends, _working_devices=set(), _cuda_process=None),
+        mock.patch.multiple(_backends.availability, _working_devices=set(), _cuda_process=None),
     ):
         assert _backends.why_unavailable("cupy") is None, _backends.why_unavailable("cupy")
         fake.counts.clear()

@@ -20,7 +20,7 @@ from gpudbscan import (
 )
 from gpudbscan._api.fit import fit
 from gpudbscan._backends import thresholds
-from gpudbscan._search import brute
+from gpudbscan._search.brute import candidates
 from gpudbscan._verify.cases import HARD_CASES
 from tests.support import (
     KINDS,
@@ -53,7 +53,7 @@ METRICS = {
 def uncompiled(monkeypatch):
     """Nothing is compiled, and the lists of a few queries are made at a time."""
     monkeypatch.setenv("GPUDBSCAN_COMPILE", "never")
-    monkeypatch.setattr(brute, "_BLOCK_PAIRS", 700)
+    monkeypatch.setattr(candidates, "_BLOCK_PAIRS", 700)
 
 
 @pytest.mark.parametrize("case", HARD_CASES, ids=lambda case: case.name)
@@ -150,7 +150,7 @@ def test_sets_and_radii(data):
 
 
 def test_many_small_sets(monkeypatch):
-    monkeypatch.setattr(brute, "_BLOCK_PAIRS", 1 << 15)
+    monkeypatch.setattr(candidates, "_BLOCK_PAIRS", 1 << 15)
     sets = np.split(blobs(900, 2, spread=0.3), np.arange(1, 41).cumsum())
     for X, labels in zip(sets, dbscan_batch(sets, 0.4, min_samples=2), strict=True):
         assert_array_equal(labels, reference_dbscan(X, 0.4, min_samples=2)[1])

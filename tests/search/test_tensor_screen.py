@@ -11,9 +11,9 @@ from numpy.testing import assert_array_equal
 from gpudbscan import DBSCAN, _backends, dbscan_batch, dbscan_sweep, k_distances, reference_dbscan
 from gpudbscan._backends import language
 from gpudbscan._backends.cuda import primitives
+from gpudbscan._backends.sampling import spread_rows
 from gpudbscan._search.tree import tensor_screen, tensor_self_test
 from gpudbscan._search.tree.index import TreeSearch
-from gpudbscan._search.tree.survey import spread_rows
 from gpudbscan._search.tree.tensor_screen import TensorScreen
 from gpudbscan._search.tree.walk import PlainScreen
 from tests.support import assert_matches_reference, blobs, draw_eps, draw_rules, fit, point_sets
@@ -22,7 +22,7 @@ from tests.support import assert_matches_reference, blobs, draw_eps, draw_rules,
 @pytest.fixture
 def screens(device, monkeypatch):
     """The screens of the GPU's scans that follow."""
-    if not _backends._cuda().CupyBackend().has_tensor_cores:
+    if not _backends.cuda_module().CupyBackend().has_tensor_cores:
         pytest.skip("the card has no suitable tensor cores")
     used, scan = [], TreeSearch.walk
 
@@ -131,7 +131,7 @@ def test_rotation_shortens_the_factors(screens):
 
 @pytest.mark.parametrize("chunks", [1, 2, 4, 6, 8, 24])
 def test_the_device_passes_its_self_test(screens, chunks):
-    assert tensor_self_test.passes_self_test(_backends._cuda().CupyBackend(), chunks)
+    assert tensor_self_test.passes_self_test(_backends.cuda_module().CupyBackend(), chunks)
 
 
 def test_very_long_rows_keep_the_self_test_and_the_sample_small(screens):
@@ -154,7 +154,7 @@ def test_a_card_that_is_old_or_fails_takes_the_plain_screen(screens, emulated, m
     elif fault == "sums":
         monkeypatch.setattr(tensor_self_test, "sum_error", lambda chunks: 2.0**-30)
     else:
-        cuda = _backends._cuda()
+        cuda = _backends.cuda_module()
         source, support = cuda.compiler.source, primitives._PRODUCTS
         swapped = support.replace("b[0], b[1]", "b[1], b[0]")
         monkeypatch.setattr(cuda, "_compiled", cuda._compiled.__wrapped__)

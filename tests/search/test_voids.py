@@ -10,8 +10,8 @@ from gpudbscan import DBSCAN, dbscan_batch, k_distances, reference_dbscan
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._backends.extremes import column_extremes
+from gpudbscan._backends.sampling import spread_rows
 from gpudbscan._search import prepare
-from gpudbscan._search.tree.survey import spread_rows
 from tests.support import (
     all_distances,
     assert_matches_reference,

@@ -6,7 +6,8 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr
 from gpudbscan._search import Prepared, Search, build_index, open_search
-from gpudbscan._search.graph import SparseMatrix, transpose
+from gpudbscan._search.graph import SparseMatrix, sparse_matrix
+from gpudbscan._search.grouping import transpose
 
 
 def _compare_row(row: int, matrix: SparseMatrix, differs: Array) -> None:
@@ -20,7 +21,7 @@ def _is_symmetric(backend: Backend, X: Any) -> bool:
     if not isinstance(X, Csr):
         return False
     differs = backend.xp.zeros(1, bool)
-    backend.launch(_compare_row, X.shape[0], SparseMatrix(*X[:3], 1), differs, grain=X.grain)
+    backend.launch(_compare_row, X.shape[0], sparse_matrix(X), differs, grain=X.grain)
     return not bool(differs[0])
 
 

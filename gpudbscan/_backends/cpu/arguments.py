@@ -53,6 +53,7 @@ class Record(NamedTuple):
 
 
 def _kind(value: Any) -> Any:
+    """Return what compiled code depends on in an argument, as in `Record.fields`."""
     if isinstance(value, np.ndarray):
         if not value.flags.c_contiguous:
             raise TypeError("kernels take C-contiguous arrays")
@@ -73,6 +74,7 @@ class ArgumentsType(types.Type):
         self.record = record
 
     def struct(self, context: Any) -> Any:
+        """Return the LLVM type of the struct."""
         kinds = (kind for _, kind in self.record.leaves())
         return ir.LiteralStructType([*map(context.get_value_type, kinds)])
 
@@ -97,6 +99,7 @@ def _type_of(arguments: Arguments, context: Any) -> ArgumentsType:
 
 @unbox(ArgumentsType)
 def _unbox(kind: ArgumentsType, arguments: Any, unboxer: Any) -> NativeValue:
+    """Emit the code that fills the struct from the Python objects."""
     builder, objects = unboxer.builder, {(): unboxer.pyapi.tuple_getitem(arguments, 0)}
     # This code runs once for each launch, and optimising it would take a good part of the time.
     for attribute in ("noinline", "optnone"):

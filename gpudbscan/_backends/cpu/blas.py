@@ -12,6 +12,7 @@ from ..forks import imported, no_fork
 
 @functools.cache
 def _controller() -> Any:
+    """Return the handle on the BLAS libraries of this process. Finding them is slow."""
     with no_fork:
         return imported("threadpoolctl").ThreadpoolController().select(user_api="blas")
 

@@ -32,6 +32,7 @@ def folders() -> list[Path]:
 
 
 def _digest(*words: str) -> str:
+    """Hash some words with all else that decides whether compiled code can be used here."""
     processor = cpu_target.target_context.codegen().magic_tuple()
     facts = sources.FINGERPRINT, sys.implementation.cache_tag, numba.__version__, processor, words
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
@@ -62,6 +63,8 @@ def _write(write: Callable[[Path], None]) -> None:
 
 
 def save(name: str, compiled: Any) -> None:
+    """Store a compiled kernel, if any folder can be written to."""
+
     def write(folder: Path) -> None:
         files = IndexDataCacheFile(folder, name, None)
         files.flush()  # The index may be damaged.
@@ -74,6 +77,7 @@ def save(name: str, compiled: Any) -> None:
 
 
 def _marker(kind: Hashable) -> str:
+    """Return the name of the empty file that `note_search` leaves for a kind of search."""
     with no_fork:
         return f"search_{_digest(repr(kind))}.compiled"
 
@@ -86,4 +90,5 @@ def note_search(kind: Hashable) -> None:
 
 @functools.cache
 def holds_search(kind: Hashable) -> bool:
+    """Tell whether, when first asked, the cache held the kernels for a kind of search."""
     return any(os.path.exists(folder / _marker(kind)) for folder in folders())

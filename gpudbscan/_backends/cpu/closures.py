@@ -18,6 +18,7 @@ _FUNCTION = ir.FunctionType(ir.DoubleType(), [INT64.as_pointer(), INT64, INT64])
 
 
 def _word(builder: Any, closure: Any, number: int, kind: Any) -> Any:
+    """Return the address of one word of a closure, as a pointer to an LLVM type."""
     if number >= CLOSURE_WORDS:
         raise ValueError("the record has too many fields for a closure")
     return builder.bitcast(builder.gep(closure, [INT64(number)]), kind.as_pointer())
@@ -32,6 +33,7 @@ def make(operations: Operations, closure: Value, method: Any, inline: Callable[.
     own, *numbers = function.args
 
     def handed_over(value: Any) -> Any:
+        """Store a value in the closure, and return it as the new function reads it back."""
         if isinstance(value, tuple):
             return type(value)(*map(handed_over, value))
         if not isinstance(value, Value):
@@ -47,6 +49,7 @@ def make(operations: Operations, closure: Value, method: Any, inline: Callable[.
 
 
 def call(operations: Operations, closure: Value, *numbers: Any) -> Value:
+    """Emit a call of the function in a closure."""
     builder, codes = operations.builder, [operations.code(each, types.int64) for each in numbers]
     function = builder.load(_word(builder, closure.code, 0, _FUNCTION.as_pointer()))
     return Value(types.float64, builder.call(function, [closure.code, *codes]))

@@ -13,7 +13,11 @@ class _Integers(np.ndarray):
 
 
 def _as_kernels_see(value: Any) -> Any:
-    """Floats are NumPy's, which divide by zero and overflow as the processor's do."""
+    """Convert an argument, so that Python computes with it what compiled code would.
+
+    Arrays become flat, and constants integers. Floats become NumPy's, which divide by zero and
+    overflow as the processor's do.
+    """
     if isinstance(value, np.ndarray):
         if not value.flags.c_contiguous:
             raise TypeError("kernels take C-contiguous arrays")

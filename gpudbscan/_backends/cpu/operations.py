@@ -25,6 +25,7 @@ class Value:
 
 
 def kind_of(value: Any) -> Any:
+    """Return the Numba type of a value, or the one that a Python number would get."""
     if isinstance(value, Value):
         return value.kind
     if not isinstance(value, int | float):
@@ -51,6 +52,7 @@ class Operations:
         self.context, self.builder = context, builder
 
     def common_kind(self, kinds: Sequence[Any]) -> Any:
+        """Return the type that can hold values of all these types."""
         if len(set(kinds)) == 1:
             return kinds[0]
         if (kind := self.context.typing_context.unify_types(*kinds)) is None:
@@ -64,11 +66,13 @@ class Operations:
         return code if own == kind else self.context.cast(self.builder, code, own, kind)
 
     def widened(self, value: Value) -> Value:
+        """Extend a narrow integer to 64 bits."""
         if isinstance(value.kind, types.Integer) and value.kind.bitwidth < 64:
             return Value(types.int64, self.code(value, types.int64))
         return value
 
     def truth(self, value: Any) -> bool | Value:
+        """Return the truth of a value: a plain bool if it is known at compile time."""
         if isinstance(value, Value):
             return Value(types.boolean, self.code(value, types.boolean))
         return bool(value)
@@ -106,6 +110,7 @@ class Operations:
         return Value(kind, self.builder.select(self.apply(beats, b, a).code, b.code, a.code))
 
     def _primitive(self, function: Any, operands: Sequence[Any]) -> Any:
+        """Return the signature of a primitive and the function that emits it, or else None."""
         if function not in PRIMITIVES:
             return None
         typer, lower = PRIMITIVES[function]
@@ -115,6 +120,7 @@ class Operations:
         return result(*kinds), functools.partial(lower, self.context, self.builder)
 
     def _built_in(self, function: Any, operands: Sequence[Any]) -> Any:
+        """Return the same for an operator or a function that Numba implements."""
         function, kinds = getattr(function, "__wrapped__", function), tuple(map(kind_of, operands))
         callee, signature = _signature(self.context.typing_context, function, kinds)
         lower = self.context.get_function(callee, signature)

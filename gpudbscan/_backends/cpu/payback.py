@@ -36,6 +36,7 @@ def compiler() -> Any:
 
 
 def _start_price() -> float:
+    """Return the seconds that starting Numba would still take."""
     return 0.0 if f"{__package__}.compiler" in sys.modules else _START_PRICE
 
 
@@ -67,6 +68,7 @@ def postpones(kind: Hashable, seconds: float) -> bool:
     _search_seconds[kind] += seconds
     spent, start = _search_seconds[kind], _start_price()
     paid = spent > start + _SEARCH_PRICE or _searches[kind] > _MOST_SEARCHES
+    # Kernels that an earlier process has left in the cache cost only the start of Numba.
     if not paid and not (spent > start and compiler().cache.holds_search(kind)):
         return True
     _compiled_searches.add(kind)

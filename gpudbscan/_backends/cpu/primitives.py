@@ -75,6 +75,7 @@ def _spread(context: Any, builder: Any, signature: Any, values: Any) -> list[Any
 
 
 def _call(builder: Any, name: str, *operands: Any, result: Any = None) -> Any:
+    """Call the version of an LLVM intrinsic for the vector type of its last operand."""
     vector = operands[-1].type
     suffix = f"v{vector.count}{vector.element.intrinsic_name}"
     kind = ir.FunctionType(result or vector, [operand.type for operand in operands])
@@ -84,12 +85,15 @@ def _call(builder: Any, name: str, *operands: Any, result: Any = None) -> Any:
 
 
 def _lanewise(function: Any, typer: Any, emit: Callable[..., Any]) -> None:
+    """Define a primitive on lanes, whose scalar arguments are repeated in every lane."""
+
     @_define(function, typer)
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(builder, *_spread(context, builder, signature, values))
 
 
 def _mask(builder: Any, relation: str, a: Any, b: Any) -> Any:
+    """Compare two vectors, and return an int64 with one bit for each lane."""
     integers = isinstance(a.type.element, ir.IntType)
     flags = (builder.icmp_signed if integers else builder.fcmp_ordered)(relation, a, b)
     return builder.zext(builder.bitcast(flags, ir.IntType(a.type.count)), INT64)
@@ -117,16 +121,22 @@ _lanewise(operator.add, _lanes_among, _add)
 _lanewise(operator.sub, _lanes_among, ir.IRBuilder.fsub)
 _lanewise(operator.mul, _lanes_among, ir.IRBuilder.fmul)
 _lanewise(
-    language.larger, _lanes_among, lambda to, a, b: to.select(to.fcmp_ordered(">", b, a), b, a)
+    language.larger,
+    _lanes_among,
+    lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a),
 )
-_lanewise(language.magnitude, lambda a: a, lambda to, a: _call(to, "fabs", a))
+_lanewise(language.magnitude, lambda a: a, lambda builder, a: _call(builder, "fabs", a))
 _lanewise(
     language.multiply_add,
     _lanes_among,
-    lambda to, a, b, c: _call(to, "fmuladd", a, b, c),
+    lambda builder, a, b, c: _call(builder, "fmuladd", a, b, c),
 )
-_lanewise(language.at_most, lambda a, b: types.int64, lambda to, a, b: _mask(to, "<=", a, b))
-_lanewise(language.equal, lambda a, b: types.int64, lambda to, a, b: _mask(to, "==", a, b))
+_lanewise(
+    language.at_most, lambda a, b: types.int64, lambda builder, a, b: _mask(builder, "<=", a, b)
+)
+_lanewise(
+    language.equal, lambda a, b: types.int64, lambda builder, a, b: _mask(builder, "==", a, b)
+)
 
 
 def _on_words(function: Any, emit: Callable[..., Any]) -> None:
@@ -139,8 +149,13 @@ def _on_words(function: Any, emit: Callable[..., Any]) -> None:
     _lanewise(function, lambda a, word: LanesType(types.float32, a.count), as_floats)
 
 
-_on_words(language.differing_bits, lambda to, a, word: _call(to, "ctpop", to.xor(a, word)))
-_on_words(language.has_bits, lambda to, a, word: to.icmp_signed("==", to.and_(a, word), word))
+_on_words(
+    language.differing_bits, lambda builder, a, word: _call(builder, "ctpop", builder.xor(a, word))
+)
+_on_words(
+    language.has_bits,
+    lambda builder, a, word: builder.icmp_signed("==", builder.and_(a, word), word),
+)
 
 
 @_define(language.least, lambda a: a.dtype)
@@ -193,17 +208,21 @@ def _zero_lanes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _on_bits(function: Any, emit: Callable[..., Any]) -> None:
+    """Define a primitive from one int64 to another."""
+
     @_define(function, lambda mask: types.int64)
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(builder, context.cast(builder, values[0], signature.args[0], types.int64))
 
 
-_on_bits(language.first_bit, lambda to, mask: to.cttz(mask, ir.IntType(1)(0)))
-_on_bits(language.count_bits, lambda to, mask: to.ctpop(mask))
+_on_bits(language.first_bit, lambda builder, mask: builder.cttz(mask, ir.IntType(1)(0)))
+_on_bits(language.count_bits, lambda builder, mask: builder.ctpop(mask))
 _on_bits(
     language.low_bits,
-    lambda to, count: to.select(
-        to.icmp_signed(">=", count, INT64(64)), INT64(-1), to.not_(to.shl(INT64(-1), count))
+    lambda builder, count: builder.select(
+        builder.icmp_signed(">=", count, INT64(64)),
+        INT64(-1),
+        builder.not_(builder.shl(INT64(-1), count)),
     ),
 )
 
@@ -234,6 +253,8 @@ def _difference(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _atomic(function: Any, typer: Any, emit: Callable[..., Any]) -> None:
+    """Define a primitive on one element of an int32 array. `emit` gets its address."""
+
     @_define(function, typer)
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = [
@@ -246,20 +267,22 @@ def _atomic(function: Any, typer: Any, emit: Callable[..., Any]) -> None:
 _atomic(
     language.compare_and_swap,
     lambda array, at, old, new: types.int64,
-    lambda to, address, old, new: to.extract_value(to.cmpxchg(address, old, new, "monotonic"), 0),
+    lambda builder, address, old, new: builder.extract_value(
+        builder.cmpxchg(address, old, new, "monotonic"), 0
+    ),
 )
 _atomic(
     language.fetch_add,
     lambda array, at, value: types.int64,
-    lambda to, address, value: to.atomic_rmw("add", address, value, "monotonic"),
+    lambda builder, address, value: builder.atomic_rmw("add", address, value, "monotonic"),
 )
 _atomic(
     language.fetch_min,
     lambda array, at, value: types.int64,
-    lambda to, address, value: to.atomic_rmw("min", address, value, "monotonic"),
+    lambda builder, address, value: builder.atomic_rmw("min", address, value, "monotonic"),
 )
 _atomic(
     language.arrive,
     lambda counters, at: types.int64,
-    lambda to, address: to.atomic_rmw("add", address, ir.IntType(32)(1), "acq_rel"),
+    lambda builder, address: builder.atomic_rmw("add", address, ir.IntType(32)(1), "acq_rel"),
 )

@@ -55,6 +55,7 @@ def _definition(function: Any) -> Any:
 
 @functools.cache
 def _assigned_in(loop: ast.AST) -> list[str]:
+    """Return the names that a loop may change."""
     names = (node for node in ast.walk(loop) if isinstance(node, ast.Name))
     return sorted({name.id for name in names if isinstance(name.ctx, ast.Store)})
 
@@ -84,11 +85,13 @@ class _Call:
         self.loops: list[tuple[Junction, Junction]] = []
 
     def result(self) -> Any:
+        """Emit the body, and return the value of the call."""
         self.run(_definition(self.function).body)
         self.go_to(self.returns, {})
         return (self.returns.leave() or {}).get(_RESULT)
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
+        """Emit some statements, up to the first that no path reaches."""
         for statement in statements:
             if self.variables is None:
                 return
@@ -106,6 +109,7 @@ class _Call:
             self.variables = None
 
     def execute(self, statement: ast.stmt) -> None:
+        """Emit one statement."""
         match statement:
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.evaluate(value))
@@ -126,9 +130,10 @@ class _Call:
             case ast.For(ast.Name(name), ast.Call(callee, limits), _, []) if (
                 self.evaluate(callee) is range
             ):
-                self.count(statement, name, *map(self.evaluate, limits))
+                self.range_loop(statement, name, *map(self.evaluate, limits))
             case ast.Continue() | ast.Break():
-                self.go_to(self.loops[-1][isinstance(statement, ast.Break)])
+                again, after = self.loops[-1]
+                self.go_to(after if isinstance(statement, ast.Break) else again)
             case ast.Pass():
                 pass
             case _:
@@ -156,7 +161,7 @@ class _Call:
             self.variables = dict(variables)
             yield holds
 
-    def count(self, statement: ast.For, name: str, *limits: Any) -> None:
+    def range_loop(self, statement: ast.For, name: str, *limits: Any) -> None:
         """Emit a loop over an ascending range. Its body may assign to the loop's variable."""
         start, stop, step = (0, *limits, 1) if len(limits) == 1 else (*limits, 1)[:3]
         if not isinstance(step, Value) and step <= 0:
@@ -177,6 +182,10 @@ class _Call:
             self.variables.pop(local, None)
 
     def loop(self, statement: Any, goes_on: Any, advance: Any, *counters: str) -> None:
+        """Emit a loop. `goes_on()` emits its test, and `advance()` what follows each turn.
+
+        The variables that it changes, and the hidden `counters`, are carried from turn to turn.
+        """
         again, after = Junction(self.operations), Junction(self.operations)
         before, head = self.builder.block, self.builder.append_basic_block()
         self.builder.branch(head)
@@ -206,6 +215,7 @@ class _Call:
         self.variables = after.leave()
 
     def evaluate(self, expression: ast.expr) -> Any:
+        """Emit an expression, and return its value."""
         apply, evaluate = self.operations.apply, self.evaluate
         match expression:
             case ast.Name(name):
@@ -236,6 +246,7 @@ class _Call:
         return ChainMap(self.function.__globals__, vars(builtins))[name]
 
     def call(self, callee: Any, arguments: list[Any]) -> Any:
+        """Inline a method or a device function, or else apply a primitive."""
         if inspect.ismethod(callee):
             return _inline(self.operations, callee.__func__, [callee.__self__, *arguments])
         if callee in DEVICE_FUNCTIONS:
@@ -247,6 +258,7 @@ class _Call:
         return self.operations.apply(callee, *arguments)
 
     def choose(self, condition: Any, value_if: Callable[[bool], Any]) -> Any:
+        """Emit `value_if(True) if condition else value_if(False)`."""
         after = Junction(self.operations)
         for holds in self.outcomes(condition):
             after.arrive({_RESULT: value_if(holds)})

@@ -59,7 +59,7 @@ def pack(arguments: Iterable[Any]) -> tuple[tuple[Hashable, ...], bytes, int]:
         elif kind is float:
             keys.append(_FLOAT)
             parts.append(_double(value))
-        elif kind is tuple:
+        elif kind is tuple:  # A `constant`.
             keys.append(len(value))
         elif kind is InlineArray:
             keys.append(value.slot)

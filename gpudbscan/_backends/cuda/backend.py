@@ -15,20 +15,22 @@ from . import compiler
 from .arguments import INLINE_BYTES, InlineArray, pack
 from .compiler import Variant
 
-#: A launch gets the work of this many CPU pieces, and at least this many threads.
-_PIECES, _FEWEST_THREADS = 1 << 14, 1 << 20
+#: Long work is cut into several launches, so that it can be interrupted. Each gets this many
+#: grains of items, and at least this many threads.
+_GRAINS_PER_LAUNCH, _FEWEST_THREADS = 1 << 14, 1 << 20
 #: Compute capabilities: the first with the tensor cores that we use, and the first in CUDA 13.
 _FIRST_WITH_TENSOR_CORES, _FIRST_IN_CUDA_13 = 80, 75
-_items = struct.Struct("qq").pack
+#: The first item of a launch and its end, which come before the packed arguments.
+_item_range = struct.Struct("qq").pack
 #: The kernels that have been compiled, or loaded from CuPy's cache.
 _loaded: set[Any] = set()
 
 
 @functools.cache
 def _compiled(
-    kernel: Callable[..., None], keys: tuple[Hashable, ...], registers: int, *variant: Any
+    kernel: Callable[..., None], keys: tuple[Hashable, ...], registers: int, variant: Variant
 ) -> Any:
-    code = compiler.source(kernel, keys, Variant(*variant))
+    code = compiler.source(kernel, keys, variant)
     options = (*compiler.OPTIONS, f"--maxrregcount={registers}")
     return cupy.RawKernel(code, compiler.entry_name(kernel), options=options)
 
@@ -69,6 +71,7 @@ def adopt(array: Any) -> Array:
 
 
 def to_current_device(array: Array) -> Array:
+    """Return a host array, or an array on any GPU, on the current one."""
     if not isinstance(array, cupy.ndarray) or array.device.id == current_device():
         return cupy.asarray(array)
     # The streams of two devices do not wait for each other. The source must be complete before
@@ -129,7 +132,7 @@ class CupyBackend(Backend):
         )
         in_teams = kernel in language.TEAM_KERNELS
         team, block = (self.team, limits.team_block) if in_teams else (1, limits.light_block)
-        run = _compiled(kernel, keys, registers, np.int32 if small else np.int64, team)
+        run = _compiled(kernel, keys, registers, Variant(np.int32 if small else np.int64, team))
         if run not in _loaded:
             with self.compiling():
                 run.compile()
@@ -137,12 +140,14 @@ class CupyBackend(Backend):
         bar = self.bar if tracked else None
         if bar is not None:
             bar.reset(count)
-        size = min(max(grain * _PIECES, _FEWEST_THREADS // team), limits.most_threads // team)
+        size = max(grain * _GRAINS_PER_LAUNCH, _FEWEST_THREADS // team)
+        size = min(size, limits.most_threads // team)
         earlier = None
         for start in range(0, count, size):
             stop = min(start + size, count)
-            packed = np.frombuffer(_items(start, stop) + data, f"V{16 + len(data)}")
-            run((-((start - stop) * team // block),), (block,), (packed,))
+            blocks, packed = -(-(stop - start) * team // block), _item_range(start, stop) + data
+            # CuPy passes a NumPy array of one element by value, so these bytes arrive as a struct.
+            run((blocks,), (block,), (np.frombuffer(packed, f"V{len(packed)}"),))
             # Queued work cannot be interrupted, so only one launch waits behind the running one.
             if earlier is not None:
                 earlier.synchronize()

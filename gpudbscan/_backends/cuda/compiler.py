@@ -105,6 +105,7 @@ def _translate(function: Any, kinds: list[Any], variant: Variant, generated: Any
     known, key = generated.device_function, (function, *map(str, kinds))
     if key not in known:
         text, tree, names = _parsed(function, variant)
+        # Its entry is made first, so that the functions which it calls get other numbers.
         name, known[key] = f"{tree.name}_{len(known)}", None
         signature = name, "__device__ __forceinline__", "numpy", names, kinds, None
         code, env = _compile._transpile_function(tree, *signature, generated, source=text)
@@ -183,7 +184,9 @@ class _Entry:
 
     def __init__(self, variant: Variant) -> None:
         self.variant, self.integer = variant, _cuda_types.Scalar(variant.integer)
+        #: The members of the one struct that the kernel is launched with.
         self.slots = ["long long start, stop;"]
+        #: The declaration of each record, and its type by its key.
         self.structs: list[str] = []
         self.kinds: dict[Hashable, Any] = {}
 
@@ -201,6 +204,7 @@ class _Entry:
         return self.kinds[key]
 
     def _declare(self, cls: Any, *keys: Any) -> _Struct:
+        """Declare the struct of a record, given the keys of its fields."""
         fields = dict(zip(cls._fields, keys, strict=True))
         stored = " ".join(f"{self.kind(key)} {field};" for field, key in fields.items())
         name = f"{cls.__name__}{len(self.structs)}"
@@ -211,6 +215,7 @@ class _Entry:
         return _Struct(name, cls, members, self.variant)
 
     def values(self, keys: Any) -> Iterator[str]:
+        """Yield the C++ expression of each argument, and give each array and scalar its slot."""
         for key in keys:
             if isinstance(key, tuple):
                 yield f"{self.kind(key)}{{{', '.join(self.values(key[1:]))}}}"
@@ -220,6 +225,7 @@ class _Entry:
                 yield f"Int({key})" if isinstance(key, int) else self._unpack(key)
 
     def _unpack(self, slot: Slot) -> str:
+        """Add a member to the struct of arguments, and return the expression that reads it."""
         name, scalar = f"slot{len(self.slots)}", _cuda_types.Scalar(slot.dtype)
         declared, read = {
             "array": (f"{scalar}* {name}", "on_device"),

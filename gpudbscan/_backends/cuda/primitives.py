@@ -73,7 +73,8 @@ __device__ inline int lane_count(Int) { return 1; }
 __device__ inline int lane_count(Four) { return 4; }
 OVER(class T) T load(Pointer<T> array, Int at, Int) { return array[at]; }
 OVER(class T) Lanes<T> load(Pointer<T> array, Int at, Four) {
-  return (void)array[at + 3], *(Lanes<T>*)&array[at];
+  (void)array[at + 3];  // Lets the emulated device check the bounds of all four.
+  return *(Lanes<T>*)&array[at];
 }
 OVER(class T) Lanes<T> operator+(Lanes<T> a, Lanes<T> b) EACH(a.of[k] + b.of[k])
 OVER(class T) Lanes<T> operator-(Lanes<T> a, Lanes<T> b) EACH(a.of[k] - b.of[k])
@@ -102,6 +103,7 @@ template <class T> __device__ inline T sum_of_eight(Lanes<T> lanes) {
   return sum;
 }
 """
+# The fences publish the team's writes before it is counted, and then let it see those of others.
 _ARRIVE = r"""
 __device__ inline int arrive(int* counter) {
   __threadfence();

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import Backend, serial_blas
+from gpudbscan._backends.sampling import sample_rows
 from gpudbscan._metrics.contract import MAX_NORM, ROUNDOFF, SQUARE_NORM, Embedding, Metric, Reach
 
 #: The square of this is still a normal double, so it covers whatever underflows.
@@ -20,7 +21,8 @@ class Bounds(ABC):
     formula: Any
     #: Turns a true distance into the units of the bounds.
     reach: Reach
-    #: For each query and for each reference. With both, a lower bound becomes an upper one.
+    #: A number for each query, and one for each reference. Adding those of its two ends turns a
+    #: pair's lower bound into an upper one.
     doubts: tuple[np.ndarray, np.ndarray]
 
     @abstractmethod
@@ -54,7 +56,7 @@ class DenseBounds(Bounds):
         self.formula = metric.formula(backend, queries.stored, references.stored)
         points = references.points
         self.scales = np.ones(points.shape[1]) if metric.scales is None else metric.scales
-        sample = np.sort(points[:: len(points) // 64 + 1], axis=0)
+        sample = np.sort(sample_rows(backend, points, 64), axis=0)
         self.centre = np.nan_to_num(sample[len(sample) // 2].astype(np.float64))
         offsets = self._offsets(references)
         largest = np.abs(offsets).max(initial=0.0, where=np.isfinite(offsets))
@@ -108,6 +110,7 @@ class DenseBounds(Bounds):
 
     @np.errstate(all="ignore")
     def _by_columns(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Return the distances of all pairs, or their squares, where no product gives them."""
         norm, periods = self.metric.norm, self.metric.periods
         total, gaps = np.zeros((2, len(left), len(right)))
         for k in range(left.shape[1]):

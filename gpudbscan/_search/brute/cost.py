@@ -22,15 +22,12 @@ _SET_UP_SECONDS, _QUERY_SECONDS, _PAIR_SECONDS = 1e-3, 4e-5, 6e-9
 _PRODUCT_SECONDS, _COLUMN_SECONDS = 4e-11, 1e-9
 
 
-def set_sizes(dataset: Dataset) -> np.ndarray:
-    assert dataset.sets is not None
-    return np.diff(dataset.sets.starts, append=dataset.X.shape[0])
-
-
 def _seconds(dataset: Dataset, queries: int, columns: float, by_products: bool) -> float:
+    """Estimate the time of a search. `columns` is the mean number of values in a row."""
     pairs: Any = queries * dataset.X.shape[0]
     if dataset.sets is not None:
-        pairs = np.square(set_sizes(dataset), dtype=np.float64).sum() + queries * SET_BLOCK
+        sizes = dataset.sets.sizes(dataset.backend)
+        pairs = np.square(sizes, dtype=np.float64).sum() + queries * SET_BLOCK
     pair_seconds = _PAIR_SECONDS + columns * (_PRODUCT_SECONDS if by_products else _COLUMN_SECONDS)
     return _SET_UP_SECONDS + queries * _QUERY_SECONDS + pairs * pair_seconds
 
@@ -54,5 +51,5 @@ def is_quickest(dataset: Dataset, eps: float, queries: int) -> bool:
         seconds = _seconds(dataset, queries, values.size / count, by_products)
     # These are what the other engines compile their kernels for.
     columns = "sparse" if is_sparse else min(X.shape[1], 5)
-    rows = type(metric).__name__, metric.norm, by_products, values.dtype.char, columns
-    return backend.postpones_compiling((*rows, eps < INFINITY, sets is None), seconds)
+    kind = type(metric).__name__, metric.norm, by_products, values.dtype.char, columns
+    return backend.postpones_compiling((*kind, eps < INFINITY, sets is None), seconds)

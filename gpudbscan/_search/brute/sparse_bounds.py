@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._metrics.contract import ROUNDOFF, Csr, Metric, Reach, SparseForm
+from gpudbscan._metrics import Csr
+from gpudbscan._metrics.contract import ROUNDOFF, Metric, Reach, SparseForm
 
 from .bounds import TINY, Bounds
 
@@ -31,6 +32,7 @@ def _read_terms(row: int, terms: Any, out: Array) -> None:
 
 
 def sparse_side(backend: Backend, metric: Metric, X: Csr, eps: float) -> SparseSide:
+    """Prepare some sparse rows for `SparseBounds`."""
     form, terms = metric.sparse_form(backend, X, eps), np.zeros(len(X.values))
     backend.launch(_read_terms, X.shape[0], form.terms, terms, grain=X.grain)
     factors, lengths = terms if form.squares else np.sqrt(np.abs(terms)), np.diff(X.starts)
@@ -45,7 +47,8 @@ class SparseBounds(Bounds):
     def __init__(self, metric: Metric, queries: SparseSide, references: SparseSide) -> None:
         self.formula = metric.sparse_formula(queries.form.stored, references.form.stored)
         self.tolerance, self.sizes = references.form.tolerance, (queries.sizes, references.sizes)
-        self.reach = Reach(1.0 if self.tolerance.of_union else self.tolerance.gain, 0.0, False)
+        gain = 1.0 if self.tolerance.of_union else self.tolerance.gain
+        self.reach = Reach(gain, rounding=0.0, rooted=False)
         self.doubts = np.zeros(len(queries.sizes)), np.zeros(len(references.sizes))
         left, right = queries.factors, references.factors
         # There may be billions of columns, so those in use are numbered anew.

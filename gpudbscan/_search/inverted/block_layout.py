@@ -27,12 +27,14 @@ class Layout:
     blocks_of_keys: Array
     #: Each key's contents are hashed to this many lists. After all those, each set has one.
     buckets: int
+    #: The words in a row, and whether a column takes one bit of them or a whole word.
     words: int
     binary: bool
     sketch_words: int
     tolerance: Tolerance
 
     def hash_block(self, words: Array, row: int, block: int, code: int) -> int:
+        """Mix the content of one block of a row into a hash."""
         start = int(self.edges[block])
         stop = int(self.edges[block + 1])
         for k in range(start >> 5, (stop + 31) >> 5):
@@ -41,7 +43,7 @@ class Layout:
         return scramble(code, 0)
 
     def lists_needed(self, size: float, radius: float) -> int:
-        """Return how many of its keys' lists a query has to read. It may not have so many."""
+        """Return how many of its keys' lists a query has to read, which may be more than it has."""
         # A neighbour's size is at most this row's plus the mismatch, which bounds that in turn.
         share = self.tolerance.share(radius) * MARGIN
         spare = self.tolerance.fixed(radius) * MARGIN + 2.0 * share * size
@@ -53,9 +55,10 @@ class Layout:
 
 
 @record
-class Digest:
+class HashedRows:
     """Packed rows, by position, as the block engine reads them."""
 
+    #: The input row at each position.
     rows: Array
     #: The number of each row's set, and its eps.
     sets: Array
@@ -65,6 +68,7 @@ class Digest:
     lists_per_row: int
     #: How many of its keys' lists a query has to read.
     needed: Array
+    #: The set bits in each row, and its `sketch_words` words.
     sizes: Array
     sketches: Array
 
@@ -88,7 +92,7 @@ def _sketch(layout: Layout, words: Array, row: int, sketches: Array, first: int)
     return size
 
 
-def _digest_row(i: int, layout: Layout, words: Array, out: Digest) -> None:
+def _hash_row(i: int, layout: Layout, words: Array, out: HashedRows) -> None:
     row = int(out.rows[i])
     size = double(_sketch(layout, words, row, out.sketches, i * layout.sketch_words))
     out.sizes[i] = size
@@ -107,12 +111,13 @@ def row_grain(layout: Layout) -> int:
     return LIGHT // (layout.words + 8 * layout.keys + 8) + 1
 
 
-def digest(
+def hash_rows(
     backend: Backend, layout: Layout, words: Array, rows: Array, eps: float, sets: Sets | None
-) -> Digest:
+) -> HashedRows:
+    """Find the list numbers and the sketches of some rows of a packed matrix."""
     xp, count = backend.xp, len(rows)
     numbers = xp.zeros(count, np.int32) if sets is None else sets.of_row.take(rows)
-    found = Digest(
+    found = HashedRows(
         rows=rows,
         sets=numbers,
         radii=xp.full(count, eps) if sets is None else xp.asarray(sets.eps).take(numbers),
@@ -122,5 +127,5 @@ def digest(
         sizes=xp.empty(count, np.float32),
         sketches=xp.zeros(count * layout.sketch_words, np.int32),
     )
-    backend.launch(_digest_row, count, layout, words, found, grain=row_grain(layout))
+    backend.launch(_hash_row, count, layout, words, found, grain=row_grain(layout))
     return found

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import Backend
-from gpudbscan._metrics.contract import Csr, PackedForm
+from gpudbscan._backends.sampling import sample_rows
+from gpudbscan._metrics import Csr
+from gpudbscan._metrics.contract import PackedForm
 from gpudbscan._metrics.discrete import Discrete
 
 from ..contract import Order, Sets
-from ..tree.survey import spread_rows
-from .block_layout import Digest, Layout, digest
+from .block_layout import HashedRows, Layout, hash_rows
 
 _SAMPLE = 1024
 _MOST_KEYS, _MOST_SKETCH_WORDS = 128, 64
@@ -43,7 +44,7 @@ def _even_edges(information: np.ndarray, blocks: int) -> np.ndarray:
     return np.minimum(np.maximum.accumulate(edges - steps), len(middles) - blocks) + steps
 
 
-def _share_read(backend: Backend, sample: Digest) -> tuple[float, float]:
+def _share_read(backend: Backend, sample: HashedRows) -> tuple[float, float]:
     """Return how many lists a query reads on average, and what share of the rows they hold."""
     count, needed = len(sample.rows), backend.to_host(sample.needed)
     numbers = backend.to_host(sample.numbers).reshape(count, -1)[:, :-1]
@@ -61,16 +62,19 @@ def _sketch_words(form: PackedForm, differing: int) -> int:
     return math.ceil(min(bits / 32, enough, _MOST_SKETCH_WORDS))
 
 
-def _typical_set(backend: Backend, sets: Sets, rows: int) -> float:
+def _typical_set(backend: Backend, sets: Sets) -> float:
     """Return the mean size of the set that a row is in."""
-    lengths = np.diff(backend.to_host(sets.starts), append=rows) * 1.0
-    return float((lengths * lengths).sum() / rows)
+    sizes = sets.sizes(backend)
+    return float(np.average(sizes, weights=sizes * 1.0))
 
 
 def _layouts(
     backend: Backend, plain: Any, information: np.ndarray, needed: np.ndarray, most_keys: int
 ) -> Iterator[Any]:
-    """Yield the layouts worth trying for rows that need so many single blocks."""
+    """Yield the layouts worth trying, as variants of the `plain` one that has no blocks.
+
+    `needed` holds, for each sampled row, the number of single blocks that it would have to read.
+    """
     xp, columns, widest = backend.xp, len(information), int(needed.max())
     counts = sorted({min(math.ceil(widest * times), most_keys, columns) for times in _TRIED})
     choices = [[(b, b) for b in range(blocks)] for blocks in counts if blocks >= needed.min()]
@@ -99,12 +103,24 @@ def plan_layout(
 ) -> tuple[Layout, float]:
     """Return the layout that is quickest on a sample, and the nanoseconds that a query takes."""
     xp, (rows, words) = backend.xp, form.words.shape
-    picked = order.rows.take(xp.asarray(spread_rows(order.count, _SAMPLE)))
+    picked = sample_rows(backend, order.unpadded_rows, _SAMPLE)
     unused = xp.zeros(1, np.int64)
-    plain: Any = Layout(unused, 0, 0, False, unused, 1, words, form.binary, 1, metric.tolerance)
-    needed = backend.to_host(digest(backend, plain, form.words, picked, eps, None).needed)
+    plain: Any = Layout(
+        edges=unused,
+        blocks=0,
+        keys=0,
+        paired=False,
+        blocks_of_keys=unused,
+        buckets=1,
+        words=words,
+        binary=form.binary,
+        sketch_words=1,
+        tolerance=metric.tolerance,
+    )
+    needed = backend.to_host(hash_rows(backend, plain, form.words, picked, eps, None).needed)
     plain = plain._replace(sketch_words=_sketch_words(form, int(np.median(needed)) - 1))
-    rivals = order.count if sets is None else min(_typical_set(backend, sets, rows), order.count)
+    # Without blocks, a query screens all its *rivals*: the rows of its set.
+    rivals = order.count if sets is None else min(_typical_set(backend, sets), order.count)
     screening = rivals * _WORD_COST * (plain.sketch_words + 3)
     best, least = plain, screening + _PROBE_COST
     fewest = backend.thresholds.fewest_rows_to_filter
@@ -113,13 +129,16 @@ def plan_layout(
 
     buckets = order.count // 4 + 1
     stored = form.stored.values if isinstance(form.stored, Csr) else form.stored
+    # The bytes that the bound on memory leaves for the postings of one row.
     room = 8 * stored.size // rows + 32 + backend.budget // (2 * order.count)
     fitting = room // (_POSTING_BYTES + 4 * plain.sketch_words) - 1
     most_keys = min(_MOST_KEYS, fitting, 2**30 // buckets)
     sample = backend.to_host(form.words.take(picked, axis=0))
     information = _information(sample, form.binary, metric.columns)
     for layout in _layouts(backend, plain, information, needed, most_keys):
-        lists, share = _share_read(backend, digest(backend, layout, form.words, picked, eps, None))
+        lists, share = _share_read(
+            backend, hash_rows(backend, layout, form.words, picked, eps, None)
+        )
         cost = layout.keys * _LISTING_COST + lists * _PROBE_COST + share * screening
         if cost < least or (fewest == 0 and best is plain):
             best, least = layout._replace(buckets=buckets), cost

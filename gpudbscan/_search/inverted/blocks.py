@@ -26,20 +26,21 @@ from gpudbscan._backends.language import (
     teamwork,
     zero_lanes,
 )
-from gpudbscan._metrics.contract import Csr, PackedForm, Tolerance
+from gpudbscan._metrics import Csr
+from gpudbscan._metrics.contract import PackedForm, Tolerance
 from gpudbscan._metrics.discrete import Discrete
 
 from ..contract import Index, NeighbourVisitor, Order, Search, Sets
 from ..neighbour_rule import NOT_NEAR, neighbour_rule
-from .block_layout import MARGIN, Digest, digest, row_grain
+from .block_layout import MARGIN, HashedRows, hash_rows, row_grain
 from .block_plan import plan_layout
 from .lists import (
     Costs,
     Lists,
     ListSearch,
-    Selection,
-    chosen_order,
+    ListSelection,
     invert,
+    padded_order,
     prefetch_list,
     read_list,
     word_offset,
@@ -74,7 +75,8 @@ class Sketches:
     words: int
 
 
-def _post_row(j: int, rows: Digest, places: Array, lists: Lists, sketches: Sketches) -> None:
+def _post_row(j: int, rows: HashedRows, places: Array, lists: Lists, sketches: Sketches) -> None:
+    """Write a reference, with its size and its sketch, into each of its lists."""
     for entry in range(j * rows.lists_per_row, (j + 1) * rows.lists_per_row):
         at = int(places[entry])
         lists.positions[at] = j
@@ -84,7 +86,7 @@ def _post_row(j: int, rows: Digest, places: Array, lists: Lists, sketches: Sketc
             sketches.bits[word_offset(at, k, sketches.words)] = word
 
 
-def _choose_lists(i: int, rows: Digest, lists: Lists, lengths: Array, chosen: Array) -> None:
+def _choose_lists(i: int, rows: HashedRows, lists: Lists, lengths: Array, chosen: Array) -> None:
     """Mark a query's shortest lists, as many as it needs, or else only the last one."""
     first = i * rows.lists_per_row
     last = first + rows.lists_per_row - 1
@@ -96,6 +98,7 @@ def _choose_lists(i: int, rows: Digest, lists: Lists, lengths: Array, chosen: Ar
         for probe in range(first, last):
             shorter = 0
             for other in range(first, last):
+                # Of equally long lists, the earlier counts as the shorter.
                 shorter += int(lengths[other] - int(other < probe) < lengths[probe])
             chosen[probe] = shorter < needed
             total += int(lengths[probe]) if shorter < needed else 0
@@ -104,12 +107,12 @@ def _choose_lists(i: int, rows: Digest, lists: Lists, lengths: Array, chosen: Ar
 
 @record
 class BlockMatcher:
-    """A probe is one of a query's list numbers, and its note is the query's radius."""
+    """The matcher that `lists` describes. A probe indexes `queries.numbers`; its note is eps."""
 
     lists: Lists
     sketches: Sketches
-    queries: Digest
-    references: Digest
+    queries: HashedRows
+    references: HashedRows
     #: Which probes to make. If a query's last is marked, its other marks do not count.
     chosen: Array
     tolerance: Tolerance
@@ -137,7 +140,7 @@ class BlockMatcher:
 
     def distance_if_first(self, i: int, probe: int, j: int, at: int) -> float:
         count = self.queries.lists_per_row
-        if probe + 1 < (i + 1) * count:
+        if probe + 1 < (i + 1) * count:  # The list of the whole set is only ever read alone.
             for earlier in range(i * count, probe):
                 number = self.references.numbers[earlier + (j - i) * count]
                 if int(self.chosen[earlier]) & int(self.queries.numbers[earlier] == number):
@@ -147,8 +150,13 @@ class BlockMatcher:
 
 @teamwork
 def probe_blocks(
-    i: int, visitor: NeighbourVisitor, matcher: BlockMatcher, selection: Selection, queries: Array
+    i: int,
+    visitor: NeighbourVisitor,
+    matcher: BlockMatcher,
+    selection: ListSelection,
+    queries: Array,
 ) -> None:
+    """Report a query's neighbours in its chosen lists."""
     if not queries[i] or anyone(visitor.has_given_up()):
         return
     rows = matcher.queries
@@ -166,7 +174,7 @@ def probe_blocks(
 
 
 class BlockIndex(Index):
-    """For each block and each content of it, the rows that have that."""
+    """For each block, and each content that it can have, a list of the rows that have it."""
 
     engine = "block"
 
@@ -180,28 +188,28 @@ class BlockIndex(Index):
         rows: Array,
     ) -> None:
         self.backend, self.metric, self.form, self.sets = backend, metric, form, sets
-        self.order = chosen_order(backend, len(form.words), rows)
+        self.order = padded_order(backend, len(form.words), rows)
         self.layout, self.cost = plan_layout(backend, metric, form, eps, sets, self.order)
-        self.digest = self._digest(form, self.order, eps)
+        self.hashed = self._hashed(form, self.order, eps)
         count = self.layout.keys * self.layout.buckets + (1 if sets is None else len(sets.eps))
-        self.lists, places = invert(backend, self.digest.numbers, count)
+        self.lists, places = invert(backend, self.hashed.numbers, count)
         size, words = len(self.lists.positions), self.layout.sketch_words
         self.sketches = Sketches(
             backend.xp.zeros(size, np.float32), backend.xp.zeros(size * words, np.int32), words
         )
-        arguments = self.digest, places, self.lists, self.sketches
+        arguments = self.hashed, places, self.lists, self.sketches
         backend.launch(_post_row, self.order.count, *arguments, grain=row_grain(self.layout))
 
-    def _digest(self, form: PackedForm, order: Order, eps: float) -> Digest:
-        rows = order.rows[: order.count]
-        return digest(self.backend, self.layout, form.words, rows, eps, self.sets)
+    def _hashed(self, form: PackedForm, order: Order, eps: float) -> HashedRows:
+        rows = order.unpadded_rows
+        return hash_rows(self.backend, self.layout, form.words, rows, eps, self.sets)
 
     def search(self, eps: float, queries: Any = None) -> Search:
-        backend, order, form, rows = self.backend, self.order, self.form, self.digest
+        backend, order, form, rows = self.backend, self.order, self.form, self.hashed
         if queries is not None:
-            order = chosen_order(backend, queries.shape[0])
+            order = padded_order(backend, queries.shape[0])
             form = self.metric.packed_form(backend, queries, self.form)
-            rows = self._digest(form, order, eps)
+            rows = self._hashed(form, order, eps)
         chosen = backend.xp.zeros(len(rows.numbers), bool)
         arguments = rows, self.lists, backend.xp.empty_like(rows.numbers), chosen
         backend.launch(_choose_lists, order.count, *arguments, grain=row_grain(self.layout))
@@ -210,7 +218,7 @@ class BlockIndex(Index):
             lists=self.lists,
             sketches=self.sketches,
             queries=rows,
-            references=self.digest,
+            references=self.hashed,
             chosen=chosen,
             tolerance=self.metric.tolerance,
             flips=1.0 if form.binary else 2.0,

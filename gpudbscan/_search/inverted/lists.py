@@ -9,7 +9,8 @@ supplies a *matcher* record that reads them:
 - `distance_if_first(i, probe, j, at)` returns `NOT_NEAR` unless the two are neighbours and this
   is the first of the query's lists that holds `j`. So each pair is reported once.
 
-A *probe* is a query's visit to one list. Its number and its `note` mean what the engine likes.
+A *probe* is a query's visit to one list. Its number, and a float `note`, are handed on to the
+matcher unread.
 """
 
 from typing import Any, NamedTuple
@@ -33,14 +34,16 @@ from gpudbscan._backends.language import (
 )
 
 from ..contract import Index, NeighbourVisitor, Order, References, Search, input_order
-from ..graph import Marks, group_by, marks_of
+from ..grouping import group_by
+from ..marks import Marks, marks_of
 from ..neighbour_rule import NOT_NEAR
 
 #: Postings are read in aligned *chunks* of this many: one operation on the CPU, one warp on CUDA.
 CHUNK = 32
-#: One in so many queries that read a chunk looks whether all of it is in the query's cluster.
-_INSPECTORS = 64
-_TAG_BITS = (1 << 31) - 1
+#: One in so many queries that read a chunk checks whether all of it is in the query's cluster.
+_INSPECTION_PERIOD = 64
+#: Picks the tag from the note of a run.
+_TAG_MASK = (1 << 31) - 1
 
 
 @record
@@ -49,6 +52,7 @@ class Lists:
 
     positions: Array
     starts: Array
+    #: The widths at which a whole chunk is read, and a single posting.
     width: Constant
     single: Constant
 
@@ -56,7 +60,7 @@ class Lists:
         return int(self.starts[number + 1] - self.starts[number])
 
 
-def padded(count: int) -> int:
+def _padded(count: int) -> int:
     return -(-count // CHUNK) * CHUNK
 
 
@@ -66,10 +70,10 @@ def word_offset(at: int, word: int, words: int) -> int:
     return (at & -CHUNK) * words + word * CHUNK + (at & (CHUNK - 1))
 
 
-def chosen_order(backend: Backend, count: int, rows: Array = None) -> Order:
+def padded_order(backend: Backend, count: int, rows: Array = None) -> Order:
     """Return the order of some of `count` rows, or of all, padded to whole chunks."""
     count = count if rows is None else len(rows)
-    order = input_order(backend, count, padded(count))
+    order = input_order(backend, count, _padded(count))
     if rows is not None:
         order.rows[:count] = rows
     return order
@@ -89,12 +93,12 @@ def invert(backend: Backend, numbers: Array, count: int) -> tuple[Lists, Array]:
     places = xp.empty(len(entries), np.int32 if len(entries) < 2**31 else np.int64)
     backend.launch(_note_place, len(entries), entries, places)
     del entries
-    positions = xp.zeros(padded(len(places)), np.int32)
+    positions = xp.zeros(_padded(len(places)), np.int32)
     return Lists(positions, starts, constant(CHUNK), constant(1)), places
 
 
 @record
-class Selection:
+class ListSelection:
     """The references of a scan, and the *runs* of chunks that are known to be in one cluster.
 
     Queries note the runs as they read, and later ones of that cluster jump over them. That keeps
@@ -112,7 +116,7 @@ class Selection:
     def own_run(self, visitor: NeighbourVisitor, chunk: int, tag: int) -> int:
         """A meeting: return a chunk's note if its run is in the cluster of this tag, or else 0."""
         run = from_member(int(self.runs[chunk]), 0)
-        same = run != 0 and visitor.resolve(run & _TAG_BITS) == visitor.resolve(tag)
+        same = run != 0 and visitor.resolve(run & _TAG_MASK) == visitor.resolve(tag)
         return run if anyone(same) else 0
 
     def is_all_own(self, visitor: NeighbourVisitor, lists: Lists, chunk: int, tag: int) -> bool:
@@ -126,8 +130,11 @@ class Selection:
         return not anyone(foreign)
 
     def next_chunk(self, visitor: NeighbourVisitor, lists: Lists, i: int, chunk: int) -> int:
-        """A meeting: return the end of a run from this chunk on that is of no use to a query."""
-        inspects = (i + chunk) & (_INSPECTORS - 1) == 0
+        """A meeting: skip a run that lies in a query's own cluster. Return the chunk after it.
+
+        If no such run is known to start at this chunk, that is the chunk itself.
+        """
+        inspects = (i + chunk) & (_INSPECTION_PERIOD - 1) == 0
         if not self.tagged or not (inspects or anyone(self.runs[chunk])):
             return chunk
         tag = from_member(visitor.shared_tag(i, 1, lists.single), 0)
@@ -172,7 +179,7 @@ def lanes_below(count: int) -> int:
 
 @device
 def prefetch_list(matcher: Any, number: int) -> None:
-    """Most lists are short, so opening them is what costs. A query opens all of its own at once."""
+    """Start fetching the head of a list. Most lists are short, so getting there is what costs."""
     at = int(matcher.lists.starts[number])
     prefetch(matcher.lists.positions, at)
     matcher.prefetch(at)
@@ -182,7 +189,7 @@ def prefetch_list(matcher: Any, number: int) -> None:
 def read_list(
     visitor: NeighbourVisitor,
     matcher: Any,
-    selection: Selection,
+    selection: ListSelection,
     i: int,
     number: int,
     probe: int,
@@ -225,7 +232,7 @@ class Costs(NamedTuple):
 
 
 class ListSearch(Search):
-    """Each query reads a few lists, with one team. A `kernel` says which."""
+    """Each query reads a few lists, with one team. The engine's `kernel` chooses the lists."""
 
     def __init__(
         self, index: Index, eps: float, queries: Order, kernel: Any, matcher: Any, costs: Costs
@@ -233,14 +240,14 @@ class ListSearch(Search):
         super().__init__(index, eps, queries)
         self.kernel, self.matcher, self.costs = kernel, matcher, costs
 
-    def select(self, references: References) -> Selection:
+    def select(self, references: References) -> ListSelection:
         tagged = references.tags is not None
         chunks = len(self.matcher.lists.positions) // CHUNK if tagged else 0
         tags = references.tags if tagged else self.references.rows
         runs = self.backend.xp.zeros(chunks + 1, np.int64)
-        return Selection(marks_of(self, references), tagged, tags, runs)
+        return ListSelection(marks_of(self, references), tagged, tags, runs)
 
-    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Selection) -> None:
+    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: ListSelection) -> None:
         arguments = visitor, self.matcher, selected, queries
         grain = int(8 * LIGHT / self.costs.nanoseconds) + 1
         self.backend.launch(self.kernel, self.queries.count, *arguments, grain=grain, tracked=True)

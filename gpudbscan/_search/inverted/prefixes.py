@@ -28,30 +28,31 @@ from gpudbscan._backends.language import (
     teamwork,
     zero_lanes,
 )
+from gpudbscan._metrics import Csr
 from gpudbscan._metrics.arithmetic import signed
-from gpudbscan._metrics.contract import Csr, Metric, SparseForm
+from gpudbscan._metrics.contract import FLOAT32_ROUNDOFF, Metric, SparseForm
 
 from ..contract import Index, NeighbourVisitor, Order, Search
+from ..grouping import leading_entries, starts_of
 from ..neighbour_rule import NOT_NEAR, neighbour_rule
-from .columns import Columns, leading_entries, starts_of
+from .columns import Columns
 from .lists import (
     Costs,
     Lists,
     ListSearch,
-    Selection,
-    chosen_order,
+    ListSelection,
     invert,
+    padded_order,
     prefetch_list,
     read_list,
     word_offset,
 )
-from .ranked_rows import RankedRows, Ranking, are_close
+from .ranked_rows import RankedRows, Ranking, may_be_neighbours
 
 #: The peak bytes for one entry of a prefix, without its signature.
 POSTING_BYTES = 20
 #: The screen looks up so many entries before it looks whether any posting can still be near.
 _ENTRIES_PER_LOOK = 8
-_FLOAT32_ROUNDOFF = 2.0**-24
 #: With more pairs for each row, searching again is quicker than storing them: a count then ends
 #: early, and a search for clusters merges no rows that are already joined.
 _PAIRS_WORTH_STORING = 3
@@ -80,6 +81,7 @@ class Postings:
 
 @device
 def _bits_of(rank: int) -> int:
+    """Return the two bits that a column sets in its word of a signature."""
     code = rank * 0x9E3779B1
     return signed((1 << ((code >> 27) & 31)) | (1 << ((code >> 22) & 31)))
 
@@ -87,6 +89,7 @@ def _bits_of(rank: int) -> int:
 def _post_prefix(
     j: int, rows: RankedRows, offsets: Array, places: Array, lists: Lists, out: Postings
 ) -> None:
+    """Write a reference into the lists of its prefix, going backwards once for each word."""
     start = int(rows.starts[j])
     for word in rolled_range(out.words):
         entry = int(rows.starts[j + 1])
@@ -109,7 +112,10 @@ def _post_prefix(
 
 @record
 class PrefixMatcher:
-    """A probe is an entry of the query's prefix, and its note is the mass of those after it."""
+    """The matcher that `lists` describes.
+
+    A probe is an entry of the query's prefix, and its note is the mass of the entries after it.
+    """
 
     lists: Lists
     postings: Postings
@@ -133,9 +139,8 @@ class PrefixMatcher:
         own = self.queries.terms[probe]
         terms = load(self.postings.terms, at, self.lists.width)
         half = cast_like(own, 0.5)
-        sizes = load(self.postings.sizes, at, self.lists.width) + cast_like(
-            own, self.queries.size(i)
-        )
+        own_size = cast_like(own, self.queries.size(i))
+        sizes = load(self.postings.sizes, at, self.lists.width) + own_size
         needed = sizes * (half * bound.keep) - half * bound.fixed
         if bound.squares:
             return needed - terms * own
@@ -161,7 +166,7 @@ class PrefixMatcher:
         common = zero_lanes(postings.reaches, width)
         unit = cast_like(rows.bound.keep, 1.0 / max(rows.size(i), 1.0))
         # Each addition to `common` can lose this much, which therefore stays in the rest.
-        rounding = _FLOAT32_ROUNDOFF * rest
+        rounding = FLOAT32_ROUNDOFF * rest
         start = probe + 1
         end = int(rows.starts[i + 1]) - 1
         while True:
@@ -179,17 +184,21 @@ class PrefixMatcher:
 
     def distance_if_first(self, i: int, probe: int, j: int, at: int) -> float:
         sizes = self.queries.size(i) + double(self.postings.sizes[at])
-        if not are_close(
-            self.queries, i, self.references, j, sizes, int(self.queries.ranks[probe])
-        ):
+        rank = int(self.queries.ranks[probe])
+        if not may_be_neighbours(self.queries, i, self.references, j, sizes, rank):
             return NOT_NEAR
         return self.rule.distance_if_near(int(self.query_rows[i]), int(self.reference_rows[j]))
 
 
 @teamwork
 def probe_prefix(
-    i: int, visitor: NeighbourVisitor, matcher: PrefixMatcher, selection: Selection, queries: Array
+    i: int,
+    visitor: NeighbourVisitor,
+    matcher: PrefixMatcher,
+    selection: ListSelection,
+    queries: Array,
 ) -> None:
+    """Report a query's neighbours in the lists of its prefix."""
     if not queries[i] or anyone(visitor.has_given_up()):
         return
     rows = matcher.queries
@@ -224,9 +233,9 @@ class PrefixIndex(Index):
         self.metric, self.form, self.columns, self.ranking = metric, form, columns, ranking
         self.ranked, self.order, self.cost = ranked, order, cost
         offsets = starts_of(backend, ranked.prefixes)
-        self.lists, places = invert(
-            backend, leading_entries(backend, ranked.ranks, ranked.starts, offsets), ranked.last + 1
-        )
+        prefixes = leading_entries(backend, ranked.ranks, ranked.starts, offsets)
+        self.lists, places = invert(backend, prefixes, ranked.last + 1)
+        del prefixes
         xp, size = backend.xp, len(self.lists.positions)
         words = signature_words(len(ranked.ranks) / order.count)
         sizes, terms, reaches = xp.zeros((3, size), np.float32)
@@ -237,15 +246,14 @@ class PrefixIndex(Index):
     def search(self, eps: float, queries: Csr | None = None) -> Search:
         order, ranked, form = self.order, self.ranked, self.form
         if queries is not None:
-            order = chosen_order(self.backend, queries.shape[0])
+            order = padded_order(self.backend, queries.shape[0])
             form = self.metric.sparse_form(self.backend, queries, eps)
             numbers = self.columns.numbers(queries)
-            ranked = self.ranking.rank(queries, form, numbers, order.rows[: order.count])
+            ranked = self.ranking.rank(queries, form, numbers, order.unpadded_rows)
         formula = self.metric.sparse_formula(form.stored, self.form.stored)
         rule = neighbour_rule(self.backend, formula, eps, None)
         matcher = PrefixMatcher(
             self.lists, self.postings, ranked, self.ranked, order.rows, self.order.rows, rule
         )
-        return ListSearch(
-            self, eps, order, probe_prefix, matcher, Costs(self.cost, _PAIRS_WORTH_STORING)
-        )
+        costs = Costs(self.cost, _PAIRS_WORTH_STORING)
+        return ListSearch(self, eps, order, probe_prefix, matcher, costs)

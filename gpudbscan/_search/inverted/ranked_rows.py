@@ -16,7 +16,7 @@ from gpudbscan._backends.language import device, double, record, sqrt
 from gpudbscan._metrics import Csr
 from gpudbscan._metrics.contract import SparseForm
 
-from .columns import starts_of
+from ..grouping import starts_of
 
 #: Terms are stored, and bounds compared, in float32. That moves a mismatch by less than 2**-20 of
 #: the sizes, and the formula's rounding by less than 2**-19 in rows of up to 2**31 entries.
@@ -27,11 +27,13 @@ _LARGEST_TERM, _UNDERFLOW = 1e14, 1e-28
 
 
 @record
-class Bound:
-    """Neighbours share at least `keep * sizes - fixed`, after all rounding."""
+class OverlapBound:
+    """Neighbours whose sizes add up to `sizes` share at least `keep * sizes - fixed`."""
 
+    #: Both float32.
     keep: Any
     fixed: Any
+    #: As in `SparseForm`.
     least_size: float
     squares: bool
 
@@ -48,16 +50,20 @@ class Bound:
         return shared >= double(self.keep) * sizes - double(self.fixed)
 
     def is_in_prefix(self, rest: float, size: float) -> bool:
-        """Try the best partner there can be, which holds nothing but the rest, scaled to suit."""
+        """Tell whether a row could have a neighbour that shares only entries of this mass.
+
+        The best such neighbour holds nothing but those entries, scaled to suit.
+        """
         keep = double(self.keep)
         partner = max(rest / (keep * keep) if self.squares else rest, self.least_size)
         return self.allows(self.reach(rest), self.reach(partner), size + partner)
 
 
-def bound_for(form: SparseForm, eps: float) -> Bound:
+def overlap_bound(form: SparseForm, eps: float) -> OverlapBound:
+    """Return what neighbours within eps must share, with room for all rounding."""
     keep = max(1 - form.tolerance.share(eps) - _ROUNDING, 0.0)
     fixed = min(form.tolerance.fixed(eps), 1e30) * (1 + _ROUNDING) + _UNDERFLOW
-    return Bound(np.float32(keep), np.float32(fixed), form.least_size, form.squares)
+    return OverlapBound(np.float32(keep), np.float32(fixed), form.least_size, form.squares)
 
 
 @record
@@ -67,6 +73,7 @@ class RankedRows:
     All rows have that *last* column, so it is the first common one of rows that have no other.
     """
 
+    #: Compressed sparse rows, with the rank of each column in place of its number.
     ranks: Array
     terms: Array
     starts: Array
@@ -74,7 +81,7 @@ class RankedRows:
     #: For each row, the sum of its masses, and the number of entries in its prefix.
     masses: Array
     prefixes: Array
-    bound: Bound
+    bound: OverlapBound
 
     def mass(self, entry: int) -> float:
         return self.bound.mass(double(self.terms[entry]))
@@ -84,7 +91,9 @@ class RankedRows:
 
 
 @device
-def are_close(left: RankedRows, i: int, right: RankedRows, j: int, sizes: float, rank: int) -> bool:
+def may_be_neighbours(
+    left: RankedRows, i: int, right: RankedRows, j: int, sizes: float, rank: int
+) -> bool:
     """Tell whether two rows may be neighbours, and have no common column of a lower rank.
 
     Rare columns mostly weigh the most, so the merge of unrelated rows ends early.
@@ -129,6 +138,7 @@ def _sort_by_rank(rows: RankedRows, start: int, stop: int) -> None:
 def _rank_row(
     i: int, rows: Array, terms: Any, numbers: Array, ranks: Array, out: RankedRows
 ) -> None:
+    """Copy a row with its columns ranked, sort it, and find its mass and its prefix."""
     row = int(rows[i])
     start = int(out.starts[i])
     end = int(out.starts[i + 1]) - 1
@@ -155,7 +165,7 @@ class Ranking(NamedTuple):
     backend: Backend
     #: For each column number, its place from the rarest on.
     ranks: Array
-    bound: Bound
+    bound: OverlapBound
 
     def rank(self, X: Csr, form: SparseForm, numbers: Array, rows: Array) -> RankedRows:
         """Rank some rows of a matrix, given the column number of each of its entries."""
@@ -176,7 +186,8 @@ class Ranking(NamedTuple):
         return ranked
 
 
-def ranking_by(backend: Backend, frequencies: Array, bound: Bound) -> Ranking:
+def ranking_by(backend: Backend, frequencies: Array, bound: OverlapBound) -> Ranking:
+    """Rank the columns from the least frequent on."""
     xp = backend.xp
     ranks = xp.empty(len(frequencies), np.int32)
     ranks[xp.argsort(frequencies)] = xp.arange(len(ranks), dtype=np.int32)

@@ -4,14 +4,15 @@ import numpy as np
 
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
-from gpudbscan._metrics.contract import Csr, Metric, SparseForm
+from gpudbscan._backends.sampling import sample_rows
+from gpudbscan._metrics import Csr
+from gpudbscan._metrics.contract import Metric, SparseForm
 
 from ..contract import Index, Order
-from ..tree.survey import spread_rows
 from .columns import Columns
-from .lists import chosen_order
+from .lists import padded_order
 from .prefixes import POSTING_BYTES, PrefixIndex, signature_words
-from .ranked_rows import RankedRows, are_close, bound_for, ranking_by
+from .ranked_rows import RankedRows, may_be_neighbours, overlap_bound, ranking_by
 from .sums import FREQUENT, SumIndex
 
 _SAMPLE = 128
@@ -23,7 +24,7 @@ _PROBE_COST, _CANDIDATE_COST, _MERGE_COST = 500, 6, 2
 _SIGNATURE_LENGTH = 48
 
 
-def _count_in_vain(pair: int, rows: RankedRows, count: int, found: Array) -> None:
+def _count_false_candidates(pair: int, rows: RankedRows, count: int, found: Array) -> None:
     """Count the lists in which two rows that are not neighbours would pass the screen.
 
     Neighbours cost little, since a large cluster is skipped.
@@ -31,7 +32,7 @@ def _count_in_vain(pair: int, rows: RankedRows, count: int, found: Array) -> Non
     i = pair // count
     j = pair - i * count
     sizes = rows.size(i) + rows.size(j)
-    if j >= i or are_close(rows, i, rows, j, sizes, 0):
+    if j >= i or may_be_neighbours(rows, i, rows, j, sizes, 0):
         return
     a = int(rows.starts[i])
     b = int(rows.starts[j])
@@ -52,7 +53,7 @@ def _cost_with_prefixes(backend: Backend, sample: RankedRows, references: int) -
     """Estimate the nanoseconds that one query takes."""
     count = len(sample.masses)
     found = backend.xp.zeros(count * count, np.int32)
-    backend.launch(_count_in_vain, len(found), sample, count, found)
+    backend.launch(_count_false_candidates, len(found), sample, count, found)
     candidates = references * 2 * int(found.sum()) / len(found)
     length = len(sample.ranks) / count
     merge = _MERGE_COST * length * min(length / _SIGNATURE_LENGTH, 1)
@@ -60,7 +61,7 @@ def _cost_with_prefixes(backend: Backend, sample: RankedRows, references: int) -
 
 
 def _cost_with_sums(backend: Backend, frequencies: Array, rows: int, references: int) -> float:
-    """The same, taking it that the columns far above `FREQUENT` are left out."""
+    """Estimate the nanoseconds of one query, if the columns far above `FREQUENT` are left out."""
     shares = backend.xp.minimum(frequencies / rows, 4 * FREQUENT)
     return references * (_PAIR_COST + _SUM_COST * float((shares * shares).sum()))
 
@@ -83,14 +84,14 @@ def _prefix_index(
     order: Order,
 ) -> PrefixIndex | None:
     """Return the index of the prefixes, unless sums would be quicker or it has no room."""
-    backend, rows = columns.backend, order.rows[: order.count]
-    frequencies, always = columns.frequencies(numbers), not backend.thresholds.fewest_rows_to_filter
-    rival = _cost_with_sums(backend, frequencies, X.shape[0], order.count)
-    ranking = ranking_by(backend, frequencies, bound_for(form, eps))
+    backend, rows = columns.backend, order.unpadded_rows
+    frequencies = columns.frequencies(numbers)
+    cost_with_sums = _cost_with_sums(backend, frequencies, X.shape[0], order.count)
+    ranking = ranking_by(backend, frequencies, overlap_bound(form, eps))
     del frequencies
-    picked = rows.take(backend.xp.asarray(spread_rows(order.count, _SAMPLE)))
+    picked = sample_rows(backend, rows, _SAMPLE)
     cost = _cost_with_prefixes(backend, ranking.rank(X, form, numbers, picked), order.count)
-    if cost >= rival and not always:
+    if cost >= cost_with_sums and backend.thresholds.fewest_rows_to_filter > 0:
         return None
     ranked = ranking.rank(X, form, numbers, rows)
     if not _has_room(backend, ranked):
@@ -102,9 +103,9 @@ def index_sparse(
     backend: Backend, metric: Metric, X: Csr, eps: float, form: SparseForm, rows: Array
 ) -> Index:
     """Index all rows, or the listed ones."""
-    order, columns = chosen_order(backend, X.shape[0], rows), Columns(backend, X)
+    order, columns = padded_order(backend, X.shape[0], rows), Columns(backend, X)
     arguments = metric, X, eps, form, columns, columns.numbers(X), order
     large = order.count >= backend.thresholds.fewest_rows_to_filter
-    has_ranks = columns.count < 2**31 - 1
-    index = _prefix_index(*arguments) if large and has_ranks and eps < INFINITY else None
+    ranks_fit = columns.count < 2**31 - 1
+    index = _prefix_index(*arguments) if large and ranks_fit and eps < INFINITY else None
     return index or SumIndex(*arguments)

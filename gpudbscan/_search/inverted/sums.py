@@ -24,24 +24,28 @@ from gpudbscan._backends.language import (
     sqrt,
     teamwork,
 )
-from gpudbscan._metrics.contract import ROUNDOFF, Csr, Metric, SparseForm, Tolerance
+from gpudbscan._metrics import Csr
+from gpudbscan._metrics.contract import ROUNDOFF, Metric, SparseForm, Tolerance
 
 from ..contract import Index, NeighbourVisitor, Order, Search
-from ..graph import MarkingSearch, Marks
+from ..grouping import bisect, leading_entries, starts_of
+from ..marks import MarkingSearch, Marks
 from ..neighbour_rule import NOT_NEAR
-from .columns import Columns, leading_entries, starts_of
-from .lists import CHUNK, Lists, chosen_order, invert, lanes_below, report
+from .columns import Columns
+from .lists import CHUNK, Lists, invert, lanes_below, padded_order, report
 
-#: The share of the gap between eps and unrelated rows that the bound may take up on average.
+#: Leaving columns out loosens the screen. On average that may use up this share of the gap between
+#: eps and the distance of rows with nothing in common.
 _BOUND_SHARE = 0.4
 #: Only a column that more than this share of the rows have may be left out.
 FREQUENT = 1 / 32
 
 
 @record
-class Side:
-    """The queries or the references."""
+class WeighedRows:
+    """The queries or the references, with the size of each row."""
 
+    #: As in `SparseForm`.
     terms: Any
     #: The number of each entry's column.
     numbers: Array
@@ -55,7 +59,8 @@ class Side:
         return term * term if self.squares else abs(term)
 
 
-def _weigh_row(i: int, side: Side, frequent: Array, least_size: float) -> None:
+def _weigh_row(i: int, side: WeighedRows, frequent: Array, least_size: float) -> None:
+    """Find a row's size, and its length in the frequent columns."""
     row = int(side.rows[i])
     size = 0.0
     rest = 0.0
@@ -68,8 +73,9 @@ def _weigh_row(i: int, side: Side, frequent: Array, least_size: float) -> None:
 
 
 def _post_row(
-    j: int, side: Side, offsets: Array, places: Array, lists: Lists, terms: Array
+    j: int, side: WeighedRows, offsets: Array, places: Array, lists: Lists, terms: Array
 ) -> None:
+    """Write a reference, with its terms, into the lists of its columns."""
     row = int(side.rows[j])
     shift = side.terms.rows.starts[row] - offsets[j]
     for entry in range(offsets[j], offsets[j + 1]):
@@ -78,8 +84,9 @@ def _post_row(
 
 
 def _weigh_column(
-    k: int, numbers: Array, side: Side, lists: Lists, terms: Array, out: Array
+    k: int, numbers: Array, side: WeighedRows, lists: Lists, terms: Array, out: Array
 ) -> None:
+    """Add up the masses in the list of column `numbers[k]`."""
     mass = 0.0
     for at in range(lists.starts[numbers[k]], lists.starts[numbers[k] + 1]):
         mass += side.mass(terms[at])
@@ -90,11 +97,13 @@ def _weigh_column(
 class Sums:
     """What a scan reads: both sides, and for each column its references and their terms."""
 
-    queries: Side
-    references: Side
+    queries: WeighedRows
+    references: WeighedRows
     lists: Lists
     terms: Array
+    #: Marks the columns that are left out.
     frequent: Array
+    #: The references in all, and in one window.
     count: int
     window: int
     tolerance: Tolerance
@@ -107,13 +116,7 @@ class Sums:
         """Return the first posting of a list whose position is at least `low`."""
         start = int(self.lists.starts[number])
         stop = int(self.lists.starts[number + 1]) if low else start
-        while start < stop:
-            middle = (start + stop) >> 1
-            if self.lists.positions[middle] < low:
-                start = middle + 1
-            else:
-                stop = middle
-        return start
+        return bisect(self.lists.positions, start, stop, low)
 
 
 @device
@@ -218,9 +221,9 @@ class SumIndex(Index):
     ) -> None:
         self.backend = backend = columns.backend
         self.metric, self.form, self.columns, self.order = metric, form, columns, order
-        xp, rows = backend.xp, order.rows[: order.count]
+        xp, rows = backend.xp, order.unpadded_rows
         self.frequent = xp.zeros(columns.count, bool)
-        self.side = self._side(X, form, numbers, order)
+        self.side = self._weighed(X, form, numbers, order)
         offsets = X.starts
         if order.count < X.shape[0]:
             offsets = starts_of(backend, xp.diff(X.starts).take(rows))
@@ -231,12 +234,12 @@ class SumIndex(Index):
         arguments = self.side, offsets, places, self.lists, self.terms
         backend.launch(_post_row, order.count, *arguments, grain=X.grain)
         if eps < INFINITY and self._find_frequent(eps):
-            self.side = self._side(X, form, self.side.numbers, order)
+            self.side = self._weighed(X, form, self.side.numbers, order)
 
-    def _side(self, X: Csr, form: SparseForm, numbers: Array, order: Order) -> Side:
+    def _weighed(self, X: Csr, form: SparseForm, numbers: Array, order: Order) -> WeighedRows:
         xp = self.backend.xp
         sizes, rests = xp.zeros(order.size), xp.zeros(order.size)
-        side = Side(form.terms, numbers, form.squares, order.rows, sizes, rests)
+        side = WeighedRows(form.terms, numbers, form.squares, order.rows, sizes, rests)
         arguments = side, self.frequent, form.least_size
         self.backend.launch(_weigh_row, order.count, *arguments, grain=X.grain)
         return side
@@ -264,9 +267,9 @@ class SumIndex(Index):
     def search(self, eps: float, queries: Csr | None = None) -> Search:
         backend, order, side, form = self.backend, self.order, self.side, self.form
         if queries is not None:
-            order = chosen_order(backend, queries.shape[0])
+            order = padded_order(backend, queries.shape[0])
             form = self.metric.sparse_form(backend, queries, eps)
-            side = self._side(queries, form, self.columns.numbers(queries), order)
+            side = self._weighed(queries, form, self.columns.numbers(queries), order)
         # No sum over two rows has more terms than this.
         terms = min(self.columns.width, len(side.numbers) + len(self.terms))
         sums = Sums(
@@ -301,8 +304,10 @@ class SumSearch(MarkingSearch):
         todo, entries = backend.xp.flatnonzero(queries), len(self.sums.terms)
         teams = 4 * backend.workers // backend.team
         slots = max(min(backend.budget // (16 * window), teams, len(todo)), 1)
+        # So little work is not worth sharing among threads.
         brief = len(todo) * (size + entries // 64) < 4 * LIGHT
         shared = backend.xp.zeros(slots * window)
+        # The queries go in batches, between which an interrupt is noticed.
         batch = slots * ((1 << 23) // (size + entries // 16) + 1)
         for start in backend.tracked(range(0, len(todo), batch)):
             part = todo[start : start + batch]

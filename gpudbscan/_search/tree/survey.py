@@ -1,12 +1,12 @@
 """What the host learns of embedded points before they are indexed."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.extremes import host_extremes, with_same_extremes
+from gpudbscan._backends.sampling import spread_rows
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 256, 1 << 19
 
@@ -20,14 +20,6 @@ class Survey(NamedTuple):
     ascending: np.ndarray
     #: The lowest and the highest value in each column of all points, as two rows.
     extremes: np.ndarray
-
-
-@functools.lru_cache(maxsize=64)
-def spread_rows(count: int, size: int) -> np.ndarray:
-    """Pick rows at golden-ratio steps, which fall in with no period of the input."""
-    if count <= size:
-        return np.arange(count)
-    return np.sort(np.arange(size) * 0.6180339887498949 % 1 * count).astype(np.intp)
 
 
 def survey(backend: Backend, points: Array) -> Survey:

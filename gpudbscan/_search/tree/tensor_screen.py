@@ -45,12 +45,12 @@ from gpudbscan._backends.language import (
     to_half,
     zero_lanes,
 )
+from gpudbscan._backends.sampling import spread_rows
 
 from .boxes import BoxTree, Tree
 from .coordinates import ScreenCoordinates
 from .pair_test import PairTest
 from .scan import Scan
-from .survey import spread_rows
 from .tensor_self_test import (
     CHUNK,
     HELD_CHUNKS,

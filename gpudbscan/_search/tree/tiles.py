@@ -19,6 +19,7 @@ from gpudbscan._backends.language import (
     members,
     teamwork,
 )
+from gpudbscan._backends.sampling import spread_rows
 from gpudbscan._metrics.contract import Embedding
 
 from ..contract import NeighbourVisitor, References
@@ -27,7 +28,7 @@ from .index import Side, TreeIndex, TreeSearch, screened_bound
 from .integer_screen import IntegerIndex, integer_index
 from .median_order import median_order
 from .pair_test import PairTest
-from .survey import spread_rows, survey
+from .survey import survey
 from .tensor_screen import tensor_index
 from .voids import close_voids
 from .walk import BOX_COLUMNS, PlainScreen

@@ -1,0 +1,67 @@
+"""Where an array lives, and moving it. None of this imports CuPy for an array on the host."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from .availability import cuda_module, require, why_no_cuda
+from .language import Array
+
+#: DLPack's codes for the memory of a GPU, and for memory that CUDA manages.
+_CUDA_DLPACK_DEVICES = (2, 13)
+
+
+def is_device_sparse(data: Any) -> bool:
+    """Tell whether this is a sparse matrix of CuPy."""
+    return type(data).__module__.startswith("cupyx.scipy.sparse")
+
+
+def on_device(data: Any) -> bool:
+    """Tell whether an array or sparse matrix lives on a GPU, without importing CuPy."""
+    if isinstance(data, np.ndarray):
+        return False
+    if hasattr(type(data), "__dlpack_device__"):
+        try:
+            return data.__dlpack_device__()[0] in _CUDA_DLPACK_DEVICES
+        except TypeError:  # Older PyArrow, for values that DLPack lacks, such as dates.
+            return False
+    return is_device_sparse(data) or hasattr(type(data), "__cuda_array_interface__")
+
+
+def adopt(data: Any) -> Array:
+    """View a dense array on a GPU as a CuPy array."""
+    require("X is on a GPU", why_no_cuda())
+    return cuda_module().adopt(data)
+
+
+def namespace(array: Array) -> Any:
+    """Return the module whose functions work on an array."""
+    return cuda_module().cupy if on_device(array) else np
+
+
+def to_host(array: Array) -> np.ndarray:
+    """Return an array from any GPU as a NumPy array, and anything else as it is."""
+    return adopt(array).get() if on_device(array) else array
+
+
+def to_current_device(array: Array) -> Array:
+    """Return a host array, or an array on any GPU, on the current one."""
+    return cuda_module().to_current_device(array)
+
+
+def device_of(array: Array) -> Any:
+    """Return a context in which the array's GPU, if it has one, is the current device."""
+    if not on_device(array):
+        return contextlib.nullcontext()
+    return cuda_module().cupy.cuda.Device(array.device.id)
+
+
+def bincount(numbers: Array, weights: Array | None, length: int) -> Array:
+    """Count, or add up the weights of, the occurrences of each number below `length`."""
+    xp = namespace(numbers)
+    if weights is not None or xp is np:
+        return xp.bincount(numbers, weights, length)
+    # Without weights CuPy calls CUB, which gives each block of threads a copy of all the counts.
+    # That takes gigabytes for a million of them, and its 32-bit offsets overflow at a few million.
+    return xp.bincount(numbers, xp.ones(len(numbers)), length).astype(np.intp)

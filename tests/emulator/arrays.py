@@ -263,6 +263,11 @@ class FakeCupy:
     def __getattr__(self, name):
         return _like(getattr(cupy, name), getattr(np, name), name)
 
+    def bincount(self, x, weights=None, minlength=0):
+        if weights is None:
+            raise MemoryError("without weights, CUB copies all the bins for each block of threads")
+        return self.__getattr__("bincount")(x, weights, minlength)
+
     @staticmethod
     def RawKernel(code, name, options):
         return Kernel(code, name, options)

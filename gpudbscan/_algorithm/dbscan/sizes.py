@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import Array, namespace, to_host
+from gpudbscan._backends import Array, bincount, namespace, to_host
 from gpudbscan._search.contract import Sets
 
 from .cores import weight_slices
@@ -53,8 +53,8 @@ def rounded_totals(lines: list[Array]) -> Array:
 
 def sums_by_cluster(labels: Array, slices: Iterable[Array | None], clusters: int) -> list[Array]:
     """Return each cluster's exact sum of each slice of the weights. A slice of None counts rows."""
-    xp, bins = namespace(labels), labels + 1
-    return [xp.bincount(bins, part, clusters + 1)[1:] for part in slices]
+    bins = labels + 1
+    return [bincount(bins, part, clusters + 1)[1:] for part in slices]
 
 
 def _sizes(labels: Array, weights: Array | None, clusters: int) -> Array:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, bincount
 from gpudbscan._backends.language import INFINITY
 
 from .dendrogram import Dendrogram, first_ancestors
@@ -69,7 +69,7 @@ def condense(dendrogram: Dendrogram, least_mass: float) -> CondensedTree:
     is_stage[-1] = True
     stages = xp.flatnonzero(is_stage)
     following = first_ancestors(backend, parent, is_stage).take(parent.take(stages))
-    parts = xp.bincount(following, minlength=len(heavy))
+    parts = bincount(following, None, len(heavy))
     parts[-1] -= 1  # The root follows itself.
 
     is_first = xp.zeros(len(heavy), bool)
@@ -94,7 +94,7 @@ def condense(dendrogram: Dendrogram, least_mass: float) -> CondensedTree:
         heights.take(lasts),
         masses.take(firsts),
         masses.take(lasts),
-        xp.bincount(found.cluster, lives),
+        bincount(found.cluster, lives, len(firsts)),
     )
     clusters = Clusters(*map(backend.to_host, columns))
     return CondensedTree(clusters, found, cluster.take(entered), heights.take(entered))

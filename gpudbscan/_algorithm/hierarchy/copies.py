@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, bincount
 from gpudbscan._search import Prepared
 
 from ..dbscan.reduce.duplicate_rows import drop_duplicates
@@ -39,6 +39,6 @@ def merge_copies(prepared: Prepared, weights: Array | None) -> Copies | None:
     found = reduction.stand_ins
     indexed, leaders = found.indexed, found.leaders.take(found.groups)
     stand_ins = xp.where(indexed, xp.arange(count, dtype=np.int32), leaders)
-    totals = xp.bincount(stand_ins, weights, count).astype(np.float64)
+    totals = bincount(stand_ins, weights, count).astype(np.float64)
     others = xp.flatnonzero(~indexed).astype(np.int32)
     return Copies(reduction.rows, totals, others, stand_ins.take(others))

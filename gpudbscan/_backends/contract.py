@@ -98,6 +98,13 @@ class Backend(ABC):
     def to_host(self, array: Array) -> np.ndarray:
         """Return one of this backend's arrays as a NumPy array."""
 
+    @abstractmethod
+    def finish(self) -> None:
+        """Wait for all work so far. Whatever is kept for later calls must be finished first.
+
+        A GPU queues work on one stream, and a later call may be on another that does not wait.
+        """
+
     def postpones_compiling(self, kind: Hashable, seconds: float) -> bool:
         """Tell whether to spend `seconds` on an uncompiled search, rather than compile a fast one.
 

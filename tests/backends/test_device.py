@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from gpudbscan import DBSCAN, _backends, dbscan, dbscan_batch, dbscan_sweep, k_distances
+from gpudbscan._algorithm.dbscan import Classifier
+from gpudbscan._api.request import Request
 from gpudbscan._backends import availability
 from tests.support import assert_same, blobs
 
@@ -103,6 +105,23 @@ def test_results_stay_on_the_gpu_of_their_input(emulated):
     results += [model.predict(emulated.asarray(X)), expected.predict(emulated.asarray(X))]
     assert [labels.device.id for labels in results[6:]] == [0, 0]
     assert all(np.array_equal(labels.get(), expected.labels_) for labels in results)
+
+
+def test_predict_leaves_no_work_that_another_stream_would_miss(emulated, monkeypatch):
+    X, busy, classify = emulated.asarray(blobs(300, 2)), [], Classifier.classify
+
+    def watched(self, points):
+        busy.extend(emulated.cuda.Device.busy)
+        labels = classify(self, points)
+        busy.extend(emulated.cuda.Device.busy)
+        return labels
+
+    model = DBSCAN().fit(X)
+    emulated.cuda.Device.busy.clear()
+    monkeypatch.setattr(Classifier, "classify", watched)
+    monkeypatch.setattr(Request, "features", lambda self, points: points)  # It launches a check.
+    assert np.array_equal(model.predict(X).get(), model.labels_.get())
+    assert busy == []
 
 
 def test_a_gpu_without_cublas_is_unavailable(emulated, monkeypatch):

@@ -88,7 +88,7 @@ def _label_rows(
 
 
 class Classifier:
-    """Gives new points the cluster of the cores near them."""
+    """Gives new points the cluster of the cores near them, for any threads and CUDA streams."""
 
     def __init__(self, cores: Dataset, eps: float, labels: Array, border: str) -> None:
         prepared = prepare(cores, eps)
@@ -96,11 +96,15 @@ class Classifier:
         self.eps, self.border = eps, border
         self.tags = to_tags(labels.take(self.index.order.rows).astype(np.int32), border)
         self.cores: Cores | None = None
+        self.index.backend.finish()
 
     def classify(self, X: Any) -> Array:
         search = self.index.search(self.eps, X)
         queries = search.queries
-        self.cores = self.cores or select_cores(search, search.references.present, self.tags)
+        cores = self.cores or select_cores(search, search.references.present, self.tags)
         claims = Claims(search.backend.xp.full(queries.size, UNCLAIMED, np.int32))
-        claim(search, queries.present, self.cores, claims, self.border)
-        return labels_by_row(search, claims.tags, queries.present, self.border, queries.count)[0]
+        claim(search, queries.present, cores, claims, self.border)
+        labels, _ = labels_by_row(search, claims.tags, queries.present, self.border, queries.count)
+        search.backend.finish()
+        self.cores = cores
+        return labels

@@ -163,3 +163,6 @@ class NumpyBackend(Backend):
 
     def to_host(self, array: Array) -> np.ndarray:
         return array
+
+    def finish(self) -> None:
+        """Nothing is ever queued."""

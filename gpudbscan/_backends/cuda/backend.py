@@ -174,3 +174,6 @@ class CupyBackend(Backend):
 
     def to_host(self, array: Array) -> np.ndarray:
         return cupy.asnumpy(array)
+
+    def finish(self) -> None:
+        cupy.cuda.get_current_stream().synchronize()

@@ -1,5 +1,7 @@
 """The references of one scan, summarised on a tree so that a walk can skip whole nodes."""
 
+from typing import Any
+
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
@@ -83,6 +85,9 @@ def select(backend: Backend, boxes: BoxTree, references: References) -> Selectio
     selection, grain = Selection(masks, node_tags, False, earlier_only), LIGHT // 4
     backend.launch(_select_leaf, sizes[0], selection, tree.width, marks, tags, grain=grain)
     if len(sizes) > 1:
-        arguments = selection.node_tags, tree, boxes.levels
+        levels: Any = boxes.levels
+        if len(sizes) > 2:  # Other threads may be selecting on this tree, with its own counters.
+            levels = levels._replace(arrivals=xp.zeros_like(levels.arrivals))
+        arguments = selection.node_tags, tree, levels
         backend.launch(_select_upper_levels, sizes[1], *arguments, grain=grain)
     return selection

@@ -2,13 +2,9 @@
 
 import functools
 import math
-from argparse import (
-    SUPPRESS,
-    ArgumentParser,
-    ArgumentTypeError,
-    BooleanOptionalAction,
-    HelpFormatter,
-)
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, HelpFormatter
+from argparse import BooleanOptionalAction as OnOrOff
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -20,6 +16,7 @@ from gpudbscan._api.reading.lengths import in_metres
 #: What a FILE of "-" becomes. It is recognised by identity, so a file may have the same name.
 STDIN = Path("standard input")
 _FORMATS = ("csv", "tsv", "parquet", "geojson", "gpkg", "las", "laz", "ply")
+_LINE_KINDS = ("lines", "counts")
 _CLUSTER = """Label rows: clusters from 0, noise -1. FILE is a text table, Excel, ARFF, Parquet,
 .npy, .npz, LAS, LAZ, PLY, PCD, KITTI .bin, GeoJSON, GeoPackage, a shapefile, a folder of them,
 or - for standard input."""
@@ -83,124 +80,125 @@ def _target(text: str) -> Path | None:
     return None if text == "-" else Path(text)
 
 
-def _add_backend(add: Any) -> None:
+def _adder(group: Any) -> Callable[..., None]:
+    """Return a function that adds an option, given as it is typed: "-o --output OUT".
+
+    An option without a placeholder in capitals is a switch.
+    """
+
+    def add(usage: str, help: str, **details: Any) -> None:
+        flags = usage.split()
+        kind = {"metavar": flags.pop()} if flags[-1].isupper() else {"action": "store_true"}
+        group.add_argument(*flags, help=help, **kind | details)
+
+    return add
+
+
+def _add_backend(command: ArgumentParser) -> None:
     names = ("auto", *_backends.NAMES)
-    add("--backend", choices=names, default="auto", metavar="NAME", help=", ".join(names))
+    _adder(command)("--backend NAME", ", ".join(names), choices=names, default="auto")
 
 
 def _add_reading(command: ArgumentParser) -> None:
-    add: Any = command.add_argument_group("reading, where the file leaves a doubt").add_argument
-    add(
-        "--sheet",
-        "--layer",
-        "--array",
-        dest="part",
-        metavar="N",
-        help="the name of the one to read",
-    )
-    add("--sep", type=_separator, help="the separator: a character, 'tab' or 'space'")
-    add("--decimal", choices=(".", ","), metavar="MARK", help=". or , (the other groups digits)")
-    add("--header", action=BooleanOptionalAction, help="whether the first row names the columns")
-    add("--skip-lines", type=_count, default=0, metavar="N", help="lines to ignore at the top")
-    add("--skip-footer", type=_count, metavar="N", help="rows to ignore at the end, such as totals")
-    add("--comments", action=BooleanOptionalAction, help="whether # starts a comment line")
-    add("--no-quotes", action="store_true", help='read " as an ordinary character')
-    add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
+    add = _adder(command.add_argument_group("reading (rarely needed; an error names the option)"))
+    add("--sheet --layer --array NAME", "which one to read, if the file has several", dest="part")
+    add("--sep SEP", "the separator: a character, 'tab' or 'space'", type=_separator)
+    add("--decimal MARK", "the decimal mark: . or ,", choices=(".", ","))
+    add("--header", "whether the first row names the columns", action=OnOrOff)
+    add("--skip-lines N", "lines to ignore at the top", type=_count, default=0)
+    add("--skip-footer N", "rows to ignore at the end, such as totals", type=_count)
+    add("--comments", "whether # starts a comment line", action=OnOrOff)
+    add("--no-quotes", 'read " as an ordinary character')
+    add("--encoding NAME", "such as cp1252 (default: utf-8)", default="utf-8")
 
 
-def _add_neighbours(add: Any) -> None:
-    add("--eps", type=_radius, help="the radius: 0.5, or 50m (default: suggested)")
-    add("--min-samples", type=_count, metavar="M", help="neighbours of a core point (default: 5)")
-    add("--columns", metavar="A,B", help="names, numbers from 1, or ranges such as 2-5")
-    add("--latlon", action="store_true", help="the columns are latitude and longitude")
-    add("--latitude", metavar="COLUMN", help="which of the two, if their names leave a doubt")
-    add("--metric", help="any that DBSCAN takes (default: euclidean)")
-    add("--p", type=float, help="the power of the minkowski metric")
-    add("--boxsize", type=_lengths, metavar="L", help="a periodic box: 100, or 100,100,50")
-    missing = "stop (default), or label incomplete rows noise"
-    add("--missing", choices=("stop", "noise"), default="stop", metavar="RULE", help=missing)
+def _add_neighbours(command: ArgumentParser) -> None:
+    add, rules = _adder(command), ("stop", "noise")
+    add("--eps EPS", "the radius, as in 0.5 or 50m (default: suggested)", type=_radius)
+    add("--min-samples M", "points within eps that make a core (default: 5)", type=_count)
+    add("--columns A,B", "what to cluster: names, numbers from 1, or 2-5")
+    add("--latlon", "the columns are latitude and longitude")
+    add("--latitude COLUMN", "which of those two is the latitude")
+    add("--metric NAME", "such as manhattan or cosine (default: euclidean)")
+    add("--p P", "the power of the minkowski metric", type=float)
+    add("--boxsize L", "a periodic box, as in 100 or 100,100,50", type=_lengths)
+    add("--missing RULE", "at an incomplete row: stop (default), or noise", choices=rules)
 
 
 def _add_cluster(command: ArgumentParser) -> None:
     command.usage = "gpudbscan cluster FILE... [--eps EPS] [-o OUT] [options]"
     command.description = _CLUSTER
     command.add_argument("files", nargs="+", metavar="FILE", type=_source, help=SUPPRESS)
-    add: Any = command.add_argument
-    _add_neighbours(add)
-    add("--time", metavar="COLUMN", help="numbers or dates; neighbours are then also")
-    add("--time-eps", type=_number_or_text, metavar="T", help="at most this far apart: 60, 30min")
-    add("--time-format", metavar="FORMAT", help="for dates that are not ISO: %%d/%%m/%%Y")
-    add("--weight", metavar="COLUMN", help="what each row counts toward --min-samples")
-    add("--group", metavar="COLUMN", help="cluster the rows of each value on their own")
-    add("--min-cluster-size", type=_number_or_text, metavar="N", help="smaller clusters are noise")
-    add("--max-cluster-size", type=_number_or_text, metavar="N", help="larger clusters are noise")
-    add(
-        "--numbering",
-        choices=NUMBERINGS,
-        metavar="BY",
-        help="row (default), or size: largest first",
-    )
-    add("--border", choices=BORDER_RULES, metavar="RULE", help=", ".join(BORDER_RULES))
-    add("--hdbscan", action="store_true", help="for uneven density; needs no eps")
-    _add_backend(add)
-    add = command.add_argument_group("results").add_argument
-    kinds = ".csv .parquet .geojson .gpkg .las .laz .ply, dir/"
-    add("-o", "--output", metavar="OUT", default="-", help=kinds)
-    add("--keep-columns", action="store_true", help="write the input's rows, with label added")
-    add(
-        "--summary",
-        metavar="FILE",
-        type=Path,
-        help="a row for each cluster: .csv .parquet .geojson",
-    )
-    add("--plot", metavar="PNG", type=Path, help="save a picture of the clusters")
-    add("--output-format", choices=_FORMATS, metavar="EXT", help="of the files in a folder OUT")
+    _add_neighbours(command)
+    add = _adder(command)
+    add("--time COLUMN", "each row's time, as a number or a date")
+    add("--time-eps T", "the most time between neighbours: 60, or 30min", type=_number_or_text)
+    add("--time-format FORMAT", "for dates that are not ISO, as in %%d/%%m/%%Y")
+    add("--weight COLUMN", "what each row counts toward --min-samples")
+    add("--group COLUMN", "cluster the rows of each value on their own")
+    add("--min-cluster-size N", "smaller clusters are noise", type=_number_or_text)
+    add("--max-cluster-size N", "larger clusters are noise", type=_number_or_text)
+    add("--numbering BY", "row (default), or size: largest cluster first", choices=NUMBERINGS)
+    add("--border RULE", f"border points: {', '.join(BORDER_RULES)}", choices=BORDER_RULES)
+    add("--hdbscan", "use HDBSCAN: for uneven density, without --eps")
+    _add_backend(command)
+    add = _adder(command.add_argument_group("results"))
+    add("-o --output OUT", ".csv .parquet .geojson .gpkg .las .laz .ply, dir/", default="-")
+    add("--keep-columns", "write the input's rows, with label added")
+    add("--summary FILE", "a row for each cluster: .csv .parquet .geojson", type=Path)
+    add("--plot FILE", "a picture of the clusters: .png .svg .pdf", type=Path)
+    add("--output-format EXT", "the format of the files in a folder OUT", choices=_FORMATS)
     _add_reading(command)
 
 
 def _add_text(command: ArgumentParser) -> None:
     command.usage = "gpudbscan text [FILE] [-o OUT] [options]"
-    add: Any = command.add_argument
-    kinds = "a document a line, term counts, or a table"
-    add("file", metavar="FILE", nargs="?", type=_source, help=kinds)
-    meaning: Any = command.add_mutually_exclusive_group().add_argument
-    meaning("--encoder", metavar="MODEL", help="a sentence-transformers model (default: words)")
-    meaning("--embeddings", metavar="FILE", type=Path, help="a row a document: .npy .npz .parquet")
-    add("--column", help="the column of a table that holds the documents")
-    add("--format", choices=("lines", "counts"), help="text, or `term count ...` on each line")
-    add("--terms", metavar="FILE", type=Path, help="the term for each id from 1, one a line")
-    add("--truth", metavar="FILE", type=Path, help="known classes, one a line, to print NMI")
-    add("--eps", type=float, help="a cosine distance (default: chosen by a score)")
-    add("--min-samples", type=_count, metavar="M", help="documents (default: chosen by a score)")
-    add("--n-clusters", type=_count, metavar="K", help="aim for this many clusters")
-    noise = "nearest (default), cluster K+1, or keep as -1"
-    add(
-        "--noise",
-        choices=("nearest", "cluster", "keep"),
-        default="nearest",
-        metavar="RULE",
-        help=noise,
-    )
-    add("--seed", type=_count, default=0, help="for k-means and the samples (default: 0)")
-    _add_backend(add)
-    add = command.add_argument_group("results").add_argument
-    add("-o", "--output", metavar="OUT", type=_target, help=".csv or .parquet (default: stdout)")
-    add("--keep-columns", action="store_true", help="write the input's rows, with label added")
-    add("--summary", metavar="FILE", type=Path, help="a row for each topic: .csv or .parquet")
-    add("--plot", metavar="PNG", type=Path, help="save a picture of the topics")
+    kinds = "one document per line, term counts, or a table"
+    command.add_argument("file", metavar="FILE", nargs="?", type=_source, help=kinds)
+    add = _adder(command.add_mutually_exclusive_group())
+    add("--encoder MODEL", "a sentence-transformers model (default: use words)")
+    add("--embeddings FILE", "a row for each document: .npy .npz .parquet", type=Path)
+    add, rules = _adder(command), ("nearest", "cluster", "keep")
+    add("--column COLUMN", "the column of a table that holds the documents")
+    add("--format KIND", "lines of text, or counts: term count term count", choices=_LINE_KINDS)
+    add("--terms FILE", "the term for each id from 1, one per line", type=Path)
+    add("--truth FILE", "known classes, one per line, to print NMI", type=Path)
+    add("--eps EPS", "a cosine distance (default: automatic)", type=float)
+    add("--min-samples M", "documents that make a core (default: automatic)", type=_count)
+    add("--n-clusters K", "aim for this many clusters", type=_count)
+    noise = "put in the nearest topic (default), in a cluster of its own, or keep as -1"
+    add("--noise RULE", noise, choices=rules, default="nearest", metavar="|".join(rules))
+    add("--seed SEED", "for k-means and sampling (default: 0)", type=_count, default=0)
+    _add_backend(command)
+    add = _adder(command.add_argument_group("results"))
+    add("-o --output OUT", ".csv or .parquet (default: standard output)", type=_target)
+    add("--keep-columns", "write the input's rows, with label added")
+    add("--summary FILE", "a row for each topic: .csv .parquet", type=Path)
+    add("--plot FILE", "a picture of the topics: .png .svg .pdf", type=Path)
     _add_reading(command)
 
 
 def _add_verify(command: ArgumentParser) -> None:
     command.usage = "gpudbscan verify [FILE] [--require BACKEND] [options]"
-    add: Any = command.add_argument
-    add("file", metavar="FILE", nargs="?", type=_source, help="a table (default: hard cases)")
-    add("--require", action="append", choices=_backends.NAMES, help="fail unless this backend ran")
-    _add_neighbours(add)
+    kinds = "any file that `cluster` reads (default: hard cases)"
+    command.add_argument("file", metavar="FILE", nargs="?", type=_source, help=kinds)
+    backends = {"choices": _backends.NAMES, "action": "append", "default": []}
+    _adder(command)("--require BACKEND", "fail unless this one ran: numpy or cupy", **backends)
+    _add_neighbours(command)
     _add_reading(command)
-    # It shares the reading of points with `cluster`, but not these options.
+    # It reads points with the code of `cluster`, which looks at these options too.
     unused = "weight group time time_eps time_format min_cluster_size max_cluster_size numbering"
     command.set_defaults(**dict.fromkeys([*unused.split(), "border", "hdbscan"]), backend="auto")
+
+
+def _add_demo(command: ArgumentParser) -> None:
+    _adder(command)("--plot FOLDER", "save the pictures", nargs="?", const=Path(), type=Path)
+    _add_backend(command)
+
+
+def _add_compile(command: ArgumentParser) -> None:
+    _adder(command)("--jobs N", "processes (default: one for each core)", type=_count)
+    _add_backend(command)
 
 
 def parser() -> ArgumentParser:
@@ -216,13 +214,9 @@ def parser() -> ArgumentParser:
         )
 
     _add_cluster(command("cluster", "Label the rows of a table, a point cloud or a map layer."))
-    _add_text(command("text", "Label documents by topic: clusters from 1."))
-    add: Any = command("demo", "Cluster rings, moons and a million points.").add_argument
-    add("--plot", nargs="?", const=Path(), type=Path, metavar="FOLDER", help="save the pictures")
-    _add_backend(add)
+    _add_text(command("text", "Label documents by topic. Topics count from 1."))
+    _add_demo(command("demo", "Cluster rings, moons and a million points."))
     _add_verify(command("verify", "Check every backend and engine against the reference."))
-    add = command("compile", "Compile the kernels for common input ahead of time.").add_argument
-    add("--jobs", type=_count, metavar="N", help="processes (default: one for each core)")
-    _add_backend(add)
+    _add_compile(command("compile", "Compile the kernels for common input ahead of time."))
     command("info", "Print versions, devices, and why a backend is unavailable.")
     return main

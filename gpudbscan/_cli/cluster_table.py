@@ -10,11 +10,12 @@ import polars as pl
 import gpudbscan
 
 from . import targets
-from .formats.geojson import WGS84_CODE, write_features
-from .formats.layers import reprojected
+from .formats.geojson import write_features
+from .formats.layers import WGS84, reprojected
 from .formats.writers import write_columns
 from .parameters import search_options
 from .points import Points
+from .replacing import replacing
 
 
 class ClusterTable:
@@ -43,18 +44,19 @@ class ClusterTable:
     def _outlines(self, points: Points, labels: np.ndarray, summary: Any) -> list[Any]:
         """Return each cluster's convex outline, as seen from above."""
         if points.metric != "latlon":
-            position = self._on_the_map(points)
+            position = self._map_position(points)
             boxed = points.position[0] == points.columns and self.args.boxsize is not None
             box = np.resize(self.args.boxsize, 2) if boxed else None
             summary = gpudbscan.summarize(position, labels, boxsize=box, groups=points.group)
         return [feature["geometry"] for feature in summary.__geo_interface__["features"]]
 
-    def _on_the_map(self, points: Points) -> np.ndarray:
+    def _map_position(self, points: Points) -> np.ndarray:
+        """Return x and y, in the one CRS that all outlines share."""
         axes, crs = points.position
         position = points.floats(axes[:2])
         if crs is None:
             return position
-        self.epsg = self.epsg or crs.to_epsg() or WGS84_CODE
+        self.epsg = self.epsg or crs.to_epsg() or WGS84
         return position if crs.to_epsg() == self.epsg else reprojected(position, crs, self.epsg)
 
     def write(self) -> None:
@@ -62,19 +64,19 @@ class ClusterTable:
             return
         table = pl.concat(self.parts or [pl.DataFrame({"label": []})], how="diagonal_relaxed")
         if self.is_map:
-            with targets.replacing(self.target) as file:
+            with replacing(self.target) as file:
                 write_features(file, table.get_columns(), self.outlines, self.epsg)
         else:
             write_columns(table.get_columns(), self.target)
 
 
 def _as_frame(summary: Any, points: Points, group: str | None) -> pl.DataFrame:
-    """Return a summary of X in the file's terms: its names, its rows and its groups."""
+    """Return a summary of X with the file's column names, row numbers and group values."""
     table, rows = points.table, summary.representative
     if points.present is not None:
         rows = np.flatnonzero(points.present)[rows]
     summary = summary.changed(representative=rows)
-    if table and table.named and points.metric not in ("latlon", "haversine"):
+    if table and table.has_names and points.metric not in ("latlon", "haversine"):
         summary = summary.changed(names=points.names)
     if points.origin is not None:
         origin, fields = np.array(points.origin, np.float64), ("center", "low", "high")

@@ -1,15 +1,16 @@
-"""Choosing the columns that hold coordinates, and never an id among them."""
+"""Choosing the columns that hold coordinates, so that no id is clustered by mistake."""
 
 import re
 from argparse import Namespace
 
-import polars as pl
+import numpy as np
 
 from .formats.table import Table
 from .geography import latitude_first, named_pair
 from .messages import say
 
 _AXES = ("x", "y", "z")
+_SAMPLE_ROWS = 1000
 _NOT_A_COORDINATE = re.compile(
     r"(?i:(.*[\W_])?(id|idx|index|label|class|cluster)|row([\W_]?(id|num|number))?|no\.?|nr\.?"
     r"|fid|objectid|target|unnamed: \d+|__index_level_\d+__)|.*[a-z](Id|ID)"
@@ -17,9 +18,9 @@ _NOT_A_COORDINATE = re.compile(
 
 
 def choose_columns(table: Table, metric: str, args: Namespace, taken: set[int]) -> list[int]:
-    """Return the columns to cluster. Those that are `taken` have another role."""
+    """Return the columns to cluster. Those that are `taken` hold weights, groups or times."""
     if table.axes and not (args.columns or args.latitude):
-        return table.axes[1::-1] if metric in ("latlon", "haversine") else table.usual_columns
+        return table.axes[1::-1] if metric in ("latlon", "haversine") else table.default_columns
     chosen = table.select(args.columns) if args.columns else _numeric_columns(table, taken)
     pair = named_pair(table, chosen)
     if metric == "latlon" or (metric == "haversine" and len(chosen) == 2):
@@ -37,6 +38,7 @@ def choose_columns(table: Table, metric: str, args: Namespace, taken: set[int]) 
 
 
 def _numeric_columns(table: Table, taken: set[int]) -> list[int]:
+    """Return the columns of numbers. An empty one is left out, unless it seems to be needed."""
     free = [k for k in range(len(table.columns)) if k not in taken and not _named_as_id(table, k)]
     empty = [k for k in free if table.is_empty(k)]
     numeric = [k for k in free if k not in empty and table.is_numeric(k)]
@@ -48,21 +50,29 @@ def _numeric_columns(table: Table, taken: set[int]) -> list[int]:
 
 def _named_as_id(table: Table, column: int) -> bool:
     name = table.names[column]
-    return table.named and bool(_NOT_A_COORDINATE.fullmatch(name) or (column == 0 and not name))
+    return table.has_names and bool(_NOT_A_COORDINATE.fullmatch(name) or (column == 0 and not name))
 
 
 def _refuse_possible_ids(table: Table, chosen: list[int]) -> None:
     """Stop at a column whose values look like row numbers, ids or classes."""
-    fractions = any(table.numbers(k).dtype.is_float() for k in chosen)
-    for k in chosen if len(chosen) > 1 and table.height > 2 else ():
-        if table.names[k].lower() in _AXES:
-            continue
-        values = table.numbers(k)
-        doubtful = (values.head(1000).cast(pl.Float64).diff().drop_nulls() == 1).all()
-        if values.dtype.is_integer() and not doubtful:
-            placed = fractions or k == chosen[0] or values.is_sorted()
-            doubtful = (fractions and not table.named) or (placed and values.is_unique().all())
-        if doubtful:
+    if len(chosen) < 2 or table.height <= 2:
+        return
+    beside_fractions = any(table.numbers(k).dtype.is_float() for k in chosen)
+
+    def may_be_ids(column: int) -> bool:
+        values = table.numbers(column)
+        if (np.diff(values.head(_SAMPLE_ROWS).drop_nulls().to_numpy()) == 1).all():
+            return True
+        if not values.dtype.is_integer():
+            return False
+        if beside_fractions and not table.has_names:  # Such as classes in a last column.
+            return True
+        # In a table of whole numbers, distinct values count only if they come first or in order.
+        stands_out = beside_fractions or column == chosen[0] or values.is_sorted()
+        return stands_out and values.n_unique() == len(values)
+
+    for k in chosen:
+        if table.names[k].lower() not in _AXES and may_be_ids(k):
             others = ",".join(table.title(other) for other in chosen if other != k)
             example = f"--columns {others!r}" if len(others) < 60 else "--columns 2-5"
             raise ValueError(

@@ -10,10 +10,11 @@ import polars as pl
 from gpudbscan._api.reading import geography
 from gpudbscan._metrics.latlon import LARGEST_DEGREES
 
-from .formats.labelled import WGS84
-from .formats.layers import Layer, reprojected
+from .formats.layers import WGS84, Layer, reprojected
 from .formats.table import Table
 from .messages import say
+
+_WORLD_MERCATOR = 3395
 
 
 def metric_for(table: Table, args: Namespace) -> str:
@@ -22,7 +23,7 @@ def metric_for(table: Table, args: Namespace) -> str:
         return args.metric or "euclidean"
     if isinstance(table, Layer):
         return "latlon"
-    if _beyond(table, table.axes[1], 90).any():  # The CRS names only the datum of a local grid.
+    if _beyond(table, table.axes[1], 90).any():  # Some scans name a datum but use a local grid.
         return "euclidean"
     raise ValueError(
         "x and y are in degrees but z is not; pass --latlon to cluster by position alone, "
@@ -65,13 +66,14 @@ def _beyond(table: Table, column: int, limit: float) -> pl.Series:
 
 def in_degrees(table: Table, pair: list[int], X: np.ndarray) -> np.ndarray:
     """Return X, which holds the columns `pair`, as checked latitudes and longitudes."""
-    own, crs = pair[::-1] == table.axes[:2], table.crs
-    if own and crs and "degree" not in crs.axis_info[0].unit_name.lower():
+    are_axes, crs = pair[::-1] == table.axes[:2], table.crs
+    if are_axes and crs and "degree" not in crs.axis_info[0].unit_name.lower():
         return reprojected(X[:, ::-1], crs)[:, ::-1]
-    advice = "pass --metric euclidean if these are not degrees"
+    advice = "check --columns LATITUDE,LONGITUDE"
+    if are_axes:
+        advice = "pass --metric euclidean if these are not degrees"
     for k, (kind, limit) in zip(pair, LARGEST_DEGREES.items(), strict=True):
-        fault, beyond = f"{{}} is not a {kind} in degrees", _beyond(table, k, limit)
-        table.refuse(k, beyond, fault, advice if own else "check --columns LATITUDE,LONGITUDE")
+        table.refuse(k, _beyond(table, k, limit), f"{{}} is not a {kind} in degrees", advice)
     return X
 
 
@@ -82,7 +84,7 @@ def in_map_units(metres: float, table: Table | None, columns: list[int]) -> floa
             "the unit of these columns is unknown, so give --eps as a plain number; "
             "for latitudes and longitudes, pass --latlon"
         )
-    if "pseudo" in table.crs.name.lower() or table.crs.to_epsg() == 3395:
+    if "pseudo" in table.crs.name.lower() or table.crs.to_epsg() == _WORLD_MERCATOR:
         say("note: Mercator stretches lengths away from the equator; --latlon measures true ones")
     return metres / table.crs.axis_info[0].unit_conversion_factor
 

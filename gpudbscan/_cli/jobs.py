@@ -10,12 +10,12 @@ from . import targets
 from .arguments import STDIN
 from .formats import writers
 from .formats.labelled import Labelled
-from .formats.readers import ENDINGS
+from .formats.readers import INPUT_ENDINGS
 from .messages import counted, listed, say
 from .points import Points, read_points
 
 #: In a folder of results, a point cloud or a layer comes back as one.
-_OWN_ENDINGS = {".shp": ".gpkg"} | {targets.ENDINGS[k]: targets.ENDINGS[k] for k in targets.SPATIAL}
+_OWN_ENDINGS = [targets.ENDINGS[name] for name in targets.SPATIAL]
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 
 
@@ -51,9 +51,12 @@ def _job(source: Path, target: Path | None, args: Namespace) -> Job:
 
 
 def writes_a_folder(args: Namespace) -> bool:
-    """Tell a batch from one file. A pattern that matches one file can be a batch too."""
-    named = args.output != "-" and (args.output.endswith(("/", "\\")) or Path(args.output).is_dir())
-    return named or len(args.files) > 1 or args.files[0].is_dir()
+    """Tell a batch from one file. Even one file is a batch if -o names a folder."""
+    return _names_a_folder(args.output) or len(args.files) > 1 or args.files[0].is_dir()
+
+
+def _names_a_folder(output: str) -> bool:
+    return output != "-" and (output.endswith(("/", "\\")) or Path(output).is_dir())
 
 
 def plan(args: Namespace) -> list[Job]:
@@ -67,7 +70,7 @@ def plan(args: Namespace) -> list[Job]:
     if writes_a_folder(args):
         jobs = _batch(args)
     elif args.output_format:
-        raise ValueError("--output-format is for a folder; the name given to -o picks a file's")
+        raise ValueError("--output-format is for a folder; for one file, the ending of -o decides")
     else:
         jobs = [_job(args.files[0], None if args.output == "-" else Path(args.output), args)]
         targets.check_format("-o", jobs[0].target, (*targets.TABLES, *targets.SPATIAL))
@@ -81,7 +84,7 @@ def _batch(args: Namespace) -> list[Job]:
     folder = Path(args.output)
     if args.output == "-" or folder.is_file():
         raise ValueError("several files, or a directory of them, need -o with a folder to write to")
-    if not (folder.is_dir() or args.output.endswith(("/", "\\"))) and folder.suffix in ENDINGS:
+    if not _names_a_folder(args.output) and folder.suffix in INPUT_ENDINGS:
         raise ValueError(f"several files are written to a folder, but -o names the file {folder}")
     if args.plot or any(path is STDIN for path in args.files):
         raise ValueError("a folder of results takes no --plot, and no standard input")
@@ -98,17 +101,16 @@ def _unzipped(path: Path) -> Path:
 
 
 def _files_in(path: Path) -> list[Path]:
-    """Return the data files in a folder by name, or a file itself."""
+    """Return the data files in a folder, sorted by name. A file stands for itself."""
     if not path.is_dir():
         path.stat()  # A missing file is reported before the output folder is made.
         return [path]
     files = sorted(file for file in path.iterdir() if file.is_file() and file.name[0] not in ".~")
-    others = {file for file in files if _unzipped(file).suffix.lower() not in ENDINGS}
+    others = {file for file in files if _unzipped(file).suffix.lower() not in INPUT_ENDINGS}
     if len(others) == len(files):
         raise ValueError(f"the directory {path} holds no files of a known format")
-    if unread := sorted(
-        file.name for file in others if file.suffix.lower() not in _SHAPEFILE_PARTS
-    ):
+    unread = sorted(file.name for file in others if file.suffix.lower() not in _SHAPEFILE_PARTS)
+    if unread:
         say(f"left out {counted(len(unread), 'file')} of no known format: {listed(unread, 3)}")
     return [file for file in files if file not in others]
 
@@ -118,6 +120,6 @@ def _result_name(source: Path, args: Namespace) -> str:
     ending = source.suffix.lower()
     if args.output_format:
         return f"{source.stem}.{args.output_format}"
-    if args.keep_columns and ending in (".parquet", ".tsv"):
+    if ending in _OWN_ENDINGS or (args.keep_columns and ending in (".parquet", ".tsv")):
         return source.stem + ending
-    return source.stem + _OWN_ENDINGS.get(ending, ".csv")
+    return source.stem + (".gpkg" if ending == ".shp" else ".csv")

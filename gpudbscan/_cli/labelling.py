@@ -13,7 +13,7 @@ from .points import Points
 
 
 class Clusters(NamedTuple):
-    """The labels of the rows of X. The rest is known only after a fit of a single set."""
+    """The labels of the rows of X. A fit without groups also gives the cores or the backend."""
 
     labels: np.ndarray
     core_rows: np.ndarray | None = None
@@ -21,12 +21,10 @@ class Clusters(NamedTuple):
 
 
 def label(points: Points, eps: float | None, args: Namespace) -> Clusters:
-    """Cluster one file. Without eps, that is by HDBSCAN."""
-    if not points.height:
-        return Clusters(np.empty(0, np.intp))
+    """Cluster one file that has rows: by DBSCAN, or by HDBSCAN if eps is None."""
     options = search_options(points.metric, args, points.X.shape[0])
     if eps is None:
-        return _by_hierarchy(points, options, args)
+        return _label_by_hdbscan(points, options, args)
     options |= label_options(args) | {"min_samples": min_samples(args)}
     options |= {"sample_weight": points.weight, "times": points.time}
     if points.group is not None:
@@ -36,7 +34,7 @@ def label(points: Points, eps: float | None, args: Namespace) -> Clusters:
     return Clusters(found.labels, found.core_rows, found.backend)
 
 
-def label_together(files: list[Points], radii: list[float], args: Namespace) -> list[np.ndarray]:
+def label_together(files: list[Points], radii: list[Any], args: Namespace) -> list[np.ndarray]:
     """Cluster files that have one metric, some rows and no groups, in one call."""
     options = search_options(files[0].metric, args) | label_options(args)
     if args.weight is not None:
@@ -47,25 +45,25 @@ def label_together(files: list[Points], radii: list[float], args: Namespace) -> 
     return dbscan_batch(sets, radii, min_samples=min_samples(args), **options)
 
 
-def _by_hierarchy(points: Points, options: dict[str, Any], args: Namespace) -> Clusters:
+def _label_by_hdbscan(points: Points, options: dict[str, Any], args: Namespace) -> Clusters:
     from gpudbscan import HDBSCAN
 
     if (p := options.pop("p")) is not None:
         options["metric_params"] = {"p": p}
     model = HDBSCAN(min_samples=args.min_samples, **options, **label_options(args))
     if points.group is None:
-        return _fit_hierarchy(model, points.X, points.weight)
+        return _fit_hdbscan(model, points.X, points.weight)
     labels, order = np.full(len(points.group), -1), np.argsort(points.group, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(points.group[order])) + 1):
         weight = None if points.weight is None else points.weight[rows]
-        labels[rows] = _fit_hierarchy(model, points.X[rows], weight).labels
+        labels[rows] = _fit_hdbscan(model, points.X[rows], weight).labels
     return Clusters(labels)
 
 
-def _fit_hierarchy(model: Any, X: Any, weight: np.ndarray | None) -> Clusters:
-    """Fit HDBSCAN. It refuses a set too small for a core point, which here is all noise."""
-    mass = X.shape[0] if weight is None else weight.sum()
-    if X.shape[0] < 2 or mass < (model.min_samples or model.min_cluster_size):
+def _fit_hdbscan(model: Any, X: Any, weight: np.ndarray | None) -> Clusters:
+    """Fit HDBSCAN. A set too small for a core point, which it would refuse, is all noise."""
+    total_weight = X.shape[0] if weight is None else weight.sum()
+    if X.shape[0] < 2 or total_weight < (model.min_samples or model.min_cluster_size):
         return Clusters(np.full(X.shape[0], -1))
     return Clusters(model.fit(X, sample_weight=weight).labels_, None, model.backend_)
 

@@ -9,32 +9,38 @@ from typing import SupportsInt
 
 
 def say(line: str) -> None:
-    """Print a line of the summary. Control characters from a file must not drive the terminal."""
+    """Print a line. Control characters from a file are escaped, so the terminal ignores them."""
     print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), file=sys.stderr)
 
 
 @contextlib.contextmanager
-def about(*files: Path) -> Iterator[None]:
-    """Name the file to blame in an error. Among several, `dbscan_batch` gives its number."""
+def blaming(*files: Path) -> Iterator[None]:
+    """Put the name of the faulty file into an error.
+
+    Among several files, that is the one whose number `dbscan_batch` gives, as in "set 3: ...".
+    """
     try:
         yield
     except ValueError as error:
-        cause = str(error)
-        if blamed := re.match(r"set (\d+): ", cause):
-            files, cause = (
-                (files[int(blamed[1])],) if len(files) > 1 else files,
-                cause[blamed.end() :],
-            )
-        if len(files) > 1 or str(files[0]) in cause:
+        cause, file = str(error), files[0]
+        if numbered := re.match(r"set (\d+): ", cause):
+            cause = cause[numbered.end() :]
+        if len(files) > 1:
+            if not numbered:
+                raise
+            file = files[int(numbered[1])]
+        if str(file) in cause:
             raise
-        raise ValueError(f"{files[0]}: {cause}") from error
+        raise ValueError(f"{file}: {cause}") from error
 
 
 def counted(count: SupportsInt, noun: str) -> str:
+    """Return words such as "1 row" or "1,200 rows"."""
     return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:
+    """Return words such as "a, b and 7 more"."""
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

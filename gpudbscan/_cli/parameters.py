@@ -1,7 +1,8 @@
-"""From the options to the library's parameters."""
+"""Checking the options, and turning them into the library's parameters."""
 
 import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from .geography import in_map_units
 from .messages import say
 from .points import Points
 
-_BAR_FROM_ROWS = 20_000
+_PROGRESS_FROM_ROWS = 20_000
 _DEFAULT_MIN_SAMPLES = 5
 _NOT_FOR_HDBSCAN = ("eps", "border", "numbering", "time")
 
@@ -21,7 +22,7 @@ _NOT_FOR_HDBSCAN = ("eps", "border", "numbering", "time")
 def check_options(args: Namespace) -> None:
     """Refuse options that disagree, without waiting for a large file to be read.
 
-    Afterwards `args.metric` stands for --latlon too.
+    It also turns --latlon into `args.metric = "latlon"`.
     """
     if args.latlon and args.metric not in (None, "haversine", "latlon"):
         raise ValueError("--latlon measures along the Earth's surface, so it takes no --metric")
@@ -32,8 +33,10 @@ def check_options(args: Namespace) -> None:
         raise ValueError("--latitude needs --latlon or --metric haversine")
     if args.p is not None and args.metric != "minkowski":
         raise ValueError("--p needs --metric minkowski")
-    if (args.time is None) != (args.time_eps is None) or (args.time_format and not args.time):
-        raise ValueError("--time and --time-eps go together, and --time-format needs both")
+    if (args.time is None) != (args.time_eps is None):
+        raise ValueError("--time and --time-eps go together; pass both or neither")
+    if args.time_format and args.time is None:
+        raise ValueError("--time-format needs --time")
     if args.hdbscan and (given := [k for k in _NOT_FOR_HDBSCAN if getattr(args, k) is not None]):
         raise ValueError(f"--hdbscan takes no --{given[0]}")
     check_count(min_samples(args), "--min-samples")
@@ -55,13 +58,17 @@ def min_samples(args: Namespace) -> int:
 def search_options(metric: str, args: Namespace, rows: int = 0) -> dict[str, Any]:
     """Return the parameters that say how, and where, distances are measured."""
     options = {"metric": metric, "p": args.p, "boxsize": args.boxsize, "backend": args.backend}
-    return options | {"progress": sys.stderr.isatty() and rows >= _BAR_FROM_ROWS}
+    return options | {"progress": sys.stderr.isatty() and rows >= _PROGRESS_FROM_ROWS}
 
 
 def label_options(args: Namespace) -> dict[str, Any]:
-    """Return those of the other parameters that were given."""
+    """Return the parameters that shape the clusters, leaving out those that were not given."""
     names = "border", "min_cluster_size", "max_cluster_size", "numbering", "time_eps"
     return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def eps_for(points: Points, args: Namespace) -> float:
+    return given_eps(points, args) if args.eps else suggested_eps(points, args)
 
 
 def given_eps(points: Points, args: Namespace) -> float:
@@ -73,15 +80,18 @@ def given_eps(points: Points, args: Namespace) -> float:
     return args.eps.value
 
 
-def suggested_eps(points: Points, args: Namespace, basis: str = "") -> float:
-    """Return the library's suggestion, and say what it is. `basis` names the points in a batch."""
-    X = points.X
+def suggested_eps(points: Points, args: Namespace, file: Path | None = None) -> float:
+    """Return the library's suggestion, and say what it is. A batch names the `file` it is for."""
+    X, basis = points.X, f" for {file}" if file else ""
     if points.group is not None:
         X = X[points.group == np.bincount(points.group).argmax()]
-        basis = " for the largest group" + basis.replace(" for ", " of ", 1)
-    basis += ", without the weights" * (points.weight is not None)
-    basis += ", without the times" * (points.time is not None)
+        basis = " for the largest group" + (f" of {file}" if file else "")
+    if points.weight is not None:
+        basis += ", without the weights"
+    if points.time is not None:
+        basis += ", without the times"
     eps = suggest_eps(X, min_samples(args), **search_options(points.metric, args, X.shape[0]))
+    unit = "m" if points.metric == "latlon" else ""
     # Printed in full, so that passing it as --eps repeats the result.
-    say(f"no --eps given: using {eps}{'m' * (points.metric == 'latlon')}, as suggested{basis}")
+    say(f"no --eps given: using {eps}{unit}, as suggested{basis}")
     return eps

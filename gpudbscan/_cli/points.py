@@ -1,4 +1,4 @@
-"""From a file and the options to what the library takes: points, weights, groups and times."""
+"""Reading a file into what the library takes: points, weights, groups and times."""
 
 from argparse import Namespace
 from dataclasses import dataclass, field
@@ -81,36 +81,40 @@ class Points:
 def read_points(path: Path, args: Namespace, whole_rows: bool = False) -> Points:
     """Read a file. With `whole_rows`, its table keeps every value as it is written."""
     source = Source(path, args.encoding)
-    given = {"weight": args.weight, "group": args.group, "time": args.time}
-    given = {role: name for role, name in given.items() if name is not None}
+    named = {"weight": args.weight, "group": args.group, "time": args.time}
+    named = {role: name for role, name in named.items() if name is not None}
     if args.part is None and (matrix := read_sparse(source)) is not None:
-        if args.columns or args.metric == "latlon" or given or whole_rows:
+        if args.columns or args.metric == "latlon" or named or whole_rows:
             raise ValueError("a sparse matrix has no columns to choose or keep, and no positions")
-        return Points(
-            matrix, args.metric or "euclidean", f"columns: all {matrix.shape[1]:,}, sparse"
-        )
-    as_written = filter(None, [args.group, args.time_format and args.time])
-    if source.size or source.kind != "text":
-        table = read_table(source, args, None if whole_rows else list(as_written))
-    else:  # As NumPy saves an empty frame.
+        description = f"columns: all {matrix.shape[1]:,}, sparse"
+        return Points(matrix, args.metric or "euclidean", description)
+    if source.kind == "text" and not source.size:  # This is how NumPy saves a frame of no points.
         table = Table([], None)
+    else:
+        # Groups are compared as they are spelled, and a time such as 20240229 is no number.
+        text_columns = [name for name in (args.group, args.time_format and args.time) if name]
+        table = read_table(source, args, None if whole_rows else text_columns)
     if not table.height:
         return Points(np.empty((0, 1)), args.metric or "euclidean", "", table)
-    roles = {role: table.find(name) for role, name in given.items()}
+    return _from_table(table, {role: table.find(name) for role, name in named.items()}, args)
+
+
+def _from_table(table: Table, roles: dict[str, int], args: Namespace) -> Points:
+    """Take the points from a table. `roles` gives the columns of the weight, group and time."""
     metric = geography.metric_for(table, args)
     chosen = choose_columns(table, metric, args, set(roles.values()))
 
     X, origin = table.matrix(chosen), None
     values = {role: _read_role(table, role, k, args) for role, k in roles.items()}
-    doubtful = [(k, table.numbers(k)) for k in chosen] if X is None else []
-    present = _present(table, doubtful + [(roles[r], v) for r, v in values.items()], args)
+    coordinates = [(k, table.numbers(k)) for k in chosen] if X is None else []
+    present = _complete_rows(table, coordinates + [(roles[r], values[r]) for r in roles], args)
 
     def kept(column: pl.Series) -> np.ndarray:
         return (column if present is None else column.filter(present)).to_numpy()
 
     if X is None:
         rule = Settings(metric=metric, p=args.p, boxsize=args.boxsize).large_integers
-        X, origin = join([Column(table.title(k), kept(numbers)) for k, numbers in doubtful], rule)
+        X, origin = join([Column(table.title(k), kept(column)) for k, column in coordinates], rule)
     elif present is not None:
         X = X[present]
     if metric == "latlon":
@@ -122,7 +126,7 @@ def read_points(path: Path, args: Namespace, whole_rows: bool = False) -> Points
 
 def _describe(table: Table, chosen: list[int], roles: dict[str, int], metric: str) -> str:
     on_a_sphere = metric in ("latlon", "haversine") and len(chosen) == 2
-    parts = [f"columns: {table.titles(chosen)}{' (latitude, longitude)' * on_a_sphere}"]
+    parts = [f"columns: {table.titles(chosen)}" + (" (latitude, longitude)" if on_a_sphere else "")]
     parts += [f"{role}: {table.title(k)}" for role, k in roles.items()]
     if unused := set(range(len(table.columns))) - {*chosen, *roles.values()}:
         parts.append(f"not used: {table.titles(sorted(unused))}")
@@ -142,8 +146,8 @@ def _read_role(table: Table, role: str, column: int, args: Namespace) -> pl.Seri
     return (values.fill_nan(None) if values.dtype.is_float() else values).rank("dense")
 
 
-def _present(table: Table, columns: list[tuple[int, pl.Series]], args: Namespace) -> Any:
-    """Return which rows are complete, or None if all are."""
+def _complete_rows(table: Table, columns: list[tuple[int, pl.Series]], args: Namespace) -> Any:
+    """Return which rows have a value in each of these columns, or None if all do."""
     complete = None
     for k, values in columns:
         if values.dtype.is_float() and not np.isfinite(float(values.sum())):
@@ -152,8 +156,8 @@ def _present(table: Table, columns: list[tuple[int, pl.Series]], args: Namespace
                 table.refuse(k, values.is_infinite(), "the value is infinite", "correct it")
         if not values.has_nulls():
             continue
-        if args.missing == "stop":
-            advice = "to label such rows -1 pass --missing noise, or choose other --columns"
+        if args.missing != "noise":
+            advice = "pass --missing noise to label such rows -1, or choose other --columns"
             table.refuse(k, values.is_null(), "missing value", advice)
         complete = values.is_not_null() if complete is None else complete & values.is_not_null()
     if complete is not None and not complete.any():

@@ -20,8 +20,7 @@ def read_times(table: Table, column: int, pattern: str | None) -> pl.Series:
         return values
     if pattern is None and (values.dtype.is_numeric() or table.is_numeric(column)):
         return table.numbers(column)
-    text = values.cast(pl.String).str.strip_chars()
-    text = text.set(text.str.to_lowercase().is_in(spelling.MISSING).fill_null(True), None)
+    text = spelling.without_missing(values.cast(pl.String))
     # Nanoseconds reach only from 1677 to 2262, so they are kept for times that need them.
     unit: Any = "ns" if spelling.contains(text, r"\.\d{7}") else "us"
     if pattern is None:

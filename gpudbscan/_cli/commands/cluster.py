@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .. import jobs, parameters, targets
+from .. import jobs, parameters, pictures
 from ..batch import run_batch
 from ..cluster_table import ClusterTable
 from ..jobs import Job
@@ -27,33 +27,36 @@ def run(args: Namespace) -> None:
 
 
 def _run_one(job: Job, summary: ClusterTable, args: Namespace) -> None:
-    axes = targets.new_axes() if args.plot else None
+    axes = pictures.new_axes() if args.plot else None
     points = job.read(args)
     if not points.height:
         raise ValueError(f"{job.source} has no rows")
     points.announce()
-    eps = None
-    if not args.hdbscan:
-        eps = (parameters.given_eps if args.eps else parameters.suggested_eps)(points, args)
+    eps = None if args.hdbscan else parameters.eps_for(points, args)
 
     start = time.perf_counter()
     found = label(points, eps, args)
-    seconds, distinct = time.perf_counter() - start, numbered_across_groups(points, found.labels)
-    words = counted(distinct.max() + 1, "cluster")
-    if points.group is not None:
-        words += f" in {counted(np.count_nonzero(np.bincount(points.group)), 'group')}"
-    if found.core_rows is not None:
-        words += f", {counted(len(found.core_rows), 'core point')}"
-    noise = counted(np.count_nonzero(distinct < 0), "noise point")
-    where = f" on {found.backend}" if found.backend else ""
-    say(f"{words}, {noise} ({seconds:.2f} s{where})")
+    seconds = time.perf_counter() - start
+    across_groups = found._replace(labels=numbered_across_groups(points, found.labels))
+    _report(points, across_groups, seconds)
 
     job.write(points, found.labels)
     summary.add(points, found.labels)
     summary.write()
     if axes is not None:
-        _draw(axes, points, found._replace(labels=distinct), eps, args)
-        targets.save_picture(axes, args.plot)
+        _draw(axes, points, across_groups, eps, args)
+        pictures.save_picture(axes, args.plot)
+
+
+def _report(points: Points, found: Clusters, seconds: float) -> None:
+    words = counted(found.labels.max() + 1, "cluster")
+    if points.group is not None:
+        words += f" in {counted(np.count_nonzero(np.bincount(points.group)), 'group')}"
+    if found.core_rows is not None:
+        words += f", {counted(len(found.core_rows), 'core point')}"
+    noise = counted(np.count_nonzero(found.labels < 0), "noise point")
+    where = f" on {found.backend}" if found.backend else ""
+    say(f"{words}, {noise} ({seconds:.2f} s{where})")
 
 
 def _draw(axes: Any, points: Points, found: Clusters, eps: float | None, args: Namespace) -> None:

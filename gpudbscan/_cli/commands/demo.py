@@ -3,12 +3,13 @@
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from gpudbscan._api.fit import fit
 
-from ..targets import new_axes, save_picture
+from ..pictures import new_axes, save_picture
 
 _FEW, _MANY = 1000, 1_000_000
 _ROW = "{:<6} {:>10} {:>5} {:>12} {:>9} {:>7}  {:<8} {:>10} {:>11}"
@@ -17,8 +18,8 @@ _ROW = "{:<6} {:>10} {:>5} {:>12} {:>9} {:>7}  {:<8} {:>10} {:>11}"
 def _cases() -> Iterator[tuple[str, np.ndarray, float, int]]:
     """Yield names, points, eps and min_samples.
 
-    The small sets come first and wait for nothing: they need no compiled kernels, and are made
-    without scikit-learn, whose import alone takes a second.
+    The small sets come first, since they need no compiled kernels. They are made without
+    scikit-learn, whose import alone takes a second.
     """
     rng, turn = np.random.default_rng(0), np.linspace(0, 1, _FEW // 2)
 
@@ -39,7 +40,7 @@ def run(args: Namespace) -> None:
     pictures = []
     if args.plot:
         new_axes()  # A missing extra is found before the work.
-    print("Small sets need no compiling. The large one is fitted twice, to time that apart.")
+    print("Small sets need no compiling. The large one is fitted twice, to time compiling apart.")
     heads = "data", "points", "eps", "min_samples", "clusters", "noise", "backend"
     print(_ROW.format(*heads, "compiling", "clustering"), flush=True)
     for name, X, eps, min_samples in _cases():
@@ -52,12 +53,11 @@ def run(args: Namespace) -> None:
         times = f"{max(seconds[0] - seconds[-1], 0):.1f} s", f"{seconds[-1] * 1000:,.1f} ms"
         print(_ROW.format(name, f"{len(X):,}", eps, min_samples, *counts, *times), flush=True)
         pictures.append((name, X, found, eps, min_samples))
-    for name, X, found, eps, least in pictures if args.plot else ():
+    for name, X, found, eps, min_samples in pictures if args.plot else ():
         from gpudbscan.plot import clusters
 
-        axes = clusters(
-            X, found.labels, ax=new_axes(), core_indices=found.core_rows, eps=eps, min_samples=least
-        )
+        title: Any = {"eps": eps, "min_samples": min_samples}
+        axes = clusters(X, found.labels, ax=new_axes(), core_indices=found.core_rows, **title)
         args.plot.mkdir(parents=True, exist_ok=True)
         save_picture(axes, target := args.plot / f"gpudbscan-{name}.png")
         print(f"Saved {target}")

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from gpudbscan._text import TextClusterer
 
-from .. import targets, topic_table
+from .. import pictures, targets, topic_table
 from ..formats import writers
 from ..formats.documents import Documents, read_documents, read_embeddings, read_lines
 from ..formats.labelled import Labelled
@@ -22,7 +22,7 @@ from ..messages import counted, say
 
 def run(args: Namespace) -> None:
     _check_options(args)
-    axes = targets.new_axes((10, 6)) if args.plot else None
+    axes = pictures.new_axes((10, 6)) if args.plot else None
     documents = read_documents(args) if args.file else Documents(None)
     embeddings = read_embeddings(args.embeddings) if args.embeddings else None
     if args.keep_columns and documents.table is None:
@@ -44,18 +44,18 @@ def run(args: Namespace) -> None:
     )
     with _elapsed_time():
         labels = model.fit(documents.X, embeddings=embeddings).labels_
-    numbers = np.where(labels < 0, -1, labels + 1)
+    from_one = np.where(labels < 0, -1, labels + 1)
     if args.keep_columns and documents.table:
-        writers.write_rows(Labelled(documents.table, numbers, [], None), args.output)
+        writers.write_rows(Labelled(documents.table, from_one, axes=[], crs=None), args.output)
     else:
-        writers.write_labels(numbers, args.output)
+        writers.write_labels(from_one, args.output)
     _report(model, topic_table.topic_table(model.topics_, vocabulary), args)
     if truth is not None:
         say(f"NMI: {normalized_mutual_info_score(truth, labels):.4f}")
     if axes is not None:
         from gpudbscan.plot import topics
 
-        targets.save_picture(topics(model, first_label=1, ax=axes), args.plot)
+        pictures.save_picture(topics(model, first_label=1, ax=axes), args.plot)
 
 
 def _check_options(args: Namespace) -> None:
@@ -81,7 +81,7 @@ def _report(model: TextClusterer, topics: Any, args: Namespace) -> None:
     found, noise = counted(len(topics), "cluster"), np.count_nonzero(model.labels_ < 0)
     if (fitted := model.clusterer_) is not None:
         found += f", eps={fitted.eps_:.4g}, min_samples={fitted.min_samples_}"
-    say(found + f", {noise:,} left as noise" * bool(noise))
+    say(f"{found}, {noise:,} left as noise" if noise else found)
     topic_table.show(topics)
     if args.summary:
         topic_table.write(topics, args.summary)
@@ -89,7 +89,7 @@ def _report(model: TextClusterer, topics: Any, args: Namespace) -> None:
 
 @contextlib.contextmanager
 def _elapsed_time() -> Iterator[None]:
-    """Show a running clock on a terminal: the length of k-means and the SVD is not known ahead."""
+    """Show a running clock on a terminal. A bar would need to know how long the fit will take."""
     done = threading.Event()
     with tqdm(bar_format="clustering {elapsed}", delay=1, leave=False, disable=None) as bar:
 

@@ -12,7 +12,7 @@ def run(args: Namespace) -> int:
     elif args.eps or args.metric or args.p or args.latlon or args.columns or args.boxsize:
         raise ValueError("the built-in cases bring their own parameters; name a FILE")
     else:
-        report = verify(require=args.require or ())
+        report = verify(require=args.require)
     print(report)
     return 0 if report.ok else 1
 
@@ -26,7 +26,7 @@ def _verify_file(args: Namespace) -> Any:
     if not points.height:
         raise ValueError(f"{args.file} has no rows")
     points.announce()
-    eps = (parameters.given_eps if args.eps else parameters.suggested_eps)(points, args)
+    eps = parameters.eps_for(points, args)
     options = {"metric": points.metric, "p": args.p, "boxsize": args.boxsize}
-    least = parameters.min_samples(args)
-    return verify(points.X, eps, min_samples=least, require=args.require or (), **options)
+    min_samples = parameters.min_samples(args)
+    return verify(points.X, eps, min_samples=min_samples, require=args.require, **options)

@@ -1,6 +1,5 @@
-"""Reading tables whose columns have types: NumPy's files and ARFF."""
+"""NumPy's .npy and .npz files, and SciPy's sparse matrices in .npz."""
 
-import io
 import zipfile
 from typing import Any
 
@@ -9,12 +8,10 @@ import polars as pl
 from scipy import sparse
 
 from gpudbscan._api.reading.inputs import working_dtype
-from gpudbscan._metrics.contract import EXACT_FLOATS
 
 from ..messages import say
 from .source import Source, choose_part
 from .table import Table, to_series
-from .values import whole_if_possible
 
 
 class _Arrays(Table):
@@ -41,7 +38,7 @@ def read_numpy(source: Source, name: str | None) -> Table:
 
 def read_array(source: Source, name: str | None, option: str) -> np.ndarray:
     """Return a file's one table. `option` is how the user can choose among several."""
-    with source.unpacking() as file:
+    with source.parsing() as file:
         found = np.load(file)
         if source.kind == "npy":
             return found
@@ -54,7 +51,7 @@ def read_array(source: Source, name: str | None, option: str) -> np.ndarray:
 
 def read_sparse(source: Source) -> Any:
     """Return the matrix in a file from `scipy.sparse.save_npz`, or None for another file."""
-    with source.unpacking() as file:
+    with source.parsing() as file:
         members = zipfile.ZipFile(file).namelist() if source.kind == "npz" else []
         if not {"format.npy", "shape.npy", "data.npy"} <= set(members):
             return None
@@ -63,27 +60,3 @@ def read_sparse(source: Source) -> Any:
         if hasattr(matrix, "check_format"):
             matrix.check_format(full_check=True)
         return matrix.tocsr()
-
-
-def read_arff(source: Source) -> Table:
-    from scipy.io.arff import loadarff
-
-    text = io.StringIO("".join(source.lines()), newline=None)
-    with source.unpacking():
-        try:
-            records, _ = loadarff(text)
-        except (IndexError, StopIteration):
-            raise ValueError("it is cut short, or a row has too few values") from None
-        columns = [_arff_column(records[name]) for name in records.dtype.names]
-    for name, values in zip(records.dtype.names, columns, strict=True):
-        if values.dtype.is_numeric() and values.abs().is_between(EXACT_FLOATS, 1e20).any():
-            say(f"warning: ARFF's numbers are read as floats, which may round long ids in {name}")
-    return Table(columns, list(records.dtype.names))
-
-
-def _arff_column(values: np.ndarray) -> pl.Series:
-    if values.dtype.kind == "S":  # A nominal attribute.
-        return pl.Series(values.astype(str)).replace("?", None)
-    if values.dtype.kind == "M":
-        return pl.Series(values if values.dtype == "M8[D]" else values.astype("M8[us]"))
-    return whole_if_possible(to_series(values).fill_nan(None))

@@ -9,7 +9,7 @@ from gpudbscan._api.reading.mixed_columns import integers_hold
 from gpudbscan._metrics.contract import is_large
 
 from .labelled import Labelled
-from .source import Source
+from .source import Source, check_claim
 from .table import Table, to_series
 
 #: LZF, which compresses PCD, packs at most this many points into a byte.
@@ -33,20 +33,14 @@ class _Mesh(Cloud):
         self.ply = ply
 
 
-def check_claim(claimed: int, room: int) -> None:
-    """Refuse a header's count before a library allocates memory for it."""
-    if claimed > room:
-        raise ValueError(f"its header claims {claimed:,} records, more than the file holds")
-
-
 def read_ply(source: Source) -> Table:
     from plyfile import PlyData
 
-    with source.unpacking() as file:
+    with source.parsing() as file:
         header = source.start().partition(b"end_header")[0]
         counts = re.findall(rb"[\r\n]\s*element\s+\S+\s+(\d+)", header)
         check_claim(sum(map(int, counts)), source.size)
-        ply = PlyData.read(source.path if source.held is None else file)
+        ply = PlyData.read(source.path if source.content is None else file)
         if "vertex" not in ply:
             raise ValueError("it has no vertices")
         return _Mesh(ply)
@@ -55,7 +49,7 @@ def read_ply(source: Source) -> Table:
 def read_pcd(source: Source) -> Table:
     from pypcd4 import PointCloud
 
-    with source.unpacking() as file:
+    with source.parsing() as file:
         if claim := re.search(rb"\nPOINTS\s+(\d+)", source.start()):
             check_claim(int(claim[1]), source.size * _MOST_PCD_POINTS_A_BYTE)
         cloud = PointCloud.from_fileobj(cast(Any, file))
@@ -69,7 +63,7 @@ def read_kitti(source: Source) -> Table:
     # nuScenes uses the same ending for points of five floats, and names its files *.pcd.bin.
     names = ["x", "y", "z", "intensity"] + ["ring"] * (".pcd.bin" in source.path.name.lower())
     point = np.dtype([(name, "<f4") for name in names])
-    with source.unpacking() as file:
+    with source.parsing() as file:
         if source.size % point.itemsize:
             raise ValueError(f"its {source.size:,} bytes are not points of {len(names)} float32")
         return Cloud(np.frombuffer(file.read(), point), names)
@@ -78,7 +72,7 @@ def read_kitti(source: Source) -> Table:
 def write_ply(file: BinaryIO, rows: Labelled) -> None:
     from plyfile import PlyData, PlyElement
 
-    fields = {name: _within_32_bits(name, values) for name, values in rows.cloud_fields().items()}
+    fields = {name: _storable(name, values) for name, values in rows.cloud_fields().items()}
     records = np.rec.fromarrays(fields.values(), [(name, v.dtype) for name, v in fields.items()])
     vertices = PlyElement.describe(records, "vertex")
     if isinstance(rows.table, _Mesh):
@@ -90,8 +84,8 @@ def write_ply(file: BinaryIO, rows: Labelled) -> None:
         PlyData([vertices]).write(file)
 
 
-def _within_32_bits(name: str, values: np.ndarray) -> np.ndarray:
-    """Return values in a type of PLY's, which has no 64-bit integers."""
+def _storable(name: str, values: np.ndarray) -> np.ndarray:
+    """Return values in a type that PLY has. It has no 64-bit integers."""
     if values.dtype.kind == "f" or values.itemsize <= 4:
         return values
     for dtype in np.int32, np.uint32:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from ..messages import counted, say
 from . import spelling
@@ -15,13 +14,15 @@ from .parquet import read_parquet
 from .readers import read_table
 from .source import Source
 from .table import Table
+from .term_counts import parse_counts
+from .text_tables.table import TextTable
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
 _HEAD_LINES = 200
 
 
 class Documents(NamedTuple):
-    """What a file holds, and its rows for --keep-columns if they are text."""
+    """A file's documents and, unless they are term counts, its rows for --keep-columns."""
 
     #: Strings, or a count matrix in which column k is the term with id k + 1.
     X: Any
@@ -39,14 +40,18 @@ def read_documents(args: Namespace) -> Documents:
         return Documents(matrix)
     if args.column is not None:
         if args.format:
-            raise ValueError("--format is for a document a line, and --column for a table")
+            raise ValueError("--format is for one document per line, and --column for a table")
         return _column(source, args)
-    table = _TABLE_SUFFIXES & {suffix.lower() for suffix in args.file.suffixes}
-    if source.kind != "text" or (table and not args.format):
+    named_as_table = _TABLE_SUFFIXES & {suffix.lower() for suffix in args.file.suffixes}
+    if source.kind != "text" or (named_as_table and not args.format):
         raise ValueError(
             f"{args.file} is a table; name the column of documents with --column, "
             "or pass --format lines to take each line as one"
         )
+    return _one_per_line(source, args)
+
+
+def _one_per_line(source: Source, args: Namespace) -> Documents:
     top = args.skip_lines + bool(args.header)
     lines = _lines(source)[top:]
     if args.skip_footer:
@@ -56,10 +61,11 @@ def read_documents(args: Namespace) -> Documents:
         raise ValueError(f"{args.file} has no documents")
     numeric = sum(all(map(spelling.is_number, words)) for words in head)
     if args.format == "counts" or (args.format is None and 2 * numeric > len(head)):
-        matrix = _counts(lines, top + 1)
-        say(f"read {counted(matrix.shape[0], 'document')} as term counts, one a line")
+        matrix = parse_counts(lines, top + 1)
+        say(f"read {counted(matrix.shape[0], 'document')} as term counts, one per line")
         return Documents(matrix)
-    texts = _announced(_without_blank_end(lines), "one a line")
+    texts = _without_blank_end(lines)
+    _announce(texts, "one per line")
     return Documents(texts, Table([pl.Series(texts).str.strip_suffix("\r")], ["text"]))
 
 
@@ -95,13 +101,12 @@ def _without_blank_end(lines: list[str]) -> list[str]:
     return lines[: next((n for n in range(len(lines), 0, -1) if lines[n - 1].strip()), 0)]
 
 
-def _announced(documents: list[str], origin: str) -> list[str]:
+def _announce(documents: list[str], origin: str) -> None:
     if long := sum("\n" in document for document in documents):
-        origin += f"; {long:,} of several lines"
+        origin += f"; {long:,} with line breaks"
     if empty := sum(not document.strip() for document in documents):
         origin += f"; {empty:,} empty"
     say(f"read {counted(len(documents), 'document')}, {origin}")
-    return documents
 
 
 def _column(source: Source, args: Namespace) -> Documents:
@@ -109,44 +114,11 @@ def _column(source: Source, args: Namespace) -> Documents:
     if not table.height:
         raise ValueError(f"{args.file} has no documents")
     column = table.find(args.column)
-    if table.layout and args.header is None and not table.named_as(args.column):
+    if isinstance(table, TextTable) and args.header is None and not table.named_as(args.column):
         raise ValueError("with a numbered --column, pass --header or --no-header too")
     values = table.columns[column]
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         raise ValueError(f"column {table.title(column)} holds {values.dtype}, not text")
     documents = values.cast(pl.String).fill_null("").to_list()
-    return Documents(_announced(documents, f"column {table.title(column)}"), table)
-
-
-def _counts(lines: list[str], first_line: int) -> sparse.csr_array:
-    """Parse lines of `term count term count ...`, below CLUTO's `rows terms entries` if present."""
-    declared = lines[0].split()
-    has_header = len(declared) == 3 and all(map(str.isdecimal, declared))
-    rows = [_pairs(line, n) for n, line in enumerate(lines[has_header:], first_line + has_header)]
-    count = len(_without_blank_end(lines[has_header:]))
-    if has_header:
-        entries = sum(map(len, rows))
-        if not count <= int(declared[0]) <= len(rows) or int(declared[2]) != entries:
-            raise ValueError(
-                f"line {first_line} declares {declared[0]} documents and {declared[2]} counts, "
-                f"but the file has {count} and {entries}"
-            )
-        count = int(declared[0])
-    pairs = np.concatenate([np.empty((0, 2)), *rows])
-    starts = np.cumsum([0, *map(len, rows[:count])])
-    shape = count, int(pairs[:, 0].max(initial=1))
-    return sparse.csr_array((pairs[:, 1], pairs[:, 0].astype(np.int64) - 1, starts), shape)
-
-
-def _pairs(line: str, number: int) -> np.ndarray:
-    try:
-        pairs = np.array(line.split(), float).reshape(-1, 2)
-        ids = pairs[:, 0]
-        if ((pairs >= (1, 0)) & (pairs < 2**31)).all() and (ids == np.floor(ids)).all():
-            return pairs
-    except ValueError:
-        pass
-    raise ValueError(
-        f"line {number} is not pairs of a term id from 1 and a count; "
-        "if the file holds text, pass --format lines"
-    )
+    _announce(documents, f"column {table.title(column)}")
+    return Documents(documents, table)

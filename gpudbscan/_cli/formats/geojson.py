@@ -13,13 +13,12 @@ import numpy as np
 import polars as pl
 
 from ..messages import say
-from .labelled import WGS84, Labelled
-from .layers import Layer, reprojected
+from .labelled import Labelled
+from .layers import WGS84, Layer, reprojected
 from .source import Source
 from .table import Table
 from .values import as_text, free_name, from_cells, to_json
 
-WGS84_CODE = 4326
 Feature = dict[str, Any]
 
 
@@ -34,8 +33,8 @@ class _Collection(Layer):
 
 def read_geojson(source: Source) -> Table:
     """Read a feature collection, or features that follow one another."""
-    with source.unpacking():
-        features, members = list(_values_in("".join(source.lines()))), {}
+    with source.parsing():
+        features, members = list(_json_values("".join(source.lines()))), {}
         if len(features) == 1 and "features" in features[0]:
             members = features[0]
             features = members.pop("features")
@@ -45,7 +44,8 @@ def read_geojson(source: Source) -> Table:
         return _Collection(features, members)
 
 
-def _values_in(text: str) -> Iterator[Any]:
+def _json_values(text: str) -> Iterator[Any]:
+    """Yield the JSON values that follow one another in a text."""
     decoder, end, text = json.JSONDecoder(), 0, text.rstrip()
     while end < len(text):
         while text[end].isspace():
@@ -93,16 +93,16 @@ def write_geojson(file: BinaryIO, rows: Labelled) -> None:
         )
         _write(file, features, table.members)
     else:
-        position, code = _in_a_nameable_crs(rows.position(), rows.crs)
+        position, code = _with_epsg_code(rows.position(), rows.crs)
         write_features(file, rows.attributes(), map(_point, position.tolist()), code)
 
 
-def _in_a_nameable_crs(position: np.ndarray, crs: Any) -> tuple[np.ndarray, int | None]:
+def _with_epsg_code(position: np.ndarray, crs: Any) -> tuple[np.ndarray, int | None]:
     """Return the points and their EPSG code. Those in a CRS that has none are converted."""
     import pyproj
 
     if crs is None:
-        say("note: the points have no CRS, and GeoJSON's readers will take them for degrees")
+        say("note: the points have no CRS, and programs that read GeoJSON will assume degrees")
         return position, None
     crs = pyproj.CRS(crs)
     if (code := crs.to_epsg()) or crs.equals(WGS84, ignore_axis_order=True):
@@ -122,9 +122,9 @@ def write_features(
 ) -> None:
     """Write a feature for each row. `code` is the EPSG code of the geometries, if it is known."""
     members = {}
-    if code not in (None, WGS84_CODE):
+    if code not in (None, WGS84):
         members["crs"] = {"type": "name", "properties": {"name": f"urn:ogc:def:crs:EPSG::{code}"}}
-    rows = pl.DataFrame(list(map(_in_a_type_of_json, columns))).iter_rows(named=True)
+    rows = pl.DataFrame(list(map(_storable, columns))).iter_rows(named=True)
     features = (
         {"type": "Feature", "properties": row, "geometry": geometry}
         for row, geometry in zip(rows, geometries, strict=True)
@@ -132,7 +132,8 @@ def write_features(
     _write(file, features, members)
 
 
-def _in_a_type_of_json(values: pl.Series) -> pl.Series:
+def _storable(values: pl.Series) -> pl.Series:
+    """Return a column as values that JSON has: finite numbers, booleans or text."""
     if values.dtype.is_float() and not values.is_infinite().any():
         return values.fill_nan(None)
     if values.dtype == pl.Datetime:
@@ -145,6 +146,6 @@ def _write(file: BinaryIO, features: Iterable[Feature], members: dict[str, Any])
     empty = to_json({"type": "FeatureCollection"} | members | {"features": []})
     file.write(empty.removesuffix("]}").encode())
     for number, feature in enumerate(features):
-        # Half of an emoji, as in a text that was cut short, keeps its escape.
+        # A lone surrogate, such as half of an emoji, has no UTF-8 form and keeps its escape.
         file.write(f"{',' if number else ''}\n{to_json(feature)}".encode(errors="backslashreplace"))
     file.write(b"\n]}\n")

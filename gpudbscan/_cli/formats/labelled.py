@@ -1,4 +1,4 @@
-"""What a writer is given."""
+"""The rows of an input with their labels, in the forms that the writers need."""
 
 import re
 from typing import Any, NamedTuple
@@ -11,8 +11,6 @@ from gpudbscan._metrics.contract import is_large
 from ..messages import say
 from .table import Table
 from .values import distinctly_named, free_name
-
-WGS84 = "EPSG:4326"
 
 
 class Labelled(NamedTuple):
@@ -60,8 +58,8 @@ def _numbers(values: pl.Series) -> np.ndarray:
             f"a point cloud holds only numbers, but column {values.name} holds {values.dtype}; "
             "write .parquet or .gpkg"
         )
-    gapped = values.has_nulls() and values.dtype.is_integer()  # NumPy makes floats of these.
-    if gapped and is_large(values.drop_nulls().to_numpy()):
+    has_gaps = values.has_nulls() and values.dtype.is_integer()  # NumPy makes floats of these.
+    if has_gaps and is_large(values.drop_nulls().to_numpy()):
         raise ValueError(
             f"column {values.name} has missing values among whole numbers too long for a float, "
             "which a point cloud cannot hold; write .parquet or .gpkg"

@@ -16,9 +16,8 @@ import numpy as np
 import polars as pl
 
 from ..messages import say
-from .clouds import check_claim
 from .labelled import Labelled
-from .source import Source
+from .source import Source, check_claim
 from .table import Table, to_series
 from .values import free_name
 
@@ -76,7 +75,7 @@ class Scan(Table):
 def read_las(source: Source) -> Table:
     import laspy
 
-    with source.unpacking() as file:
+    with source.parsing() as file:
         _check_records(source)
         reader = laspy.open(file)
         header, step = reader.header, _CHUNK_POINTS

@@ -1,7 +1,7 @@
 """Parquet and GeoParquet.
 
-Polars reads and writes most files. It drops the notes in which pandas keeps its index and types,
-and GeoParquet its CRS, so a file that has those and is to be written back goes through PyArrow.
+Polars reads and writes most files, but drops the metadata in which pandas keeps its index and
+GeoParquet its CRS. Where that metadata is needed, the file goes through PyArrow.
 """
 
 import json
@@ -17,7 +17,7 @@ from .source import Source
 from .table import Table
 from .values import free_name, from_arrow
 
-#: In pandas' notes, a time zone such as +05:30, which Polars cannot read.
+#: In pandas' metadata, a time zone such as +05:30, which Polars cannot read.
 _FIXED_OFFSET = re.compile(r'"timezone": "[-+]')
 #: The CRS of a GeoParquet file that names none.
 _DEFAULT_CRS = "OGC:CRS84"
@@ -47,17 +47,18 @@ def _spread(values: pl.Series) -> list[pl.Series]:
 
 def read_parquet(source: Source, whole_rows: bool = False, as_layer: bool = False) -> Table:
     """Read a table. With `as_layer`, GeoParquet that holds only points is read as a layer."""
-    with source.unpacking() as file:
-        notes = pl.read_parquet_metadata(file)
+    with source.parsing() as file:
+        metadata = pl.read_parquet_metadata(file)
         file.seek(0)
-        of_pandas = "pandas" in notes and (whole_rows or _FIXED_OFFSET.search(notes["pandas"]))
-        if not (of_pandas or "geo" in notes):
+        pandas = metadata.get("pandas", "")
+        if not ("geo" in metadata or (pandas and whole_rows) or _FIXED_OFFSET.search(pandas)):
             return _Frame(pl.read_parquet(file).get_columns())
 
         import pyarrow.parquet
 
         arrow = pyarrow.parquet.ParquetFile(file).read()
-        layer = _layer(arrow, json.loads(notes["geo"])) if as_layer and "geo" in notes else None
+        geo = metadata.get("geo") if as_layer else None
+        layer = _layer(arrow, json.loads(geo)) if geo else None
         table = layer or _Frame(from_arrow(arrow))
         table.parquet = arrow
         return table
@@ -96,10 +97,10 @@ def write_parquet(file: BinaryIO, rows: Labelled) -> None:
 
 
 def _appended(arrow: Any, rows: Labelled) -> Any:
-    notes, labels = arrow.schema.metadata or {}, rows.label_column()
-    if b"pandas" in notes:  # Where the names were numbers, pandas would try to make "label" one.
-        notes[b"pandas"] = json.dumps(json.loads(notes[b"pandas"]) | {"column_indexes": []})
-    return arrow.append_column(labels.name, [labels.to_arrow()]).replace_schema_metadata(notes)
+    metadata, labels = arrow.schema.metadata or {}, rows.label_column()
+    if b"pandas" in metadata:  # Where the names were numbers, pandas would try to make "label" one.
+        metadata[b"pandas"] = json.dumps(json.loads(metadata[b"pandas"]) | {"column_indexes": []})
+    return arrow.append_column(labels.name, [labels.to_arrow()]).replace_schema_metadata(metadata)
 
 
 def _as_geoparquet(rows: Labelled) -> Any:

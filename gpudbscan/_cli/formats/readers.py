@@ -3,14 +3,14 @@
 from argparse import Namespace
 from collections.abc import Collection
 
-from . import arrays, clouds, geojson, las, layers, parquet, sheets
-from .delimited import read_delimited
-from .layout import Layout
+from . import arff, arrays, clouds, gdal, geojson, las, parquet, sheets
 from .source import Source
 from .table import Table
+from .text_tables.layout import Layout
+from .text_tables.parsing import read_text_table
 
 #: The endings of the files that are taken from a folder. Each may be followed by ".gz".
-ENDINGS = {
+INPUT_ENDINGS = {
     *(".csv", ".tsv", ".tab", ".txt", ".dat", ".xyz", ".parquet", ".npy", ".npz", ".arff"),
     *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     *(".las", ".laz", ".ply", ".pcd", ".bin", ".geojson", ".gpkg", ".shp"),
@@ -18,20 +18,24 @@ ENDINGS = {
 
 
 def read_table(
-    source: Source, args: Namespace, as_written: Collection[str] | None = (), prose: bool = False
+    source: Source, args: Namespace, text_columns: Collection[str] | None = (), prose: bool = False
 ) -> Table:
-    """Read a table. Of a text table, the columns `as_written` stay text; None stands for all."""
+    """Read a table, which with `prose` holds documents rather than points.
+
+    The `text_columns` of a text table keep their spelling. None stands for all columns, and for
+    all else that is needed to write the rows back.
+    """
     match source.kind:
         case "text":
-            return read_delimited(Layout(source, args, prose), as_written)
+            return read_text_table(Layout(source, args, prose), text_columns)
         case "spreadsheet":
             return sheets.read_sheet(source, args, prose)
         case "npy" | "npz":
             return arrays.read_numpy(source, args.part)
         case "Parquet":
-            return parquet.read_parquet(source, as_written is None, as_layer=not prose)
+            return parquet.read_parquet(source, text_columns is None, as_layer=not prose)
         case "ARFF":
-            return arrays.read_arff(source)
+            return arff.read_arff(source)
         case "LAS":
             return las.read_las(source)
         case "PLY":
@@ -43,5 +47,5 @@ def read_table(
         case "GeoJSON":
             return geojson.read_geojson(source)
         case "GeoPackage" | "shapefile":
-            return layers.read_layer(source, args.part)
+            return gdal.read_layer(source, args.part)
     raise ValueError(f"{source.path} is compressed twice; unpack it first")

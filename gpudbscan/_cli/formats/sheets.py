@@ -1,7 +1,7 @@
 """Spreadsheets, through python-calamine.
 
-People lay out a sheet as they do a CSV, with titles, units and totals. So its cells are spelled
-out as one, and the rules for text tables find the header and the rows.
+People lay out a sheet as they do a CSV, with titles, units and totals. So the sheet is turned into
+CSV text, in which the rules for text tables find the header and the rows.
 """
 
 import csv
@@ -15,20 +15,22 @@ import polars as pl
 
 from gpudbscan._metrics.contract import EXACT_FLOATS
 
-from .delimited import read_delimited
-from .layout import Layout
 from .source import Source, choose_part
 from .table import Table
-from .values import from_cells, spelled
+from .text_tables.layout import Layout
+from .text_tables.parsing import read_text_table
+from .text_tables.table import TextTable
+from .values import cells_as_text, from_cells
 
 
-class Sheet(Table):
-    """The cells of a sheet as text, which can also be had in their own types."""
+class _Sheet(TextTable):
+    """The cells of a sheet as text. `typed` gives them in the types that the sheet stores."""
 
-    def __init__(self, parsed: Table, layout: Layout, rows: list[list[Any]]) -> None:
-        lines = layout.body.filter(marked=False)["line"].head(parsed.height).to_list()
+    def __init__(self, parsed: TextTable, rows: list[list[Any]]) -> None:
+        layout = parsed.layout
+        lines = layout.rows["line"].head(parsed.height).to_list()
         self.cells = [_with_midnights([rows[n - 1][k] for n in lines]) for k in range(layout.width)]
-        super().__init__(list(map(spelled, self.cells)), layout.names, layout)
+        super().__init__(list(map(cells_as_text, self.cells)), layout)
 
     def typed(self, column: int) -> pl.Series:
         return from_cells(self.cells[column]).alias(self.heading(column))
@@ -37,7 +39,7 @@ class Sheet(Table):
 def read_sheet(source: Source, args: Namespace, prose: bool) -> Table:
     from python_calamine import CalamineWorkbook
 
-    with source.unpacking() as file:
+    with source.parsing() as file:
         book = CalamineWorkbook.from_filelike(file)
         load = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
         sheets = {name: sheet for name in book.sheet_names if (sheet := load(name)).height}
@@ -45,14 +47,11 @@ def read_sheet(source: Source, args: Namespace, prose: bool) -> Table:
         top, cells = (sheet.start or [0])[0], sheet.to_python()
     # Each row takes one line, so that the lines in messages and options are the sheet's numbers.
     rows: list[list[Any]] = [[]] * top + [list(map(_plain, row)) for row in cells]
-    lines = (
-        [" ".join(str(cell).splitlines()) * (cell is not None) for cell in row] for row in rows
-    )
-    csv.writer(text := io.StringIO()).writerows(lines)
+    csv.writer(text := io.StringIO()).writerows(map(_on_one_line, row) for row in rows)
     dialect = {"sep": ",", "decimal": None, "no_quotes": False, "comments": bool(args.comments)}
-    as_csv = Source(source.path, held=text.getvalue().encode())
+    as_csv = Source(source.path, content=text.getvalue().encode())
     layout = Layout(as_csv, Namespace(**vars(args) | dialect), prose)
-    return Sheet(read_delimited(layout, None), layout, rows)
+    return _Sheet(read_text_table(layout, None), rows)
 
 
 def _plain(cell: Any) -> Any:
@@ -60,6 +59,10 @@ def _plain(cell: Any) -> Any:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) <= EXACT_FLOATS:
         return int(cell)
     return None if cell == "" else cell
+
+
+def _on_one_line(cell: Any) -> Any:
+    return " ".join(cell.splitlines()) if isinstance(cell, str) else cell
 
 
 def _with_midnights(cells: list[Any]) -> list[Any]:

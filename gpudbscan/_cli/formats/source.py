@@ -11,12 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-import polars as pl
-
 from ..arguments import STDIN
 from ..messages import listed
 
-POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 #: How each kind of file starts, as a pattern.
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b\x08",
@@ -45,36 +42,37 @@ _START_BYTES = 1 << 16
 class Source:
     """A file that can be read more than once, even if it is a pipe or gzipped."""
 
-    def __init__(self, path: Path, encoding: str = "utf-8", held: bytes | None = None) -> None:
+    def __init__(self, path: Path, encoding: str = "utf-8", content: bytes | None = None) -> None:
         self.path, self.encoding = path, encoding
-        #: The content, unless it is read from `path` each time.
-        self.held = held
-        if held is None and path is STDIN:
-            self.held = sys.stdin.buffer.read()
-        elif held is None and not _can_reopen(path):
-            self.held = path.read_bytes()
+        #: The bytes, unless they are read from `path` each time.
+        self.content = content
+        if content is None and path is STDIN:
+            self.content = sys.stdin.buffer.read()
+        elif content is None and not _can_reopen(path):
+            self.content = path.read_bytes()
         self.kind = self._find_kind()
         if self.kind == "gzip":
-            with self.unpacking() as file:
-                self.held = gzip.decompress(file.read())
+            with self.parsing() as file:
+                self.content = gzip.decompress(file.read())
             self.kind = self._find_kind()
         if self.kind == "zip":
             self.kind = self._kind_of_archive()
 
     @property
     def size(self) -> int:
-        return self.path.stat().st_size if self.held is None else len(self.held)
+        return self.path.stat().st_size if self.content is None else len(self.content)
 
     def start(self) -> bytes:
+        """Return the first bytes, which are enough for any header."""
         with self.open() as file:
             return file.read(_START_BYTES)
 
     def open(self) -> BinaryIO:
-        return self.path.open("rb") if self.held is None else io.BytesIO(self.held)
+        return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
 
     @contextlib.contextmanager
-    def unpacking(self) -> Iterator[BinaryIO]:
-        """Open the file for the library of its format, and name it in that library's errors."""
+    def parsing(self) -> Iterator[BinaryIO]:
+        """Open the file for its format's library, and name the file in that library's errors."""
         try:
             with self.open() as file:
                 yield file
@@ -106,7 +104,7 @@ class Source:
         return "KITTI" if named_bin and not _is_text(start) else "text"
 
     def _kind_of_archive(self) -> str:
-        with self.unpacking() as file:
+        with self.parsing() as file:
             members = zipfile.ZipFile(file).namelist()
             for kind, pattern in _MEMBERS.items():
                 if any(re.fullmatch(pattern, member, re.IGNORECASE) for member in members):
@@ -122,6 +120,12 @@ def _can_reopen(path: Path) -> bool:
 def _is_text(start: bytes) -> bool:
     # The last character may have been cut in two.
     return bool(start) and not _NOT_TEXT.search(start.decode(errors="replace")[:-1])
+
+
+def check_claim(claimed: int, room: int) -> None:
+    """Refuse a header's count before a library allocates memory for it."""
+    if claimed > room:
+        raise ValueError(f"its header claims {claimed:,} records, more than the file holds")
 
 
 def choose_part(names: list[str], wanted: str | None, option: str) -> str:

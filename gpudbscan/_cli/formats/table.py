@@ -1,7 +1,7 @@
 """A table of any format, as named columns that can say where a bad value is."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,6 @@ from gpudbscan._api.reading.inputs import working_dtype
 
 from ..messages import listed
 from . import spelling
-from .layout import Layout
-
-_SAMPLE_ROWS = 1000
 
 
 def to_series(values: np.ndarray) -> pl.Series:
@@ -27,51 +24,45 @@ def to_series(values: np.ndarray) -> pl.Series:
 class Table:
     """A file's columns. They go by position, since its names may be missing or repeated."""
 
-    #: For a point cloud or a layer, the columns that place a row, and their pyproj CRS if known.
-    axes: list[int]
+    #: For a point cloud or a layer, the pyproj CRS of its coordinates if it is known.
     crs: Any = None
-    #: A Parquet file as PyArrow read it, if it holds notes that are to be written back.
+    #: A Parquet file as PyArrow read it, if it holds metadata that is to be written back.
     parquet: Any = None
 
     def __init__(
-        self,
-        columns: Sequence[pl.Series],
-        names: list[str] | None,
-        layout: Layout | None = None,
-        height: int | None = None,
+        self, columns: Sequence[pl.Series], names: list[str] | None, height: int | None = None
     ) -> None:
-        self.columns, self.layout, self.named = columns, layout, names is not None
-        self.names, self.axes = names or [""] * len(columns), []
+        self.columns, self.has_names = columns, names is not None
+        self.names = names or [""] * len(columns)
         self.height = (len(columns[0]) if columns else 0) if height is None else height
+        #: For a point cloud or a layer, the columns that hold x, y and perhaps z.
+        self.axes: list[int] = []
         self._numbers: dict[int, pl.Series] = {}
 
     @property
-    def usual_columns(self) -> list[int]:
-        """The columns that the format itself calls for, if any."""
+    def default_columns(self) -> list[int]:
+        """The columns to cluster if the user names none, where the format decides that."""
         return self.axes
+
+    @property
+    def used_as_numbers(self) -> Collection[int]:
+        """The columns that `numbers` has read so far, which hold nothing else."""
+        return self._numbers.keys()
 
     def heading(self, column: int) -> str:
         """Return the name under which a column is written."""
-        return self.names[column] if self.named else f"column_{column + 1}"
+        return self.names[column] if self.has_names else f"column_{column + 1}"
 
     def as_written(self) -> list[pl.Series]:
         """Return the columns with their names, and their values as the file has them."""
-        header = self.layout.header if self.layout else None
-        names = header or map(self.heading, range(len(self.columns)))
-        return [values.alias(name) for values, name in zip(self.columns, names, strict=True)]
+        return [values.alias(self.heading(k)) for k, values in enumerate(self.columns)]
 
     def with_types(self) -> list[pl.Series]:
-        """Return the same for a format that tells numbers from text."""
+        """Return the columns with their names, for a format that tells numbers from text."""
         return [self.typed(k) for k in range(len(self.columns))]
 
     def typed(self, column: int) -> pl.Series:
-        """Return a column of a text table as numbers if it was used as such, or loses nothing."""
-        values = self.columns[column]
-        if self.layout and column in self._numbers:
-            values = self._numbers[column]
-        elif self.layout:
-            values = spelling.plain_numbers(values, self.layout.certain_decimal)
-        return values.alias(self.heading(column))
+        return self.columns[column].alias(self.heading(column))
 
     def matrix(self, columns: list[int]) -> np.ndarray | None:
         """Return some columns as finite floats, if the format has a quicker way than `numbers`."""
@@ -88,7 +79,7 @@ class Table:
         name = self.names[column]
         return name if name and self.names.count(name) == 1 else str(column + 1)
 
-    def titles(self, columns: Any) -> str:
+    def titles(self, columns: Iterable[int]) -> str:
         return listed(map(self.title, columns))
 
     def named_as(self, name: str) -> list[int]:
@@ -126,11 +117,11 @@ class Table:
         if not faulty.any():
             return
         row = faulty.arg_true()[0]
-        place, fault = f"row {row + 1}", fault.format(f"{self.columns[column][row]!r:.60}")
-        if self.layout:
-            place += f" (line {self.layout.row(row).line})"
-            advice = self.layout.way_to_skip(row, self.height) + advice
-        raise ValueError(f"{place}, column {self.title(column)}: {fault}; {advice}")
+        fault = fault.format(f"{self.columns[column][row]!r:.60}")
+        raise ValueError(self._complaint(row, f"column {self.title(column)}: {fault}", advice))
+
+    def _complaint(self, row: int, problem: str, advice: str) -> str:
+        return f"row {row + 1}, {problem}; {advice}"
 
     def is_empty(self, column: int) -> bool:
         values = self.columns[column]
@@ -139,11 +130,7 @@ class Table:
         return not spelling.contains(values, r"\S")
 
     def is_numeric(self, column: int) -> bool:
-        values = self.columns[column]
-        if values.dtype != pl.String or not self.layout:
-            return values.dtype.is_numeric()
-        cells = values.drop_nulls().head(_SAMPLE_ROWS).to_list()
-        return spelling.mostly_numbers(cells) or all(map(spelling.is_missing, cells))
+        return self.columns[column].dtype.is_numeric()
 
     def numbers(self, column: int) -> pl.Series:
         """Return a column as numbers, with null or NaN where a value is missing."""
@@ -151,13 +138,15 @@ class Table:
             self._numbers[column] = self._convert(column)
         return self._numbers[column]
 
+    def _notation(self) -> spelling.Notation:
+        return spelling.Notation()
+
     def _convert(self, column: int) -> pl.Series:
         values = self.columns[column]
         if values.dtype.is_decimal() or str(values.dtype) in ("Int128", "UInt128"):
             values = values.cast(pl.String)  # NumPy has no such types, so they are read as text.
         if values.dtype == pl.String:
-            marks = self.layout.decimal if self.layout else (".", False)
-            numbers, unreadable = spelling.to_numbers(values, *marks)
+            numbers, unreadable = spelling.to_numbers(values, self._notation())
             advice = "correct it, or check --columns, --sep, --decimal and --header"
             self.refuse(column, unreadable, "cannot read {} as a 64-bit number", advice)
             return numbers

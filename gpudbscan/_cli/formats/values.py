@@ -20,7 +20,7 @@ def free_name(name: str, taken: Iterable[str]) -> str:
 
 
 def distinctly_named(columns: list[pl.Series], any_case: bool = False) -> list[pl.Series]:
-    """Rename the columns that have no name, or that of an earlier one."""
+    """Rename the columns that have no name, or the same name as an earlier column."""
     names, seen, renamed = [values.name for values in columns], set(), []
     for number, values in enumerate(columns, 1):
         key = values.name.casefold() if any_case else values.name
@@ -32,12 +32,6 @@ def distinctly_named(columns: list[pl.Series], any_case: bool = False) -> list[p
     return renamed
 
 
-def whole_if_possible(values: pl.Series) -> pl.Series:
-    """Return floats as integers if all are whole, for formats that have one type of number."""
-    whole = (values == values.floor()) & (values.abs() <= EXACT_FLOATS)
-    return values.cast(pl.Int64) if whole.all() else values
-
-
 def from_cells(cells: list[Any]) -> pl.Series:
     """Return Python's values in the type that they share, or else spelled out as text."""
     kinds = set(map(type, cells)) - {type(None)}
@@ -47,18 +41,18 @@ def from_cells(cells: list[Any]) -> pl.Series:
             return pl.Series(cells, dtype=pl.Float64 if float in kinds else pl.Int64)
     elif len(kinds) == 1 and not kinds & {str, list, dict}:
         return pl.Series(cells)
-    return spelled(cells)
+    return cells_as_text(cells)
 
 
-def spelled(cells: list[Any]) -> pl.Series:
+def cells_as_text(cells: list[Any]) -> pl.Series:
     """Return Python's values as text. Lists and dictionaries become JSON."""
     texts = (
         to_json(cell) if isinstance(cell, list | dict) else None if cell is None else str(cell)
         for cell in cells
     )
-    # JSON may hold half of an emoji, which UTF-8 cannot.
-    whole = [text and text.encode(errors="backslashreplace").decode() for text in texts]
-    return pl.Series(whole, dtype=pl.String)
+    # JSON may hold a lone surrogate, such as half of an emoji, which UTF-8 cannot.
+    encodable = [text and text.encode(errors="backslashreplace").decode() for text in texts]
+    return pl.Series(encodable, dtype=pl.String)
 
 
 def from_arrow(table: Any) -> list[pl.Series]:
@@ -79,7 +73,7 @@ def from_arrow(table: Any) -> list[pl.Series]:
 def as_text(values: pl.Series) -> pl.Series:
     """Spell out the values of a type that the output's format lacks."""
     if values.dtype.is_nested() or values.dtype == pl.Object:
-        return spelled(values.to_list()).alias(values.name)
+        return cells_as_text(values.to_list()).alias(values.name)
     if values.dtype == pl.Binary:
         return values.bin.encode("hex")
     if values.dtype.is_temporal():

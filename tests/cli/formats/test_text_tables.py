@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 pl = pytest.importorskip("polars")
 
 from gpudbscan._cli.arguments import parser  # noqa: E402
-from gpudbscan._cli.formats import delimited  # noqa: E402
-from gpudbscan._cli.formats.rows import split_rows  # noqa: E402
+from gpudbscan._cli.formats.text_tables import parsing  # noqa: E402
+from gpudbscan._cli.formats.text_tables.rows import Dialect  # noqa: E402
 from gpudbscan._cli.points import read_points  # noqa: E402
 
 POINTS = [[0.5, -1.25], [2.75, 3.5], [-4.5, 6.25], [8.5, 0.75]]
@@ -210,6 +210,15 @@ def test_groups_are_compared_as_written(read):
     assert len(set(groups)) == 3
 
 
+QUOTED = {
+    "a": "a",
+    '"a"': "a",
+    ' "a" ': "a",
+    '5"': '5"',
+    '"a  ,;\t b"': "a  ,;\t b",
+    '"a ""b"""': 'a "b"',
+    '"a\r\n\n# b"': "a\r\n\n# b",
+}
 _CELLS = st.sampled_from(
     ["", " ", "\t", "a", "#a", '"', '"a"', 'a"', '"a  b"', '""', "NA", "2", " 2.5", "1e3", "1,5"]
 )
@@ -230,7 +239,7 @@ def test_tidying_a_table_changes_nothing(read, separator, rows, at_the_end):
 
     quickest = outcome()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_parse_as_saved", lambda *_: None)
+        patch.setattr(parsing, "_parse_as_saved", lambda *_: None)
         assert outcome() == quickest
 
 
@@ -239,6 +248,16 @@ def test_rows_are_split_as_the_csv_module_wrote_them(separator, rows):
     rows = [["first", *row] for row in rows]
     csv.writer(text := io.StringIO(newline=""), delimiter=separator).writerows(rows)
     text.seek(0)
-    found = split_rows(text, 0, separator, parser().parse_args(["cluster", "-"]))
-    assert found["cells"].to_list() == rows
-    assert found["balanced"].all()
+    dialect = Dialect(separator, quotes=True, comments=True)
+    found = dialect.split_rows(text, 1)
+    assert [row.cells for row in dialect.as_rows(found)] == rows
+    assert found["is_standard"].all()
+
+
+@pytest.mark.parametrize("separator", ",;\t ")
+@given(st.lists(st.sampled_from(list(QUOTED)), min_size=1, max_size=6))
+def test_loose_and_standard_quotes_mix(read, separator, names):
+    rows = [["x", "name", "y"], *(["0.5", name, "1.5"] for name in ["a"] * 9 + names)]
+    content = "\n\n".join(map(separator.join, rows))
+    _, found, _ = read(content, "--columns x,y").table.columns
+    assert found.to_list()[9:] == [QUOTED[name] for name in names]

@@ -1,0 +1,175 @@
+"""Parsing a text table with Polars: as it was saved if it is regular, and otherwise tidied."""
+
+import io
+import itertools
+import re
+from collections.abc import Collection
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from ...messages import counted, say
+from .. import spelling
+from .layout import Layout
+from .table import TextTable
+
+#: Polars raises OSError for text that starts with "x^", which it takes for zlib data.
+_PARSING_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+_MARKDOWN_FENCE = "```"
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+
+
+def read_text_table(layout: Layout, text_columns: Collection[str] | None) -> TextTable:
+    """Read the rows. The `text_columns`, by name or number, stay text; None stands for all."""
+    if layout.titles:
+        say(f"skipped {counted(layout.titles, 'title line')} above the header on line {layout.top}")
+    frame = _parse_as_saved(layout, _column_types(layout, text_columns))
+    frame = _parse_tidied(layout) if frame is None else frame
+    return TextTable(_without_footer(frame, layout).get_columns(), layout)
+
+
+def _read_csv(file: BinaryIO, layout: Layout, types: list[Any], **options: Any) -> pl.DataFrame:
+    return pl.read_csv(
+        file,
+        has_header=False,
+        separator=layout.dialect.separator,
+        quote_char='"' if layout.dialect.quotes else None,
+        schema={str(k): dtype for k, dtype in enumerate(types)},
+        **options,
+    )
+
+
+def _column_types(layout: Layout, text_columns: Collection[str] | None) -> list[Any]:
+    """Return the type in which to parse each column. `spelling` reads odder numbers from text."""
+    types: list[Any] = [pl.String] * layout.width
+    if text_columns is None or not _polars_reads_the_decimals(layout):
+        return types
+    as_text = {name.strip().casefold() for name in text_columns}
+    for k in layout.numeric:
+        if str(k + 1) in as_text or (layout.names and layout.names[k].casefold() in as_text):
+            continue
+        cells = [row.cells[k] for row in layout.head if k < len(row.cells) and row.cells[k]]
+        if all(re.fullmatch(r"-?\d{1,19}", cell) for cell in cells):
+            types[k] = pl.Int64
+        elif all(map(spelling.is_number, cells)) and re.search("[.,eE]", "".join(cells)):
+            types[k] = pl.Float64
+    return types
+
+
+def _polars_reads_the_decimals(layout: Layout) -> bool:
+    if layout.certain_decimal != ",":
+        return layout.certain_decimal == "."
+    # With decimal commas Polars still takes points, and would read 1.234 as a fraction.
+    with layout.source.open() as file:
+        for _ in range(layout.top):
+            file.readline()
+        return not any(b"." in part for part in iter(lambda: file.read(1 << 18), b""))
+
+
+def _parse_as_saved(layout: Layout, types: list[Any]) -> pl.DataFrame | None:
+    """Parse the file itself if every line from the first row on is a row; otherwise return None."""
+    if not (layout.head and layout.numeric and layout.source.encoding == "utf-8"):
+        return None
+    lines = list(itertools.islice(layout.source.lines(), layout.head[0].line))
+    if not all(line.endswith("\n") for line in lines) or "".join(lines[layout.top : -1]).strip():
+        return None
+    try:
+        with layout.source.open() as file:
+            commas = layout.certain_decimal == "," and pl.Float64 in types
+            frame = _read_csv(file, layout, types, skip_lines=len(lines) - 1, decimal_comma=commas)
+    except _PARSING_ERRORS:
+        return None
+    return frame if _holds_only_rows(frame, layout) else None
+
+
+def _holds_only_rows(frame: pl.DataFrame, layout: Layout) -> bool:
+    """Look for the traces that Polars leaves of blank lines, comments, padding and open quotes."""
+    if frame.height and all(cell is None for cell in frame.row(-1)):
+        frame = frame.head(-1)  # One blank line at the end is common, and is skipped later.
+    if frame.is_empty():
+        return False
+    first_cells, last_row = frame.to_series(), frame.row(-1)
+    # A quote that is never closed takes in the rest of the file, so the last row lacks a number.
+    if first_cells.has_nulls() or any(last_row[k] is None for k in layout.numeric):
+        return False
+    if layout.dialect.aligned and any(values.has_nulls() for values in frame):
+        return False
+    return first_cells.dtype != pl.String or not first_cells.str.contains(r"^\s*(#|$)").any()
+
+
+def _parse_tidied(layout: Layout) -> pl.DataFrame:
+    """Return the cells as text, without comments, blank lines and padding."""
+    dialect, rows = layout.dialect, layout.rows
+    if (unbalanced := dialect.unbalanced(rows)).height:
+        raise ValueError(
+            f"line {unbalanced['line'][0]} has unbalanced quotes; "
+            'if " is an ordinary character in this file, pass --no-quotes'
+        )
+    # Polars takes the width from the first line, so a full one goes above the rows.
+    file = io.BytesIO()
+    file.write((dialect.separator.join(['""'] * layout.width) + "\n").encode())
+    texts = dialect.as_standard_csv(rows).to_frame()
+    texts.write_csv(file, include_header=False, quote_style="never")
+
+    def parse(**options: Any) -> pl.DataFrame:
+        file.seek(0)
+        return _read_csv(file, layout, [pl.String] * layout.width, **options).slice(1)
+
+    try:
+        frame = parse()
+    except _PARSING_ERRORS:  # Some row has too many cells, which may be empty or in the footer.
+        _check_widths(layout)
+        frame = parse(truncate_ragged_lines=True)
+    if dialect.aligned and frame.to_series(-1).has_nulls():
+        _check_widths(layout)
+    if comments := layout.comments():
+        say(f"skipped {counted(len(comments), 'comment line')}")
+    return frame
+
+
+def _check_widths(layout: Layout) -> None:
+    """Stop at a row above the footer whose cells do not fit the columns."""
+    cells = layout.dialect.split_cells(layout.rows["text"]).list
+    if layout.dialect.aligned:
+        misfits = cells.len() != layout.width
+    else:  # A row may leave out its last cells, or end in separators that nothing follows.
+        misfits = cells.slice(layout.width).list.join("").str.contains(r"\S")
+    if misfits.any():
+        last_filled = cells.join("").str.contains(r"\S").arg_true()[-1]
+        if (row := misfits.arg_true()[0]) <= last_filled - (layout.args.skip_footer or 0):
+            raise ValueError(
+                f"line {layout.row(row).line} has {cells.len()[row]} fields where the table has "
+                f"{layout.width}; correct it, or check --sep, --skip-lines and --skip-footer"
+            )
+
+
+def _without_footer(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """Drop the empty rows that spreadsheets leave at the end, then --skip-footer rows above."""
+
+    def cells(row: int) -> list[str]:
+        return ["" if cell is None else str(cell).strip() for cell in frame.row(row)]
+
+    rows, footer = frame.height, layout.args.skip_footer
+    # Markdown's opening fence has been taken for a title, and the closing one goes with it.
+    empty = ("", _MARKDOWN_FENCE) if layout.titles and footer is None else ("",)
+    while rows and "".join(cells(rows - 1)) in empty:
+        rows -= 1
+    if rows < frame.height:
+        say(f"skipped {counted(frame.height - rows, 'row')} without data at the end")
+    if rows and footer is None and (words := _footer_words(cells(rows - 1), rows - 1, layout)):
+        raise ValueError(
+            f"the last row says {words!r:.60}; pass --skip-footer N to leave out the last "
+            "N rows, or --skip-footer 0 to keep it"
+        )
+    return frame.head(max(rows - (footer or 0), 0))
+
+
+def _footer_words(cells: list[str], row: int, layout: Layout) -> str | None:
+    """Return the cell by which a row looks like a total, or like a note below the table."""
+    first, *others = cells
+    if total := next(filter(_TOTAL.fullmatch, cells), None):
+        return total
+    if not others or any(others) or spelling.is_number(first) or spelling.is_missing(first):
+        return None
+    # Words with empty cells beside them are data if they stand in a column of words.
+    return first if 0 in layout.numeric or len(layout.row(row).cells) == 1 else None

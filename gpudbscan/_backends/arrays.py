@@ -40,9 +40,15 @@ def namespace(array: Array) -> Any:
     return cuda_module().cupy if on_device(array) else np
 
 
-def to_host(array: Array) -> np.ndarray:
-    """Return an array from any GPU as a NumPy array, and anything else as it is."""
-    return adopt(array).get() if on_device(array) else array
+def to_host(data: Any) -> Any:
+    """Copy an array or a sparse matrix from any GPU to the host. Return anything else as it is."""
+    if not on_device(data):
+        return data
+    is_sparse = is_device_sparse(data)
+    data = data if is_sparse else adopt(data)
+    # CuPy copies on the current device's stream, which does not wait for work on another device.
+    with device_of(data.data if is_sparse else data):
+        return data.get()
 
 
 def to_current_device(array: Array) -> Array:

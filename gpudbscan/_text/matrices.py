@@ -29,7 +29,7 @@ def on_host(X: Any) -> Any:
     X = inputs.plain_tensor(X)
     if data_frames.is_frame(X) or getattr(getattr(X, "dtype", None), "kind", None) in ("M", "m"):
         return inputs.read_matrix(X, "round")[0]
-    return X.get() if _backends.is_device_sparse(X) else _backends.to_host(X)
+    return _backends.to_host(X)
 
 
 def in_columns(X: Any, columns: np.ndarray) -> sparse.csr_array:

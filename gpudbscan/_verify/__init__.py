@@ -102,8 +102,7 @@ def _own_case(
     X: Any, eps: float | None, min_samples: int, sample_weight: Any, times: Any, settings: Settings
 ) -> Case:
     """Return the user's input as a case on the host."""
-    X = inputs.as_matrix(X, settings)
-    X = X.get() if _backends.on_device(X) else X
+    X = _backends.to_host(inputs.as_matrix(X, settings))
     if eps is None:
         eps = suggest_eps(X, min_samples, **settings.pick(SEARCH_OPTIONS) | {"backend": "auto"})
     own = settings.pick(_DEFINING)

@@ -42,8 +42,7 @@ def place_rows(
     looks_geographic = metric is None and columns is None and (named or geography.has_geometry(X))
     if metric == "latlon" or looks_geographic:
         X = geography.coordinates(X)
-    X = inputs.read_matrix(X, "round")[0]
-    X = X.get() if _backends.on_device(X) else X
+    X = _backends.to_host(inputs.read_matrix(X, "round")[0])
     as_labels(labels, count=X.shape[0])
     X = X if drawn.all() else X[drawn]
     if not X.shape[0] or not np.isfinite(inputs.stored_values(X)).all():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from gpudbscan import DBSCAN, _backends, dbscan, dbscan_batch, dbscan_sweep, k_distances
 from gpudbscan._algorithm.dbscan import Classifier
@@ -105,6 +106,16 @@ def test_results_stay_on_the_gpu_of_their_input(emulated):
     results += [model.predict(emulated.asarray(X)), expected.predict(emulated.asarray(X))]
     assert [labels.device.id for labels in results[6:]] == [0, 0]
     assert all(np.array_equal(labels.get(), expected.labels_) for labels in results)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_a_download_uses_the_stream_of_its_own_gpu(emulated, monkeypatch, is_sparse):
+    kind, current = emulated.csr_matrix if is_sparse else emulated.ndarray, []
+    with emulated.cuda.Device(1):
+        there = kind(sparse.csr_matrix(np.eye(2)) if is_sparse else np.eye(2))
+    monkeypatch.setattr(kind, "get", lambda self: current.append(emulated.cuda.Device().id))
+    _backends.to_host(there)
+    assert current == [1]
 
 
 def test_predict_leaves_no_work_that_another_stream_would_miss(emulated, monkeypatch):

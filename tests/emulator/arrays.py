@@ -210,9 +210,13 @@ class DeviceCsr:
     ndim = 2
 
     def __init__(self, host):
-        self._host, self.shape, self.dtype = host, host.shape, host.dtype
+        self._host, self.shape, self.dtype, self.device = host, host.shape, host.dtype, Device()
 
-    data = property(lambda self: DeviceArray(self._host.data))
+    @property
+    def data(self):
+        with Device(self.device.id):
+            return DeviceArray(self._host.data)
+
     indices = property(lambda self: DeviceArray(self._host.indices))
     indptr = property(lambda self: DeviceArray(self._host.indptr))
     has_canonical_format = property(lambda self: self._host.has_canonical_format)

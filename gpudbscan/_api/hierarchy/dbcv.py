@@ -144,8 +144,7 @@ def _sample(request: Request, rows: np.ndarray, size: int, seed: int) -> np.ndar
     direction = rng.normal(size=request.X.shape[1])
     width = request.values.size // request.count + 1
     for part in request.backend.chunks(len(rows), 24 * width):
-        values = request.rows(request.deliver(rows[part]))
-        values = values.get() if _backends.on_device(values) else values
+        values = _backends.to_host(request.rows(request.deliver(rows[part])))
         if request.precomputed:
             keys[part] = np.sort(values[:, rows]).sum(axis=1, dtype=np.float64)
         elif inputs.is_sparse(values):

@@ -88,7 +88,7 @@ def _means_and_boxes(cells: _Cells, size: np.ndarray, shares: np.ndarray) -> lis
 
 
 def summarize_sparse(given: Any, labels: Array, sample_weight: Any, settings: Settings) -> Summary:
-    request = Request(given.get() if _backends.on_device(given) else given, settings.on("numpy"))
+    request = Request(_backends.to_host(given), settings.on("numpy"))
     metric = request.dataset().metric  # This refuses bad values, and metrics for dense rows only.
     weights = checked_weights(request.backend, sample_weight, request.count, allow_all_zero=True)
     labels = _backends.to_host(labels)

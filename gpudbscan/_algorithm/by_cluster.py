@@ -5,6 +5,9 @@ other piece uses. Slot `c` belongs to cluster `c`, and the spare slots after tho
 into it. With few clusters, a piece is a run of rows and has a slot for every cluster. With many,
 the rows are first sorted by cluster, and a piece needs only one spare slot: for the cluster that
 it shares with the piece before.
+
+A table of many clusters is as large as the input, and writing it is most of the work. So each piece
+clears its own slots, on its own thread, just before it fills them.
 """
 
 from typing import Any
@@ -12,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import INFINITY, double, fetch_min, prefetch, record
+from gpudbscan._backends.language import INFINITY, double, prefetch, record
 from gpudbscan._search.tree.coordinates import count_for_kernels
 
 #: A piece holds about this many values, but no fewer rows than the second number.
@@ -31,9 +34,12 @@ class Pieces:
     #: If sorted, `cluster << 32 | row` for each clustered row. If not, the cluster of each row.
     keys: Array
     is_sorted: bool
+    #: The number of keys, and how many of them make a piece.
     count: int
     length: int
     clusters: int
+    #: Piece `k` has the slots from `bounds[k]` up to the next bound, and if sorted, a spare one.
+    bounds: Array
     #: The cluster of each spare slot, or -1. Those of one cluster are `step` apart.
     owners: Array
     spares: int
@@ -56,6 +62,15 @@ class Sums:
     low: Array
     high: Array
 
+    def clear(self, slot: int) -> None:
+        self.size[slot] = 0
+        self.weight[slot] = 0.0
+        for k in range(self.summed_columns):
+            self.sums[slot * self.summed_columns + k] = 0.0
+        for k in range(self.boxed_columns):
+            self.low[slot * self.boxed_columns + k] = INFINITY
+            self.high[slot * self.boxed_columns + k] = -INFINITY
+
     def add(self, slot: int, row: int, cluster: int) -> None:
         weight = self.weights[row] if self.weighted else 1.0
         self.size[slot] += 1
@@ -67,7 +82,7 @@ class Sums:
             value = double(self.boxed[row * self.boxed_columns + k])
             self.widen(slot * self.boxed_columns + k, value, value)
 
-    def expect(self, row: int) -> None:
+    def prefetch_row(self, row: int) -> None:
         prefetch(self.summed, row * self.summed_columns)
         prefetch(self.boxed, (row + 1) * self.boxed_columns - 1)
         prefetch(self.weights, row if self.weighted else 0)
@@ -99,11 +114,16 @@ class Spread:
     nearest: Array
     nearest_row: Array
 
+    def clear(self, slot: int) -> None:
+        self.farthest[slot] = 0.0
+        self.nearest[slot] = INFINITY
+        self.nearest_row[slot] = -1
+
     def add(self, slot: int, row: int, cluster: int) -> None:
         distance = self.formula.distance(row, cluster)
         self.take(slot, distance, distance, row)
 
-    def expect(self, row: int) -> None:
+    def prefetch_row(self, row: int) -> None:
         prefetch(self.points, row * self.columns)
         prefetch(self.points, (row + 1) * self.columns - 1)
 
@@ -129,12 +149,18 @@ class KnownDistances:
 
 
 def _gather_piece(piece: int, pieces: Pieces, table: Any) -> None:
+    """Fill a piece's slots of a `Sums` or `Spread` table."""
+    for own in range(int(pieces.bounds[piece]), int(pieces.bounds[piece + 1])):
+        table.clear(own)
+    if pieces.is_sorted:
+        table.clear(pieces.clusters + piece)
     for at in range(piece * pieces.length, min((piece + 1) * pieces.length, pieces.count)):
         row = int(at)
         cluster = int(pieces.keys[at])
         slot = piece * pieces.clusters + cluster
         if pieces.is_sorted:
-            table.expect(int(pieces.keys[min(at + _LOOK_AHEAD, pieces.count - 1)]) & _ROW_MASK)
+            ahead = min(at + _LOOK_AHEAD, pieces.count - 1)
+            table.prefetch_row(int(pieces.keys[ahead]) & _ROW_MASK)
             row = cluster & _ROW_MASK
             cluster >>= 32
             slot = pieces.clusters + piece if cluster == pieces.owners[piece] else cluster
@@ -152,25 +178,29 @@ def _merge_spares(first: int, pieces: Pieces, table: Any) -> None:
             spare += pieces.step
 
 
+def _put_label_in_front(at: int, labels: Array, rows: Array) -> None:
+    rows[at] = (int(labels[rows[at]]) << 32) | int(rows[at])
+
+
 def _cut(backend: Backend, labels: Array, clusters: int, columns: int) -> Pieces:
     xp, length = backend.xp, max(_PIECE_VALUES // columns, _FEWEST_ROWS)
     if is_sorted := clusters * _ROWS_PER_SLOT > length:
-        rows = xp.flatnonzero(labels >= 0)
-        keys = labels.take(rows)
-        keys <<= 32
-        keys |= rows
+        keys = backend.marked(labels >= 0)
+        backend.launch(_put_label_in_front, len(keys), labels, keys)
         backend.sort(keys)
-        owners, step = keys[::length] >> 32, 1
-        owners[1:][owners[1:] != keys[length - 1 : -1 : length] >> 32] = -1
+        # A piece's first cluster needs its spare slot only if the piece before ends in it.
+        owners, last_before, step = keys[::length] >> 32, keys[length - 1 : -1 : length] >> 32, 1
+        owners[1:][owners[1:] != last_before] = -1
         owners[:1] = -1
+        bounds = xp.concatenate([xp.zeros(1, np.int64), last_before + 1, xp.full(1, clusters)])
     else:
-        keys, step = labels.view(), clusters
-        owners = xp.tile(xp.arange(clusters), (len(labels) - 1) // length)
-    return Pieces(keys, is_sorted, len(keys), length, clusters, owners, len(owners), step)
+        keys, step, pieces = labels.view(), clusters, -(-len(labels) // length)
+        owners, bounds = xp.tile(xp.arange(clusters), pieces - 1), xp.arange(pieces + 1) * clusters
+    return Pieces(keys, is_sorted, len(keys), length, clusters, bounds, owners, len(owners), step)
 
 
 class ByCluster:
-    """Rows with int64 labels below `clusters`, of which the negative ones are left out."""
+    """Gathers rows by their int64 labels, which are below `clusters`. Negative ones are skipped."""
 
     def __init__(self, backend: Backend, labels: Array, clusters: int, columns: int) -> None:
         self.backend, self.pieces = backend, _cut(backend, labels, clusters, columns)
@@ -189,11 +219,11 @@ class ByCluster:
         """Return each cluster's size, weight, sums of `summed`, and lows and highs of `boxed`."""
         xp, box = self.backend.xp, (self.slots, boxed.shape[1])
         found = [
-            xp.zeros(self.slots, np.int64),
-            xp.zeros(self.slots),
-            xp.zeros((self.slots, summed.shape[1])),
-            xp.full(box, INFINITY),
-            xp.full(box, -INFINITY),
+            xp.empty(self.slots, np.int64),
+            xp.empty(self.slots),
+            xp.empty((self.slots, summed.shape[1])),
+            xp.empty(box),
+            xp.empty(box),
         ]
         shares = xp.ones(1) if weights is None else weights
         columns = (
@@ -206,28 +236,11 @@ class ByCluster:
         return [column[: self.clusters] for column in found]
 
     def spread(self, formula: Any, points: Array) -> list[Array]:
-        """Return the distances of each cluster's farthest and nearest rows, and the nearest row."""
+        """Return the distances of each cluster's farthest and nearest rows, and the nearest row.
+
+        That row is -1 for a label that no row has.
+        """
         xp = self.backend.xp
-        found = [xp.zeros(self.slots), xp.full(self.slots, INFINITY), xp.full(self.slots, -1)]
+        found = [xp.empty(self.slots), xp.empty(self.slots), xp.empty(self.slots, np.int64)]
         self._fill(Spread(formula, points, points.shape[1], *found))
         return [column[: self.clusters] for column in found]
-
-
-def _note_lowest_row(row: int, groups: Array, lowest: Array) -> None:
-    if groups[row] >= 0 and row < lowest[groups[row]]:
-        fetch_min(lowest, groups[row], row)
-
-
-def number_by_lowest_row(backend: Backend, groups: Array, count: int) -> tuple[Array, Array]:
-    """Renumber the groups, below `count`, that some row is in. -1 stays.
-
-    Returns each row's new number, and the old number of each new one.
-    """
-    xp, rows = backend.xp, len(groups)
-    lowest = xp.full(count, rows, np.int32)
-    backend.launch(_note_lowest_row, rows, groups, lowest)
-    used = xp.flatnonzero(lowest < rows)
-    used = used.take(xp.argsort(lowest.take(used)))
-    numbers = xp.full(count + 1, -1, np.intp)
-    numbers[used] = xp.arange(len(used))
-    return numbers.take(groups), used

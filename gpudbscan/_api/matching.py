@@ -23,9 +23,10 @@ def match_labels(previous: Any, current: Any, *, first_new: int = 0) -> Array:
     Parameters
     ----------
     previous : array-like of shape (n_previous,), or fitted estimator
+        The labels whose numbers are to last.
     current : array-like of shape (n_current,), or fitted estimator
-        Its first `n_previous` rows are those of `previous`. For a sliding window, cut the rows
-        that have left from `previous`.
+        The labels to renumber. Its first `n_previous` rows are those of `previous`. For a sliding
+        window, cut the rows that have left from `previous`.
     first_new : int, default=0
         New numbers start here, or above all in `previous` if that is higher. Pass one more than the
         highest number ever given, so that those of vanished clusters are not given again.
@@ -52,36 +53,43 @@ def match_labels(previous: Any, current: Any, *, first_new: int = 0) -> Array:
         )
     with _backends.device_of(current):
         xp = _backends.namespace(current)
-        (old_numbers, old), (numbers, new) = (
-            compact(deliver_like(current, previous)),
-            compact(current),
-        )
+        old_numbers, old = compact(deliver_like(current, previous))
+        numbers, new = compact(current)
         if not len(numbers):
             return current.copy()
-        shared = new[: len(old)]
-        pairs = (old * len(numbers) + shared)[(old >= 0) & (shared >= 0)]
-        pairs, overlaps = map(_backends.to_host, xp.unique(pairs, return_counts=True))
-        ranked = np.divmod(pairs[np.argsort(-overlaps, kind="stable")], len(numbers))
-        partners = _match_greedily(*ranked, len(old_numbers), len(numbers))
+        partners = _match_greedily(
+            *_by_overlap(old, new, len(numbers)), len(old_numbers), len(numbers)
+        )
 
-        old_numbers, present = _backends.to_host(old_numbers), xp.zeros(len(numbers) + 1, bool)
-        places = xp.maximum(new, -1)  # All noise finds the last entry of a table.
-        present[places] = True
-        fresh = _backends.to_host(present)[:-1] & (partners < 0)
+        # These tables have a last entry for noise, whose place is -1.
+        old_numbers, in_use = _backends.to_host(old_numbers), xp.zeros(len(numbers) + 1, bool)
+        in_use[new] = True
         renamed = np.append(old_numbers, -1)[np.append(partners, -1)]
+        fresh = np.flatnonzero(_backends.to_host(in_use)[:-1] & (partners < 0))
         start = max(int(first_new), int(old_numbers.max(initial=-1)) + 1)
-        renamed[:-1][fresh] = start + np.arange(np.count_nonzero(fresh))
-        return xp.where(current < 0, current, xp.asarray(renamed).take(places))
+        renamed[fresh] = start + np.arange(len(fresh))
+        return xp.where(current < 0, current, xp.asarray(renamed).take(new))
 
 
-def _match_greedily(old: np.ndarray, new: np.ndarray, olds: int, news: int) -> np.ndarray:
+def _by_overlap(old: Array, new: Array, new_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return on the host the pairs of clusters that share rows, from the largest overlap down."""
+    shared = new[: len(old)]
+    pairs = (old * new_count + shared)[(old >= 0) & (shared >= 0)]
+    pairs, overlaps = map(
+        _backends.to_host, _backends.namespace(new).unique(pairs, return_counts=True)
+    )
+    return np.divmod(pairs[np.argsort(-overlaps, kind="stable")], new_count)
+
+
+def _match_greedily(old: np.ndarray, new: np.ndarray, old_count: int, new_count: int) -> np.ndarray:
     """Take pairs in order while both their clusters are free. Return each new cluster's partner."""
-    turn, firsts = np.arange(len(old)), (np.full(olds, len(old)), np.full(news, len(old)))
-    np.minimum.at(firsts[0], old, turn)
-    np.minimum.at(firsts[1], new, turn)
+    turn = np.arange(len(old))
+    first_of_old, first_of_new = np.full(old_count, len(old)), np.full(new_count, len(old))
+    np.minimum.at(first_of_old, old, turn)
+    np.minimum.at(first_of_new, new, turn)
     # Most pairs are the first of both their clusters, and so need not wait for their turn.
-    certain = (firsts[0][old] == turn) & (firsts[1][new] == turn)
-    partners, taken = np.full(news, -1), np.zeros(olds, bool)
+    certain = (first_of_old[old] == turn) & (first_of_new[new] == turn)
+    partners, taken = np.full(new_count, -1), np.zeros(old_count, bool)
     partners[new[certain]], taken[old[certain]] = old[certain], True
     waiting = ~taken[old] & (partners[new] < 0)
     for earlier, later in zip(old[waiting].tolist(), new[waiting].tolist(), strict=True):

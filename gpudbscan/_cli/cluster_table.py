@@ -34,6 +34,7 @@ class ClusterTable:
         if self.target is None or not points.height:
             return
         options = search_options(points.metric, self.args) | {"groups": points.group}
+        del options["backend"]  # The points are on the host, where a summary is quicker.
         summary = gpudbscan.summarize(points.X, labels, sample_weight=points.weight, **options)
         if self.is_map:
             self.outlines += self._outlines(points, labels, summary)

@@ -89,6 +89,9 @@ def test_metrics_that_cannot_share_a_search(metric):
         (np.zeros((3, 2)), {}, "pass groups="),
         ([[[0, 0]], [[0, np.nan]]], {}, "set 1: .*NaN"),
         ([[[0, 0]], [1, 2]], {}, "set 1: .*2D"),
+        ({"a": [[0, 0]]}, {}, "not a mapping"),
+        ([[[0, 0]]], {"sample_weight": [[1, 2]]}, "set 0: sample_weight.shape"),
+        ([[[0, 0]]], {"times": 3, "time_eps": 1}, "times has 0 entries for 1 sets"),
         ([[[0, 0]]], {"eps": [1, 2]}, "2 radii for 1 sets"),
         ([[[0, 0]]], {"sample_weight": [[1], [1]]}, "2 entries for 1 sets"),
         (np.zeros((2, 2)), {"groups": [1]}, "groups must have shape"),
@@ -100,6 +103,11 @@ def test_metrics_that_cannot_share_a_search(metric):
 def test_bad_batches(sets, options, message):
     with pytest.raises(ValueError, match=message):
         dbscan_batch(sets, **options)
+
+
+def test_one_polars_frame_needs_groups():
+    with pytest.raises(ValueError, match="pass groups="):
+        dbscan_batch(pytest.importorskip("polars").DataFrame(np.eye(2)))
 
 
 _DAYS = pd.Series(pd.to_datetime([3, 1, 3, 2, 1, 2], unit="D"))

@@ -1,5 +1,6 @@
 """`summarize`, against plain loops over the clusters."""
 
+import functools
 import json
 import pickle
 
@@ -178,6 +179,31 @@ def test_large_integers_keep_their_differences():
         assert found.center[:, 0].tolist() == [1.7e18] * 2
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, "chunks"])
+@pytest.mark.parametrize(
+    ("scale", "weights"),
+    [
+        (2.0**1021, None),
+        (2.0**1021, [0, 0, 0, 0, 1]),
+        (2.0**1021, [5, 4, -1, 2, 1]),
+        (2.0**600, [2.0**900] * 5),
+        (2.0**-600, [2.0**-900] * 5),
+    ],
+)
+def test_the_ends_of_the_range_of_floats(form, scale, weights):
+    """Scaling the rows by a power of two scales the summary, though sums and squares overflow."""
+    if form == "chunks":
+        form = functools.partial(pytest.importorskip("dask.array").from_array, chunks=3)
+    X, labels = np.array([[4.0, -7], [7, -7], [7, -4], [5, -5], [1, 1]]), [0, 0, 0, 0, 1]
+    found = summarize(form(X * scale), labels, sample_weight=weights)
+    expected = summarize(X, labels, sample_weight=weights)
+    assert_allclose(dense(found.center) / scale, expected.center)
+    assert_allclose(found.radius / scale, expected.radius)
+    assert_array_equal(found.representative, expected.representative)
+    if form is not sparse.csr_array:
+        assert_array_equal(found.outlines()[0] / scale, expected.outlines()[0])
+
+
 def test_a_model_supplies_its_metric_and_box():
     X = np.array([[0.5, 1], [9.5, 2], [5, 5]])
     model = DBSCAN(2, min_samples=2, metric="manhattan", boxsize=10).fit(X)
@@ -193,6 +219,8 @@ def test_rows_that_hdbscan_set_aside_are_skipped():
     for rows in X, pd.DataFrame(X), sparse.csr_array(X):
         found = summarize(rows, [-3, 0, -2, 0, 0], sample_weight=[9, 1, 9, 1, 2])
         assert (found.weight.tolist(), found.representative.tolist()) == ([4], [4])
+        with pytest.raises(ValueError, match="row 2, which is not labelled as noise"):
+            summarize(rows, [-3, 0, 0, 0, 0])
 
 
 def test_device_input_gives_device_arrays(device):
@@ -232,6 +260,7 @@ def test_batches_of_other_forms():
     first, empty, last = summarize(frames, [[0], [], [0]])
     assert (first.to_dict()["center_y"], len(empty), last.center.nnz) == ([2], 0, 1)
     assert summarize([], []) == []
+    assert len(summarize(np.empty((0, 2)), [], groups=[]).to_dict()["group"]) == 0
     for nothing in np.empty((0, 3)), sparse.csr_array((0, 3)), pd.DataFrame(columns=list("xyz")):
         assert summarize([nothing], [[]])[0].low.shape == summarize(nothing, []).low.shape == (0, 3)
 
@@ -287,6 +316,14 @@ def test_tables_and_maps_take_it_as_it_is():
     assert shapes["size"].tolist() == [3, 1]
 
 
+def test_the_repr_is_one_line():
+    found = summarize(np.eye(1200, 2), np.arange(1200), groups=np.zeros(1200))
+    assert repr(found) == (
+        "<Summary of 1,200 clusters: label, size, weight, radius, representative, center, low, "
+        "high, group>"
+    )
+
+
 def test_only_two_columns_have_outlines():
     assert not hasattr(summarize(np.eye(3), [0, 0, 0]), "__geo_interface__")
 
@@ -307,6 +344,12 @@ def test_only_two_columns_have_outlines():
 def test_bad_input_is_named(labels, options, cause):
     with pytest.raises(ValueError, match=cause):
         summarize(np.eye(2), labels, **options)
+
+
+def test_what_runs_on_the_host_refuses_a_gpu():
+    for X in sparse.eye_array(2), pytest.importorskip("dask.array").eye(2):
+        with pytest.raises(ValueError, match="summarized on the host"):
+            summarize(X, [0, 0], backend="cupy")
 
 
 def test_a_batch_needs_labels_for_each_set():

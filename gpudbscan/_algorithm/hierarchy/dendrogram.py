@@ -14,7 +14,7 @@ from gpudbscan import _backends
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 
-from ..by_cluster import number_by_lowest_row
+from ..lowest_rows import number_by_lowest_row
 from ..union_find import roots_of
 from . import SpanningTree
 from .chains import Chains

@@ -8,7 +8,7 @@ import numpy as np
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 
-from ..by_cluster import number_by_lowest_row
+from ..lowest_rows import number_by_lowest_row
 from .condensed import Clusters, condense
 from .dendrogram import Dendrogram
 

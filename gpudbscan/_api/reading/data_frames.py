@@ -26,6 +26,19 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "__arrow_c_stream__") and hasattr(X, "shape")
 
 
+def refuse_lazy(X: Any) -> None:
+    """Refuse a table that is only a plan for one, and so has no rows to read yet."""
+    kind = type(X)
+    if not hasattr(kind, "columns"):
+        return
+    if hasattr(kind, "__dask_graph__"):
+        raise ValueError(
+            "X is a Dask DataFrame; pass X.compute(), or cluster it with gpudbscan.dask.dbscan"
+        )
+    if hasattr(kind, "collect"):
+        raise ValueError(f"X is a lazy table ({kind.__name__}); pass X.collect()")
+
+
 def _is_pandas(X: Any) -> bool:
     return imported("narwhals.dependencies").is_pandas_dataframe(X)
 

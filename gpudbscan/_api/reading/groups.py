@@ -17,6 +17,7 @@ class Groups(NamedTuple):
     lengths: np.ndarray
 
     def of_row(self) -> np.ndarray:
+        """Return the number of each row's set."""
         numbers = np.empty_like(self.order)
         numbers[self.order] = np.repeat(np.arange(len(self.lengths)), self.lengths)
         return numbers
@@ -41,6 +42,7 @@ def _coded(groups: Any) -> tuple[np.ndarray, Any]:
 
 
 def read_groups(groups: Any, count: int) -> Groups:
+    """Take a key of any sortable kind for each of `count` rows."""
     try:
         keys, distinct = _coded(groups)
         if keys.shape != (count,):
@@ -54,6 +56,6 @@ def read_groups(groups: Any, count: int) -> Groups:
         raise ValueError(f"groups has missing values, or values of mixed types: {error}") from error
     order = np.argsort(keys, kind="stable")
     keys = keys[order]
-    starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+    starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]])[:count])
     named = keys[starts] if distinct is None else distinct[ascending]
     return Groups(named, order, np.diff(starts, append=count))

@@ -58,6 +58,7 @@ def read_matrix(
 
 def read(X: Any, allow_empty: bool = False) -> Any:
     """Return a checked matrix, or a list of columns if they have dtypes of their own."""
+    data_frames.refuse_lazy(X)
     shape: Any = getattr(X, "shape", ())
     if len(shape) and shape[0] > MOST_ROWS:
         raise ValueError(f"X has {shape[0]:,} rows; one call takes at most {MOST_ROWS:,}")

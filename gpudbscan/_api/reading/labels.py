@@ -10,11 +10,9 @@ from gpudbscan._backends import Array
 
 from . import inputs
 
-#: The parameters of a model that say how far apart its rows are.
-_OF_METRIC = "metric", "metric_params", "p"
-
 
 def fitted_labels(labels_or_model: Any) -> Any:
+    """Return the `labels_` of a model, or anything else as it is."""
     if not hasattr(labels_or_model, "fit"):
         return labels_or_model
     if not hasattr(labels_or_model, "labels_"):
@@ -32,9 +30,8 @@ def fitted_value(labels_or_model: Any, name: str) -> Any:
 def metric_options(labels_or_model: Any, given: dict[str, Any]) -> dict[str, Any]:
     """Add a model's metric and box to the options that a user gave, unless those have their own."""
     same_metric = given.get("metric") in (None, fitted_value(labels_or_model, "metric"))
-    own = {
-        name: fitted_value(labels_or_model, name) for name in ("boxsize", *_OF_METRIC * same_metric)
-    }
+    names = ("boxsize", "metric", "metric_params", "p") if same_metric else ("boxsize",)
+    own = {name: fitted_value(labels_or_model, name) for name in names}
     return {name: value for name, value in own.items() if value is not None} | given
 
 
@@ -54,13 +51,15 @@ def as_labels(labels: Any, name: str = "labels", count: int | None = None) -> Ar
 
 
 def compact(labels: Array) -> tuple[Array, Array]:
-    """Return ascending numbers that include all clusters, and each row's place among them.
+    """Return ascending numbers that include all labels of clusters, and each row's place in them.
 
-    Noise has negative places. The numbers are no more than the rows, and end with the highest.
+    The place of all noise is -1. There are no more numbers than rows, and the last is in use.
+    Ordinary labels are their own places, which saves a sort.
     """
     xp, highest = _backends.namespace(labels), int(labels.max()) if len(labels) else -1
     if highest < len(labels):
-        return xp.arange(max(highest + 1, 0)), labels
+        has_other_noise = len(labels) and int(labels.min()) < -1
+        return xp.arange(max(highest + 1, 0)), xp.maximum(labels, -1) if has_other_noise else labels
     numbers = xp.unique(labels[labels >= 0])
     return numbers, xp.where(labels < 0, -1, xp.searchsorted(numbers, labels))
 

@@ -9,7 +9,7 @@ from gpudbscan import _backends
 from gpudbscan._backends import Array
 
 from ..settings import Settings
-from . import inputs
+from . import data_frames, inputs
 from .times import time_values
 from .weights import as_weights
 
@@ -78,6 +78,7 @@ def read_batch(sets: Any, sample_weight: Any, times: Any, settings: Settings) ->
 
 
 def _read_points(sets: Any, settings: Settings) -> Listed | Stacked:
+    data_frames.refuse_lazy(sets)
     if isinstance(sets, Mapping):
         raise ValueError("sets must be a list of 2-D arrays, not a mapping; pass its values()")
     holds_arrays = getattr(sets, "dtype", None) == np.dtype(object)
@@ -99,6 +100,7 @@ def _read_points(sets: Any, settings: Settings) -> Listed | Stacked:
 def one_set(points: Any, number: int, settings: Settings) -> Any:
     """Return one set of a batch as a matrix. It may be empty, and then has any shape."""
     try:
+        data_frames.refuse_lazy(points)
         if not inputs.is_sparse(points) and len(points) == 0:
             return _backends.namespace(points).empty((0, 1))
         return inputs.as_matrix(points, settings, allow_empty=True)

@@ -21,8 +21,11 @@ _ROUNDING = {2: 4e-3, 4: 1e-5, 8: 1e-12}
 def moved(backend: Backend, array: Array, dtype: Any) -> Array:
     """Return a C-contiguous array of that dtype on the backend, copying only if it must."""
     if backend.xp is np or not _backends.on_device(array):
-        with np.errstate(over="ignore"):
-            array = np.ascontiguousarray(_backends.to_host(array), dtype).view()
+        array = _backends.to_host(array)
+        if array.dtype != dtype:
+            with np.errstate(over="ignore"):  # Long doubles may become infinite, and are refused.
+                array = array.astype(dtype, order="C")
+        array = np.ascontiguousarray(array).view()
         # This may be the user's own memory, which nothing must change.
         array.flags.writeable = False
         return backend.xp.asarray(array)
@@ -39,6 +42,7 @@ def _refuse_any(backend: Backend, found: Array, name: str, cause: str) -> None:
 
 
 def require_finite(backend: Backend, values: Array, name: str) -> None:
+    """Refuse NaN and infinity in the argument of that name, saying in which row."""
     if values.dtype.kind == "f" and not all_between(backend, values, -_LARGEST, _LARGEST):
         _refuse_any(backend, backend.xp.isnan(values), name, "NaN")
         too_large = "infinity, or a value too large for float64"
@@ -73,7 +77,8 @@ def distances(backend: Backend, X: Any) -> Any:
     Entries just below zero stay, and the search reads them as 0.
     """
     values = stored_values(X)
-    kept = values.dtype.isnative and values.dtype.char not in "eg"
+    kept = values.dtype.isnative and values.dtype.char not in "eg"  # Half and long double.
+    # A matrix in Fortran order is moved as its transpose, which needs no copy.
     turned = values.ndim == 2 and values.flags.f_contiguous
     values = moved(
         backend, values.T if turned else values, X.dtype if kept else working_dtype(X.dtype)
@@ -102,6 +107,7 @@ def rounded_like(dtype: np.dtype, eps: float) -> float:
 
 
 def _with_structure(backend: Backend, X: Any, values: Array) -> Csr:
+    """Return a CSR matrix on the backend, given its values there."""
     index = np.int32 if X.shape[1] <= MOST_ROWS else np.int64
     return Csr(
         values, moved(backend, X.indices, index), moved(backend, X.indptr, np.int64), X.shape

@@ -21,6 +21,8 @@ from .table import Summary
 
 def _in_one_numbering(labels: Array, set_of_row: np.ndarray) -> tuple[Array, int]:
     """Give each set a range of labels of its own. Also return the length of such a range."""
+    if not len(labels):
+        return labels, 1
     with _backends.device_of(labels):
         xp, span = _backends.namespace(labels), max(int(labels.max()) + 1, 1)
         if span * (int(set_of_row.max()) + 1) >= 2**63:
@@ -29,6 +31,7 @@ def _in_one_numbering(labels: Array, set_of_row: np.ndarray) -> tuple[Array, int
 
 
 def summarize_groups(X: Any, labels: Any, weights: Any, groups: Any, settings: Settings) -> Summary:
+    """Return one summary, with a `group` for each cluster."""
     if depends_on_data(settings.metric, settings.params):
         raise ValueError(
             f"metric={settings.metric!r} differs from group to group; pass V or VI in "
@@ -44,6 +47,7 @@ def summarize_groups(X: Any, labels: Any, weights: Any, groups: Any, settings: S
 
 
 def summarize_sets(sets: Any, labels: Any, sample_weight: Any, settings: Settings) -> list[Summary]:
+    """Return a summary for each set."""
     if len(sets) != len(labels):
         raise ValueError(f"labels has {len(labels)} entries for {len(sets)} sets")
     arrays = [one_set(points, number, settings) for number, points in enumerate(sets)]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpudbscan import _backends
 from gpudbscan._backends.forks import imported
 
 from ..reading import dask_inputs
@@ -23,6 +24,7 @@ _FAN_IN = 8
 def _answer(
     question: Callable[..., Any], settings: Settings, start: int, block: Any, *given: Any
 ) -> Any:
+    """The task that puts one question to one chunk, whose first row is `start`."""
     points, labels, weights = block
     request = Request(dask_inputs.dense_block(points), settings, dtype=np.float64)
     with dask_inputs.naming_block(start):
@@ -32,6 +34,8 @@ def _answer(
 def summarize_chunks(X: Any, labels: Any, sample_weight: Any, settings: Settings) -> Summary:
     dask, names = imported("dask"), list(getattr(X, "columns", ())) or None
     dask_inputs.check_metric(settings)
+    if settings.backend == "cupy":
+        raise ValueError('Dask input is summarized on the host, not with backend="cupy"')
     settings = settings.on("numpy", n_jobs=settings.n_jobs or 1)
     X, labels = dask_inputs.as_points(X, settings), dask_inputs.as_array(labels)
     if labels.shape != X.shape[:1]:
@@ -53,7 +57,8 @@ def summarize_chunks(X: Any, labels: Any, sample_weight: Any, settings: Settings
         return answers[0].compute()
 
     signed = weights is not None and bool((weights < 0).any())
-    found = describe(ask, settings, X.shape[1], signed, names)
+    host = _backends.choose("numpy", None, settings.n_jobs, None)
+    found = describe(ask, host, settings, X.shape[1], signed, names)
     if X.shape[1] != 2:
         return found
     parts = [block[:2] for block in blocks]

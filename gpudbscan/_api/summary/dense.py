@@ -8,7 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._backends import Array
+from gpudbscan._algorithm.means import divide_sums
+from gpudbscan._backends import Array, Backend
 
 from ..reading.mixed_columns import Origin
 from ..request import Request, deliver_like
@@ -31,49 +32,51 @@ def _either(*marks: np.ndarray) -> np.ndarray:
     return functools.reduce(np.logical_or, marks)
 
 
-def _mend(ask: Ask, space: Space, totals: Totals) -> tuple[Array, Array]:
-    """Add up again, in place, the clusters that weigh nothing or that may cross a wall.
+def _find_means(ask: Ask, backend: Backend, space: Space, totals: Totals, signed: bool) -> Array:
+    """Turn the sums of the totals into means. Return the places of the clusters that were cut open.
 
-    Return what to divide each cluster's sums by, and the indices of those that were cut open.
+    A few clusters need their rows added up again: those that weigh nothing, those whose sums are
+    beyond the range of floats, and those so wide that they may cross a periodic wall. The last
+    are *cut open* at their widest gap, and their boxes are those of the rows laid out from there.
     """
-    xp, to_host = _backends.namespace(totals.label), _backends.to_host
-    doubtful = totals.weight == 0
-    for k, period in zip(space.wrapping.tolist(), space.periods.tolist(), strict=True):
-        doubtful |= totals.high[:, k] - totals.low[:, k] > period / 2
-    if not len(chosen := xp.flatnonzero(doubtful)):
-        return totals.weight, chosen
-    labels, _, weight, _, low, high = (to_host(column[chosen]) for column in totals)
-    wide, weightless = (high - low)[:, space.wrapping] > space.periods / 2, weight == 0
-    cuts = walls.cuts(ask(Part.occupied_bins, _either, labels), space.periods, space.wall)
-    anew = ask(Part.totals_anew, merge_totals, labels, np.where(wide, cuts, np.nan), weightless)
-    divisors = totals.weight.copy()
-    for column, mended in zip((divisors, *totals[3:]), anew[2:], strict=True):
-        column[chosen] = xp.asarray(mended)
-    return divisors, chosen[xp.asarray(wide.any(axis=1))]
+    xp, widest = backend.xp, np.full(totals.low.shape[1], math.inf)
+    widest[space.wrapping] = space.periods / 2
+
+    def divide(table: Totals) -> Array:
+        columns = table.weight, table.sums, table.low, table.high
+        return divide_sums(backend, *columns, widest, convex=not signed)
+
+    if not len(totals.label) or not len(doubtful := xp.flatnonzero(divide(totals))):
+        return xp.empty(0, np.intp)
+    first = Totals(*(backend.to_host(column[doubtful]) for column in totals))
+    wide = first.high[:, space.wrapping] - first.low[:, space.wrapping] > space.periods / 2
+    occupied = ask(Part.occupied_bins, _either, first.label)
+    cuts = np.where(wide, walls.cuts(occupied, space.periods, space.wall), np.nan)
+    second = ask(Part.totals_again, merge_totals, first.label, cuts, first.weight)
+    second = Totals(*map(xp.asarray, second))
+    divide(second)
+    totals.sums[doubtful] = second.sums
+    totals.low[doubtful], totals.high[doubtful] = second.low, second.high
+    return doubtful[xp.asarray(wide.any(axis=1))]
 
 
-def _centres_in_box(
-    space: Space, totals: Totals, means: Array, opened: Array, signed: bool
-) -> Array:
-    """Return the means inside the periodic box, and move the clusters' boxes along with them."""
-    xp, low, high = _backends.namespace(means), totals.low, totals.high
-    if signed:
-        centres, opened = xp.where(low == high, low, means), xp.arange(len(means))
-    else:  # Only rounding can take a mean out of the box around its rows.
-        centres = xp.clip(means, low, high, out=means)
+def _centres_in_box(space: Space, totals: Totals, moved: Array | slice) -> Array:
+    """Return the means, after wrapping some into the periodic box, and their boxes with them."""
+    xp, centres = _backends.namespace(totals.sums), totals.sums
     for k, period in zip(space.wrapping.tolist(), space.periods.tolist(), strict=True):
-        outside = centres[:, k][opened]
+        outside = centres[:, k][moved]
         shifts = xp.floor(outside / period) * period
         shifts = xp.where(outside - shifts < period, shifts, shifts + period)
-        for corner in low, high:
-            corner[:, k][opened] -= shifts
-        centres[:, k][opened] = xp.maximum(outside - shifts, 0.0)
+        for corner in totals.low, totals.high:
+            corner[:, k][moved] -= shifts
+        centres[:, k][moved] = xp.maximum(outside - shifts, 0.0)
     return centres
 
 
-def _centres_on_sphere(space: Space, totals: Totals, means: Array, opened: Array) -> Array:
-    xp, low, high, turn = _backends.namespace(means), totals.low, totals.high, space.periods.item()
-    x, y, z = means.T
+def _centres_on_sphere(space: Space, totals: Totals, opened: Array) -> Array:
+    """Return the latitude and longitude at which each mean of unit vectors points."""
+    xp, low, high = _backends.namespace(totals.sums), totals.low, totals.high
+    (x, y, z), turn = totals.sums.T, space.periods.item()
     north = xp.arctan2(z, xp.hypot(x, y)) * (turn / (2 * math.pi))
     east = xp.arctan2(y, x) * (turn / (2 * math.pi))
     # A centre follows its rows, whose longitudes may run up to 360. A box that was cut open follows
@@ -86,24 +89,30 @@ def _centres_on_sphere(space: Space, totals: Totals, means: Array, opened: Array
     return xp.where(one_place[:, None], low, xp.stack([north, east + shifts], axis=1))
 
 
-def describe(ask: Ask, settings: Settings, columns: int, signed: bool, names: Any) -> Summary:
-    """Return the summary, without outlines. `signed` says whether weights may be negative."""
-    space = space_of(settings, columns)
+def describe(
+    ask: Ask, backend: Backend, settings: Settings, columns: int, signed: bool, names: Any
+) -> Summary:
+    """Return the summary, without outlines. The answers must lie on this backend.
+
+    `signed` says whether weights may be negative.
+    """
+    xp, space = backend.xp, space_of(settings, columns)
     totals = ask(Part.totals, merge_totals)
-    xp, (divisors, opened) = _backends.namespace(totals.label), _mend(ask, space, totals)
-    means = xp.divide(totals.sums, divisors[:, None], out=totals.sums)
+    opened = _find_means(ask, backend, space, totals, signed)
     if space.sphere_radius:
-        centres, names = _centres_on_sphere(space, totals, means, opened), ["lat", "lon"]
-    else:
-        centres = _centres_in_box(space, totals, means, opened, signed)
+        centres, names = _centres_on_sphere(space, totals, opened), ["lat", "lon"]
+    else:  # Negative weights can put any mean outside the periodic box.
+        centres = _centres_in_box(space, totals, slice(None) if signed else opened)
     _, radius, _, rows = ask(Part.spread, merge_spreads, totals.label, centres)
-    if space.sphere_radius:
+    if space.sphere_radius:  # From a chord of the unit sphere to its arc.
         radius = 2 * space.sphere_radius * xp.arcsin(xp.minimum(radius / 2, 1.0))
-    (label, size, weight, _, low, high), names = totals, _flat_names(names, columns)
+    label, size, weight, _, low, high = totals
+    names = _flat_names(names, columns)
     return Summary(label, size, weight, centres, radius, low, high, rows, names=names)
 
 
 def _flat_names(names: list[Any] | None, columns: int) -> list[str]:
+    """Return the names of the columns if they are distinct as strings, or else their numbers."""
     spelled = list(map(str, names or ()))
     return spelled if len(set(spelled)) == columns else list(map(str, range(columns)))
 
@@ -118,6 +127,7 @@ def _of_no_rows(X: Array, settings: Settings, names: Any) -> Summary:
 def summarize_dense(
     X: Array, labels: Array, weights: Any, settings: Settings, names: Any, origin: Origin
 ) -> Summary:
+    """Summarize a matrix in memory, as one part. It is measured from the `origin`, if any."""
     if not len(X):
         return _of_no_rows(X, settings, names)
     # Two passes over host rows take less time than sending them to a GPU.
@@ -132,7 +142,7 @@ def summarize_dense(
         def ask(question: Callable[..., Any], merge: Callable[..., Any], *given: Any) -> Any:
             return question(part, *given)
 
-        found = describe(ask, settings, X.shape[1], signed, names)
+        found = describe(ask, request.backend, settings, X.shape[1], signed, names)
         if X.shape[1] == 2:
             copies = [(part.X.copy(), part.labels.copy())]  # The user may go on to change theirs.
             found = found.changed(outlines=Outlines(copies, found, part.space, origin))

@@ -33,6 +33,13 @@ def _seen_from_edges(
     return outside, offset.real * side.real + offset.imag * side.imag
 
 
+def _near_one(values: np.ndarray, cluster: np.ndarray, count: int) -> np.ndarray:
+    """Scale each cluster by a power of two, so that products of its values stay within range."""
+    largest = np.zeros(count)
+    np.maximum.at(largest, cluster, np.abs(values))
+    return values * np.ldexp(1.0, -np.maximum(np.frexp(largest)[1], -1000)).take(cluster)
+
+
 def convex_hulls(points: Corners) -> Corners:
     """Return the corners of each cluster's hull: cluster after cluster, and counterclockwise.
 
@@ -40,7 +47,8 @@ def convex_hulls(points: Corners) -> Corners:
     every edge with points outside it is split at the farthest of them.
     """
     cluster, x, y = points
-    count, z = int(cluster.max(initial=-1)) + 1, x + 1j * y
+    count = int(cluster.max(initial=-1)) + 1
+    z = _near_one(x, cluster, count) + 1j * _near_one(y, cluster, count)
     left, right = _greatest(cluster, count, -x, -y), _greatest(cluster, count, x, y)
     start, stop = z[np.r_[left, right]], z[np.r_[right, left]]
     upper = _seen_from_edges(z, cluster, start, stop)[0] < 0

@@ -37,7 +37,7 @@ class Outlines:
 
     def __init__(self, parts: list[Any], summary: Summary, space: Space, origin: Origin) -> None:
         self.parts, self.space, self.origin = parts, space, np.array(origin or 0, np.float64)
-        self.labels, self.middles = summary.label.copy(), (summary.low + summary.high) / 2
+        self.labels, self.middles = summary.label.copy(), summary.low / 2 + summary.high / 2
         self.found: list[np.ndarray] | None = None
 
     def __call__(self) -> list[np.ndarray]:

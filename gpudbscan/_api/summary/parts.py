@@ -17,7 +17,7 @@ from gpudbscan._metrics.latlon import EARTH_RADIUS
 from gpudbscan._metrics.minkowski import Minkowski
 
 from ..reading import transfer
-from ..reading.labels import compact
+from ..reading.labels import compact, rows_by_cluster
 from ..reading.weights import checked_weights
 from ..request import Request
 from ..settings import Settings
@@ -25,6 +25,8 @@ from . import walls
 
 #: For the geographic metrics: a whole turn, and the radius of the sphere.
 _SPHERES = {"latlon": (360.0, EARTH_RADIUS), "haversine": (2 * math.pi, 1.0)}
+#: Weights that are scaled add up to so many bits below 1, which leaves room for any number of rows.
+_SPARE_BITS = 32
 
 
 class Space(NamedTuple):
@@ -65,6 +67,16 @@ class Spread(NamedTuple):
     row: Array
 
 
+class _Rows(NamedTuple):
+    """On the host: the rows that have certain labels."""
+
+    labels: np.ndarray
+    #: For each row: its values, the place of its label among those, and its weight.
+    points: np.ndarray
+    places: np.ndarray
+    weights: np.ndarray
+
+
 def _side_by_side(answers: tuple[Any, ...], *later_keys: str) -> tuple[Any, np.ndarray]:
     """Join host tables and sort them by label. Also return where each label starts."""
     joined = type(answers[0])(*map(np.concatenate, zip(*answers, strict=True)))
@@ -90,10 +102,10 @@ def host_distances(X: Any, cluster: np.ndarray, centres: Any, settings: Settings
     pairwise = imported("sklearn.metrics.pairwise")
     if settings.metric in pairwise.PAIRWISE_BOOLEAN_FUNCTIONS:
         X, centres = X != 0, centres != 0
-    distances, order = np.zeros(len(cluster)), np.argsort(cluster, kind="stable")
-    ends = np.searchsorted(cluster[order], np.arange(centres.shape[0] + 1))
-    for k in np.flatnonzero(np.diff(ends)).tolist():
-        rows = order[ends[k] : ends[k + 1]]
+    distances = np.zeros(len(cluster))
+    for k, rows in enumerate(rows_by_cluster(cluster)):
+        if not len(rows):
+            continue
         distances[rows] = pairwise.pairwise_distances(
             X[rows], centres[k : k + 1], settings.metric, **settings.params
         )[:, 0]
@@ -101,6 +113,7 @@ def host_distances(X: Any, cluster: np.ndarray, centres: Any, settings: Settings
 
 
 def _without_empty(table: Any, filled: Array) -> Any:
+    """Drop from a table the labels that no row has."""
     return table if bool(filled.all()) else type(table)(*(column[filled] for column in table))
 
 
@@ -114,7 +127,9 @@ class Part:
         self.space = space_of(request.settings, self.X.shape[1])
         self.weights = checked_weights(backend, weights, request.count, allow_all_zero=True)
         self.labels = transfer.moved(backend, labels, np.int64)
+        #: Ascending labels, of which some may be unused, and each row's place among them.
         self.numbers, self.cluster = compact(self.labels)
+        self._last_rows: _Rows | None = None
         self.by_cluster = ByCluster(backend, self.cluster, len(self.numbers), self.X.shape[1])
         #: The rows as they are averaged and measured. On a sphere these are unit vectors.
         self.points = self.X
@@ -132,14 +147,16 @@ class Part:
     def spread(self, labels: Array, centres: Array) -> Spread:
         """Measure the rows from the centres of these labels. On a sphere, give chords."""
         xp = self.backend.xp
-        if len(labels) != len(self.numbers) or not bool((labels == self.numbers).all()):
+        if labels is not self.numbers:  # Each of this part's numbers needs a centre.
             centres = centres.take(xp.searchsorted(labels[:-1], self.numbers), axis=0)
         formula = self._formula(centres) if len(centres) else None
         farthest, nearest, row = self.by_cluster.spread(formula, self.points)
-        spread = Spread(self.numbers, farthest, nearest, row + self.first_row)
-        return _without_empty(spread, row >= 0)
+        filled = row >= 0
+        row += self.first_row
+        return _without_empty(Spread(self.numbers, farthest, nearest, row), filled)
 
     def _formula(self, centres: Array) -> Any:
+        """Return a record whose `distance(row, cluster)` is from a row to a centre."""
         backend, metric = self.backend, self.metric
         if not isinstance(metric, Metric):
             settings = self.request.settings
@@ -149,29 +166,42 @@ class Part:
             return Minkowski(3, 2).formula(backend, self.points, embedded.points)
         return metric.formula(backend, self.embedding.stored, embedded.stored)
 
-    def rows_of(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return on the host the rows with these labels, their labels' places, their weights."""
-        xp, to_host = self.backend.xp, self.backend.to_host
-        wanted, chosen = xp.asarray(labels), xp.zeros(len(self.numbers) + 1, bool)
-        at = xp.searchsorted(self.numbers, wanted)
-        chosen[at[xp.searchsorted(self.numbers, wanted, "right") > at]] = True
-        rows = xp.flatnonzero(chosen.take(xp.maximum(self.cluster, -1)))  # Noise finds the last.
-        weights = np.ones(len(rows)) if self.weights is None else to_host(self.weights.take(rows))
-        points = to_host(self.X.take(rows, axis=0)).astype(np.float64)
-        return points, np.searchsorted(labels, to_host(self.labels.take(rows))), weights
+    def _rows_of(self, labels: np.ndarray) -> _Rows:
+        """Return the rows with these ascending labels. Two questions in turn ask for the same."""
+        if self._last_rows is None or self._last_rows.labels is not labels:
+            xp, to_host = self.backend.xp, self.backend.to_host
+            wanted, chosen = xp.asarray(labels), xp.zeros(len(self.numbers) + 1, bool)
+            at = xp.searchsorted(self.numbers, wanted)
+            chosen[at[xp.searchsorted(self.numbers, wanted, "right") > at]] = True
+            rows = xp.flatnonzero(chosen.take(self.cluster))  # Noise finds the spare last entry.
+            self._last_rows = _Rows(
+                labels,
+                to_host(self.X.take(rows, axis=0)).astype(np.float64),
+                np.searchsorted(labels, to_host(self.labels.take(rows))),
+                np.ones(len(rows)) if self.weights is None else to_host(self.weights.take(rows)),
+            )
+        return self._last_rows
 
     def occupied_bins(self, labels: np.ndarray) -> np.ndarray:
-        points, places, _ = self.rows_of(labels)
-        wrapping, periods = self.space[:2]
+        """Return `walls.occupied_bins` for the clusters with these labels."""
+        _, points, places, _ = self._rows_of(labels)
+        wrapping, periods = self.space.wrapping, self.space.periods
         return walls.occupied_bins(points[:, wrapping], places, len(labels), periods)
 
-    def totals_anew(self, labels: np.ndarray, cuts: np.ndarray, weightless: np.ndarray) -> Totals:
-        """Add up some clusters on the host: cut open where told, and the weightless plainly."""
-        points, places, weights = self.rows_of(labels)
+    def totals_again(self, labels: np.ndarray, cuts: np.ndarray, weight: np.ndarray) -> Totals:
+        """Add up some clusters on the host, given their weights in all parts together.
+
+        Each is laid out from its cut in each wrapping column, unless that is NaN. The weights of
+        its rows count as equal if they add up to 0, and are scaled so that no sum leaves the range
+        of floats. So only the ratios of the returned sums and weights have meaning.
+        """
+        _, points, places, weights = self._rows_of(labels)
         if not len(points):
             return Totals(*(self.backend.to_host(column[:0]) for column in self.totals()))
-        (wrapping, periods), boxed = self.space[:2], points.copy()
-        moved = walls.unwrapped(points[:, wrapping], cuts[places], periods)
+        wrapping, boxed = self.space.wrapping, points.copy()
+        moved = walls.unwrapped(points[:, wrapping], cuts[places], self.space.periods)
         boxed[:, wrapping] = np.where(np.isnan(moved), points[:, wrapping], moved)
+        weights = np.where(weight[places] == 0, 1.0, weights)
+        weights = np.ldexp(weights, -(np.frexp(weight)[1][places] + _SPARE_BITS))
         request = Request(points, self.request.settings.on("numpy"), self.metric)
-        return Part(request, places, np.where(weightless[places], 1.0, weights)).totals(boxed)
+        return Part(request, places, weights).totals(boxed)

@@ -35,6 +35,7 @@ def summarize_rows(X: Any, labels: Any, weights: Any, settings: Settings) -> Sum
         finite = FiniteRows.of(matrix, patched) if may_have_holes else FiniteRows()
         if finite.kept is None:
             return _of_matrix(matrix, labels, weights, settings, names, origin)
+        finite.require_noise(labels)
         weights = None if weights is None else finite.take(as_weights(weights, len(labels)))
         found = _of_matrix(
             finite.take(matrix), finite.take(labels), weights, settings, names, origin

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gpudbscan import _backends
 from gpudbscan._backends import Array
-from gpudbscan._metrics.angular import Cosine
+from gpudbscan._metrics import Metric
 from gpudbscan._metrics.discrete import Jaccard
 from gpudbscan._metrics.minkowski import Minkowski
 
@@ -20,6 +20,8 @@ from ..request import Request, deliver_like
 from ..settings import Settings
 from .parts import host_distances
 from .table import Summary
+
+_LARGE = 2.0**512
 
 
 class _Cells(NamedTuple):
@@ -52,12 +54,12 @@ def _cells(X: Any, cluster: np.ndarray) -> _Cells:
 
 
 def _distances(metric: Any, cells: _Cells, means: np.ndarray, cluster: np.ndarray) -> Any:
-    """Return each row's distance to its centre, or None for a metric that is no sum over columns.
+    """Return each row's distance to its centre, by Minkowski, Jaccard or cosine.
 
     A centre can have far more entries than a row, so the metrics' own formulas, which pass over
     both, would take quadratic time. Here the centre's other entries are summed once for all rows.
     """
-    own, central, count = cells.values, np.repeat(means, cells.lengths), len(cluster)
+    count = len(cluster)
 
     def of_row(terms: np.ndarray) -> np.ndarray:
         return np.bincount(cells.rows, terms, count).astype(np.float64)
@@ -65,17 +67,29 @@ def _distances(metric: Any, cells: _Cells, means: np.ndarray, cluster: np.ndarra
     def of_centre(terms: np.ndarray) -> np.ndarray:
         return np.bincount(cells.clusters, terms, count)[cluster]
 
+    if isinstance(metric, Jaccard):
+        both = of_row((cells.values != 0) & (np.repeat(means, cells.lengths) != 0))
+        either = of_row(cells.values != 0) + of_centre(means != 0) - both
+        return (either - both) / np.maximum(either, 1)
+    # Each cluster is measured in a power of two near its largest value, so no square overflows.
+    exponents = _exponents(cells, count)
+    means = np.ldexp(means, -exponents.take(cells.clusters))
+    own = np.ldexp(cells.values, -exponents.take(cluster).take(cells.rows))
+    central = np.repeat(means, cells.lengths)
     if isinstance(metric, Minkowski):
         others = of_centre(np.abs(means) ** metric.p) - of_row(np.abs(central) ** metric.p)
-        return (of_row(np.abs(own - central) ** metric.p) + np.maximum(others, 0)) ** (1 / metric.p)
-    if isinstance(metric, Cosine):
-        lengths = np.sqrt(of_row(own**2) * of_centre(means**2))
-        return np.maximum(1 - of_row(own * central) / np.where(lengths > 0, lengths, 1), 0)
-    if isinstance(metric, Jaccard):
-        both = of_row((own != 0) & (central != 0))
-        either = of_row(own != 0) + of_centre(means != 0) - both
-        return (either - both) / np.maximum(either, 1)
-    return None
+        powers = of_row(np.abs(own - central) ** metric.p) + np.maximum(others, 0)
+        with np.errstate(over="ignore"):
+            return np.ldexp(powers ** (1 / metric.p), exponents.take(cluster))
+    lengths = np.sqrt(of_row(own**2) * of_centre(means**2))
+    return np.maximum(1 - of_row(own * central) / np.where(lengths > 0, lengths, 1), 0)
+
+
+def _exponents(cells: _Cells, count: int) -> np.ndarray:
+    """Return for each of `count` clusters the binary exponent of its largest value."""
+    largest = np.zeros(count)
+    np.maximum.at(largest, cells.clusters, np.maximum.reduceat(np.abs(cells.values), cells.starts))
+    return np.frexp(largest)[1]
 
 
 def _means_and_boxes(cells: _Cells, size: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
@@ -83,11 +97,19 @@ def _means_and_boxes(cells: _Cells, size: np.ndarray, shares: np.ndarray) -> lis
     low, high = (way.reduceat(cells.values, cells.starts) for way in (np.minimum, np.maximum))
     has_zero = cells.lengths < size[cells.clusters]
     low[has_zero & (low > 0)] = high[has_zero & (high < 0)] = 0
-    means = np.add.reduceat(cells.values * shares.take(cells.rows), cells.starts)
+    # Under weights of both signs a share may exceed 1, so huge values are summed at a lower scale.
+    large = np.maximum(-low, high) > _LARGE
+    scales = np.where(large, 1 / _LARGE, 1.0)
+    terms = cells.values * np.repeat(scales, cells.lengths) * shares.take(cells.rows)
+    with np.errstate(over="ignore"):
+        means = np.add.reduceat(terms, cells.starts) / scales
     return [np.where(low == high, low, means), low, high]
 
 
 def summarize_sparse(given: Any, labels: Array, sample_weight: Any, settings: Settings) -> Summary:
+    """Summarize a CSR matrix, on the host or a GPU. The results go to where it lives."""
+    if settings.backend == "cupy" and not _backends.on_device(given):
+        raise ValueError('sparse rows are summarized on the host, not with backend="cupy"')
     request = Request(_backends.to_host(given), settings.on("numpy"))
     metric = request.dataset().metric  # This refuses bad values, and metrics for dense rows only.
     weights = checked_weights(request.backend, sample_weight, request.count, allow_all_zero=True)
@@ -103,7 +125,9 @@ def summarize_sparse(given: Any, labels: Array, sample_weight: Any, settings: Se
     by_cell = _means_and_boxes(cells, size, shares)
     points = [cells.matrix(values, (len(numbers), X.shape[1])) for values in by_cell]
 
-    if (distances := _distances(metric, cells, by_cell[0], cluster)) is None:
+    if isinstance(metric, Metric):
+        distances = _distances(metric, cells, by_cell[0], cluster)
+    else:
         distances = host_distances(X, cluster, points[0], settings)
     order, stops = np.lexsort((distances, cluster)), np.cumsum(size)
     radius, nearest = distances[order[stops - 1]], rows[order[stops - size]]

@@ -15,9 +15,12 @@ _NUMBERS = "label", "size", "weight", "radius", "representative"
 _POINTS = "center", "low", "high"
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Summary:
     """An entry for each cluster, in order of their labels. Noise has none.
+
+    `pandas.DataFrame(summary.to_dict())` shows it as a table, and for 2-D or geographic rows
+    `geopandas.GeoDataFrame.from_features(summary)` gives that table with convex outlines.
 
     Attributes
     ----------
@@ -46,16 +49,21 @@ class Summary:
     representative: Array
     group: Any = None
     #: What `to_dict` calls the columns of X. A sparse matrix has too many to list.
-    names: list[str] = dataclasses.field(default_factory=list, repr=False)
+    names: list[str] = dataclasses.field(default_factory=list)
     #: For 2-D and geographic rows, a function that returns the corners of each cluster's outline.
     #: The clusters of this summary are those from `first` on.
-    outlines: Callable[[], list[np.ndarray]] | None = dataclasses.field(default=None, repr=False)
-    first: int = dataclasses.field(default=0, repr=False)
+    outlines: Callable[[], list[np.ndarray]] | None = None
+    first: int = 0
 
     def __len__(self) -> int:
         return len(self.label)
 
+    def __repr__(self) -> str:
+        fields = (*_NUMBERS, *_POINTS) + ("group",) * (self.group is not None)
+        return f"<Summary of {len(self):,} cluster{'s' * (len(self) != 1)}: {', '.join(fields)}>"
+
     def changed(self, **fields: Any) -> Self:
+        """Return a summary with other values for some fields."""
         return dataclasses.replace(self, **fields)
 
     def converted(self, convert: Callable[[Any], Any], **others: Any) -> Self:
@@ -64,6 +72,7 @@ class Summary:
         return self.changed(**arrays, **others)
 
     def part(self, start: int, stop: int) -> Self:
+        """Return the summary of some consecutive clusters, which must not have a `group`."""
         return self.converted(lambda array: array[start:stop], first=self.first + start)
 
     def to_dict(self) -> dict[str, Any]:

@@ -25,12 +25,13 @@ class KeepNearest(NeighbourVisitor):
     distances: Array
     neighbours: Array
     k: int
-    #: Whether the heaps are kept in descending order.
+    #: Whether each heap is kept fully sorted, in descending order.
     in_order: bool
     #: The number of each query's heap.
     heap_of: Array
 
     def top(self, i: int) -> int:
+        """Return where a query's heap begins, which is at its farthest neighbour."""
         return int(self.heap_of[i]) * self.k
 
     def measures(self) -> bool:
@@ -118,7 +119,11 @@ def _spread_batches(xp: Any, positions: Array, most: int) -> Iterator[Array]:
 def nearest(
     search: Search, k: int, wanted: Array, selected: Any = None, copies: int = 1
 ) -> Iterator[Nearest]:
-    """Yield the neighbours of the marked queries, in batches of which `copies` fit the budget."""
+    """Yield the k nearest references of the queries whose positions `wanted` marks.
+
+    They come in batches so small that `copies` of one fit the memory budget. `selected`, from
+    `search.select`, may limit the references.
+    """
     backend, xp = search.backend, search.backend.xp
     selected = search.select(References()) if selected is None else selected
     positions, heap_of = backend.marked(wanted), xp.zeros(len(wanted), np.int32)

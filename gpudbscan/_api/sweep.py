@@ -13,6 +13,7 @@ from .settings import ALL_OPTIONS, Settings, check_count, read_options, refuse
 
 
 def check_radii(values: Any, name: str, settings: Settings) -> np.ndarray:
+    """Check the sequence of radii in the argument of that name, and return them as floats."""
     radii = np.asarray(_backends.to_host(values), object)
     if radii.ndim != 1:
         raise refuse(name, "a 1-D sequence of radii", values)

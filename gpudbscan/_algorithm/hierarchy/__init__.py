@@ -15,43 +15,54 @@ from .core_distances import find_core_distances
 
 
 class SpanningTree(NamedTuple):
-    """A minimum spanning tree by mutual reachability."""
+    """A minimum spanning tree, where an edge weighs its *mutual reachability*.
 
-    #: Pairs of rows, as int32, and their weights, which ascend. Infinity joins what has no edge.
+    That is the largest of its length and the core distances of its ends.
+    """
+
+    #: Pairs of rows, as int32, and their weights, which ascend. Parts of a graph that are not
+    #: connected are joined by edges of infinite weight.
     edges: Array
     weights: Array
-    #: The core distance of each row.
-    cores: Array
+    #: For each row, the smallest radius at which it is a core point.
+    core_distances: Array
 
 
 def build_spanning_tree(
     dataset: Dataset, min_samples: int, weights: Array = None, alpha: float = 1.0
 ) -> SpanningTree:
-    """Take weights, none negative, by row. The length of each edge is divided by `alpha`."""
+    """Return the tree of all rows. Their weights must not be negative.
+
+    The length of each edge is divided by `alpha`, and the core distances are not.
+    """
     prepared = prepare(dataset, INFINITY)
     copies = merge_copies(prepared, weights)
     searches = searches_from_both_ends(prepared, copies.kept if copies else None)
     del prepared  # The index has its own copy of the embedded points.
     order = searches[0].references
-    cores = find_core_distances(searches[0], min_samples, copies.weights if copies else weights)
-    ends, edge_weights = minimum_tree(dataset, searches, cores, alpha)
+    core_distances = find_core_distances(
+        searches[0], min_samples, copies.weights if copies else weights
+    )
+    ends, edge_weights = minimum_tree(dataset, searches, core_distances, alpha)
     by_row = dataset.backend.xp.empty(dataset.X.shape[0], np.float64)
-    by_row[order.rows[: order.count]] = cores.distances[: order.count]
+    by_row[order.rows[: order.count]] = core_distances.distances[: order.count]
     tree = SpanningTree(order.rows.take(ends), edge_weights, by_row)
     return _with_copies(dataset.backend, tree, copies) if copies else tree
 
 
 def _with_copies(backend: Backend, tree: SpanningTree, copies: Copies) -> SpanningTree:
     """Hang each copy on the row that stood for it, at their core distance."""
-    xp, cores = backend.xp, tree.cores.take(copies.leaders)
-    tree.cores[copies.others] = cores
+    xp, distances = backend.xp, tree.core_distances.take(copies.leaders)
+    tree.core_distances[copies.others] = distances
     edges = xp.concatenate([tree.edges, xp.stack([copies.leaders, copies.others], axis=1)])
-    weights = xp.concatenate([tree.weights, cores])
+    weights = xp.concatenate([tree.weights, distances])
     ascending = xp.argsort(weights)
-    return SpanningTree(backend.take_rows(edges, ascending), weights.take(ascending), tree.cores)
+    return SpanningTree(
+        backend.take_rows(edges, ascending), weights.take(ascending), tree.core_distances
+    )
 
 
-def separations(dataset: Dataset, groups: Array, cores: Array, count: int) -> Array:
+def separations(dataset: Dataset, groups: Array, core_distances: Array, count: int) -> Array:
     """Return for each of `count` groups of rows the weight of its lightest edge to another.
 
     The groups and the core distances are given by row. No group may be empty.
@@ -60,4 +71,5 @@ def separations(dataset: Dataset, groups: Array, cores: Array, count: int) -> Ar
     xp, order = dataset.backend.xp, searches[0].references
     groups, roots = groups.take(order.rows), xp.empty(count, np.int32)
     roots[groups[: order.count]] = xp.arange(order.count, dtype=np.int32)  # Any member will do.
-    return lightest_edges(searches, roots.take(groups), cores.take(order.rows)).take(roots)
+    lightest = lightest_edges(searches, roots.take(groups), core_distances.take(order.rows))
+    return lightest.take(roots)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array
+from gpudbscan._backends.forks import imported
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr, Metric
 from gpudbscan._search import Dataset, HostMetric
@@ -24,7 +25,8 @@ class AllPairs:
     """Measures any rows of a data set against any others. A matrix of distances must be dense."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self.backend, self.metric, self.X = backend, metric, X = dataset[:3]
+        backend, metric, X, _ = dataset
+        self.backend, self.metric, self.X = backend, metric, X
         if isinstance(metric, HostMetric):
             self.X = host_rows(metric, X)
         elif isinstance(metric, Metric) and isinstance(X, Csr):
@@ -40,15 +42,12 @@ class AllPairs:
             found = self.X[rows[:, None], others].astype(np.float64)
             return self.backend.xp.where((rows[:, None] == others) | (found < 0), 0.0, found)
         if isinstance(self.metric, HostMetric):
-            from sklearn.metrics import pairwise_distances
-
+            pairwise_distances = imported("sklearn.metrics").pairwise_distances
             name, params = self.metric[:2]
             found = pairwise_distances(self.X[rows], self.X[others], name, **params)
             return np.where(rows[:, None] == others, 0.0, found)
-        out, grain = (
-            self.backend.xp.empty((len(rows), len(others))),
-            LIGHT // min(self.X.shape[1], 512),
-        )
+        out = self.backend.xp.empty((len(rows), len(others)))
+        grain = LIGHT // min(self.X.shape[1], 512)
         arguments = self.formula, rows, others, len(others), out
         self.backend.launch(_measure_pair, out.size, *arguments, grain=grain)
         return out

@@ -6,6 +6,9 @@ proposal. Only the points that might know a lighter edge still have to search fo
 
 A proposal is named by the position of its point. Ordering proposals by weight and then by name
 keeps ties from closing a cycle, and keeps the result from depending on the timing of threads.
+
+In each round the largest component is *resting*: it has the most to search, so it takes no edge
+and waits for the others to join it.
 """
 
 from collections.abc import Sequence
@@ -29,7 +32,7 @@ from gpudbscan._search import Dataset
 from gpudbscan._search.contract import MIXED, NeighbourVisitor, References, Search
 
 from ..union_find import find
-from .core_distances import Cores
+from .core_distances import CoreDistances
 from .far_groups import find_far_groups
 
 #: Multiplying by this undoes the rounding of a division and of a product.
@@ -42,7 +45,7 @@ class Proposals(NeighbourVisitor):
 
     #: The component of each point, named by one of its points: its *root*.
     component: Array
-    core: Array
+    core_distance: Array
     #: No edge from a point to another component is lighter than its floor.
     floor: Array
     #: The weight of each point's proposal, which is infinite if it has none, and the other end.
@@ -79,7 +82,7 @@ class Proposals(NeighbourVisitor):
         return max(self.floor[i], distance / self.alpha) < self.weight[i]
 
     def meet(self, i: int, j: int, distance: float) -> bool:
-        weight = max(max(self.core[i], self.core[j]), distance / self.alpha)
+        weight = max(max(self.core_distance[i], self.core_distance[j]), distance / self.alpha)
         if weight < self.weight[i] and self.component[i] != self.component[j]:
             ceiling = self.ceiling(i)
             self.weight[i] = weight
@@ -116,10 +119,10 @@ def _propose_listed(
     partner = i
     for entry in range(i * length, (i + 1) * length):
         j = int(lists[entry])
-        core = proposals.core[j] + (0.0 if proposals.component[j] != own else INFINITY)
+        core = proposals.core_distance[j] + (0.0 if proposals.component[j] != own else INFINITY)
         partner = j if core < least else partner
         least = min(least, core)
-    proposals.weight[i] = max(least, proposals.core[i])
+    proposals.weight[i] = max(least, proposals.core_distance[i])
     proposals.partner[i] = partner
 
 
@@ -136,11 +139,13 @@ def _offer(proposals: Proposals, root: int, proposal: int) -> None:
 
 
 def _elect(i: int, proposals: Proposals, voters: Array) -> None:
+    """Enter the proposal of each marked point in its component's election."""
     if voters[i] and proposals.weight[i] < INFINITY:
         _offer(proposals, int(proposals.component[i]), i)
 
 
 def _mark_searchers(i: int, proposals: Proposals, resting: int, searchers: Array) -> None:
+    """Mark the points that may have a lighter edge than their component has elected so far."""
     may_improve = proposals.floor[i] < proposals.ceiling(i)
     searchers[i] = int(may_improve) & int(proposals.component[i] != resting) != 0
 
@@ -168,6 +173,7 @@ def _take_edge(at: int, proposals: Proposals, forest: Forest, roots: Array, rest
 
 
 def _enter_merged(i: int, proposals: Proposals, forest: Forest) -> None:
+    """Move a point into its merged component, which no lighter edge leaves than its old one."""
     before = int(proposals.component[i])
     root = find(forest.parent, before)
     proposals.floor[i] = max(proposals.floor[i], forest.weights[before])
@@ -176,10 +182,14 @@ def _enter_merged(i: int, proposals: Proposals, forest: Forest) -> None:
         fetch_add(forest.sizes, root, forest.sizes[i])
 
 
-def _no_proposals(backend: Backend, component: Array, core: Array, alpha: float) -> Proposals:
-    xp, size = backend.xp, len(core)
+def _no_proposals(
+    backend: Backend, component: Array, core_distance: Array, alpha: float
+) -> Proposals:
+    """Return the state in which no point knows an edge yet."""
+    xp, size = backend.xp, len(core_distance)
+    floor, weight = core_distance.copy(), xp.full(size, INFINITY)
     partner, elected = xp.zeros(size, np.int32), xp.arange(size, dtype=np.int32)
-    return Proposals(component, core, core.copy(), xp.full(size, INFINITY), partner, elected, alpha)
+    return Proposals(component, core_distance, floor, weight, partner, elected, alpha)
 
 
 def _search_and_elect(searches: Sequence[Search], proposals: Proposals, searchers: Array) -> None:
@@ -190,7 +200,7 @@ def _search_and_elect(searches: Sequence[Search], proposals: Proposals, searcher
 
 
 def minimum_tree(
-    dataset: Dataset, searches: Sequence[Search], cores: Cores, alpha: float
+    dataset: Dataset, searches: Sequence[Search], found: CoreDistances, alpha: float
 ) -> tuple[Array, Array]:
     """Return the ends, as positions, and the ascending weights of a minimum spanning tree.
 
@@ -201,17 +211,16 @@ def minimum_tree(
     xp, count = backend.xp, order.count
     roots = xp.arange(count, dtype=np.int32)
     proposals = _no_proposals(
-        backend, xp.arange(order.size, dtype=np.int32), cores.distances, alpha
+        backend, xp.arange(order.size, dtype=np.int32), found.distances, alpha
     )
     forest = Forest(
         roots.copy(), xp.ones(count, np.int32), xp.empty((count, 2), np.int32), xp.empty(count)
     )
     # Below an alpha of 1, a listed edge may weigh more than the core distances of its ends.
-    lists = cores.lists, cores.lists.shape[1] if alpha >= 1 else 0
+    lists = found.lists, found.lists.shape[1] if alpha >= 1 else 0
     searchers, before, far = order.present.copy(), count + 1, None
-    while 1 < len(roots) < before:
+    while 1 < len(roots) < before:  # A round that joins nothing leaves a forest.
         backend.stage(f"joining {len(roots):,} trees")
-        # The largest component has the most to search, and may as well wait for the others.
         resting = int(roots[xp.argmax(forest.sizes.take(roots))])
         if far:
             far.raise_floors(backend, proposals.component, proposals.floor)
@@ -224,9 +233,10 @@ def minimum_tree(
         backend.launch(_offer_to_far_end, len(roots), proposals, winners, grain=LIGHT // 4)
         backend.launch(_take_edge, len(roots), proposals, forest, roots, resting, grain=LIGHT // 4)
         backend.launch(_enter_merged, count, proposals, forest, grain=LIGHT // 4)
-        if len(roots) == count:
+        if len(roots) == count:  # The first round has shown how long a usual edge is.
             far = find_far_groups(dataset, order, forest.weights, alpha)
         before, roots = len(roots), roots[forest.parent.take(roots) == roots]
+    # The roots that are left hang on the first of them, which alone holds no edge.
     forest.weights[roots] = INFINITY
     forest.ends[roots, 0], forest.ends[roots, 1] = roots, roots[0]
     ascending = xp.argsort(forest.weights)[:-1]
@@ -234,11 +244,11 @@ def minimum_tree(
     return backend.take_rows(forest.ends, ascending), forest.weights.take(ascending)
 
 
-def lightest_edges(searches: Sequence[Search], roots: Array, core: Array) -> Array:
+def lightest_edges(searches: Sequence[Search], roots: Array, core_distance: Array) -> Array:
     """Return for each point the weight of the lightest edge that leaves its group.
 
     Each group is named by the position of one of its points. All arrays are by position.
     """
-    proposals = _no_proposals(searches[0].backend, roots, core, 1.0)
+    proposals = _no_proposals(searches[0].backend, roots, core_distance, 1.0)
     _search_and_elect(searches, proposals, searches[0].references.present)
     return proposals.weight.take(proposals.elected.take(roots))

@@ -34,6 +34,7 @@ class Groups:
 
 
 def _offer_edge(edge: int, ends: Array, lowest: Array) -> None:
+    """Note at each group the lowest edge that leaves it. `ends` holds groups of one level."""
     for end in range(2 * edge, 2 * edge + 2):
         if edge < lowest[ends[end]]:
             fetch_min(lowest, ends[end], edge)
@@ -60,6 +61,7 @@ def _take_exit(
 
 
 def _find_chain(edge: int, groups: Groups, keys: Array) -> None:
+    """Climb to the group whose chain holds an edge, and write `group << 31 | edge` as its key."""
     group = int(groups.above[min(groups.takers[2 * edge], groups.takers[2 * edge + 1])])
     while groups.exits[group] < edge:
         group = int(groups.above[group])
@@ -67,6 +69,7 @@ def _find_chain(edge: int, groups: Groups, keys: Array) -> None:
 
 
 def _find_parent(at: int, groups: Groups, keys: Array, rows: int, parent: Array) -> None:
+    """Give an edge the next one of its chain as its parent, or else the chain's exit."""
     chain = keys[at] >> _EDGE_BITS
     following = keys[min(at + 1, rows - 2)]
     is_last = at == rows - 2 or following >> _EDGE_BITS != chain
@@ -95,6 +98,7 @@ class Chains:
         backend.sort(self.keys)
 
     def _contract(self, ends: Array) -> tuple[Groups, list[int]]:
+        """Merge groups until one is left. Also return the `level_starts`."""
         backend, xp, most = self.backend, self.backend.xp, 2 * self.rows - 1
         takers = xp.full(2 * len(ends), most - 1, self.index)
         groups = Groups(xp.full(most, len(ends), np.int32), xp.empty(most, self.index), takers)

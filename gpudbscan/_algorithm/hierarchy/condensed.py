@@ -33,7 +33,7 @@ class Clusters(NamedTuple):
 
 
 class Stages(NamedTuple):
-    """Each mass that a cluster has at some time, and the lowest radius at which it does."""
+    """A *stage* is a stretch of radii over which a cluster keeps one mass. Each has its lowest."""
 
     cluster: Array
     radius: Array
@@ -55,12 +55,14 @@ def _density(xp: Array, radii: Array) -> Array:
 
 
 def condense(dendrogram: Dendrogram, least_mass: float) -> CondensedTree:
+    """Condense a dendrogram. A node is *heavy* if its mass, in rows or weight, is at least this."""
     backend, xp = dendrogram.backend, dendrogram.backend.xp
     # From here on only the heavy nodes are numbered. They are the top of the dendrogram.
     is_heavy = dendrogram.masses >= least_mass
     is_heavy[-1] = True
     heavy, numbers = xp.flatnonzero(is_heavy), xp.cumsum(is_heavy, dtype=dendrogram.parent.dtype)
     numbers -= 1
+    # Going up, each row enters the condensed tree at the first heavy node.
     entered = numbers.take(first_ancestors(backend, dendrogram.parent, is_heavy)[: dendrogram.rows])
     parent, heights = numbers.take(dendrogram.parent.take(heavy)), dendrogram.heights.take(heavy)
 
@@ -72,6 +74,7 @@ def condense(dendrogram: Dendrogram, least_mass: float) -> CondensedTree:
     parts = bincount(following, None, len(heavy))
     parts[-1] -= 1  # The root follows itself.
 
+    # A cluster is born at a stage whose next one up has several parts.
     is_first = xp.zeros(len(heavy), bool)
     is_first[stages] = parts.take(following) > 1
     is_first[-1] = True
@@ -79,22 +82,24 @@ def condense(dendrogram: Dendrogram, least_mass: float) -> CondensedTree:
     cluster = xp.cumsum(is_first, dtype=np.int32) - 1
     cluster = cluster.take(first_ancestors(backend, parent, is_first))
 
+    # Each stage adds its mass, times the densities that it spans, to its cluster's stability.
     masses = dendrogram.masses.take(heavy)
     found = Stages(cluster.take(stages), heights.take(stages), masses.take(stages))
     ends = heights.take(following)
     ends[-1] = INFINITY
     with np.errstate(over="ignore"):
         lives = found.mass * (_density(xp, found.radius) - _density(xp, ends))
+    # A cluster dies at the stage that has no heavy part, or several.
     lasts = xp.empty(len(firsts), np.intp)
     last_stages = stages[parts.take(stages) != 1]
     lasts[cluster.take(last_stages)] = last_stages
-    columns = (
-        cluster.take(parent.take(firsts)),
-        ends[is_first.take(stages)],
-        heights.take(lasts),
-        masses.take(firsts),
-        masses.take(lasts),
-        bincount(found.cluster, lives, len(firsts)),
+    clusters = Clusters(
+        parent=cluster.take(parent.take(firsts)),
+        birth=ends[is_first.take(stages)],
+        death=heights.take(lasts),
+        mass=masses.take(firsts),
+        last_mass=masses.take(lasts),
+        stability=bincount(found.cluster, lives, len(firsts)),
     )
-    clusters = Clusters(*map(backend.to_host, columns))
+    clusters = Clusters(*map(backend.to_host, clusters))
     return CondensedTree(clusters, found, cluster.take(entered), heights.take(entered))

@@ -26,7 +26,10 @@ class Copies(NamedTuple):
 
 
 def merge_copies(prepared: Prepared, weights: Array | None) -> Copies | None:
-    """Return None where it would not pay, or where adding up the weights could round."""
+    """Choose one row of each pile of copies, and give it the weight of the pile.
+
+    Return None where that would not pay, or where adding up the weights could round.
+    """
     backend, count = prepared.dataset.backend, prepared.dataset.X.shape[0]
     xp = backend.xp
     if prepared.embedding is None or count < backend.thresholds.fewest_rows_to_thin:

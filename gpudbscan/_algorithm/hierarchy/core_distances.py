@@ -18,16 +18,18 @@ _MOST_LISTED = 12
 _WEIGHING_COPIES = 4
 
 
-class Cores(NamedTuple):
-    """By position: the core distances, which are infinite in the padding, and lists."""
+class CoreDistances(NamedTuple):
+    """The core distance of each query, and a few of its neighbours. Both are by position."""
 
+    #: These are infinite in the padding, and for a point that no radius makes a core.
     distances: Array
-    #: For each query, a row of references within its core distance, if that is finite.
+    #: A row of references for each query, all within its core distance if that is finite. They are
+    #: the first edges that Borůvka's algorithm tries.
     lists: Array
 
 
-def find_core_distances(search: Search, min_samples: int, weights: Array | None) -> Cores:
-    """Take weights, none negative, for the rows of the references, or None to count them."""
+def find_core_distances(search: Search, min_samples: int, weights: Array | None) -> CoreDistances:
+    """Search without a radius. `weights` are by row of the references, and none is negative."""
     if weights is not None:
         return _by_weight(search, min_samples, weights)
     xp, order = search.backend.xp, search.queries
@@ -36,10 +38,10 @@ def find_core_distances(search: Search, min_samples: int, weights: Array | None)
     for found in nearest(search, min_samples, order.present):
         distances[found.queries] = found.distances[:, 0]
         lists[found.queries] = found.neighbours[:, : lists.shape[1]]
-    return Cores(distances, lists)
+    return CoreDistances(distances, lists)
 
 
-def _by_weight(search: Search, min_samples: int, weights: Array) -> Cores:
+def _by_weight(search: Search, min_samples: int, weights: Array) -> CoreDistances:
     """Ask for the nearest points that weigh anything, and for more until they weigh enough."""
     xp, order, references = search.backend.xp, search.queries, search.references
     weights = weights.take(references.rows) * references.present
@@ -47,9 +49,9 @@ def _by_weight(search: Search, min_samples: int, weights: Array) -> Cores:
     test = WeightTest(min_samples, references.count, 0.0, whole)
     slices = [part for _, part in weight_slices(weights, references.count)]
     selected = search.select(References(weights > 0, xp.zeros(references.size, np.int32)))
-    heavy = int(xp.count_nonzero(weights))
-    # A query also lists itself, though it may weigh nothing.
-    k = math.ceil(min(1.25 * min_samples * heavy / float(weights.sum()), heavy)) + 1
+    weighty = int(xp.count_nonzero(weights))
+    # Start with a quarter more than rows of the mean weight would take, and the query itself.
+    k = math.ceil(min(1.25 * min_samples * weighty / float(weights.sum()), weighty)) + 1
 
     distances, waiting = xp.full(order.size, INFINITY), order.present.copy()
     lists = xp.zeros((order.count, min(k, _MOST_LISTED)), np.int32)
@@ -63,12 +65,13 @@ def _by_weight(search: Search, min_samples: int, weights: Array) -> Cores:
             lists[found.queries] = xp.where(within, listed, listed[:, :1])
             distances[found.queries] = core
             waiting[found.queries] = (core == INFINITY) & (found.distances[:, -1] < INFINITY)
-        if k > heavy or not bool(waiting.any()):
-            return Cores(distances, lists)
-        k = min(3 * k, heavy + 1)
+        if k > weighty or not bool(waiting.any()):
+            return CoreDistances(distances, lists)
+        k = min(3 * k, weighty + 1)
 
 
 def _nearest_first(search: Search, found: Nearest) -> Nearest:
+    """Sort the neighbours of each query, which come as a heap, by ascending distance."""
     xp = search.backend.xp
     order = xp.argsort(found.distances, axis=1)
     return Nearest(found.queries, *(xp.take_along_axis(each, order, 1) for each in found[1:]))

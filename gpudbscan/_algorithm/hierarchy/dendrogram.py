@@ -52,14 +52,14 @@ class Dendrogram(NamedTuple):
     def of(
         cls, tree: SpanningTree, weights: Array = None, backend: Backend | None = None
     ) -> "Dendrogram":
-        """Take a tree and the weights of its rows, on one backend."""
-        backend = backend or backend_of(tree.cores)
-        xp, rows = backend.xp, len(tree.cores)
+        """Return the dendrogram of a tree. The weights of its rows must be on the same backend."""
+        backend = backend or backend_of(tree.core_distances)
+        xp, rows = backend.xp, len(tree.core_distances)
         masses = xp.ones(rows) if weights is None else _summable(weights)
         if rows == 1:
-            return cls(backend, xp.zeros(1, np.int32), tree.cores, masses)
+            return cls(backend, xp.zeros(1, np.int32), tree.core_distances, masses)
         chains = Chains(backend, tree.edges)
-        heights = xp.concatenate([tree.cores, tree.weights])
+        heights = xp.concatenate([tree.core_distances, tree.weights])
         return cls(backend, chains.parents(), heights, chains.sums(masses))
 
     @property

@@ -29,15 +29,14 @@ class Choice(NamedTuple):
     allow_single_cluster: bool = False
 
 
-class Flat(NamedTuple):
-    """One clustering, on the backend."""
+class FlatClustering(NamedTuple):
+    """The clusters that were chosen from a tree, on the backend."""
 
     #: For each row.
     labels: Array
     probabilities: Array
     outlier_scores: Array
-    #: For each label, its cluster in the condensed tree, and the radius below which it holds rows.
-    clusters: Array
+    #: For each label, the radius below which its cluster holds rows.
     radii: Array
 
 
@@ -55,6 +54,7 @@ def _by_excess_of_mass(clusters: Clusters, choice: Choice) -> np.ndarray:
 
 
 def _leaves(clusters: Clusters) -> np.ndarray:
+    """Mark the clusters that have no children."""
     leaves = np.ones(len(clusters.parent), bool)
     leaves[clusters.parent] = False
     return leaves
@@ -95,7 +95,8 @@ def _share(backend: Backend, lower: Array, radii: Array) -> Array:
         return backend.xp.fmin(lower / radii, 1.0)
 
 
-def choose_clusters(dendrogram: Dendrogram, choice: Choice) -> Flat:
+def choose_clusters(dendrogram: Dendrogram, choice: Choice) -> FlatClustering:
+    """Condense a dendrogram, choose its clusters as HDBSCAN does, and score each row."""
     backend, tree = dendrogram.backend, condense(dendrogram, choice.min_cluster_size)
     xp, clusters = backend.xp, tree.clusters
     ancestors, radii = chosen_ancestors(clusters, choice), clusters.birth.copy()
@@ -109,4 +110,4 @@ def choose_clusters(dendrogram: Dendrogram, choice: Choice) -> Flat:
     probabilities *= labels >= 0
     last_deaths = xp.asarray(_last_deaths(clusters)).take(tree.row_cluster)
     outlier_scores = 1 - _share(backend, last_deaths, tree.row_radius)
-    return Flat(labels, probabilities, outlier_scores, used, xp.asarray(radii).take(used))
+    return FlatClustering(labels, probabilities, outlier_scores, xp.asarray(radii).take(used))

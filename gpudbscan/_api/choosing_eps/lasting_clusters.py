@@ -28,25 +28,30 @@ _MOSTLY_LASTING = 0.6
 _STABLE = 4
 #: In any dimension, one cluster yields to this many stable ones, however few rows they hold, if
 #: they are this share of the clusters at their radius. Among thousands, chance makes a few stable.
-MANY, _STABLE_SHARE = 5, 1 / 3
+MANY_CLUSTERS, _STABLE_SHARE = 5, 1 / 3
 
 
 class LastingClusters:
     """The nodes of a dendrogram that are clusters at some step, and how long each lasts."""
 
     def __init__(self, tree: Dendrogram, radii: np.ndarray, levels: np.ndarray, k: int) -> None:
+        """Take a dendrogram on the host, the radius and level of each step, and `min_samples`."""
         self.rows, self.steps = tree.masses[-1], len(radii)
         first: Any = np.searchsorted(radii, tree.heights)
         stop = first.take(tree.parent)
         stop[-1] = self.steps
         nodes = np.flatnonzero((first < stop) & (tree.masses > 0))
-        # A cluster goes on as the one that it merges into if it is more than half of that.
+        # A cluster goes on as the one that it merges into if it is more than half of that. The
+        # nodes that it so passes through are its *line*, along which sizes only grow.
         is_minor = 2 * tree.masses <= tree.masses.take(tree.parent)
         lines = first_ancestors(tree.backend, tree.parent, is_minor).take(nodes)
         order = np.argsort(lines, kind="stable")
+        # The lines are set so far apart that `lines + size` ascends, and one search serves all.
         nodes, lines = nodes.take(order), lines.take(order) * (2.0 * (self.rows + k))
         #: Each node is a cluster from step `first` until before `stop`.
         self.first, self.stop, self.sizes = first[nodes], stop[nodes], tree.masses[nodes]
+        # For each node, the first and last of its line that have about its size. Adding k keeps a
+        # few rows from counting as a large change to a small cluster.
         padded = self.sizes + k
         smallest = np.searchsorted(lines + padded, lines + padded / _SAME_SIZE)
         largest = np.searchsorted(lines + padded, lines + padded * _SAME_SIZE, side="right") - 1
@@ -97,13 +102,17 @@ class LastingClusters:
         return 1 if self.largest[step] > _ALONE else int(self.counts[step])
 
     def stable_step(self, dimension: float) -> int:
-        """Return the middle of the best stretch of steps."""
+        """Return the middle of the best stretch of steps.
+
+        The plain scores often favour one cluster of all rows. Other scores take their place where
+        they show that the rows really are divided.
+        """
         scores, counts, stable = self._scores(), self.counts, self.stable
         alone = self.largest[scores.argmax()] > _ALONE
-        many = (stable >= MANY) & (stable >= _STABLE_SHARE * counts)
+        many = (stable >= MANY_CLUSTERS) & (stable >= _STABLE_SHARE * counts)
         if dimension > _FEW_DIMENSIONS:
             entropies, divided = self._entropies(), scores * (self.largest <= 0.5)
-            if stable[entropies > 0].max(initial=0) >= MANY:
+            if stable[entropies > 0].max(initial=0) >= MANY_CLUSTERS:
                 scores, alone = entropies, False
             elif alone and divided.max() > _REAL_DIVISION:
                 scores, alone = divided, False

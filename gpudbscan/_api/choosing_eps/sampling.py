@@ -12,6 +12,7 @@ _MOST_QUERIES = 5000
 
 
 def seeded_rows(count: int, size: int) -> np.ndarray:
+    """Return at most `size` of `count` row numbers, ascending, and the same at every call."""
     return np.sort(np.random.default_rng(0).choice(count, min(size, count), replace=False))
 
 

@@ -18,16 +18,16 @@ from gpudbscan._backends.forks import imported
 from ..fit import fit_request
 from ..request import Request, open_request
 from ..settings import SEARCH_OPTIONS, check_count, read_options
-from .lasting_clusters import MANY, LastingClusters
+from .lasting_clusters import MANY_CLUSTERS, LastingClusters
 from .sampling import sampled_k_distances, seeded_rows
 
 #: Up to this many columns, a fit takes about linear time.
 _NARROW = 3
-#: The most rows to build the hierarchy of, by the most columns.
+#: For up to so many columns, the hierarchy is built of a sample of at most so many rows.
 _MOST_ROWS = {_NARROW: 120_000, 8: 30_000, math.inf: 10_000}
 #: In a sample of wide rows, k shrinks with the rows, but not below this.
 _LEAST_SAMPLE_K = 10
-#: The radii go on for a few steps after nearly all rows are one cluster.
+#: At most so many radii are tried. They end a few steps after nearly all rows are one cluster.
 _MOST_RADII, _NEARLY_ALL, _STEPS_AFTER = 64, 0.999, 4
 #: So many rows tell the dimension, and whether most rows are repeated.
 _FEW_QUERIES = 400
@@ -84,9 +84,9 @@ def suggest_eps(X: Any, min_samples: int = 5, **options: Any) -> float:
 
 def _as_many_cores(eps: float, sample: Request, sample_k: int, request: Request, k: int) -> float:
     """Turn the radius for some rows into one that makes the same share of all rows core."""
-    thin, dense = sampled_k_distances(sample, sample_k), sampled_k_distances(request, k)
-    share = min(float(np.mean(thin <= eps)), 0.99)
-    before, after = float(np.quantile(thin, share)), float(np.quantile(dense, share))
+    in_sample, in_all = sampled_k_distances(sample, sample_k), sampled_k_distances(request, k)
+    share = min(float(np.mean(in_sample <= eps)), 0.99)
+    before, after = float(np.quantile(in_sample, share)), float(np.quantile(in_all, share))
     return eps * (after / before) if 0 < after < before else eps
 
 
@@ -107,35 +107,37 @@ def _matching_radius(
     )
     adjusted_rand_score = imported("sklearn.metrics").adjusted_rand_score
     agreement = np.array([adjusted_rand_score(wanted, labels) for labels in found])
+    # The largest radius that agrees about as well as any.
     return radii[np.argmax(agreement >= agreement.max() - 0.005)]
 
 
 def _stable_radius(request: Request, min_samples: int) -> float:
+    """Return the radius at which the clusters of all rows of a request last the longest."""
     k = min_samples = min(min_samples, request.count)
-    spread, distinct = request, None
+    unrepeated, distinct = request, None
     if k > 1 and np.mean(sampled_k_distances(request, 2, _FEW_QUERIES) == 0) > 0.5:
         # Repeated rows hide the spacing and pass for clusters, so each is measured only once.
         distinct = _distinct_rows(request)
-        spread, k = request.part(distinct), max(round(k * len(distinct) / request.count), 2)
+        unrepeated, k = request.part(distinct), max(round(k * len(distinct) / request.count), 2)
     tree = _dendrogram(request, min_samples, distinct)
-    near = tree.heights[: tree.rows]
+    core_distances = tree.heights[: tree.rows]
     if distinct is not None:
-        near = sampled_k_distances(spread, min(k, spread.count))
-    near = near[(near > 0) & (near < math.inf)]
-    if not len(near):
+        core_distances = sampled_k_distances(unrepeated, min(k, unrepeated.count))
+    core_distances = core_distances[(core_distances > 0) & (core_distances < math.inf)]
+    if not len(core_distances):
         return 1.0
-    if spread.count <= min(_FEW_PILES, request.count / min_samples):
-        return float(near.min()) / 2
+    if unrepeated.count <= min(_FEW_PILES, request.count / min_samples):
+        return float(core_distances.min()) / 2
 
     # Chance moves a k-distance by about 1 / sqrt(k) in level. Steps start finer, and widen.
     levels = 5 / math.sqrt(k) * np.expm1(np.arange(_MOST_RADII) / 20)
-    dimension = _dimension(spread, min(k, spread.count))
+    dimension = _dimension(unrepeated, min(k, unrepeated.count))
 
     def best_from(core_share: float) -> tuple[float, int]:
         """Return the best radius from where this share of the rows is core, and its clusters."""
         with np.errstate(over="ignore"):
             # The nudge keeps the first radius off a lattice's ties, which rounding would split.
-            radii = np.quantile(near, core_share) * 1.001 * np.exp(levels / dimension)
+            radii = np.quantile(core_distances, core_share) * 1.001 * np.exp(levels / dimension)
         radii = np.unique(np.minimum(radii, _longest_distance(request)))
         joined = tree.heights[tree.masses > _NEARLY_ALL * tree.masses[-1]].min()
         radii = radii[: np.searchsorted(radii, joined) + 1 + _STEPS_AFTER]
@@ -146,7 +148,7 @@ def _stable_radius(request: Request, min_samples: int) -> float:
     eps, count = best_from(0.1)
     if count == 1:  # Tight clusters of few rows may have merged before the first radius.
         tighter, count = best_from(0.01)
-        return tighter if count >= MANY else eps
+        return tighter if count >= MANY_CLUSTERS else eps
     return eps
 
 
@@ -155,7 +157,7 @@ def _dendrogram(request: Request, min_samples: int, counted: np.ndarray | None) 
     found = request.run(lambda: build_spanning_tree(request.dataset(), min_samples))
     tree = SpanningTree(*map(_backends.to_host, found))
     masses = None if counted is None else np.bincount(counted, minlength=request.count) * 1.0
-    return Dendrogram.of(tree, masses, backend_of(tree.cores, request.settings.n_jobs))
+    return Dendrogram.of(tree, masses, backend_of(tree.core_distances, request.settings.n_jobs))
 
 
 def _longest_distance(request: Request) -> float:

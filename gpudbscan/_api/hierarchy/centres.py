@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
-from gpudbscan._algorithm.hierarchy.selection import Flat
+from gpudbscan._algorithm.hierarchy.selection import FlatClustering
 from gpudbscan._backends import Array, to_host
 
 from ..reading import inputs
@@ -41,7 +41,9 @@ def _medoids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Arr
     return request.run(work)
 
 
-def find_centres(request: Request, kind: str, flat: Flat, weights: Array) -> dict[str, Array]:
+def find_centres(
+    request: Request, kind: str, flat: FlatClustering, weights: Array
+) -> dict[str, Array]:
     """Return the attributes that a value of `store_centers` asks for."""
     labels, strengths = to_host(flat.labels), to_host(flat.probabilities)
     strengths = strengths if weights is None else strengths * to_host(weights)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._algorithm.hierarchy import SpanningTree
-from gpudbscan._algorithm.hierarchy.attach import Fitted, HierarchyClassifier
+from gpudbscan._algorithm.hierarchy.attach import FittedRows, HierarchyClassifier
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
-from gpudbscan._algorithm.hierarchy.selection import Choice, Flat, choose_clusters
+from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, choose_clusters
 from gpudbscan._backends import Array
 
 from ..predict import Predictor, ReferenceIndex
@@ -45,11 +45,14 @@ class FittedTree:
         sample_weight: Any,
         finite: FiniteRows,
         choice: Choice,
-    ) -> tuple["FittedTree", Flat]:
-        """Build the tree, and choose its first clusters while it is on the request's backend."""
+    ) -> tuple["FittedTree", FlatClustering]:
+        """Build the tree, and choose clusters while it is still on the request's backend.
+
+        This is work for `Request.run`. The request and the weights hold only the `finite` rows.
+        """
         weights = weights_of(request, sample_weight)
         tree = tree_of(request, min_samples, weights, alpha)
-        if float(tree.cores.min()) == math.inf:
+        if float(tree.core_distances.min()) == math.inf:
             raise ValueError(
                 f"There exists points with fewer than min_samples={min_samples} neighbors, and "
                 "none with enough: a row counts itself and its stored, finite distances"
@@ -68,6 +71,7 @@ class FittedTree:
         return fitted, flat
 
     def export(self) -> dict[str, Any]:
+        """Return the fields as plain data, for a saved model."""
         plain = {name: v for name, v in vars(self).items() if name != "cache"}
         return plain | {"tree": tuple(self.tree), "finite": tuple(self.finite)}
 
@@ -80,7 +84,8 @@ class FittedTree:
         return cls(**plain)
 
     def dendrogram(self, n_jobs: int | None) -> Dendrogram:
-        backend = backend_of(self.tree.cores, n_jobs)
+        """Return the dendrogram of the finite rows, whose masses are their weights."""
+        backend = backend_of(self.tree.core_distances, n_jobs)
         if "dendrogram" not in self.cache:
             self.cache["dendrogram"] = Dendrogram.of(self.tree, self.weights, backend)[1:]
         return Dendrogram(backend, *self.cache["dendrogram"])
@@ -89,7 +94,7 @@ class FittedTree:
         """Return the linkage matrix of all rows, which counts them whatever they weigh."""
         if "linkage" not in self.cache:
             tree = self.finite.spread_tree(self.tree)
-            dendrogram = Dendrogram.of(tree, None, backend_of(tree.cores, n_jobs))
+            dendrogram = Dendrogram.of(tree, None, backend_of(tree.core_distances, n_jobs))
             self.cache["linkage"] = dendrogram.linkage()
         return self.cache["linkage"]
 
@@ -98,21 +103,23 @@ class FittedTree:
 class HierarchyPredictor(Predictor):
     """Reads and batches new points as for `DBSCAN`, but looks them up among all finite rows."""
 
-    #: The fields of a `Fitted`, as a plain tuple.
+    #: The fields of a `FittedRows`, as a plain tuple.
     fitted: tuple[Any, ...] = ()
 
     def for_clusters(self, tree: FittedTree, radii: Array) -> "HierarchyPredictor":
         """Return a predictor for one choice of clusters, which hold rows below these radii."""
-        fitted = Fitted(tree.min_samples, tree.alpha, tree.weights, tree.tree.cores, radii)
-        cores = None if self.origin is None else tree.points
-        return replace(self, cores=cores, fitted=tuple(fitted), indexes={})
+        fitted = FittedRows(
+            tree.min_samples, tree.alpha, tree.weights, tree.tree.core_distances, radii
+        )
+        points = None if self.origin is None else tree.points
+        return replace(self, cores=points, fitted=tuple(fitted), indexes={})
 
     def _index(self, request: Request, labels: Array) -> ReferenceIndex:
         move = functools.partial(transfer.moved, request.backend)
-        fitted = Fitted(*self.fitted)
+        fitted = FittedRows(*self.fitted)
         moved = fitted._replace(
             weights=None if fitted.weights is None else move(fitted.weights, np.float64),
-            cores=move(fitted.cores, np.float64),
+            core_distances=move(fitted.core_distances, np.float64),
             radii=move(fitted.radii, np.float64),
         )
         classifier = HierarchyClassifier(request.dataset(), moved, move(labels, np.intp))

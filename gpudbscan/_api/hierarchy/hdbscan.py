@@ -1,4 +1,4 @@
-"""The scikit-learn estimator that chooses clusters from every eps at once."""
+"""`HDBSCAN`, the estimator that chooses clusters from every eps at once."""
 
 import copy
 import math
@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
-from gpudbscan._algorithm.hierarchy.selection import Choice, Flat, choose_clusters
+from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, choose_clusters
 from gpudbscan._backends import Array
 
 from ..base_estimator import DensityClusterer
@@ -23,7 +23,7 @@ from .fitted_hierarchy import FittedTree, HierarchyPredictor
 from .hdbscan_checks import check_matrix, read_choice, read_radius, read_settings
 
 #: The parameters that a fitted tree does not depend on.
-_CHOOSING = {
+_RECLUSTER_PARAMETERS = {
     "allow_single_cluster",
     "cluster_selection_epsilon",
     "cluster_selection_method",
@@ -43,7 +43,8 @@ class HDBSCAN(DensityClusterer):
     min_cluster_size : int, default=5
         A group of fewer rows, or of less weight, is noise and not a cluster.
     min_samples : int, default=None
-        As for `DBSCAN`, so it counts the point itself. None means `min_cluster_size`.
+        The number of neighbours, the point itself included, whose distance measures the density
+        around a point. A higher value makes more rows noise. None means `min_cluster_size`.
     cluster_selection_epsilon : float or str, default=0.0
         Clusters that part only below this distance stay together. It is written like `eps`.
     max_cluster_size : int, default=None
@@ -166,13 +167,13 @@ class HDBSCAN(DensityClusterer):
             self._note_columns(X, matrix)
             self._tree, self.backend_ = tree, request.backend.name
             self._predictor = HierarchyPredictor(math.inf, fitted_options(request), origin)
-            self._adopt(choice, flat)
+            self._set_clusters(choice, flat)
         return self
 
-    def _adopt(self, choice: Choice, flat: Flat) -> None:
+    def _set_clusters(self, choice: Choice, flat: FlatClustering) -> None:
         """Set all that depends on the choice of clusters."""
         tree, finite, self._choice = self._tree, self._tree.finite, choice
-        flat = Flat(*(deliver_like(tree.tree.cores, array) for array in flat))
+        flat = FlatClustering(*(deliver_like(tree.tree.core_distances, array) for array in flat))
         self.labels_ = finite.spread(flat.labels)
         self.probabilities_ = finite.spread(flat.probabilities, 0.0, np.nan)
         self.outlier_scores_ = finite.spread(flat.outlier_scores, 1.0, np.nan)
@@ -201,13 +202,13 @@ class HDBSCAN(DensityClusterer):
             the `min_samples` of the fit, even where that came from `min_cluster_size`.
         """
         check_is_fitted(self, "labels_")
-        if others := sorted(params.keys() - _CHOOSING):
-            allowed = ", ".join(sorted(_CHOOSING))
+        if others := sorted(params.keys() - _RECLUSTER_PARAMETERS):
+            allowed = ", ".join(sorted(_RECLUSTER_PARAMETERS))
             raise ValueError(f"recluster takes only {allowed}; fit again to change {others[0]}")
         model = copy.copy(self).set_params(min_samples=self._tree.min_samples, **params)
         model._tree, choice = self._tree, read_choice(model, read_settings(model))
         with _backends.device_of(self.labels_):
-            model._adopt(choice, choose_clusters(self._tree.dendrogram(self.n_jobs), choice))
+            model._set_clusters(choice, choose_clusters(self._tree.dendrogram(self.n_jobs), choice))
         return model
 
     def dbscan_clustering(self, cut_distance: float | str, min_cluster_size: int = 5) -> Array:
@@ -241,6 +242,7 @@ class HDBSCAN(DensityClusterer):
 
         It is noise if that row is, or if the edge is so heavy that the cluster has merged with
         another by then. The fitted rows get their own labels. They are indexed at the first call.
+        As in a fit, a row with an infinity gets -2, and one with a NaN -3.
 
         Parameters
         ----------
@@ -266,6 +268,7 @@ class HDBSCAN(DensityClusterer):
 
     @property
     def linkage_(self) -> Array:
+        """The hierarchy as a linkage matrix for `scipy.cluster.hierarchy`."""
         check_is_fitted(self, "labels_")
         with _backends.device_of(self.labels_):
             return self._tree.linkage(self.n_jobs)

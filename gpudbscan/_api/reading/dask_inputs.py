@@ -22,6 +22,7 @@ def is_dask(X: Any) -> bool:
 
 
 def check_metric(settings: Settings) -> None:
+    """Refuse a metric that has no kernels, or that would estimate parameters from the rows."""
     metric = settings.metric
     if not settings.tuned:
         raise refuse("metric", f"one of {', '.join(map(repr, sorted(TUNED)))} on Dask", metric)
@@ -33,6 +34,7 @@ def check_metric(settings: Settings) -> None:
 
 
 def dense_block(points: Any) -> Any:
+    """Return one computed chunk as a matrix."""
     if inputs.is_sparse(points):
         raise ValueError("X has sparse chunks; on Dask they must be dense")
     return inputs.as_matrix(points)
@@ -88,6 +90,7 @@ def _frame_matrix(frame: Any, settings: Settings) -> Any:
 
 
 def as_points(X: Any, settings: Settings) -> Any:
+    """Return a Dask array or frame as a checked 2-D Dask array with known chunks."""
     if not is_dask(X) or not hasattr(X, "ndim"):
         raise TypeError(
             f"X must be a Dask array or DataFrame, not {type(X).__name__}; make one with "
@@ -111,6 +114,7 @@ def as_array(values: Any) -> Any:
 
 
 def as_weights(sample_weight: Any, count: int) -> Any:
+    """Return the weights of `count` rows as a Dask array, which may be a scalar; or None."""
     if sample_weight is None:
         return None
     if not is_dask(sample_weight) and np.ndim(sample_weight):
@@ -121,6 +125,7 @@ def as_weights(sample_weight: Any, count: int) -> Any:
 
 
 def as_times(times: Any, settings: Settings, count: int) -> Any:
+    """Return the times of `count` rows as a Dask array, with zoned dates in UTC; or None."""
     check_presence(times, settings)
     if times is None:
         return None

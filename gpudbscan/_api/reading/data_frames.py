@@ -65,6 +65,7 @@ def repeats_a_name(X: Any) -> bool:
 
 
 def _wrapped(frame: Any) -> Any:
+    """Return a frame of any library as one of Narwhals. Its columns may have other names."""
     narwhals = imported("narwhals.stable.v2")
     # pandas and Arrow allow a name to be repeated, and Narwhals does not.
     if _is_pandas(frame):
@@ -109,6 +110,7 @@ def read_objects(cells: np.ndarray) -> list[Column]:
 
 
 def _numbers(series: Any, name: str) -> Column:
+    """Read one Narwhals series."""
     narwhals, dtype = imported("narwhals.stable.v2"), series.dtype
     if dtype.is_temporal():
         raise ValueError(
@@ -125,6 +127,7 @@ def _numbers(series: Any, name: str) -> Column:
 
 
 def _real(values: np.ndarray, name: str) -> Column:
+    """Read a column of numbers, or of objects or strings that hold them. Integers stay exact."""
     if values.ndim == 1 and values.dtype.kind in "biuf":
         return Column(name, values)
     refusal = f"column {name} of X must hold real numbers"

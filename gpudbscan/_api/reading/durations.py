@@ -33,6 +33,7 @@ def tick_of(dtype: np.dtype) -> Fraction | None:
 
 
 def _spelled(text: str) -> Fraction | None:
+    """Return the seconds in a text of terms such as "1h 30m", or None if it is anything else."""
     seconds = Fraction(0)
     for number, word in _TERM.findall(text):
         units = [unit for unit, names in _SPELLINGS.items() if re.fullmatch(names, word, re.I)]

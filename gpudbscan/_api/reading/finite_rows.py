@@ -96,7 +96,7 @@ class FiniteRows(NamedTuple):
         return SpanningTree(
             xp.concatenate([self.kept.take(tree.edges), links]).astype(np.int32),
             xp.concatenate([tree.weights, xp.full(len(others), np.inf)]),
-            self.spread(tree.cores, np.inf, np.inf),
+            self.spread(tree.core_distances, np.inf, np.inf),
         )
 
 

@@ -70,6 +70,7 @@ def latitude_is_first(names: Sequence[str], beyond_pole: Callable[[int], bool]) 
 
 
 def has_geometry(X: Any) -> bool:
+    """Tell whether X is a GeoPandas series, or a frame with an active geometry column."""
     geopandas = sys.modules.get("geopandas")
     if geopandas is None or not isinstance(X, geopandas.GeoSeries | geopandas.GeoDataFrame):
         return False
@@ -77,6 +78,7 @@ def has_geometry(X: Any) -> bool:
 
 
 def _degrees_of_points(points: Any) -> np.ndarray:
+    """Return GeoPandas points of any CRS as (latitude, longitude) on WGS 84."""
     if points.crs is None:
         raise ValueError(
             "X has no CRS, so the meaning of its coordinates is unknown; "

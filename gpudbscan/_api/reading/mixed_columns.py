@@ -71,6 +71,7 @@ def as_integers(columns: list[Column], dtype: Any) -> np.ndarray | None:
 
 
 def refuse_rounded(columns: list[Column]) -> None:
+    """Raise an error that names the first column which is marked as `rounded`."""
     for column in columns:
         if column.rounded:
             raise ValueError(
@@ -100,6 +101,7 @@ def _floats_hold(values: np.ndarray, start: int) -> bool:
 
 
 def integers_hold(values: np.ndarray, dtype: Any) -> bool:
+    """Tell whether all values are whole numbers within the range of an integer dtype."""
     limits = np.iinfo(dtype)
     if values.dtype.kind == "f" and not (np.isfinite(values) & (values == np.rint(values))).all():
         return False

@@ -56,6 +56,7 @@ def _plain_cell(cell: Any, row: int) -> tuple[Any, bool]:
 
 
 def _from_objects(cells: np.ndarray) -> Times:
+    """Read a column of Python objects or ISO strings, which must all be of one kind."""
     plain = [_plain_cell(cell, row) for row, cell in enumerate(cells.tolist())]
     dated = (np.datetime64, np.timedelta64)
     kinds = {(type(value) if isinstance(value, dated) else Real, zone) for value, zone in plain}
@@ -88,6 +89,7 @@ def _as_array(times: Any) -> Times:
 
 
 def _checked(values: Array) -> Array:
+    """Refuse missing and unusable times, and put the others in one of the types of `Times`."""
     xp, kind = _backends.namespace(values), values.dtype.kind
     if kind not in "Mmiuf" or (kind == "u" and len(values) and int(values.max()) >= 2**63):
         raise ValueError(
@@ -106,10 +108,9 @@ def _checked(values: Array) -> Array:
 
 
 def check_presence(times: Any, settings: Settings) -> None:
+    """Refuse `times` without `time_eps`, and the reverse."""
     if times is None and settings.time_eps is not None:
-        raise ValueError(
-            "time_eps needs times=, with a time for each row, as a fit or predict takes"
-        )
+        raise ValueError("time_eps needs times=, with a time for each row")
     if times is not None and settings.time_eps is None:
         raise ValueError("times needs time_eps, the longest time between two neighbours")
 
@@ -142,7 +143,7 @@ def ticks(values: Array) -> Array:
 
 
 def with_times(backend: Backend, points: Any, values: Array | None) -> Any:
-    """Return checked points on a backend as a search takes them."""
+    """Join points on a backend with their times, if they have any, as a search takes them."""
     if values is None:
         return points
     return Events(points, transfer.moved(backend, ticks(values), ticks(values).dtype))

@@ -80,6 +80,7 @@ def summarize(
 
 
 def _is_batch(X: Any, labels: Any) -> bool:
+    """Tell whether the labels are laid out as those of `dbscan_batch`, with an array a set."""
     if isinstance(labels, list | tuple):
         return np.ndim(labels[0]) == 1 if labels else isinstance(X, list | tuple)
     return getattr(labels, "ndim", 1) == 2 and getattr(X, "ndim", 3) == 3

@@ -32,6 +32,7 @@ def _answer(
 
 
 def summarize_chunks(X: Any, labels: Any, sample_weight: Any, settings: Settings) -> Summary:
+    """Summarize a Dask array or frame. The labels and weights may be Dask's or in memory."""
     dask, names = imported("dask"), list(getattr(X, "columns", ())) or None
     dask_inputs.check_metric(settings)
     if settings.backend == "cupy":

@@ -1,7 +1,7 @@
 """Dense rows with their labels, and what a summary needs to know of them.
 
-The rows may come in several *parts*, such as the chunks of a Dask array. Each question that a part
-answers has a function that merges the answers of several.
+The rows may come in several *parts*, such as the chunks of a Dask array. A summary *asks* all parts
+the same question, which is a method of `Part`, and a function merges their answers into one.
 """
 
 import math
@@ -36,10 +36,12 @@ class Space(NamedTuple):
     wrapping: np.ndarray
     periods: np.ndarray
     wall: float = 0.0
+    #: For a geographic metric, in the unit of its distances.
     sphere_radius: float | None = None
 
 
 def space_of(settings: Settings, columns: int) -> Space:
+    """Return the sphere of a geographic metric, or else the periodic box, which may be open."""
     if isinstance(settings.metric, str) and settings.metric in _SPHERES:
         turn, radius = _SPHERES[settings.metric]
         return Space(np.array([1]), np.array([turn]), -turn / 2, radius)
@@ -86,12 +88,14 @@ def _side_by_side(answers: tuple[Any, ...], *later_keys: str) -> tuple[Any, np.n
 
 
 def merge_totals(*answers: Totals) -> Totals:
+    """Combine the totals of parts, on the host."""
     joined, starts = _side_by_side(answers)
     ways = np.minimum, np.add, np.add, np.add, np.minimum, np.maximum
     return Totals(*(way.reduceat(column, starts) for way, column in zip(ways, joined, strict=True)))
 
 
 def merge_spreads(*answers: Spread) -> Spread:
+    """Combine the spreads of parts, on the host. Of equally near rows the lowest is kept."""
     joined, starts = _side_by_side(answers, "nearest", "row")
     nearest = Spread(*(column[starts] for column in joined))
     return nearest._replace(farthest=np.maximum.reduceat(joined.farthest, starts))

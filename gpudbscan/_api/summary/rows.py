@@ -23,6 +23,7 @@ def _names(X: Any) -> list[Any] | None:
 
 
 def summarize_rows(X: Any, labels: Any, weights: Any, settings: Settings) -> Summary:
+    """Summarize one set of rows, in any form that a fit takes."""
     names = None if geography.has_geometry(X) else _names(X)
     labels, patched = as_labels(labels), None
     with _backends.device_of(labels):
@@ -46,6 +47,7 @@ def summarize_rows(X: Any, labels: Any, weights: Any, settings: Settings) -> Sum
 def _of_matrix(
     matrix: Any, labels: Array, weights: Any, settings: Settings, names: Any, origin: Origin
 ) -> Summary:
+    """Summarize finite rows. Their columns have these names, and are measured from this origin."""
     if inputs.is_sparse(matrix):
         return summarize_sparse(matrix, labels, weights, settings)
     if settings.large_integers == "shift" and is_large(matrix):

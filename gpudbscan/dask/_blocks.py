@@ -75,15 +75,14 @@ class Survey(NamedTuple):
 
 def survey(space: Space, count: int, size: int, block: Table) -> tuple[Survey, Table]:
     """Return the facts of a block and a random sample, the same whenever the task is run."""
-    at, error = space.embed(block["points"])
-    rows = block["rows"]
+    points, rows = block["points"], block["rows"]
     wanted = min(math.ceil(len(rows) * SAMPLED / size), len(rows))
     picked = np.random.default_rng(rows[0]).choice(len(rows), wanted, replace=False)
     weights = block.get("weights", np.zeros(1))
     exponents = [exponent for exponent, _ in weight_slices(weights, count)]
     sums = float(np.abs(weights).sum()), -float(np.minimum(weights, 0).sum())
-    sample = {"coordinates": at[:, picked].T, "rows": rows[picked]}
-    return Survey(error, exponents, *sums), sample
+    sample = {"coordinates": space.locate(points[picked]).T, "rows": rows[picked]}
+    return Survey(space.error(points), exponents, *sums), sample
 
 
 def _block_of_rows(size: int, table: Table) -> np.ndarray:

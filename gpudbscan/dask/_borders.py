@@ -31,13 +31,15 @@ def no_claims(queries: Table) -> Table:
     return {"tags": np.full(count, UNCLAIMED, np.int32), "nearest": np.full(count, np.inf)}
 
 
-def improve_claims(searcher: Searcher, queries: Table, claims: Table, cores: Table) -> Table:
+def improve_claims(
+    searcher: Searcher, queries: Table, claims: Table, cores: Table, mingled: bool = False
+) -> Table:
     """Return the claims of some rows after they have met these tagged cores."""
     border = searcher.settings.border
     if border == "noise":
         return claims
     claims = {name: column.copy() for name, column in claims.items()}
-    for search, ours, theirs in searcher.across(queries["points"], cores["points"]):
+    for search, ours, theirs in searcher.across(queries["points"], cores["points"], mingled):
         tags = by_position(search, search.references, cores["tags"].take(theirs))
         held = {name: by_position(search, search.queries, claims[name][ours]) for name in claims}
         near = select_cores(search, search.references.present, tags)
@@ -65,5 +67,5 @@ def label_part(
             column[part["on_rim"][others]] = outside[name]
         near = np.flatnonzero(found["at_border"] & core)
         cores = {"points": part["points"].take(near, axis=0), "tags": tags.take(near)}
-        tags[others] = improve_claims(searcher, queries, claims, cores)["tags"]
+        tags[others] = improve_claims(searcher, queries, claims, cores, mingled=True)["tags"]
     return {"rows": part["rows"], "core": core, "labels": to_labels(tags, border)}

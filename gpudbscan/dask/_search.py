@@ -41,20 +41,25 @@ class Searcher:
         return index.search(self.space.eps), reduction
 
     def across(
-        self, queries: np.ndarray, references: np.ndarray
+        self, queries: np.ndarray, references: np.ndarray, mingled: bool = False
     ) -> Iterator[tuple[Search, np.ndarray, np.ndarray]]:
         """Yield searches that between them find all neighbours of the queries among the references.
 
-        With each come the indices of its queries and of its references.
+        With each come the indices of its queries and of its references. Unless the two sides are
+        `mingled`, as in one part, only the rows that lie near the other side are searched.
         """
-        ours, theirs = self.space.facing(queries, references)
-        if not len(ours):
+        if mingled:
+            ours, theirs = np.arange(len(queries)), np.arange(len(references))
+        else:
+            ours, theirs = self.space.facing(queries, references)
+            references = references.take(theirs, axis=0)
+        if not len(ours) or not len(theirs):
             return
-        dataset = request_for(references.take(theirs, axis=0), self.settings).dataset()
+        dataset = request_for(references, self.settings).dataset()
         index, backend = build_index(prepare(dataset, self.space.eps)), dataset.backend
         if not index.serves(len(ours)):  # So many queries are worth another engine.
             index = build_index(prepare(dataset, self.space.eps))
-        del dataset
+        del dataset, references
         for start in range(0, len(ours), backend.thresholds.most_queries):
             some = ours[start : start + backend.thresholds.most_queries]
             rows = with_backend(backend, queries.take(some, axis=0))

@@ -13,6 +13,7 @@ from gpudbscan._api.reading import transfer
 from gpudbscan._api.reading.times import with_times
 from gpudbscan._backends import Backend
 from gpudbscan._metrics import Metric
+from gpudbscan._metrics.contract import Embedding
 
 from ._tables import unpack_times
 
@@ -61,24 +62,26 @@ class Space:
         self.margins = np.full(len(self.axes), np.inf)
 
     def allow_for(self, error: float) -> None:
-        """Set the margins, given the largest error that `embed` reports for any rows."""
+        """Set the margins, given the largest `error` of any rows."""
         reach = (self.metric.reach.at(self.eps) + 2 * error) * (1 + 1e-6)
         with np.errstate(over="ignore", divide="ignore"):
             margins = reach / self.scales + sys.float_info.min
         margins[self.wrapping] += 2.0**-48 * self.periods[self.wrapping]  # Wrapping rounds too.
         self.margins = np.where(np.isnan(margins), np.inf, margins)
 
-    def embed(self, points: np.ndarray) -> tuple[np.ndarray, float]:
-        """Return the coordinates of rows, and a bound on their error."""
-        embedding = self.metric.embed(host(), with_backend(host(), points), self.eps, self.basis)
-        at = np.array([embedding.points[:, axis] for axis in self.axes], np.float64)
-        # Rows that are near nothing may lie anywhere.
-        at[np.isnan(at)] = 0
-        return at, embedding.error
+    def _embed(self, points: np.ndarray) -> Embedding:
+        return self.metric.embed(host(), with_backend(host(), points), self.eps, self.basis)
+
+    def error(self, points: np.ndarray) -> float:
+        """Return a bound on the error in the coordinates of rows."""
+        return self._embed(points).error
 
     def locate(self, points: np.ndarray) -> np.ndarray:
         """Return the coordinates of rows."""
-        return self.embed(points)[0]
+        embedded = self._embed(points).points
+        at = np.array([embedded[:, axis] for axis in self.axes], np.float64)
+        at[np.isnan(at)] = 0  # Rows that are near nothing may lie anywhere.
+        return at
 
     def _beyond(self, walls: np.ndarray, direction: int) -> np.ndarray:
         """Return how far the neighbours of points on these walls can lie in one direction."""

@@ -66,6 +66,26 @@ def test_labels_equal_the_reference_over_random_chunkings(request):
     check(**request)
 
 
+SHORTCUTS = {
+    "rows left out": ({"fewest_rows_to_thin": 0, "bin_fill": 1 / 2000}, None),
+    "stored neighbours": ({"engine": "tile", "pairs_worth_storing": 1e5}, None),
+    "whole nodes": ({"many_neighbours": 0}, [0.1, 0.7, 0, 2, -0.6]),
+    "equal weights": ({}, [0.7]),
+}
+
+
+@pytest.mark.parametrize("name", SHORTCUTS)
+def test_parts_take_the_shortcuts_of_one_machine(tune, name):
+    """Dense blobs in noise, so that the walls cut through cores and borders alike."""
+    changes, weights = SHORTCUTS[name]
+    tune(compile="always", **changes)
+    rng = np.random.default_rng(0)
+    X = np.r_[rng.normal(0, 1, (900, 2)) + rng.choice([6, 18], (900, 2)), 24 * rng.random((600, 2))]
+    weights = weights and rng.choice(weights, len(X))
+    labels = check(X.round(1), 1, 300, 500, min_samples=5, sample_weight=weights)
+    assert min(labels) == -1 < 1 < max(labels)
+
+
 @pytest.mark.parametrize("border", BORDERS)
 def test_border_rules_on_every_backend(backend, border):
     rng = np.random.default_rng(0)

@@ -11,10 +11,14 @@ from gpudbscan._api.choosing_eps.sampling import sampled_k_distances
 from gpudbscan._api.choosing_eps.suggest import suggest_eps
 from gpudbscan._api.reading import inputs
 from gpudbscan._api.request import Request
-from gpudbscan._api.settings import ALL_OPTIONS, SEARCH_OPTIONS, check_count, read_options
+from gpudbscan._api.settings import ALL_OPTIONS, SEARCH_OPTIONS, Settings, check_count, read_options
 from gpudbscan._api.sweep import check_radii, dbscan_sweep
 
-from ._style import axes_or_new
+from ._style import axes_or_new, format_metres
+
+
+def _unit(settings: Settings) -> str:
+    return " in metres" if settings.metric == "latlon" else ""
 
 
 def k_distance(
@@ -46,9 +50,10 @@ def k_distance(
     eps = suggest_eps(X, k, **options) if eps is None else settings.read_eps(eps)
     ax = axes_or_new(ax)
     ax.plot(np.arange(1, len(distances) + 1) / len(distances), distances)
-    ax.axhline(eps, color="C3", linestyle="--", label=f"{name} = {eps:.4g}")
+    value = format_metres(eps) if settings.metric == "latlon" else f"{eps:.4g}"
+    ax.axhline(eps, color="C3", linestyle="--", label=f"{name} = {value}")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="share of points that are core", ylabel=f"k-distance, k={k}")
+    ax.set(xlabel="share of points that are core", ylabel=f"k-distance{_unit(settings)}, k={k}")
     if ax.get_ylim()[1] > 20 * eps:  # A few far outliers would flatten the rest of the curve.
         ax.set_yscale("symlog", linthresh=2 * eps, linscale=3)
         ax.yaxis.set_major_formatter("{x:g}")
@@ -95,7 +100,7 @@ def sweep(
     twin = ax.twinx()
     lines = ax.plot(radii, counts, "o-", markersize=4, label="clusters", clip_on=False)
     lines += twin.plot(radii, noise, "--", color="black", label="noise", clip_on=False)
-    ax.set(xlabel="eps", ylabel="clusters", title=f"min_samples={min_samples}")
+    ax.set(xlabel=f"eps{_unit(settings)}", ylabel="clusters", title=f"min_samples={min_samples}")
     if radii[-1] > 50 * radii[0]:
         ax.set_xscale("log")
     if counts.max() > 30:

@@ -13,7 +13,7 @@ from gpudbscan._api.summary import summarize
 from gpudbscan._metrics.latlon import EARTH_RADIUS
 
 from ._plane import Plane, place_rows
-from ._style import axes_or_new, cluster_colours, cluster_keys, legend_key
+from ._style import axes_or_new, cluster_colours, cluster_keys, format_metres, legend_key
 from ._view import Box, closer_view, dress_axes
 
 _IN_TITLE = "eps", "time_eps", "min_samples", "min_cluster_size"
@@ -79,11 +79,11 @@ def _title(count: int, model: Any, metric: Any, given: dict[str, Any]) -> str:
     parts = ["1 cluster" if count == 1 else f"{count:,} clusters"]
     for name in _IN_TITLE:
         value = given.get(name) or fitted_value(model, name)
-        if name == "eps" and value is not None and metric in _METRES:
-            metres = Settings("latlon").read_eps(value) * _METRES[metric]
-            value = f"{metres:.4g} m" if metres < 1000 else f"{metres / 1000:.5g} km"
-        if value is not None:
-            parts.append(f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}")
+        if value is None or value == "auto":
+            continue
+        if name == "eps" and metric in _METRES:
+            value = format_metres(Settings("latlon").read_eps(value) * _METRES[metric])
+        parts.append(f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}")
     return ", ".join(parts)
 
 

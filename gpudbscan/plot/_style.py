@@ -1,4 +1,4 @@
-"""What all pictures share: their axes, the colours of clusters, and the keys of a legend."""
+"""What all pictures share: their axes, the colours of clusters, and the texts of a legend."""
 
 from typing import Any
 
@@ -27,6 +27,10 @@ def cluster_colours(count: int) -> np.ndarray:
     # Irrational steps never repeat, and keep consecutive clusters far apart in hue.
     steps = np.arange(count)[:, None] * (0.6180339887, 0.7548776662, 0.5698402910) % 1
     return mpl.colors.hsv_to_rgb(steps * (1, -0.5, -0.35) + (0, 0.95, 0.95))
+
+
+def format_metres(metres: float) -> str:
+    return f"{metres:.4g} m" if metres < 1000 else f"{metres / 1000:.5g} km"
 
 
 def legend_key(label: str, colour: Any, **style: Any) -> Line2D:

@@ -91,6 +91,12 @@ def test_title_shows_parameters_that_the_fit_chose(ax):
     assert plot.clusters(X, model, ax=ax).get_title().endswith("eps=0.2, min_samples=5")
 
 
+def test_title_leaves_out_parameters_without_a_value(ax):
+    model = DBSCAN("auto", min_samples="auto")
+    model.labels_ = np.zeros(len(X), int)
+    assert plot.clusters(X, model, ax=ax).get_title() == "1 cluster"
+
+
 def test_a_model_without_eps_or_cores(ax):
     model = HDBSCAN(min_cluster_size=30, copy=True).fit(X)
     assert plot.clusters(X, model, ax=ax).get_title() == "2 clusters, min_cluster_size=30"
@@ -168,6 +174,11 @@ def test_k_distance_marks_the_suggestion(ax):
     curve, mark = ax.lines
     np.testing.assert_array_equal(curve.get_ydata(), np.sort(k_distances(X, 4)))
     assert mark.get_ydata()[0] == suggest_eps(X, 4)
+
+
+def test_k_distance_of_places_is_in_metres(ax):
+    plot.k_distance(PLACES, 4, ax=ax, metric="latlon", eps="1.5km")
+    assert (ax.get_ylabel(), legend(ax)) == ("k-distance in metres, k=4", ["eps = 1.5 km"])
 
 
 def test_sweep_shows_clusters_and_noise(ax):

@@ -33,8 +33,8 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
     """Cluster documents by topic, from their words or their embeddings, and describe the topics.
 
     Documents become unit vectors, which `CentroidDBSCAN` clusters by cosine distance. A document
-    with no usable term, or with an embedding of zeros, is near no cluster: it is -1 under
-    `noise="keep"`, and otherwise goes into one extra last cluster.
+    that is blank, has no usable term or has an embedding of zeros is near no cluster: it is -1
+    under `noise="keep"`, and otherwise goes into one extra last cluster.
 
     Parameters
     ----------
@@ -213,6 +213,7 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         if self._digest is None:
             raise ValueError("a model saved by version 0.1.0 has only one level; fit it again")
         model = copy.copy(self)
+        model._encoder = self._encoder  # A copy would load a named model again.
         model.clusterer_ = self.clusterer_ and self.clusterer_.recut(n_clusters)
         return model._label(self._digest)
 

@@ -3,6 +3,7 @@
 import pickle
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -162,6 +163,29 @@ def test_an_encoder_sees_each_text_once(capsys):
     loaded = pickle.loads(pickle.dumps(model)).set_params(progress=True)
     assert loaded.predict(["t2w0 t2w1 t2w2"]) == model.labels_[-1]
     assert "encoding: 100%" in capsys.readouterr().err
+
+
+def test_blank_texts_join_no_topic_whatever_the_encoder_says():
+    encoder = SimpleNamespace(encode=lambda texts: np.add(WordEncoder().encode(texts), 0.1))
+    model = TextClusterer(encoder=encoder, noise="keep").fit([*TEXTS, "", " \n"])
+    assert model.labels_[-2:].tolist() == [-1, -1]
+    assert model.predict(["", TEXTS[0]]).tolist() == [-1, model.labels_[0]]
+
+
+def test_a_named_model_is_loaded_once(monkeypatch):
+    loaded = []
+
+    def load(name):
+        loaded.append(name)
+        return SimpleNamespace(encode=lambda texts, show_progress_bar: WordEncoder().encode(texts))
+
+    monkeypatch.setitem(
+        sys.modules, "sentence_transformers", SimpleNamespace(SentenceTransformer=load)
+    )
+    model = TextClusterer(encoder="any-model").fit(TEXTS)
+    for level in model, model.recut(2):
+        assert_array_equal(level.predict(TEXTS), level.labels_)
+    assert loaded == ["any-model"]
 
 
 def test_given_embeddings_spare_the_encoder_until_predict():

@@ -41,6 +41,8 @@ class Encoder:
         matrix, usable = read_embeddings(embeddings)
         if documents is not None and (count := count_documents(documents)) != len(matrix):
             raise ValueError(f"embeddings has {len(matrix):,} rows for {count:,} documents")
+        if given is None:  # A model gives even a blank text a vector, in some arbitrary topic.
+            usable &= np.array([bool(text.strip()) for text in documents])
         return matrix, usable
 
     def _encode_all(self, texts: list[str], progress: bool | str) -> Array:

@@ -55,14 +55,12 @@ class TermTable:
 
 def count_phrases(texts: list[str], groups: np.ndarray, count: int) -> TermTable | None:
     """Count the documents of each group that hold each common word or phrase."""
-    vectorizer = CountVectorizer(analyzer=_words_and_phrases, binary=True)
+    vectorizer = CountVectorizer(analyzer=_words_and_phrases, binary=True, min_df=_FEWEST_USES)
     try:
         found = vectorizer.fit_transform(texts)
-    except ValueError:  # No text has a word.
+    except ValueError:  # No word is that common.
         return None
-    common = np.flatnonzero(np.bincount(found.indices) >= _FEWEST_USES)
-    terms = vectorizer.get_feature_names_out()[common]
-    return TermTable.of(found[:, common], terms, groups, count)
+    return TermTable.of(found, vectorizer.get_feature_names_out(), groups, count)
 
 
 def _words_and_phrases(text: str) -> list[str]:

@@ -16,7 +16,7 @@ from tests.support import all_distances, assert_matches_reference, blobs, draw_e
 
 def _is_screened(X, eps, **options):
     screen = Request(X, Settings(backend="numpy", **options)).search(eps).screen
-    return isinstance(screen.products, integer_screen.IntegerProducts)
+    return isinstance(screen, integer_screen.IntegerScreen)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -57,6 +57,15 @@ def test_points_pulled_into_the_ball_are_not_taken_for_neighbours():
     X[unseen] = X[0] + np.arange(30)[:, None] / 4
     assert _is_screened(X, 1.0)
     assert_matches_reference(X, 1.0, "numpy", min_samples=3)
+
+
+def test_many_doubts_in_a_leaf_are_screened_again():
+    """Far clusters make the rounding coarse, and within each most pairs are about eps apart."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(0, 40, (4, 200)).repeat(100, axis=0) + rng.normal(size=(400, 200))
+    eps = np.quantile(all_distances(X[:100], "euclidean"), 0.08)
+    assert _is_screened(X, eps)
+    assert_matches_reference(X, eps, "numpy", min_samples=12)
 
 
 def test_batches_queries_and_k_distances():

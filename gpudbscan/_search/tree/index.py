@@ -15,7 +15,6 @@ from ..neighbour_rule import detached, neighbour_rule
 from .boxes import BoxTree, SortedRows, build_tree
 from .cell_runs import MOST_COLUMNS, NoRuns, idle_runs
 from .coordinates import Band, Projection, ScreenCoordinates
-from .integer_screen import NO_PRODUCTS
 from .measuring_screen import measuring_screen
 from .nearest_leaves import from_nearest_leaf
 from .pair_test import PairTest
@@ -88,7 +87,7 @@ class TreeIndex(Index):
 
     def screen(self, queries: Side) -> Any:
         """Return the test that the walk applies to a leaf of queries and a leaf of references."""
-        return PlainScreen(queries.boxes.tree.dims, NO_PRODUCTS)
+        return PlainScreen(queries.boxes.tree.dims)
 
     def search(self, eps: float, queries: Any = None) -> "TreeSearch":
         return TreeSearch(self, eps, self.side_of(queries, eps))

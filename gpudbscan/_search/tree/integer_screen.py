@@ -1,12 +1,10 @@
 """Screening pairs of wide points on the CPU by products of 16-bit integers.
 
-Each point is scaled, pulled in to a ball if it lies outside, and rounded. The pull only shortens
-distances, and rounding moves a point by at most half a unit in each column. All sums that follow
-are exact in 32 bits. Rounded points `a` and `b` are within `R` if
+All sums of `rounded_points` are exact in 32 bits. Two of them, `a` and `b`, are within `R` if
 
     a·b - |b|² / 2  >=  (|a|² - R²) / 2.
 
-The product is added up in *stages* of 32 columns. After each, what the other columns can add is at
+The product is added up in stages of 32 columns. After each, what the other columns can add is at
 most the product of the two points' lengths in them, so most tiles end early. A pair that
 gets through all stages is confirmed too, unless rounding could have decided it.
 """
@@ -15,16 +13,14 @@ import math
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import (
-    INFINITY,
     Constant,
     Lanes,
     add_pair_products,
     at_most,
-    constant,
-    device,
+    count_bits,
     double,
+    first_bit,
     load,
     magnitude,
     record,
@@ -32,43 +28,16 @@ from gpudbscan._backends.language import (
     zero_lanes,
 )
 
-from .boxes import BoxTree, Tree
+from .boxes import BoxTree
 from .coordinates import ScreenCoordinates
+from .rounded_points import LONGEST, WORDS, RoundedPoints, count_stages, round_points
 from .scan import Scan
+from .walk import BOX_COLUMNS, PlainScreen
 
-#: The radius of the ball, at which products and their terms just fit in 32 bits.
-_LONGEST = 32000.0
-#: A *word* is an int32 that holds two columns. A stage has this many, and one for the length.
-_WORDS = 16
 #: The screen is used while rounding adds less than this share to the radius.
 _TOLERATED_ERROR = 0.03
-
-
-@record
-class RoundedPoints:
-    """One side's points. Words are stored like coordinates: for each leaf, word after word."""
-
-    words: Array
-    #: The same point after point, which takes a query less room in the processor's cache.
-    by_point: Array
-    #: Minus half of each point's squared length, rounded toward zero.
-    terms: Array
-    #: For each leaf, the mask of the points without a NaN. The others are rounded to the centre.
-    real: Array
-
-
-@record
-class NoProducts:
-    """Takes the place of `IntegerProducts` where points are not worth rounding."""
-
-    unused: Constant
-
-    def narrow(self, scan: Scan, i: int, leaf: int, wanted: int, bound: float) -> int:
-        return wanted
-
-    def report(self, scan: Scan, i: int, leaf: int, wanted: int) -> bool:
-        width = scan.test.references.width
-        return scan.test.report(scan.visitor, i, leaf * width, width, wanted)
+#: If rounding leaves more of a leaf in doubt, screening it again in float32 beats the formula.
+_MOST_DOUBTS = 2
 
 
 @record
@@ -101,104 +70,107 @@ class IntegerProducts:
         """Return a sum at which a reference is certainly beyond a screened bound."""
         return self.least_sum(i, sqrt(double(bound)) * self.scale + self.slack) - 3
 
-    def add(self, total: Lanes, own: int, at: int, width: Constant) -> Lanes:
-        words = load(self.references.words, at, width)
-        return add_pair_products(total, words, self.queries.by_point[own])
+    def surely_near(self, scan: Scan, i: int, sums: Lanes) -> int:
+        """Return the mask of the finished sums that prove a reference to be a neighbour."""
+        radius = sqrt(max(double(scan.test.inner), 0.0)) * self.scale - self.slack
+        # A query this far inside the ball has no pulled point within the radius.
+        unpulled = sqrt(-2.0 * self.queries.terms[i]) + radius + 2.0 * self.slack < LONGEST
+        return ~at_most(sums, self.least_sum(i, radius) + 4) if radius > 0.0 and unpulled else 0
 
-    def sums(self, i: int, leaf: int, width: Constant, wanted: int, too_low: int) -> Lanes:
-        """Return the left sides for a leaf, or bounds on them once all wanted ones are too low."""
-        own = i * (_WORDS + 1) * self.stages
-        stop = own + (_WORDS + 1) * self.stages
-        at = leaf * width * (_WORDS + 1) * self.stages
-        # Two running sums, so that each product need not wait for the one before.
-        even = load(self.references.terms, leaf * width, width)
-        odd = zero_lanes(self.references.terms, width)
-        while True:
-            for k in range(0, _WORDS, 2):
-                even = self.add(even, own + k, at + k * width, width)
-                odd = self.add(odd, own + k + 1, at + (k + 1) * width, width)
-            most = self.add(even + odd, own + _WORDS, at + _WORDS * width, width)
-            own += _WORDS + 1
-            at += (_WORDS + 1) * width
-            if own == stop or not wanted & ~at_most(most, too_low):
-                return most
+    def add(self, total: Lanes, i: int, leaf: int, word: int, width: Constant) -> Lanes:
+        """Add the products of one word of a query with that word of a leaf's references."""
+        length = (WORDS + 1) * self.stages
+        words = load(self.references.words, (leaf * length + word) * width, width)
+        return add_pair_products(total, words, self.queries.by_point[i * length + word])
+
+
+@record
+class IntegerScreen(PlainScreen):
+    """Tests a tile by products. Loading a leaf's words takes longest, so two queries share that."""
+
+    box_columns: int
+    products: IntegerProducts
 
     def narrow(self, scan: Scan, i: int, leaf: int, wanted: int, bound: float) -> int:
-        """Return those wanted references of a leaf that may be within a query's bound."""
-        too_low = self.too_low(i, bound)
+        products = self.products
         width = scan.test.references.width
-        return wanted & ~at_most(self.sums(i, leaf, width, wanted, too_low), too_low)
+        too_low = products.too_low(i, bound)
+        # Two running sums, so that each product need not wait for the one before.
+        even = load(products.references.terms, leaf * width, width)
+        odd = zero_lanes(products.references.terms, width)
+        for first in range(0, (WORDS + 1) * products.stages, WORDS + 1):
+            for k in range(0, WORDS, 2):
+                even = products.add(even, i, leaf, first + k, width)
+                odd = products.add(odd, i, leaf, first + k + 1, width)
+            wanted &= ~at_most(products.add(even + odd, i, leaf, first + WORDS, width), too_low)
+            if not wanted:
+                break
+        return wanted
 
-    def report(self, scan: Scan, i: int, leaf: int, wanted: int) -> bool:
-        """Do what `PairTest.report` does for a leaf."""
+    def wanted(self, scan: Scan, i: int, leaf: int) -> int:
+        """Return the mask of a leaf's references that a query has to be tested against."""
         width = scan.test.references.width
-        if scan.visitor.measures():  # Products give no distances, so they can only rule out.
-            wanted = self.narrow(scan, i, leaf, wanted, scan.test.outer)
-            return scan.test.report(scan.visitor, i, leaf * width, width, wanted)
-        wanted &= scan.visitor.useful(i, leaf * width, width) & int(self.references.real[leaf])
-        wanted &= self.in_own_set(scan, i, leaf)
-        if not wanted:
-            return False
-        too_low = self.too_low(i, scan.test.outer)
-        sums = self.sums(i, leaf, width, wanted, too_low)
-        near = wanted & ~at_most(sums, too_low)
-        if not near:
-            return False
-        # A query this far inside the ball has no pulled point within the radius.
-        radius = sqrt(max(double(scan.test.inner), 0.0)) * self.scale - self.slack
-        unpulled = sqrt(-2.0 * self.queries.terms[i]) + radius + 2.0 * self.slack < _LONGEST
-        sure = ~at_most(sums, self.least_sum(i, radius) + 4) if radius > 0.0 and unpulled else 0
+        wanted = scan.wanted(i, leaf) & scan.visitor.useful(i, leaf * width, width)
+        wanted &= int(self.products.references.real[leaf])
+        return wanted & self.products.in_own_set(scan, i, leaf)
+
+    def report(self, scan: Scan, base: int, leaf: int, candidates: int) -> int:
+        finished = 0
+        while candidates:
+            i = base + first_bit(candidates)
+            candidates &= candidates - 1
+            near_i = self.wanted(scan, i, leaf)
+            if near_i:
+                j = i
+                near_j = 0
+                while candidates != 0 and near_j == 0:
+                    j = base + first_bit(candidates)
+                    candidates &= candidates - 1
+                    near_j = self.wanted(scan, j, leaf)
+                finished |= self.report_two(scan, leaf, i, near_i, j, near_j)
+        return finished
+
+    def report_two(self, scan: Scan, leaf: int, i: int, near_i: int, j: int, near_j: int) -> int:
+        """Test two queries, each against a mask of references. Return the mask of the finished."""
+        products = self.products
+        width = scan.test.references.width
+        too_low_i = products.too_low(i, scan.test.outer)
+        too_low_j = products.too_low(j, scan.test.outer)
+        sums_i = load(products.references.terms, leaf * width, width)
+        sums_j = sums_i
+        first = 0
+        while True:
+            for k in range(WORDS):
+                sums_i = products.add(sums_i, i, leaf, first + k, width)
+                sums_j = products.add(sums_j, j, leaf, first + k, width)
+            most_i = products.add(sums_i, i, leaf, first + WORDS, width)
+            most_j = products.add(sums_j, j, leaf, first + WORDS, width)
+            near_i &= ~at_most(most_i, too_low_i)
+            near_j &= ~at_most(most_j, too_low_j)
+            first += WORDS + 1
+            if not near_i | near_j:
+                return 0
+            if first == (WORDS + 1) * products.stages:
+                break
+        finished = 0
+        while near_i | near_j:  # One query after the other, so that `settle` is compiled once.
+            if near_i and self.settle(scan, i, leaf, near_i, most_i):
+                finished |= 1 << (i & (width - 1))
+            i = j
+            near_i = near_j
+            most_i = most_j
+            near_j = 0
+        return finished
+
+    def settle(self, scan: Scan, i: int, leaf: int, near: int, sums: Lanes) -> bool:
+        """Report the neighbours among the references that passed. Return True if `i` is done."""
+        width = scan.test.references.width
+        sure = self.products.surely_near(scan, i, sums)
+        # Products give no distances, so for a visitor that measures they can only rule out.
+        if scan.visitor.measures() or count_bits(near & ~sure) > _MOST_DOUBTS:
+            return scan.test.report(scan.visitor, i, leaf * width, width, near)
         near = scan.test.confirmed(i, leaf * width, near, sure)
         return scan.visitor.meet_lanes(i, leaf * width, near, width)
-
-
-@device
-def _rounded(tree: Tree, leaf: int, lane: int, column: int, gain: float) -> int:
-    """Columns past the last, and points with a NaN, whose gain is 0, give 0."""
-    value = tree.coordinates[(leaf * tree.dims + min(column, tree.dims - 1)) * tree.width + lane]
-    scaled = value * gain if (gain > 0.0) & (column < tree.dims) else 0.0
-    return int(scaled + 32768.5) - 32768
-
-
-def _round_leaf(
-    leaf: int,
-    tree: Tree,
-    skipped: int,
-    stages: int,
-    scale: float,
-    gains: Array,
-    squares: Array,
-    out: RoundedPoints,
-) -> None:
-    """Round all but the first `skipped` columns. `squares` starts as zeros."""
-    first = leaf * tree.width
-    for k in range(skipped, tree.dims):
-        for lane in range(tree.width):
-            value = double(tree.coordinates[first * tree.dims + k * tree.width + lane])
-            squares[first + lane] += value * value
-    out.real[leaf] = at_most(load(squares, first, tree.width), INFINITY)
-    for i in range(first, first + tree.width):
-        gains[i] = min(scale, _LONGEST / sqrt(squares[i])) if squares[i] >= 0.0 else 0.0
-        squares[i] = 0.0
-    for done in range(stages):  # From the last stage back, adding up the lengths after each.
-        stage = stages - 1 - done
-        at = (leaf * stages + stage) * (_WORDS + 1) * tree.width
-        for lane in range(tree.width):
-            out.words[at + _WORDS * tree.width + lane] = int(sqrt(squares[first + lane])) + 1
-        for word in range(_WORDS):
-            column = skipped + 2 * (stage * _WORDS + word)
-            for lane in range(tree.width):
-                low = _rounded(tree, leaf, lane, column, gains[first + lane])
-                high = _rounded(tree, leaf, lane, column + 1, gains[first + lane])
-                out.words[at + word * tree.width + lane] = (high << 16) | (low & 0xFFFF)
-                squares[first + lane] += low * low + high * high
-    for i in range(first, first + tree.width):
-        out.terms[i] = -int(0.5 * squares[i])
-        length = stages * (_WORDS + 1)
-        for word in range(length):
-            out.by_point[i * length + word] = out.words[
-                first * length + word * tree.width + i - first
-            ]
 
 
 class IntegerIndex:
@@ -206,32 +178,18 @@ class IntegerIndex:
 
     def __init__(self, coordinates: ScreenCoordinates, boxes: BoxTree, scale: float) -> None:
         self.coordinates, self.boxes, self.scale = coordinates, boxes, scale
-        self.stages = -(-coordinates.columns // (2 * _WORDS))
-        self.references = self._round(boxes)
-
-    def _round(self, boxes: BoxTree) -> RoundedPoints:
-        backend, size, dims = self.coordinates.backend, boxes.order.size, self.coordinates.dims
-        words = backend.aligned(size * self.stages * (_WORDS + 1), np.int32)
-        out = RoundedPoints(
-            words,
-            np.empty_like(words),
-            backend.aligned(size, np.int32),
-            np.empty(boxes.sizes[0], np.int64),
-        )
-        # The column that keeps sets apart is too long to round.
-        shape = dims - self.coordinates.columns, self.stages, self.scale
-        arguments = boxes.tree, *shape, np.empty(size), np.zeros(size), out
-        backend.launch(_round_leaf, boxes.sizes[0], *arguments, grain=LIGHT // 8 // dims + 1)
-        return out
+        self.references = round_points(coordinates, boxes, scale)
 
     def products(self, queries: BoxTree) -> IntegerProducts:
-        own = self.references if queries is self.boxes else self._round(queries)
-        slack = 1.01 * math.sqrt(self.coordinates.columns)
-        grouped = self.coordinates.sets is not None
-        return IntegerProducts(own, self.references, self.stages, self.scale, slack, grouped)
+        coordinates, own = self.coordinates, self.references
+        if queries is not self.boxes:
+            own = round_points(coordinates, queries, self.scale)
+        stages, slack = count_stages(coordinates.columns), 1.01 * math.sqrt(coordinates.columns)
+        grouped = coordinates.sets is not None
+        return IntegerProducts(own, self.references, stages, self.scale, slack, grouped)
 
-
-NO_PRODUCTS = NoProducts(constant(0))
+    def screen(self, queries: BoxTree) -> IntegerScreen:
+        return IntegerScreen(min(self.coordinates.dims, BOX_COLUMNS), self.products(queries))
 
 
 def integer_index(coordinates: ScreenCoordinates, boxes: BoxTree) -> IntegerIndex | None:
@@ -241,7 +199,7 @@ def integer_index(coordinates: ScreenCoordinates, boxes: BoxTree) -> IntegerInde
         return None
     # The unit of the coordinates is about one radius.
     longest = math.sqrt(np.einsum("ij,ij->i", coordinates.sample, coordinates.sample).max())
-    scale = _LONGEST / (1.25 * longest * coordinates.largest_gain / coordinates.gain + 2)
+    scale = LONGEST / (1.25 * longest * coordinates.largest_gain / coordinates.gain + 2)
     if math.sqrt(coordinates.columns) > _TOLERATED_ERROR * scale:
         return None
     return IntegerIndex(coordinates, boxes, scale)

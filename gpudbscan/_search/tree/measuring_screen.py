@@ -56,7 +56,8 @@ class MeasuringScreen:
     """Takes the place of `PlainScreen`, whose methods say what these are for."""
 
     box_columns: Any
-    products: Any
+    #: The screen of other visitors, whose `narrow` comes first.
+    plain: Any
     #: For each query, the screened distance beyond which it could last use no reference.
     bounds: Array
     #: The queries' rows as the formula reads them, if that is one array; otherwise no columns.
@@ -97,7 +98,7 @@ class MeasuringScreen:
             candidates &= candidates - 1
             i = base + query
             wanted = scan.wanted(i, leaf) & scan.visitor.useful(i, leaf * width, width)
-            wanted = self.products.narrow(scan, i, leaf, wanted, self.bounds[i]) if wanted else 0
+            wanted = self.plain.narrow(scan, i, leaf, wanted, self.bounds[i]) if wanted else 0
             if wanted and self.measure(scan, i, leaf * width, wanted):
                 finished |= 1 << query
                 self.bounds[i] = 0.0
@@ -136,4 +137,4 @@ def measuring_screen(
         (stored, stored.shape[1]) if isinstance(stored, np.ndarray) else (queries.rows, 0)
     )
     last_query = queries.count - 1
-    return MeasuringScreen(plain.box_columns, plain.products, bounds, rows, columns, last_query)
+    return MeasuringScreen(plain.box_columns, plain, bounds, rows, columns, last_query)

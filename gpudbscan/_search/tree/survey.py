@@ -8,7 +8,9 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.extremes import host_extremes, with_same_extremes
 from gpudbscan._backends.sampling import spread_rows
 
-_SAMPLE_ROWS, _SAMPLE_VALUES = 256, 1 << 19
+#: The limits on a sample. Within them, it takes one in `_ROWS_PER_SAMPLED` rows of wide input.
+_FEWEST_ROWS, _MOST_ROWS, _FEWEST_VALUES, _MOST_VALUES = 16, 256, 1 << 12, 1 << 19
+_ROWS_PER_SAMPLED = 16
 
 
 class Survey(NamedTuple):
@@ -25,7 +27,8 @@ class Survey(NamedTuple):
 def survey(backend: Backend, points: Array) -> Survey:
     """Look at all points, with one transfer from the device."""
     xp, (count, columns) = backend.xp, points.shape
-    picked = spread_rows(count, min(_SAMPLE_ROWS, _SAMPLE_VALUES // columns + 4))
+    wanted = max(count // _ROWS_PER_SAMPLED, _FEWEST_ROWS, _FEWEST_VALUES // columns)
+    picked = spread_rows(count, min(wanted, _MOST_ROWS, _MOST_VALUES // columns + 4))
     outline = with_same_extremes(backend, points)
     if outline is points:
         rows = backend.to_host(points)

@@ -1,8 +1,7 @@
 """The tile engine, for any number of columns.
 
 Points are ordered by repeated median splits, so that leaves are compact and their boxes rule
-out most tiles. Wide data is first rotated onto its principal axes: most of a distance then lies
-in the leading columns, and a tile can be abandoned after those.
+out most tiles. Wide data is first rotated onto its principal axes.
 """
 
 import math
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array, Backend, serial_blas
+from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import (
     count_bits,
     fetch_add,
@@ -28,13 +27,11 @@ from .index import Side, TreeIndex, TreeSearch, screened_bound
 from .integer_screen import IntegerIndex, integer_index
 from .median_order import median_order
 from .pair_test import PairTest
+from .rotation import AXES_PER_STEP, Rotation, axes_worth_finding, fit_rotation, sample_rows
 from .survey import survey
 from .tensor_screen import tensor_index
 from .voids import close_voids
-from .walk import BOX_COLUMNS, PlainScreen
 
-#: Rotating pays from this many columns on. Splits then choose among so many leading ones.
-_ROTATE_FROM = _SPLIT_COLUMNS = 32
 #: The cost of a search is estimated from this many leaves.
 _PROBES = 32
 #: Storing a pair for each point takes as long as it saves on this many columns of each tile.
@@ -59,11 +56,13 @@ def _projected(backend: Backend, projection: Projection, rows: Array) -> Array:
     return out
 
 
-def _principal_axes(sample: np.ndarray) -> np.ndarray:
-    sample = np.nan_to_num(sample)
-    sample -= sample.mean(axis=0)
-    with serial_blas():
-        return np.linalg.eigh(sample.T @ sample)[1][:, ::-1].copy()
+def _choose_rotation(coordinates: ScreenCoordinates, points: Array) -> Rotation | None:
+    backend, axes = coordinates.backend, axes_worth_finding(*points.shape)
+    if not axes or not coordinates.is_euclidean or coordinates.sets:
+        return None
+    picked = backend.xp.asarray(spread_rows(len(points), sample_rows(axes)))
+    sample = _projected(backend, coordinates.project(points), picked)
+    return fit_rotation(backend, backend.to_host(sample), axes)
 
 
 def _count_tiles(
@@ -93,13 +92,7 @@ class TileIndex(TreeIndex):
         # At worst a leaf meets every point in every column; up to a few columns it never does.
         work = self.width * columns * min(count, 8 ** min(columns, 12))
         self.grain = min((1 << 27) // work + 1, 256)
-        self.axes: Array = None
-        may_rotate = coordinates.is_euclidean and not coordinates.sets
-        if may_rotate and columns >= _ROTATE_FROM and count >= 16 * columns + 2048:
-            picked = backend.xp.asarray(spread_rows(count, 2 * columns + 1024))
-            sample = _projected(backend, coordinates.project(embedding.points), picked)
-            self.axes = backend.xp.asarray(_principal_axes(backend.to_host(sample)))
-            del sample
+        self.rotation = _choose_rotation(coordinates, embedding.points)
         super().__init__(coordinates, X, embedding, rows)
         outer = screened_bound(coordinates, coordinates.band(coordinates.eps, embedding).outer)
         self.tensors = tensor_index(coordinates, self.references.boxes, float(outer))
@@ -115,7 +108,7 @@ class TileIndex(TreeIndex):
             self._integers.append(integer_index(self.coordinates, self.references.boxes))
         return self._integers[0]
 
-    def _rotated(self, projection: Projection, in_place: bool) -> Projection:
+    def _rotated(self, rotation: Rotation, projection: Projection, in_place: bool) -> Projection:
         """Rotate in float64, so that rounding to float32 stays the only error that counts."""
         backend, xp = self.backend, self.backend.xp
         count, columns = projection.points.shape
@@ -123,7 +116,7 @@ class TileIndex(TreeIndex):
 
         def rotate(rows: slice) -> None:
             part = _projected(backend, projection, xp.arange(rows.start, rows.stop))
-            rotated[rows] = part @ self.axes
+            rotation.apply(part, rotated[rows])
 
         backend.each(rotate, backend.chunks(count, 16 * columns))
         return self.coordinates.project(rotated, already=True)
@@ -131,11 +124,11 @@ class TileIndex(TreeIndex):
     def _sort(self, embedding: Embedding, rows: Array) -> tuple[Projection, Array]:
         backend, coordinates, points = self.backend, self.coordinates, embedding.points
         projection = coordinates.project(points)
-        if self.axes is not None:
-            projection = self._rotated(projection, in_place=embedding.disposable)
-        choices = coordinates.dims if self.axes is None else _SPLIT_COLUMNS
+        if self.rotation is not None:
+            projection = self._rotated(self.rotation, projection, in_place=embedding.disposable)
+        choices = coordinates.dims if self.rotation is None else AXES_PER_STEP
         keys = backend.xp.arange(len(points), dtype=np.int64) if rows is None else rows.copy()
-        guide = projection if self.axes is not None else self._without_voids(projection)
+        guide = projection if self.rotation is not None else self._without_voids(projection)
         median_order(backend, guide, keys, coordinates.row_bits, self.width, choices)
         return projection, keys
 
@@ -155,9 +148,7 @@ class TileIndex(TreeIndex):
         if self.tensors is not None:
             return self.tensors.screen(queries.boxes)
         if self.integers is not None:
-            return PlainScreen(
-                min(self.coordinates.dims, BOX_COLUMNS), self.integers.products(queries.boxes)
-            )
+            return self.integers.screen(queries.boxes)
         return super().screen(queries)
 
     def search(self, eps: float, queries: Any = None) -> TreeSearch:

@@ -70,12 +70,10 @@ class Ranges:
 
 @record
 class PlainScreen:
-    """Tests a tile in the coordinates' own precision. `TensorScreen` has the same methods."""
+    """Tests a tile in the coordinates' own precision. Other screens have the same methods."""
 
     #: How many leading columns of the boxes are compared.
     box_columns: Any
-    #: `IntegerProducts` or `NoProducts`.
-    products: Any
 
     def prepare(self, scan: Scan, base: int, active: int) -> Any:
         """Return what `candidates` needs to know of a leaf of queries."""
@@ -96,14 +94,19 @@ class PlainScreen:
         tree = test.references
         return active & test.reachable(points, points, base, tree, leaf, self.box_columns, bound)
 
+    def narrow(self, scan: Scan, i: int, leaf: int, wanted: int, bound: float) -> int:
+        """Drop wanted references that a quicker test puts beyond a bound. This screen has none."""
+        return wanted
+
     def report(self, scan: Scan, base: int, leaf: int, candidates: int) -> int:
         """Report the neighbours in a tile; return the mask of the queries that need no more."""
+        width = scan.test.references.width
         finished = 0
         while candidates:
             query = first_bit(candidates)
             candidates ^= 1 << query
             wanted = scan.wanted(base + query, leaf)
-            if wanted and self.products.report(scan, base + query, leaf, wanted):
+            if wanted and scan.test.report(scan.visitor, base + query, leaf * width, width, wanted):
                 finished |= 1 << query
         return finished
 

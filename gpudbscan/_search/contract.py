@@ -213,6 +213,8 @@ class Search(ABC):
     pair_test: Any = None
     #: The number of nodes on each level of that tree, leaves first.
     level_sizes: tuple[int, ...] = ()
+    #: How many times as long it takes to store a pair with its distance as without.
+    measuring_cost: float = 1.0
 
     def __init__(self, index: Index, eps: float, queries: Order) -> None:
         self.backend, self.eps = index.backend, eps

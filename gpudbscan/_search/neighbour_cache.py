@@ -1,5 +1,7 @@
 """Storing all neighbours, so that costly distances are computed once for any number of scans."""
 
+import math
+
 import numpy as np
 
 from gpudbscan._backends import Array
@@ -62,7 +64,9 @@ def cache_neighbours(search: Search, measured: bool, uses: int = 1) -> Index | N
     if (graph := search.stored_graph()) is not None:
         return graph
     backend, xp, order = search.backend, search.backend.xp, search.references
-    worth = search.pairs_worth_storing() * uses
+    # Later uses have smaller radii, at which storing could start instead, so each counts for less.
+    worth = search.pairs_worth_storing() * math.sqrt(uses)
+    worth /= search.measuring_cost if measured else 1
     capacity = int(min(_OVERRUN * worth, backend.budget / _PAIR_BYTES[measured], 2**29))
     if capacity < 1:
         return None

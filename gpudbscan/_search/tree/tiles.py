@@ -40,6 +40,8 @@ _COLUMNS_PER_PAIR = 300
 _INTEGER_COLUMNS_PER_PAIR = 700
 #: The same on tensor cores, in bytes of the tile's factors.
 _FACTOR_BYTES_PER_PAIR = 160_000
+#: Finding a pair's distance takes as long as storing the pair for each so many columns.
+_COLUMNS_PER_MEASUREMENT = 60
 #: Setting up the graph takes as long as storing this many pairs.
 _SET_UP_PAIRS = 2500
 
@@ -166,6 +168,7 @@ class TileSearch(TreeSearch):
         self.tile_cost = index.coordinates.dims / columns_per_pair
         if self.tensors is not None:
             self.tile_cost = self.tensors.tile_bytes / _FACTOR_BYTES_PER_PAIR
+        self.measuring_cost = 1.6 + index.coordinates.columns / _COLUMNS_PER_MEASUREMENT
 
     def pairs_worth_storing(self) -> float:
         """Estimate from a few leaves what a search costs, in units of storing one pair."""

@@ -18,8 +18,8 @@ SAMPLES = {
 
 
 def _matrix(sample, axes):
-    matrix = np.empty((130, 130))
-    rotation.fit_rotation(_backends.choose("numpy", sample, 1, None), sample.copy(), axes).apply(np.eye(130), matrix)
+    backend, matrix = _backends.choose("numpy", sample, 1, None), np.empty((130, 130))
+    rotation.fit_rotation(backend, sample.copy(), axes).apply(np.eye(130), matrix)
     return matrix
 
 

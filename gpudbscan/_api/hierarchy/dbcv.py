@@ -16,7 +16,7 @@ from ..reading.labels import as_labels, fitted_labels, fitted_value, metric_opti
 from ..request import Request
 from ..settings import SEARCH_OPTIONS, Settings, check_count, check_positive, read_options, refuse
 
-#: Up to this many rows, the two ranks that order an edge fit one float64.
+#: A cluster's sample has a few matrices of all its pairs, each of 800 MB at this many rows.
 _LARGEST_SAMPLE = 10_000
 
 
@@ -167,24 +167,38 @@ def _all_points_core_distances(D: np.ndarray, power: float) -> np.ndarray:
     return nearest * np.where(mean > 0, mean, 1.0) ** (-1 / power)
 
 
-def _shape(rows: np.ndarray, D: np.ndarray, power: float) -> _Shape:
-    """Find a cluster's spanning tree by mutual reachability, and from that its shape.
+def _in_minimum_tree(weights: np.ndarray) -> np.ndarray:
+    """Mark the edges of a condensed matrix whose ends no path of lighter edges joins."""
+    hierarchy = imported("scipy.cluster.hierarchy")
+    return hierarchy.cophenet(hierarchy.linkage(weights, "single")) == weights
+
+
+def _tree_edges(reachability: np.ndarray, cores: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the two ends and the weights of the edges of a minimum spanning tree.
 
     Most weights tie, and the choice among them decides which rows are leaves. So of equal weights
     the edge to the denser row counts as lighter, and edges that still tie are all taken.
     """
+    squareform = imported("scipy.spatial.distance").squareform
+    all_weights = squareform(reachability, checks=False)
+    edges = np.flatnonzero(_in_minimum_tree(all_weights))
+    starts = np.r_[0, np.arange(len(cores) - 1, 0, -1)].cumsum()  # Of each row's edges.
+    a = starts.searchsorted(edges, "right") - 1
+    b, weights = edges - starts[a] + a + 1, all_weights[edges]
+    # Ranks stand in for the distances, so that a weight and its tie-breaker fit one exact key.
+    core_ranks, weight_ranks = (np.unique(v, return_inverse=True)[1] for v in (cores, weights))
+    keys = np.full(len(all_weights), float(len(edges) * len(cores)))
+    keys[edges] = weight_ranks * len(cores) + np.minimum(core_ranks[a], core_ranks[b])
+    taken = _in_minimum_tree(keys)[edges]
+    return a[taken], b[taken], weights[taken]
+
+
+def _shape(rows: np.ndarray, D: np.ndarray, power: float) -> _Shape:
+    """Find a cluster's spanning tree by mutual reachability, and from that its shape."""
     if not np.isfinite(D).all():
         raise ValueError("dbcv needs finite distances between the rows of a cluster")
-    cores, (a, b) = _all_points_core_distances(D, power), np.triu_indices(len(D), 1)
-    # Ranks stand in for the distances, so that a weight and its tie-breaker fit one exact key.
-    values, ranks = np.unique(np.r_[cores, D[a, b]], return_inverse=True)
-    ends = ranks.take(a), ranks.take(b)
-    weights = np.maximum(ranks[len(D) :], np.maximum(*ends))
-    keys = weights * float(len(values)) + np.minimum(*ends)
-    # An edge is in some minimum tree if no path of lighter edges joins its ends.
-    hierarchy = imported("scipy.cluster.hierarchy")
-    taken = hierarchy.cophenet(hierarchy.linkage(keys, "single")) == keys
-    a, b, weights = a[taken], b[taken], values[weights[taken]]
+    cores = _all_points_core_distances(D, power)
+    a, b, weights = _tree_edges(np.maximum(D, np.maximum.outer(cores, cores), out=D), cores)
     inner = np.bincount(np.r_[a, b]) > 1
     inner |= not inner.any()
     between_inner = inner[a] & inner[b]

@@ -61,7 +61,8 @@ def _refuse_possible_ids(table: Table, chosen: list[int]) -> None:
 
     def may_be_ids(column: int) -> bool:
         values = table.numbers(column)
-        if (np.diff(values.head(_SAMPLE_ROWS).drop_nulls().to_numpy()) == 1).all():
+        first = values.head(_SAMPLE_ROWS).to_numpy()
+        if (np.diff(first[np.isfinite(first)]) == 1).all():
             return True
         if not values.dtype.is_integer():
             return False

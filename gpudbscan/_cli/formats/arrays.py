@@ -14,16 +14,22 @@ from .source import Source, choose_part
 from .table import Table, to_series
 
 
-class _Arrays(Table):
-    """Columns from NumPy. Booleans and short integers are clustered as floats."""
+class _Array(Table):
+    """The columns or fields of an array. Booleans and short integers are clustered as floats."""
 
-    def __init__(self, arrays: list[np.ndarray], names: list[str] | None) -> None:
-        types = [working_dtype(a.dtype) if a.dtype.kind in "biuf" else a.dtype for a in arrays]
-        super().__init__(list(map(to_series, map(np.ascontiguousarray, arrays, types))), names)
-        self.arrays = arrays
+    def __init__(self, array: np.ndarray, names: list[str] | None) -> None:
+        self.array = array
+        self.stored = [array[name] for name in names] if names else [*np.atleast_2d(array.T)]
+        types = [working_dtype(a.dtype) if a.dtype.kind in "biuf" else a.dtype for a in self.stored]
+        super().__init__(list(map(to_series, map(np.ascontiguousarray, self.stored, types))), names)
+
+    def matrix(self, columns: list[int]) -> np.ndarray | None:
+        whole = self.array.ndim == 2 and columns == list(range(len(self.stored)))
+        usable = whole and self.array.dtype in (np.float32, np.float64)
+        return self.array if usable and np.isfinite(self.array).all() else None
 
     def as_written(self) -> list[pl.Series]:
-        return [to_series(array).alias(self.heading(k)) for k, array in enumerate(self.arrays)]
+        return [to_series(array).alias(self.heading(k)) for k, array in enumerate(self.stored)]
 
     with_types = as_written
 
@@ -33,7 +39,7 @@ def read_numpy(source: Source, name: str | None) -> Table:
     names = list(array.dtype.names) if array.dtype.names and array.ndim == 1 else None
     if not names and (array.ndim not in (1, 2) or array.dtype.kind not in "biuf"):
         raise ValueError(f"{source.path} holds {array.dtype} of shape {array.shape}, not a table")
-    return _Arrays([array[name] for name in names] if names else [*np.atleast_2d(array.T)], names)
+    return _Array(array, names)
 
 
 def read_array(source: Source, name: str | None, option: str) -> np.ndarray:

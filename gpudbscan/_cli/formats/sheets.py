@@ -30,7 +30,12 @@ class _Sheet(TextTable):
         layout = parsed.layout
         lines = layout.rows["line"].head(parsed.height).to_list()
         self.cells = [_with_midnights([rows[n - 1][k] for n in lines]) for k in range(layout.width)]
-        super().__init__(list(map(cells_as_text, self.cells)), layout)
+        # The parsed text will do for numbers. Other cells may have lost a line break or a time.
+        columns = [
+            text if set(map(type, cells)) <= {int, float} else cells_as_text(cells)
+            for text, cells in zip(parsed.columns, self.cells, strict=True)
+        ]
+        super().__init__(columns, layout)
 
     def typed(self, column: int) -> pl.Series:
         return from_cells(self.cells[column]).alias(self.heading(column))

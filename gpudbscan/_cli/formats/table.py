@@ -71,7 +71,7 @@ class Table:
     def floats(self, columns: list[int]) -> np.ndarray:
         """Return some columns as floats, which are NaN where a value is missing."""
         if (matrix := self.matrix(columns)) is not None:
-            return matrix
+            return matrix.astype(np.float64, copy=False)
         return np.column_stack([self.numbers(k).cast(pl.Float64).to_numpy() for k in columns])
 
     def title(self, column: int) -> str:

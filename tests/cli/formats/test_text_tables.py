@@ -167,6 +167,7 @@ def test_one_column_of_decimal_commas_is_not_split(read):
         (CLEAN + ROWS * 100 + "1,NaN\n", r"row 405 \(line 406\), column y: missing"),
         (CLEAN + ROWS * 100 + "1,abc\n", r"line 406\), column y: cannot read 'abc'"),
         ("x;y\n" + "1,5;2,5\n" * 300 + "1.250;2\n", r"line 302\), column x: cannot read '1.250'"),
+        ("x;y\r" + "1,5;2,5\r" * 300 + "1.250;2\r", r"line 302\), column x: cannot read '1.250'"),
         (CLEAN + "inf,1\n", "row 5 .* infinite"),
         (CLEAN + "1,2,3\n", "line 6 has 3 fields"),
         (beside("name", "a", "b", '"c', '"d"').strip(), "line 4 has unbalanced quotes"),
@@ -240,6 +241,7 @@ def test_tidying_a_table_changes_nothing(read, separator, rows, at_the_end):
     quickest = outcome()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(parsing, "_parse_as_saved", lambda *_: None)
+        patch.setattr(parsing, "_polars_reads_the_decimals", lambda _: False)
         assert outcome() == quickest
 
 

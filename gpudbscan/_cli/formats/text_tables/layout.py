@@ -13,7 +13,7 @@ from .. import spelling
 from ..source import Source
 from .rows import Dialect, Row
 
-_HEAD_ROWS = 200
+HEAD_ROWS = 200
 
 
 class Layout:
@@ -130,13 +130,13 @@ class Layout:
 
     def _first_rows(self, dialect: Dialect) -> list[Row]:
         """Return the first rows and the comments among them. A row may span many lines."""
-        top, count = self.args.skip_lines, _HEAD_ROWS + 1
+        top, count = self.args.skip_lines, HEAD_ROWS + 1
         while True:
             lines = list(itertools.islice(self.source.lines(), top, top + count))
             rows = dialect.as_rows(dialect.split_rows(lines, top + 1))
             data = [k for k, row in enumerate(rows) if not row.is_comment]
-            if len(data) > _HEAD_ROWS:
-                return rows[: data[_HEAD_ROWS]]
+            if len(data) > HEAD_ROWS:
+                return rows[: data[HEAD_ROWS]]
             if len(lines) < count:
                 return rows
             count *= 4

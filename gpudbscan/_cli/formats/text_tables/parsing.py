@@ -23,20 +23,28 @@ def read_text_table(layout: Layout, text_columns: Collection[str] | None) -> Tex
     """Read the rows. The `text_columns`, by name or number, stay text; None stands for all."""
     if layout.titles:
         say(f"skipped {counted(layout.titles, 'title line')} above the header on line {layout.top}")
-    frame = _parse_as_saved(layout, _column_types(layout, text_columns))
-    frame = _parse_tidied(layout) if frame is None else frame
+    types = _column_types(layout, text_columns)
+    frame = _parse_as_saved(layout, types)
+    frame = _parse_tidied(layout, types) if frame is None else frame
     return TextTable(_without_footer(frame, layout).get_columns(), layout)
 
 
 def _read_csv(file: BinaryIO, layout: Layout, types: list[Any], **options: Any) -> pl.DataFrame:
-    return pl.read_csv(
-        file,
-        has_header=False,
-        separator=layout.dialect.separator,
-        quote_char='"' if layout.dialect.quotes else None,
-        schema={str(k): dtype for k, dtype in enumerate(types)},
-        **options,
-    )
+    """Parse in the given types, or all as text if a cell further down does not fit, such as NA."""
+    file.seek(0)
+    try:
+        return pl.read_csv(
+            file,
+            separator=layout.dialect.separator,
+            quote_char='"' if layout.dialect.quotes else None,
+            schema={str(k): dtype for k, dtype in enumerate(types)},
+            decimal_comma=pl.Float64 in types and layout.certain_decimal == ",",
+            **options,
+        )
+    except _PARSING_ERRORS:
+        if set(types) == {pl.String}:
+            raise
+    return _read_csv(file, layout, [pl.String] * layout.width, **options)
 
 
 def _column_types(layout: Layout, text_columns: Collection[str] | None) -> list[Any]:
@@ -60,9 +68,9 @@ def _polars_reads_the_decimals(layout: Layout) -> bool:
     if layout.certain_decimal != ",":
         return layout.certain_decimal == "."
     # With decimal commas Polars still takes points, and would read 1.234 as a fraction.
+    above_the_rows = "".join(itertools.islice(layout.source.lines(), layout.top))
     with layout.source.open() as file:
-        for _ in range(layout.top):
-            file.readline()
+        file.seek(len(above_the_rows))  # Its bytes are at least as many as its characters.
         return not any(b"." in part for part in iter(lambda: file.read(1 << 18), b""))
 
 
@@ -75,8 +83,7 @@ def _parse_as_saved(layout: Layout, types: list[Any]) -> pl.DataFrame | None:
         return None
     try:
         with layout.source.open() as file:
-            commas = layout.certain_decimal == "," and pl.Float64 in types
-            frame = _read_csv(file, layout, types, skip_lines=len(lines) - 1, decimal_comma=commas)
+            frame = _read_csv(file, layout, types, has_header=False, skip_lines=len(lines) - 1)
     except _PARSING_ERRORS:
         return None
     return frame if _holds_only_rows(frame, layout) else None
@@ -97,29 +104,23 @@ def _holds_only_rows(frame: pl.DataFrame, layout: Layout) -> bool:
     return first_cells.dtype != pl.String or not first_cells.str.contains(r"^\s*(#|$)").any()
 
 
-def _parse_tidied(layout: Layout) -> pl.DataFrame:
-    """Return the cells as text, without comments, blank lines and padding."""
+def _parse_tidied(layout: Layout, types: list[Any]) -> pl.DataFrame:
+    """Parse the rows once they are standard CSV, without comments, blank lines and padding."""
     dialect, rows = layout.dialect, layout.rows
     if (unbalanced := dialect.unbalanced(rows)).height:
         raise ValueError(
             f"line {unbalanced['line'][0]} has unbalanced quotes; "
             'if " is an ordinary character in this file, pass --no-quotes'
         )
-    # Polars takes the width from the first line, so a full one goes above the rows.
+    # The header tells Polars the width, since the first row may be a short one.
+    header = dialect.separator.join(map(str, range(layout.width)))
     file = io.BytesIO()
-    file.write((dialect.separator.join(['""'] * layout.width) + "\n").encode())
-    texts = dialect.as_standard_csv(rows).to_frame()
-    texts.write_csv(file, include_header=False, quote_style="never")
-
-    def parse(**options: Any) -> pl.DataFrame:
-        file.seek(0)
-        return _read_csv(file, layout, [pl.String] * layout.width, **options).slice(1)
-
+    dialect.as_standard_csv(rows).to_frame(header).write_csv(file, quote_style="never")
     try:
-        frame = parse()
+        frame = _read_csv(file, layout, types)
     except _PARSING_ERRORS:  # Some row has too many cells, which may be empty or in the footer.
         _check_widths(layout)
-        frame = parse(truncate_ragged_lines=True)
+        frame = _read_csv(file, layout, types, truncate_ragged_lines=True)
     if dialect.aligned and frame.to_series(-1).has_nulls():
         _check_widths(layout)
     if comments := layout.comments():

@@ -6,9 +6,7 @@ import polars as pl
 
 from .. import spelling
 from ..table import Table
-from .layout import Layout
-
-_SAMPLE_ROWS = 1000
+from .layout import HEAD_ROWS, Layout
 
 
 class TextTable(Table):
@@ -33,7 +31,7 @@ class TextTable(Table):
     def is_numeric(self, column: int) -> bool:
         if self.columns[column].dtype != pl.String:
             return True
-        cells = self.columns[column].drop_nulls().head(_SAMPLE_ROWS).to_list()
+        cells = self.columns[column].drop_nulls().head(HEAD_ROWS).to_list()
         return spelling.mostly_numbers(cells) or all(map(spelling.is_missing, cells))
 
     def _notation(self) -> spelling.Notation:

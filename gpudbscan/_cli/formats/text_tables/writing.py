@@ -1,5 +1,6 @@
 """Writing CSV in which no text can run as a spreadsheet's formula."""
 
+import csv
 import io
 import sys
 from collections.abc import Collection, Iterator
@@ -28,11 +29,7 @@ def write_csv(
     """Write some columns. Those listed in `numbers` are known to hold no formula."""
     if target and target.suffix.lower() in (".tsv", ".tab"):
         separator = "\t"
-    # The header is written as a row, since a frame cannot hold names that are empty or repeated.
-    names, escaped = _escape(
-        pl.Series([values.name or None for values in columns], dtype=pl.String)
-    )
-    header = pl.DataFrame({str(k): names[k : k + 1] for k in range(len(names))})
+    names, escaped = _escape(pl.Series([values.name for values in columns], dtype=pl.String))
     body = {}
     for k, values in enumerate(columns):
         if not (k in numbers or values.dtype.is_numeric() or values.dtype == pl.Boolean):
@@ -41,10 +38,12 @@ def write_csv(
         body[str(k)] = values
     if escaped:
         say(f"put ' before {counted(escaped, 'text')} that a spreadsheet would run as a formula")
+    # The header is written apart, since a frame cannot hold names that are empty or repeated.
+    csv.writer(header := io.StringIO(), delimiter=separator).writerow(names)
+    first_line = header.getvalue().removesuffix("\r\n") + "\n"
     with _standard_output() if target is None else replacing(target) as file:
-        header.write_csv(
-            file, separator=separator, include_header=False, include_bom=byte_order_mark
-        )
+        file.write(first_line.encode("utf-8-sig" if byte_order_mark else "utf-8"))
+        file.flush()  # Polars writes to the file's descriptor.
         pl.DataFrame(body).write_csv(file, separator=separator, include_header=False)
 
 

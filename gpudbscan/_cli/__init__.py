@@ -2,8 +2,10 @@
 
 import importlib
 import os
+import re
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,9 +46,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         cause = str(error).strip() or type(error).__name__
     except BaseException as error:  # A panic in Polars is no `Exception`.
         cause = f"{type(error).__name__}: {error}"
-    first_line = cause.partition("\n")[0]
+    first_line = _with_option_names(cause.partition("\n")[0], args)
     say(f"gpudbscan {args.command}: error: {first_line}")
     return 2
+
+
+def _with_option_names(message: str, args: Namespace) -> str:
+    """Turn the library's "The 'time_eps' parameter" into "--time-eps"."""
+    match = re.search(r"The '(\w+)' parameter", message)
+    if match is None or match[1] not in args:
+        return message
+    return message.replace(match[0], "--" + match[1].replace("_", "-"))
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

@@ -17,9 +17,9 @@ from gpudbscan._api.reading.lengths import in_metres
 STDIN = Path("standard input")
 _FORMATS = ("csv", "tsv", "parquet", "geojson", "gpkg", "las", "laz", "ply")
 _LINE_KINDS = ("lines", "counts")
-_CLUSTER = """Label rows: clusters from 0, noise -1. FILE is a text table, Excel, ARFF, Parquet,
-.npy, .npz, LAS, LAZ, PLY, PCD, KITTI .bin, GeoJSON, GeoPackage, a shapefile, a folder of them,
-or - for standard input."""
+_CLUSTER = """Label rows: clusters from 0, noise -1. FILE is a text table, Excel, JSON, ARFF,
+Parquet, .npy, .npz, LAS, LAZ, PLY, PCD, KITTI .bin, GeoJSON, GeoPackage, a shapefile, a folder of
+them, or - for standard input."""
 
 
 class Radius(NamedTuple):
@@ -32,12 +32,19 @@ class Radius(NamedTuple):
 class _Parser(ArgumentParser):
     """A parser whose errors take one line, like all others."""
 
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Refuse unknown arguments here, so that the error points to this command's help."""
+        namespace, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return namespace, []
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
 def _number_or_text(text: str) -> int | float | str:
-    """Return a number, which stays exact if it is whole, or else a text for the library to read."""
+    """Return an int or a float, or else the string itself for the library to read."""
     try:
         return int(text) if text.isdecimal() else float(text)
     except ValueError:
@@ -80,7 +87,7 @@ def _target(text: str) -> Path | None:
     return None if text == "-" else Path(text)
 
 
-def _adder(group: Any) -> Callable[..., None]:
+def _options_of(group: Any) -> Callable[..., None]:
     """Return a function that adds an option, given as it is typed: "-o --output OUT".
 
     An option without a placeholder in capitals is a switch.
@@ -96,11 +103,13 @@ def _adder(group: Any) -> Callable[..., None]:
 
 def _add_backend(command: ArgumentParser) -> None:
     names = ("auto", *_backends.NAMES)
-    _adder(command)("--backend NAME", ", ".join(names), choices=names, default="auto")
+    _options_of(command)("--backend NAME", ", ".join(names), choices=names, default="auto")
 
 
 def _add_reading(command: ArgumentParser) -> None:
-    add = _adder(command.add_argument_group("reading (rarely needed; an error names the option)"))
+    add = _options_of(
+        command.add_argument_group("reading (rarely needed; an error names the option)")
+    )
     add("--sheet --layer --array NAME", "which one to read, if the file has several", dest="part")
     add("--sep SEP", "the separator: a character, 'tab' or 'space'", type=_separator)
     add("--decimal MARK", "the decimal mark: . or ,", choices=(".", ","))
@@ -113,7 +122,7 @@ def _add_reading(command: ArgumentParser) -> None:
 
 
 def _add_neighbours(command: ArgumentParser) -> None:
-    add, rules = _adder(command), ("stop", "noise")
+    add, rules = _options_of(command), ("stop", "noise")
     add("--eps EPS", "the radius, as in 0.5 or 50m (default: suggested)", type=_radius)
     add("--min-samples M", "points within eps that make a core (default: 5)", type=_count)
     add("--columns A,B", "what to cluster: names, numbers from 1, or 2-5")
@@ -130,7 +139,7 @@ def _add_cluster(command: ArgumentParser) -> None:
     command.description = _CLUSTER
     command.add_argument("files", nargs="+", metavar="FILE", type=_source, help=SUPPRESS)
     _add_neighbours(command)
-    add = _adder(command)
+    add = _options_of(command)
     add("--time COLUMN", "each row's time, as a number or a date")
     add("--time-eps T", "the most time between neighbours: 60, or 30min", type=_number_or_text)
     add("--time-format FORMAT", "for dates that are not ISO, as in %%d/%%m/%%Y")
@@ -142,7 +151,7 @@ def _add_cluster(command: ArgumentParser) -> None:
     add("--border RULE", f"border points: {', '.join(BORDER_RULES)}", choices=BORDER_RULES)
     add("--hdbscan", "use HDBSCAN: for uneven density, without --eps")
     _add_backend(command)
-    add = _adder(command.add_argument_group("results"))
+    add = _options_of(command.add_argument_group("results"))
     add("-o --output OUT", ".csv .parquet .geojson .gpkg .las .laz .ply, dir/", default="-")
     add("--keep-columns", "write the input's rows, with label added")
     add("--summary FILE", "a row for each cluster: .csv .parquet .geojson", type=Path)
@@ -155,10 +164,10 @@ def _add_text(command: ArgumentParser) -> None:
     command.usage = "gpudbscan text [FILE] [-o OUT] [options]"
     kinds = "one document per line, term counts, or a table"
     command.add_argument("file", metavar="FILE", nargs="?", type=_source, help=kinds)
-    add = _adder(command.add_mutually_exclusive_group())
-    add("--encoder MODEL", "a sentence-transformers model (default: use words)")
+    add = _options_of(command.add_mutually_exclusive_group())
+    add("--encoder MODEL", "a sentence-transformers model (default: words)")
     add("--embeddings FILE", "a row for each document: .npy .npz .parquet", type=Path)
-    add, rules = _adder(command), ("nearest", "cluster", "keep")
+    add, rules = _options_of(command), ("nearest", "cluster", "keep")
     add("--column COLUMN", "the column of a table that holds the documents")
     add("--format KIND", "lines of text, or counts: term count term count", choices=_LINE_KINDS)
     add("--terms FILE", "the term for each id from 1, one per line", type=Path)
@@ -166,11 +175,11 @@ def _add_text(command: ArgumentParser) -> None:
     add("--eps EPS", "a cosine distance (default: automatic)", type=float)
     add("--min-samples M", "documents that make a core (default: automatic)", type=_count)
     add("--n-clusters K", "aim for this many clusters", type=_count)
-    noise = "put in the nearest topic (default), in a cluster of its own, or keep as -1"
-    add("--noise RULE", noise, choices=rules, default="nearest", metavar="|".join(rules))
+    noise = "nearest: join a topic (default); cluster: form one more; keep: stay -1"
+    add("--noise RULE", noise, choices=rules, default="nearest")
     add("--seed SEED", "for k-means and sampling (default: 0)", type=_count, default=0)
     _add_backend(command)
-    add = _adder(command.add_argument_group("results"))
+    add = _options_of(command.add_argument_group("results"))
     add("-o --output OUT", ".csv or .parquet (default: standard output)", type=_target)
     add("--keep-columns", "write the input's rows, with label added")
     add("--summary FILE", "a row for each topic: .csv .parquet", type=Path)
@@ -183,7 +192,7 @@ def _add_verify(command: ArgumentParser) -> None:
     kinds = "any file that `cluster` reads (default: hard cases)"
     command.add_argument("file", metavar="FILE", nargs="?", type=_source, help=kinds)
     backends = {"choices": _backends.NAMES, "action": "append", "default": []}
-    _adder(command)("--require BACKEND", "fail unless this one ran: numpy or cupy", **backends)
+    _options_of(command)("--require BACKEND", "fail unless this one ran: numpy or cupy", **backends)
     _add_neighbours(command)
     _add_reading(command)
     # It reads points with the code of `cluster`, which looks at these options too.
@@ -192,12 +201,12 @@ def _add_verify(command: ArgumentParser) -> None:
 
 
 def _add_demo(command: ArgumentParser) -> None:
-    _adder(command)("--plot FOLDER", "save the pictures", nargs="?", const=Path(), type=Path)
+    _options_of(command)("--plot FOLDER", "save the pictures", nargs="?", const=Path(), type=Path)
     _add_backend(command)
 
 
 def _add_compile(command: ArgumentParser) -> None:
-    _adder(command)("--jobs N", "processes (default: one for each core)", type=_count)
+    _options_of(command)("--jobs N", "processes (default: one for each core)", type=_count)
     _add_backend(command)
 
 

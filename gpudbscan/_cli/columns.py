@@ -30,7 +30,7 @@ def choose_columns(table: Table, metric: str, args: Namespace, taken: set[int]) 
     if pair:
         say("note: for distances on the Earth's surface, pass --latlon and an eps such as 50m")
     if not chosen:
-        known = table.titles(range(len(table.columns)))
+        known = table.all_titles
         raise ValueError(f"found no coordinates in the columns {known}; check --sep or --columns")
     if not args.columns and metric != "precomputed":
         _refuse_possible_ids(table, chosen)

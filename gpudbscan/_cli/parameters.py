@@ -39,7 +39,7 @@ def check_options(args: Namespace) -> None:
         raise ValueError("--time-format needs --time")
     if args.hdbscan and (given := [k for k in _NOT_FOR_HDBSCAN if getattr(args, k) is not None]):
         raise ValueError(f"--hdbscan takes no --{given[0]}")
-    check_count(min_samples(args), "--min-samples")
+    check_count(min_samples(args), "min_samples")
     Settings(**search_options(args.metric or "euclidean", args), **label_options(args))
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import io
+import json
 import os
 import re
 import subprocess
@@ -77,10 +78,11 @@ def test_nanoseconds_are_clustered_exactly(run):
         ("cluster absent.csv", "absent.csv: No such file"),
         ("cluster .", "directory"),
         ("cluster moons.csv --eps 0", "positive number"),
+        ("cluster moons.csv --min_samples 3", "(see gpudbscan cluster --help)"),
         ("cluster moons.csv --eps 50m", "--latlon"),
         ("cluster moons.csv --latlon --eps 50", "takes a unit"),
         ("cluster moons.csv --latlon --eps 50m", "LATITUDE,LONGITUDE"),
-        ("cluster moons.csv --metric nearness", "'metric'"),
+        ("cluster moons.csv --metric nearness", "--metric must be one of"),
         ("cluster moons.csv --columns x,z", "no column 'z'; the columns are x, y"),
         ("cluster moons.csv -o absent/out.csv", "no folder absent"),
         ("cluster moons.csv -o ./moons.csv", "is an input"),
@@ -161,8 +163,9 @@ def test_python_m_reads_a_pipe():
         ("t.csv", "\n".join(TEXTS), "--column 1 --no-header --no-comments"),
         ("t.csv", "```csv\nbody;n\n" + ";7\n".join([*TEXTS, "```"]), "--column body --no-comments"),
         ("t.txt", "\n".join([*TEXTS, "the end", "", ""]), "--skip-footer 1"),
+        ("t", "\n".join(json.dumps({"n": 7, "body": text}) for text in TEXTS), "--column body"),
     ],
-    ids=["lines", "column", "numbered column", "fenced column", "lines and a footer"],
+    ids=["lines", "column", "numbered column", "fenced column", "lines and a footer", "JSON"],
 )
 def test_text_numbers_the_librarys_clusters_from_one(run, name, content, options):
     Path(name).write_bytes(content.encode())
@@ -201,7 +204,7 @@ def test_an_encoder_is_loaded_by_name(run, monkeypatch):
     Path("t.txt").write_text("\n".join(TEXTS))
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     assert ".[embeddings]" in run("text t.txt --encoder tiny", status=2).err
-    encoder = SimpleNamespace(encode=lambda texts: VECTORS[[TEXTS.index(text) for text in texts]])
+    encoder = SimpleNamespace(encode=lambda texts, **_: VECTORS[list(map(TEXTS.index, texts))])
     library = SimpleNamespace(SentenceTransformer={"tiny": encoder}.get)
     monkeypatch.setitem(sys.modules, "sentence_transformers", library)
     labels = TextClusterer(encoder=encoder).fit(TEXTS).labels_ + 1
@@ -256,6 +259,8 @@ def test_term_counts(run, header):
         ("n,b\n1,cats\n2,dogs\n3,cows\nSource: a zoo,\n", "--column b", "--skip-footer"),
         ("cats\ndogs\n", "--truth moons.csv", "301 lines for 2 documents"),
         ("\n\n", "", "no documents"),
+        ("\n\n1 x\n1 2\n", "--format counts", "line 3 is not pairs"),
+        ('{"body": "cats"}\n{"body": "dogs"}\n', "", "--column"),
         ("cats\ndogs\n", "--embeddings moons.csv", "must be .npy"),
         ("cats\ndogs\n", "--embeddings e.npy --encoder tiny", "not allowed with"),
         ("1 2\n3 1\n", "--keep-columns", "needs a FILE of text"),
@@ -280,7 +285,7 @@ def without_extras(monkeypatch):
 
 @pytest.mark.usefixtures("without_extras")
 def test_demo_and_info_need_no_extra(run):
-    heads, rings, moons, blobs = (line.split() for line in run("demo").out.splitlines()[1:])
+    heads, rings, moons, blobs = (line.split() for line in run("demo").out.splitlines()[2:])
     assert heads[-2:] == ["compiling", "clustering"]
     assert (rings[4], moons[4], blobs[4]) == ("2", "2", "12")
     out = run("info").out
@@ -316,7 +321,7 @@ def test_demo_saves_its_pictures(run):
 def test_verify_fails_when_a_required_backend_did_not_run(run, monkeypatch):
     monkeypatch.setattr("gpudbscan._verify.HARD_CASES", [Case("moons", MOONS, 0.1, 5, {})])
     monkeypatch.setattr("gpudbscan._verify.generated_cases", list)
-    monkeypatch.setattr(_backends, "_probe", lambda: "no GPU in this test")
+    monkeypatch.setattr(_backends.availability, "_probe", lambda: "no GPU in this test")
     assert "no GPU in this test" in run("verify --require numpy").out
     run("verify --require cupy", status=1)
 

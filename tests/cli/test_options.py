@@ -93,9 +93,9 @@ def test_dates_are_not_guessed(refusal, times, message):
     [
         ("--time x", "go together"),
         ("--time-eps 1", "go together"),
-        ("--time x --time-eps soon", "time_eps"),
-        ("--min-cluster-size 0", "min_cluster_size"),
-        ("--min-cluster-size 9 --max-cluster-size 3", "max_cluster_size"),
+        ("--time x --time-eps soon", "--time-eps must be"),
+        ("--min-cluster-size 0", "--min-cluster-size must be"),
+        ("--min-cluster-size 9 --max-cluster-size 3", "--max-cluster-size must be at least"),
         ("--boxsize wide", "not a length"),
         ("--hdbscan --eps 1", "takes no --eps"),
         ("--summary s.las", "--summary cannot write"),

@@ -40,7 +40,8 @@ def run(args: Namespace) -> None:
     pictures = []
     if args.plot:
         new_axes()  # A missing extra is found before the work.
-    print("Small sets need no compiling. The large one is fitted twice, to time compiling apart.")
+    print("Small sets run as plain Python, which is slower but needs no compiling.")
+    print("The large set runs compiled. It is fitted twice, to time the compiling apart.")
     heads = "data", "points", "eps", "min_samples", "clusters", "noise", "backend"
     print(_ROW.format(*heads, "compiling", "clustering"), flush=True)
     for name, X, eps, min_samples in _cases():

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import normalized_mutual_info_score
 from tqdm import tqdm
 
-from gpudbscan._text import TextClusterer
+import gpudbscan
 
 from .. import pictures, targets, topic_table
 from ..formats import writers
@@ -33,7 +32,7 @@ def run(args: Namespace) -> None:
         raise ValueError(f"--truth has {counted(len(truth), 'line')} for {count:,} documents")
     vocabulary = _read_vocabulary(documents, args) if args.terms else None
 
-    model = TextClusterer(
+    model = gpudbscan.TextClusterer(
         "auto" if args.eps is None else args.eps,
         min_samples="auto" if args.min_samples is None else args.min_samples,
         n_clusters=args.n_clusters,
@@ -51,6 +50,8 @@ def run(args: Namespace) -> None:
         writers.write_labels(from_one, args.output)
     _report(model, topic_table.topic_table(model.topics_, vocabulary), args)
     if truth is not None:
+        from sklearn.metrics import normalized_mutual_info_score
+
         say(f"NMI: {normalized_mutual_info_score(truth, labels):.4f}")
     if axes is not None:
         from gpudbscan.plot import topics
@@ -77,7 +78,7 @@ def _read_vocabulary(documents: Documents, args: Namespace) -> list[str]:
     return terms
 
 
-def _report(model: TextClusterer, topics: Any, args: Namespace) -> None:
+def _report(model: "gpudbscan.TextClusterer", topics: Any, args: Namespace) -> None:
     found, noise = counted(len(topics), "cluster"), np.count_nonzero(model.labels_ < 0)
     if (fitted := model.clusterer_) is not None:
         found += f", eps={fitted.eps_:.4g}, min_samples={fitted.min_samples_}"
@@ -91,7 +92,8 @@ def _report(model: TextClusterer, topics: Any, args: Namespace) -> None:
 def _elapsed_time() -> Iterator[None]:
     """Show a running clock on a terminal. A bar would need to know how long the fit will take."""
     done = threading.Event()
-    with tqdm(bar_format="clustering {elapsed}", delay=1, leave=False, disable=None) as bar:
+    # The cursor goes back to the start of the line, so that any notice overwrites the clock.
+    with tqdm(bar_format="finding topics {elapsed}\r", delay=1, leave=False, disable=None) as bar:
 
         def tick() -> None:
             while not done.wait(0.5):

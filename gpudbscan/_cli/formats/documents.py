@@ -42,8 +42,11 @@ def read_documents(args: Namespace) -> Documents:
         if args.format:
             raise ValueError("--format is for one document per line, and --column for a table")
         return _column(source, args)
+    if source.kind not in ("text", "JSON"):
+        known = read_table(source, args, prose=True).all_titles
+        raise ValueError(f"{args.file} has the columns {known}; choose one with --column")
     named_as_table = _TABLE_SUFFIXES & {suffix.lower() for suffix in args.file.suffixes}
-    if source.kind != "text" or (named_as_table and not args.format):
+    if (named_as_table or source.kind == "JSON") and not args.format:
         raise ValueError(
             f"{args.file} is a table; name the column of documents with --column, "
             "or pass --format lines to take each line as one"

@@ -4,15 +4,15 @@ GDAL would change values on the way: it gives each property one type for all fea
 repeated ids, and rounds 73.43200000000002 to 73.432.
 """
 
-import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
 
 from ..messages import say
+from .json_records import cells_by_key, json_values
 from .labelled import Labelled
 from .layers import WGS84, Layer, reprojected
 from .source import Source
@@ -34,7 +34,7 @@ class _Collection(Layer):
 def read_geojson(source: Source) -> Table:
     """Read a feature collection, or features that follow one another."""
     with source.parsing():
-        features, members = list(_json_values("".join(source.lines()))), {}
+        features, members = list(json_values(source)), {}
         if len(features) == 1 and "features" in features[0]:
             members = features[0]
             features = members.pop("features")
@@ -42,16 +42,6 @@ def read_geojson(source: Source) -> Table:
             if not isinstance(feature, dict) or feature.get("type") != "Feature":
                 raise ValueError(f'entry {number} does not have "type": "Feature"')
         return _Collection(features, members)
-
-
-def _json_values(text: str) -> Iterator[Any]:
-    """Yield the JSON values that follow one another in a text."""
-    decoder, end, text = json.JSONDecoder(), 0, text.rstrip()
-    while end < len(text):
-        while text[end].isspace():
-            end += 1
-        value, end = decoder.raw_decode(text, end)
-        yield value
 
 
 def _shapes(geometries: list[Any]) -> np.ndarray:
@@ -65,12 +55,10 @@ def _shapes(geometries: list[Any]) -> np.ndarray:
 
 def _properties(features: list[Feature]) -> list[pl.Series]:
     """Return a column for the features' ids, if they have any, and one for each property."""
-    rows = [feature.get("properties") or {} for feature in features]
-    names = dict.fromkeys(name for row in rows for name in row)
-    cells = {name: [row.get(name) for row in rows] for name in names}
+    cells = cells_by_key([feature.get("properties") or {} for feature in features])
     ids = [feature.get("id") for feature in features]
     if ids.count(None) < len(ids) and ids != cells.get("id"):
-        cells = {free_name("id", names): ids} | cells
+        cells = {free_name("id", cells): ids} | cells
     return [from_cells(column).alias(name) for name, column in cells.items()]
 
 

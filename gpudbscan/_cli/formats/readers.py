@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Collection
 
-from . import arff, arrays, clouds, gdal, geojson, las, parquet, sheets
+from . import arff, arrays, clouds, gdal, geojson, json_records, las, parquet, sheets
 from .source import Source
 from .table import Table
 from .text_tables.layout import Layout
@@ -12,7 +12,7 @@ from .text_tables.parsing import read_text_table
 #: The endings of the files that are taken from a folder. Each may be followed by ".gz".
 INPUT_ENDINGS = {
     *(".csv", ".tsv", ".tab", ".txt", ".dat", ".xyz", ".parquet", ".npy", ".npz", ".arff"),
-    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".jsonl", ".ndjson"),
     *(".las", ".laz", ".ply", ".pcd", ".bin", ".geojson", ".gpkg", ".shp"),
 }
 
@@ -36,6 +36,8 @@ def read_table(
             return parquet.read_parquet(source, text_columns is None, as_layer=not prose)
         case "ARFF":
             return arff.read_arff(source)
+        case "JSON":
+            return json_records.read_json(source)
         case "LAS":
             return las.read_las(source)
         case "PLY":
@@ -48,4 +50,6 @@ def read_table(
             return geojson.read_geojson(source)
         case "GeoPackage" | "shapefile":
             return gdal.read_layer(source, args.part)
-    raise ValueError(f"{source.path} is compressed twice; unpack it first")
+        case "gzip" | "bzip2" | "xz" | "Zstandard":
+            raise ValueError(f"{source.path} is compressed with {source.kind}; unpack it first")
+    raise ValueError(f"cannot read the {source.kind} file {source.path}; save it as Parquet or CSV")

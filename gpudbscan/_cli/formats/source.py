@@ -24,10 +24,19 @@ _SIGNATURES = {
     "PLY": rb"ply\s+(format|comment)\s",
     "PCD": rb"(#[^\n]*\n)*(VERSION [^\n]*\n)?FIELDS [^\n]*\nSIZE ",
     "GeoJSON": rb'(\xef\xbb\xbf)?\s*\{.*?("type"\s*:\s*"Feature|"features"\s*:\s*\[\s*[]{])',
+    "JSON": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:',
     "GeoPackage": rb"SQLite format 3\x00",
     "shapefile": rb"\x00\x00\x27\x0a\x00{20}",
     "spreadsheet": rb"\xd0\xcf\x11\xe0",
     "ARFF": rb"(\xef\xbb\xbf)?(\s*%[^\n]*\n)*\s*(?i:@relation)\s",
+    # These are known only to be refused by name, and not as text in a wrong encoding.
+    "bzip2": rb"BZh[1-9]1AY",
+    "xz": rb"\xfd7zXZ",
+    "Zstandard": rb"\x28\xb5\x2f\xfd",
+    "Feather": rb"ARROW1\x00",
+    "FlatGeobuf": rb"fgb\x03",
+    "HDF5": rb"\x89HDF",
+    "pickle": rb"\x80[\x04\x05]\x95.{4}\x00{4}",
 }
 #: A member by which each kind of zip archive is known.
 _MEMBERS = {

@@ -82,6 +82,10 @@ class Table:
     def titles(self, columns: Iterable[int]) -> str:
         return listed(map(self.title, columns))
 
+    @property
+    def all_titles(self) -> str:
+        return self.titles(range(len(self.columns)))
+
     def named_as(self, name: str) -> list[int]:
         """Return the columns of this name, or failing that, of this name in another case."""
         wanted, named = name.strip(), [(k, known) for k, known in enumerate(self.names) if known]
@@ -97,8 +101,7 @@ class Table:
             return matches[0]
         if name.strip().isdecimal() and 1 <= int(name) <= len(self.columns):
             return int(name) - 1
-        known = self.titles(range(len(self.columns)))
-        raise ValueError(f"there is no column {name!r}; the columns are {known}")
+        raise ValueError(f"there is no column {name!r}; the columns are {self.all_titles}")
 
     def select(self, names: str) -> list[int]:
         """Return the positions in a list such as "x,y" or "2-5,7"."""

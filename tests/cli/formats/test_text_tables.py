@@ -1,8 +1,11 @@
 """Tables as people save them give the clean file's points, or one line that says what to do."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
+import pickle
 
 import numpy as np
 import pytest
@@ -77,6 +80,7 @@ SAME = {
     "Markdown fence": f"```csv\n{CLEAN}```\n",
     "numpy.savetxt": saved(np.savetxt, POINTS, header="x y"),
     "pandas index": beside("", 7, 3, 9, 4),
+    "pandas index and numbered columns": beside("", 0, 1, 2, 3).replace("x,y", "0,1"),
     "id": beside("Customer ID", 7, 3, 9, 4),
     "row numbers under #": beside("#", 1, 2, 3, 4),
     "known classes": beside("label", 0, 0, 1, 1),
@@ -89,6 +93,8 @@ SAME = {
     "npz": saved(np.savez, X=POINTS, y=[0, 0, 1, 1]),
     "records": saved(np.save, np.rec.fromrecords(POINTS, names="x,y")),
     "Parquet": saved(pl.read_csv(beside("id", 1, 2, 3, 4).encode()).write_parquet),
+    "JSON lines": "".join(f'{{"id": 7, "x": {x}, "y": {y}, "a": []}}\n' for x, y in POINTS),
+    "JSON array": pl.read_csv(CLEAN.encode()).write_json(),
     "Parquet lists": saved(pl.DataFrame({"vector": POINTS}).write_parquet),
 }
 
@@ -181,6 +187,13 @@ def test_one_column_of_decimal_commas_is_not_split(read):
         (saved(np.save, np.array([{}])), "cannot read"),
         (saved(np.save, np.zeros((2, 2, 2))), "not a table"),
         (SAME["gzip"][:-9], "cannot read .* as gzip"),
+        (SAME["JSON lines"][:-9], "cannot read .* as JSON"),
+        ('{"x": 0.5, "y": 1}\n{"x": 1.5}', "row 2, column y: missing"),
+        ('[{"x": 0.5}, 7]', "entry 2 is not an object"),
+        (bz2.compress(CLEAN.encode()), "bzip2; unpack it"),
+        (lzma.compress(CLEAN.encode()), "xz; unpack it"),
+        (pickle.dumps(POINTS), "the pickle file .* save it as Parquet"),
+        (saved(pl.DataFrame(POINTS).write_ipc), "the Feather file"),
         (SAME["npy"][:-9], "cannot read"),
         (SAME["npz"][:-9], "cannot read"),
         (SAME["Parquet"][:-9], "cannot read"),

@@ -156,6 +156,8 @@ class Layout:
         if not self.numeric:
             width = _commonest(row.filled for row in rows)
             return next(row for row in rows if row.filled >= width)
+        if self.width > 2 and rows[0].cells == ["", *map(str, range(self.width - 1))]:
+            return rows[0]  # pandas writes this above an index and unnamed columns.
         words = list(itertools.takewhile(lambda row: not self._holds_values(row), rows))
         if not words:
             self._check_for_numbers_as_names(rows)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .scaling import all_ordinary, exponents_by_cluster
+
 
 class Corners(NamedTuple):
     """Points in a plane, each with the number of its cluster."""
@@ -33,11 +35,11 @@ def _seen_from_edges(
     return outside, offset.real * side.real + offset.imag * side.imag
 
 
-def _near_one(values: np.ndarray, cluster: np.ndarray, count: int) -> np.ndarray:
-    """Scale each cluster by a power of two, so that products of its values stay within range."""
-    largest = np.zeros(count)
-    np.maximum.at(largest, cluster, np.abs(values))
-    return values * np.ldexp(1.0, -np.maximum(np.frexp(largest)[1], -1000)).take(cluster)
+def _in_range(values: np.ndarray, cluster: np.ndarray, count: int) -> np.ndarray:
+    """Scale one coordinate of each cluster, if need be. That does not change its corners."""
+    if all_ordinary(values):
+        return values
+    return np.ldexp(values, -exponents_by_cluster(values, cluster, count).take(cluster))
 
 
 def convex_hulls(points: Corners) -> Corners:
@@ -48,7 +50,7 @@ def convex_hulls(points: Corners) -> Corners:
     """
     cluster, x, y = points
     count = int(cluster.max(initial=-1)) + 1
-    z = _near_one(x, cluster, count) + 1j * _near_one(y, cluster, count)
+    z = _in_range(x, cluster, count) + 1j * _in_range(y, cluster, count)
     left, right = _greatest(cluster, count, -x, -y), _greatest(cluster, count, x, y)
     start, stop = z[np.r_[left, right]], z[np.r_[right, left]]
     upper = _seen_from_edges(z, cluster, start, stop)[0] < 0

@@ -19,9 +19,11 @@ from ..reading.weights import checked_weights
 from ..request import Request, deliver_like
 from ..settings import Settings
 from .parts import host_distances
+from .scaling import all_ordinary, exponents_by_cluster
 from .table import Summary
 
-_LARGE = 2.0**512
+#: Sums that overflow are repeated with values that are so many times smaller.
+_HEADROOM = 2.0**64
 
 
 class _Cells(NamedTuple):
@@ -53,13 +55,18 @@ def _cells(X: Any, cluster: np.ndarray) -> _Cells:
     return _Cells(by_column.data, by_column.indices, starts, lengths, clusters[starts], columns)
 
 
-def _distances(metric: Any, cells: _Cells, means: np.ndarray, cluster: np.ndarray) -> Any:
+def _distances(metric: Metric, cells: _Cells, means: np.ndarray, cluster: np.ndarray) -> np.ndarray:
     """Return each row's distance to its centre, by Minkowski, Jaccard or cosine.
 
     A centre can have far more entries than a row, so the metrics' own formulas, which pass over
     both, would take quadratic time. Here the centre's other entries are summed once for all rows.
     """
-    count = len(cluster)
+    own, count, exponents = cells.values, len(cluster), np.zeros(len(cluster), np.intc)
+    if not isinstance(metric, Jaccard) and not all_ordinary(own):
+        exponents = exponents_by_cluster(own, cluster[cells.rows], count)
+        own = np.ldexp(own, -exponents[cluster[cells.rows]])
+        means = np.ldexp(means, -exponents[cells.clusters])
+    central = np.repeat(means, cells.lengths)
 
     def of_row(terms: np.ndarray) -> np.ndarray:
         return np.bincount(cells.rows, terms, count).astype(np.float64)
@@ -67,42 +74,30 @@ def _distances(metric: Any, cells: _Cells, means: np.ndarray, cluster: np.ndarra
     def of_centre(terms: np.ndarray) -> np.ndarray:
         return np.bincount(cells.clusters, terms, count)[cluster]
 
-    if isinstance(metric, Jaccard):
-        both = of_row((cells.values != 0) & (np.repeat(means, cells.lengths) != 0))
-        either = of_row(cells.values != 0) + of_centre(means != 0) - both
-        return (either - both) / np.maximum(either, 1)
-    # Each cluster is measured in a power of two near its largest value, so no square overflows.
-    exponents = _exponents(cells, count)
-    means = np.ldexp(means, -exponents.take(cells.clusters))
-    own = np.ldexp(cells.values, -exponents.take(cluster).take(cells.rows))
-    central = np.repeat(means, cells.lengths)
     if isinstance(metric, Minkowski):
         others = of_centre(np.abs(means) ** metric.p) - of_row(np.abs(central) ** metric.p)
         powers = of_row(np.abs(own - central) ** metric.p) + np.maximum(others, 0)
         with np.errstate(over="ignore"):
-            return np.ldexp(powers ** (1 / metric.p), exponents.take(cluster))
+            return np.ldexp(powers ** (1 / metric.p), exponents[cluster])
+    if isinstance(metric, Jaccard):
+        both = of_row((own != 0) & (central != 0))
+        either = of_row(own != 0) + of_centre(means != 0) - both
+        return (either - both) / np.maximum(either, 1)
     lengths = np.sqrt(of_row(own**2) * of_centre(means**2))
     return np.maximum(1 - of_row(own * central) / np.where(lengths > 0, lengths, 1), 0)
 
 
-def _exponents(cells: _Cells, count: int) -> np.ndarray:
-    """Return for each of `count` clusters the binary exponent of its largest value."""
-    largest = np.zeros(count)
-    np.maximum.at(largest, cells.clusters, np.maximum.reduceat(np.abs(cells.values), cells.starts))
-    return np.frexp(largest)[1]
-
-
+@np.errstate(over="ignore", invalid="ignore")
 def _means_and_boxes(cells: _Cells, size: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
     """Return each cell's mean, in which each row has its share, and its low and high."""
     low, high = (way.reduceat(cells.values, cells.starts) for way in (np.minimum, np.maximum))
     has_zero = cells.lengths < size[cells.clusters]
     low[has_zero & (low > 0)] = high[has_zero & (high < 0)] = 0
-    # Under weights of both signs a share may exceed 1, so huge values are summed at a lower scale.
-    large = np.maximum(-low, high) > _LARGE
-    scales = np.where(large, 1 / _LARGE, 1.0)
-    terms = cells.values * np.repeat(scales, cells.lengths) * shares.take(cells.rows)
-    with np.errstate(over="ignore"):
-        means = np.add.reduceat(terms, cells.starts) / scales
+    shares = shares.take(cells.rows)
+    means = np.add.reduceat(cells.values * shares, cells.starts)
+    if not (finite := np.isfinite(means)).all():  # Under negative weights a share can exceed 1.
+        scaled = np.add.reduceat(cells.values / _HEADROOM * shares, cells.starts)
+        means = np.where(finite, means, scaled * _HEADROOM)
     return [np.where(low == high, low, means), low, high]
 
 

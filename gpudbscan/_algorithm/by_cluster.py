@@ -200,7 +200,7 @@ def _cut(backend: Backend, labels: Array, clusters: int, columns: int) -> Pieces
 
 
 class ByCluster:
-    """Gathers rows by their int64 labels, which are below `clusters`. Negative ones are skipped."""
+    """Gathers rows by their int64 labels, which are below `clusters`. Noise is -1."""
 
     def __init__(self, backend: Backend, labels: Array, clusters: int, columns: int) -> None:
         self.backend, self.pieces = backend, _cut(backend, labels, clusters, columns)
@@ -214,6 +214,18 @@ class ByCluster:
         if pieces.spares:
             items = pieces.spares if pieces.is_sorted else self.clusters
             launch(_merge_spares, items, pieces, table)
+
+    def rows_of(self, clusters: Array) -> Array:
+        """Return the rows of some clusters. Those of each cluster ascend."""
+        xp, to_host, keys = self.backend.xp, self.backend.to_host, self.pieces.keys
+        if not self.pieces.is_sorted:
+            wanted = xp.zeros(self.clusters + 1, bool)  # Noise finds the spare last entry.
+            wanted[clusters] = True
+            return xp.flatnonzero(wanted.take(keys))
+        starts, stops = (to_host(xp.searchsorted(keys, k << 32)) for k in (clusters, clusters + 1))
+        sizes = stops - starts
+        places = np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+        return keys.take(xp.asarray(places)) & _ROW_MASK
 
     def sums(self, summed: Array, boxed: Array, weights: Array | None) -> list[Array]:
         """Return each cluster's size, weight, sums of `summed`, and lows and highs of `boxed`."""

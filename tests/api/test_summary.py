@@ -193,7 +193,7 @@ def test_large_integers_keep_their_differences():
 def test_the_ends_of_the_range_of_floats(form, scale, weights):
     """Scaling the rows by a power of two scales the summary, though sums and squares overflow."""
     if form == "chunks":
-        form = functools.partial(pytest.importorskip("dask.array").from_array, chunks=3)
+        form = functools.partial(pytest.importorskip("dask.array").from_array, chunks=(1, 2))
     X, labels = np.array([[4.0, -7], [7, -7], [7, -4], [5, -5], [1, 1]]), [0, 0, 0, 0, 1]
     found = summarize(form(X * scale), labels, sample_weight=weights)
     expected = summarize(X, labels, sample_weight=weights)

@@ -50,8 +50,8 @@ def _find_means(ask: Ask, backend: Backend, space: Space, totals: Totals, signed
         return xp.empty(0, np.intp)
     first = Totals(*(backend.to_host(column[doubtful]) for column in totals))
     wide = first.high[:, space.wrapping] - first.low[:, space.wrapping] > space.periods / 2
-    occupied = ask(Part.occupied_bins, _either, first.label)
-    cuts = np.where(wide, walls.cuts(occupied, space.periods, space.wall), np.nan)
+    occupied, cuts = ask(Part.occupied_bins, _either, first.label), np.full(wide.shape, np.nan)
+    cuts[wide] = walls.cuts(occupied[wide], space.periods[wide.nonzero()[1]], space.wall)
     second = ask(Part.totals_again, merge_totals, first.label, cuts, first.weight)
     second = Totals(*map(xp.asarray, second))
     divide(second)

@@ -87,6 +87,7 @@ def _side_by_side(answers: tuple[Any, ...], *later_keys: str) -> tuple[Any, np.n
     return joined, np.flatnonzero(np.diff(joined.label, prepend=-1))
 
 
+@np.errstate(over="ignore", invalid="ignore")  # Sums that overflow are added up again.
 def merge_totals(*answers: Totals) -> Totals:
     """Combine the totals of parts, on the host."""
     joined, starts = _side_by_side(answers)
@@ -174,10 +175,9 @@ class Part:
         """Return the rows with these ascending labels. Two questions in turn ask for the same."""
         if self._last_rows is None or self._last_rows.labels is not labels:
             xp, to_host = self.backend.xp, self.backend.to_host
-            wanted, chosen = xp.asarray(labels), xp.zeros(len(self.numbers) + 1, bool)
+            wanted = xp.asarray(labels)  # Some may occur only in other parts.
             at = xp.searchsorted(self.numbers, wanted)
-            chosen[at[xp.searchsorted(self.numbers, wanted, "right") > at]] = True
-            rows = xp.flatnonzero(chosen.take(self.cluster))  # Noise finds the spare last entry.
+            rows = self.by_cluster.rows_of(at[xp.searchsorted(self.numbers, wanted, "right") > at])
             self._last_rows = _Rows(
                 labels,
                 to_host(self.X.take(rows, axis=0)).astype(np.float64),

@@ -17,15 +17,16 @@ def occupied_bins(
 
 
 def cuts(occupied: np.ndarray, periods: np.ndarray, wall: float) -> np.ndarray:
-    """Return the middle of each widest gap, within half a period of the lower wall.
+    """Take lines of bins, each with its period, and return the middle of each one's widest gap.
 
-    A cluster that goes all the way round has no gap, and is cut at the wall.
+    That lies within half a period of the lower wall. A cluster that goes all the way round has no
+    gap, and is cut at the wall.
     """
     twice_round = np.arange(2 * _BINS, dtype=np.int8)
-    last_occupied = np.maximum.accumulate(np.tile(occupied, 2) * twice_round, axis=2)
-    gaps = (twice_round - last_occupied)[:, :, _BINS:]
-    widest = gaps.max(axis=2)
-    middle = (gaps.argmax(axis=2) + 1 - widest / 2) / _BINS * periods
+    last_occupied = np.maximum.accumulate(np.tile(occupied, 2) * twice_round, axis=1)
+    gaps = (twice_round - last_occupied)[:, _BINS:]
+    widest = gaps.max(axis=1)
+    middle = (gaps.argmax(axis=1) + 1 - widest / 2) / _BINS * periods
     return np.where(widest > 0, unwrapped(middle, wall - periods / 2, periods), wall)
 
 

@@ -6,14 +6,30 @@ them: a run of so few bits that no sum of one slice rounds. So tallies add up ex
 Infinity marks a row that is a core whatever else it meets.
 """
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
-from gpudbscan._algorithm.dbscan.cores import WeightTest, count_neighbours, find_cores
+from gpudbscan._algorithm.dbscan.cores import (
+    WeighBoundary,
+    WeightTest,
+    count_neighbours,
+    find_cores,
+    weight_slices,
+)
+from gpudbscan._algorithm.dbscan.node_totals import bound_weights
 from gpudbscan._backends import Array
-from gpudbscan._search.contract import Search
+from gpudbscan._search.contract import References, Search
 
 from ._search import Searcher, by_position, by_row
+from ._space import host
 from ._tables import Table
+
+#: The totals of a tree's nodes cost a pass over all its rows, which pays from this share of them.
+_SHARE_FOR_NODES = 1 / 16
+#: In more columns, a node seldom lies wholly within eps of the rows of another part.
+_MOST_AXES_FOR_NODES = 4
 
 
 class CoreFinder:
@@ -34,17 +50,11 @@ class CoreFinder:
     ) -> np.ndarray:
         """Return a rim's tally, with its neighbours in the rim of another part added."""
         tally, waiting = tally.copy(), np.flatnonzero(np.isfinite(tally[0]))
-        queries = rim["points"].take(waiting, axis=0)
-        for search, ours, theirs in searcher.across(queries, other["points"]):
-            asking, weights = search.queries.present, None
-            if self.exponents:
-                weights = by_position(search, search.references, other["weights"].take(theirs))
-                # A plain sum may stop early, and spares the rows that it settles the exact ones.
-                sure = self.test.plain_sums(search, weights, None) >= self.test.plenty
-                tally[0, waiting[ours[by_row(search, sure, len(ours))]]] = np.inf
-                asking = asking & ~sure
-            rows, found = self._tally(search, weights, asking, with_itself=False)
-            tally[:, waiting[ours[rows]]] += found
+        is_narrow = len(searcher.space.axes) <= _MOST_AXES_FOR_NODES
+        by_nodes = is_narrow and self._needs_many_neighbours(other)
+        meet = self._meet_whole_nodes if by_nodes else self._meet_rows
+        for rows, found in meet(searcher, rim["points"].take(waiting, axis=0), other):
+            tally[:, waiting[rows]] += found
         return tally
 
     def decide(
@@ -67,16 +77,64 @@ class CoreFinder:
         doubtful = ~core & on_rim(outside.max(axis=0) > 0)
         if (pulled_down := outside.min(axis=0) < 0).any():
             doubtful |= core & on_rim(pulled_down)
+        are_many = int(xp.count_nonzero(doubtful)) >= _SHARE_FOR_NODES * order.count
+        by_nodes = are_many and self._needs_many_neighbours(part)
         weights = None if weights is None else weights.take(order.rows)
-        rows, inside = self._tally(search, weights, doubtful, with_itself=True)
+        rows, inside = self._tally(search, weights, doubtful, order.present, by_nodes)
         core[doubtful] = xp.asarray(self.test.reached(inside + outside[:, rim.searchsorted(rows)]))
         return core, (maybe_border | doubtful) & ~core
 
+    def _needs_many_neighbours(self, table: Table) -> bool:
+        """Tell whether weights are so small, or so many negative, that no sum can stop early."""
+        if not self.exponents:
+            return False
+        usual = np.abs(table["weights"]).sum() / max(np.count_nonzero(table["weights"]), 1)
+        return bool(self.test.plenty >= usual * host().thresholds.many_neighbours)
+
+    def _meet_rows(
+        self, searcher: Searcher, points: np.ndarray, other: Table
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the indices of some points, and the tally of their neighbours in another rim."""
+        for search, ours, theirs in searcher.across(points, other["points"]):
+            asking, weights = search.queries.present, None
+            if self.exponents:
+                weights = by_position(search, search.references, other["weights"].take(theirs))
+                # A plain sum may stop early, and spares the rows that it settles the exact ones.
+                sure = self.test.plain_sums(search, weights, None) >= self.test.plenty
+                yield ours[by_row(search, sure, len(ours))], np.full((1, 1), np.inf)
+                asking = asking & ~sure
+            rows, found = self._tally(search, weights, asking, own=None)
+            yield ours[rows], found
+
+    def _meet_whole_nodes(
+        self, searcher: Searcher, points: np.ndarray, other: Table
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Like `_meet_rows`, but without visiting each row of a dense region.
+
+        That needs a search of rows among themselves, so the points join the rim with no weight.
+        """
+        ours, theirs = searcher.space.facing(points, other["points"])
+        if len(ours):
+            search, _ = searcher.within(np.r_[points[ours], other["points"][theirs]], None)
+            order, weights = search.queries, np.r_[np.zeros(len(ours)), other["weights"][theirs]]
+            weights = by_position(search, order, weights)
+            asking = order.present & (order.rows < len(ours))
+            rows, found = self._tally(search, weights, asking, order.present, by_nodes=True)
+            yield ours[rows], found
+
     def _tally(
-        self, search: Search, weights: Array | None, queries: Array, with_itself: bool
+        self,
+        search: Search,
+        weights: Array | None,
+        queries: Array,
+        own: Array | None,
+        by_nodes: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows of the marked queries, and the tally of their neighbours in a search."""
-        backend, present = search.backend, search.queries.present
+        """Return the rows of the marked queries, and the tally of their neighbours in a search.
+
+        `own` marks the queries that count themselves, or is None if they are not the references.
+        """
+        backend = search.backend
         positions = backend.xp.flatnonzero(queries)
 
         def picked(values: Array) -> np.ndarray:
@@ -87,11 +145,27 @@ class CoreFinder:
         if not len(rows):
             return rows, tally
         if weights is None:
-            own = present if with_itself else backend.xp.zeros_like(present)
+            own = backend.xp.zeros_like(queries) if own is None else own
             counts = picked(count_neighbours(search, own, queries, self.min_samples).counts)
             tally[0] = np.where(counts >= self.test.threshold, np.inf, counts)
+            return rows, tally
+        if by_nodes and search.level_sizes:
+            lines = _slice_sums_by_nodes(search, weights * own, queries, self.test.count)
         else:
-            own = present if with_itself else None
-            for exponent, sums in self.test.slice_sums(search, weights, own, queries):
-                tally[self.exponents.index(exponent)] = picked(sums)
+            lines = self.test.slice_sums(search, weights, own, queries)
+        for exponent, sums in lines:
+            tally[self.exponents.index(exponent)] = picked(sums)
         return rows, tally
+
+
+def _slice_sums_by_nodes(
+    search: Search, weights: Array, queries: Array, count: int
+) -> Iterator[tuple[int, Array]]:
+    """Like `WeightTest.slice_sums`, but add a node that lies wholly within eps as one total."""
+    for exponent, part in weight_slices(weights, count):
+        bounds = bound_weights(search, part, math.inf)
+        settled = bounds.least == bounds.most
+        sums = search.backend.xp.where(settled, bounds.least, bounds.known)
+        weighty = search.select(References(part != 0, search.references.rows))
+        search.scan(WeighBoundary(sums, part, math.inf), queries & ~settled, weighty)
+        yield exponent, sums

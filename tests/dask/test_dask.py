@@ -74,16 +74,25 @@ SHORTCUTS = {
 }
 
 
+@pytest.mark.parametrize("backend", ON_DEVICES_SLOW, indirect=True)
 @pytest.mark.parametrize("name", SHORTCUTS)
-def test_parts_take_the_shortcuts_of_one_machine(tune, name):
+def test_parts_take_the_shortcuts_of_one_machine(backend, tune, name):
     """Dense blobs in noise, so that the walls cut through cores and borders alike."""
     changes, weights = SHORTCUTS[name]
     tune(compile="always", **changes)
     rng = np.random.default_rng(0)
     X = np.r_[rng.normal(0, 1, (900, 2)) + rng.choice([6, 18], (900, 2)), 24 * rng.random((600, 2))]
     weights = weights and rng.choice(weights, len(X))
-    labels = check(X.round(1), 1, 300, 500, min_samples=5, sample_weight=weights)
+    labels = check(X.round(1), 1, 300, 500, backend, min_samples=5, sample_weight=weights)
     assert min(labels) == -1 < 1 < max(labels)
+
+
+def test_rows_near_nothing_get_no_weight_from_whole_nodes(tune):
+    tune(compile="always", many_neighbours=0)
+    X = np.random.default_rng(0).uniform(1, 2, (600, 2))
+    X[::50] = 0
+    labels = check(X, 0.5, 200, 200, metric="cosine", sample_weight=0.01 + X[:, 0] / 100)
+    assert labels == np.where(X[:, 0], 0, -1).tolist()
 
 
 @pytest.mark.parametrize("border", BORDERS)

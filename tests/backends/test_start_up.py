@@ -65,6 +65,14 @@ def test_large_input_is_compiled_at_once_and_small_input_then_shares_its_kernels
     assert fit(blobs(50_000, 2), 0.1).engine == fit(blobs(20, 2), 0.1).engine == "cell"
 
 
+def test_a_slow_search_tells_the_next_process_to_compile(new_process, monkeypatch):
+    noted = []
+    monkeypatch.setattr(payback.compiler().cache, "note_search", noted.append)
+    assert payback.postpones("quick", 0.1)
+    assert payback.postpones("slow", 0.6)
+    assert noted == ["slow"]
+
+
 def test_many_new_points_get_a_compiled_index_of_few_cores(new_process):
     model, new = DBSCAN(1.0).fit(blobs(200, 2)), blobs(100_000, 2)
     few = model.predict(new[:100])

@@ -83,12 +83,12 @@ def _marker(kind: Hashable) -> str:
 
 
 def note_search(kind: Hashable) -> None:
-    """Tell later processes that the kernels for a kind of search are in the cache."""
+    """Tell later processes that the kernels for a kind of search are cached, or ought to be."""
     if not holds_search(kind):
         _write(lambda folder: (folder / _marker(kind)).touch())
 
 
 @functools.cache
 def holds_search(kind: Hashable) -> bool:
-    """Tell whether, when first asked, the cache held the kernels for a kind of search."""
+    """Tell whether, when first asked, an earlier process had noted a kind of search."""
     return any(os.path.exists(folder / _marker(kind)) for folder in folders())

@@ -70,6 +70,8 @@ def postpones(kind: Hashable, seconds: float) -> bool:
     paid = spent > start + _SEARCH_PRICE or _searches[kind] > _MOST_SEARCHES
     # Kernels that an earlier process has left in the cache cost only the start of Numba.
     if not paid and not (spent > start and compiler().cache.holds_search(kind)):
+        if seconds > _SEARCH_PRICE / 3:  # A script that is run again had better fill the cache.
+            compiler().cache.note_search(kind)
         return True
     _compiled_searches.add(kind)
     compiler().cache.note_search(kind)

@@ -61,7 +61,7 @@ def slow(session: nox.Session) -> None:
 @nox.session
 def benchmarks(session: nox.Session) -> None:
     """Install the peers and run the benchmarks; arguments follow `--`."""
-    peers = "dbscan", "scikit-learn-intelex", "torch==2.13.0", "setuptools", "ninja"
-    session.install("-e", ".[files]", *peers)
+    peers = "dbscan", "scikit-learn-intelex", "hdbscan-rs", "fast_hdbscan", "quitefastmst"
+    session.install("-e", ".[files,dask]", "pandas", *peers, "torch==2.13.0", "setuptools", "ninja")
     session.install("--no-build-isolation", "--no-deps", "dbscan-torch==0.2.0")
     session.run("python", "-m", "benchmarks", *session.posargs)

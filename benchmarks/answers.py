@@ -1,13 +1,12 @@
 """Time summaries, size limits, latlon, times and matching beside the code that a user would write.
 
-Run as ``python -m benchmarks.answers``. Each row also times a plain fit, which a summary should
-take at most half of, and a fit with times at most twice. Rows on public data need GPUDBSCAN_DATA.
+Each row also times a plain fit, which a summary should take at most half of, and a fit with times
+at most twice. The last rows, for choosing eps and drawing, have no code by hand.
 """
 
 import argparse
-import fnmatch
 import functools
-import os
+import io
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,9 +17,13 @@ from scipy import sparse, spatial
 from sklearn import cluster
 
 import gpudbscan
+import gpudbscan.plot
 from benchmarks import inputs
+from benchmarks.inputs import EARTH_RADIUS_METRES
+from benchmarks.measure import best_time
+from benchmarks.report import table_head
+from benchmarks.run import select
 
-EARTH_RADIUS = 6_371_008.8
 Call = Callable[[], Any]
 
 
@@ -141,7 +144,7 @@ def limits(call: Callable[..., Any]) -> Row:
 
 def latlon(X: np.ndarray) -> Row:
     options: dict[str, Any] = {"min_samples": 20, "metric": "haversine"}
-    radians, angle = np.radians(X), 50 / EARTH_RADIUS
+    radians, angle = np.radians(X), 50 / EARTH_RADIUS_METRES
     return Row(
         lambda: labels_of(X, "50m", min_samples=20, metric="latlon"),
         lambda: labels_of(np.radians(X), angle, **options),
@@ -175,7 +178,7 @@ def timed_pickups() -> Row:
     X = pickups()
     seconds = np.random.default_rng(0).integers(30 * 86_400, size=len(X))
     dates = np.datetime64("2014-04-01", "ns") + seconds * 10**9
-    metres = np.radians(X - X.mean(axis=0)) * EARTH_RADIUS * [1, np.cos(np.radians(40.75))]
+    metres = np.radians(X - X.mean(axis=0)) * EARTH_RADIUS_METRES * [1, np.cos(np.radians(40.75))]
     scaled = np.column_stack([metres, seconds * (100 / 1800)])
     return Row(
         lambda: labels_of(X, "100m", metric="latlon", times=dates, time_eps="30min"),
@@ -235,6 +238,19 @@ def group_keys(convert: Callable[[pd.Series], pd.Series]) -> Row:
     )
 
 
+def after_fit(X: np.ndarray, eps: float, call: Callable[[np.ndarray, np.ndarray], Any]) -> Row:
+    labels = labels_of(X, eps)
+    return Row(lambda: call(X, labels), None, lambda: labels_of(X, eps))
+
+
+def save_picture(X: np.ndarray, labels: np.ndarray) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure()
+    gpudbscan.plot.clusters(X, labels, ax=figure.subplots())
+    figure.savefig(io.BytesIO(), format="png")
+
+
 def pickups() -> np.ndarray:
     return np.load(inputs.public_file("uber_pickups.npz"))["X"].astype(np.float64)
 
@@ -280,32 +296,27 @@ ROWS: dict[str, Callable[[], Row]] = {
     "match-large": lambda: matching(MILLION),
     "groups-zoned": lambda: group_keys(lambda days: days.dt.tz_localize("America/New_York")),
     "groups-periods": lambda: group_keys(lambda days: days.dt.to_period("D")),
+    "suggest_eps": lambda: after_fit(
+        inputs.long_tails(MILLION, 2), 0.1, lambda X, _: gpudbscan.suggest_eps(X, 5)
+    ),
+    "dbcv": lambda: after_fit(inputs.long_tails(30_000, 2), 0.3, gpudbscan.dbcv),
+    "plot-clustered": lambda: after_fit(inputs.long_tails(MILLION, 2), 0.1, save_picture),
+    "plot-uniform": lambda: after_fit(inputs.uniform(MILLION, 2), 1.3, save_picture),
 }
 
 
-def best_time(call: Call, clock: Callable[[], float]) -> tuple[float, Any]:
-    """Return the least time of a first call and of those that fit in 0.3 s more."""
-    times: list[float] = []
-    while len(times) < 2 or (sum(times[1:]) < 0.3 and len(times) < 50):
-        start, result = clock(), call()
-        times.append(clock() - start)
-    return min(times), result
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", nargs="+", default=["*"], help="rows, or patterns like 'time-*'")
     parser.add_argument("--no-peers", action="store_true", help="leave out the code by hand")
     parser.add_argument("--cpu-time", action="store_true", help="for a machine that is not quiet")
-    options = parser.parse_args()
-    os.environ["GPUDBSCAN_COMPILE"] = "always"
+
+
+def main(options: argparse.Namespace) -> int:
+    chosen = select(options.only, list(ROWS))
     clock = time.process_time if options.cpu_time else time.perf_counter
-    print(
-        "| Row | Ours, ms | By hand, ms | Speed-up | Plain fit, ms | Ours / fit |\n|---|"
-        + "---:|" * 5
-    )
+    print(table_head("Row", "Ours, ms", "By hand, ms", "Speed-up", "Plain fit, ms", "Ours / fit"))
     for name, make in ROWS.items():
-        if not any(fnmatch.fnmatch(name, pattern) for pattern in options.only):
+        if name not in chosen:
             continue
         try:
             row = make()
@@ -322,7 +333,4 @@ def main() -> None:
             f"| {name} | {ours * 1e3:,.1f} | {peer} | {fit * 1e3:,.1f} | {ours / fit:.2f} |",
             flush=True,
         )
-
-
-if __name__ == "__main__":
-    main()
+    return 0

@@ -1,5 +1,6 @@
 """The README's chart: our time beside the fastest other library's, on the headline inputs."""
 
+import argparse
 import json
 from pathlib import Path
 
@@ -18,18 +19,29 @@ INPUTS = {
     "embeddings-0.25": "50,000 sentence embeddings",
     "sparse": "8,580 documents as tf-idf",
     "batch": "2,000 small sets of points",
+    "fit-gaussian-2d": "HDBSCAN of 1 million 2-D points",
+    "fit-blobs-16d": "HDBSCAN of 50,000 rows of 16 columns",
 }
-PEERS = {"intelex": "scikit-learn-intelex"}
+PEERS = {
+    "intelex": "scikit-learn-intelex",
+    "hdbscan_rs": "hdbscan-rs",
+    "dbscan": "the dbscan package",
+}
 
 
-def draw(results: Path, picture: Path) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", type=Path, nargs="+", help="saved by `targets` and `hierarchy`")
+    parser.add_argument("picture", type=Path)
+
+
+def main(options: argparse.Namespace) -> int:
     from matplotlib.figure import Figure
 
-    saved = json.loads(results.read_text())
-    rows = [Row(**row) for row in saved["rows"] if row["name"] in INPUTS]
+    runs = [json.loads(path.read_text()) for path in options.results]
+    rows = [Row(**row) for run in runs for row in run["rows"] if row["name"] in INPUTS]
     rows = [row for row in rows if row.ratio and not row.failed]
     if not rows:
-        raise SystemExit(f"{results} has no headline row that was timed beside a peer")
+        raise SystemExit("the results have no headline row that was timed beside a peer")
 
     figure = Figure(figsize=(9, 1 + 0.52 * len(rows)), layout="constrained")
     axes = figure.subplots()
@@ -52,10 +64,9 @@ def draw(results: Path, picture: Path) -> None:
     axes.set_yticks(range(len(rows)), [INPUTS[row.name] for row in rows])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    machine = saved["machine"]
+    machine = runs[0]["machine"]
     cpu = f"{machine['cpu']}, {machine['cores']} cores"
-    hardware = cpu if saved["backend"] == "numpy" else machine["gpu"] or cpu
-    figure.suptitle(
-        f"Time for DBSCAN, beside the fastest other library ({hardware})", weight="bold"
-    )
-    figure.savefig(picture, dpi=130)
+    hardware = cpu if runs[0].get("backend", "numpy") == "numpy" else machine["gpu"] or cpu
+    figure.suptitle(f"Time beside the fastest other library ({hardware})", weight="bold")
+    figure.savefig(options.picture, dpi=130)
+    return 0

@@ -16,6 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
+from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import NearestNeighbors
 
 import gpudbscan
@@ -103,10 +104,12 @@ def _batch(problem: Problem, output: Any, seconds: float) -> str:
 
 def _k_distances(problem: Problem, output: np.ndarray) -> str:
     X, k = problem.X, problem.params["min_samples"]
-    rows = np.random.default_rng(0).permutation(len(X))[:50]
-    expected = np.partition(cdist(X[rows], X), k - 1)[:, k - 1]
-    _require(np.allclose(output[rows], expected, rtol=1e-12, atol=0), "wrong distances")
-    return _coverage(rows.size, len(X), "rows")
+    rows = np.random.default_rng(0).permutation(X.shape[0])[:50]
+    # scikit-learn's distances of sparse rows come from products, which lose more digits.
+    measure, doubt = (pairwise_distances, 1e-12) if sparse.issparse(X) else (cdist, 0)
+    expected = np.partition(measure(X[rows], X, problem.metric), k - 1)[:, k - 1]
+    _require(np.allclose(output[rows], expected, rtol=1e-12, atol=doubt), "wrong distances")
+    return _coverage(rows.size, X.shape[0], "rows")
 
 
 def _search(problem: Problem, X: Any) -> Search:

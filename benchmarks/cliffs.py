@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-import gpudbscan
 from benchmarks import inputs
 from benchmarks.case import Problem
 from benchmarks.check import WrongAnswer, check
+from benchmarks.contenders import gpudbscan_call
+from benchmarks.measure import best_time
 from benchmarks.report import duration, table_head, table_line
 from benchmarks.run import select
 
@@ -69,6 +70,10 @@ def _outliers(X: np.ndarray, rng: Any, fill: Any) -> None:
     X[rows] = X[rows] * rng.uniform(-1e6, 1e6, X[rows].shape)
 
 
+def _duplicates(X: np.ndarray, rng: Any, fill: Any) -> None:
+    X[len(X) // 2 :] = X[rng.zipf(1.5, len(X) // 2) % 1000]
+
+
 def _weighted(weights: Callable[[Any, int], np.ndarray]) -> Callable[[int, str], Twins]:
     def make(columns: int, dtype: str) -> Twins:
         dense = _clean(columns, dtype, "blobs")
@@ -95,6 +100,8 @@ KINDS: dict[str, Callable[[int, str], Twins]] = {
     "far-group": _changed_rows(_far_group),
     "far-half": _changed_rows(_far_half),
     "outliers": _changed_rows(_outliers),
+    "duplicates": _changed_rows(_duplicates),
+    "uneven-weights": _weighted(lambda rng, n: rng.integers(1, 17, n) / 8),
     "zero-weights": _weighted(lambda rng, n: (rng.random(n) < 500 / n) * 1.0),
     "tiny-weights": _weighted(lambda rng, n: np.full(n, 2.0 ** -round(np.log2(n / 1000)))),
     "negative-weights": _weighted(lambda rng, n: np.where(rng.random(n) < 0.05, -1.0, 1.0)),
@@ -104,19 +111,8 @@ KINDS: dict[str, Callable[[int, str], Twins]] = {
 
 
 def _time(problem: Problem, clock: Callable[[], float], jobs: int | None) -> tuple[float, Any]:
-    times = []
-    for _ in range(3):  # The first call may compile.
-        start = clock()
-        output = gpudbscan.dbscan(
-            problem.X,
-            problem.eps,
-            sample_weight=problem.weights,
-            n_jobs=jobs,
-            backend="numpy",
-            **problem.params,
-        )
-        times.append(clock() - start)
-    return min(times), output
+    threads = problem._replace(params=problem.params | {"n_jobs": jobs})
+    return best_time(gpudbscan_call(threads, "numpy"), clock)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

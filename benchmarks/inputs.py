@@ -70,6 +70,37 @@ def unit_vectors(n: int, d: int, *, clusters: int = 300, decay: float = 0.0) -> 
     return normalize(X @ basis)
 
 
+def roads(n: int) -> np.ndarray:
+    """Points along thin straight lines of very uneven length, about 400 to a line."""
+    rng, lines = np.random.default_rng(0), n // 400 + 5
+    starts, angles = rng.uniform(0, 100, (lines, 2)), rng.uniform(0, 2 * np.pi, lines)
+    spans = np.column_stack([np.cos(angles), np.sin(angles)]) * rng.lognormal(1, 1, (lines, 1))
+    line = rng.integers(lines, size=n)
+    return starts[line] + spans[line] * rng.random((n, 1)) + rng.normal(0, 0.004, (n, 2))
+
+
+def long_tails(n: int, d: int) -> np.ndarray:
+    """Clusters whose sizes follow a power law, and whose points a Student's t distribution."""
+    rng, clusters = np.random.default_rng(0), n // 2000 + 4
+    sizes = rng.pareto(1.2, clusters) + 0.1
+    centres = rng.choice(rng.uniform(0, 100, (clusters, d)), n, p=sizes / sizes.sum())
+    return centres + 0.4 * rng.standard_t(3, (n, d))
+
+
+def low_rank(n: int, d: int) -> np.ndarray:
+    """Float32 rows: `long_tails` in 20 dimensions, mapped into more, with noise in all."""
+    rng = np.random.default_rng(1)
+    X = (long_tails(n, 20) / 30 - 1.6) @ rng.normal(size=(20, d)) + rng.normal(2, 0.3, (n, d))
+    return X.astype(np.float32)
+
+
+def mixed_table(n: int) -> np.ndarray:
+    """Eleven independent columns: amounts, flags, counts and measurements."""
+    rng = np.random.default_rng(0)
+    amounts, flags = rng.lognormal(size=(n, 3)), rng.integers(2, size=(n, 4))
+    return np.hstack([amounts, flags, rng.poisson(2, (n, 2)), rng.normal(size=(n, 2))])
+
+
 def point_sets(sets: int, n: int, d: int = 3) -> np.ndarray:
     """Independent uniform sets in ``[0, 8)``, of shape ``(sets, n, d)``."""
     return np.random.default_rng(0).uniform(0, 8, (sets, n, d))

@@ -10,6 +10,7 @@ import pstats
 import re
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -67,6 +68,15 @@ def measure(
         child.kill()
         child.join()
         folder.cleanup()
+
+
+def best_time(call: Call, clock: Callable[[], float] = time.perf_counter) -> tuple[float, Any]:
+    """In this process, call once and then for 0.3 s more. Return the least time and the output."""
+    times: list[float] = []
+    while len(times) < 2 or (sum(times[1:]) < 0.3 and len(times) < 50):
+        start, output = clock(), call()
+        times.append(clock() - start)
+    return min(times), output
 
 
 def physical_memory() -> int:

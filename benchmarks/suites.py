@@ -108,6 +108,8 @@ def grid() -> Iterator[Case]:
         yield _sized(f"2d-rows-{n}", n, partial(uniform, n, 2, np.float32), 1.3)
     for n in (100, 1000, 100_000):
         yield _sized(f"32d-rows-{n}", n, partial(blobs, n, 32), 6.0)
+    for n in (200, 3000, 20_000):
+        yield _sized(f"768d-rows-{n}", n, partial(inputs.low_rank, n, 768), 11.7)
     for n in (1000, M):
         make = partial(uniform, n, 2)
         yield Case(f"command-{n}", make, 1.3, peers=SKLEARN, target=1, job="command")
@@ -187,4 +189,14 @@ def _factors(n: int, d: int) -> Iterator[Case]:
         yield replace(base, name=f"{d}d-{name}", **change)
 
 
-SUITES = {suite.__name__: suite for suite in (targets, scaling, metrics, grid)}
+def slow() -> Iterator[Case]:
+    """Inputs in which nothing rules out most pairs, so that the time is quadratic."""
+    yield Case("no-structure", partial(uniform, 30_000, 384), 7.0)
+    yield Case("long-sparse-rows", inputs.sports_tfidf, 0.5, params=COSINE)
+    titles = partial(inputs.spliced_titles, 20_000)
+    yield Case("sparse-k_distances", titles, job="k_distances", params=COSINE)
+    yield Case("random-bits", partial(inputs.codes, 30_000, 1024, values=2), 0.4, params=HAMMING)
+    yield Case("braycurtis", partial(uniform, 5000, 20), 0.15, params={"metric": "braycurtis"})
+
+
+SUITES = {suite.__name__: suite for suite in (targets, scaling, metrics, grid, slow)}

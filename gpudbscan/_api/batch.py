@@ -148,10 +148,12 @@ def _parts(batch: Batch, radii: np.ndarray, settings: Settings) -> Iterator[np.n
     changes = (np.diff(kinds[order]) != 0) | (np.diff(scales[order]) != 0)
     for numbers in np.split(filled[order], np.flatnonzero(changes) + 1):
         first = sets.joined(numbers[:1])
-        budget = Request(first, settings).backend.budget
+        backend = Request(first, settings).backend
         row_bytes = _BYTES_PER_ROW + _BYTES_PER_VALUE * first.shape[1]
-        room = min(budget // row_bytes, inputs.MOST_ROWS)
-        rows_before, start = np.concatenate([[0], np.cumsum(sets.lengths[numbers])]), 0
+        room, lengths = min(backend.budget // row_bytes, inputs.MOST_ROWS), sets.lengths[numbers]
+        # A set that is quicker to search alone counts as filling a part.
+        lengths = np.where(lengths < backend.thresholds.fewest_rows_alone, lengths, room + 1)
+        rows_before, start = np.concatenate([[0], np.cumsum(lengths)]), 0
         while start < len(numbers):
             fitting = int(np.searchsorted(rows_before, rows_before[start] + room, "right")) - 1
             stop = min(max(fitting, start + 1), start + _MOST_SETS)

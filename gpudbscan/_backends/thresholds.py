@@ -29,6 +29,8 @@ class Thresholds:
     seed_share: float = 1.0
     #: New points are looked up in batches of this many.
     most_queries: int = 1 << 20
+    #: From this many rows on, a set of a batch gets a search of its own.
+    fewest_rows_alone: float = 1 << 15
     #: The most points in a leaf of the tree.
     widest_leaf: int = 64
     #: Before any search, a core is joined to its neighbours in its own leaf if those are at least
@@ -89,6 +91,7 @@ class Thresholds:
 ON_CPU = Thresholds()
 ON_GPU = Thresholds(
     integer_screen_columns=math.inf,
+    fewest_rows_alone=math.inf,
     widest_leaf=32,
     fewest_spokes=4,
     leaves_per_range_item=1,

@@ -33,6 +33,14 @@ def test_each_set_equals_a_separate_fit(backend, columns, metric, data):
         assert_array_equal(labels, reference_dbscan(X, eps, sample_weight=weight, **options)[1])
 
 
+def test_large_sets_among_small_ones_are_searched_alone(tune):
+    tune(fewest_rows_alone=100)
+    sets = [blobs(count, 2) for count in (30, 40, 100, 0, 150, 20, 99)]
+    found = dbscan_batch(sets, 1.0, min_samples=3, backend="numpy")
+    for X, labels in zip(sets, found, strict=True):
+        assert_array_equal(labels, reference_dbscan(X, 1.0, min_samples=3)[1] if len(X) else [])
+
+
 def test_empty_single_and_unlike_sets(backend):
     start = 1_700_000_000 * 10**9
     sets = [

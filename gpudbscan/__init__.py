@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from ._verify import verify
     from ._verify.reference import reference_dbscan
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DBSCAN",
     "HDBSCAN",

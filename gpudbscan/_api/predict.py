@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gpudbscan import _backends
-from gpudbscan._algorithm.dbscan import Classifier
+from gpudbscan._algorithm.dbscan.classifier import Classifier
 from gpudbscan._algorithm.lowest_rows import number_by_lowest_row
 from gpudbscan._backends import Array
 from gpudbscan._metrics import Metric

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from gpudbscan._algorithm.dbscan.cores import weight_slices
+from gpudbscan._algorithm.dbscan.weighted_cores import weight_slices
 from gpudbscan._api.reading import dask_inputs, inputs, transfer
 from gpudbscan._api.reading.times import time_values
 from gpudbscan._api.reading.weights import checked_weights

@@ -11,14 +11,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpudbscan._algorithm.dbscan.cores import (
-    WeighBoundary,
-    WeightTest,
-    count_neighbours,
-    find_cores,
-    weight_slices,
-)
+from gpudbscan._algorithm.dbscan.cores import count_neighbours, find_cores
 from gpudbscan._algorithm.dbscan.node_totals import bound_weights
+from gpudbscan._algorithm.dbscan.tallies import WeighBoundary
+from gpudbscan._algorithm.dbscan.weighted_cores import WeightTest, weight_slices
 from gpudbscan._backends import Array
 from gpudbscan._search.contract import References, Search
 

@@ -10,8 +10,8 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from gpudbscan._algorithm.dbscan.cores import weight_slices
 from gpudbscan._algorithm.dbscan.sizes import SizeRules, rounded_totals, sums_by_cluster
+from gpudbscan._algorithm.dbscan.weighted_cores import weight_slices
 
 from ._cores import CoreFinder
 from ._tables import Table

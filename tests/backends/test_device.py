@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from gpudbscan import DBSCAN, _backends, dbscan, dbscan_batch, dbscan_sweep, k_distances
-from gpudbscan._algorithm.dbscan import Classifier
+from gpudbscan._algorithm.dbscan.classifier import Classifier
 from gpudbscan._api.request import Request
 from gpudbscan._backends import availability
 from tests.support import assert_same, blobs

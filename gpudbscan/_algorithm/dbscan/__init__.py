@@ -1,19 +1,17 @@
 """DBSCAN itself, on any engine: find cores, expand clusters, number them, assign borders."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from gpudbscan._backends import Array
 from gpudbscan._search import Dataset, Index, Search, build_index, prepare
 from gpudbscan._search.neighbour_cache import cache_neighbours
 
-from .borders import Claims, Cores, claim, select_cores
+from .borders import Claims, claim, select_cores
 from .cores import find_cores
 from .expansion import expand
-from .numbering import UNCLAIMED, labels_by_row, number_clusters, restart_in_each_set, to_tags
-from .reduce import Reduction, distinct_rows, reduce_rows
+from .numbering import labels_by_row, number_clusters, restart_in_each_set
+from .reduce import Reduction, reduce_rows
 from .sizes import SizeRules, renumber_by_size
 
 
@@ -85,26 +83,3 @@ def _label_rows(
     if dataset.sets:
         restart_in_each_set(backend, numbering, dataset.sets, labels)
     return labels, is_core
-
-
-class Classifier:
-    """Gives new points the cluster of the cores near them, for any threads and CUDA streams."""
-
-    def __init__(self, cores: Dataset, eps: float, labels: Array, border: str) -> None:
-        prepared = prepare(cores, eps)
-        self.index = build_index(prepared, distinct_rows(prepared))
-        self.eps, self.border = eps, border
-        self.tags = to_tags(labels.take(self.index.order.rows).astype(np.int32), border)
-        self.cores: Cores | None = None
-        self.index.backend.finish()
-
-    def classify(self, X: Any) -> Array:
-        search = self.index.search(self.eps, X)
-        queries = search.queries
-        cores = self.cores or select_cores(search, search.references.present, self.tags)
-        claims = Claims(search.backend.xp.full(queries.size, UNCLAIMED, np.int32))
-        claim(search, queries.present, cores, claims, self.border)
-        labels, _ = labels_by_row(search, claims.tags, queries.present, self.border, queries.count)
-        search.backend.finish()
-        self.cores = cores
-        return labels

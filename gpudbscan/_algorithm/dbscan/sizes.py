@@ -9,7 +9,7 @@ import numpy as np
 from gpudbscan._backends import Array, bincount, namespace, to_host
 from gpudbscan._search.contract import Sets
 
-from .cores import weight_slices
+from .weighted_cores import weight_slices
 
 NUMBERINGS = ("row", "size")
 

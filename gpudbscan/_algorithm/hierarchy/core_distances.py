@@ -9,7 +9,7 @@ from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._search.contract import References, Search
 
-from ..dbscan.cores import WeightTest, weight_slices
+from ..dbscan.weighted_cores import WeightTest, weight_slices
 from ..k_nearest import Nearest, nearest
 
 #: The most neighbours that are listed for a point, so that memory does not grow with min_samples.

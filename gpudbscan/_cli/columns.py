@@ -23,6 +23,9 @@ def choose_columns(table: Table, metric: str, args: Namespace, taken: set[int]) 
         return table.axes[1::-1] if metric in ("latlon", "haversine") else table.default_columns
     chosen = table.select(args.columns) if args.columns else _numeric_columns(table, taken)
     pair = named_pair(table, chosen)
+    if metric == "latlon" and not (pair or args.columns or args.latitude):
+        # Exports often store degrees as text.
+        chosen = named_pair(table, list(range(len(table.columns)))) or chosen
     if metric == "latlon" or (metric == "haversine" and len(chosen) == 2):
         if not (metric == "latlon" or args.columns or pair):
             _refuse_possible_ids(table, chosen)

@@ -70,6 +70,12 @@ def test_only_a_telling_name_swaps_the_columns(run, header):
     assert turned == ([-1, -1] if "plate" in header else [0, 0])
 
 
+def test_degrees_stored_as_text_are_found(run):
+    frame = pl.DataFrame({"lon": ["10.75", "10.7515"], "lat": "60", "speed": [0.5, 9.5]})
+    frame.write_parquet("t.parquet")
+    assert labels_in(run(f"cluster t.parquet {NEAR}").out) == [0, 0]
+
+
 def test_a_plate_is_no_latitude(run):
     Path("t.csv").write_text("station_x,plate_y\n60,110.75\n60,110.7515\n")
     assert labels_in(run(f"cluster t.csv {NEAR} --columns station_x,plate_y").out) == [0, 0]

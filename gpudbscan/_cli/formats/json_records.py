@@ -12,6 +12,17 @@ from .table import Table
 from .values import from_cells
 
 
+class _Records(Table):
+    """A column for each key. One that mixes numbers with strings such as "NA" counts as numeric."""
+
+    def __init__(self, cells: dict[str, list[Any]]) -> None:
+        super().__init__(list(map(from_cells, cells.values())), list(cells))
+        self._has_numbers = [bool({int, float} & set(map(type, each))) for each in cells.values()]
+
+    def is_numeric(self, column: int) -> bool:
+        return self._has_numbers[column]
+
+
 def read_json(source: Source) -> Table:
     with source.parsing():
         values = list(json_values(source))
@@ -19,8 +30,7 @@ def read_json(source: Source) -> Table:
         for number, record in enumerate(records, 1):
             if not isinstance(record, dict):
                 raise ValueError(f"entry {number} is not an object")
-        cells = cells_by_key(records)
-        return Table(list(map(from_cells, cells.values())), list(cells))
+        return _Records(cells_by_key(records))
 
 
 def json_values(source: Source) -> Iterator[Any]:

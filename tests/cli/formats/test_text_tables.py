@@ -189,6 +189,7 @@ def test_one_column_of_decimal_commas_is_not_split(read):
         (SAME["gzip"][:-9], "cannot read .* as gzip"),
         (SAME["JSON lines"][:-9], "cannot read .* as JSON"),
         ('{"x": 0.5, "y": 1}\n{"x": 1.5}', "row 2, column y: missing"),
+        ('{"x": 0.5, "y": 1}\n{"x": "NA", "y": 1}', "row 2, column x: missing"),
         ('[{"x": 0.5}, 7]', "entry 2 is not an object"),
         (bz2.compress(CLEAN.encode()), "bzip2; unpack it"),
         (lzma.compress(CLEAN.encode()), "xz; unpack it"),

@@ -47,37 +47,58 @@ def _save_scan(path: Path, rows: int) -> None:
 
 
 def _copy_scan(source: Path, target: Path, labels: np.ndarray) -> None:
-    """Less than the command does: no coordinates are unpacked, and no labels added."""
+    """Copy a scan. The command does more: it also unpacks the coordinates and adds labels."""
     import laspy
 
     laspy.read(source).write(target)
 
 
-def _csv_row(named: bool = False, options: tuple[str, ...] = (), **dialect: Any) -> FileRow:
+def _table(rows: int, name: str | None) -> Any:
+    """Return two columns of random floats, and with a pattern for names, an id and a name too."""
+    import polars as pl
+
+    frame = pl.DataFrame(np.random.default_rng(0).random((rows, 2)), ["x", "y"])
+    return frame.with_row_index("id").with_columns(name=pl.format(name, "id")) if name else frame
+
+
+def _copy_table(
+    source: Path, target: Path, labels: np.ndarray, keep_columns: bool = False, **dialect: Any
+) -> None:
+    import polars as pl
+
+    frame = pl.read_csv(source, **dialect).with_columns(label=labels)
+    (frame if keep_columns else frame.select("label")).write_csv(target)
+
+
+def _csv_row(name: str | None = None, keep_columns: bool = False, **dialect: Any) -> FileRow:
     def save(path: Path, rows: int) -> None:
-        import polars as pl
+        _table(rows, name).write_csv(path, **dialect)
 
-        frame = pl.DataFrame(np.random.default_rng(0).random((rows, 2)), ["x", "y"])
-        if named:
-            frame = frame.with_row_index("id").with_columns(name=pl.format("site {}", "id"))
-        frame.write_csv(path, **dialect)
-
-    def copy(source: Path, target: Path, labels: np.ndarray) -> None:
-        import polars as pl
-
-        frame = pl.read_csv(source, **dialect).with_columns(label=labels)
-        (frame if options else frame.select("label")).write_csv(target)
-
+    copy = functools.partial(_copy_table, keep_columns=keep_columns, **dialect)
+    options = ("--keep-columns",) if keep_columns else ()
     return FileRow(5_000_000, ".csv", save, "Polars", copy, options)
+
+
+def _untidy_row() -> FileRow:
+    """Return a table with quoted names, and a comment halfway down."""
+
+    def save(path: Path, rows: int) -> None:
+        lines = _table(rows, "site, {}").write_csv().splitlines(keepends=True)
+        lines.insert(rows // 2, "# a comment\n")
+        path.write_text("".join(lines))
+
+    copy = functools.partial(_copy_table, comment_prefix="#")
+    return FileRow(500_000, ".csv", save, "Polars", copy)
 
 
 ROWS = {
     "las": FileRow(10_000_000, ".las", _save_scan, "laspy", _copy_scan),
     "laz": FileRow(10_000_000, ".laz", _save_scan, "laspy", _copy_scan),
     "csv": _csv_row(),
-    "csv-with-names": _csv_row(named=True),
+    "csv-with-names": _csv_row("site {}"),
     "csv-decimal-commas": _csv_row(separator=";", decimal_comma=True),
-    "csv-keep-columns": _csv_row(named=True, options=("--keep-columns",)),
+    "csv-keep-columns": _csv_row("site {}", keep_columns=True),
+    "csv-untidy": _untidy_row(),
 }
 START_UP = "start-up"
 
@@ -91,13 +112,13 @@ def _read_and_write(source: Path, target: Path, labels: np.ndarray, options: Any
         job.write(job.read(args), labels)
 
 
-def _best_seconds(works: list[Callable[[], Any]], output: Path) -> list[float]:
-    """Time some works in turn, so that a slow spell of the machine falls on all of them."""
-    seconds = np.empty((_REPEATS, len(works)))
+def _best_seconds(functions: list[Callable[[], Any]], output: Path) -> list[float]:
+    """Time some functions in turn, so that a slow spell of the machine falls on all of them."""
+    seconds = np.empty((_REPEATS, len(functions)))
     for repeat, k in np.ndindex(seconds.shape):
         output.unlink(missing_ok=True)
         start = time.perf_counter()
-        works[k]()
+        functions[k]()
         seconds[repeat, k] = time.perf_counter() - start
     return seconds.min(axis=0).tolist()
 

@@ -13,6 +13,7 @@ from . import targets
 from .formats.geojson import write_features
 from .formats.layers import WGS84, reprojected
 from .formats.writers import write_columns
+from .geography import ON_A_SPHERE
 from .parameters import search_options
 from .points import Points
 from .replacing import replacing
@@ -77,7 +78,7 @@ def _as_frame(summary: Any, points: Points, group: str | None) -> pl.DataFrame:
     if points.present is not None:
         rows = np.flatnonzero(points.present)[rows]
     summary = summary.changed(representative=rows)
-    if table and table.has_names and points.metric not in ("latlon", "haversine"):
+    if table and table.has_names and points.metric not in ON_A_SPHERE:
         summary = summary.changed(names=points.names)
     if points.origin is not None:
         origin, fields = np.array(points.origin, np.float64), ("center", "low", "high")

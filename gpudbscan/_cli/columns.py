@@ -6,11 +6,12 @@ from argparse import Namespace
 import numpy as np
 
 from .formats.table import Table
-from .geography import latitude_first, named_pair
+from .geography import ON_A_SPHERE, latitude_first, named_pair
 from .messages import say
 
 _AXES = ("x", "y", "z")
 _SAMPLE_ROWS = 1000
+#: Names such as id, user_id, customerID, row_number, label or pandas' "Unnamed: 0".
 _NOT_A_COORDINATE = re.compile(
     r"(?i:(.*[\W_])?(id|idx|index|label|class|cluster)|row([\W_]?(id|num|number))?|no\.?|nr\.?"
     r"|fid|objectid|target|unnamed: \d+|__index_level_\d+__)|.*[a-z](Id|ID)"
@@ -20,14 +21,15 @@ _NOT_A_COORDINATE = re.compile(
 def choose_columns(table: Table, metric: str, args: Namespace, taken: set[int]) -> list[int]:
     """Return the columns to cluster. Those that are `taken` hold weights, groups or times."""
     if table.axes and not (args.columns or args.latitude):
-        return table.axes[1::-1] if metric in ("latlon", "haversine") else table.default_columns
+        return table.axes[1::-1] if metric in ON_A_SPHERE else table.default_columns
     chosen = table.select(args.columns) if args.columns else _numeric_columns(table, taken)
     pair = named_pair(table, chosen)
-    if metric == "latlon" and not (pair or args.columns or args.latitude):
-        # Exports often store degrees as text.
-        chosen = named_pair(table, list(range(len(table.columns)))) or chosen
-    if metric == "latlon" or (metric == "haversine" and len(chosen) == 2):
-        if not (metric == "latlon" or args.columns or pair):
+    if metric == "latlon":
+        if not (pair or args.columns or args.latitude):  # Exports often store degrees as text.
+            chosen = named_pair(table, list(range(len(table.columns)))) or chosen
+        return latitude_first(table, chosen, metric, args)
+    if metric == "haversine" and len(chosen) == 2:
+        if not (pair or args.columns):
             _refuse_possible_ids(table, chosen)
         return latitude_first(table, chosen, metric, args)
     if pair:

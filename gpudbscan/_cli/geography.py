@@ -14,6 +14,8 @@ from .formats.layers import WGS84, Layer, reprojected
 from .formats.table import Table
 from .messages import say
 
+#: The metrics whose two columns are the latitude and the longitude.
+ON_A_SPHERE = ("latlon", "haversine")
 _WORLD_MERCATOR = 3395
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from gpudbscan import suggest_eps
 from gpudbscan._api.settings import Settings, check_count
 
-from .geography import in_map_units
+from .geography import ON_A_SPHERE, in_map_units
 from .messages import say
 from .points import Points
 
@@ -24,12 +24,12 @@ def check_options(args: Namespace) -> None:
 
     It also turns --latlon into `args.metric = "latlon"`.
     """
-    if args.latlon and args.metric not in (None, "haversine", "latlon"):
+    if args.latlon and args.metric not in (None, *ON_A_SPHERE):
         raise ValueError("--latlon measures along the Earth's surface, so it takes no --metric")
     args.metric = "latlon" if args.latlon else args.metric
     if args.eps and args.metric == "latlon":
         _check_unit(args)
-    if args.latitude is not None and args.metric not in ("latlon", "haversine"):
+    if args.latitude is not None and args.metric not in ON_A_SPHERE:
         raise ValueError("--latitude needs --latlon or --metric haversine")
     if args.p is not None and args.metric != "minkowski":
         raise ValueError("--p needs --metric minkowski")

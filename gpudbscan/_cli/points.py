@@ -125,7 +125,7 @@ def _from_table(table: Table, roles: dict[str, int], args: Namespace) -> Points:
 
 
 def _describe(table: Table, chosen: list[int], roles: dict[str, int], metric: str) -> str:
-    on_a_sphere = metric in ("latlon", "haversine") and len(chosen) == 2
+    on_a_sphere = metric in geography.ON_A_SPHERE and len(chosen) == 2
     parts = [f"columns: {table.titles(chosen)}" + (" (latitude, longitude)" if on_a_sphere else "")]
     parts += [f"{role}: {table.title(k)}" for role, k in roles.items()]
     if unused := set(range(len(table.columns))) - {*chosen, *roles.values()}:

@@ -10,6 +10,7 @@ from sklearn.datasets import make_moons
 MOONS = make_moons(300, noise=0.07, random_state=0)[0]
 #: The moons in three columns, in numbers that float32, LAS and short decimals all hold exactly.
 CLOUD = np.round(np.column_stack([MOONS, MOONS[:, 0] / 8]) * 64) / 4
+PNG = b"\x89PNG"
 TEXTS = ["cats purr", "bank shares fell", "#cats purr softly", 'shares "fell']
 
 

@@ -92,6 +92,10 @@ def test_dates_are_not_guessed(refusal, times, message):
     ("options", "message"),
     [
         ("--time x", "go together"),
+        ("--time-format %Y", "needs --time"),
+        ("--latlon --metric cosine", "takes no --metric"),
+        ("--latitude x", "needs --latlon"),
+        ("--p 3", "needs --metric minkowski"),
         ("--time-eps 1", "go together"),
         ("--time x --time-eps soon", "--time-eps must be"),
         ("--min-cluster-size 0", "--min-cluster-size must be"),

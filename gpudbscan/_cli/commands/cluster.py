@@ -10,6 +10,7 @@ import polars as pl
 from .. import jobs, parameters, pictures
 from ..batch import run_batch
 from ..cluster_table import ClusterTable
+from ..geography import ON_A_SPHERE
 from ..jobs import Job
 from ..labelling import Clusters, label, numbered_across_groups
 from ..messages import counted, say
@@ -62,7 +63,7 @@ def _report(points: Points, found: Clusters, seconds: float) -> None:
 def _draw(axes: Any, points: Points, found: Clusters, eps: float | None, args: Namespace) -> None:
     from gpudbscan.plot import clusters
 
-    X, on_a_sphere = points.X, points.metric in ("latlon", "haversine")
+    X, on_a_sphere = points.X, points.metric in ON_A_SPHERE
     if points.table and len(points.columns) <= 3 and not on_a_sphere:
         X = pl.DataFrame(X, points.names, orient="row")  # The axes are named after its columns.
     title: Any = {} if eps is None else {"eps": eps, "min_samples": parameters.min_samples(args)}

@@ -43,7 +43,7 @@ def read_numpy(source: Source, name: str | None) -> Table:
 
 
 def read_array(source: Source, name: str | None, option: str) -> np.ndarray:
-    """Return a file's one table. `option` is how the user can choose among several."""
+    """Return the named array, or else the only 2-D one. An error says to choose with `option`."""
     with source.parsing() as file:
         found = np.load(file)
         if source.kind == "npy":

@@ -94,7 +94,7 @@ def read_lines(path: Path, encoding: str) -> list[str]:
 
 
 def _lines(source: Source) -> list[str]:
-    """Split as `wc -l` counts, so that a stray carriage return does not start a document."""
+    """Split at line feeds, so that a stray carriage return does not start a document."""
     text = "".join(source.lines())
     ending = "\n" if "\n" in text else "\r"
     return text.removesuffix(ending).split(ending)

@@ -22,7 +22,7 @@ def to_series(values: np.ndarray) -> pl.Series:
 
 
 class Table:
-    """A file's columns. They go by position, since its names may be missing or repeated."""
+    """A file's columns. They are known by position, since names may be missing or repeated."""
 
     #: For a point cloud or a layer, the pyproj CRS of its coordinates if it is known.
     crs: Any = None
@@ -62,6 +62,7 @@ class Table:
         return [self.typed(k) for k in range(len(self.columns))]
 
     def typed(self, column: int) -> pl.Series:
+        """Return one column of `with_types`."""
         return self.columns[column].alias(self.heading(column))
 
     def matrix(self, columns: list[int]) -> np.ndarray | None:
@@ -75,7 +76,7 @@ class Table:
         return np.column_stack([self.numbers(k).cast(pl.Float64).to_numpy() for k in columns])
 
     def title(self, column: int) -> str:
-        """Return the column's name, or its number if the name does not identify it."""
+        """Return what messages call a column: its name, or its number if that is clearer."""
         name = self.names[column]
         return name if name and self.names.count(name) == 1 else str(column + 1)
 

@@ -2,6 +2,8 @@
 
 import bisect
 
+import numpy as np
+
 from gpudbscan._backends import Array
 from gpudbscan._search.contract import References, Search
 

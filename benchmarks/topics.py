@@ -29,12 +29,16 @@ PUBLIC = ("stackoverflow", "banking77", "clinc150")
 #: Above 4,096 rows, UMAP takes the approximate search that the timed runs need compiled.
 WARM_UP_ROWS = 4200
 
-#: Takes embeddings, a seed and the number of classes, and returns labels.
+#: Takes embeddings or strings, a seed and the number of classes, and returns labels.
 Method = Callable[[np.ndarray, int, int], np.ndarray]
 
 
 def ours(E: np.ndarray, seed: int, classes: int) -> np.ndarray:
     return TextClusterer(backend="numpy", random_state=seed).fit_predict(embeddings=E)
+
+
+def words(texts: np.ndarray, seed: int, classes: int) -> np.ndarray:
+    return TextClusterer(backend="numpy", random_state=seed).fit_predict(texts)
 
 
 def umap_hdbscan(E: np.ndarray, seed: int, classes: int) -> np.ndarray:
@@ -59,6 +63,7 @@ def k_means(E: np.ndarray, seed: int, classes: int) -> np.ndarray:
 #: Each method, and the modules that it needs.
 METHODS: dict[str, tuple[Method, list[str]]] = {
     "gpudbscan": (ours, []),
+    "gpudbscan-words": (words, []),
     "umap-hdbscan": (umap_hdbscan, ["umap", "hdbscan"]),
     "evoc": (evoc, ["evoc"]),
     "k-means": (k_means, []),
@@ -96,12 +101,12 @@ def without_noise(labels: np.ndarray, E: np.ndarray) -> np.ndarray:
     return filled
 
 
-def measure(method: Method, E: np.ndarray, classes: np.ndarray, seeds: range) -> str:
+def measure(method: Method, X: np.ndarray, classes: np.ndarray, seeds: range) -> str:
     """Return the table cells of a method: clusters, two scores, and its best time."""
     runs, times = [], []
     for seed in seeds:
-        order = np.random.default_rng(seed).permutation(len(E))
-        rows, truth = E[order], classes[order]
+        order = np.random.default_rng(seed).permutation(len(X))
+        rows, truth = X[order], classes[order]
         start = time.perf_counter()
         labels = method(rows, seed, len(set(truth)))
         times.append(time.perf_counter() - start)
@@ -111,7 +116,7 @@ def measure(method: Method, E: np.ndarray, classes: np.ndarray, seeds: range) ->
     return f"{clusters:.0f} | {score:.3f} | {filled:.3f} | {min(times):.2f}"
 
 
-def at_scale(E: np.ndarray, classes: np.ndarray, count: int) -> str:
+def many_embeddings(E: np.ndarray, classes: np.ndarray, count: int) -> str:
     """Cluster many distinct rows, each an embedding with noise of a third of its length."""
     random = np.random.default_rng(0)
     chosen = random.integers(len(E), size=count)
@@ -119,6 +124,14 @@ def at_scale(E: np.ndarray, classes: np.ndarray, count: int) -> str:
     rows /= 3 * E.shape[1] ** 0.5
     rows += E[chosen]
     return measure(ours, rows, classes[chosen], range(1))
+
+
+def many_strings(texts: list[str], classes: np.ndarray, count: int) -> str:
+    """Cluster many distinct strings by their words, each a text with three words of another."""
+    chosen, others = np.random.default_rng(0).integers(len(texts), size=(2, count))
+    pairs = zip(chosen, others, strict=True)
+    rows = [" ".join([texts[own], *texts[other].split()[:3]]) for own, other in pairs]
+    return measure(words, np.array(rows, object), classes[chosen], range(1))
 
 
 def main() -> None:
@@ -140,13 +153,16 @@ def main() -> None:
         E = encoded(corpus, texts, options.cache)
         for name in installed:
             method, modules = METHODS[name]
+            X = np.array(texts, object) if method is words else E
             if number == 0:
-                method(E[:: max(len(E) // WARM_UP_ROWS, 1)].copy(), 0, 2)
-            cells = measure(method, E, classes, range(1 if modules else options.seeds))
+                method(X[:: max(len(X) // WARM_UP_ROWS, 1)].copy(), 0, 2)
+            cells = measure(method, X, classes, range(1 if modules else options.seeds))
             print(f"| {Path(corpus).name} | {name} | {cells} |", flush=True)
         if number == 0 and options.scale:
-            cells = at_scale(E, classes, options.scale)
+            cells = many_embeddings(E, classes, options.scale)
             print(f"| {options.scale:,} noisy copies | gpudbscan | {cells} |", flush=True)
+            cells = many_strings(texts, classes, options.scale)
+            print(f"| {options.scale:,} longer strings | gpudbscan-words | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ either one part or two rims. Where eps is wide or the columns are many, the rim 
 and every two parts are searched together.
 """
 
+import dataclasses
 from typing import Any
 
 import dask
@@ -33,8 +34,8 @@ from ._tasks import fold, persist_fields, task
 
 #: By default a part is within both of these. A task needs about ten times the bytes.
 PART_BYTES, PART_ROWS = 32_000_000, 2_000_000
-#: The memory that a task may use for scratch arrays and stored neighbours.
-_SCRATCH_BYTES = 4 * PART_BYTES
+#: A task may use this many times the bytes of its part for scratch arrays and stored neighbours.
+_SCRATCH_FACTOR = 4
 
 
 def dbscan(
@@ -104,7 +105,6 @@ def dbscan(
         backend=backend,
         border=border,
         boxsize=boxsize,
-        memory_limit=_SCRATCH_BYTES,
         min_cluster_size=min_cluster_size,
         max_cluster_size=max_cluster_size,
         numbering=numbering,
@@ -117,11 +117,13 @@ def dbscan(
     weights = dask_inputs.as_weights(sample_weight, len(X))
     times = dask_inputs.as_times(times, settings, len(X))
     size_rules = settings.size_rules(weighted=weights is not None)
+    row_bytes = X.shape[1] * inputs.working_dtype(X.dtype).itemsize
     if part_rows is None:
-        row_bytes = X.shape[1] * inputs.working_dtype(X.dtype).itemsize
         part_rows = min(max(PART_BYTES // row_bytes, 1), PART_ROWS)
     # Two parts, with some room for their unevenness, must fit one search.
     size = min(check_count(part_rows, "part_rows"), len(X), inputs.MOST_ROWS // 4)
+    scratch = _SCRATCH_FACTOR * max(size * row_bytes, PART_BYTES)
+    settings = dataclasses.replace(settings, memory_limit=scratch)
 
     blocks = _blocks.load_blocks(X, weights, times, size, settings)
     if len(blocks) == 1:

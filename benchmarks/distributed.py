@@ -1,6 +1,6 @@
 """Time a Dask fit on memory-capped workers beside one fit in memory.
 
-Run as ``python -m benchmarks.distributed``. The Dask time runs from reading the points from a file
+Run as ``python -m benchmarks dask``. The Dask time runs from reading the points from a file
 to having the core mask and labels on the workers. The fit in memory starts with the points loaded.
 """
 
@@ -64,13 +64,13 @@ def gather(array: da.Array) -> np.ndarray:
     return np.concatenate([chunk.compute() for chunk in array.blocks])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rows", type=int, default=50_000_000)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--memory", default="1GB", help="the limit of each worker")
-    options = parser.parse_args()
 
+
+def main(options: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "points.npy")
         single, cores, labels = fit_in_memory(path, options.rows)
@@ -98,7 +98,4 @@ def main() -> None:
             if not (same_cores and np.array_equal(gather(found), labels)):
                 raise SystemExit("the results differ")
             print("the results are equal")
-
-
-if __name__ == "__main__":
-    main()
+    return 0

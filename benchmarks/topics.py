@@ -1,6 +1,6 @@
 """Score and time TextClusterer beside UMAP with HDBSCAN, EVoC and k-means.
 
-Run as ``python -m benchmarks.topics``, with GPUDBSCAN_DATA set. Each corpus is encoded once by
+Run as ``python -m benchmarks topics``, with GPUDBSCAN_DATA set. Each corpus is encoded once by
 all-MiniLM-L6-v2, which needs the `embeddings` extra, and its array is kept in ``--cache``. Peers
 that are not installed are left out. Scores are normalised mutual information with the published
 classes, as the mean over seeds, each with its own shuffle of the rows. Times are warm.
@@ -134,15 +134,16 @@ def many_strings(texts: list[str], classes: np.ndarray, count: int) -> str:
     return measure(words, np.array(rows, object), classes[chosen], range(1))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--corpora", nargs="+", default=PUBLIC, help="public names, or CSV files of text,label")
     add("--methods", nargs="+", default=list(METHODS), choices=list(METHODS))
     add("--seeds", type=int, default=3, help="runs of gpudbscan and k-means; other peers run once")
     add("--scale", type=int, default=500_000, help="rows made from the first corpus; 0 for none")
     add("--cache", type=Path, default=Path.home() / ".cache" / "gpudbscan-embeddings")
-    options = parser.parse_args()
+
+
+def main(options: argparse.Namespace) -> int:
     warnings.simplefilter("ignore", FutureWarning)
 
     installed = [name for name in options.methods if all(map(find_spec, METHODS[name][1]))]
@@ -163,7 +164,4 @@ def main() -> None:
             print(f"| {options.scale:,} noisy copies | gpudbscan | {cells} |", flush=True)
             cells = many_strings(texts, classes, options.scale)
             print(f"| {options.scale:,} longer strings | gpudbscan-words | {cells} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+    return 0

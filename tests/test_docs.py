@@ -50,6 +50,16 @@ def test_readme_lists_every_page():
     assert sorted(listed) == [page.name for page in PAGES[1:]]
 
 
+def test_architecture_names_files_that_exist():
+    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", text)
+    files = [
+        file.as_posix() for top in ("gpudbscan", "tests") for file in (ROOT / top).rglob("*.py")
+    ]
+    assert len(named) > 20
+    assert [name for name in named if not any(f"/{name}" in file for file in files)] == []
+
+
 @pytest.mark.parametrize("name", gpudbscan.__all__)
 def test_docstring(name):
     runner = doctest.DocTestRunner()

@@ -155,4 +155,6 @@ def test_any_text_survives(run, notes):
     rows = [["x", "y", "note"], *[["0.5", "1.5", note] for note in ["a"] * 9 + notes]]
     with open("t.csv", "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(rows)
-    assert [row[:3] for row in rows_in(run(f"cluster t.csv {KEEP}").out)] == rows
+    # Without the options, notes such as "0,0" or ";" could rightly raise a doubt.
+    out = run(f"cluster t.csv {KEEP} --decimal . --sep ,").out
+    assert [row[:3] for row in rows_in(out)] == rows

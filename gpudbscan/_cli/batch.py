@@ -54,6 +54,7 @@ def _label_files(planned: list[Job], args: Namespace) -> Iterator[tuple[Job, Poi
 def _label_portion(
     files: dict[Job, Points], suggested: float | None, args: Namespace
 ) -> dict[Job, np.ndarray]:
+    """Cluster some files in one call, unless HDBSCAN or groups need a call for each."""
     one_by_one, radii, labels = args.hdbscan or args.group is not None, [], {}
     for job, points in files.items():
         with blaming(job.source):
@@ -77,8 +78,8 @@ def _portions(planned: list[Job], args: Namespace) -> Iterator[dict[Job, Points]
             if points.height and previous and points.metric != previous.metric:
                 raise ValueError("some files are in degrees and some are not; pass --latlon")
         if points.height:
-            is_news = previous is None or points.description != previous.description
-            if is_news or points.present is not None:
+            differs = previous is None or points.description != previous.description
+            if differs or points.present is not None:
                 points.announce(f"{job.source}: ")
             previous = points
         values += points.height * (len(points.table.names) if points.table else 1)

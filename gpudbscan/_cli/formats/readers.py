@@ -22,8 +22,8 @@ def read_table(
 ) -> Table:
     """Read a table, which with `prose` holds documents rather than points.
 
-    The `text_columns` of a text table keep their spelling. None stands for all columns, and for
-    all else that is needed to write the rows back.
+    The `text_columns` of a text table keep their spelling. None means that the rows will be written
+    back, so all columns keep theirs, and a Parquet file keeps its metadata.
     """
     match source.kind:
         case "text":

@@ -48,7 +48,7 @@ def _read_csv(file: BinaryIO, layout: Layout, types: list[Any], **options: Any) 
 
 
 def _column_types(layout: Layout, text_columns: Collection[str] | None) -> list[Any]:
-    """Return the type in which to parse each column. `spelling` reads odder numbers from text."""
+    """Return the type in which to parse each column. Unusual numbers stay text for `spelling`."""
     types: list[Any] = [pl.String] * layout.width
     if text_columns is None or not _polars_reads_the_decimals(layout):
         return types
@@ -70,7 +70,7 @@ def _polars_reads_the_decimals(layout: Layout) -> bool:
     # With decimal commas Polars still takes points, and would read 1.234 as a fraction.
     above_the_rows = "".join(itertools.islice(layout.source.lines(), layout.top))
     with layout.source.open() as file:
-        file.seek(len(above_the_rows))  # Its bytes are at least as many as its characters.
+        file.seek(len(above_the_rows))  # In bytes, this is never past the first row.
         return not any(b"." in part for part in iter(lambda: file.read(1 << 18), b""))
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shutil
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -62,7 +63,8 @@ def _standard_output() -> Iterator[BinaryIO]:
     # Given the stream itself, Polars would report a closed pipe as an error of its own.
     yield (buffer := io.BytesIO())
     if hasattr(sys.stdout, "buffer"):  # The bytes stay UTF-8, whatever the locale.
-        sys.stdout.buffer.write(buffer.getbuffer())
+        buffer.seek(0)
+        shutil.copyfileobj(buffer, sys.stdout.buffer)
     else:  # A notebook takes only text.
         sys.stdout.write(buffer.getvalue().decode())
     sys.stdout.flush()

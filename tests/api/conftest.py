@@ -1,11 +1,19 @@
 import pytest
 
 from gpudbscan._algorithm import dbscan
+from gpudbscan._algorithm.dbscan import classifier
+from gpudbscan._search import build_index
 
 
 @pytest.fixture
 def indexed(monkeypatch):
-    """The radius of each index that is built from here on."""
-    radii, build = [], dbscan.build_index
-    monkeypatch.setattr(dbscan, "build_index", lambda *a: radii.append(a[0].eps) or build(*a))
+    """The radius of each index that is built from here on, for a fit or for `predict`."""
+    radii = []
+
+    def recorded(prepared, rows):
+        radii.append(prepared.eps)
+        return build_index(prepared, rows)
+
+    for module in dbscan, classifier:
+        monkeypatch.setattr(module, "build_index", recorded)
     return radii

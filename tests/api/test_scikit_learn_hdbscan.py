@@ -10,6 +10,7 @@ _LEFT_OUT = {
     "test_labelling_distinct": "it calls private functions",
     "test_labelling_thresholding": "it calls private functions",
     "test_hdbscan_sparse_distances_disconnected_graph": "such a graph gives a forest here",
+    "test_hdbscan_precomputed_copy": "it expects copy=False to overwrite X",
     "test_hdbscan_default_copy_warning": "X is never modified, so no default is about to change",
 }
 globals().update(

@@ -24,9 +24,9 @@ def check(session: nox.Session) -> None:
     session.run(*PYTEST, *session.posargs)
 
 
-@nox.session(python=["3.11", "3.13"])
+@nox.session(python=["3.11", "3.14"])
 def tests(session: nox.Session) -> None:
-    """Run the tests on the oldest and a recent Python."""
+    """Run the tests on the oldest Python, and the newest for which all extras have wheels."""
     install(session, "test", "emulator")
     session.run(*PYTEST, *session.posargs)
 

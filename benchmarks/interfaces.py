@@ -1,4 +1,4 @@
-"""Time each feature through each interface, on irregular inputs that no threshold was set on.
+"""Time each feature through each interface, on irregular inputs, small and large.
 
 A cell is the time of one interface over that of `DBSCAN.fit` doing the same work: one fit, a loop
 over four sets, or three fits for a sweep. The command runs in this process, from .npy to Parquet,

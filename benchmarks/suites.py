@@ -192,7 +192,6 @@ def _factors(n: int, d: int) -> Iterator[Case]:
 def slow() -> Iterator[Case]:
     """Inputs in which nothing rules out most pairs, so that the time is quadratic."""
     yield Case("no-structure", partial(uniform, 30_000, 384), 7.0)
-    yield Case("long-sparse-rows", inputs.sports_tfidf, 0.5, params=COSINE)
     titles = partial(inputs.spliced_titles, 20_000)
     yield Case("sparse-k_distances", titles, job="k_distances", params=COSINE)
     yield Case("random-bits", partial(inputs.codes, 30_000, 1024, values=2), 0.4, params=HAMMING)

@@ -235,9 +235,12 @@ class Search(ABC):
         """Show the visitor these queries' earlier neighbours, from whichever thread finds them."""
         self.scan(visitor, queries, self.select(References(earlier_only=True)))
 
-    def pairs_worth_storing(self) -> float:
-        """Return up to how many pairs it is quicker to store them than to search a second time."""
-        return 0.0
+    def pairs_worth_storing(self) -> float | None:
+        """Return up to how many pairs it is quicker to store them than to search a second time.
+
+        None means that this engine's pairs are never to be collected.
+        """
+        return None
 
     def stored_graph(self) -> Index | None:
         """Return the graph of all neighbours, if this engine has its own way to store them."""

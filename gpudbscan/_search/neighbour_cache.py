@@ -64,8 +64,12 @@ def cache_neighbours(search: Search, measured: bool, uses: int = 1) -> Index | N
     if (graph := search.stored_graph()) is not None:
         return graph
     backend, xp, order = search.backend, search.backend.xp, search.references
+    if (worth := search.pairs_worth_storing()) is None:
+        return None
+    if backend.thresholds.pairs_worth_storing is not None:
+        worth = backend.thresholds.pairs_worth_storing
     # Later uses have smaller radii, at which storing could start instead, so each counts for less.
-    worth = search.pairs_worth_storing() * math.sqrt(uses)
+    worth *= math.sqrt(uses)
     worth /= search.measuring_cost if measured else 1
     capacity = int(min(_OVERRUN * worth, backend.budget / _PAIR_BYTES[measured], 2**29))
     if capacity < 1:

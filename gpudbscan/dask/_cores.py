@@ -6,17 +6,14 @@ them: a run of so few bits that no sum of one slice rounds. So tallies add up ex
 Infinity marks a row that is a core whatever else it meets.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from gpudbscan._algorithm.dbscan.cores import count_neighbours, find_cores
-from gpudbscan._algorithm.dbscan.node_totals import bound_weights
-from gpudbscan._algorithm.dbscan.tallies import WeighBoundary
-from gpudbscan._algorithm.dbscan.weighted_cores import WeightTest, weight_slices
+from gpudbscan._algorithm.dbscan.weighted_cores import WeightTest
 from gpudbscan._backends import Array
-from gpudbscan._search.contract import References, Search
+from gpudbscan._search.contract import Search
 
 from ._search import Searcher, by_position, by_row
 from ._space import host
@@ -81,11 +78,8 @@ class CoreFinder:
         return core, (maybe_border | doubtful) & ~core
 
     def _needs_many_neighbours(self, table: Table) -> bool:
-        """Tell whether weights are so small, or so many negative, that no sum can stop early."""
-        if not self.exponents:
-            return False
-        usual = np.abs(table["weights"]).sum() / max(np.count_nonzero(table["weights"]), 1)
-        return bool(self.test.plenty >= usual * host().thresholds.many_neighbours)
+        many = host().thresholds.many_neighbours
+        return bool(self.exponents) and self.test.needs_many(table["weights"], many)
 
     def _meet_rows(
         self, searcher: Searcher, points: np.ndarray, other: Table
@@ -146,22 +140,9 @@ class CoreFinder:
             tally[0] = np.where(counts >= self.test.threshold, np.inf, counts)
             return rows, tally
         if by_nodes and search.level_sizes:
-            lines = _slice_sums_by_nodes(search, weights * own, queries, self.test.count)
+            lines = self.test.slice_sums_by_nodes(search, weights * own, queries)
         else:
             lines = self.test.slice_sums(search, weights, own, queries)
         for exponent, sums in lines:
             tally[self.exponents.index(exponent)] = picked(sums)
         return rows, tally
-
-
-def _slice_sums_by_nodes(
-    search: Search, weights: Array, queries: Array, count: int
-) -> Iterator[tuple[int, Array]]:
-    """Like `WeightTest.slice_sums`, but add a node that lies wholly within eps as one total."""
-    for exponent, part in weight_slices(weights, count):
-        bounds = bound_weights(search, part, math.inf)
-        settled = bounds.least == bounds.most
-        sums = search.backend.xp.where(settled, bounds.least, bounds.known)
-        weighty = search.select(References(part != 0, search.references.rows))
-        search.scan(WeighBoundary(sums, part, math.inf), queries & ~settled, weighty)
-        yield exponent, sums

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gpudbscan import DBSCAN, dbscan, dbscan_batch, dbscan_sweep, reference_dbscan, verify
-from gpudbscan._algorithm.dbscan.sizes import rounded_totals
+from gpudbscan._algorithm.exact_sums import rounded_totals
 from gpudbscan._verify import definition
 from tests.support import (
     assert_matches_reference,

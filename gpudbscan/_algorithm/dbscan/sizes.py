@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import Array, bincount, namespace, to_host
+from gpudbscan._backends import Array, bincount, namespace
 from gpudbscan._search.contract import Sets
 
-from .weighted_cores import weight_slices
+from ..exact_sums import rounded_totals, weight_slices
 
 NUMBERINGS = ("row", "size")
 
@@ -27,28 +27,6 @@ class SizeRules(NamedTuple):
 
     def keeps(self, sizes: Array) -> Array:
         return (sizes >= self.least) & (sizes <= self.most)
-
-
-def _add_exactly(a: Array, b: Array) -> tuple[Array, Array]:
-    """Return the rounded sums, and what rounding took from them (Knuth's two-sum)."""
-    total = a + b
-    taken = total - a
-    return total, (a - (total - taken)) + (b - taken)
-
-
-def rounded_totals(lines: list[Array]) -> Array:
-    """Add up some arrays with one rounding for each entry, as `math.fsum` would."""
-    xp, total = namespace(lines[0]), lines[0]
-    errors, unsure = xp.zeros_like(total), xp.zeros(len(total), bool)
-    for line in lines[1:]:
-        total, error = _add_exactly(total, line)
-        errors, lost = _add_exactly(errors, error)
-        unsure |= lost != 0
-    total = total + errors  # The only rounding, wherever nothing was lost.
-    if bool(unsure.any()):
-        terms = zip(*(to_host(line[unsure]) for line in lines), strict=True)
-        total[unsure] = xp.asarray(np.array(list(map(math.fsum, terms))))
-    return total
 
 
 def sums_by_cluster(labels: Array, slices: Iterable[Array | None], clusters: int) -> list[Array]:

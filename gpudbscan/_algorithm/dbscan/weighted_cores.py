@@ -9,6 +9,7 @@ import numpy as np
 from gpudbscan._backends import Array, namespace
 from gpudbscan._search.contract import References, Search
 
+from ..exact_sums import rounded_totals, weight_slices
 from .node_totals import bound_weights
 from .tallies import Weigh, WeighBoundary
 
@@ -29,6 +30,12 @@ class WeightTest:
         #: Once a partial sum is this large, all negative weights together cannot pull it back.
         self.plenty = self.threshold + self.band + negative
 
+    def needs_many(self, weights: Array, many: int) -> bool:
+        """Tell whether weights are so small, or so many negative, that a sum has `many` terms."""
+        xp = namespace(weights)
+        usual = float(xp.abs(weights).sum()) / max(int(xp.count_nonzero(weights)), 1)
+        return self.plenty >= usual * many
+
     def plain_sums(self, search: Search, weights: Array, own: Array) -> Array:
         """Add up each query's neighbours until it has plenty. `weights` are by position."""
         return _sums(search, weights, own, search.queries.present, self.plenty)
@@ -40,28 +47,25 @@ class WeightTest:
         for exponent, part in weight_slices(weights, self.count):
             yield exponent, _sums(search, part, own, queries, math.inf)
 
+    def slice_sums_by_nodes(
+        self, search: Search, weights: Array, queries: Array
+    ) -> Iterator[tuple[int, Array]]:
+        """Like `slice_sums`, but add a node that lies wholly within eps as one total."""
+        for exponent, part in weight_slices(weights, self.count):
+            bounds = bound_weights(search, part, math.inf)
+            settled = bounds.least == bounds.most
+            sums = search.backend.xp.where(settled, bounds.least, bounds.known)
+            rest = WeighBoundary(sums, part, math.inf)
+            search.scan(rest, queries & ~settled, _weighty(search, part))
+            yield exponent, sums
+
     def reached(self, slice_sums: np.ndarray) -> np.ndarray:
         """Take a line of sums for each slice, and mark the columns whose total is enough."""
         totals = slice_sums.sum(axis=0)
         if len(slice_sums) > 2:  # A single addition rounds correctly.
-            band = 2.0**-52 * len(slice_sums) * np.abs(slice_sums).sum(axis=0)
-            unsure = np.abs(totals - self.threshold) < band
-            totals[unsure] = list(map(math.fsum, slice_sums[:, unsure].T))
+            finite = np.isfinite(totals)
+            totals[finite] = rounded_totals(list(slice_sums[:, finite]))
         return totals >= self.threshold
-
-
-def weight_slices(weights: Array, count: int) -> Iterator[tuple[int, Array]]:
-    """Cut weights into slices of so few bits that no sum of `count` from one slice rounds.
-
-    Yields the exponent of each slice's unit, which does not depend on the weights, and the slice.
-    """
-    bits, xp = 53 - count.bit_length(), namespace(weights)
-    while (largest := float(xp.abs(weights).max())) > 0:
-        exponent = max((math.frexp(largest)[1] - 1) // bits * bits, -1074)
-        unit = math.ldexp(1.0, exponent)
-        part = xp.trunc(weights / unit) * unit
-        yield exponent, part
-        weights = weights - part
 
 
 def _weighty(search: Search, weights: Array) -> Any:
@@ -100,8 +104,7 @@ def weighted_cores(search: Search, min_samples: int, weights: Array, own: Array)
     negative = -float(xp.minimum(weights, 0).sum())
     whole = bool((weights == xp.floor(weights)).all())
     test = WeightTest(min_samples, order.count, negative, whole)
-    usual_weight = float(xp.abs(weights).sum()) / max(int(xp.count_nonzero(weights)), 1)
-    if search.level_sizes and test.plenty >= usual_weight * backend.thresholds.many_neighbours:
+    if search.level_sizes and test.needs_many(weights, backend.thresholds.many_neighbours):
         sums = _sums_by_nodes(search, weights, test)
     else:
         sums = test.plain_sums(search, weights, own)

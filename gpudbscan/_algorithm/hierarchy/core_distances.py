@@ -9,7 +9,8 @@ from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._search.contract import References, Search
 
-from ..dbscan.weighted_cores import WeightTest, weight_slices
+from ..dbscan.weighted_cores import WeightTest
+from ..exact_sums import weight_slices
 from ..k_nearest import Nearest, nearest
 
 #: The most neighbours that are listed for a point, so that memory does not grow with min_samples.

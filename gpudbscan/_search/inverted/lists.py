@@ -253,5 +253,4 @@ class ListSearch(Search):
         self.backend.launch(self.kernel, self.queries.count, *arguments, grain=grain, tracked=True)
 
     def pairs_worth_storing(self) -> float:
-        worth = self.backend.thresholds.pairs_worth_storing
-        return self.references.count * self.costs.pairs if worth is None else worth
+        return self.references.count * self.costs.pairs

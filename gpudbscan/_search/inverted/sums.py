@@ -296,8 +296,7 @@ class SumSearch(MarkingSearch):
         self.sums = sums
 
     def pairs_worth_storing(self) -> float:
-        worth = self.backend.thresholds.pairs_worth_storing
-        return self.references.count**2 / 16 if worth is None else worth
+        return self.references.count**2 / 16
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
         backend, window, size = self.backend, self.sums.window, self.references.size

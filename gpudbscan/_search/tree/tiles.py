@@ -173,8 +173,6 @@ class TileSearch(TreeSearch):
     def pairs_worth_storing(self) -> float:
         """Estimate from a few leaves what a search costs, in units of storing one pair."""
         backend, xp, leaves = self.backend, self.backend.xp, self.level_sizes[0]
-        if backend.thresholds.pairs_worth_storing is not None:
-            return backend.thresholds.pairs_worth_storing
         probes, tiles = xp.asarray(spread_rows(leaves, _PROBES)), xp.zeros(1, np.int32)
         groups = -(-leaves // backend.lane_count(self.width))
         arguments = self.pair_test, self.screen.box_columns, probes, groups, tiles

@@ -5,7 +5,14 @@ import math
 import numpy as np
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import Constant, constant, fetch_add, record
+from gpudbscan._backends.language import (
+    Constant,
+    constant,
+    count_bits,
+    fetch_add,
+    first_bit,
+    record,
+)
 
 from .contract import Index, NeighbourVisitor, Search
 from .graph import GraphIndex, SparseMatrix
@@ -44,15 +51,24 @@ class Collect(NeighbourVisitor):
         return not self.has_given_up()
 
     def meet(self, i: int, j: int, distance: float) -> bool:
+        return self.store(i, j, 1, distance)
+
+    def meet_lanes(self, i: int, at: int, near: int, width: Constant) -> bool:
+        return near != 0 and self.store(i, at, near, 0.0)
+
+    def store(self, i: int, at: int, near: int, distance: float) -> bool:
+        """Write the pairs of a mask. Threads contend for the counter, so it is moved only once."""
         if self.has_given_up():
             return True
-        slot = fetch_add(self.found, 0, 1)
-        if slot < self.capacity:
+        slot = fetch_add(self.found, 0, count_bits(near))
+        while near != 0 and slot < self.capacity:
             self.ends[2 * slot] = i
-            self.ends[2 * slot + 1] = j
+            self.ends[2 * slot + 1] = at + first_bit(near)
             if self.measured:
                 self.distances[slot] = distance
-        return slot >= self.capacity
+            near ^= 1 << first_bit(near)
+            slot += 1
+        return near != 0
 
 
 def cache_neighbours(search: Search, measured: bool, uses: int = 1) -> Index | None:

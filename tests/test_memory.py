@@ -5,6 +5,7 @@ their indices (none of a precomputed matrix), 100 bytes for each row, and `memor
 """
 
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from gpudbscan import DBSCAN, HDBSCAN, dbscan, dbscan_batch, dbscan_sweep, k_distances
+from gpudbscan._backends.cpu import payback
 from tests.support import blobs
 
 LIMIT = 1_000_000
@@ -32,14 +34,23 @@ def _copies(X):
     return 2 * (8 + X.indices.itemsize) * X.nnz if sparse.issparse(X) else 16 * X.size
 
 
+def _measured(call, X):
+    """Return a call's result and its peak. Compiling takes memory too, so such a call is redone."""
+    compiler = payback.compiler()
+    while True:
+        with mock.patch.object(compiler, "compiled", wraps=compiler.compiled) as compiled:
+            tracemalloc.start()
+            try:
+                result, peak = call(X), tracemalloc.get_traced_memory()[1]
+            finally:
+                tracemalloc.stop()
+        if not compiled.called:
+            return result, peak
+
+
 def assert_bounded(call, X, copies=None, per_row=100):
-    call(X)  # Compiling takes memory too.
-    tracemalloc.start()
-    try:
-        result = call(X)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    call(X)
+    result, peak = _measured(call, X)
     allowed = (_copies(X) if copies is None else copies) + per_row * X.shape[0] + LIMIT
     assert peak - _bytes_of(result) <= allowed
 

@@ -63,6 +63,8 @@ MATH: tuple[Callable[..., Any], ...] = (asin, cos, pow, sin, sqrt)
 rolled_range = range
 #: The length of the int64 array that holds a closure; see `make_closure`.
 CLOSURE_WORDS = 64
+#: The same for a closure that holds all arguments of a kernel.
+KERNEL_CLOSURE_WORDS = 512
 #: What the decorators below have marked.
 DEVICE_FUNCTIONS: set[Callable[..., Any]] = set()
 TEAM_KERNELS: set[Callable[..., Any]] = set()
@@ -249,6 +251,10 @@ def arrive(counters: Array, at: int) -> Any:
     The team then sees all that was written by the teams which arrived there before it.
     """
     return fetch_add(counters, at, 1)
+
+
+def fence() -> None:
+    """On the CPU only: let no thread see a later read or write happen before an earlier one."""
 
 
 def make_closure(closure: Array, method: Callable[[int, int], float]) -> None:

@@ -74,8 +74,8 @@ class ArgumentsType(types.Type):
         self.record = record
 
     def struct(self, context: Any) -> Any:
-        """Return the LLVM type of the struct."""
-        kinds = (kind for _, kind in self.record.leaves())
+        """Return the LLVM type of the struct. Its first word is left free, as in a closure."""
+        kinds = types.int64, *(kind for _, kind in self.record.leaves())
         return ir.LiteralStructType([*map(context.get_value_type, kinds)])
 
     def read(self, operations: Operations, pointer: Any) -> tuple[Any, ...]:
@@ -84,7 +84,7 @@ class ArgumentsType(types.Type):
         struct = builder.bitcast(pointer, self.struct(operations.context).as_pointer())
         values = (
             operations.widened(Value(kind, builder.load(cgutils.gep(builder, struct, 0, k))))
-            for k, (_, kind) in enumerate(self.record.leaves())
+            for k, (_, kind) in enumerate(self.record.leaves(), 1)
         )
         return self.record.filled(values)
 
@@ -111,7 +111,7 @@ def _unbox(kind: ArgumentsType, arguments: Any, unboxer: Any) -> NativeValue:
             objects[path] = unboxer.pyapi.tuple_getitem(object_at(path[:-1]), path[-1])
         return objects[path]
 
-    for k, (path, leaf) in enumerate(kind.record.leaves()):
+    for k, (path, leaf) in enumerate(kind.record.leaves(), 1):
         slot = cgutils.gep(builder, struct, 0, k)
         if isinstance(leaf, types.CPointer):
             data = builder.load(

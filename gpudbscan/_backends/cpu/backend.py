@@ -9,10 +9,9 @@ import numpy as np
 from .. import thresholds
 from ..contract import ALL_REGISTERS, LIGHT, Backend
 from ..language import Array
-from . import payback
+from . import crew, payback, threads
 from .blas import serial_blas
 from .interpreter import interpret
-from .threads import is_one_of_several, share_out, usable_cores
 
 _DEFAULT_BUDGET = 512 << 20
 _CACHE_LINE = 64
@@ -28,7 +27,7 @@ class NumpyBackend(Backend):
     has_closures = True
 
     def __init__(self, n_jobs: int | None = None, budget: int | None = None) -> None:
-        cores = usable_cores()
+        cores = threads.usable_cores()
         if n_jobs is None:
             n_jobs = cores
         self.workers = self.jobs = max(cores + 1 + n_jobs, 1) if n_jobs < 0 else n_jobs
@@ -56,32 +55,25 @@ class NumpyBackend(Backend):
         registers: int = ALL_REGISTERS,
     ) -> None:
         bar = self.bar if tracked else None
-        done = self._begin(kernel, count, arguments, all_at_once=count <= grain and bar is None)
+        all_at_once = bar is None and not crew.is_worth_sharing(count, grain, self.workers)
+        done = self._begin(kernel, count, arguments, all_at_once)
         if bar is not None:
             bar.reset(count)
             bar.update(done)
-        if done == count:
-            return
-        run = _compiled[kernel]
-
-        def piece(start: int, stop: int) -> None:
-            run(done + start, done + stop, arguments)
-            if bar is not None:
-                bar.update(stop - start)
-
-        # What a search costs is known only once it runs, so it starts with less than a grain.
-        share_out(piece, count - done, self.workers, grain, -(-grain // 16) if tracked else grain)
+        if done < count:
+            launch = crew.Launch(_compiled[kernel], range(done, count), arguments, grain, bar)
+            crew.run(launch, self.workers, self.compiling)
 
     def _begin(
         self, kernel: Callable[..., None], count: int, arguments: Any, all_at_once: bool
     ) -> int:
         """Run the first of a kernel's items on this thread, and return how many are done.
 
-        If any are left, the kernel has been compiled for these arguments. One that was compiled
-        already runs all its items here or none. Any other is interpreted while that is quicker.
+        A kernel that is not compiled for these arguments is interpreted while that is quicker,
+        and then compiled. Its other items run here only if they are to run `all_at_once`.
         """
         # The atomic primitives are not atomic in Python, so no other thread may be at work.
-        may_interpret = self.interprets and not is_one_of_several()
+        may_interpret = self.interprets and not threads.own().is_one_of_several
         if may_interpret and self.compile_mode == "never":
             return max(interpret(kernel, count, arguments), default=0)
         done = count if all_at_once else 0
@@ -93,7 +85,9 @@ class NumpyBackend(Backend):
         done = payback.interpret_while_quicker(kernel, count, arguments) if may_interpret else 0
         if done < count:
             _compiled[kernel] = payback.compiler().compiled(kernel, arguments, self.compiling)
-        return done
+            if all_at_once:
+                _compiled[kernel](done, count, arguments)
+        return count if all_at_once else done
 
     def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
         with serial_blas():
@@ -104,7 +98,7 @@ class NumpyBackend(Backend):
             for job in jobs[start:stop]:
                 function(job)
 
-        share_out(piece, len(jobs), self.workers, grain=1)
+        threads.share_out(piece, len(jobs), self.workers, grain=1)
 
     def sort(self, keys: Array) -> None:
         if len(keys) <= LIGHT // 2:
@@ -119,9 +113,9 @@ class NumpyBackend(Backend):
     def split(self, keys: Array, length: int) -> None:
         whole = len(keys) // length * length
         runs, last, cut = keys[:whole].reshape(-1, length), keys[whole:], length // 2
-        grain = max(LIGHT // 2 // length, 1)
+        grain = max(2 * LIGHT // length, 1)
         if whole:
-            share_out(
+            threads.share_out(
                 lambda low, high: runs[low:high].partition(cut), len(runs), self.workers, grain
             )
         if len(last) > cut:
@@ -151,7 +145,7 @@ class NumpyBackend(Backend):
             # In its default mode, `take` would copy through a buffer.
             array.take(rows[start:stop], axis=0, out=out[start:stop], mode="clip")
 
-        share_out(piece, len(rows), self.workers, grain)
+        threads.share_out(piece, len(rows), self.workers, grain)
         return out
 
     def aligned(self, size: int, dtype: Any) -> Array:

@@ -24,12 +24,18 @@ def _word(builder: Any, closure: Any, number: int, kind: Any) -> Any:
     return builder.bitcast(builder.gep(closure, [INT64(number)]), kind.as_pointer())
 
 
+def new_function(operations: Operations) -> tuple[Any, Operations]:
+    """Return an empty function that a closure can point to, and the means to emit its body."""
+    module = operations.builder.module
+    function = ir.Function(module, _FUNCTION, module.get_unique_name("closure"))
+    function.linkage = "internal"
+    return function, Operations(operations.context, ir.IRBuilder(function.append_basic_block()))
+
+
 def make(operations: Operations, closure: Value, method: Any, inline: Callable[..., Any]) -> None:
     """Emit a function for a bound method, whose body `inline` emits, and fill a closure for it."""
     outside, words = operations.builder, iter(range(1, CLOSURE_WORDS + 1))
-    function = ir.Function(outside.module, _FUNCTION, outside.module.get_unique_name("closure"))
-    function.linkage = "internal"
-    inside = Operations(operations.context, ir.IRBuilder(function.append_basic_block()))
+    function, inside = new_function(operations)
     own, *numbers = function.args
 
     def handed_over(value: Any) -> Any:

@@ -90,7 +90,7 @@ class Operations:
 
     def apply(self, function: Callable[..., Any], *operands: Any) -> Any:
         """Call a primitive, an operator or a built-in function."""
-        if not any(isinstance(operand, Value) for operand in operands):
+        if operands and not any(isinstance(operand, Value) for operand in operands):
             result = function(*operands)
             result = result.item() if isinstance(result, np.generic) else result
             return (result + 2**63) % 2**64 - 2**63 if type(result) is int else result

@@ -286,3 +286,9 @@ _atomic(
     lambda counters, at: types.int64,
     lambda builder, address: builder.atomic_rmw("add", address, ir.IntType(32)(1), "acq_rel"),
 )
+
+
+@_define(language.fence, lambda: types.none)
+def _fence(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.fence("seq_cst")
+    return context.get_dummy_value()

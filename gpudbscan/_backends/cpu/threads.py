@@ -1,15 +1,16 @@
-"""Sharing a range of items between the calling thread and a pool that all calls use."""
+"""The pool of threads that all calls use, and sharing array work between it and the caller."""
 
-import contextlib
 import functools
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 from ..forks import imported
 
+POOL_SIZE = max(os.cpu_count() or 1, 2)
 #: A thread's pieces grow while they take less than this long, up to this many grains.
 _PIECE_SECONDS, _MOST_GRAINS = 1e-3, 64
 
@@ -20,12 +21,22 @@ def usable_cores() -> int:
     return int(imported("joblib").cpu_count())
 
 
+class _PerThread(threading.local):
+    """What each thread keeps for itself."""
+
+    def __init__(self) -> None:
+        #: Whether the thread is inside a piece of work that other threads share.
+        self.is_one_of_several = False
+        #: The `Crew`s that it is not using just now, by their number of seats.
+        self.crews: dict[int, Any] = {}
+
+
 class _Process:
     """What all calls in a process share. Threads do not survive a fork, so a child starts anew."""
 
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(max(os.cpu_count() or 1, 2), "gpudbscan")
-        self.per_thread = threading.local()
+        self.pool = ThreadPoolExecutor(POOL_SIZE, "gpudbscan")
+        self.per_thread = _PerThread()
 
 
 _process = _Process()
@@ -33,28 +44,40 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=functools.partial(_Process.__init__, _process))
 
 
-def is_one_of_several() -> bool:
-    """Tell whether this thread is inside a piece of work that other threads share."""
-    return getattr(_process.per_thread, "is_one_of_several", False)
+def own() -> _PerThread:
+    """Return the calling thread's own state."""
+    return _process.per_thread
 
 
-def share_out(
-    piece: Callable[[int, int], None], count: int, workers: int, grain: int, smallest: int = 0
-) -> None:
+def submit(function: Callable[..., None], *arguments: Any) -> Future[None] | None:
+    """Ask the pool for a helper. It closes when the main thread ends, and then there is none."""
+    try:
+        return _process.pool.submit(function, *arguments)
+    except RuntimeError:
+        return None
+
+
+def wait_for(helpers: Iterable[Future[None] | None]) -> None:
+    """Wait for the helpers that have started, and call off the others."""
+    for helper in helpers:
+        if helper is not None and not helper.cancel():
+            helper.result()
+
+
+def share_out(piece: Callable[[int, int], None], count: int, workers: int, grain: int) -> None:
     """Call `piece(start, stop)`, on up to `workers` threads, until `count` items are done.
 
-    A thread is worth starting for `grain` items, and first takes that many, or else `smallest`.
-    While pieces prove quick it takes more at a time, since each return to Python contends for the
-    GIL. Work that is shared out inside a piece stays on its thread.
+    This is for array work; kernels go to a `Crew`. A thread is worth starting for `grain` items,
+    and takes at least so many at a time. Work shared out inside a piece stays on its thread.
     """
-    lock, taken, nested = threading.Lock(), 0, is_one_of_several()
+    lock, taken, state = threading.Lock(), 0, own()
+    nested = state.is_one_of_several
     threads = 1 if nested else max(min(workers, -(-count // grain)), 1)
     grain = min(grain, -(-count // threads))
-    smallest, per_thread = smallest or grain, _process.per_thread
 
     def work() -> None:
         nonlocal taken
-        per_thread.is_one_of_several, size = nested or threads > 1, smallest
+        state.is_one_of_several, size = nested or threads > 1, grain
         try:
             while True:
                 with lock:
@@ -67,16 +90,15 @@ def share_out(
                 began = time.perf_counter()
                 piece(start, stop)
                 quick = time.perf_counter() - began < _PIECE_SECONDS
-                size = max(min(4 * size, _MOST_GRAINS * grain) if quick else size // 2, smallest)
+                size = max(min(4 * size, _MOST_GRAINS * grain) if quick else size // 2, grain)
         finally:
             with lock:
                 taken = count  # After an error or Ctrl-C the other threads stop too.
-            per_thread.is_one_of_several = nested
+            state.is_one_of_several = nested
 
-    futures: list[Future[None]] = []
-    with contextlib.suppress(RuntimeError):  # The pool closes when the main thread ends.
-        futures.extend(_process.pool.submit(work) for _ in range(threads - 1))
+    if threads > 1:
+        for crew in state.crews.values():
+            crew.dismiss()
+    helpers = [submit(work) for _ in range(threads - 1)]
     work()
-    for future in futures:
-        if not future.cancel():
-            future.result()
+    wait_for(helpers)

@@ -1,6 +1,7 @@
 """What the tests of the command line share."""
 
 import importlib.util
+import os
 
 import numpy as np
 import pytest
@@ -17,6 +18,12 @@ TEXTS = ["cats purr", "bank shares fell", "#cats purr softly", 'shares "fell']
 def needs(*names):
     missing = [name for name in names if not importlib.util.find_spec(name)]
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+def require_lazrs():
+    """Skip the test without the LAZ library, which has no wheel for some Pythons. CI fails it."""
+    if not importlib.util.find_spec("lazrs"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs lazrs")
 
 
 def labels_in(csv):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from .support import CLOUD, MOONS, expected, labels_in
+from .support import CLOUD, MOONS, expected, labels_in, require_lazrs
 
 pl = pytest.importorskip("polars")
 
@@ -43,6 +43,7 @@ def test_a_folder_of_frames(run, monkeypatch, values_at_once):
 @pytest.mark.usefixtures("frames")
 def test_clouds_come_back_as_clouds(run):
     laspy = pytest.importorskip("laspy")
+    require_lazrs()
     run("cluster frames --eps 1.6 -o scans --output-format laz")
     run("cluster scans --eps 1.6 -o again")
     for name, X in FRAMES.items():

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.support import CLOUD, expected, labels_in
+from tests.cli.support import CLOUD, expected, labels_in, require_lazrs
 
 pl = pytest.importorskip("polars")
 laspy = pytest.importorskip("laspy")
@@ -23,6 +23,8 @@ UTM = np.array([5e5, 5e6, 0])
 
 
 def save_las(name, X=CLOUD + UTM, version="1.4", form=6, crs=32633, extra="height"):
+    if name.endswith(".laz"):
+        require_lazrs()
     header = laspy.LasHeader(version=version, point_format=form)
     header.scales, header.offsets = [1 / 1024] * 3, X[0]
     header.add_extra_dim(laspy.ExtraBytesParams(extra, "f4"))
@@ -118,6 +120,8 @@ def test_impossible_counts_of_header_records_are_refused(refusal, place):
     ("name", "out"), [("1.4.las", "a.laz"), ("1.4.laz", "a.las"), ("1.2.las", "a.las")]
 )
 def test_las_comes_back_whole(run, monkeypatch, name, out):
+    if out.endswith(".laz"):
+        require_lazrs()
     monkeypatch.setattr("gpudbscan._cli.formats.las._CHUNK_POINTS", 128)
     SAVERS[name](name)
     run(f"cluster {name} --eps 1.6 -o {out}")

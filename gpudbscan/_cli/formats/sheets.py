@@ -30,11 +30,14 @@ class _Sheet(TextTable):
         layout = parsed.layout
         lines = layout.rows["line"].head(parsed.height).to_list()
         self.cells = [_with_midnights([rows[n - 1][k] for n in lines]) for k in range(layout.width)]
-        # The parsed text will do for numbers. Other cells may have lost a line break or a time.
-        columns = [
-            text if set(map(type, cells)) <= {int, float} else cells_as_text(cells)
-            for text, cells in zip(parsed.columns, self.cells, strict=True)
-        ]
+        if layout.certain_decimal == ",":
+            columns = [cells_as_text(list(map(_with_a_comma, cells))) for cells in self.cells]
+        else:
+            # The parsed text will do for numbers. Other cells may have lost a line break or a time.
+            columns = [
+                text if set(map(type, cells)) <= {int, float} else cells_as_text(cells)
+                for text, cells in zip(parsed.columns, self.cells, strict=True)
+            ]
         super().__init__(columns, layout)
 
     def typed(self, column: int) -> pl.Series:
@@ -53,7 +56,7 @@ def read_sheet(source: Source, args: Namespace, prose: bool) -> Table:
     # Each row takes one line, so that the lines in messages and options are the sheet's numbers.
     rows: list[list[Any]] = [[]] * top + [list(map(_plain, row)) for row in cells]
     csv.writer(text := io.StringIO()).writerows(map(_on_one_line, row) for row in rows)
-    dialect = {"sep": ",", "decimal": None, "no_quotes": False, "comments": bool(args.comments)}
+    dialect = {"sep": ",", "no_quotes": False, "comments": bool(args.comments)}
     as_csv = Source(source.path, content=text.getvalue().encode())
     layout = Layout(as_csv, Namespace(**vars(args) | dialect), prose)
     return _Sheet(read_text_table(layout, None), rows)
@@ -64,6 +67,11 @@ def _plain(cell: Any) -> Any:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) <= EXACT_FLOATS:
         return int(cell)
     return None if cell == "" else cell
+
+
+def _with_a_comma(cell: Any) -> Any:
+    """Spell a stored number like those typed as text, or its point would mark thousands."""
+    return str(cell).replace(".", ",") if isinstance(cell, float) else cell
 
 
 def _on_one_line(cell: Any) -> Any:

@@ -50,6 +50,17 @@ def test_no_digit_is_lost(run):
     assert labels_in(out) == [0, 0, -1, -1]
 
 
+@pytest.mark.parametrize(
+    ("typed", "option", "value"),
+    [("1.250,5", "", 1250.5), ("1,250", "--decimal ,", 1.25), ("1,250", "--decimal .", 1250)],
+)
+def test_a_decimal_mark_applies_only_to_numbers_typed_as_text(run, typed, option, value):
+    save(data=[["x", "y"], [typed, 1.125], [2.375, 3.125]])
+    run(f"cluster a.xlsx --eps 1e6 --min-samples 1 --summary s.csv {option}")
+    box = pl.read_csv("s.csv").select("low_x", "high_x", "low_y", "high_y").row(0)
+    assert box == (*sorted([value, 2.375]), 1.125, 3.125)
+
+
 def test_doubts_are_named_by_the_sheets_row(run, refusal):
     save(data=[[], ["name", "x", "y"], ["a\nb", 0.5, 1.5], ["c", None, 2.5], ["Total", 0.5, 4]])
     assert "--skip-footer" in refusal("cluster a.xlsx")

@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import codecs
 import functools
 import math
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, HelpFormatter
@@ -79,6 +80,15 @@ def _separator(text: str) -> str:
     return character
 
 
+def _encoding(text: str) -> str:
+    """Return the name as it is, for GDAL's sake, except that UTF-8 gets one spelling."""
+    try:
+        "".encode(text)
+    except LookupError:
+        raise ArgumentTypeError(f"{text!r} is not an encoding, such as cp1252 or utf-16") from None
+    return "utf-8" if codecs.lookup(text).name in ("utf-8", "utf-8-sig") else text
+
+
 def _source(text: str) -> Path:
     return STDIN if text == "-" else Path(text)
 
@@ -118,7 +128,7 @@ def _add_reading(command: ArgumentParser) -> None:
     add("--skip-footer N", "rows to ignore at the end, such as totals", type=_count)
     add("--comments", "whether # starts a comment line", action=OnOrOff)
     add("--no-quotes", 'read " as an ordinary character')
-    add("--encoding NAME", "such as cp1252 (default: utf-8)", default="utf-8")
+    add("--encoding NAME", "such as cp1252 (default: utf-8)", type=_encoding, default="utf-8")
 
 
 def _add_neighbours(command: ArgumentParser) -> None:

@@ -31,7 +31,7 @@ def format_of(target: Path | None) -> str | None:
     """Return the format that a name promises, if it can be written. None is standard output."""
     ending = target.suffix.lower() if target else ""
     # In a name such as "labels-0.5m", the dot belongs to a number.
-    if ending in _TEXT_ENDINGS or (ending[1].isdecimal() and ending != ".7z"):
+    if ending in _TEXT_ENDINGS or (ending[1:2].isdecimal() and ending != ".7z"):
         return "CSV"
     return next((name for name, usual in ENDINGS.items() if usual == ending), None)
 

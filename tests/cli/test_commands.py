@@ -98,7 +98,9 @@ def test_nanoseconds_are_clustered_exactly(run):
         ("cluster moons.csv -o ./moons.csv", "is an input"),
         ("text moons.csv", "--column"),
         ("text moons.csv --column x --truth moons.csv -o moons.csv", "is an input"),
+        ("cluster moons.csv --encoding ansi-ish", "is not an encoding"),
         ("verify --eps 1", "name a FILE"),
+        ("verify --min-samples 3", "name a FILE"),
     ],
 )
 def test_errors_take_one_line(run, line, message):

@@ -3,6 +3,7 @@
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def _cases() -> Iterator[tuple[str, np.ndarray, float, int]]:
 
 
 def run(args: Namespace) -> None:
-    pictures = []
+    results = []
     if args.plot:
         new_axes()  # A missing extra is found before the work.
     print("Small sets run as plain Python, which is slower but needs no compiling.")
@@ -53,12 +54,16 @@ def run(args: Namespace) -> None:
         counts = found.labels.max() + 1, f"{np.count_nonzero(found.labels < 0):,}", found.backend
         times = f"{max(seconds[0] - seconds[-1], 0):.1f} s", f"{seconds[-1] * 1000:,.1f} ms"
         print(_ROW.format(name, f"{len(X):,}", eps, min_samples, *counts, *times), flush=True)
-        pictures.append((name, X, found, eps, min_samples))
-    for name, X, found, eps, min_samples in pictures if args.plot else ():
-        from gpudbscan.plot import clusters
+        results.append((name, X, found, {"eps": eps, "min_samples": min_samples}))
+    if args.plot:
+        _draw(results, args.plot)
 
-        title: Any = {"eps": eps, "min_samples": min_samples}
+
+def _draw(results: list[Any], folder: Path) -> None:
+    from gpudbscan.plot import clusters
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, X, found, title in results:
         axes = clusters(X, found.labels, ax=new_axes(), core_indices=found.core_rows, **title)
-        args.plot.mkdir(parents=True, exist_ok=True)
-        save_picture(axes, target := args.plot / f"gpudbscan-{name}.png")
+        save_picture(axes, target := folder / f"gpudbscan-{name}.png")
         print(f"Saved {target}")

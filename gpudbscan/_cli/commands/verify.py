@@ -5,11 +5,13 @@ from typing import Any
 
 from gpudbscan._verify import verify
 
+_ONLY_FOR_A_FILE = "eps", "min_samples", "metric", "p", "boxsize", "columns", "latitude", "missing"
+
 
 def run(args: Namespace) -> int:
     if args.file is not None:
         report = _verify_file(args)
-    elif args.eps or args.metric or args.p or args.latlon or args.columns or args.boxsize:
+    elif args.latlon or any(getattr(args, name) is not None for name in _ONLY_FOR_A_FILE):
         raise ValueError("the built-in cases bring their own parameters; name a FILE")
     else:
         report = verify(require=args.require)

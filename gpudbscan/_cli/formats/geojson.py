@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from ..messages import say
-from .json_records import cells_by_key, json_values
+from .json_records import cells_by_key
 from .labelled import Labelled
 from .layers import WGS84, Layer, reprojected
 from .source import Source
@@ -31,10 +31,16 @@ class _Collection(Layer):
         super().__init__(_properties(features), shapes, _crs(members.get("crs")))
 
 
-def read_geojson(source: Source) -> Table:
+def is_geojson(first: Any) -> bool:
+    """Tell by a file's first JSON value. A row of a table, too, may have the type "Feature"."""
+    kind = first.get("type") if isinstance(first, dict) else None
+    return kind == "FeatureCollection" or (kind == "Feature" and "geometry" in first)
+
+
+def read_geojson(source: Source, values: list[Any]) -> Table:
     """Read a feature collection, or features that follow one another."""
     with source.parsing():
-        features, members = list(json_values(source)), {}
+        features, members = values, {}
         if len(features) == 1 and "features" in features[0]:
             members = features[0]
             features = members.pop("features")

@@ -4,7 +4,6 @@ Polars would give each key one type, and so round long whole numbers that stand 
 """
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 from .source import Source
@@ -23,24 +22,46 @@ class _Records(Table):
         return self._has_numbers[column]
 
 
-def read_json(source: Source) -> Table:
+def json_values(source: Source) -> list[Any]:
+    """Return the JSON values that follow one another in a file."""
+    decoder, values, end, text = json.JSONDecoder(), [], 0, "".join(source.lines()).rstrip()
     with source.parsing():
-        values = list(json_values(source))
-        records = values[0] if len(values) == 1 and isinstance(values[0], list) else values
+        while end < len(text):
+            while text[end].isspace():
+                end += 1
+            try:
+                value, end = decoder.raw_decode(text, end)
+            except json.JSONDecodeError as error:
+                if text.startswith(("#", "//", "/*"), error.pos):
+                    raise ValueError(f"line {error.lineno} has a comment; remove it") from None
+                raise
+            values.append(value)
+    return values
+
+
+def read_json(source: Source, values: list[Any]) -> Table:
+    records = values[0] if len(values) == 1 and isinstance(values[0], list) else values
+    with source.parsing():
         for number, record in enumerate(records, 1):
             if not isinstance(record, dict):
                 raise ValueError(f"entry {number} is not an object")
+        if len(values) == 1 and records is values and _wraps_a_table(values[0]):
+            raise ValueError(
+                "it is one object with the data inside; save an array with an object for each row, "
+                "as pandas does with orient='records'"
+            )
         return _Records(cells_by_key(records))
 
 
-def json_values(source: Source) -> Iterator[Any]:
-    """Yield the JSON values that follow one another in a file."""
-    decoder, end, text = json.JSONDecoder(), 0, "".join(source.lines()).rstrip()
-    while end < len(text):
-        while text[end].isspace():
-            end += 1
-        value, end = decoder.raw_decode(text, end)
-        yield value
+def _wraps_a_table(record: dict[str, Any]) -> bool:
+    """Tell {"x": [...], "y": [...]} or {"count": 9, "rows": [{...}]} from a single row."""
+    members = record.values()
+    entries = (entry for member in members if isinstance(member, list) for entry in member)
+    return all(map(_is_nested, members)) or any(map(_is_nested, entries))
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, list | dict)
 
 
 def cells_by_key(records: list[dict[str, Any]]) -> dict[str, list[Any]]:

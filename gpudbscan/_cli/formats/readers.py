@@ -37,7 +37,9 @@ def read_table(
         case "ARFF":
             return arff.read_arff(source)
         case "JSON":
-            return json_records.read_json(source)
+            values = json_records.json_values(source)
+            read = geojson.read_geojson if geojson.is_geojson(values[0]) else json_records.read_json
+            return read(source, values)
         case "LAS":
             return las.read_las(source)
         case "PLY":
@@ -46,8 +48,6 @@ def read_table(
             return clouds.read_pcd(source)
         case "KITTI":
             return clouds.read_kitti(source)
-        case "GeoJSON":
-            return geojson.read_geojson(source)
         case "GeoPackage" | "shapefile":
             return gdal.read_layer(source, args.part)
         case "gzip" | "bzip2" | "xz" | "Zstandard":

@@ -14,7 +14,7 @@ from typing import BinaryIO
 from ..arguments import STDIN
 from ..messages import listed
 
-#: How each kind of file starts, as a pattern.
+#: How each kind of binary file starts, as a pattern.
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b\x08",
     "zip": rb"PK\x03\x04",
@@ -23,12 +23,9 @@ _SIGNATURES = {
     "LAS": rb"LASF.{20}\x01",
     "PLY": rb"ply\s+(format|comment)\s",
     "PCD": rb"(#[^\n]*\n)*(VERSION [^\n]*\n)?FIELDS [^\n]*\nSIZE ",
-    "GeoJSON": rb'(\xef\xbb\xbf)?\s*\{.*?("type"\s*:\s*"Feature|"features"\s*:\s*\[\s*[]{])',
-    "JSON": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:',
     "GeoPackage": rb"SQLite format 3\x00",
     "shapefile": rb"\x00\x00\x27\x0a\x00{20}",
     "spreadsheet": rb"\xd0\xcf\x11\xe0",
-    "ARFF": rb"(\xef\xbb\xbf)?(\s*%[^\n]*\n)*\s*(?i:@relation)\s",
     # These are known only to be refused by name, and not as text in a wrong encoding.
     "bzip2": rb"BZh[1-9]1AY",
     "xz": rb"\xfd7zXZ",
@@ -37,6 +34,13 @@ _SIGNATURES = {
     "FlatGeobuf": rb"fgb\x03",
     "HDF5": rb"\x89HDF",
     "pickle": rb"\x80[\x04\x05]\x95.{4}\x00{4}",
+}
+#: JSON has no comments, but a file with some must be refused as JSON and not as a text table.
+_JSON_GAP = r"(?:\s|(?:#|//)[^\r\n]*|/\*.*?\*/)*+"
+#: How each kind of text starts, once it is decoded. Any other is a text table, or documents.
+_TEXT_SIGNATURES = {
+    "JSON": rf'{_JSON_GAP}(\[{_JSON_GAP})?\{{{_JSON_GAP}"[^"\n]*"\s*:',
+    "ARFF": r"(\s*%[^\n]*\n)*\s*(?i:@relation)\s",
 }
 #: A member by which each kind of zip archive is known.
 _MEMBERS = {
@@ -53,6 +57,7 @@ class Source:
 
     def __init__(self, path: Path, encoding: str = "utf-8", content: bytes | None = None) -> None:
         self.path, self.encoding = path, encoding
+        self._codec = "utf-8-sig" if encoding == "utf-8" else encoding
         #: The bytes, unless they are read from `path` each time.
         self.content = content
         if content is None and path is STDIN:
@@ -93,11 +98,10 @@ class Source:
 
     def lines(self) -> Iterator[str]:
         """Yield the lines with their endings."""
-        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         try:
-            with self.open() as raw, io.TextIOWrapper(raw, encoding, newline="") as file:
+            with self.open() as raw, io.TextIOWrapper(raw, self._codec, newline="") as file:
                 yield from file
-        except (UnicodeError, LookupError) as error:
+        except UnicodeError as error:
             raise ValueError(
                 f"{self.path} is not {self.encoding} text; if it is text, name its encoding, "
                 "as in --encoding cp1252 or --encoding utf-16"
@@ -107,6 +111,9 @@ class Source:
         start = self.start()
         for kind, signature in _SIGNATURES.items():
             if re.match(signature, start, re.DOTALL):
+                return kind
+        for kind, pattern in _TEXT_SIGNATURES.items():
+            if re.match(pattern, start.decode(self._codec, "replace"), re.DOTALL):
                 return kind
         # A KITTI scan is bare floats, so only its name tells it from other binary data.
         named_bin = self.path.name.lower().removesuffix(".gz").endswith(".bin")

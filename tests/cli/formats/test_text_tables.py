@@ -94,6 +94,10 @@ SAME = {
     "records": saved(np.save, np.rec.fromrecords(POINTS, names="x,y")),
     "Parquet": saved(pl.read_csv(beside("id", 1, 2, 3, 4).encode()).write_parquet),
     "JSON lines": "".join(f'{{"id": 7, "x": {x}, "y": {y}, "a": []}}\n' for x, y in POINTS),
+    "JSON like GeoJSON": "".join(
+        f'{{"type": "Feature", "features": [], "x": {x}, "y": {y}}}\n' for x, y in POINTS
+    ),
+    "JSON in a comment": '# {"unit": "m"}\n' + CLEAN,
     "JSON array": pl.read_csv(CLEAN.encode()).write_json(),
     "Parquet lists": saved(pl.DataFrame({"vector": POINTS}).write_parquet),
 }
@@ -125,6 +129,7 @@ SETTLED = {
     "an open quote": (beside("name", "a", '"b', "c", "d"), "--no-quotes"),
     "Windows text": (beside("name", *"éèàç").encode("cp1252"), "--encoding cp1252"),
     "UTF-16": (CLEAN.encode("utf-16"), "--encoding utf-16"),
+    "JSON in UTF-16": (SAME["JSON lines"].encode("utf-16"), "--encoding utf-16"),
     "spaces and decimal commas": (ROWS.replace(",", " ").replace(".", ","), "--sep space"),
     "two arrays": (saved(np.savez, a=[[1.0]], b=POINTS), "--array b"),
 }
@@ -190,6 +195,14 @@ def test_one_column_of_decimal_commas_is_not_split(read):
         (SAME["JSON lines"][:-9], "cannot read .* as JSON"),
         ('{"x": 0.5, "y": 1}\n{"x": 1.5}', "row 2, column y: missing"),
         ('{"x": 0.5, "y": 1}\n{"x": "NA", "y": 1}', "row 2, column x: missing"),
+        ('// survey\n{"x": 0.5}\n{"x": 1.5}', "as JSON: line 1 has a comment"),
+        ('# survey\n[{"x": 0.5}]', "as JSON: line 1 has a comment"),
+        ('[\n/* a\nsurvey */ {"x": 0.5}]', "as JSON: line 2 has a comment"),
+        ('{\n// survey\n"type": "FeatureCollection"}', "as JSON: line 2 has a comment"),
+        ('{"x": 0.5}\n{"x": 1.5} // last', "as JSON: line 2 has a comment"),
+        ('{"count": 2, "rows": [{"x": 0.5}, {"x": 1.5}]}', "one object with the data inside"),
+        ('{"x": [0.5, 1.5], "y": [2.5, 3.5]}', "one object with the data inside"),
+        ('{"x": {"0": 0.5, "1": 1.5}}', "one object with the data inside"),
         ('[{"x": 0.5}, 7]', "entry 2 is not an object"),
         (bz2.compress(CLEAN.encode()), "bzip2; unpack it"),
         (lzma.compress(CLEAN.encode()), "xz; unpack it"),
@@ -213,6 +226,15 @@ def test_large_integers_stay_exact(read, start, ending):
     assert read(ending.join(map(str, ["t", *times]))).X.ravel().tolist() == times
     X = read(beside("t", *times).replace("\n", ending), "--columns t,x").X
     assert (X[:, 0] - X[0, 0]).tolist() == [0, 1, 100, 101]
+
+
+def test_one_json_object_can_be_a_row(read):
+    assert read('{"x": 0.5, "y": 1.5, "tags": ["a"]}').X.tolist() == [[0.5, 1.5]]
+
+
+@pytest.mark.parametrize("name", ["UTF-8", "utf8", "utf-8-sig"])
+def test_every_name_of_utf_8_takes_a_byte_order_mark(read, name):
+    assert read(SAME["byte-order mark"], f"--columns x,y --encoding {name}").X.tolist() == POINTS
 
 
 def test_a_late_fraction_is_not_truncated(read):

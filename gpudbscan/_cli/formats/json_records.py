@@ -10,6 +10,8 @@ from .source import Source
 from .table import Table
 from .values import from_cells
 
+_NOT_JSON = {"#": "comment", "//": "comment", "/*": "comment", "```": "Markdown fence"}
+
 
 class _Records(Table):
     """A column for each key. One that mixes numbers with strings such as "NA" counts as numeric."""
@@ -32,8 +34,9 @@ def json_values(source: Source) -> list[Any]:
             try:
                 value, end = decoder.raw_decode(text, end)
             except json.JSONDecodeError as error:
-                if text.startswith(("#", "//", "/*"), error.pos):
-                    raise ValueError(f"line {error.lineno} has a comment; remove it") from None
+                for mark, name in _NOT_JSON.items():
+                    if text.startswith(mark, error.pos):
+                        raise ValueError(f"line {error.lineno} has a {name}; remove it") from None
                 raise
             values.append(value)
     return values

@@ -35,8 +35,8 @@ _SIGNATURES = {
     "HDF5": rb"\x89HDF",
     "pickle": rb"\x80[\x04\x05]\x95.{4}\x00{4}",
 }
-#: JSON has no comments, but a file with some must be refused as JSON and not as a text table.
-_JSON_GAP = r"(?:\s|(?:#|//)[^\r\n]*|/\*.*?\*/)*+"
+#: JSON with comments or a Markdown fence must be refused as JSON, and not as a text table.
+_JSON_GAP = r"(?:\s|(?:#|//|```)[^\r\n]*|/\*.*?\*/)*+"
 #: How each kind of text starts, once it is decoded. Any other is a text table, or documents.
 _TEXT_SIGNATURES = {
     "JSON": rf'{_JSON_GAP}(\[{_JSON_GAP})?\{{{_JSON_GAP}"[^"\n]*"\s*:',

@@ -200,6 +200,7 @@ def test_one_column_of_decimal_commas_is_not_split(read):
         ('[\n/* a\nsurvey */ {"x": 0.5}]', "as JSON: line 2 has a comment"),
         ('{\n// survey\n"type": "FeatureCollection"}', "as JSON: line 2 has a comment"),
         ('{"x": 0.5}\n{"x": 1.5} // last', "as JSON: line 2 has a comment"),
+        ('```json\n[{"x": 0.5}]\n```', "as JSON: line 1 has a Markdown fence"),
         ('{"count": 2, "rows": [{"x": 0.5}, {"x": 1.5}]}', "one object with the data inside"),
         ('{"x": [0.5, 1.5], "y": [2.5, 3.5]}', "one object with the data inside"),
         ('{"x": {"0": 0.5, "1": 1.5}}', "one object with the data inside"),

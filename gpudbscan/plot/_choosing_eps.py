@@ -9,8 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, SymmetricalLogLocat
 from gpudbscan import _backends
 from gpudbscan._api.choosing_eps.sampling import sampled_k_distances
 from gpudbscan._api.choosing_eps.suggest import suggest_eps
-from gpudbscan._api.reading import inputs
-from gpudbscan._api.request import Request
+from gpudbscan._api.request import open_request
 from gpudbscan._api.settings import ALL_OPTIONS, SEARCH_OPTIONS, Settings, check_count, read_options
 from gpudbscan._api.sweep import check_radii, dbscan_sweep
 
@@ -44,8 +43,7 @@ def k_distance(
     ax : matplotlib.axes.Axes
     """
     settings = read_options("k_distance", options, SEARCH_OPTIONS)
-    request = Request(inputs.as_matrix(X, settings), settings)
-    distances = np.sort(sampled_k_distances(request, check_count(k, "k")))
+    distances = np.sort(sampled_k_distances(open_request(X, settings), check_count(k, "k")))
     name = "suggested eps" if eps is None else "eps"
     eps = suggest_eps(X, k, **options) if eps is None else settings.read_eps(eps)
     ax = axes_or_new(ax)

@@ -36,21 +36,32 @@ def place_rows(
 ) -> Plane:
     """Check X against its labels, and return the plane of the rows that `drawn` marks."""
     names = _column_names(X)
-    X = X if drawn.all() else patch_nulls(X, metric)[0]
+
+    def read(table: Any) -> Any:
+        table = table if drawn.all() else patch_nulls(table, None)[0]
+        matrix = _backends.to_host(inputs.read_matrix(table, "round")[0])
+        as_labels(labels, count=matrix.shape[0])
+        matrix = matrix if drawn.all() else matrix[drawn]
+        if not matrix.shape[0] or not np.isfinite(inputs.stored_values(matrix)).all():
+            raise ValueError("Input X contains NaN or infinity.")
+        return matrix
+
+    if columns is not None and data_frames.is_frame(X):  # Its other columns may hold anything.
+        chosen = _positions(columns, names, X.shape[1])
+        pair = [read(data_frames.select_columns(X, [k])) for k in chosen]
+        return Plane(np.hstack(pair).astype(float), _axis_names(names, chosen), chosen)
     # Without a model, the input itself may show that it is geographic.
     named = names is not None and len(names) == 2 and geography.named_pair(names)
-    looks_geographic = metric is None and columns is None and (named or geography.has_geometry(X))
-    if metric == "latlon" or looks_geographic:
-        X = geography.coordinates(X)
-    X = _backends.to_host(inputs.read_matrix(X, "round")[0])
-    as_labels(labels, count=X.shape[0])
-    X = X if drawn.all() else X[drawn]
-    if not X.shape[0] or not np.isfinite(inputs.stored_values(X)).all():
-        raise ValueError("Input X contains NaN or infinity.")
-    is_geographic = metric in ("latlon", "haversine") or looks_geographic
-    if is_geographic and X.shape[1] == 2 and columns is None:
+    if metric is None and columns is None and (named or geography.has_geometry(X)):
+        metric = "latlon"
+    X = read(geography.coordinates(X) if metric == "latlon" else X)
+    if columns is not None:
+        return _in_plane(X, None, _positions(columns, None, X.shape[1]))
+    if metric in ("latlon", "haversine") and X.shape[1] == 2:
         return _on_map(np.degrees(X) if metric == "haversine" else X)
-    return _in_plane(X, names, _positions(columns, names, X.shape[1]))
+    if X.shape[1] > _MOST_OWN_COLUMNS:
+        return _projected(X)
+    return _in_plane(X, names, [0, 1][: X.shape[1]])
 
 
 def _column_names(X: Any) -> list[str] | None:
@@ -58,10 +69,12 @@ def _column_names(X: Any) -> list[str] | None:
     return names if all(isinstance(name, str) for name in names) else None
 
 
-def _positions(columns: Any, names: list[str] | None, width: int) -> list[int] | None:
-    """Return the positions of the two columns that the user chose, if any."""
-    if columns is None:
-        return None
+def _axis_names(names: list[str] | None, columns: list[int]) -> list[str]:
+    return [names[k] if names else f"column {k}" for k in columns]
+
+
+def _positions(columns: Any, names: list[str] | None, width: int) -> list[int]:
+    """Return the positions of the two columns that the user chose."""
     known = {k: k for k in range(width)} | {name: k for k, name in enumerate(names or ())}
     if isinstance(columns, str) or len(columns) != 2 or any(key not in known for key in columns):
         raise refuse("columns", f"two names or positions among the {width} columns of X", columns)
@@ -76,17 +89,12 @@ def _on_map(degrees: np.ndarray) -> Plane:
     return Plane(np.column_stack([east, north]), ["longitude", "latitude"], is_map=True)
 
 
-def _in_plane(X: Any, names: list[str] | None, columns: list[int] | None) -> Plane:
-    count, width = X.shape
-    if columns is None and width > _MOST_OWN_COLUMNS:
-        return _projected(X)
-    columns = columns or list(range(min(width, 2)))
+def _in_plane(X: Any, names: list[str] | None, columns: list[int]) -> Plane:
+    """Draw two columns, or one against the row numbers."""
     points = (X[:, columns].toarray() if sparse.issparse(X) else X[:, columns]).astype(float)
-    names = [names[k] if names else f"column {k}" for k in columns]
-    if width == 1:
-        return Plane(
-            np.column_stack([points, np.arange(count)]), [*names, "row"], has_one_unit=False
-        )
+    names = _axis_names(names, columns)
+    if len(columns) == 1:
+        return Plane(np.c_[points, np.arange(len(points))], [*names, "row"], has_one_unit=False)
     return Plane(points, names, columns)
 
 

@@ -192,3 +192,12 @@ def test_sweep_takes_weights_and_times(ax):
     options = {"sample_weight": [2, 2, 0], "times": [0, 9, 9], "time_eps": 1}
     plot.sweep(np.zeros((3, 2)), [1], min_samples=2, ax=ax, **options)
     assert ax.lines[0].get_ydata().tolist() == [2]
+
+
+@pytest.mark.parametrize("columns", [["lon", "lat"], ["height", "lon"]])
+def test_the_chosen_columns_of_a_table_of_places_are_drawn(ax, columns):
+    table = {"name": "a", "lon": PLACES[:, 1], "lat": PLACES[:, 0], "height": X[:, 0]}
+    frame = pytest.importorskip("pandas").DataFrame(table)
+    plot.clusters(frame, np.zeros(len(X), int), ax=ax, metric="latlon", columns=columns)
+    np.testing.assert_array_equal(layers(ax)["core"].get_offsets(), frame[columns])
+    assert [ax.get_xlabel(), ax.get_ylabel()] == columns

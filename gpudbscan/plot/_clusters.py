@@ -21,18 +21,19 @@ _IN_TITLE = "eps", "time_eps", "min_samples", "min_cluster_size"
 _METRES = {"latlon": 1.0, "haversine": EARTH_RADIUS}
 #: From this many points on, markers are stored as an image even in a PDF or SVG.
 _RASTER_FROM = 20_000
-#: The picture is then divided into this many cells a side, with one marker for a cluster in each.
-_GRID = 1024
+#: Of a cluster's markers in one cell of a grid, only one is then drawn. A marker is this many
+#: cells wide.
+_CELLS_PER_MARKER = 2
 
 
-def _visible(points: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Drop the rows whose marker another of the same cluster would cover."""
+def _visible(points: np.ndarray, labels: np.ndarray, rows: np.ndarray, grid: int) -> np.ndarray:
+    """Keep one row of a cluster in each cell of a grid that has so many cells a side."""
     if len(rows) < _RASTER_FROM:
         return rows
     low, high = np.quantile(points[rows[:: len(rows) // 10_000]], (0.01, 0.99), axis=0)
-    cells = np.floor((points[rows] - low) / np.where(high > low, high - low, 1) * _GRID)
-    inside = ((cells >= 0) & (cells <= _GRID)).all(axis=1)
-    keys = (labels[rows] * (_GRID + 1.0) + cells[:, 0]) * (_GRID + 1) + cells[:, 1]
+    cells = np.floor((points[rows] - low) / np.where(high > low, high - low, 1) * grid)
+    inside = ((cells >= 0) & (cells <= grid)).all(axis=1)
+    keys = (labels[rows] * (grid + 1.0) + cells[:, 0]) * (grid + 1) + cells[:, 1]
     return np.r_[rows[inside][np.unique(keys[inside], return_index=True)[1]], rows[~inside]]
 
 
@@ -43,13 +44,16 @@ def _scatter(
     (x, y), noise = points.T, labels < 0
     area = float(np.clip(30_000 / len(labels), 2, 30))
     speck = float(np.clip(15_000 / len(labels), 0.1, 15))
-    common: dict[str, Any] = {"rasterized": len(labels) >= _RASTER_FROM}
-    rows = _visible(points, labels, np.flatnonzero(noise))
+    # Such tiny octagons look like discs, and are quicker to draw.
+    common: dict[str, Any] = {"rasterized": True, "marker": "8"} if len(x) >= _RASTER_FROM else {}
+    side = max(ax.bbox.size) * 72 / ax.figure.dpi  # In points, as the markers are.
+    grid = int(_CELLS_PER_MARKER * side / area**0.5)
+    rows = _visible(points, labels, np.flatnonzero(noise), 2 * grid)  # Its specks are smaller.
     # A crowd of noise is only a background, and must not drown the clusters.
     alpha = 0.35 if len(rows) >= _RASTER_FROM else None
     ax.scatter(x[rows], y[rows], speck, "black", alpha=alpha, linewidths=0, label="noise", **common)
     for kind, members in ("core", core & ~noise), ("border", ~core & ~noise):
-        rows = _visible(points, labels, np.flatnonzero(members))
+        rows = _visible(points, labels, np.flatnonzero(members), grid)
         colour = colours[labels[rows]]
         style: dict[str, Any] = {"facecolors": colour, "linewidths": 0}
         if kind == "border":

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
 from gpudbscan._api.estimator import DBSCAN
-from gpudbscan._api.reading import data_frames, inputs, transfer
+from gpudbscan._api.reading import data_frames, geography, inputs, transfer
 from gpudbscan._api.saving import Saved
-from gpudbscan._api.settings import Settings, check_count, check_positive, refuse
+from gpudbscan._api.settings import Settings, check_choice, check_count, check_positive, refuse
 
 from . import neighbours
 from .matrices import Sample, on_host, working_on
@@ -141,6 +141,8 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         """
         check_parameters(self)
         X = self._checked(X, reset=True)
+        if graph is not None and getattr(graph, "shape", None) != (square := (X.shape[0],) * 2):
+            raise ValueError(f"graph must be a sparse matrix of shape {square}")
         usual = "cosine" if sparse.issparse(X) else "euclidean"
         self.metric_ = usual if self.metric == "auto" else self.metric
         with _backends.device_of(inputs.stored_values(X)), _backends.serial_blas():
@@ -238,6 +240,7 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Return finite floats. Dense ones stay on their GPU, if the first stage is ours."""
+        X = geography.coordinates(X) if self.metric == "latlon" else X
         if _backends.on_device(X) and not inputs.is_sparse(X) and self.first_stage is None:
             rows = inputs.as_matrix(X)
             with working_on(self.backend, rows) as backend:
@@ -298,8 +301,7 @@ def check_parameters(model: CentroidDBSCAN) -> None:
         check_count(model.n_clusters, "n_clusters")
         if model.eps != "auto":
             raise ValueError("n_clusters is a hint for choosing eps: give only one of the two")
-    if model.noise not in _NOISE_RULES:
-        raise refuse("noise", f"one of {', '.join(map(repr, _NOISE_RULES))}", model.noise)
+    check_choice(model.noise, "noise", _NOISE_RULES)
     if model.weighted not in (True, False):
         raise refuse("weighted", "True or False", model.weighted)
     if model.first_stage is not None and not hasattr(model.first_stage, "fit"):

@@ -2,6 +2,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -255,3 +256,16 @@ def test_the_seed_decides():
 def test_bad_parameters(options, cause):
     with pytest.raises(ValueError, match=cause):
         CentroidDBSCAN(**options).fit(BLOBS)
+
+
+def test_places_are_found_by_name_in_a_table():
+    places = BLOBS / 1000 + [70, 10]
+    frame = pd.DataFrame({"name": "a", "lon": places[:, 1], "lat": places[:, 0]})
+    expected, found = (CentroidDBSCAN(40, metric="latlon").fit(X) for X in (places, frame))
+    np.testing.assert_array_equal(found.centroids_, expected.centroids_)
+    np.testing.assert_array_equal(found.predict(frame[["lon", "lat"]]), expected.labels_)
+
+
+def test_a_graph_of_other_rows_is_refused():
+    with pytest.raises(ValueError, match=r"graph.*\(600, 600\)"):
+        CentroidDBSCAN().fit(BLOBS, graph=sparse.eye_array(3))

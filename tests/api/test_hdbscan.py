@@ -227,3 +227,12 @@ def test_predict_finds_its_way_through_a_tree_of_several_levels(backend):
     points = blobs(4200 if backend == "numpy" else 1100, 2)
     model = HDBSCAN(20, 3, backend=backend).fit(points)
     assert_array_equal(model.predict(points[::7]), model.labels_[::7])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "latlon"])
+def test_a_null_is_labelled_in_any_table(metric):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"x": np.arange(9) + 100, "y": [np.nan, *X[:8, 0]]})
+    model = HDBSCAN(2, metric=metric).fit(frame)
+    assert model.labels_[0] == -3
+    assert model.predict(frame[:1]).tolist() == [-3]

@@ -104,6 +104,14 @@ def read_columns(frame: Any) -> list[Column]:
     return [_numbers(series, repr(name)) for name, series in pairs]
 
 
+def known_values(frame: Any, column: int) -> np.ndarray:
+    """Return the real numbers of one column, without its nulls."""
+    series = first_column(select_columns(frame, [column])).drop_nulls()
+    return (
+        _numbers(series, repr(column_names(frame)[column])).values if len(series) else np.empty(0)
+    )
+
+
 def read_objects(cells: np.ndarray) -> list[Column]:
     """Return the columns of a matrix of Python objects as real numbers."""
     return [_real(values, str(k)) for k, values in enumerate(cells.T)]

@@ -29,8 +29,10 @@ def patch_nulls(X: Any, metric: Any) -> tuple[Any, np.ndarray | None]:
     frame = imported("narwhals.stable.v2").from_native(table, eager_only=True, pass_through=True)
     columns = [] if frame is table else frame.iter_columns()
     holes = np.any([each.is_null().to_numpy() for each in columns if each.null_count()], axis=0)
-    if not holes.any() or holes.all() or metric == "precomputed":
+    if not holes.any() or metric == "precomputed":
         return X, None
+    if holes.all():  # There is no row to copy.
+        return np.full(table.shape, np.nan), None
     rows = np.where(holes, holes.argmin(), np.arange(len(holes)))
     return frame[rows].to_native(), np.flatnonzero(holes)
 

@@ -126,7 +126,7 @@ def coordinates(X: Any) -> Any:
         return X
 
     def beyond_pole(k: int) -> bool:
-        return bool((np.abs(data_frames.read_columns(X)[k].values) > 90).any())
+        return bool((np.abs(data_frames.known_values(X, k)) > 90).any())
 
     return data_frames.select_columns(
         X, coordinate_columns(data_frames.column_names(X), beyond_pole)

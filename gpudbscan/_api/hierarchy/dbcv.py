@@ -160,10 +160,13 @@ def _all_points_core_distances(D: np.ndarray, power: float) -> np.ndarray:
     Each is the power mean, with the exponent `-power`, of a row's distances to the others. A copy
     of the row adds nothing to the sum.
     """
-    apart = np.sort(np.where(D > 0, D, np.inf))
+    apart = np.where(D > 0, D, np.inf)
+    apart.sort()
     nearest = np.where(apart[:, 0] < np.inf, apart[:, 0], 0.0)
     # Measured in the nearest distance, no power overflows.
-    mean = ((nearest[:, None] / apart) ** power).sum(axis=1) / (len(D) - 1)
+    ratios = np.divide(nearest[:, None], apart, out=apart)
+    ratios **= power
+    mean = ratios.sum(axis=1) / (len(D) - 1)
     return nearest * np.where(mean > 0, mean, 1.0) ** (-1 / power)
 
 
@@ -198,7 +201,9 @@ def _shape(rows: np.ndarray, D: np.ndarray, power: float) -> _Shape:
     if not np.isfinite(D).all():
         raise ValueError("dbcv needs finite distances between the rows of a cluster")
     cores = _all_points_core_distances(D, power)
-    a, b, weights = _tree_edges(np.maximum(D, np.maximum.outer(cores, cores), out=D), cores)
+    a, b, weights = _tree_edges(
+        np.maximum(np.maximum(D, cores, out=D), cores[:, None], out=D), cores
+    )
     inner = np.bincount(np.r_[a, b]) > 1
     inner |= not inner.any()
     between_inner = inner[a] & inner[b]

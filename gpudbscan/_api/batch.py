@@ -111,7 +111,10 @@ def _by_groups(
         raise ValueError('groups cannot be used with metric="precomputed"; pass a list of matrices')
     keys, order, lengths = read_groups(groups, X.shape[0])
     if isinstance(eps, Mapping):
-        names = keys.tolist()
+        # NumPy's dates do not equal the plain values that `tolist` makes of them.
+        names = [
+            key if key in eps else plain for key, plain in zip(keys, keys.tolist(), strict=True)
+        ]
         if missing := [name for name in names if name not in eps]:
             raise ValueError(f"eps has no radius for group {missing[0]!r}")
         eps = [eps[name] for name in names]
@@ -128,7 +131,7 @@ def _by_groups(
         rows, labels = xp.asarray(order), xp.empty(len(order), np.intp)
         points = Stacked(X[rows] if inputs.is_sparse(X) else X.take(rows, axis=0), lengths)
         batch = Batch(points, stacked(weights), stacked(time_values(times, settings, len(order))))
-        for numbers, found in _cluster_sets(batch, radii, min_samples, settings):
+        for numbers, found in _cluster_sets(batch, radii, min_samples, settings, keys):
             labels[rows[points.rows(numbers)]] = found
     return labels
 
@@ -162,9 +165,12 @@ def _parts(batch: Batch, radii: np.ndarray, settings: Settings) -> Iterator[np.n
 
 
 def _cluster_sets(
-    batch: Batch, radii: np.ndarray, min_samples: int, settings: Settings
+    batch: Batch, radii: np.ndarray, min_samples: int, settings: Settings, keys: Any = None
 ) -> Iterator[tuple[np.ndarray, Array]]:
-    """Yield the numbers of some sets that are not empty, and their labels, set after set."""
+    """Yield the numbers of some sets that are not empty, and their labels, set after set.
+
+    Sets that are groups have `keys`, by which an error names them.
+    """
 
     def labels_of(part: np.ndarray) -> Array:
         try:
@@ -172,6 +178,8 @@ def _cluster_sets(
             request, lengths = Request(X, settings, times=times), batch.points.lengths[part]
             return _cluster_part(request, lengths, radii[part], min_samples, weights)
         except ValueError as error:
+            if len(part) == 1 and keys is not None:
+                raise ValueError(f"among the rows of group {keys[part[0]]}: {error}") from None
             if len(part) == 1:
                 raise in_set(part[0], error) from None
             # Halve the part until the set to blame is alone.

@@ -73,7 +73,8 @@ def verify(
 
     check_presence(times, settings)
     if X is None:
-        given = [name for name in _DEFINING if getattr(settings, name) != getattr(Settings, name)]
+        values = settings.pick(_DEFINING).items()
+        given = [name for name, value in values if str(value) != str(getattr(Settings, name))]
         if given or eps is not None or sample_weight is not None or min_samples != 5:
             names = ", ".join(given) or "eps, min_samples or sample_weight"
             raise ValueError(f"The built-in cases bring their own parameters; pass X with {names}")

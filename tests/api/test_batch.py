@@ -141,3 +141,26 @@ def test_keys_that_numpy_cannot_hold(keys):
 def test_memory_of_many_small_groups():
     X, groups = np.random.default_rng(0).random((300_000, 2)), np.arange(300_000) // 3
     assert_bounded(lambda X: dbscan_batch(X, 0.3, min_samples=2, groups=groups, **OPTIONS), X)
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        (["b", "a", "b"], "rows of group b: .*NaN, first in row 1"),
+        (["a", np.nan, "a"], "missing"),
+        ([1, "1", 1], "mixed types"),
+        (np.ma.masked_equal([1, 2, 1], 2), "groups has masked"),
+    ],
+)
+def test_bad_groups(groups, message):
+    with pytest.raises(ValueError, match=message):
+        dbscan_batch([[0], [1], [np.nan]], groups=groups)
+
+
+@pytest.mark.parametrize("unit", ["D", "ns"])
+def test_radii_by_numpy_dates(unit):
+    days = np.array([1, 0, 1, 0], f"M8[{unit}]")
+    for keys in days, days.tolist():
+        radii = {keys[0]: 1, keys[1]: 0.5}
+        labels = dbscan_batch([[0], [0], [1], [1]], radii, min_samples=2, groups=days)
+        assert labels.tolist() == [0, -1, 0, -1]

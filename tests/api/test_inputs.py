@@ -188,3 +188,9 @@ def test_bad_parameters_are_refused_at_fit(name, values):
 def test_a_host_metric_is_refused_on_cupy():
     with pytest.raises(ValueError, match="host only"):
         dbscan(POINTS, metric="canberra", backend="cupy")
+
+
+@pytest.mark.parametrize("weights", [np.ma.masked_equal([1, 2], 2), [1, object()], [1, [2, 3]]])
+def test_weights_that_are_not_all_numbers_are_named(weights):
+    with pytest.raises(ValueError, match="sample_weight"):
+        dbscan([[0], [1]], sample_weight=weights)

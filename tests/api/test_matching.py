@@ -64,3 +64,12 @@ def test_numbers_of_vanished_clusters_can_be_kept_out():
 def test_bad_input_is_named(previous, current, cause):
     with pytest.raises(ValueError, match=cause):
         match_labels(previous, current)
+
+
+@pytest.mark.parametrize(
+    ("current", "message"),
+    [(([0], [0, -1]), "pass the second"), (np.ma.masked_equal([0, 1], 1), "current has masked")],
+)
+def test_what_only_resembles_labels_is_named(current, message):
+    with pytest.raises(ValueError, match=message):
+        match_labels([0], current)

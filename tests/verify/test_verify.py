@@ -152,6 +152,7 @@ def test_eps_defaults_to_the_suggestion(no_gpu):
         ({"require": "cuda"}, "require"),
         ({"eps": 1}, "pass X"),
         ({"metric": "cosine"}, "pass X with metric"),
+        ({"boxsize": np.ones(2)}, "pass X with boxsize"),
         ({"X": X, "eps": -1}, "eps"),
         ({"X": [[np.nan, 0]], "eps": 1}, "NaN"),
     ],

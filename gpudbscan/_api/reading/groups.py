@@ -6,6 +6,8 @@ import numpy as np
 
 from gpudbscan import _backends
 
+from .inputs import refuse_masked
+
 
 class Groups(NamedTuple):
     """The sets of a table, in the sorted order of their keys. All arrays are on the host."""
@@ -32,7 +34,10 @@ def _coded(groups: Any) -> tuple[np.ndarray, Any]:
     if hasattr(groups, "factorize") and getattr(groups, "ndim", 0) == 1:
         codes, distinct = groups.factorize()
         return codes, np.asarray(distinct) if hasattr(distinct, "categories") else distinct
+    refuse_masked(groups, "groups")
     keys = np.asarray(_backends.to_host(groups))
+    if keys.dtype.kind == "U" and isinstance(groups, list | tuple):
+        keys = np.array(groups, object)  # Beside a string, NumPy spells out NaN and numbers too.
     if keys.dtype != object or keys.ndim != 1:
         return keys, None
     known: dict[Any, int] = {}

@@ -31,6 +31,12 @@ def plain_tensor(X: Any) -> Any:
     return X
 
 
+def refuse_masked(values: Any, name: str) -> None:
+    """Refuse a masked array with holes. NumPy would read the values under its mask."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values; fill them or drop their rows")
+
+
 def as_matrix(X: Any, settings: Settings | None = None, *, allow_empty: bool = False) -> Any:
     """Return X as a real 2-D array or a canonical CSR matrix, where it lives and in its dtype.
 
@@ -95,8 +101,7 @@ def _on_host(X: Any, allow_empty: bool) -> Any | list[Column]:
             return np.empty(X.shape)
         matrix = data_frames.plain_matrix(X)
         return data_frames.read_columns(X) if matrix is None else matrix
-    if np.ma.is_masked(X):
-        raise ValueError("X has masked values; fill them or drop their rows")
+    refuse_masked(X, "X")
     cells = np.asarray(X) if isinstance(X, list | tuple | np.ndarray) else X
     if isinstance(cells, np.ndarray) and cells.ndim == 2 and cells.size:
         # From nested lists NumPy makes floats of all numbers if one is a float.

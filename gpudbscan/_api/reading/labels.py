@@ -37,6 +37,12 @@ def metric_options(labels_or_model: Any, given: dict[str, Any]) -> dict[str, Any
 
 def as_labels(labels: Any, name: str = "labels", count: int | None = None) -> Array:
     """Return one `intp` for each row, where they live."""
+    if isinstance(labels, list | tuple) and labels and np.ndim(labels[0]):
+        raise ValueError(
+            f"{name} must be one integer for each row, but holds several arrays; "
+            "of the pair that `dbscan` returns, pass the second"
+        )
+    inputs.refuse_masked(labels, name)
     labels = inputs.plain_tensor(labels)
     labels = _backends.adopt(labels) if _backends.on_device(labels) else np.asarray(labels)
     whole = labels.dtype.kind in "iu" or labels.size == 0

@@ -80,8 +80,7 @@ def _as_array(times: Any) -> Times:
         return Times(imported("pandas").PeriodIndex(times).to_timestamp().to_numpy())
     if getattr(dtype, "tz", None) is not None:
         return Times(np.asarray(times, f"M8[{dtype.unit}]"), True)
-    if np.ma.is_masked(times):
-        raise ValueError("times has masked values; drop their rows")
+    inputs.refuse_masked(times, "times")
     values = np.asarray(times)
     if values.dtype.kind in "OUT" and values.ndim == 1:
         return _from_objects(values)

@@ -7,7 +7,7 @@ import numpy as np
 from gpudbscan import _backends
 from gpudbscan._backends import Array, Backend
 
-from .inputs import plain_tensor
+from .inputs import plain_tensor, refuse_masked
 from .transfer import moved, require_finite
 
 
@@ -22,8 +22,12 @@ def as_weights(sample_weight: Any, count: int) -> Array:
     if _backends.on_device(sample_weight):
         weights = _backends.adopt(sample_weight)
     else:
-        weights = np.asarray(sample_weight)
-        weights = weights.astype(np.float64) if weights.dtype == object else weights
+        refuse_masked(sample_weight, "sample_weight")
+        try:
+            weights = np.asarray(sample_weight)
+            weights = weights.astype(np.float64) if weights.dtype == object else weights
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"sample_weight must hold real numbers: {error}") from None
     if weights.dtype.kind not in "biuf":
         raise ValueError(f"sample_weight must hold real numbers, not {weights.dtype}")
     check_weights_shape(weights.shape, count)

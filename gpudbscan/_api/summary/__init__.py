@@ -70,17 +70,14 @@ def summarize(
     if groups is not None:
         return summarize_groups(X, labels, sample_weight, groups, settings)
     if _is_batch(X, labels):
-        if getattr(X, "ndim", 3) == 2:
-            raise ValueError(
-                "X is one set of rows, but labels holds several arrays; "
-                "of the pair that `dbscan` returns, pass the second"
-            )
         return summarize_sets(X, labels, sample_weight, settings)
     return summarize_rows(X, labels, sample_weight, settings)
 
 
 def _is_batch(X: Any, labels: Any) -> bool:
     """Tell whether the labels are laid out as those of `dbscan_batch`, with an array a set."""
+    if len(getattr(X, "shape", ())) == 2:
+        return False
     if isinstance(labels, list | tuple):
         return np.ndim(labels[0]) == 1 if labels else isinstance(X, list | tuple)
     return getattr(labels, "ndim", 1) == 2 and getattr(X, "ndim", 3) == 3

@@ -334,3 +334,26 @@ def test_only_dense_dask_arrays_are_taken():
         dbscan(GOOD)
     with pytest.raises(ValueError, match="sparse chunks"):
         dbscan(da.from_array(GOOD).map_blocks(sparse.csr_matrix))
+
+
+def series(values, dtype):
+    pytest.importorskip("pyarrow")
+    return pytest.importorskip("dask.dataframe").from_pandas(pd.Series(values).astype(dtype), 2)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["datetime64[ms, Europe/Berlin]", "timestamp[us, tz=Europe/Berlin][pyarrow]"]
+)
+def test_zoned_series_when_the_clocks_go_back(dtype):
+    times = pd.to_datetime(["2020-10-25 00:30", "2020-10-25 01:30", "2020-10-25 01:31"], utc=True)
+    options = {"min_samples": 2, "time_eps": "1min", "times": series(times, dtype)}
+    assert dbscan(da.zeros((3, 1)), **options)[1].compute().tolist() == [-1, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "int64[pyarrow]"])
+def test_a_missing_value_in_a_series_is_named(dtype):
+    X, holed = da.zeros((3, 1)), series([1, 1, None], dtype)
+    with pytest.raises(ValueError, match="row 2: times has a missing"):
+        dbscan(X, time_eps=1, times=holed)[1].compute()
+    with pytest.raises(ValueError, match="sample_weight"):
+        dbscan(X, sample_weight=holed)[1].compute()

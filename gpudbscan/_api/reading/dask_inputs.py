@@ -1,8 +1,9 @@
 """Reading Dask arrays, frames and series as Dask arrays with known chunks."""
 
 import contextlib
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def _with_known_chunks(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
 
 
-def coordinate_frame(frame: Any, settings: Settings) -> Any:
+def _coordinate_frame(frame: Any, settings: Settings) -> Any:
     """Return the columns of a Dask frame that the metric reads."""
     if settings.metric != "latlon":
         return frame
@@ -63,7 +64,24 @@ def coordinate_frame(frame: Any, settings: Settings) -> Any:
     return frame.iloc[:, columns]
 
 
-def _partition_matrix(partition: Any, dtype: np.dtype, settings: Settings) -> np.ndarray:
+def _read_partition(read: Callable[[Any], np.ndarray], start: int, partition: Any) -> np.ndarray:
+    with naming_block(start):
+        return read(partition)
+
+
+def _from_partitions(table: Any, read: Callable[[Any], np.ndarray]) -> Any:
+    """Return a Dask frame or series as the array of what `read` makes of each partition."""
+    dask, da, empty = imported("dask"), imported("dask.array"), read(table._meta)
+    chunks, start = [], 0
+    lengths = table.map_partitions(len).compute()
+    for partition, length in zip(table.to_delayed(), lengths, strict=True):
+        chunk = dask.delayed(_read_partition, pure=False)(read, start, partition)
+        chunks.append(da.from_delayed(chunk, (length, *empty.shape[1:]), empty.dtype))
+        start += length
+    return da.concatenate(chunks)
+
+
+def _partition_matrix(dtype: np.dtype, settings: Settings, partition: Any) -> np.ndarray:
     """Join the columns of a partition. Unlike a whole table's, they cannot be given an origin."""
     if not len(partition):
         return np.empty(partition.shape, dtype)
@@ -78,15 +96,8 @@ def _frame_matrix(frame: Any, settings: Settings) -> Any:
     for name, dtype in zip(frame.columns, dtypes, strict=True):
         if not isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
             raise ValueError(f"column {name!r} of X must hold real numbers, not {dtype}")
-    dask, da, dtype = imported("dask"), imported("dask.array"), np.result_type(bool, *dtypes)
-    lengths = frame.map_partitions(len).compute()
-    matrix = dask.delayed(_partition_matrix, pure=False)
-    return da.concatenate(
-        [
-            da.from_delayed(matrix(partition, dtype, settings), (length, len(dtypes)), dtype)
-            for partition, length in zip(frame.to_delayed(), lengths, strict=True)
-        ]
-    )
+    dtype = np.result_type(bool, *dtypes)
+    return _from_partitions(frame, functools.partial(_partition_matrix, dtype, settings))
 
 
 def as_points(X: Any, settings: Settings) -> Any:
@@ -97,7 +108,7 @@ def as_points(X: Any, settings: Settings) -> Any:
             "dask.array.from_array or dask.dataframe.from_pandas"
         )
     if hasattr(X, "columns"):
-        X = _frame_matrix(coordinate_frame(X, settings), settings)
+        X = _frame_matrix(_coordinate_frame(X, settings), settings)
     X = as_array(X)
     if X.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers, not {X.dtype}")
@@ -106,11 +117,19 @@ def as_points(X: Any, settings: Settings) -> Any:
     return X
 
 
-def as_array(values: Any) -> Any:
-    """Return a Dask series, or an array of any kind, as a Dask array."""
-    if hasattr(values, "to_dask_array"):
-        return values.astype(getattr(values.dtype, "numpy_dtype", values.dtype)).to_dask_array(True)
+def as_array(values: Any, read: Callable[[Any], np.ndarray] = np.asarray) -> Any:
+    """Return an array of any kind as a Dask array. Of a Dask series, `read` each partition."""
+    if hasattr(values, "to_dask_array") and values.ndim == 1:
+        return _from_partitions(values, read)
     return _with_known_chunks(imported("dask.array").asarray(values))
+
+
+def _partition_weights(partition: Any) -> np.ndarray:
+    return as_plain_weights(partition, len(partition)).astype(np.float64)
+
+
+def _partition_times(settings: Settings, partition: Any) -> np.ndarray:
+    return time_values(partition, settings, len(partition))
 
 
 def as_weights(sample_weight: Any, count: int) -> Any:
@@ -119,7 +138,7 @@ def as_weights(sample_weight: Any, count: int) -> Any:
         return None
     if not is_dask(sample_weight) and np.ndim(sample_weight):
         sample_weight = as_plain_weights(sample_weight, count)
-    weights = as_array(sample_weight)
+    weights = as_array(sample_weight, _partition_weights)
     check_weights_shape(weights.shape, count)
     return weights
 
@@ -131,11 +150,9 @@ def as_times(times: Any, settings: Settings, count: int) -> Any:
         return None
     if not is_dask(times):
         times = time_values(times, settings, count)
-    elif getattr(times.dtype, "tz", None) is not None:
-        times = times.dt.tz_convert(None)
-    elif getattr(times.dtype, "numpy_dtype", times.dtype).kind not in "Mmiuf":
+    elif times.ndim == 1 and times.dtype.kind not in "Mmiuf":
         raise ValueError(f"on Dask, times must be numbers, dates or durations, not {times.dtype}")
-    times = as_array(times)
+    times = as_array(times, functools.partial(_partition_times, settings))
     check_times_shape(times.shape, count)
     return times
 

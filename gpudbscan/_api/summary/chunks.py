@@ -38,7 +38,7 @@ def summarize_chunks(X: Any, labels: Any, sample_weight: Any, settings: Settings
     if settings.backend == "cupy":
         raise ValueError('Dask input is summarized on the host, not with backend="cupy"')
     settings = settings.on("numpy", n_jobs=settings.n_jobs or 1)
-    X, labels = dask_inputs.as_points(X, settings), dask_inputs.as_array(labels)
+    X, labels = dask_inputs.as_points(X, settings), dask_inputs.as_array(labels, as_labels)
     if labels.shape != X.shape[:1]:
         raise ValueError(f"labels has shape {labels.shape}, but X has {len(X):,} rows")
     weights = dask_inputs.as_weights(sample_weight, len(X))

@@ -338,7 +338,7 @@ def test_only_two_columns_have_outlines():
         ([0, 0], {"boxsize": 0.5}, "outside the periodic box"),
         ([0, 0], {"sample_weight": [1, np.nan]}, "sample_weight contains NaN"),
         ([0, 0], {"groups": [1]}, "groups must have shape"),
-        ([[0], [0], [0]], {}, "one set of rows, but labels holds several"),
+        ([[0], [0], [0]], {}, "holds several arrays"),
     ],
 )
 def test_bad_input_is_named(labels, options, cause):
@@ -355,3 +355,23 @@ def test_what_runs_on_the_host_refuses_a_gpu():
 def test_a_batch_needs_labels_for_each_set():
     with pytest.raises(ValueError, match="3 entries for 2 sets"):
         summarize([np.eye(2), np.eye(2)], [[0, 0]] * 3)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_small_integers_beside_large_ones(dtype):
+    near, labels = np.array([[1, 5], [2, 5], [3, 5]], dtype), [7, 7, 7, 2, 2, 2, -1]
+    X = np.r_[near, near + np.array([2**60, 0], dtype), near[:1]]
+    found = summarize(X, labels)
+    assert (found.radius.tolist(), found.representative.tolist()) == ([1, 1], [4, 1])
+    assert (found.center.tolist(), found.low[1, 0]) == ([[2**60, 5], [2, 5]], 1)
+    assert found.outlines()[1].tolist() == [[1, 5], [3, 5]]
+    assert_allclose(summarize(X, labels, metric="seuclidean").radius, 1 / X[:, 0].std(ddof=1))
+    assert len(summarize(X, np.full(7, -1)).outlines()) == 0
+
+
+def test_a_batch_keeps_names_and_skips_rows_that_hdbscan_set_aside():
+    X, labels = np.array([[np.nan, 1], [1, 1], [3, 3]]), [-3, 0, 0]
+    assert summarize(X, labels, groups=[0, 0, 0]).center.tolist() == [[2, 2]]
+    assert summarize([X, X], [labels] * 2)[1].representative.tolist() == [1]
+    frames = [pd.DataFrame(X[1:], columns=["a", "b"])] * 2
+    assert summarize(frames, [[0, 0]] * 2, metric="cosine")[0].to_dict()["center_b"] == 2

@@ -85,11 +85,15 @@ def measured_from(arrays: list[np.ndarray], origin: list[int]) -> np.ndarray:
     matrix = np.stack(arrays, axis=1, dtype=np.float64)
     for k, (values, start) in enumerate(zip(arrays, origin, strict=True)):
         if start and np.isfinite(matrix[:, k]).all():
-            # Each half of a 64-bit integer fits a float64, so only their sum rounds.
-            high, low = np.divmod(values if is_large(values) else matrix[:, k], 2**32)
-            start_high, start_low = map(float, divmod(start, 2**32))
-            matrix[:, k] = (high - start_high) * 2**32 + (low - start_low)
+            matrix[:, k] = difference(values if is_large(values) else matrix[:, k], start)
     return matrix
+
+
+def difference(values: np.ndarray, start: Any) -> np.ndarray:
+    """Subtract whole numbers exactly, and round the result to float64."""
+    # Each half of a 64-bit integer fits a float64, so only their sum rounds.
+    (high, low), (start_high, start_low) = divmod(values, 2**32), divmod(start, 2**32)
+    return (high - 1.0 * start_high) * 2**32 + (low - 1.0 * start_low)
 
 
 def _floats_hold(values: np.ndarray, start: int) -> bool:

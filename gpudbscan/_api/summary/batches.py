@@ -27,7 +27,7 @@ def _in_one_numbering(labels: Array, set_of_row: np.ndarray) -> tuple[Array, int
         xp, span = _backends.namespace(labels), max(int(labels.max()) + 1, 1)
         if span * (int(set_of_row.max()) + 1) >= 2**63:
             raise ValueError(f"labels as large as {span - 1} cannot be told apart in so many sets")
-        return xp.where(labels < 0, -1, xp.asarray(set_of_row) * span + labels), span
+        return xp.where(labels < 0, labels, xp.asarray(set_of_row) * span + labels), span
 
 
 def summarize_groups(X: Any, labels: Any, weights: Any, groups: Any, settings: Settings) -> Summary:
@@ -59,9 +59,9 @@ def summarize_sets(sets: Any, labels: Any, sample_weight: Any, settings: Setting
     weights = weights_by_set(sample_weight, lengths)
     filled = [array for array in arrays if array.shape[0]]
     forms = {(type(array), array.dtype, array.shape[1]) for array in filled}
-    # The columns of a frame may have been measured from an origin of its own.
-    shifted = settings.large_integers == "shift" and any(map(data_frames.is_frame, sets))
-    alone = shifted or depends_on_data(settings.metric, settings.params)
+    # The columns of a frame have their own names, and may have been measured from an origin.
+    named = settings.metric != "latlon" and any(map(data_frames.is_frame, sets))
+    alone = named or depends_on_data(settings.metric, settings.params)
     if len(forms) != 1 or inputs.is_sparse(filled[0]) or alone:
         each = zip(sets, labels, weights or [None] * len(sets), strict=True)
         # An empty list has no columns of its own.

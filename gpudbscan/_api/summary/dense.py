@@ -11,7 +11,6 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.means import divide_sums
 from gpudbscan._backends import Array, Backend
 
-from ..reading.mixed_columns import Origin
 from ..request import Request, deliver_like
 from ..settings import Settings
 from . import walls
@@ -125,9 +124,12 @@ def _of_no_rows(X: Array, settings: Settings, names: Any) -> Summary:
 
 
 def summarize_dense(
-    X: Array, labels: Array, weights: Any, settings: Settings, names: Any, origin: Origin
+    X: Array, labels: Array, weights: Any, settings: Settings, names: Any, origin: Any
 ) -> Summary:
-    """Summarize a matrix in memory, as one part. It is measured from the `origin`, if any."""
+    """Summarize a matrix in memory, as one part.
+
+    It may be measured from an `origin`: one row, or a row for each cluster.
+    """
     if not len(X):
         return _of_no_rows(X, settings, names)
     # Two passes over host rows take less time than sending them to a GPU.

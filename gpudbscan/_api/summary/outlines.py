@@ -8,7 +8,6 @@ from gpudbscan._backends import Array, to_host
 from gpudbscan._backends.forks import imported
 
 from ..reading.dask_inputs import is_dask
-from ..reading.mixed_columns import Origin
 from . import walls
 from .hulls import Corners, convex_hulls
 from .parts import Space
@@ -35,15 +34,17 @@ def _hulls(
 class Outlines:
     """Holds the parts, each as its rows and their labels, until the outlines have been found."""
 
-    def __init__(self, parts: list[Any], summary: Summary, space: Space, origin: Origin) -> None:
-        self.parts, self.space, self.origin = parts, space, np.array(origin or 0, np.float64)
+    def __init__(self, parts: list[Any], summary: Summary, space: Space, origin: Any) -> None:
+        self.parts, self.space = parts, space
+        self.origin = np.array(0 if origin is None else origin, np.float64)
         self.labels, self.middles = summary.label.copy(), summary.low / 2 + summary.high / 2
         self.found: list[np.ndarray] | None = None
 
     def __call__(self) -> list[np.ndarray]:
         if self.found is None:
             cluster, *columns = self._corners()
-            corners = np.column_stack(columns) + self.origin
+            origins = np.broadcast_to(self.origin, self.middles.shape)
+            corners = np.column_stack(columns) + origins.take(cluster, axis=0)
             self.found = np.split(corners, np.flatnonzero(np.diff(cluster, prepend=-1)))[1:]
         return self.found
 

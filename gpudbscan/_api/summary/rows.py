@@ -2,16 +2,20 @@
 
 from typing import Any
 
+import numpy as np
+
 from gpudbscan import _backends
 from gpudbscan._backends import Array
+from gpudbscan._metrics import depends_on_data
 from gpudbscan._metrics.contract import is_large
 
+from ..predict import fitted_options
 from ..reading import data_frames, geography, inputs, mixed_columns
 from ..reading.finite_rows import FiniteRows, patch_nulls
 from ..reading.labels import as_labels
 from ..reading.mixed_columns import Origin
 from ..reading.weights import as_weights
-from ..request import deliver_like
+from ..request import Request, deliver_like
 from ..settings import Settings
 from .dense import summarize_dense
 from .sparse import summarize_sparse
@@ -51,8 +55,21 @@ def _of_matrix(
     if inputs.is_sparse(matrix):
         return summarize_sparse(matrix, labels, weights, settings)
     if settings.large_integers == "shift" and is_large(matrix):
-        # Seen from one clustered row, the others are small enough for float64.
         rows = _backends.to_host(matrix)
-        origin = rows[int(_backends.to_host(labels).argmax())].tolist()
-        matrix = deliver_like(matrix, mixed_columns.measured_from(list(rows.T), origin))
+        if depends_on_data(settings.metric, settings.params):  # Estimate before the clusters move.
+            estimated = fitted_options(Request(rows, settings.on("numpy")))
+            settings = Settings(**estimated).on(settings.backend)
+        offsets, origins = _from_own_origins(rows, _backends.to_host(labels))
+        return summarize_dense(
+            deliver_like(matrix, offsets), labels, weights, settings, names, origins
+        )
     return summarize_dense(matrix, labels, weights, settings, names, origin)
+
+
+def _from_own_origins(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return integers less the first row of their cluster, with 0 for noise, and those rows."""
+    members = np.flatnonzero(labels >= 0)
+    _, first, cluster = np.unique(labels[members], return_index=True, return_inverse=True)
+    origins, offsets = rows[members[first]], np.zeros(rows.shape)
+    offsets[members] = mixed_columns.difference(rows[members], origins[cluster])
+    return offsets, origins

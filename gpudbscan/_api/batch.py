@@ -48,7 +48,7 @@ def dbscan_batch(
         frame that holds the rows of all sets needs `groups`.
     eps : float, array-like of shape (n_sets,) or mapping, default=0.5
         One radius, or one for each set. With `groups`, the sets are in the sorted order of the
-        group values, and a mapping from group value to radius works too.
+        group values. A mapping from group value to radius works too, or a Series indexed by them.
     groups : array-like of shape (n_samples,), default=None
         The set that each row of a 2-D array belongs to.
     sample_weight, times : default=None
@@ -97,6 +97,21 @@ def _radii(eps: Any, count: int, settings: Settings) -> np.ndarray:
     return radii
 
 
+def _in_order_of(keys: Any, eps: Any) -> Any:
+    """Look up the radius of each group in a mapping, or in a pandas Series that names them all."""
+    is_series = hasattr(eps, "to_dict") and getattr(eps, "ndim", 0) == 1
+    if not (is_series or isinstance(eps, Mapping)):
+        return eps
+    radii = eps.to_dict() if is_series else eps
+    # NumPy's dates do not equal the plain values that `tolist` makes of them.
+    names = [key if key in radii else plain for key, plain in zip(keys, keys.tolist(), strict=True)]
+    if not (missing := [name for name in names if name not in radii]):
+        return [radii[name] for name in names]
+    if is_series and (len(missing) == len(names) or list(radii) == list(range(len(eps)))):
+        return eps  # Its index has nothing to do with the groups.
+    raise ValueError(f"eps has no radius for group {missing[0]!r}")
+
+
 def _by_groups(
     X: Any,
     groups: Any,
@@ -110,16 +125,8 @@ def _by_groups(
     if settings.precomputed:
         raise ValueError('groups cannot be used with metric="precomputed"; pass a list of matrices')
     keys, order, lengths = read_groups(groups, X.shape[0])
-    if isinstance(eps, Mapping):
-        # NumPy's dates do not equal the plain values that `tolist` makes of them.
-        names = [
-            key if key in eps else plain for key, plain in zip(keys, keys.tolist(), strict=True)
-        ]
-        if missing := [name for name in names if name not in eps]:
-            raise ValueError(f"eps has no radius for group {missing[0]!r}")
-        eps = [eps[name] for name in names]
     given = inputs.stored_values(X)
-    xp, radii = _backends.namespace(given), _radii(eps, len(lengths), settings)
+    xp, radii = _backends.namespace(given), _radii(_in_order_of(keys, eps), len(lengths), settings)
     weights = None if sample_weight is None else as_weights(sample_weight, len(order))
 
     def stacked(values: Array | None) -> Stacked | None:

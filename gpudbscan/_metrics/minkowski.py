@@ -168,7 +168,8 @@ class Minkowski(Metric):
         low, high = column_extremes(backend, X)
         if ((self.periods < INFINITY) & ((low < 0) | (high >= self.periods))).any():
             raise ValueError(
-                "X has values outside the periodic box [0, boxsize); wrap them with X % boxsize"
+                "X has values outside the periodic box, which goes from 0 to boxsize; "
+                "wrap them with X % boxsize"
             )
         # The formula rounds a gap before it takes that from the side of the box.
         scales = 1 if self.scales is None else self.scales

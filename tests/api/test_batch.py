@@ -164,3 +164,18 @@ def test_radii_by_numpy_dates(unit):
         radii = {keys[0]: 1, keys[1]: 0.5}
         labels = dbscan_batch([[0], [0], [1], [1]], radii, min_samples=2, groups=days)
         assert labels.tolist() == [0, -1, 0, -1]
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [list("baba"), [1, 0, 1, 0], [2, 1, 2, 1], pd.to_datetime(["2021", "2020"] * 2).to_numpy()],
+)
+def test_a_series_of_radii_goes_by_its_index(groups):
+    X, table = [[0], [0], [1], [1]], pd.DataFrame({"group": groups, "eps": [1, 0.5] * 2})
+    by_appearance = table.groupby("group", sort=False)["eps"].first()
+    for radii in by_appearance, pd.Series([0.5, 1]), pd.Series([0.5, 1], [9, 8]):
+        labels = dbscan_batch(X, radii, min_samples=2, groups=table["group"])
+        assert labels.tolist() == [0, -1, 0, -1]
+        assert_array_equal(dbscan_batch(X, radii, min_samples=2, groups=groups), labels)
+    with pytest.raises(ValueError, match="eps has no radius for group"):
+        dbscan_batch(X, pd.Series({groups[0]: 1, "c": 0.5}), groups=groups)

@@ -46,7 +46,7 @@ COMMON_KINDS = (
 
 def _sample(kind: Kind) -> Any:
     """Return clumps with noise between them: enough rows for every stage of a large fit."""
-    rng, count = np.random.default_rng(0), 20_000 if kind.columns <= 3 else 4500
+    rng, count = np.random.default_rng(0), 70_000 if kind.columns <= 3 else 4500
     centres = rng.random((8, kind.columns))
     X = centres[rng.integers(8, size=count)] + 0.02 * rng.normal(size=(count, kind.columns))
     X[::50] = rng.random(X[::50].shape)

@@ -9,7 +9,7 @@ import numpy as np
 from .. import thresholds
 from ..contract import ALL_REGISTERS, LIGHT, Backend
 from ..language import Array
-from . import crew, payback, threads
+from . import crew, gathering, payback, threads
 from .blas import serial_blas
 from .interpreter import interpret
 
@@ -122,31 +122,15 @@ class NumpyBackend(Backend):
             last.partition(cut)
 
     def marked(self, marks: Array) -> Array:
-        if self.workers == 1 or len(marks) <= 4 * LIGHT:
+        if self.interprets or len(marks) <= LIGHT // 2:
             return np.flatnonzero(marks)
-        starts = range(0, len(marks), LIGHT)
-        stops = np.cumsum([np.count_nonzero(marks[start : start + LIGHT]) for start in starts])
-        out = np.empty(stops[-1], np.intp)
-
-        def fill(part: int) -> None:
-            found = np.flatnonzero(marks[starts[part] : starts[part] + LIGHT])
-            np.add(found, starts[part], out=out[stops[part] - len(found) : stops[part]])
-
-        self._each(fill, range(len(starts)))
-        return out
+        return gathering.marked(self, marks)
 
     def take_rows(self, array: Array, rows: Array) -> Array:
-        grain = LIGHT // array.shape[1] + 1
-        if len(rows) <= grain or not isinstance(array, np.ndarray) or not array.flags.c_contiguous:
+        is_small = self.interprets or len(rows) * array.shape[1] <= LIGHT // 2
+        if is_small or not gathering.has_words(array):
             return super().take_rows(array, rows)
-        out = np.empty((len(rows), array.shape[1]), array.dtype)
-
-        def piece(start: int, stop: int) -> None:
-            # In its default mode, `take` would copy through a buffer.
-            array.take(rows[start:stop], axis=0, out=out[start:stop], mode="clip")
-
-        threads.share_out(piece, len(rows), self.workers, grain)
-        return out
+        return gathering.take_rows(self, array, rows)
 
     def aligned(self, size: int, dtype: Any) -> Array:
         if size < LIGHT // 4:

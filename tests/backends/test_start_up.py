@@ -164,6 +164,7 @@ def test_what_is_compiled_ahead_is_all_that_a_later_process_needs(tmp_path):
         assert fit(X[:9], 0.5).engine == "brute"
         assert fit(X[:5000], 0.1).engine == "cell"  # Without the cache, this would be "brute".
         assert fit(X, 0.01).labels.max() > fit(X, 0.3).labels.max() >= 0
+        assert fit(X, 0.01, sample_weight=abs(X[:, 0])).labels.max() > 0
     """,
         NUMBA_CACHE_DIR=str(tmp_path),
         GPUDBSCAN_COMPILE="auto",

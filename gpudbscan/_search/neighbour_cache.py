@@ -57,9 +57,10 @@ class Collect(NeighbourVisitor):
         return near != 0 and self.store(i, at, near, 0.0)
 
     def store(self, i: int, at: int, near: int, distance: float) -> bool:
-        """Write the pairs of a mask. Threads contend for the counter, so it is moved only once."""
+        """Write the pairs of a mask, and return True if the list has no room for them all."""
         if self.has_given_up():
             return True
+        # Threads contend for the counter, so it is moved only once.
         slot = fetch_add(self.found, 0, count_bits(near))
         while near != 0 and slot < self.capacity:
             self.ends[2 * slot] = i

@@ -1,8 +1,9 @@
 """A launch on several CPU threads runs each item once, whatever its helpers do."""
 
 import threading
+import time
 import weakref
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -35,10 +36,10 @@ def eight_threads(monkeypatch):
     monkeypatch.setattr(threads, "POOL_SIZE", 8)
     monkeypatch.setattr(threads, "_process", process := threads._Process())
     yield
-    process.pool.shutdown()
+    process.pool.close()
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2, 3, 8, 1000])
+@pytest.mark.parametrize("n_jobs", [1, 2, 3, 8, 1000, np.uint8(3)])
 def test_launches_of_any_size_follow_each_other(n_jobs):
     backend, rng = NumpyBackend(n_jobs), np.random.default_rng(0)
     for count, grain in (2 ** rng.uniform(-1, 15, (500, 2))).astype(int).tolist():
@@ -67,11 +68,39 @@ def test_a_launch_finishes_while_the_pool_is_busy():
         release.set()
 
 
+@pytest.mark.parametrize("spare_threads", [0, 1])
+def test_all_work_is_done_if_the_system_refuses_threads(monkeypatch, spare_threads):
+    starts, done = [threading.Thread.start] * spare_threads, []
+
+    def start(thread):
+        if not starts:
+            raise RuntimeError("can't start new thread")
+        starts.pop()(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start)
+    NumpyBackend(4).each(lambda job: done.append(time.sleep(job / 50) or job), range(4))
+    assert sorted(done) == [0, 1, 2, 3]
+    _assert_once(NumpyBackend(4), 100_000, 500)
+
+
+def test_the_error_of_a_helper_reaches_the_caller():
+    both_started = threading.Barrier(2, timeout=60)
+
+    def fail_in_the_pool(job):
+        both_started.wait()
+        if threading.current_thread().name == "gpudbscan":
+            raise MemoryError("in a helper")
+
+    with pytest.raises(MemoryError, match="in a helper"):
+        NumpyBackend(2).each(fail_in_the_pool, range(2))
+
+
 def test_helpers_leave_and_the_arguments_are_freed_after_a_launch():
     visits = weakref.ref(_visits(NumpyBackend(4), 100_000, 500))
     helpers = threads.own().crews[4].helpers.values()
     assert len(helpers) == 3
-    assert not wait([helper for helper in helpers if not helper.cancelled()], 60).not_done
+    threads._process.pool.close()  # This waits for the helpers, who have not been dismissed.
+    assert all(helper.is_done for helper in helpers)
     assert visits() is None
 
 
@@ -92,5 +121,13 @@ def test_an_interrupt_stops_the_helpers_and_spares_the_next_launch():
     with pytest.raises(KeyboardInterrupt):
         backend.launch(_visit, len(visits), visits, 0, grain=1, tracked=True)
     _assert_once(backend, 5000, 1)
-    threads._process.pool.shutdown()
+    threads._process.pool.close()
     assert 0 < visits.sum() < len(visits)
+
+
+def test_a_search_that_is_slower_than_its_grain_notices_an_interrupt_early():
+    backend, visits = NumpyBackend(1), np.zeros(20_000, np.int32)
+    backend.bar = _InterruptingBar()
+    with pytest.raises(KeyboardInterrupt):
+        backend.launch(_visit, len(visits), visits, 0, grain=256, tracked=True)
+    assert 0 < visits.sum() <= 64

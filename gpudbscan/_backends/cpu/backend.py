@@ -28,8 +28,7 @@ class NumpyBackend(Backend):
 
     def __init__(self, n_jobs: int | None = None, budget: int | None = None) -> None:
         cores = threads.usable_cores()
-        if n_jobs is None:
-            n_jobs = cores
+        n_jobs = cores if n_jobs is None else int(n_jobs)
         self.workers = self.jobs = max(cores + 1 + n_jobs, 1) if n_jobs < 0 else n_jobs
         self.budget, self.thresholds = budget or _DEFAULT_BUDGET, thresholds.current()
         self.compile_mode = self.thresholds.compile_mode()
@@ -61,7 +60,8 @@ class NumpyBackend(Backend):
             bar.reset(count)
             bar.update(done)
         if done < count:
-            launch = crew.Launch(_compiled[kernel], range(done, count), arguments, grain, bar)
+            items = range(done, count)
+            launch = crew.Launch(_compiled[kernel], items, arguments, grain, tracked, bar)
             crew.run(launch, self.workers, self.compiling)
 
     def _begin(

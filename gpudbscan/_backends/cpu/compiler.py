@@ -58,7 +58,7 @@ def _emit_entry(kernel: Any, context: Any, builder: Any, signature: Any, values:
             target = builder.inttoptr(closure, loop.type.as_pointer())
             cgutils.raw_memcpy(builder, target, arguments, closure.type(size), 1)
             builder.store(loop, target)
-            builder.fence("seq_cst")
+            builder.fence("seq_cst")  # Other threads may be told of the closure next.
     return context.get_dummy_value()
 
 

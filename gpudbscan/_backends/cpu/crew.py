@@ -4,11 +4,16 @@ A fit is dozens of launches, often of a tenth of a millisecond each. Waking a th
 long, and so does handing it the GIL. So a helper takes its work from a `Board` inside compiled
 code, and watches that for a moment after each launch. Only then does it go back to the pool.
 
-No thread ever depends on a helper's coming, or spins for longer than that moment.
+The caller writes a launch's plan and closure, and then publishes its *pieces* by setting the
+counters of waiting ones. A thread takes a piece by counting one down, and only then reads the plan.
+The plan does not change until every piece has been counted as finished, so it is never stale.
+The caller takes pieces too, and never depends on a helper's coming.
 """
 
+import functools
+import math
+import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,21 +28,25 @@ from ..language import (
     record,
 )
 from . import payback, threads
+from .pool import Job
 
-#: A thread without work looks at the board this many times, which takes about as long as it would
-#: to wake it again: 0.08 ms.
+#: A thread without work looks at the board this many times, at one share each time. That takes
+#: about as long as it would to wake it again: 0.08 ms. It must exceed the number of threads.
 _PATIENCE = 16_000
-#: The smallest piece is this many to a grain.
-_PIECES_PER_GRAIN = 64
-#: Another thread is woken for each so many of those.
-_PIECES_PER_HELPER = 32
-#: With more pieces for each thread, the threads finish closer together.
-_PIECES_PER_SEAT = 32
-#: The caller returns to Python, where an interrupt is noticed, after so many grains.
-_GRAINS_PER_TURN = 2
-#: Items so costly that a grain has fewer than this form a single share, and so go in order. They
-#: are searches, which can skip more once the earlier items are done.
+#: A piece is at most a grain of items (see `Backend.launch`), and at least this share of one.
+_SMALLEST_PIECE = 1 / 64
+#: Within those limits each thread gets this many pieces, so that all finish close together.
+_PIECES_PER_THREAD = 32
+#: A sleeping thread is worth waking for this share of a grain.
+_WORTH_WAKING = 1 / 2
+#: Items so costly that a grain has fewer than this are not split into shares, but go in order.
+#: They are searches, which can skip more once the earlier items are done.
 _LEAST_GRAIN_FOR_SHARES = 128
+#: A *turn* is one stay in compiled code. Only between the caller's turns is an interrupt noticed,
+#: so they last at most this many grains, and get shorter if they take over so many seconds.
+_GRAINS_PER_TURN, _TURN_SECONDS = 2, 5e-3
+#: A search can cost far more than its grain says, so its pieces are at most this share of one.
+_LARGEST_SEARCH_PIECE = 1 / 8
 
 #: Counters are this many int32s apart, so that no two share a cache line.
 _LINE = 32
@@ -69,16 +78,19 @@ class Board:
         waiting = int(self.counters[at])
         if waiting == 0 or compare_and_swap(self.counters, at, waiting, waiting - 1) != waiting:
             return False
-        fence()
+        fence()  # The plan is read after the piece is taken. Pieces past its end are empty.
         start = self.plan[_START] + ((seat + 1) * self.plan[_SHARE] - waiting) * self.plan[_PIECE]
         call_closure(self.closure, start, min(start + self.plan[_PIECE], self.plan[_STOP]))
-        fence()
+        fence()  # The results are written before the piece counts as finished.
         fetch_add(self.counters, _UNFINISHED, -1)
         return True
 
 
 def _take_turn(item: int, board: Board, seat: int, most_pieces: int) -> None:
-    """Run pieces, those of the seat's own share first, for as long as there is cause to stay."""
+    """Run up to `most_pieces`, or any number for -1, taking those of the seat's own share first.
+
+    Without a piece, the caller stays until all are finished, and a helper until it is dismissed.
+    """
     outcome = _PAUSED
     source = seat
     idle = 0
@@ -93,7 +105,7 @@ def _take_turn(item: int, board: Board, seat: int, most_pieces: int) -> None:
             source = source + 1 if source + 1 < board.seats else 0
             idle += 1
             outcome = _STALLED if idle == _PATIENCE else _PAUSED
-        fence()
+        fence()  # This makes the counters be read anew, and shows the caller all results.
     if seat == 0:
         board.counters[_OUTCOME] = outcome
 
@@ -105,6 +117,7 @@ class Launch(NamedTuple):
     items: range
     arguments: tuple[Any, ...]
     grain: int
+    is_search: bool
     #: A progress bar that counts items, or None.
     bar: Any
 
@@ -118,33 +131,23 @@ class Crew:
         closure = np.zeros(KERNEL_CLOSURE_WORDS, np.int64)
         self.board = Board(seats, self.counters, np.zeros(4, np.int64), closure)
         self.closure_address = closure.ctypes.data
-        self.take_turn = payback.compiler().compiled(_take_turn, (self.board, 0, 0), compiling)
-        self.helpers: dict[int, Future[None]] = {}
+        compiled = payback.compiler().compiled(_take_turn, (self.board, 0, 0), compiling)
+        self.take_turn = functools.partial(compiled, 0, 1)  # It is a kernel of one item.
+        self.helpers: dict[int, Job] = {}
         #: What the closure points into. It lives on for as long as a helper holds this crew.
         self.arguments: Any = None
 
     def run(self, launch: Launch) -> None:
         """Run a launch. After an error the crew is of no use: its helpers may still be at work."""
-        kernel, items, self.arguments, grain, bar = launch
-        counters, smallest = self.counters, -(-grain // _PIECES_PER_GRAIN)
-        seats = min(-(-len(items) // smallest), self.board.seats)
-        piece = min(max(len(items) // (seats * _PIECES_PER_SEAT), smallest), grain)
-        shares = seats if grain >= _LEAST_GRAIN_FOR_SHARES else 1
-        share = -(-len(items) // (shares * piece))
-        self.board.plan[:] = items.start, items.stop, piece, share
-        counters[_UNFINISHED], counters[_WANTED] = shares * share, 1
-        kernel(0, 0, self.arguments, self.closure_address)
+        count, grain = len(launch.items), launch.grain
+        smallest = math.ceil(grain * _SMALLEST_PIECE)
+        largest = math.ceil(grain * _LARGEST_SEARCH_PIECE) if launch.is_search else grain
+        seats = min(-(-count // smallest), self.board.seats)
+        piece = min(max(count // (seats * _PIECES_PER_THREAD), smallest), largest)
         try:
-            self.waiting[:shares] = share
-            self._recruit(min(_threads_worth_waking(len(items), grain), seats))
-            turn, outcome = (self.board, 0, _GRAINS_PER_TURN * grain // piece), _PAUSED
-            while outcome != _DONE:
-                self.take_turn(0, 1, turn)
-                if (outcome := counters.item(_OUTCOME)) == _STALLED:
-                    self.dismiss()
-                    threads.wait_for(self.helpers.values())
-                if bar is not None:
-                    bar.update(max(items.stop - counters.item(_UNFINISHED) * piece - bar.n, 0))
+            self._publish(launch, piece, seats if grain >= _LEAST_GRAIN_FOR_SHARES else 1)
+            self._recruit(min(math.ceil(count / (grain * _WORTH_WAKING)), seats))
+            self._lead(launch, piece)
         except BaseException:  # After Ctrl-C, the helpers only finish the pieces that they have.
             self.waiting[:] = 0
             self.dismiss()
@@ -153,26 +156,48 @@ class Crew:
 
     def has_helper(self, seat: int) -> bool:
         """Tell whether a thread is at a seat, or on its way there."""
-        return seat in self.helpers and not self.helpers[seat].done()
+        return seat in self.helpers and not self.helpers[seat].is_done
 
     def dismiss(self) -> None:
         """Send idle helpers back to the pool at once."""
         self.counters[_WANTED] = 0
 
+    def _publish(self, launch: Launch, piece: int, shares: int) -> None:
+        items, self.arguments = launch.items, launch.arguments
+        share = -(-len(items) // (shares * piece))
+        self.board.plan[:] = items.start, items.stop, piece, share
+        self.counters[_UNFINISHED], self.counters[_WANTED] = shares * share, 1
+        launch.kernel(0, 0, self.arguments, closure=self.closure_address)  # It fills the closure.
+        self.waiting[:shares] = share
+
     def _recruit(self, seats: int) -> None:
         for seat in range(1, seats):
-            if not self.has_helper(seat) and (helper := threads.submit(self._help, seat)):
-                self.helpers[seat] = helper
+            if not self.has_helper(seat):
+                self.helpers[seat] = threads.submit(functools.partial(self._help, seat))
+
+    def _lead(self, launch: Launch, piece: int) -> None:
+        """Take the caller's turns, until all pieces are finished."""
+        most, bar, outcome = _GRAINS_PER_TURN * launch.grain // piece, launch.bar, _PAUSED
+        pieces = 2 if launch.is_search else most
+        while outcome != _DONE:
+            began = time.perf_counter()
+            self.take_turn((self.board, 0, pieces))
+            is_quick = time.perf_counter() - began < _TURN_SECONDS
+            pieces = min(8 * pieces, most) if is_quick else max(pieces // 4, 1)
+            if (outcome := self.counters.item(_OUTCOME)) == _STALLED:
+                self.dismiss()  # The last pieces take long, so sleep until they are done.
+                for helper in self.helpers.values():
+                    helper.finish()
+            if bar is not None:
+                left = self.counters.item(_UNFINISHED) * piece
+                bar.update(max(launch.items.stop - left - bar.n, 0))
 
     def _help(self, seat: int) -> None:
         while True:
-            self.take_turn(0, 1, (self.board, seat, -1))
-            if not self.waiting.any():  # A launch may have begun while this waited for the GIL.
+            self.take_turn((self.board, seat, -1))
+            # A launch may have begun while this thread waited for the GIL.
+            if not (self.counters[_WANTED] and self.waiting.any()):
                 return
-
-
-def _threads_worth_waking(count: int, grain: int) -> int:
-    return -(-count * _PIECES_PER_GRAIN // (grain * _PIECES_PER_HELPER))
 
 
 def _seats(workers: int) -> int:
@@ -180,18 +205,23 @@ def _seats(workers: int) -> int:
 
 
 def is_worth_sharing(count: int, grain: int, workers: int) -> bool:
-    """Tell whether to `run` so many items in pieces, rather than all in one call."""
-    if count * _PIECES_PER_GRAIN <= 2 * grain:
+    """Tell whether to `run` so many items in pieces, rather than all in one call.
+
+    That needs more than two pieces, and a helper that is awake or worth waking. A single thread
+    needs pieces only to notice an interrupt.
+    """
+    if count <= 2 * _SMALLEST_PIECE * grain:
         return False
     if (seats := _seats(workers)) == 1:
         return count > grain
     crew = threads.own().crews.get(seats)
-    return _threads_worth_waking(count, grain) > 1 or (crew is not None and crew.has_helper(1))
+    return count > _WORTH_WAKING * grain or (crew is not None and crew.has_helper(1))
 
 
 def run(launch: Launch, workers: int, compiling: Callable[[], Any]) -> None:
     """Run a launch on up to so many threads, with the calling thread's crew."""
     crews, seats = threads.own().crews, _seats(workers)
+    # It is taken out while in use, so that an error drops it, and a nested launch gets another.
     crew = crews.pop(seats, None) or Crew(seats, compiling)
     crew.run(launch)
     crews[seats] = crew

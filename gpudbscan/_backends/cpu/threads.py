@@ -1,14 +1,15 @@
-"""The pool of threads that all calls use, and sharing array work between it and the caller."""
+"""The threads of this process, and sharing array work among them."""
 
+import atexit
 import functools
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from typing import Any
 
 from ..forks import imported
+from .pool import Job, Pool
 
 POOL_SIZE = max(os.cpu_count() or 1, 2)
 #: A thread's pieces grow while they take less than this long, up to this many grains.
@@ -35,11 +36,13 @@ class _Process:
     """What all calls in a process share. Threads do not survive a fork, so a child starts anew."""
 
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(POOL_SIZE, "gpudbscan")
+        self.pool = Pool(POOL_SIZE)
         self.per_thread = _PerThread()
 
 
 _process = _Process()
+# A thread must not be inside compiled code while the interpreter is taken down.
+atexit.register(lambda: _process.pool.close())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=functools.partial(_Process.__init__, _process))
 
@@ -49,19 +52,9 @@ def own() -> _PerThread:
     return _process.per_thread
 
 
-def submit(function: Callable[..., None], *arguments: Any) -> Future[None] | None:
-    """Ask the pool for a helper. It closes when the main thread ends, and then there is none."""
-    try:
-        return _process.pool.submit(function, *arguments)
-    except RuntimeError:
-        return None
-
-
-def wait_for(helpers: Iterable[Future[None] | None]) -> None:
-    """Wait for the helpers that have started, and call off the others."""
-    for helper in helpers:
-        if helper is not None and not helper.cancel():
-            helper.result()
+def submit(function: Callable[[], None]) -> Job:
+    """Ask the pool to make a call. Nothing may depend on its doing so."""
+    return _process.pool.submit(function)
 
 
 def share_out(piece: Callable[[int, int], None], count: int, workers: int, grain: int) -> None:
@@ -101,4 +94,5 @@ def share_out(piece: Callable[[int, int], None], count: int, workers: int, grain
             crew.dismiss()
     helpers = [submit(work) for _ in range(threads - 1)]
     work()
-    wait_for(helpers)
+    for helper in helpers:
+        helper.finish()

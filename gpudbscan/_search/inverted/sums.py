@@ -311,4 +311,4 @@ class SumSearch(MarkingSearch):
         for start in backend.tracked(range(0, len(todo), batch)):
             part = todo[start : start + batch]
             arguments = visitor, self.sums, selected, part, len(part), shared, slots
-            backend.launch(scan_windows, slots, *arguments, grain=slots if brief else 1)
+            backend.launch(scan_windows, slots, *arguments, grain=LIGHT if brief else 1)

@@ -5,7 +5,6 @@ Each contender runs in a process of its own, on all cores. A peer that is not in
 
 import argparse
 import json
-import multiprocessing
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -20,6 +19,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from benchmarks import inputs, machine, report
+from benchmarks.measure import in_own_process
 from benchmarks.run import Row, select
 
 MIN_CLUSTER_SIZE, MIN_SAMPLES = 25, 10
@@ -105,24 +105,15 @@ def _work(pipe: Connection, job: str, name: str, X: np.ndarray) -> None:
 
 def _best_time(job: str, name: str, X: np.ndarray, limit: float) -> tuple[float, Any]:
     """Return the best of up to five calls, or `limit` and no output if the first takes longer."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__])
-    pipe, child_pipe = context.Pipe(duplex=False)
-    child = context.Process(target=_work, args=(child_pipe, job, name, X))
-    child.start()
-    child_pipe.close()
     times: list[float] = []
     output = None
-    try:
+    with in_own_process(_work, job, name, X) as (_, pipe):
         pipe.recv()
         while len(times) < 5 and (sum(times) < 2 or (name == "gpudbscan" and len(times) < 2)):
             if not pipe.poll(limit):
                 break
             seconds, output = pipe.recv()
             times.append(seconds)
-    finally:
-        child.kill()
-        child.join()
     return min(times, default=limit), output
 
 

@@ -8,9 +8,11 @@ import multiprocessing
 import os
 import pstats
 import re
+import signal
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -38,36 +40,55 @@ class Measurement:
     profile: str | None = None
 
 
+def _lead_a_group(work: Callable[..., None], *arguments: Any) -> None:
+    os.setpgid(0, 0)
+    work(*arguments)
+
+
+@contextmanager
+def in_own_process(work: Callable[..., None], *arguments: Any) -> Iterator[tuple[Any, Any]]:
+    """Start `work(pipe, *arguments)`, and yield the process and the pipe's other end.
+
+    Afterwards it is killed with all that it has started, which would slow down the next rows.
+    """
+    # The server has imported scikit-learn but computed nothing, so each child starts quickly.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([work.__module__])
+    pipe, child_pipe = context.Pipe(duplex=False)
+    child = context.Process(target=_lead_a_group, args=(work, child_pipe, *arguments))
+    child.start()
+    child_pipe.close()
+    try:
+        yield child, pipe
+    finally:
+        assert child.pid is not None
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.kill()
+        child.join()
+
+
 def measure(
     name: str, problem: Problem, backend: str, limit: float, profile: bool = False
 ) -> Measurement:
     """Run a contender, and stop it if its first call passes ``limit`` or half of the memory."""
-    # The server has imported scikit-learn but computed nothing, so each child starts quickly.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__])
-    pipe, child_pipe = context.Pipe(duplex=False)
-    folder = tempfile.TemporaryDirectory()
-    arguments = child_pipe, folder.name, name, problem, backend, profile
-    child = context.Process(target=_work, args=arguments)
-    child.start()
-    child_pipe.close()
-    try:
-        message = pipe.recv()
-        start = time.perf_counter()
-        while message == "prepared" and not pipe.poll(0.1):
-            elapsed = time.perf_counter() - start
-            if elapsed > limit or _status("VmRSS", child.pid) > physical_memory() / 2:
-                return Measurement(seconds=elapsed, stopped=True)
-        while not isinstance(message, Measurement):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        in_own_process(_work, folder, name, problem, backend, profile) as (child, pipe),
+    ):
+        try:
             message = pipe.recv()
-        return message
-    except EOFError:
-        child.join()
-        return Measurement(error=f"crashed with exit code {child.exitcode}")
-    finally:
-        child.kill()
-        child.join()
-        folder.cleanup()
+            start = time.perf_counter()
+            while message == "prepared" and not pipe.poll(0.1):
+                elapsed = time.perf_counter() - start
+                if elapsed > limit or _status("VmRSS", child.pid) > physical_memory() / 2:
+                    return Measurement(seconds=elapsed, stopped=True)
+            while not isinstance(message, Measurement):
+                message = pipe.recv()
+            return message
+        except EOFError:
+            child.join()
+            return Measurement(error=f"crashed with exit code {child.exitcode}")
 
 
 def best_time(call: Call, clock: Callable[[], float] = time.perf_counter) -> tuple[float, Any]:

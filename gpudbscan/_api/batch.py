@@ -99,15 +99,15 @@ def _radii(eps: Any, count: int, settings: Settings) -> np.ndarray:
 
 def _in_order_of(keys: Any, eps: Any) -> Any:
     """Look up the radius of each group in a mapping, or in a pandas Series that names them all."""
-    is_series = hasattr(eps, "to_dict") and getattr(eps, "ndim", 0) == 1
+    is_series = hasattr(eps, "loc") and getattr(eps, "ndim", 0) == 1
     if not (is_series or isinstance(eps, Mapping)):
         return eps
-    radii = eps.to_dict() if is_series else eps
+    known, radii = (eps.index, eps.loc) if is_series else (eps, eps)
     # NumPy's dates do not equal the plain values that `tolist` makes of them.
-    names = [key if key in radii else plain for key, plain in zip(keys, keys.tolist(), strict=True)]
-    if not (missing := [name for name in names if name not in radii]):
+    names = [key if key in known else plain for key, plain in zip(keys, keys.tolist(), strict=True)]
+    if not (missing := [name for name in names if name not in known]):
         return [radii[name] for name in names]
-    if is_series and (len(missing) == len(names) or list(radii) == list(range(len(eps)))):
+    if is_series and (len(missing) == len(names) or list(known) == list(range(len(eps)))):
         return eps  # Its index has nothing to do with the groups.
     raise ValueError(f"eps has no radius for group {missing[0]!r}")
 

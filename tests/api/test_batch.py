@@ -168,7 +168,7 @@ def test_radii_by_numpy_dates(unit):
 
 @pytest.mark.parametrize(
     "groups",
-    [list("baba"), [1, 0, 1, 0], [2, 1, 2, 1], pd.to_datetime(["2021", "2020"] * 2).to_numpy()],
+    [list("baba"), [1, 0, 1, 0], [2, 1, 2, 1], np.array(["2021", "2020"] * 2, "M8[ns]")],
 )
 def test_a_series_of_radii_goes_by_its_index(groups):
     X, table = [[0], [0], [1], [1]], pd.DataFrame({"group": groups, "eps": [1, 0.5] * 2})

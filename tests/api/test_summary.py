@@ -369,6 +369,16 @@ def test_small_integers_beside_large_ones(dtype):
     assert len(summarize(X, np.full(7, -1)).outlines()) == 0
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "seuclidean"])
+def test_large_integers_on_a_device(device, metric):
+    near, labels = np.array([[1, 5], [2, 6], [4, 5]]), np.array([7, 7, 7, 2, 2, 2, -1])
+    X = np.r_[near, near + np.array([2**60, 0]), near[:1]]
+    found = summarize(to_device(X), to_device(labels), metric=metric)
+    assert all(on_device(getattr(found, name)) for name in FIELDS)
+    assert_equal_summaries(found, summarize(X, labels, metric=metric))
+    assert found.outlines()[1].tolist() == [[1, 5], [4, 5], [2, 6]]
+
+
 def test_a_batch_keeps_names_and_skips_rows_that_hdbscan_set_aside():
     X, labels = np.array([[np.nan, 1], [1, 1], [3, 3]]), [-3, 0, 0]
     assert summarize(X, labels, groups=[0, 0, 0]).center.tolist() == [[2, 2]]

@@ -11,15 +11,15 @@ import joblib
 import numpy as np
 import pytest
 
-from gpudbscan import DBSCAN, CentroidDBSCAN, TextClusterer
+from gpudbscan import DBSCAN, HDBSCAN, CentroidDBSCAN, TextClusterer
 from gpudbscan._api import saving
 from gpudbscan._api.saving import format_1
 from tests import saved_models
 
 CASES = saved_models.cases()
-RELEASES = sorted(path.stem for path in saved_models.FOLDER.glob("*.zip"))
 LOADERS = {"pickle": pickle.load, "joblib": joblib.load}
-PUBLIC = {("gpudbscan", name) for name in ("DBSCAN", "CentroidDBSCAN", "TextClusterer")}
+ESTIMATORS = DBSCAN, HDBSCAN, CentroidDBSCAN, TextClusterer
+PUBLIC = {("gpudbscan", kind.__name__) for kind in ESTIMATORS}
 
 pytestmark = [
     # Version 0.1.0 stored scikit-learn's own estimators, which note their version.
@@ -34,14 +34,20 @@ def stored(release, name):
         return io.BytesIO(archive.read(name))
 
 
+ANSWERS = {
+    path.stem: json.load(stored(path.stem, "answers.json"))
+    for path in sorted(saved_models.FOLDER.glob("*.zip"))
+}
+
+
 def assert_as_saved(model, release, name):
-    answers, queries = json.load(stored(release, "answers.json"))[name], CASES[name][2]
-    assert type(model) is type(CASES[name][0])
-    assert {key for key in answers["attributes"] if key[0] != "_"} <= set(vars(model))
-    assert model.get_params().keys() == CASES[name][0].get_params().keys()
-    assert (model.labels_.tolist() if hasattr(model, "labels_") else None) == answers["labels"]
-    if queries is not None:
-        assert model.predict(queries).tolist() == answers["predicted"]
+    answers, case = dict(ANSWERS[release][name]), CASES[name]
+    assert type(model) is type(case.model)
+    assert all(hasattr(model, key) for key in answers.pop("attributes") if key[0] != "_")
+    assert model.get_params().keys() == case.model.get_params().keys()
+    if "recut" in answers:
+        assert model.recut(2).labels_.tolist() == answers.pop("recut")
+    assert saved_models.answers_of(model, case) == answers
 
 
 def names_in(file):
@@ -58,8 +64,7 @@ def names_in(file):
 
 
 @pytest.mark.parametrize("loader", LOADERS)
-@pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(("release", "name"), [(r, name) for r in ANSWERS for name in ANSWERS[r]])
 def test_a_released_model_predicts_the_same(release, name, loader):
     model = LOADERS[loader](stored(release, f"{name}.{loader}"))
     assert_as_saved(model, release, name)
@@ -86,7 +91,8 @@ def test_a_model_of_the_first_format_still_rounds_large_integers(dtype):
 
 def test_the_first_format_needs_none_of_its_private_classes():
     old = format_1.CORE_NAMES | format_1.TEXT_NAMES
-    looked_up = set().union(*(names_in(stored("0.1.0", f"{name}.pickle")) for name in CASES))
+    saved = ANSWERS["0.1.0"]
+    looked_up = set().union(*(names_in(stored("0.1.0", f"{name}.pickle")) for name in saved))
     estimators = {name for _, name in PUBLIC}
     assert {(m, name) for m, name in looked_up if "gpudbscan" in m and name not in estimators} == {
         (module, name) for module, names in old.items() for name in names
@@ -95,27 +101,28 @@ def test_the_first_format_needs_none_of_its_private_classes():
         for module in old:
             patch.setitem(sys.modules, module, None)  # As if it had been removed.
         format_1.provide(old)
-        models = {name: pickle.load(stored("0.1.0", f"{name}.pickle")) for name in CASES}
+        models = {name: pickle.load(stored("0.1.0", f"{name}.pickle")) for name in saved}
     for name, model in models.items():
         assert_as_saved(model, "0.1.0", name)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "haversine_whole_globe"])
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if name not in saved_models.NO_LONGER_FITTED]
+)
 def test_a_new_pickle_holds_public_names_and_plain_data(name, tmp_path):
-    model, X, queries = copy.deepcopy(CASES[name])
-    expected = None if X is None else model.fit(X).labels_
-    predicted = None if queries is None else model.predict(queries)
+    case = copy.deepcopy(CASES[name])
+    model = case.model.fit(**case.fit) if case.fit else case.model
+    answers = saved_models.answers_of(model, case)
     plain = ("builtins", "numpy", "scipy", *["sklearn"] * ("_own_" in name))
     names = names_in(io.BytesIO(pickle.dumps(model)))
     assert {pair for pair in names if not pair[0].startswith(plain)} <= PUBLIC
     joblib.dump(model, tmp_path / "model")
     for loaded in pickle.loads(pickle.dumps(model)), joblib.load(tmp_path / "model", mmap_mode="r"):
         assert vars(loaded).keys() == vars(model).keys()
-        assert np.array_equal(getattr(loaded, "labels_", None), expected)
-        assert queries is None or np.array_equal(loaded.predict(queries), predicted)
+        assert saved_models.answers_of(loaded, case) == answers
 
 
-@pytest.mark.parametrize("kind", [DBSCAN, CentroidDBSCAN, TextClusterer])
+@pytest.mark.parametrize("kind", ESTIMATORS)
 def test_a_newer_format_is_refused(kind):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(saving, "FORMAT", saving.FORMAT + 1)
@@ -137,7 +144,7 @@ def test_a_subclass_keeps_its_type_and_attributes():
 
 
 def test_nothing_changes_a_fitted_model():
-    inverse, X = np.eye(3), CASES["euclidean"][1]
+    inverse, X = np.eye(3), CASES["euclidean"].fit["X"]
     model = DBSCAN(0.9, min_samples=4, metric="mahalanobis", metric_params={"VI": inverse}).fit(X)
     saved = pickle.dumps(model)
     assert model.predict([[1e30, 0, 0]]).tolist() == [-1]

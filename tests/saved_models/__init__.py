@@ -3,7 +3,7 @@
 Each zip file here holds the models of one release, written by `pickle` and by `joblib`, and what
 that release predicted. To add one, put the release first on the path and run
 
-    python -c "import saved_models; saved_models.save('0.2.0')"
+    python -c "import saved_models; saved_models.save('0.3.0')"
 
 from the `tests` folder.
 """
@@ -13,21 +13,40 @@ import json
 import pickle
 import zipfile
 from pathlib import Path
+from typing import NamedTuple
 
 import joblib
 import numpy as np
+import pandas
 from scipy import sparse
 from scipy.spatial.distance import cdist, minkowski
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import CountVectorizer
 
-from gpudbscan import DBSCAN, CentroidDBSCAN, TextClusterer
+from gpudbscan import DBSCAN, HDBSCAN, CentroidDBSCAN, TextClusterer
 
 FOLDER = Path(__file__).parent
+#: Cases whose parameters are now refused. Their saved models must still predict.
+NO_LONGER_FITTED = {"haversine_whole_globe"}
+
+
+class Case(NamedTuple):
+    """An unfitted model, and the keyword arguments of `fit` and `predict`, if they are called."""
+
+    model: object
+    fit: dict | None
+    predict: dict | None
+
+
+def split(model, X=None, **others):
+    """Return the case that fits on the first 80 rows of the arguments, and predicts the rest."""
+    given = others if X is None else {"X": X, **others}
+    new = {name: rows[80:] for name, rows in given.items() if name != "sample_weight"}
+    return Case(model, {name: rows[:80] for name, rows in given.items()}, new)
 
 
 def cases():
-    """Return, by name, an unfitted model, the rows to fit it on, and rows to predict."""
+    """Return the cases by name. A release has saved those that it could fit."""
     random = np.random.RandomState(0)  # Unlike the newer generators, its stream is frozen.
     middles = np.array([[1.0, 6, 2], [6, 1, 3], [4, 5, 9]])
     points = middles[np.arange(120) % 3] + random.normal(size=(120, 3)) * [0.4, 0.7, 1]
@@ -76,24 +95,80 @@ def cases():
         "text_own_vectorizer": (TextClusterer(vectorizer=CountVectorizer(), **few), texts),
         "text_counts": (TextClusterer(**few), counts),
     }
-    found = {name: (model, X[:80], X[80:]) for name, (model, X) in models.items()}
-    return found | {
-        "precomputed": (small(0.9, "precomputed"), cdist(points[:30], points[:30]), None),
-        "text_without_terms": (TextClusterer(), ["", "the"], texts[:3]),
-        "unfitted": (small(0.9, "cosine"), None, None),
+    degrees = points[:, :2] / 1000 + [48, 11]
+    weights = random.randint(4, size=120) / 2
+    ticks = random.randint(600, size=120)
+    dates = np.datetime64("2024-03-04", "s") + ticks
+    # Float64 would round the first column, so it is measured from an origin.
+    table = pandas.DataFrame(
+        {"id": (10 * points[:, 0]).astype(np.int64) + 2**60, "y": points[:, 1]}
+    )
+    holes = np.where(np.arange(120)[:, None] % 17, points, [[np.nan, 0, 0], [0, np.inf, 0]] * 60)
+    vectors = random.normal(size=(3, 8))[np.arange(120) % 3] + random.normal(size=(120, 8)) / 4
+    notes = [f"{text} id{row}" for row, text in enumerate(texts)]
+    sized = {"min_cluster_size": 4, "max_cluster_size": 24, "numbering": "size"}
+    leaves = {"cluster_selection_method": "leaf", "cluster_selection_epsilon": 0.6, "alpha": 1.2}
+    models |= {
+        "latlon": (small("80m", "latlon"), degrees),
+        "sizes": (small(0.7, border="last", **sized), points),
+        "table": (small(2), table),
+        "hdbscan": (HDBSCAN(), points),
+        "hdbscan_float32": (HDBSCAN(6, 3, store_centers="both"), points.astype(np.float32)),
+        "hdbscan_leaves": (HDBSCAN(3, **leaves), points),
+        "hdbscan_single": (HDBSCAN(30, 5, allow_single_cluster=True), points),
+        "hdbscan_holes": (HDBSCAN(), holes),
+        "hdbscan_table": (HDBSCAN(store_centers="centroid"), table),
+        "hdbscan_minkowski": (HDBSCAN(metric="minkowski", metric_params={"p": 3}), points),
+        "hdbscan_mahalanobis": (HDBSCAN(metric="mahalanobis"), points),
+        "hdbscan_cosine": (HDBSCAN(metric="cosine"), points),
+        "hdbscan_latlon": (HDBSCAN(metric="latlon", cluster_selection_epsilon="50m"), degrees),
+        "hdbscan_jaccard": (HDBSCAN(metric="jaccard"), bits * 1.0),
+        "hdbscan_canberra": (HDBSCAN(metric="canberra"), points),
+        "hdbscan_periodic": (HDBSCAN(boxsize=[6, 0, 9]), np.abs(points) % [6, 100, 9]),
+        "hdbscan_sparse": (HDBSCAN(), thin),
+        "centroid_manhattan": (CentroidDBSCAN(metric="manhattan", n_clusters=2, **few), points),
+        "text_with_ids": (TextClusterer(noise="keep", **few), notes),
+        "text_tfidf_with_ids": (TextClusterer(representation="tfidf", **few), notes),
     }
+    distances = {"X": cdist(points[:30], points[:30])}
+    return {name: split(model, X) for name, (model, X) in models.items()} | {
+        "sample_weight": split(small(0.9), points, sample_weight=weights),
+        "times": split(small(1.2, time_eps=150), points, times=ticks),
+        "dates": split(small(1.2, time_eps="3min"), points, times=dates),
+        "hdbscan_weights": split(HDBSCAN(), points, sample_weight=weights),
+        "embeddings": split(TextClusterer(**few), embeddings=vectors),
+        "embeddings_with_ids": split(TextClusterer(**few), notes, embeddings=vectors),
+        "precomputed": Case(small(0.9, "precomputed"), distances, None),
+        "hdbscan_precomputed": Case(HDBSCAN(metric="precomputed"), distances, None),
+        "text_without_terms": Case(TextClusterer(), {"X": ["", "the"]}, {"X": texts[:3]}),
+        "unfitted": Case(small(0.9, "cosine"), None, None),
+        "hdbscan_unfitted": Case(HDBSCAN(7), None, None),
+    }
+
+
+def answers_of(model, case):
+    """Return what a model gives without another fit, as JSON holds it."""
+    found = {
+        "labels": None if case.fit is None else model.labels_,
+        "predicted": None if case.predict is None else model.predict(**case.predict),
+    }
+    if case.fit and isinstance(model, HDBSCAN):
+        found["reclustered"] = model.recluster(min_cluster_size=12).labels_
+        found["cut"] = model.dbscan_clustering(np.median(model.linkage_[:, 2]) * 1.001)
+    return {name: None if labels is None else labels.tolist() for name, labels in found.items()}
 
 
 def save(version):
     """Write the models of the gpudbscan that is imported."""
     answers = {}
     with zipfile.ZipFile(FOLDER / f"{version}.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, (model, X, queries) in cases().items():
-            answers[name] = {
-                "attributes": sorted(vars(model if X is None else model.fit(X))),
-                "labels": None if X is None else model.labels_.tolist(),
-                "predicted": None if queries is None else model.predict(queries).tolist(),
-            }
+        for name, case in cases().items():
+            if name in NO_LONGER_FITTED:
+                continue
+            model = case.model.fit(**case.fit) if case.fit else case.model
+            answers[name] = {"attributes": sorted(vars(model)), **answers_of(model, case)}
+            if case.fit and hasattr(model, "recut"):
+                answers[name]["recut"] = model.recut(2).labels_.tolist()
             archive.writestr(f"{name}.pickle", pickle.dumps(model))
             joblib.dump(model, file := io.BytesIO())
             archive.writestr(f"{name}.joblib", file.getvalue())

@@ -8,9 +8,11 @@ A saved estimator is its public class name and a dictionary:
 
 Plain data is Python's own types, arrays and sparse matrices, so private classes are free to change.
 Objects that the user passed in are stored as they are. Any change to what these three hold needs
-a higher `FORMAT`, and a step in `_upgraded` from the one before.
+a higher `FORMAT`, and a step in `_upgraded` from the one before. A new parameter needs neither:
+a model that lacks it gets the default, which must therefore change nothing.
 """
 
+import inspect
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
@@ -46,9 +48,14 @@ class Saved(ABC):
                 f"This {type(self).__name__} was saved in format {state['format']} by a newer "
                 f"gpudbscan, and this one reads formats up to {FORMAT}; upgrade gpudbscan"
             )
-        vars(self).update(state["attributes"])
+        vars(self).update(_defaults(type(self)) | state["attributes"])
         if state["fitted"] is not None:
             self._restore(state["fitted"])
+
+
+def _defaults(estimator: type) -> dict[str, object]:
+    parameters = inspect.signature(estimator).parameters.values()
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
 
 
 def _upgraded(state: dict[str, Any]) -> dict[str, Any]:

@@ -37,13 +37,6 @@ _OPTIONS = (
     *("metric", "metric_params", "algorithm", "leaf_size", "p", "n_jobs", "backend", "border"),
     *("boxsize", "memory_limit", "progress"),
 )
-#: The parameters that `DBSCAN` has gained since, with the values that change nothing.
-_LATER_PARAMETERS = {
-    "min_cluster_size": None,
-    "max_cluster_size": None,
-    "numbering": "row",
-    "time_eps": None,
-}
 
 
 class StandIn:
@@ -72,8 +65,6 @@ def wrote(state: dict[str, Any]) -> bool:
 def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     """Turn the attributes of a 0.1.0 estimator into a state of format 2."""
     attributes, fitted = dict(state), None
-    if "leaf_size" in state:  # Only DBSCAN has that.
-        attributes |= _LATER_PARAMETERS
     if "_predictor" in state:
         fitted = _dbscan(vars(attributes.pop("_predictor")))
     elif "_clusters" in state:
@@ -87,8 +78,6 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
             "digest": None,
         }
         attributes["topics_"] = _topics(state["labels_"], state["top_terms_"])
-    if "vectorizer" in state:
-        attributes |= {"encoder": None, "progress": "auto"}
     return {"format": 2, "attributes": attributes, "fitted": fitted}
 
 

@@ -27,7 +27,12 @@ class Request:
     """
 
     def __init__(
-        self, X: Any, settings: Settings, metric: Any = None, dtype: Any = None, times: Array = None
+        self,
+        X: Any,
+        settings: Settings,
+        metric: Any = None,
+        dtype: Any = None,
+        times: Array | None = None,
     ) -> None:
         """Take a matrix from `as_matrix`, and its times from `time_values`.
 

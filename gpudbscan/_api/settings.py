@@ -4,7 +4,7 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from types import NoneType
@@ -241,7 +241,7 @@ class Settings:
             )
 
 
-def read_options(function: str, options: dict[str, Any], allowed: tuple[str, ...]) -> Settings:
+def read_options(function: str, options: Mapping[str, Any], allowed: tuple[str, ...]) -> Settings:
     """Check the `**options` of a public function, and refuse those that it would not use."""
     for name in options:
         if name not in allowed:

@@ -1,6 +1,6 @@
 """Many radii in one call."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -8,11 +8,13 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan import sweep
 from gpudbscan._backends import Array
 
+from .docstrings import with_shared_parameters
 from .request import open_request
 from .settings import ALL_OPTIONS, Settings, check_count, read_options, refuse
+from .types import ColumnLike, DBSCANOptions, MatrixLike
 
 
-def check_radii(values: Any, name: str, settings: Settings) -> np.ndarray:
+def check_radii(values: ColumnLike, name: str, settings: Settings) -> np.ndarray:
     """Check the sequence of radii in the argument of that name, and return them as floats."""
     radii = np.asarray(_backends.to_host(values), object)
     if radii.ndim != 1:
@@ -20,27 +22,22 @@ def check_radii(values: Any, name: str, settings: Settings) -> np.ndarray:
     return np.array([settings.read_eps(eps, name) for eps in radii.tolist()])
 
 
+@with_shared_parameters
 def dbscan_sweep(
-    X: Any,
-    eps_values: Any,
+    X: MatrixLike,
+    eps_values: ColumnLike,
     *,
     min_samples: int = 5,
-    sample_weight: Any = None,
-    times: Any = None,
-    **options: Any,
+    sample_weight: ColumnLike | None = None,
+    times: ColumnLike | None = None,
+    **options: Unpack[DBSCANOptions],
 ) -> Array:
     """Cluster X at each of many radii, sharing the distance work.
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (n_samples, n_features)
-        Points, on the host or a GPU, or their distances if the metric is "precomputed".
     eps_values : array-like of shape (n_radii,)
-        Radii, in any order. Each is written like `eps`.
-    sample_weight, times
-        As for `DBSCAN.fit`.
-    min_samples, **options
-        Any other parameter of `DBSCAN`, such as `metric` or `min_cluster_size`.
+        Radii, in any order. With `metric="latlon"` each is in metres, or a length such as "50m".
 
     Returns
     -------

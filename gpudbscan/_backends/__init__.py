@@ -2,6 +2,8 @@
 
 from . import thresholds
 from .arrays import (
+    Matrix,
+    SparseMatrix,
     adopt,
     bincount,
     device_of,
@@ -24,6 +26,9 @@ __all__ = [
     "NAMES",
     "Array",
     "Backend",
+    "Matrix",
+    "NumpyBackend",
+    "SparseMatrix",
     "adopt",
     "bincount",
     "cache_folders",

@@ -1,9 +1,11 @@
 """Where an array lives, and moving it. None of this imports CuPy for an array on the host."""
 
 import contextlib
-from typing import Any
+from types import ModuleType
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .availability import cuda_module, require, why_no_cuda
 from .language import Array
@@ -12,7 +14,28 @@ from .language import Array
 _CUDA_DLPACK_DEVICES = (2, 13)
 
 
-def is_device_sparse(data: Any) -> bool:
+class SparseMatrix(Protocol):
+    """A matrix of SciPy or CuPy in compressed sparse rows. Neither library has types of its own."""
+
+    data: Array
+    indices: Array
+    indptr: Array
+    shape: tuple[int, int]
+    dtype: np.dtype
+    nnz: int
+
+    def __getitem__(self, index: object) -> Self: ...
+    def __matmul__(self, other: object) -> Any: ...
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> Self: ...
+    def copy(self) -> Self: ...
+    def toarray(self) -> Array: ...
+
+
+#: Rows of either backend, dense or sparse.
+Matrix: TypeAlias = Array | SparseMatrix
+
+
+def is_device_sparse(data: object) -> bool:
     """Tell whether this is a sparse matrix of CuPy."""
     return type(data).__module__.startswith("cupyx.scipy.sparse")
 
@@ -29,13 +52,13 @@ def on_device(data: Any) -> bool:
     return is_device_sparse(data) or hasattr(type(data), "__cuda_array_interface__")
 
 
-def adopt(data: Any) -> Array:
+def adopt(data: object) -> Array:
     """View a dense array on a GPU as a CuPy array."""
     require("X is on a GPU", why_no_cuda())
     return cuda_module().adopt(data)
 
 
-def namespace(array: Array) -> Any:
+def namespace(array: Array) -> ModuleType:
     """Return the module whose functions work on an array."""
     return cuda_module().cupy if on_device(array) else np
 
@@ -56,7 +79,7 @@ def to_current_device(array: Array) -> Array:
     return cuda_module().to_current_device(array)
 
 
-def device_of(array: Array) -> Any:
+def device_of(array: Any) -> contextlib.AbstractContextManager[object]:
     """Return a context in which the array's GPU, if it has one, is the current device."""
     if not on_device(array):
         return contextlib.nullcontext()

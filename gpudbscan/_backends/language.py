@@ -32,7 +32,8 @@ from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
 
-Array: TypeAlias = Any
+#: A dense array of either backend. CuPy's has the interface of NumPy's, and no types of its own.
+Array: TypeAlias = np.ndarray
 Lanes: TypeAlias = Any
 Constant: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])

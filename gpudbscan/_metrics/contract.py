@@ -61,7 +61,7 @@ class Embedding(NamedTuple):
     #: True if `points` is a float32 array that the index built on it may overwrite.
     disposable: bool = False
     #: If rows that are equal in X need not be copies, a matrix in which only copies are equal.
-    identity: Array = None
+    identity: Array | None = None
 
     def copies_in(self, X: Array) -> Array:
         """Return the matrix in which copies among the embedded rows are recognised."""

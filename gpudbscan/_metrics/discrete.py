@@ -133,7 +133,7 @@ class Discrete(Metric):
     tolerance: Tolerance
 
     @abstractmethod
-    def packed_form(self, backend: Backend, X: Array, like: PackedForm | None = None) -> PackedForm:
+    def packed_form(self, backend: Backend, X: Any, like: PackedForm | None = None) -> PackedForm:
         """Pack rows. Queries are packed `like` their references."""
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Any:
@@ -205,7 +205,7 @@ class Hamming(Discrete):
         all_near = bool(xp.all(xp.asarray(eps) >= 1))
         return Embedding(X, bits, confirms=binary or all_near, basis=levels)
 
-    def packed_form(self, backend: Backend, X: Array, like: PackedForm | None = None) -> PackedForm:
+    def packed_form(self, backend: Backend, X: Any, like: PackedForm | None = None) -> PackedForm:
         """Columns of two values become bits. With more values, each is hashed to a word."""
         if like is None or like.binary:
             levels = _sampled_levels(backend, X) if like is None else like.basis
@@ -247,7 +247,7 @@ class Jaccard(Discrete):
         backend.launch(_to_unit_set, len(X), X, self.columns, unit, grain=grain)
         return Embedding(X, unit, 2 * FLOAT32_ROUNDOFF)
 
-    def packed_form(self, backend: Backend, X: Array, like: PackedForm | None = None) -> PackedForm:
+    def packed_form(self, backend: Backend, X: Any, like: PackedForm | None = None) -> PackedForm:
         if isinstance(X, Csr):
             words = backend.xp.zeros((X.shape[0], -(-self.columns // 32)), np.int32)
             arguments = jaccard_form(X).terms, words, words.shape[1]

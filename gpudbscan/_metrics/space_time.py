@@ -205,7 +205,7 @@ class SpaceTime(Metric):
             lengths = self.time_share * reach.gain * (xp.sqrt(radii) if reach.rooted else radii)
         return xp.minimum(lengths, _LARGEST_REACH)
 
-    def embed(self, backend: Backend, X: Events, eps: Any, basis: Any = None) -> Embedding:
+    def embed(self, backend: Backend, X: Any, eps: Any, basis: Any = None) -> Embedding:
         xp, count = backend.xp, len(X)
         space = self.space.embed(backend, X.points, eps, basis and basis.space)
         on_grid = basis is None or _on_grid(X.times, basis.origin, basis.step)

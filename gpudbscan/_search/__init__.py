@@ -61,7 +61,7 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
     return Prepared(dataset, eps, *fit_coordinates(backend, metric, embedding, eps, sets))
 
 
-def build_index(prepared: Prepared, rows: Array = None) -> Index:
+def build_index(prepared: Prepared, rows: Array | None = None) -> Index:
     """Index all rows. Under a metric with kernels, `rows` may list fewer, in ascending order."""
     (backend, metric, X, sets), eps, embedding, coordinates = prepared
     if metric is None:

@@ -129,9 +129,9 @@ class References(NamedTuple):
     """Which references a scan reports. By default, all."""
 
     #: A boolean for each position.
-    marks: Array = None
+    marks: Array | None = None
     #: With `marks`, a tag for each position. Groups with one tag can be skipped whole.
-    tags: Array = None
+    tags: Array | None = None
     #: Report only references at lower positions than the query, so that each pair comes once.
     earlier_only: bool = False
 
@@ -206,7 +206,7 @@ class Search(ABC):
     """The neighbours within eps of some queries, ready to be scanned any number of times."""
 
     #: The distance from each point to itself, unless that is always 0.
-    diagonal: Array = None
+    diagonal: Array | None = None
     #: If a point need not be a neighbour of its neighbours, the matrix that holds the distances.
     directed_edges: Any = None
     #: If the references are in a tree of boxes, the `PairTest` on that tree.

@@ -38,8 +38,8 @@ def _load(
             check_degrees(host(), block["points"])
         if weights is not None:
             block["weights"] = checked_weights(host(), weights, len(points), allow_all_zero=True)
-        if times is not None:
-            block["points"] = pack_times(block["points"], time_values(times, settings, len(points)))
+        if times is not None and (values := time_values(times, settings, len(points))) is not None:
+            block["points"] = pack_times(block["points"], values)
     return {**block, "rows": np.arange(start, start + len(points), dtype=row_type)}
 
 

@@ -25,7 +25,7 @@ Box = np.ndarray
 
 
 def host() -> Backend:
-    return _backends.choose("numpy", None, 1, None)
+    return _backends.NumpyBackend(1, None)
 
 
 def widest_first(at: np.ndarray, scales: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ class Rules(NamedTuple):
 
     min_samples: int
     #: Checked float64 weights by row, on the backend, or None.
-    weights: Array = None
+    weights: Array | None = None
     border: str = "first"
     sizes: SizeRules = SizeRules()
 

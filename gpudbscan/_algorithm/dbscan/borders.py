@@ -16,7 +16,7 @@ class Claims(NamedTuple):
 
     tags: Array
     #: The distance to that core, if it is needed after the scan.
-    distances: Array = None
+    distances: Array | None = None
 
 
 class Cores(NamedTuple):

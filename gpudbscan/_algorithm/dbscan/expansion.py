@@ -64,8 +64,8 @@ def _touch(point: int, parent: Array, frontier: Array, touched: Array) -> None:
 
 
 def _next_frontier(
-    search: Search, waiting: Array, reached: Array, seeds: int | None
-) -> tuple[Array, Array]:
+    search: Search, waiting: Array, reached: Array | None, seeds: int | None
+) -> tuple[Array, Array | None]:
     """Split the waiting cores into a frontier, of those reached and some seeds, and the rest.
 
     The rest is None if no core is left over.
@@ -92,7 +92,8 @@ def frontiers(search: Search, core: Array, parent: Array) -> Iterator[Array]:
     # If all cores are seeds, a GPU need not be waited for to count them.
     seeds = None if share >= 1 else int(int(backend.xp.count_nonzero(core)) * share) + 1
     backend.launch(_flatten, size, parent)
-    join, waiting, reached = Join(parent, backend.thresholds.fewest_spokes == 0), core, None
+    join, reached = Join(parent, backend.thresholds.fewest_spokes == 0), None
+    waiting: Array | None = core
     while waiting is not None:
         frontier, waiting = _next_frontier(search, waiting, reached, seeds)
         among_itself = References(frontier, parent, earlier_only=True)

@@ -36,12 +36,12 @@ class WeightTest:
         usual = float(xp.abs(weights).sum()) / max(int(xp.count_nonzero(weights)), 1)
         return self.plenty >= usual * many
 
-    def plain_sums(self, search: Search, weights: Array, own: Array) -> Array:
+    def plain_sums(self, search: Search, weights: Array, own: Array | None) -> Array:
         """Add up each query's neighbours until it has plenty. `weights` are by position."""
         return _sums(search, weights, own, search.queries.present, self.plenty)
 
     def slice_sums(
-        self, search: Search, weights: Array, own: Array, queries: Array
+        self, search: Search, weights: Array, own: Array | None, queries: Array
     ) -> Iterator[tuple[int, Array]]:
         """Yield the exponent of each slice, and the exact sums of it for the marked queries."""
         for exponent, part in weight_slices(weights, self.count):
@@ -73,7 +73,9 @@ def _weighty(search: Search, weights: Array) -> Any:
     return search.select(References(weights != 0, search.references.rows))
 
 
-def _sums(search: Search, weights: Array, own: Array, queries: Array, enough: float) -> Array:
+def _sums(
+    search: Search, weights: Array, own: Array | None, queries: Array, enough: float
+) -> Array:
     """`own` marks the queries that add their own weight, or is None if they are not references."""
     sums = search.backend.xp.zeros(search.queries.size) if own is None else weights * own
     search.scan(Weigh(sums, weights, enough), queries & (sums < enough), _weighty(search, weights))
@@ -97,7 +99,7 @@ def _sums_by_nodes(search: Search, weights: Array, test: WeightTest) -> Array:
     return xp.where(above, math.inf, xp.where(below, -math.inf, sums))
 
 
-def weighted_cores(search: Search, min_samples: int, weights: Array, own: Array) -> Array:
+def weighted_cores(search: Search, min_samples: int, weights: Array, own: Array | None) -> Array:
     """Mark the cores. `weights` are by position, and `own` marks the points that count theirs."""
     backend, xp, order = search.backend, search.backend.xp, search.queries
     weights[order.count :] = 0

@@ -29,7 +29,7 @@ class SpanningTree(NamedTuple):
 
 
 def build_spanning_tree(
-    dataset: Dataset, min_samples: int, weights: Array = None, alpha: float = 1.0
+    dataset: Dataset, min_samples: int, weights: Array | None = None, alpha: float = 1.0
 ) -> SpanningTree:
     """Return the tree of all rows. Their weights must not be negative.
 

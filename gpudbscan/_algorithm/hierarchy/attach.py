@@ -61,7 +61,7 @@ class FittedRows(NamedTuple):
     min_samples: int
     alpha: float
     #: For each row; the weights may be None.
-    weights: Array
+    weights: Array | None
     core_distances: Array
     #: For each label, the radius below which its cluster holds rows.
     radii: Array

@@ -25,7 +25,7 @@ def _is_symmetric(backend: Backend, X: Any) -> bool:
     return not bool(differs[0])
 
 
-def searches_from_both_ends(prepared: Prepared, rows: Array = None) -> list[Search]:
+def searches_from_both_ends(prepared: Prepared, rows: Array | None = None) -> list[Search]:
     """Return searches without a radius, which between them report each pair from both ends."""
     search, dataset = build_index(prepared, rows).search(INFINITY), prepared.dataset
     if (graph := search.stored_graph()) is not None:

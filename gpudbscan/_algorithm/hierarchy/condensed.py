@@ -4,6 +4,7 @@ As the radius falls, a *cluster* sheds rows and stays itself, until it falls apa
 heavy parts, which are its children, or into none.
 """
 
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ class CondensedTree(NamedTuple):
     row_radius: Array
 
 
-def _density(xp: Array, radii: Array) -> Array:
+def _density(xp: ModuleType, radii: Array) -> Array:
     return xp.where(radii > 0, 1 / xp.maximum(radii, _SMALLEST_RADIUS), INFINITY)
 
 

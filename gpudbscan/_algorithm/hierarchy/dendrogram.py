@@ -50,7 +50,7 @@ class Dendrogram(NamedTuple):
 
     @classmethod
     def of(
-        cls, tree: SpanningTree, weights: Array = None, backend: Backend | None = None
+        cls, tree: SpanningTree, weights: Array | None = None, backend: Backend | None = None
     ) -> "Dendrogram":
         """Return the dendrogram of a tree. The weights of its rows must be on the same backend."""
         backend = backend or backend_of(tree.core_distances)

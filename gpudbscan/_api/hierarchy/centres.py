@@ -42,7 +42,7 @@ def _medoids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Arr
 
 
 def find_centres(
-    request: Request, kind: str, flat: FlatClustering, weights: Array
+    request: Request, kind: str, flat: FlatClustering, weights: Array | None
 ) -> dict[str, Array]:
     """Return the attributes that a value of `store_centers` asks for."""
     labels, strengths = to_host(flat.labels), to_host(flat.probabilities)

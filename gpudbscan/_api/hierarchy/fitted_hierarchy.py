@@ -29,7 +29,7 @@ class FittedTree:
     alpha: float
     #: The finite rows, unless X held distances, and their weights, if they have any.
     points: Any
-    weights: Array
+    weights: Array | None
     finite: FiniteRows
     #: The type of a matrix of distances, to which radii are rounded.
     distance_dtype: np.dtype | None

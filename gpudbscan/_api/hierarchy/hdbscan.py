@@ -261,7 +261,7 @@ class HDBSCAN(DensityClusterer):
         with _backends.device_of(given):
             finite = FiniteRows.of(matrix, patched)
             queries = finite.take(matrix)
-            if queries.shape[0] == 0:
+            if finite.kinds is not None and queries.shape[0] == 0:
                 return finite.kinds.astype(np.intp)
             references = References(points, self.labels_, slice(None) if kept is None else kept)
             return finite.spread(self._predictor.predict(queries, references, self._run_options()))

@@ -73,7 +73,9 @@ def weights_of(request: Request, sample_weight: Any) -> Array | None:
     return weights
 
 
-def tree_of(request: Request, min_samples: int, weights: Array, alpha: float = 1.0) -> SpanningTree:
+def tree_of(
+    request: Request, min_samples: int, weights: Array | None, alpha: float = 1.0
+) -> SpanningTree:
     """Build the tree on the request's backend. This is work for `Request.run`."""
     if weights is None and min_samples > request.count:
         raise ValueError(

@@ -129,7 +129,7 @@ def _partition_weights(partition: Any) -> np.ndarray:
 
 
 def _partition_times(settings: Settings, partition: Any) -> np.ndarray:
-    return time_values(partition, settings, len(partition))
+    return time_values(partition, settings, len(partition))  # type: ignore[return-value]
 
 
 def as_weights(sample_weight: Any, count: int) -> Any:

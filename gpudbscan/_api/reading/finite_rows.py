@@ -41,9 +41,9 @@ class FiniteRows(NamedTuple):
     """Which rows of a matrix are finite. The arrays are where it lives, or None if all are."""
 
     #: The numbers of the finite rows.
-    kept: Array = None
+    kept: Array | None = None
     #: For every row: 0, `INFINITE` or `MISSING`.
-    kinds: Array = None
+    kinds: Array | None = None
 
     @classmethod
     def of(cls, X: Any, patched: np.ndarray | None) -> "FiniteRows":
@@ -83,7 +83,7 @@ class FiniteRows(NamedTuple):
         """Extend values of the finite rows to all rows."""
         if self.kept is None:
             return values
-        xp = _backends.namespace(self.kinds)
+        xp = _backends.namespace(self.kept)
         result = xp.where(self.kinds == MISSING, missing, infinite).astype(values.dtype)
         result[self.kept] = values
         return result
@@ -92,7 +92,7 @@ class FiniteRows(NamedTuple):
         """Extend a tree of the finite rows to all rows, joining the others at infinity."""
         if self.kept is None:
             return tree
-        xp = _backends.namespace(self.kinds)
+        xp = _backends.namespace(self.kept)
         others = xp.flatnonzero(self.kinds)
         links = xp.stack([others, xp.zeros_like(others) + self.kept[0]], axis=1)
         return SpanningTree(

@@ -143,7 +143,7 @@ def weights_by_set(sample_weight: Any, lengths: list[int]) -> list[Array] | None
 def _times_by_set(times: Any, lengths: list[int], settings: Settings) -> list[Array] | None:
     if times is None:
         return None
-    return _read_each("times", times, lengths, lambda own, n: time_values(own, settings, n))
+    return _read_each("times", times, lengths, lambda own, n: time_values(own, settings, n))  # type: ignore
 
 
 def joined(arrays: list[Any]) -> Any:

@@ -130,7 +130,7 @@ def read_times(times: Any, settings: Settings, count: int) -> Times | None:
         return Times(_checked(values), zoned)
 
 
-def time_values(times: Any, settings: Settings, count: int) -> Array:
+def time_values(times: Any, settings: Settings, count: int) -> Array | None:
     """Return the values of `read_times`, or None."""
     found = read_times(times, settings, count)
     return None if found is None else found.values

@@ -63,7 +63,8 @@ def summarize_sets(sets: Any, labels: Any, sample_weight: Any, settings: Setting
     named = settings.metric != "latlon" and any(map(data_frames.is_frame, sets))
     alone = named or depends_on_data(settings.metric, settings.params)
     if len(forms) != 1 or inputs.is_sparse(filled[0]) or alone:
-        each = zip(sets, labels, weights or [None] * len(sets), strict=True)
+        unweighted: list[Array | None] = [None] * len(sets)
+        each = zip(sets, labels, weights or unweighted, strict=True)
         # An empty list has no columns of its own.
         empty = np.empty((0, filled[0].shape[1] if filled else 2))
         return [

@@ -58,7 +58,7 @@ def summarize_chunks(X: Any, labels: Any, sample_weight: Any, settings: Settings
         return answers[0].compute()
 
     signed = weights is not None and bool((weights < 0).any())
-    host = _backends.choose("numpy", None, settings.n_jobs, None)
+    host = _backends.NumpyBackend(settings.n_jobs, None)
     found = describe(ask, host, settings, X.shape[1], signed, names)
     if X.shape[1] != 2:
         return found

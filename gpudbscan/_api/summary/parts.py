@@ -142,7 +142,7 @@ class Part:
             self.embedding = self.metric.embed(backend, self.X, math.inf)
             self.points = self.embedding.points if self.space.sphere_radius else self.X
 
-    def totals(self, boxed: Array = None) -> Totals:
+    def totals(self, boxed: Array | None = None) -> Totals:
         """Add up the rows. `boxed` may hold them moved by whole periods."""
         boxed = self.X if boxed is None else boxed
         summed = self.points if self.space.sphere_radius else boxed

@@ -185,7 +185,7 @@ class BlockIndex(Index):
         form: PackedForm,
         eps: float,
         sets: Sets | None,
-        rows: Array,
+        rows: Array | None,
     ) -> None:
         self.backend, self.metric, self.form, self.sets = backend, metric, form, sets
         self.order = padded_order(backend, len(form.words), rows)

@@ -70,7 +70,7 @@ def word_offset(at: int, word: int, words: int) -> int:
     return (at & -CHUNK) * words + word * CHUNK + (at & (CHUNK - 1))
 
 
-def padded_order(backend: Backend, count: int, rows: Array = None) -> Order:
+def padded_order(backend: Backend, count: int, rows: Array | None = None) -> Order:
     """Return the order of some of `count` rows, or of all, padded to whole chunks."""
     count = count if rows is None else len(rows)
     order = input_order(backend, count, _padded(count))
@@ -243,7 +243,7 @@ class ListSearch(Search):
     def select(self, references: References) -> ListSelection:
         tagged = references.tags is not None
         chunks = len(self.matcher.lists.positions) // CHUNK if tagged else 0
-        tags = references.tags if tagged else self.references.rows
+        tags = self.references.rows if references.tags is None else references.tags
         runs = self.backend.xp.zeros(chunks + 1, np.int64)
         return ListSelection(marks_of(self, references), tagged, tags, runs)
 

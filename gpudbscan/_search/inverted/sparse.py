@@ -100,7 +100,7 @@ def _prefix_index(
 
 
 def index_sparse(
-    backend: Backend, metric: Metric, X: Csr, eps: float, form: SparseForm, rows: Array
+    backend: Backend, metric: Metric, X: Csr, eps: float, form: SparseForm, rows: Array | None
 ) -> Index:
     """Index all rows, or the listed ones."""
     order, columns = padded_order(backend, X.shape[0], rows), Columns(backend, X)

@@ -122,13 +122,13 @@ class CellIndex(TreeIndex):
         coordinates: ScreenCoordinates,
         X: Array,
         embedding: Embedding,
-        rows: Array,
+        rows: Array | None,
         grid: Grid,
     ) -> None:
         self.grid = grid
         super().__init__(coordinates, X, embedding, rows)
 
-    def _sort(self, embedding: Embedding, rows: Array) -> tuple[Projection, Array]:
+    def _sort(self, embedding: Embedding, rows: Array | None) -> tuple[Projection, Array]:
         xp, inline, grid = self.backend.xp, self.backend.inline, self.grid
         points = embedding.points
         projection = self.coordinates.project(points)

@@ -56,7 +56,7 @@ class TreeIndex(Index):
     most_narrowing: float
 
     def __init__(
-        self, coordinates: ScreenCoordinates, X: Array, embedding: Embedding, rows: Array
+        self, coordinates: ScreenCoordinates, X: Array, embedding: Embedding, rows: Array | None
     ) -> None:
         self.backend, self.coordinates = coordinates.backend, coordinates
         self.width = min(self.width, self.backend.thresholds.widest_leaf)
@@ -64,7 +64,7 @@ class TreeIndex(Index):
         self.order = self.references.boxes.order
 
     @abstractmethod
-    def _sort(self, embedding: Embedding, rows: Array) -> tuple[Projection, Array]:
+    def _sort(self, embedding: Embedding, rows: Array | None) -> tuple[Projection, Array]:
         """Return the points in screen coordinates, and the keys of the rows in leaf order.
 
         The lowest `coordinates.row_bits` of a key hold its row number. No `rows` means all.
@@ -106,7 +106,7 @@ class TreeIndex(Index):
             embedding = self.coordinates.voids.apply(self.backend, embedding)[0]
         return self._side(queries, embedding, None, self.references.embedding)
 
-    def _side(self, X: Array, embedding: Embedding, rows: Array, *others: Embedding) -> Side:
+    def _side(self, X: Array, embedding: Embedding, rows: Array | None, *others: Embedding) -> Side:
         coordinates = self.coordinates
         projection, keys = self._sort(embedding, rows)
         band = coordinates.band(coordinates.eps, embedding, *others)
@@ -116,7 +116,7 @@ class TreeIndex(Index):
         source = SortedRows(projection, keys, row_mask, radius * abs(radius))
         given, shape = embedding.copies_in(X), (coordinates.dims, self.width)
         boxes = build_tree(self.backend, source, given, *shape, coordinates.dtype)
-        return Side(boxes, self._keys_to_keep(keys), embedding._replace(points=None))
+        return Side(boxes, self._keys_to_keep(keys), embedding._replace(points=None))  # type: ignore[arg-type]
 
 
 def screened_bound(coordinates: ScreenCoordinates, radius: float) -> Any:

@@ -24,7 +24,7 @@ class Rotation(NamedTuple):
     """
 
     #: The directions to reverse, as columns. None if `turn` covers all columns.
-    mirror: Array
+    mirror: Array | None
     turn: Array
 
     def apply(self, points: Array, out: Array) -> None:

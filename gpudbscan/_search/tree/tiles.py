@@ -88,7 +88,7 @@ class TileIndex(TreeIndex):
     width, most_narrowing = 64, 8
 
     def __init__(
-        self, coordinates: ScreenCoordinates, X: Array, embedding: Embedding, rows: Array
+        self, coordinates: ScreenCoordinates, X: Array, embedding: Embedding, rows: Array | None
     ) -> None:
         backend, (count, columns) = coordinates.backend, embedding.points.shape
         # At worst a leaf meets every point in every column; up to a few columns it never does.
@@ -123,7 +123,7 @@ class TileIndex(TreeIndex):
         backend.each(rotate, backend.chunks(count, 16 * columns))
         return self.coordinates.project(rotated, already=True)
 
-    def _sort(self, embedding: Embedding, rows: Array) -> tuple[Projection, Array]:
+    def _sort(self, embedding: Embedding, rows: Array | None) -> tuple[Projection, Array]:
         backend, coordinates, points = self.backend, self.coordinates, embedding.points
         projection = coordinates.project(points)
         if self.rotation is not None:

@@ -88,7 +88,7 @@ def _shuffled_distinct(
     xp = backend.xp
     # Equal texts get vectors that differ by rounding, so they are rounded to a grid and hashed. The
     # hash is a sum of whole numbers, which is exact in any order and so the same on each backend.
-    factors = xp.asarray(random.randint(2**30, size=points.shape[1]).astype(np.float64))
+    factors = xp.asarray(random.randint(2**30, size=points.shape[1]), np.float64)
 
     def hashed(rows: slice) -> Array:
         return xp.rint(1024 * points[rows]).astype(np.float64) @ factors

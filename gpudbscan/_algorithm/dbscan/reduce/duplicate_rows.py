@@ -143,7 +143,7 @@ def drop_duplicates(prepared: Prepared, min_samples: int) -> Reduction | None:
     return Reduction(needed, stand_ins, any_radius=True) if len(needed) < count else None
 
 
-def distinct_rows(prepared: Prepared) -> Array:
+def distinct_rows(prepared: Prepared) -> Array | None:
     """Return one row for each pile of copies, or None where an index should take all rows."""
     if not isinstance(prepared.embedding, SparseForm | PackedForm):
         return None

@@ -40,7 +40,7 @@ class Reduction(NamedTuple):
     #: Whether this holds for every radius, and not only the one that it was made for.
     any_radius: bool
     #: Nonzero for the groups that hold only cores, if a search of `rows` alone would miss some.
-    core_groups: Array = None
+    core_groups: Array | None = None
 
     def known_cores(self, backend: Backend, order: Order) -> Array | None:
         """Mark the positions whose points are cores thanks to rows that were left out."""

@@ -1,15 +1,17 @@
 """`DBSCAN`, the scikit-learn estimator."""
 
+import functools
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gpudbscan import _backends
 from gpudbscan._backends import Array
 
 from .base_estimator import DensityClusterer
 from .fit import fit_request
-from .predict import Predictor, References, fitted_options
+from .predict import Predictor, fitted_options
 from .reading import inputs
 from .reading.times import read_times
 from .request import Request
@@ -153,15 +155,22 @@ class DBSCAN(DensityClusterer):
         cores, labels, backend, _ = fit_request(request, eps, min_samples, sample_weight)
         self._note_columns(X, matrix)
         self.core_sample_indices_, self.labels_ = cores, labels
-        self.components_ = request.rows(cores)
+        vars(self).pop("components_", None)
         self.backend_ = backend
-        self._predictor = Predictor(eps, fitted_options(request), origin)
+        with _backends.device_of(labels):
+            references = request.rows(cores), labels.take(cores)
+        self._predictor = Predictor(eps, fitted_options(request), *references, origin)
         if when is not None:
             self._predictor.keep_times(when, cores)
-        if origin is not None:  # `predict` needs the cores before adding it rounds them.
-            self._predictor.cores = self.components_
-            self.components_ = self.components_ + np.array(origin, np.float64)
         return self
+
+    @functools.cached_property
+    def components_(self) -> Any:
+        """A copy of the core points, made at first use."""
+        check_is_fitted(self, "labels_")
+        points, origin = self._predictor.points, self._predictor.origin
+        with _backends.device_of(self._predictor.labels):
+            return points.copy() if origin is None else points + np.array(origin, np.float64)
 
     def fit_predict(
         self, X: Any, y: Any = None, sample_weight: Any = None, times: Any = None
@@ -187,11 +196,10 @@ class DBSCAN(DensityClusterer):
         labels : ndarray of shape (n_queries,)
         """
         check_is_fitted(self, "labels_")
-        matrix, cores = self._predictor.read(X, self.components_)
+        matrix, cores = self._predictor.read(X)
         if self._predictor.metric != "latlon":  # It finds its two columns wherever they are.
             self._check_columns(X, matrix)
-        references = References(cores, self.labels_, self.core_sample_indices_)
-        return self._predictor.predict(matrix, references, self._run_options(), times)
+        return self._predictor.predict(matrix, cores, self._run_options(), times)
 
     def _export(self) -> dict[str, Any]:
         return self._predictor.export()

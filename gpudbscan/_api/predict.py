@@ -21,15 +21,6 @@ from .request import Request, deliver_like
 from .settings import ALL_OPTIONS, RUN_OPTIONS, Settings
 
 
-class References(NamedTuple):
-    """The fitted points that new ones are looked up among. For DBSCAN they are the cores."""
-
-    points: Any
-    #: The labels of all rows of the fit, and the index of the `points` among those rows.
-    labels: Array
-    rows: Array | slice
-
-
 class ReferenceIndex(NamedTuple):
     """The references on one backend, ready for queries."""
 
@@ -59,15 +50,19 @@ def fitted_options(request: Request) -> dict[str, Any]:
 
 @dataclass
 class Predictor:
-    """What a fit leaves for `predict`. All but the last two fields are saved with the model."""
+    """What a fit leaves for `predict`. All but the last two fields are saved with the model.
+
+    It shares no array with the model's public attributes, which the user is free to change.
+    """
 
     eps: float
     #: From `fitted_options`.
     options: dict[str, Any]
-    #: If the fit measured a table from an origin: that origin, and the references as measured
-    #: from it.
+    #: The *references*, among which new points are looked up. For DBSCAN they are the cores.
+    points: Any
+    labels: Array
+    #: If the fit measured a table from an origin, the references are measured from it too.
     origin: Origin = None
-    cores: np.ndarray | None = None
     #: False if large integer cores are rounded to meet floats, as in models saved by 0.1.0.
     exact: bool = True
     #: With `time_eps`, the fields of the cores' `Times`.
@@ -93,28 +88,27 @@ class Predictor:
         on_host = isinstance(core_rows, np.ndarray)  # Such a model must load without CuPy.
         self.times = _backends.to_host(values) if on_host else values, times.zoned
 
-    def read(self, X: Any, points: Any) -> tuple[Any, Any]:
-        """Return new points as a matrix, and the references' `points` in the same coordinates."""
+    def read(self, X: Any) -> tuple[Any, Any]:
+        """Return new points as a matrix, and the references in the same coordinates."""
         if self.metric == "precomputed":
             raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
         if self.reader is None:
-            points = points if self.origin is None else self.cores
-            self.reader = NewPointReader(points, self.origin, self.settings({}), self.exact)
+            self.reader = NewPointReader(self.points, self.origin, self.settings({}), self.exact)
         return self.reader.read(X)
 
     def predict(
-        self, X: Any, references: References, run_options: dict[str, Any], times: Any = None
+        self, X: Any, references: Any, run_options: dict[str, Any], times: Any = None
     ) -> Array:
-        """Label a matrix from `read`. The backend need not be the one of the fit."""
+        """Label new points, given both matrices from `read`. Any backend will do."""
         given, settings = inputs.stored_values(X), self.settings(run_options)
         if settings.backend == "auto" and settings.tuned and _backends.on_device(given):
             settings = settings.on("cupy")
         new_times = self._read_times(times, settings, X.shape[0])
         with _backends.device_of(given):
-            if references.points.shape[0] == 0:
+            if references.shape[0] == 0:
                 Request(X, settings).features(X)  # Bad values are refused all the same.
                 return _backends.namespace(given).full(X.shape[0], -1, np.intp)
-            dtype = common_dtype(references.points.dtype, given)
+            dtype = common_dtype(references.dtype, given)
             time_type = None if new_times is None else new_times.dtype.str
             key = _Key(dtype, time_type, tuple(settings.pick(RUN_OPTIONS).values()))
             index = self._serving(X.shape[0], key, references, settings)
@@ -135,7 +129,7 @@ class Predictor:
         return converted(new.values, common_type(Times(*self.times), new))
 
     def _serving(
-        self, queries: int, key: _Key, references: References, settings: Settings
+        self, queries: int, key: _Key, references: Any, settings: Settings
     ) -> ReferenceIndex:
         """Return the index under this key, after building one if none serves so many queries.
 
@@ -146,18 +140,17 @@ class Predictor:
             if key in self.indexes and self.indexes[key].classifier.index.serves(queries):
                 break
             times = converted(self.times[0], np.dtype(key.time_type)) if self.times else None
-            with _backends.device_of(references.labels):
-                request = Request(references.points, settings, dtype=key.dtype, times=times)
-                labels = references.labels[references.rows]
-                self.indexes[key] = request.run(functools.partial(self._index, request, labels))
+            with _backends.device_of(self.labels):
+                request = Request(references, settings, dtype=key.dtype, times=times)
+                self.indexes[key] = request.run(functools.partial(self._index, request))
             # Its engine was chosen for as many queries as there are references.
             queries = max(queries - request.count, 0)
         return self.indexes[key]
 
-    def _index(self, request: Request, labels: Array) -> ReferenceIndex:
-        """Index the references, which have these labels. This is work for `Request.run`."""
+    def _index(self, request: Request) -> ReferenceIndex:
+        """Index the references. This is work for `Request.run`."""
         backend, numbers = request.backend, None
-        labels = transfer.moved(backend, labels, np.intp)
+        labels = transfer.moved(backend, self.labels, np.intp)
         if request.settings.numbering == "size":
             # The border rules go by the order of the clusters' lowest rows, as in the fit.
             labels, numbers = number_by_lowest_row(backend, labels, int(labels.max()) + 1)

@@ -34,6 +34,7 @@ ALL_OPTIONS = (*SEARCH_OPTIONS, "border", *_SIZE_LIMITS, "numbering", "time_eps"
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 _BACKENDS = ("auto", *_backends.NAMES)
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+_FOR_P = 'a power needs metric="minkowski"'
 _P_TWICE = (
     "Parameter p is found in metric_params. The corresponding parameter from __init__ is ignored."
 )
@@ -145,7 +146,10 @@ class Settings:
             raise refuse("metric_params", "a dict or None", self.metric_params)
         #: A copy of `metric_params` that is never None.
         self.params = dict(self.metric_params or {})
-        for p in (self.p, self.params.get("p") if self.metric in ("minkowski", "p") else None):
+        has_power = self.metric in ("minkowski", "p")
+        if "p" in self.params and not has_power and (self.tuned or self.precomputed):
+            raise ValueError(f"metric={self.metric!r} does not take metric_params ['p']; {_FOR_P}")
+        for p in (self.p, self.params.get("p") if has_power else None):
             if p is not None and not _is_positive(p, finite=False):
                 raise refuse("p", "None or a number greater than 0", p)
         if self.p is not None and "p" in self.params:
@@ -231,13 +235,13 @@ class Settings:
         """The columns that the metric gives a weight of zero."""
         return ignored_columns(self.params)
 
-    def check_radius(self, eps: float) -> None:
+    def check_radius(self, eps: float, name: str = "eps") -> None:
         """Refuse an eps that can only be in the wrong unit for the metric."""
         if self.metric == "haversine" and math.pi < eps < math.inf:
             raise ValueError(
-                f"eps={eps:g} is more than pi, so it covers the whole sphere: the haversine metric "
-                f"takes eps in radians. On the Earth, {eps:g} m is eps={eps:g} / 6_371_008.8, and "
-                f'{eps:g} km is eps={eps:g} / 6_371.0088; metric="latlon" takes degrees and metres'
+                f"{name}={eps:g} is more than pi, so it covers the whole sphere: the haversine "
+                f"metric takes radians. On the Earth, {eps:g} m is {name}={eps:g} / 6_371_008.8, "
+                f'and a km 1,000 times that; metric="latlon" takes degrees and metres'
             )
 
 
@@ -249,4 +253,6 @@ def read_options(function: str, options: Mapping[str, Any], allowed: tuple[str, 
                 f"{function}() does not take {name!r}. Besides its named parameters, it takes "
                 f"{', '.join(allowed)}."
             )
+    if "metric" not in options and options.get("p") not in (None, 2):
+        raise InvalidParameterError(f"{function}() is Euclidean by default, and {_FOR_P}")
     return Settings(**options)

@@ -178,6 +178,7 @@ class Backend(ABC):
 
     def run(self, work: Callable[[], Result], input_bytes: int, progress: bool = False) -> Result:
         """Do the work of one call, again with a smaller budget whenever memory runs out."""
+        granted = self.budget
         if progress:
             from tqdm.auto import tqdm
 
@@ -195,5 +196,7 @@ class Backend(ABC):
                     )
                 self.budget = max(self.budget // 8, _SMALLEST_BUDGET)
         finally:
+            # An index keeps its backend for later calls, which may also overlap with this one.
+            self.budget = max(self.budget, granted)
             if self.bar is not None:
                 self.bar.close()

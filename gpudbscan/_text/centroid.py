@@ -235,7 +235,7 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         elif self.noise == "cluster":
             labels = np.where(labels < 0, labels.max() + 1, labels)
         #: The cluster of each centroid, after the noise rule.
-        self._clusters, self.n_clusters_ = labels, int(labels.max()) + 1
+        self._clusters, self.n_clusters_ = labels.copy(), int(labels.max()) + 1
         self.labels_ = labels[self.groups_]
 
     def _checked(self, X: Any, reset: bool) -> Any:

@@ -103,7 +103,7 @@ def reference_hdbscan(
         if cluster is root and not (allow_single_cluster and mass(root.rows) >= min_cluster_size):
             return below, worth
         if cluster_selection_method == "leaf":
-            return ([cluster] if not picks and cluster is not root else below), 0.0
+            return (below if picks else [cluster]), 0.0
         if size <= max_cluster_size and cluster.stability * (1 + 1e-9) >= worth:
             return [cluster], cluster.stability
         return below, worth

@@ -43,10 +43,9 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
     if not isinstance(model, HDBSCAN):
         raise TypeError(f"model must be a fitted gpudbscan.HDBSCAN, not {type(model).__name__}")
     check_is_fitted(model, "labels_")
-    fitted, labels = model._tree, _backends.to_host(model.labels_)
-    with _backends.device_of(model.labels_):
+    fitted, row_labels = model._tree, _backends.to_host(model._predictor.labels)
+    with _backends.device_of(model._predictor.labels):
         tree = condense(fitted.dendrogram(model.n_jobs), model._choice.min_cluster_size)
-        row_labels = _backends.to_host(fitted.finite.take(model.labels_))
     clusters, stages = tree.clusters, Stages(*map(_backends.to_host, tree.stages))
 
     # A branch has the colour of the chosen cluster that it is part of, or else is grey.
@@ -54,7 +53,7 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
     label_of = np.full(len(ancestors) + 1, -1)
     members = row_labels >= 0
     label_of[ancestors[_backends.to_host(tree.row_cluster)[members]]] = row_labels[members]
-    sizes = np.bincount(labels[labels >= 0])
+    sizes = np.bincount(row_labels[members])
     colours = np.vstack([cluster_colours(len(sizes)), _GREY])
     branch_colours = colours[label_of[ancestors]]
 

@@ -22,6 +22,7 @@ def draw_weights(data, count):
     """Draw weights that add up to at least 2, or none."""
     rng = data.draw(generators)
     choices = [None, None, rng.integers(0, 4, count) * 1.0, rng.integers(0, 24, count) / 8]
+    choices += [rng.integers(1, 9, count) / 10, np.where(np.arange(count), 1, 1e17)]
     weights = data.draw(st.sampled_from(choices))
     return weights if weights is None or weights.sum() >= 2 else None
 

@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpudbscan import HDBSCAN, _backends
+from gpudbscan import HDBSCAN, _backends, spanning_tree
 from gpudbscan._search.tree.index import TreeSearch
 from tests.support import blobs, to_device
 
@@ -236,3 +236,57 @@ def test_a_null_is_labelled_in_any_table(metric):
     model = HDBSCAN(2, metric=metric).fit(frame)
     assert model.labels_[0] == -3
     assert model.predict(frame[:1]).tolist() == [-3]
+
+
+def test_one_huge_weight_does_not_round_the_others(backend):
+    points = np.c_[[0, 1, 2, 100, *range(200, 212)], np.zeros(16)]
+    for huge in (1e13, 1e17, 1e200):
+        weights = np.where(points[:, 0] == 100, huge, 1)
+        model = HDBSCAN(10, 1, backend=backend).fit(points, sample_weight=weights)
+        assert model.dbscan_clustering(2, 10).tolist() == [-1] * 3 + [0] + [1] * 12
+        assert model.labels_.tolist() == [0] * 4 + [1] * 12
+
+
+@pytest.mark.parametrize(("weight", "rows", "size"), [(0.3, 10, 3), (0.1, 30, 3), (0.7, 10, 7)])
+def test_weights_add_up_with_one_rounding(weight, rows, size):
+    points = np.c_[np.r_[:rows, 1000 : 1000 + rows]]
+    model = HDBSCAN(size, 1, max_cluster_size=size).fit(points, sample_weight=weight)
+    assert model.labels_.tolist() == [0] * rows + [1] * rows
+
+
+@pytest.mark.parametrize(
+    ("metric", "form"),
+    [("cosine", np.asarray), ("cosine", sparse.csr_array), ("correlation", np.asarray)],
+)
+def test_a_heavy_row_of_zeros_is_predicted_as_fitted(metric, form):
+    rows = form(np.array([[9, 1, 0], [9, 2, 0], [0, 0, 0], [0, 1, 9], [0, 2, 9.0]]))
+    model = HDBSCAN(2, metric=metric).fit(rows, sample_weight=[1, 1, 2, 1, 1])
+    assert model.predict(rows).tolist() == model.labels_.tolist() == [0, 0, 1, 2, 2]
+    assert model.fit(rows, sample_weight=1).predict(rows).tolist() == [0, 0, -1, 1, 1]
+
+
+@pytest.mark.parametrize("method", ["eom", "leaf"])
+def test_a_root_without_children_may_be_the_single_cluster(method):
+    model = HDBSCAN(cluster_selection_method=method, allow_single_cluster=True).fit(np.ones((8, 2)))
+    assert model.labels_.tolist() == [0] * 8
+    assert model.recluster(allow_single_cluster=False).labels_.tolist() == [-1] * 8
+    assert model.recluster(min_cluster_size=9).labels_.tolist() == [-1] * 8
+
+
+def test_the_epsilon_wins_over_the_largest_size():
+    points = np.c_[(np.arange(30) / 100 + np.c_[[0, 1, 50, 51]]).ravel()]
+    model = HDBSCAN(20, 3, max_cluster_size=40).fit(points)
+    assert np.bincount(model.labels_).tolist() == [30] * 4
+    assert np.bincount(model.recluster(cluster_selection_epsilon=1).labels_).tolist() == [60] * 2
+
+
+def test_a_parameter_without_effect_or_in_the_wrong_unit_is_refused():
+    for metric in ("euclidean", "cosine", "precomputed"):
+        with pytest.raises(ValueError, match='a power needs metric="minkowski"'):
+            HDBSCAN(metric=metric, metric_params={"p": 1}).fit(X)
+    with pytest.raises(ValueError, match='a power needs metric="minkowski"'):
+        spanning_tree(X, p=1)
+    with pytest.raises(ValueError, match="does not take 'min_cluster_size'"):
+        spanning_tree(X, min_cluster_size=9)
+    with pytest.raises(ValueError, match="cluster_selection_epsilon=50 is more than pi"):
+        HDBSCAN(metric="haversine", cluster_selection_epsilon=50).fit(X / 20)

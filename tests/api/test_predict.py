@@ -1,5 +1,7 @@
 """Labels for new points."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +11,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 
-from gpudbscan import DBSCAN, k_distances
+from gpudbscan import DBSCAN, HDBSCAN, CentroidDBSCAN, TextClusterer, k_distances
+from gpudbscan._algorithm.dbscan.classifier import Classifier
 from tests.support import KINDS, all_distances, blobs, draw_eps, draw_rules, point_sets
 
 
@@ -79,3 +82,49 @@ def test_predict_refuses():
         DBSCAN().fit([[0, 0]]).predict([[0]])
     with pytest.raises(ValueError, match="NaN"):
         DBSCAN().fit([[0, 0]]).predict([[0, np.nan]])
+
+
+def _overwrite_fitted_arrays(model):
+    for name in (name for name in dir(model) if name[0] != "_" and name[-1] == "_"):
+        value = getattr(model, name, None)
+        if hasattr(value, "fit"):
+            _overwrite_fitted_arrays(value)
+        value = value.data if sparse.issparse(value) else value
+        if isinstance(value, np.ndarray) and value.dtype.kind in "if":
+            value[:] = 1000
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("loaded", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [
+        DBSCAN(1.5, numbering="size"),
+        HDBSCAN(10, store_centers="both"),
+        CentroidDBSCAN(n_centroids=20, noise="keep", random_state=0),
+        TextClusterer(n_centroids=20, random_state=0),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_predict_reads_nothing_that_the_user_may_change(model, loaded, form):
+    X = form(np.abs(blobs(200, 3)))
+    expected = pickle.loads(pickle.dumps(model.fit(X))).predict(X)
+    assert expected.max() > 0
+    model = pickle.loads(pickle.dumps(model)) if loaded else model
+    _overwrite_fitted_arrays(model)
+    assert_array_equal(model.predict(X), expected)
+
+
+def test_running_out_of_memory_leaves_later_calls_their_budget(monkeypatch):
+    X, budgets, classify = blobs(50, 2), [], Classifier.classify
+
+    def fail_once(self, points):
+        budgets.append(self.index.backend.budget)
+        if len(budgets) == 1:
+            raise MemoryError
+        return classify(self, points)
+
+    monkeypatch.setattr(Classifier, "classify", fail_once)
+    model = DBSCAN(2, memory_limit="80MB").fit(X)
+    assert model.predict(X).tolist() == model.predict(X).tolist() == model.labels_.tolist()
+    assert budgets == [80_000_000, 10_000_000, 80_000_000]

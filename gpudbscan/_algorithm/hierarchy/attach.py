@@ -6,6 +6,8 @@ import numpy as np
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY, record
+from gpudbscan._metrics import Csr
+from gpudbscan._metrics.angular import Cosine
 from gpudbscan._search import Dataset, build_index, prepare
 from gpudbscan._search.contract import NeighbourVisitor, References
 
@@ -67,6 +69,14 @@ class FittedRows(NamedTuple):
     radii: Array
 
 
+def _without_direction(dataset: Dataset) -> Array:
+    """Mark the rows that the cosine formula puts at distance 1 from all rows, even their copies."""
+    backend, metric, X, _ = dataset
+    assert isinstance(metric, Cosine)
+    prepared = metric.sparse_form if isinstance(X, Csr) else metric.embed
+    return prepared(backend, X, INFINITY).stored.squares == 0
+
+
 class HierarchyClassifier:
     """Hangs each new point on the tree by its lightest edge, without changing the tree."""
 
@@ -76,6 +86,12 @@ class HierarchyClassifier:
         self.core_distances = fitted.core_distances.take(rows)
         self.labels = xp.where(labels < 0, noise, labels).astype(np.int32).take(rows)
         self.radii = xp.concatenate([fitted.radii, xp.zeros(1)])
+        #: A heavy row of zeros is a cluster by itself under cosine, to which no edge can lead.
+        self.label_of_zeros = noise
+        if isinstance(dataset.metric, Cosine) and fitted.weights is not None:
+            alone = _without_direction(dataset) & (fitted.core_distances == 0) & (labels >= 0)
+            self.label_of_zeros = int(xp.where(alone, labels, noise).min())
+        self.metric = dataset.metric
         dataset.backend.finish()  # Later calls may come on other CUDA streams.
 
     def classify(self, X: Any) -> Array:
@@ -100,4 +116,7 @@ class HierarchyClassifier:
         found = xp.where(weights < self.radii.take(claims), claims, -1)
         labels = xp.empty(order.count, np.intp)
         labels[order.rows[: order.count]] = found[: order.count]
+        if self.label_of_zeros < len(fitted.radii):
+            zeros = _without_direction(Dataset(search.backend, self.metric, X))
+            labels = xp.where(zeros, self.label_of_zeros, labels)
         return labels

@@ -5,7 +5,6 @@ cluster of DBSCAN's cores from its own *height* up to, but not at, its parent's.
 is as high as its parent never is one: edges of equal weight are cut together.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from gpudbscan import _backends
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 
+from ..exact_sums import rounded_totals, weight_slices
 from ..lowest_rows import number_by_lowest_row
 from ..union_find import roots_of
 from . import SpanningTree
@@ -31,13 +31,6 @@ def first_ancestors(backend: Backend, parent: Array, stops: Array) -> Array:
     return roots_of(backend, backend.xp.where(stops, nodes, parent))
 
 
-def _summable(weights: Array) -> Array:
-    """Round weights up to so few bits that no sum of them rounds, whatever its order."""
-    exponent = math.frexp(float(weights.max()) * len(weights))[1]
-    unit = math.ldexp(1.0, max(exponent - 52, -1074))
-    return _backends.namespace(weights).ceil(weights / unit) * unit
-
-
 class Dendrogram(NamedTuple):
     """Arrays with an entry for each node. The last node is the root, and is its own parent."""
 
@@ -45,7 +38,7 @@ class Dendrogram(NamedTuple):
     parent: Array
     #: The core distance of a row, and the weight of a merge.
     heights: Array
-    #: The number of rows under each node, or their weight.
+    #: The number of rows under each node, or their correctly rounded weight.
     masses: Array
 
     @classmethod
@@ -55,12 +48,16 @@ class Dendrogram(NamedTuple):
         """Return the dendrogram of a tree. The weights of its rows must be on the same backend."""
         backend = backend or backend_of(tree.core_distances)
         xp, rows = backend.xp, len(tree.core_distances)
-        masses = xp.ones(rows) if weights is None else _summable(weights)
+        masses = xp.ones(rows) if weights is None else weights
         if rows == 1:
             return cls(backend, xp.zeros(1, np.int32), tree.core_distances, masses)
         chains = Chains(backend, tree.edges)
         heights = xp.concatenate([tree.core_distances, tree.weights])
-        return cls(backend, chains.parents(), heights, chains.sums(masses))
+        if weights is None:
+            masses = chains.sums(masses)
+        else:
+            masses = rounded_totals([chains.sums(part) for _, part in weight_slices(weights, rows)])
+        return cls(backend, chains.parents(), heights, masses)
 
     @property
     def rows(self) -> int:

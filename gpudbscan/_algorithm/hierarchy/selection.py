@@ -49,14 +49,13 @@ def _by_excess_of_mass(clusters: Clusters, choice: Choice) -> np.ndarray:
     for cluster, parent in enumerate(clusters.parent.tolist()):
         wins[cluster] = own[cluster] * _CLEARLY_MORE >= below[cluster]
         below[parent] += own[cluster] if wins[cluster] else below[cluster]
-    wins[-1] &= choice.allow_single_cluster and clusters.mass[-1] >= choice.min_cluster_size
     return np.array(wins)
 
 
 def _leaves(clusters: Clusters) -> np.ndarray:
     """Mark the clusters that have no children."""
     leaves = np.ones(len(clusters.parent), bool)
-    leaves[clusters.parent] = False
+    leaves[clusters.parent[:-1]] = False
     return leaves
 
 
@@ -72,6 +71,7 @@ def _undo_close_splits(clusters: Clusters, marked: np.ndarray, choice: Choice) -
 def chosen_ancestors(clusters: Clusters, choice: Choice) -> np.ndarray:
     """Return for each cluster the chosen one that it is, or lies within; otherwise -1."""
     marked = _by_excess_of_mass(clusters, choice) if choice.method == "eom" else _leaves(clusters)
+    marked[-1] &= choice.allow_single_cluster and clusters.mass[-1] >= choice.min_cluster_size
     marked = _undo_close_splits(clusters, marked, choice)
     chosen = np.where(marked, np.arange(len(marked)), -1).tolist()
     for cluster, parent in reversed(list(enumerate(clusters.parent.tolist()))):

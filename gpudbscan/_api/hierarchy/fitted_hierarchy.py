@@ -106,15 +106,14 @@ class HierarchyPredictor(Predictor):
     #: The fields of a `FittedRows`, as a plain tuple.
     fitted: tuple[Any, ...] = ()
 
-    def for_clusters(self, tree: FittedTree, radii: Array) -> "HierarchyPredictor":
-        """Return a predictor for one choice of clusters, which hold rows below these radii."""
+    def for_clusters(self, tree: FittedTree, flat: FlatClustering) -> "HierarchyPredictor":
+        """Return a predictor for one choice of clusters."""
         fitted = FittedRows(
-            tree.min_samples, tree.alpha, tree.weights, tree.tree.core_distances, radii
+            tree.min_samples, tree.alpha, tree.weights, tree.tree.core_distances, flat.radii
         )
-        points = None if self.origin is None else tree.points
-        return replace(self, cores=points, fitted=tuple(fitted), indexes={})
+        return replace(self, labels=flat.labels.astype(np.int32), fitted=tuple(fitted), indexes={})
 
-    def _index(self, request: Request, labels: Array) -> ReferenceIndex:
+    def _index(self, request: Request) -> ReferenceIndex:
         move = functools.partial(transfer.moved, request.backend)
         fitted = FittedRows(*self.fitted)
         moved = fitted._replace(
@@ -122,5 +121,5 @@ class HierarchyPredictor(Predictor):
             core_distances=move(fitted.core_distances, np.float64),
             radii=move(fitted.radii, np.float64),
         )
-        classifier = HierarchyClassifier(request.dataset(), moved, move(labels, np.intp))
+        classifier = HierarchyClassifier(request.dataset(), moved, move(self.labels, np.intp))
         return ReferenceIndex(request, classifier)

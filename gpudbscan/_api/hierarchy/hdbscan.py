@@ -12,7 +12,7 @@ from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, cho
 from gpudbscan._backends import Array
 
 from ..base_estimator import DensityClusterer
-from ..predict import References, fitted_options
+from ..predict import fitted_options
 from ..reading import inputs, transfer
 from ..reading.finite_rows import FiniteRows, patch_nulls, read_with_holes
 from ..reading.weights import as_weights
@@ -48,7 +48,8 @@ class HDBSCAN(DensityClusterer):
     cluster_selection_epsilon : float or str, default=0.0
         Clusters that part only below this distance stay together. It is written like `eps`.
     max_cluster_size : int, default=None
-        The "eom" method chooses no larger cluster.
+        The "eom" method chooses no larger cluster, unless `cluster_selection_epsilon` then joins
+        several into one. The "leaf" method has no limit.
     metric, metric_params
         As for `DBSCAN`. The power of "minkowski" is `metric_params={"p": ...}`.
     alpha : float, default=1.0
@@ -166,7 +167,9 @@ class HDBSCAN(DensityClusterer):
             )
             self._note_columns(X, matrix)
             self._tree, self.backend_ = tree, request.backend.name
-            self._predictor = HierarchyPredictor(math.inf, fitted_options(request), origin)
+            self._predictor = HierarchyPredictor(
+                math.inf, fitted_options(request), tree.points, flat.labels, origin
+            )
             self._set_clusters(choice, flat)
         return self
 
@@ -177,7 +180,7 @@ class HDBSCAN(DensityClusterer):
         self.labels_ = finite.spread(flat.labels)
         self.probabilities_ = finite.spread(flat.probabilities, 0.0, np.nan)
         self.outlier_scores_ = finite.spread(flat.outlier_scores, 1.0, np.nan)
-        self._predictor = self._predictor.for_clusters(tree, flat.radii)
+        self._predictor = self._predictor.for_clusters(tree, flat)
         for name in ("centroids_", "medoids_"):
             self.__dict__.pop(name, None)
         if self.store_centers:
@@ -207,7 +210,7 @@ class HDBSCAN(DensityClusterer):
             raise ValueError(f"recluster takes only {allowed}; fit again to change {others[0]}")
         model = copy.copy(self).set_params(min_samples=self._tree.min_samples, **params)
         model._tree, choice = self._tree, read_choice(model, read_settings(model))
-        with _backends.device_of(self.labels_):
+        with _backends.device_of(self._predictor.labels):
             model._set_clusters(choice, choose_clusters(self._tree.dendrogram(self.n_jobs), choice))
         return model
 
@@ -228,11 +231,10 @@ class HDBSCAN(DensityClusterer):
         check_is_fitted(self, "labels_")
         tree, settings = self._tree, self._predictor.settings(self._run_options())
         eps = read_radius(settings, cut_distance, "cut_distance")
-        settings.check_radius(eps)
         if tree.distance_dtype is not None:
             eps = transfer.rounded_like(tree.distance_dtype, eps)
         least = check_count(min_cluster_size, "min_cluster_size")
-        with _backends.device_of(self.labels_):
+        with _backends.device_of(self._predictor.labels):
             # A core's cluster may weigh nothing, so a size of 1 stands for no limit.
             labels = tree.dendrogram(self.n_jobs).cut(eps, least if least > 1 else 0)
             return tree.finite.spread(labels)
@@ -254,23 +256,21 @@ class HDBSCAN(DensityClusterer):
         """
         check_is_fitted(self, "labels_")
         table, patched = patch_nulls(X, self._predictor.metric)
-        matrix, points = self._predictor.read(table, self._tree.points)
+        matrix, points = self._predictor.read(table)
         if self._predictor.metric != "latlon":  # It finds its two columns wherever they are.
             self._check_columns(X, matrix)
-        given, kept = inputs.stored_values(matrix), self._tree.finite.kept
-        with _backends.device_of(given):
+        with _backends.device_of(inputs.stored_values(matrix)):
             finite = FiniteRows.of(matrix, patched)
             queries = finite.take(matrix)
             if finite.kinds is not None and queries.shape[0] == 0:
                 return finite.kinds.astype(np.intp)
-            references = References(points, self.labels_, slice(None) if kept is None else kept)
-            return finite.spread(self._predictor.predict(queries, references, self._run_options()))
+            return finite.spread(self._predictor.predict(queries, points, self._run_options()))
 
     @property
     def linkage_(self) -> Array:
         """The hierarchy as a linkage matrix for `scipy.cluster.hierarchy`."""
         check_is_fitted(self, "labels_")
-        with _backends.device_of(self.labels_):
+        with _backends.device_of(self._predictor.labels):
             return self._tree.linkage(self.n_jobs)
 
     def _export(self) -> dict[str, Any]:

@@ -29,7 +29,9 @@ def read_radius(settings: Settings, radius: Any, name: str) -> float:
         if radius != 0:
             raise refuse(name, "a finite number of at least 0", radius)
         return 0.0
-    return settings.read_eps(radius, name)
+    radius = settings.read_eps(radius, name)
+    settings.check_radius(radius, name)
+    return radius
 
 
 def read_settings(model: Any) -> Settings:

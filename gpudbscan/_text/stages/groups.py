@@ -152,5 +152,5 @@ class Groups:
         if self.columns is None:
             return self.centres + self.origin.astype(np.float64)
         narrow = sparse.csr_array(self.centres)
-        parts = narrow.data, self.columns[narrow.indices], narrow.indptr
+        parts = narrow.data.copy(), self.columns[narrow.indices], narrow.indptr.copy()
         return sparse.csr_array(parts, shape=(narrow.shape[0], self.width))

@@ -155,7 +155,7 @@ class DBSCAN(DensityClusterer):
         cores, labels, backend, _ = fit_request(request, eps, min_samples, sample_weight)
         self._note_columns(X, matrix)
         self.core_sample_indices_, self.labels_ = cores, labels
-        vars(self).pop("components_", None)
+        self.__dict__.pop("components_", None)
         self.backend_ = backend
         with _backends.device_of(labels):
             references = request.rows(cores), labels.take(cores)

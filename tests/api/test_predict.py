@@ -107,7 +107,7 @@ def _overwrite_fitted_arrays(model):
     ids=lambda model: type(model).__name__,
 )
 def test_predict_reads_nothing_that_the_user_may_change(model, loaded, form):
-    X = form(np.abs(blobs(200, 3)))
+    X = form((blobs(200, 30) > 0) * 1.0)
     expected = pickle.loads(pickle.dumps(model.fit(X))).predict(X)
     assert expected.max() > 0
     model = pickle.loads(pickle.dumps(model)) if loaded else model

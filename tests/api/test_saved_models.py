@@ -83,7 +83,7 @@ def test_a_text_model_of_the_first_format_has_a_table_but_no_levels():
 def test_a_model_of_the_first_format_still_rounds_large_integers(dtype):
     start = 1_700_000_000 * 10**9
     model = pickle.load(stored("0.1.0", "euclidean.pickle"))
-    model.components_ = np.full(model.components_.shape, [start + 100, 0, 0], dtype)
+    model._predictor.points = np.full(model.components_.shape, [start + 100, 0, 0], dtype)
     rows = [[start + 1, 0.001, 0], [start + 1001, 0.001, 0]]
     for loaded in model, pickle.loads(pickle.dumps(model)):
         assert loaded.predict(rows).tolist() == [0, -1]

@@ -16,9 +16,9 @@ import inspect
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
-from . import format_1
+from . import format_1, format_2
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Saved(ABC):
@@ -59,4 +59,5 @@ def _defaults(estimator: type) -> dict[str, object]:
 
 
 def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
-    return format_1.upgrade(state) if format_1.wrote(state) else state
+    state = format_1.upgrade(state) if format_1.wrote(state) else state
+    return format_2.upgrade(state) if state["format"] == 2 else state

@@ -13,7 +13,7 @@ from typing import TypeVar, get_args
 Documented = TypeVar("Documented", bound=Callable[..., object])
 
 #: The entries under the heading "Parameters", and one entry: its names, then its description.
-_SECTION = re.compile(r'^ *Parameters\n *-+\n((?: *[^ \n"].*\n?)*)', re.MULTILINE)
+_SECTION = re.compile(r'^ *Parameters\n *-+\n((?: *(?!""")\S.*\n)*)', re.MULTILINE)
 _ENTRY = re.compile(r"^([\w*, ]+?)(?: : .*)?\n(?: .*\n)*", re.MULTILINE)
 
 

@@ -17,7 +17,7 @@ def install(session: nox.Session, *groups: str, pins: tuple[str, ...] = ()) -> N
 @nox.session
 def check(session: nox.Session) -> None:
     """Run ruff, mypy and the tests."""
-    install(session, "test", "emulator", "lint")
+    install(session, "test", "simulator", "lint")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
@@ -27,7 +27,7 @@ def check(session: nox.Session) -> None:
 @nox.session(python=["3.11", "3.14"])
 def tests(session: nox.Session) -> None:
     """Run the tests on the oldest Python, and the newest for which all extras have wheels."""
-    install(session, "test", "emulator")
+    install(session, "test", "simulator")
     session.run(*PYTEST, *session.posargs)
 
 
@@ -40,7 +40,7 @@ def oldest(session: nox.Session) -> None:
         declared += extras[extra]
     lowest = [needed.split(",<")[0].replace(">=", "==") for needed in declared if ">=" in needed]
     pins = (*(f"{pin}.*" for pin in lowest), "cupy-cuda13x==14.2.*", "pandas==2.2.*")
-    install(session, "test", "emulator", pins=pins)
+    install(session, "test", "simulator", pins=pins)
     session.run(*PYTEST, *session.posargs)
 
 
@@ -54,7 +54,7 @@ def model(session: nox.Session) -> None:
 @nox.session
 def slow(session: nox.Session) -> None:
     """Run the tests on large inputs, which need about 12 GB of memory."""
-    install(session, "test", "emulator")
+    install(session, "test", "simulator")
     session.run("pytest", "-m", "slow", *session.posargs)
 
 

@@ -1,4 +1,5 @@
 import contextlib
+import importlib
 import os
 from pathlib import Path
 
@@ -7,7 +8,8 @@ from hypothesis import HealthCheck, Phase, settings
 
 from gpudbscan import _backends
 from gpudbscan._backends import thresholds
-from tests import emulator
+from tests import simulator
+from tests.support import GPU
 
 # Kernels compile inside examples, and the backend fixture holds no state between them.
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -17,14 +19,21 @@ settings.register_profile("quick", **_QUICK, **_COMMON)
 settings.register_profile("thorough", max_examples=1000, **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
-_GPU = pytest.param("gpu", marks=pytest.mark.gpu)
-
 #: The tests in these folders are about kernels, so their small cases must be compiled.
 _KERNEL_FOLDERS = ("algorithm", "backends", "metrics", "search")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "gpu: runs on a real GPU")
+    if simulator.why_missing() is None:
+        simulator.plug_in()
+        simulator.settings.connected = False  # Else "auto" would choose it in any large test.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cupy" in item.fixturenames:
+            item.add_marker("gpu")
 
 
 @pytest.fixture(autouse=True)
@@ -38,31 +47,36 @@ def compile_mode(request, monkeypatch):
 
 
 @pytest.fixture
-def emulated():
-    """The emulated device in CuPy's place, as its stand-in for the `cupy` module."""
-    if reason := emulator.why_missing():
+def cupy(monkeypatch):
+    """The module, on the machine's GPU if it has one, else on the simulated device."""
+    reason = simulator.why_missing()
+    if reason == simulator.HAS_CARD:
+        reason = _backends.why_unavailable("cupy")
+    if reason:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-    with emulator.plugged_in() as fake:
-        yield fake
+    monkeypatch.setattr(simulator.settings, "connected", True)
+    assert _backends.why_unavailable("cupy") is None
+    return importlib.import_module("cupy")
 
 
-@pytest.fixture(params=["numpy", "emulated", _GPU])
+@pytest.fixture
+def simulated(cupy):
+    """Like `cupy`, for a test that needs the simulated device's counts, settings or two cards."""
+    if reason := simulator.why_missing():
+        pytest.skip(reason)
+    return cupy
+
+
+@pytest.fixture
+def device(cupy):
+    """The value for `backend=` in a test of the GPU alone."""
+    return "cupy"
+
+
+@pytest.fixture(params=["numpy", GPU])
 def backend(request):
-    """The value for `backend=`: NumPy, then CuPy on the emulated device, then on a real one."""
-    return plug_in(request)
-
-
-@pytest.fixture(params=["emulated", _GPU])
-def device(request):
-    return plug_in(request)
-
-
-def plug_in(request):
-    if request.param == "emulated":
-        request.getfixturevalue("emulated")
-    elif request.param == "gpu" and _backends.why_unavailable("cupy"):
-        pytest.skip("no GPU")
-    return "numpy" if request.param == "numpy" else "cupy"
+    """The value for `backend=`: NumPy, then CuPy."""
+    return request.getfixturevalue("device") if request.param == "gpu" else "numpy"
 
 
 @pytest.fixture(params=["cell", "tile"])

@@ -1,8 +1,5 @@
 """What the tests of the core share."""
 
-import importlib
-import inspect
-
 import numpy as np
 import pytest
 from hypothesis import strategies as st
@@ -17,12 +14,7 @@ from gpudbscan._verify.reference_distances import distances_by_row
 BORDERS = ("first", "last", "nearest", "noise")
 borders = st.sampled_from(BORDERS)
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
-#: Values for the `backend` fixture, where the emulated device would compile many new kernels.
-ON_DEVICES_SLOW = [
-    "numpy",
-    pytest.param("emulated", marks=pytest.mark.slow),
-    pytest.param("gpu", marks=pytest.mark.gpu),
-]
+GPU = pytest.param("gpu", marks=pytest.mark.gpu)
 #: One kind of input for each engine and embedding.
 KINDS = pytest.mark.parametrize(
     ("columns", "metric", "form"),
@@ -59,13 +51,11 @@ def assert_matches_reference(X, eps, backend, engine=None, memory_limit=None, **
 
 
 def to_device(array):
-    """Copy an array to the emulated device if it is plugged in, else to the GPU."""
-    cupy = _backends.cuda_module().cupy
-    if not sparse.issparse(array):
-        return cupy.asarray(array)
-    if inspect.ismodule(cupy):
-        return importlib.import_module("cupyx.scipy.sparse").csr_matrix(array)
-    return cupy.csr_matrix(array)
+    """Copy an array or a sparse matrix to the GPU."""
+    import cupy
+    import cupyx.scipy.sparse
+
+    return (cupyx.scipy.sparse.csr_matrix if sparse.issparse(array) else cupy.asarray)(array)
 
 
 @st.composite

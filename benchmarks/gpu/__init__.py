@@ -5,7 +5,6 @@ Nothing is timed until they have ended. A step for which no time is left says so
 """
 
 import argparse
-import contextlib
 import json
 import multiprocessing
 import subprocess
@@ -22,6 +21,7 @@ from benchmarks.gpu.rows import cases
 from benchmarks.gpu.timing import Prepared, launch_table, measure_row
 from benchmarks.run import select
 from gpudbscan import _backends
+from tests import simulator
 
 STEPS = ("tests", "verify", "rows", "constants", "threshold")
 
@@ -36,19 +36,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--minutes", type=float, default=10, help="start nothing after nine tenths of this")
     add("--scale", type=float, default=1, help="the share of each input's rows to use")
     add("--commit", help="the commit to record, where git cannot tell")
-    add("--emulated", action="store_true", help="rehearse on the tests' emulated device")
+    add("--simulated", action="store_true", help="rehearse on the tests' simulated device")
 
 
 def main(options: argparse.Namespace) -> int:
-    with contextlib.ExitStack() as stack:
-        if options.emulated:
-            from tests import emulator
-
-            stack.enter_context(emulator.plugged_in())
-        if reason := _backends.why_unavailable("cupy"):
-            print(f"The GPU rows were not measured: {reason}")
-            return 0
-        return _Visit(options).run()
+    if options.simulated:
+        simulator.plug_in()
+    if reason := _backends.why_unavailable("cupy"):
+        print(f"The GPU rows were not measured: {reason}")
+        return 0
+    return _Visit(options).run()
 
 
 def _commit() -> str:
@@ -112,7 +109,7 @@ class _Visit:
         seconds = (self.deadline - time.monotonic()) / 2
         with (
             ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as processes,
-            ThreadPoolExecutor(1 if options.emulated else 8) as pool,
+            ThreadPoolExecutor(1 if options.simulated else 8) as pool,
             ThreadPoolExecutor() as other,
         ):
 
@@ -124,7 +121,7 @@ class _Visit:
                 return row
 
             running = [
-                other.submit(checks.run, name, options.emulated, seconds)
+                other.submit(checks.run, name, options.simulated, seconds)
                 for name in ("tests", "verify")
                 if name in options.steps
             ]

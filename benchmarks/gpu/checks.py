@@ -11,25 +11,26 @@ from joblib import cpu_count
 
 CHECKOUT = Path(__file__).parents[2]
 _VERIFY = """
-import sys, gpudbscan, tests.emulator, contextlib
-with tests.emulator.plugged_in() if {emulated} else contextlib.nullcontext():
-    report = gpudbscan.verify(backend="cupy")
+import sys, gpudbscan, tests.simulator
+if {simulated}:
+    tests.simulator.plug_in()
+report = gpudbscan.verify(backend="cupy")
 print(report)
 sys.exit(not report)
 """
 
 
-def _arguments(name: str, emulated: bool) -> list[str]:
+def _arguments(name: str, simulated: bool) -> list[str]:
     if name == "verify":
-        return ["-c", _VERIFY.format(emulated=emulated)]
-    tests = ["-k", "emulated and test_small_case"] if emulated else ["-m", "gpu and not slow"]
+        return ["-c", _VERIFY.format(simulated=simulated)]
+    tests = ["-m", "gpu and not slow", *(["-k", "test_small_case"] if simulated else [])]
     workers = ["-n", str(max(cpu_count() - 4, 1))] if find_spec("xdist") else []
     return ["-m", "pytest", "-q", *tests, *workers]
 
 
-def run(name: str, emulated: bool, seconds: float) -> tuple[dict[str, Any], str]:
+def run(name: str, simulated: bool, seconds: float) -> tuple[dict[str, Any], str]:
     """Return the outcome, and the end of what was printed."""
-    command, start = [sys.executable, *_arguments(name, emulated)], time.perf_counter()
+    command, start = [sys.executable, *_arguments(name, simulated)], time.perf_counter()
     try:
         done = subprocess.run(
             command, cwd=CHECKOUT, capture_output=True, text=True, timeout=seconds

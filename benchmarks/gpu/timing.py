@@ -1,7 +1,6 @@
 """Timing a row on the device, as a whole and launch by launch, and checking it against NumPy."""
 
 import importlib
-import inspect
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -24,13 +23,12 @@ CHECKED_SHARES = (64, 16, 4, 1)
 
 
 def cupy() -> Any:
-    """The real module, or the emulated device's stand-in for it."""
-    return _backends.cuda_module().cupy
+    """Import CuPy only now, since a rehearsal must first plug the simulated device in."""
+    return importlib.import_module("cupy")
 
 
 def _sparse_on_device(X: Any) -> Any:
-    emulated = not inspect.ismodule(cupy())
-    return (cupy() if emulated else importlib.import_module("cupyx.scipy.sparse")).csr_matrix(X)
+    return importlib.import_module("cupyx.scipy.sparse").csr_matrix(X)
 
 
 def _on_device(problem: Problem) -> Problem:

@@ -231,17 +231,3 @@ def test_a_matrix_must_be_symmetric_to_within_rounding():
 def test_what_has_no_tree_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         spanning_tree(blobs(10, 2), **options)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("columns", [2, 8, 128])
-def test_the_cuda_kernels_do_not_spill(emulated, monkeypatch, columns):
-    from tests.emulator.kernels import Kernel, resources
-
-    kernels, launch = {}, Kernel.__call__
-    monkeypatch.setattr(
-        Kernel, "__call__", lambda *a: kernels.update({a[0].code: a[0]}) or launch(*a)
-    )
-    X = blobs(300, columns).astype(np.float32)
-    assert_array_equal(HDBSCAN(backend="cupy").fit(X).predict(X), HDBSCAN().fit_predict(X))
-    assert {resources(kernel.code, kernel.options, 90)[1] for kernel in kernels.values()} == {0}

@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpudbscan
 from gpudbscan import DBSCAN
+from tests import simulator
 from tests.support import blobs
 
 X = blobs(300, 2)
@@ -54,19 +55,14 @@ def test_a_fitted_estimator_pickles_without_its_backend(backend):
     model.predict(X)
     saved, file = pickle.dumps(model), io.BytesIO()
     assert b"_backends" not in saved
-    assert b"emulator" not in saved
     joblib.dump(model, file)
     for loaded in (pickle.loads(saved), joblib.load(io.BytesIO(file.getvalue()))):
         assert np.array_equal(loaded.predict(X), model.labels_)
 
 
-def test_a_model_fitted_on_a_gpu_from_host_input_predicts_without_one():
-    from tests import emulator
-
-    if emulator.why_missing():
-        pytest.skip(emulator.why_missing())
-    with emulator.plugged_in():
-        saved = pickle.dumps(DBSCAN(backend="cupy").fit(X))
+def test_a_model_fitted_on_a_gpu_from_host_input_predicts_without_one(simulated, monkeypatch):
+    saved = pickle.dumps(DBSCAN(backend="cupy").fit(X))
+    monkeypatch.setattr(simulator.settings, "connected", False)
     loaded = pickle.loads(saved).set_params(backend="numpy")
     assert np.array_equal(loaded.predict(X), loaded.labels_)
 

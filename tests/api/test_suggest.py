@@ -119,10 +119,10 @@ def test_backends_agree(backend):
     assert suggest_eps(X, backend=backend) == suggest_eps(X, backend="numpy")
 
 
-def test_device_input_is_sampled_on_the_device(emulated, monkeypatch):
+def test_device_input_is_sampled_on_the_device(cupy, monkeypatch):
     monkeypatch.setattr(suggest, "_MOST_ROWS", {math.inf: 300})
     X, _ = moons(500)
-    assert suggest_eps(emulated.asarray(X)) == suggest_eps(X)
+    assert suggest_eps(cupy.asarray(X)) == suggest_eps(X)
 
 
 @pytest.mark.parametrize("noisy", [False, True])

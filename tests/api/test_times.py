@@ -19,7 +19,6 @@ from gpudbscan._backends import on_device
 from gpudbscan._metrics import TUNED, space_time
 from gpudbscan._verify.reference_distances import distances_by_row, within_time
 from tests.support import (
-    ON_DEVICES_SLOW,
     assert_matches_reference,
     assert_same,
     draw_eps,
@@ -47,7 +46,6 @@ def test_a_fit_matches_the_reference(backend, data, X):
     assert_matches_reference(X, draw_eps(data, X), backend, **rules)
 
 
-@pytest.mark.parametrize("backend", ON_DEVICES_SLOW, indirect=True)
 @pytest.mark.parametrize("engine", ["cell", pytest.param("tile", marks=pytest.mark.slow)])
 @given(data=st.data(), X=point_sets(2))
 def test_all_rules_and_float_times(backend, engine, data, X):
@@ -77,7 +75,6 @@ def _check_metric(backend, columns, metric, border="first", boxsize=None):
     )
 
 
-@pytest.mark.parametrize("backend", ON_DEVICES_SLOW, indirect=True)
 @pytest.mark.parametrize(("metric", "boxsize"), [("latlon", None), ("euclidean", 2)])
 def test_on_a_sphere_and_in_a_box(backend, metric, boxsize):
     _check_metric(backend, 2, metric, boxsize=boxsize)
@@ -101,7 +98,6 @@ def test_every_metric(backend, metric, columns, border):
     _check_metric(backend, 2 if metric in ("latlon", "haversine") else columns, metric, border)
 
 
-@pytest.mark.parametrize("backend", ON_DEVICES_SLOW, indirect=True)
 @given(data=st.data(), X=point_sets(6))
 def test_the_ball_of_wide_rows(monkeypatch, backend, data, X):
     monkeypatch.setattr(space_time, "_BALL_FROM", 6)
@@ -257,7 +253,6 @@ def test_days_and_months():
     assert labels_at(np.array(["2024-02", "2024-03", "2024-04"], "M8[M]"), "30 days") == [0, 0, -1]
 
 
-@pytest.mark.parametrize("backend", ON_DEVICES_SLOW, indirect=True)
 def test_the_widest_gaps_are_exact(backend):
     ends = np.array([-(2**63), 2**63 - 1])
     assert labels_at(ends, 2**64 - 2, backend=backend) == [-1, -1]

@@ -1,4 +1,4 @@
-"""The CUDA code that kernels become, and the emulated device that runs it."""
+"""The CUDA code that kernels become."""
 
 import re
 
@@ -7,11 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpudbscan import _backends, dbscan
+from gpudbscan import HDBSCAN, _backends, dbscan
 from gpudbscan._backends.language import (
     Array,
     anyone,
-    constant,
     from_member,
     member,
     pooled,
@@ -30,15 +29,37 @@ def _cupy_backend():
 
 
 @pytest.fixture
-def launched(emulated, monkeypatch):
+def launched(cupy, monkeypatch):
     """The kernels of the launches that follow, by their source."""
-    from tests.emulator.kernels import Kernel
+    cuda, kernels = _backends.cuda_module(), {}
+    compiled = cuda._compiled
 
-    kernels, launch = {}, Kernel.__call__
-    monkeypatch.setattr(
-        Kernel, "__call__", lambda *a: kernels.update({a[0].code: a[0]}) or launch(*a)
-    )
+    def noted(*arguments):
+        kernel = compiled(*arguments)
+        return kernels.setdefault(kernel.code, kernel)
+
+    monkeypatch.setattr(cuda, "_compiled", noted)
     return kernels
+
+
+def _compile(kernel, architecture, *options):
+    """Return the PTX of a kernel, and the compiler's log. CuPy too would add `-ftz`."""
+    from cupy.cuda import nvrtc
+
+    program = nvrtc.createProgram(kernel.code, "kernel.cu", (), ())
+    nvrtc.compileProgram(program, (*options, "-ftz=true", f"--gpu-architecture={architecture}"))
+    results = nvrtc.getPTX(program).decode(), nvrtc.getProgramLog(program)
+    nvrtc.destroyProgram(program)
+    return results
+
+
+def _ptx(kernel, *options):
+    return _compile(kernel, "compute_90", *options)[0]
+
+
+def _spills(kernel, architecture):
+    log = _compile(kernel, f"sm_{architecture}", *kernel.options, "--ptxas-options=-v")[1]
+    return int(re.search(r"(\d+) bytes stack", log)[1]) > 0
 
 
 def _walks(launched):
@@ -47,11 +68,9 @@ def _walks(launched):
 
 @pytest.mark.parametrize("architecture", [75, 86, 90, 120])
 def test_kernels_compile_for_each_card_without_spills(
-    launched, emulated, monkeypatch, tune, architecture
+    launched, simulated, monkeypatch, tune, architecture
 ):
-    from tests.emulator.kernels import resources
-
-    monkeypatch.setattr(emulated.cuda.Device, "compute_capability", str(architecture))
+    monkeypatch.setattr(_backends.cuda_module(), "compute_capability", lambda: architecture)
     tune(survivors_per_chunk=0)
     dbscan(blobs(300, 2).astype(np.float32), 0.3, backend="cupy")
     dbscan(blobs(300, 16).astype(np.float32), 4, backend="cupy")
@@ -59,8 +78,15 @@ def test_kernels_compile_for_each_card_without_spills(
     dbscan(blobs(300, 128, centres=1).astype(np.float32), 14, backend="cupy")
     assert len(_walks(launched)) == 7
     assert any("mma.sync" in code for code in launched) == (architecture >= 80)
-    for kernel in launched.values():
-        assert resources(kernel.code, kernel.options, architecture)[1] == 0
+    assert [k.name for k in launched.values() if _spills(k, architecture)] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [2, 8, 128])
+def test_the_kernels_of_hdbscan_do_not_spill(launched, columns):
+    X = blobs(300, columns).astype(np.float32)
+    assert np.array_equal(HDBSCAN(backend="cupy").fit(X).predict(X), HDBSCAN().fit_predict(X))
+    assert [kernel.name for kernel in launched.values() if _spills(kernel, 90)] == []
 
 
 @record
@@ -73,13 +99,11 @@ class _NoFormula:
 
 @pytest.mark.parametrize("columns", [2, 16, 40])
 def test_a_search_does_no_float64_arithmetic_outside_the_formula(launched, monkeypatch, columns):
-    from tests.emulator.kernels import ptx
-
     monkeypatch.setattr(Minkowski, "formula", lambda metric, backend, left, right: _NoFormula(left))
     dbscan(blobs(300, columns).astype(np.float32), 1.3 * columns**0.5, backend="cupy")
     assert len(_walks(launched)) == 3
     for kernel in _walks(launched):
-        assert not re.search(r"(add|sub|mul|fma|cvt|min|max)[.\w]*\.f64", ptx(kernel.code, ()))
+        assert not re.search(r"(add|sub|mul|fma|cvt|min|max)[.\w]*\.f64", _ptx(kernel))
 
 
 def test_a_search_holds_only_the_formula_in_use(launched):
@@ -93,16 +117,14 @@ def _measure(item, formula, out):
     out[item] = formula.distance(item, 0)
 
 
-def test_the_formula_is_neither_fused_nor_flushed(emulated, launched):
-    from tests.emulator.kernels import ptx
-
-    X, backend, metric = emulated.asarray(np.ones((1, 7), np.float32)), _cupy_backend(), Cosine(7)
+def test_the_formula_is_neither_fused_nor_flushed(cupy, launched):
+    X, backend, metric = cupy.asarray(np.ones((1, 7), np.float32)), _cupy_backend(), Cosine(7)
     formula = metric.formula(backend, *[metric.embed(backend, X, 1.0).stored] * 2)
     launched.clear()
-    backend.launch(_measure, 1, formula, emulated.zeros(1))
+    backend.launch(_measure, 1, formula, cupy.zeros(1))
     (kernel,) = launched.values()
-    assert not re.search(r"fma\.|cvt\.ftz\.f64", ptx(kernel.code, kernel.options))
-    assert "fma." in ptx(kernel.code, ("--std=c++17",))
+    assert not re.search(r"fma\.|cvt\.ftz\.f64", _ptx(kernel, *kernel.options))
+    assert "fma." in _ptx(kernel, "--std=c++17")
 
 
 @small_integers
@@ -143,49 +165,6 @@ def test_meetings(device):
     masks = (values > 0.5) @ 2.0 ** np.arange(32)
     expected = (values > 0.99).any(1), masks, values.min(1), values.diagonal()
     np.testing.assert_array_equal(backend.to_host(out).T, expected)
-
-
-@teamwork
-def _leave_early(item, out):
-    if member() != 7:
-        out[0] = anyone(member())
-
-
-@teamwork
-def _meet_elsewhere(item, out):
-    if member() < 16:
-        out[0] = anyone(member())
-    else:
-        out[0] = anyone(item)
-
-
-@pytest.mark.parametrize("kernel", [_leave_early, _meet_elsewhere])
-def test_a_lane_that_misses_a_meeting_is_a_fault(emulated, kernel):
-    with pytest.raises(RuntimeError, match="missed a meeting"):
-        _cupy_backend().launch(kernel, 1, emulated.zeros(1, bool))
-
-
-def _write(item, out, shift):
-    out[item + shift] = 1
-
-
-@teamwork
-def _write_as_team(item, out):
-    out[member()] = anyone(item)
-
-
-def test_the_emulated_device_is_strict(emulated):
-    array = emulated.zeros(4, np.int32)
-    for kernel, *arguments in ((_write, array, constant(1)), (_write_as_team, array)):
-        with pytest.raises(IndexError):
-            _cupy_backend().launch(kernel, 4, *arguments)
-    for misuse in (
-        lambda: np.asarray(array),
-        lambda: array + np.ones(4),
-        lambda: emulated.sort(array, stable=True),
-    ):
-        with pytest.raises(TypeError):
-            misuse()
 
 
 def test_a_long_launch_goes_in_pieces(device, tune):

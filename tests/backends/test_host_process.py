@@ -101,16 +101,16 @@ def test_an_edit_to_any_source_file_takes_effect(tmp_path, moment):
     _python(f"{start}; {CHECK.replace('1.0', 'np.nan')}", **environment)  # It no longer objects.
 
 
-def test_cuda_kernels_come_from_the_source_that_was_imported(emulated, tmp_path):
+def test_cuda_kernels_come_from_the_source_that_was_imported(simulated, tmp_path):
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(gpudbscan.__file__).parent, tmp_path / "gpudbscan", ignore=ignored)
     _python(f"""
         import pathlib, sys
         sys.path.insert(0, {str(tmp_path)!r})
-        import gpudbscan, tests.emulator
+        import gpudbscan, tests.simulator
         pathlib.Path(gpudbscan._search.tree.walk.__file__).write_text("# Upgraded.")
-        with tests.emulator.plugged_in():
-            labels = gpudbscan.dbscan([[0.0], [1], [5]], 1, min_samples=2, backend="cupy")[1]
+        tests.simulator.plug_in()
+        labels = gpudbscan.dbscan([[0.0], [1], [5]], 1, min_samples=2, backend="cupy")[1]
         assert labels.tolist() == [0, 0, -1]
     """)
 

@@ -43,18 +43,16 @@ from gpudbscan._backends.language import (
     teamwork,
     zero_lanes,
 )
-from tests.conftest import plug_in
+from tests.support import GPU
 
 WIDTH = 32
 
 
-@pytest.fixture(
-    params=["uncompiled", "numpy", "emulated", pytest.param("gpu", marks=pytest.mark.gpu)]
-)
+@pytest.fixture(params=["uncompiled", "numpy", GPU])
 def run(request, tune):
     """A function that launches a kernel on some host arrays, and returns the last of them."""
     tune(compile="never" if request.param == "uncompiled" else "always")
-    backend = "numpy" if request.param == "uncompiled" else plug_in(request)
+    backend = request.getfixturevalue("device") if request.param == "gpu" else "numpy"
     opened = _backends.choose(backend, np.zeros(1), 1, None)
 
     def launch(kernel, count, *arguments):

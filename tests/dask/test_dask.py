@@ -9,7 +9,7 @@ from scipy import sparse
 
 import gpudbscan
 from gpudbscan._metrics import make_metric
-from tests.support import ON_DEVICES_SLOW, draw_sizes, draw_times
+from tests.support import draw_sizes, draw_times
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -74,7 +74,6 @@ SHORTCUTS = {
 }
 
 
-@pytest.mark.parametrize("backend", ON_DEVICES_SLOW, indirect=True)
 @pytest.mark.parametrize("name", SHORTCUTS)
 def test_parts_take_the_shortcuts_of_one_machine(backend, tune, name):
     """Dense blobs in noise, so that the walls cut through cores and borders alike."""
@@ -238,7 +237,6 @@ def test_size_limits_and_numbering(problem, data):
 
 
 @FEWER
-@pytest.mark.parametrize("backend", ON_DEVICES_SLOW, indirect=True)
 @given(problem=problems(), data=st.data())
 def test_times(backend, problem, data):
     plain = {"sample_weight": None, "border": "first"} if backend == "cupy" else {}

@@ -149,8 +149,8 @@ def test_outlines(ax):
     assert path.vertices.tolist() == [[0, 0], [2, 0], [1, 3], [0, 0]]
 
 
-def test_device_input(ax, emulated):
-    on_device = emulated.asarray(X)
+def test_device_input(ax, cupy):
+    on_device = cupy.asarray(X)
     plot.clusters(on_device, DBSCAN(0.2).fit(on_device), ax=ax)
     assert sum(len(layer.get_offsets()) for layer in ax.collections) == len(X)
 

@@ -14,6 +14,7 @@ from gpudbscan._search import build_index, prepare
 from gpudbscan._search.inverted import block_plan
 from gpudbscan._search.inverted.prefixes import PrefixIndex
 from gpudbscan._search.inverted.sums import SumIndex
+from tests.simulator.events import events_of
 from tests.support import all_distances, assert_matches_reference, draw_eps, draw_rules, generators
 
 SPARSE_METRICS = ["cosine", "euclidean", "manhattan", "jaccard"]
@@ -175,12 +176,6 @@ def test_runs_of_one_cluster_are_skipped_without_loss(backend, tune, border):
         assert_matches_reference(X, eps, backend, **options)
 
 
-def _accesses(emulated, X, eps, metric):
-    emulated.counts.clear()
-    dbscan(X, eps, metric=metric, backend="cupy")
-    return emulated.counts["access"]
-
-
 @pytest.mark.parametrize(
     ("make", "eps", "metric"),
     [
@@ -190,10 +185,12 @@ def _accesses(emulated, X, eps, metric):
     ],
     ids=["near copies", "texts", "codes"],
 )
-def test_work_follows_the_rows_and_not_their_square(emulated, tune, make, eps, metric):
+def test_work_follows_the_rows_and_not_their_square(simulated, tune, make, eps, metric):
     tune(fewest_rows_to_filter=0, pairs_worth_storing=0)
-    few, many = (_accesses(emulated, make(count), eps, metric) for count in (500, 2000))
-    assert many < 6 * few
+    few, many = (
+        events_of(dbscan, make(count), eps, metric=metric, backend="cupy") for count in (500, 2000)
+    )
+    assert many.work < 6 * few.work
 
 
 def test_a_sample_chooses_the_sparse_index():

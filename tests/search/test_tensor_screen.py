@@ -146,11 +146,10 @@ def test_very_long_rows_keep_the_self_test_and_the_sample_small(screens):
     assert peak < 50_000_000
 
 
-@pytest.mark.parametrize("device", ["emulated"], indirect=True)
 @pytest.mark.parametrize("fault", ["old", "layout", "sums"])
-def test_a_card_that_is_old_or_fails_takes_the_plain_screen(screens, emulated, monkeypatch, fault):
+def test_a_card_that_is_old_or_fails_takes_the_plain_screen(screens, monkeypatch, fault):
     if fault == "old":
-        monkeypatch.setattr(emulated.cuda.Device, "compute_capability", "75")
+        monkeypatch.setattr(_backends.cuda_module(), "compute_capability", lambda: 75)
     elif fault == "sums":
         monkeypatch.setattr(tensor_self_test, "sum_error", lambda chunks: 2.0**-30)
     else:

@@ -19,6 +19,7 @@ from gpudbscan._text import neighbours
 from gpudbscan._text.space import recipes
 from gpudbscan._text.space.components import PrincipalComponents
 from gpudbscan._text.stages import groups
+from tests.simulator.events import events_of
 from tests.support import generators, to_device
 
 from .corpora import WordEncoder, documents, embeddings
@@ -75,17 +76,17 @@ def test_rows_beyond_the_samples(backend):
 
 
 @pytest.mark.usefixtures("small_samples")
-def test_embeddings_stay_on_their_device(emulated):
+def test_embeddings_stay_on_their_device(simulated):
     downloaded = []
     for each in 500, 1500:
         vectors, classes = embeddings(4, each)
-        emulated.counts.clear()
-        model = TextClusterer(n_centroids=20).fit(embeddings=to_device(vectors.astype("f2")))
-        downloaded.append(emulated.counts["downloaded bytes"])
+        model = TextClusterer(n_centroids=20)
+        events = events_of(model.fit, embeddings=to_device(vectors.astype("f2")))
+        downloaded.append(events.downloaded_bytes)
         assert adjusted_rand_score(model.labels_, classes) == 1
     assert (downloaded[1] - downloaded[0]) / 4000 <= 24  # A few numbers for each added row.
     assert_array_equal(model.predict(embeddings=to_device(vectors)), model.labels_)
-    assert b"emulator" not in pickle.dumps(model)
+    assert b"cupy._core" not in pickle.dumps(model)
 
 
 @pytest.mark.parametrize(

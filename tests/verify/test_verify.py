@@ -57,8 +57,8 @@ def test_built_in_cases_pass(backend):
     assert report.ran == {backend: {"cell", "tile", "sparse", "block", "graph"}}
 
 
-def test_both_backends_run_on_device_input(emulated, standard):
-    report = verify(emulated.asarray(X), 2, require="cupy")
+def test_both_backends_run_on_device_input(cupy, standard):
+    report = verify(cupy.asarray(X), 2, require="cupy")
     assert report.ok, report
     assert report.ran == {"numpy": {"cell", "tile"}, "cupy": {"cell", "tile"}}
 
@@ -71,7 +71,7 @@ def test_missing_backend_fails_only_if_required(no_gpu):
         assert str(report).endswith("FAILED: cupy is required but did not run")
 
 
-def test_host_metric_does_not_count_as_a_gpu_run(emulated):
+def test_host_metric_does_not_count_as_a_gpu_run(cupy):
     report = verify(X, 0.1, metric="canberra", require="cupy")
     assert not report
     assert not report.differences

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..language import FOUR
+from ..language import FOUR, Array
 
 #: The room for one inline array. Everything else takes 8 bytes.
 INLINE_BYTES = 128
@@ -43,6 +43,10 @@ class InlineArray:
     def __init__(self, values: np.ndarray) -> None:
         self.slot = _slot("inline", values.dtype)
         self.data = values.tobytes().ljust(INLINE_BYTES, b"\0")
+
+
+def address_of(array: Array) -> int:
+    return array.data.ptr
 
 
 def pack(arguments: Iterable[Any]) -> tuple[tuple[Hashable, ...], bytes, int]:
@@ -79,7 +83,7 @@ def pack(arguments: Iterable[Any]) -> tuple[tuple[Hashable, ...], bytes, int]:
             parts.append(bytes(value.data).ljust(8, b"\0"))
         elif value.flags.c_contiguous:
             keys.append(_slot("array", value.dtype))
-            parts.append(_address(value.data.ptr))
+            parts.append(_address(address_of(value)))
             sizes.append(value.size)
         else:
             raise TypeError("kernels take C-contiguous arrays")

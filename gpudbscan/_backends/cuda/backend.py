@@ -43,14 +43,18 @@ def current_device() -> int:
     return cupy.cuda.Device().id
 
 
+def compute_capability() -> int:
+    return int(cupy.cuda.Device().compute_capability)
+
+
 def probe() -> None:
     """Raise unless our kernels, CuPy's own and cuBLAS all work on the current device."""
-    capability = int(cupy.cuda.Device().compute_capability)
+    capability = compute_capability()
     if capability < _FIRST_IN_CUDA_13 and cupy.cuda.runtime.runtimeGetVersion() >= 13000:
         raise RuntimeError(f'CUDA 13 has dropped this sm_{capability} card; use the "cuda12" extra')
-    out = cupy.zeros((2, 2), np.float32)
+    out = cupy.empty((2, 2), np.float32)
     CupyBackend().launch(_echo, 4, out)
-    if float((out @ out).sum()) != 54:
+    if cupy.matmul(out, out).tolist() != [[7, 10], [15, 22]]:
         raise RuntimeError("a test kernel gave a wrong result")
 
 
@@ -100,7 +104,8 @@ class CupyBackend(Backend):
 
     @property
     def has_tensor_cores(self) -> bool:  # type: ignore[override]
-        return int(cupy.cuda.Device(self.device).compute_capability) >= _FIRST_WITH_TENSOR_CORES
+        with cupy.cuda.Device(self.device):
+            return compute_capability() >= _FIRST_WITH_TENSOR_CORES
 
     def lane_count(self, width: int) -> int:
         return 1

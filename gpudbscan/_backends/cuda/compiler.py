@@ -127,13 +127,6 @@ class _Call(BuiltinFunc):
         return Data(f"{name}({', '.join(value.code for value in values)})", result)
 
 
-class _Pointer(_cuda_types.Ptr):
-    """An array, under a name that the emulated device can give bounds checks."""
-
-    def __str__(self) -> str:
-        return f"Pointer<{self.child_type}>"
-
-
 class _Lanes(_cuda_types.TypeBase):
     """Four values. `cupyx.jit` leaves `+` and `-` to a type's `_add` and `_sub`."""
 
@@ -198,7 +191,7 @@ class _Entry:
             return _FOUR
         if isinstance(key, Slot):
             scalar = _cuda_types.Scalar(key.dtype)
-            return scalar if key.form == "scalar" else _Pointer(scalar)
+            return scalar if key.form == "scalar" else _cuda_types.Ptr(scalar)
         if key not in self.kinds:
             self.kinds[key] = self._declare(*key)
         return self.kinds[key]
@@ -228,8 +221,8 @@ class _Entry:
         """Add a member to the struct of arguments, and return the expression that reads it."""
         name, scalar = f"slot{len(self.slots)}", _cuda_types.Scalar(slot.dtype)
         declared, read = {
-            "array": (f"{scalar}* {name}", "on_device"),
-            "inline": (f"{scalar} {name}[{INLINE_BYTES // slot.dtype.itemsize}]", "in_launch"),
+            "array": (f"{scalar}* {name}", ""),
+            "inline": (f"{scalar} {name}[{INLINE_BYTES // slot.dtype.itemsize}]", f"({scalar}*)"),
             "scalar": (f"{scalar} {name}", ""),
             "int": (f"long long {name}", "Int"),
         }[slot.form]

@@ -1,7 +1,6 @@
 """The kernel language's primitives as CUDA C++.
 
 `Int` is the kernel's integer type, of 32 or 64 bits, and `TEAM` the threads that share an item.
-What stands under `#ifndef HOST_EMULATION` is all that the emulated device has to replace.
 """
 
 from collections.abc import Callable
@@ -12,10 +11,6 @@ import numpy as np
 from .. import language
 
 PRELUDE = r"""
-#ifndef HOST_EMULATION
-template <class T> using Pointer = T*;
-template <class T> __device__ inline T* on_device(T* address) { return address; }
-template <class T, int N> __device__ inline T* in_launch(const T (&table)[N]) { return (T*)table; }
 // CuPy compiles with -ftz=true, under which a cast turns float32 subnormals into zero.
 __device__ inline double widen(float x) {
   double wide;
@@ -25,7 +20,6 @@ __device__ inline double widen(float x) {
 #if __CUDA_ARCH__ < 700
 #undef __grid_constant__
 #define __grid_constant__
-#endif
 #endif
 #define CUDART_INF __longlong_as_double(0x7ff0000000000000ll)
 #define MEMBER (threadIdx.x & (TEAM - 1))
@@ -56,7 +50,7 @@ __device__ inline int low_bits(int count) { return count >= 32 ? ~0u : (1u << co
 __device__ inline long long low_bits(long long count) {
   return count >= 64 ? ~0ull : (1ull << count) - 1;
 }
-template <class T> __device__ inline T masked_sum(Pointer<T> array, Int at, unsigned mask) {
+template <class T> __device__ inline T masked_sum(T* array, Int at, unsigned mask) {
   T sum = 0;
   for (; mask; mask &= mask - 1) sum += array[at + first_bit((int)mask)];
   return sum;
@@ -71,11 +65,8 @@ template <class T> struct alignas(16) Lanes { T of[4]; };
 #define OVER(...) template <__VA_ARGS__> __device__ inline
 __device__ inline int lane_count(Int) { return 1; }
 __device__ inline int lane_count(Four) { return 4; }
-OVER(class T) T load(Pointer<T> array, Int at, Int) { return array[at]; }
-OVER(class T) Lanes<T> load(Pointer<T> array, Int at, Four) {
-  (void)array[at + 3];  // Lets the emulated device check the bounds of all four.
-  return *(Lanes<T>*)&array[at];
-}
+OVER(class T) T load(T* array, Int at, Int) { return array[at]; }
+OVER(class T) Lanes<T> load(T* array, Int at, Four) { return *(Lanes<T>*)&array[at]; }
 OVER(class T) Lanes<T> operator+(Lanes<T> a, Lanes<T> b) EACH(a.of[k] + b.of[k])
 OVER(class T) Lanes<T> operator-(Lanes<T> a, Lanes<T> b) EACH(a.of[k] - b.of[k])
 OVER(class T) Lanes<T> operator-(Lanes<T> a, T b) EACH(a.of[k] - b)
@@ -114,7 +105,6 @@ __device__ inline int arrive(int* counter) {
 }
 """
 _HALVES = r"""
-#ifndef HOST_EMULATION
 __device__ inline short to_half(float value) {
   short bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
@@ -125,12 +115,10 @@ __device__ inline float from_half(short bits) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
 }
-#endif
 """
 # Thread 4g + t of a warp holds columns 4t to 4t + 3, of each chunk, of rows 4g to 4g + 3. It gets
 # the sums of those rows with rows 8t to 8t + 7 of the other side; four threads then swap signs.
 _PRODUCTS = r"""
-#ifndef HOST_EMULATION
 __device__ inline void mma(float* sums, unsigned a0, unsigned a1, unsigned a2, unsigned a3,
                            unsigned b0, unsigned b1) {
   asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
@@ -138,16 +126,15 @@ __device__ inline void mma(float* sums, unsigned a0, unsigned a1, unsigned a2, u
                : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
                : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
 }
-#endif
 struct alignas(16) TwoRows { unsigned first[2], second[2]; };
 struct Chunk { TwoRows rows[2]; };
-template <int N> struct Held { Chunk leading[N]; Pointer<short> factors; Int group, chunks; };
+template <int N> struct Held { Chunk leading[N]; short* factors; Int group, chunks; };
 
-__device__ inline Chunk read_chunk(Pointer<short> factors, Int chunk) {
+__device__ inline Chunk read_chunk(short* factors, Int chunk) {
   Int at = chunk * 512 + MEMBER * 8;
   return {{*(TwoRows*)&factors[at], *(TwoRows*)&factors[at + 256]}};
 }
-template <int N> __device__ inline Held<N> hold(Pointer<short> factors, Int group, Int chunks) {
+template <int N> __device__ inline Held<N> hold(short* factors, Int group, Int chunks) {
   Held<N> held = {{}, factors, group, chunks};
 #pragma unroll
   for (int k = 0; k < N; k++) held.leading[k] = read_chunk(factors, group * chunks + k);
@@ -163,7 +150,7 @@ __device__ inline void multiply(float (&sums)[4][8], const Chunk& own, const Chu
   }
 }
 template <int N> __device__ inline unsigned not_negative(
-    const Held<N>& held, float own_term, Pointer<short> factors, Pointer<float> terms, Int group) {
+    const Held<N>& held, float own_term, short* factors, float* terms, Int group) {
   float sums[4][8];
   Int at = group * 32 + MEMBER % 4 * 8;
   Lanes<float> theirs[2] = {load(terms, at, Four()), load(terms, at + 4, Four())};

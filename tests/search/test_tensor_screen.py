@@ -1,6 +1,7 @@
 """The float16 screen of wide points on tensor cores."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -148,6 +149,7 @@ def test_very_long_rows_keep_the_self_test_and_the_sample_small(screens):
 
 @pytest.mark.parametrize("fault", ["old", "layout", "sums"])
 def test_a_card_that_is_old_or_fails_takes_the_plain_screen(screens, monkeypatch, fault):
+    monkeypatch.setattr(tensor_self_test, "_outcomes", {})
     if fault == "old":
         monkeypatch.setattr(_backends.cuda_module(), "compute_capability", lambda: 75)
     elif fault == "sums":
@@ -160,5 +162,9 @@ def test_a_card_that_is_old_or_fails_takes_the_plain_screen(screens, monkeypatch
         monkeypatch.setattr(
             cuda.compiler, "source", lambda *a: source(*a).replace(support, swapped)
         )
-    assert_matches_reference(blobs(200, 16), 4.5, "cupy")
+    with warnings.catch_warnings(record=True, action="always") as heard:
+        for columns in 16, 16, 32:
+            assert_matches_reference(blobs(200, columns), 1.125 * columns**0.5, "cupy")
     assert _only(screens, PlainScreen)
+    assert len(heard) == (fault != "old")
+    assert all("tensor cores of GPU" in str(warning.message) for warning in heard)

@@ -1,5 +1,6 @@
 """What the float16 screen assumes of tensor cores, and the test of that on each device."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,12 @@ LEAF, CHUNK = 32, 16
 HELD_CHUNKS = (1, 2, 4, 6, 8)
 #: All longer factors share one loop, which is tested at this length.
 _TEST_LEAVES, _TEST_CHUNKS = 8, 24
-_passed: dict[tuple[Any, ...], bool] = {}
+#: The outcome for each number of chunks, on each device.
+_outcomes: dict[int, dict[int, bool]] = {}
+_FAILED = (
+    "The tensor cores of GPU {} failed gpudbscan's test of their arithmetic, so they are not used "
+    "where they fail. Results stay exact, but data with many columns takes longer."
+)
 
 
 def sum_error(chunks: int) -> float:
@@ -93,7 +99,9 @@ def _signs_are_right(backend: Backend, chunks: int) -> bool:
 def passes_self_test(backend: Any, chunks: int) -> bool:
     """Tell whether a device lays out and sums factors of this length as the screen assumes."""
     chunks = chunks if chunks <= HELD_CHUNKS[-1] else _TEST_CHUNKS
-    key = backend.xp, backend.device, chunks
-    if key not in _passed:
-        _passed[key] = _signs_are_right(backend, chunks)
-    return _passed[key]
+    outcomes = _outcomes.setdefault(backend.device, {})
+    if chunks not in outcomes:
+        outcomes[chunks] = _signs_are_right(backend, chunks)
+        if not outcomes[chunks] and list(outcomes.values()).count(False) == 1:
+            warnings.warn(_FAILED.format(backend.device), RuntimeWarning, stacklevel=2)
+    return outcomes[chunks]

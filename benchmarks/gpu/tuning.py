@@ -29,10 +29,9 @@ CONSTANTS = [
     Constant("team_block", (32, 64, 128, 256), (*_CELLS[1:3], *_WIDE)),
     Constant("cell_walk_registers", (40, 48, 56, 64, 80), _CELLS[1:3]),
     Constant("most_leaves_per_team", (1, 4, 8, 16), _CELLS[1:3]),
-    Constant("fewest_spokes", (1, 4, 8, 33), _CELLS[1:]),
+    Constant("fewest_joined", (1, 4, 8, 33), _CELLS[1:]),
     Constant("direct_leaves", (0, 12, 24, 96, 384), _CELLS),
     Constant("survivors_per_chunk", (6e-5, 1e-3), _WIDE[1:]),
-    Constant("seed_share", (1.0, 0.5, 0.25), (_CELLS[1], *_WIDE[:2])),
     Constant("light_block", (128, 256, 512), _CELLS[:2]),
 ]
 

@@ -133,7 +133,7 @@ def nearest(
     )
     batch = max(min(batch, backend.budget // (2 * _ENTRY_BYTES * k * copies)), 1)
     queries = xp.zeros_like(wanted)
-    in_order = k <= _MOST_SORTED and backend.team == 1 and bool(search.level_sizes)
+    in_order = k <= _MOST_SORTED and backend.team == 1 and search.leaf_size > 1
     backend.stage("nearest")
     for part in _spread_batches(xp, positions, batch):
         queries[part], heap_of[part] = True, xp.arange(len(part), dtype=np.int32)

@@ -25,8 +25,6 @@ class Thresholds:
     engine: str | None = None
     #: One of `COMPILE_MODES`. If set, it replaces the value of `GPUDBSCAN_COMPILE`.
     compile: str | None = None
-    #: The share of the cores that each step of the frontier expansion takes as new seeds.
-    seed_share: float = 1.0
     #: New points are looked up in batches of this many.
     most_queries: int = 1 << 20
     #: From this many rows on, a set of a batch gets a search of its own.
@@ -35,7 +33,7 @@ class Thresholds:
     widest_leaf: int = 64
     #: Before any search, a core is joined to its neighbours in its own leaf if those are at least
     #: this many. At 0 each leaf is clustered completely.
-    fewest_spokes: int = 0
+    fewest_joined: int = 0
     #: The inside of dense regions is left out of the index from this many rows on, if the bins
     #: that find it hold `bin_fill * (20 + min_samples)` rows on average.
     fewest_rows_to_thin: int = 8192
@@ -43,8 +41,6 @@ class Thresholds:
     #: The empty stretches that fill values leave are cut out once some column's range is this many
     #: times what any column's values would take without them.
     void_emptiness: float = 32
-    #: Whole nodes are weighed where a core would otherwise have to meet this many neighbours.
-    many_neighbours: int = 256
     #: From this many columns on, the CPU screens Euclidean tiles by products of 16-bit integers.
     integer_screen_columns: float = 48
     #: If set, this replaces an engine's estimate of how many neighbours it pays to store.
@@ -93,7 +89,7 @@ ON_GPU = Thresholds(
     integer_screen_columns=math.inf,
     fewest_rows_alone=math.inf,
     widest_leaf=32,
-    fewest_spokes=4,
+    fewest_joined=4,
     leaves_per_range_item=1,
     direct_leaves=96,
     sparse_window=4096,

@@ -10,7 +10,7 @@ Both sides are numbered by *position*, in whatever order suits the index; see `O
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -46,10 +46,6 @@ class NeighbourVisitor:
                 return True
         return False
 
-    def has_given_up(self) -> bool:
-        """Return True once no query needs any more neighbours."""
-        return False
-
     def measures(self) -> bool:
         """Return True if `meet` needs the true distance. Otherwise it may be given 0."""
         return False
@@ -68,14 +64,6 @@ class NeighbourVisitor:
     def gains(self, i: int, j: int, distance: float) -> bool:
         """Return False if meeting `j`, or any copy of its row, would change nothing."""
         return True
-
-    def counts_nodes(self) -> bool:
-        """Return True if it would be wrong, and not just slow, to report the `known_nodes`."""
-        return False
-
-    def known_nodes(self, test: Any, first: int, home: int) -> int:
-        """Mark the nodes of a tree, from `first` on, that leaf `home` has already accounted for."""
-        return 0
 
     def shared_tag(self, base: int, active: int, width: Constant) -> int:
         """If all these queries are in one cluster, return its tag; otherwise `MIXED`.
@@ -134,6 +122,8 @@ class References(NamedTuple):
     tags: Array | None = None
     #: Report only references at lower positions than the query, so that each pair comes once.
     earlier_only: bool = False
+    #: With `earlier_only`: the pairs that `Search.join_leaves` has settled may be left out.
+    leaves_joined: bool = False
 
 
 class Sets(NamedTuple):
@@ -174,6 +164,20 @@ class Dataset(NamedTuple):
         return self.backend.xp.asarray(self.sets.eps).take(self.sets.of_row)
 
 
+class StoredDistances(Protocol):
+    """A record that reads a matrix. A row's entries stop just before its `last_entry`."""
+
+    def first_entry(self, row: int) -> int: ...
+
+    def last_entry(self, row: int) -> int: ...
+
+    def target(self, entry: int) -> int: ...
+
+    def value(self, row: int, entry: int) -> float: ...
+
+    def lookup(self, row: int, column: int, missing: float) -> float: ...
+
+
 class Index(ABC):
     """References, arranged for searches at some radius. Each *engine* is one kind of index."""
 
@@ -208,11 +212,9 @@ class Search(ABC):
     #: The distance from each point to itself, unless that is always 0.
     diagonal: Array | None = None
     #: If a point need not be a neighbour of its neighbours, the matrix that holds the distances.
-    directed_edges: Any = None
-    #: If the references are in a tree of boxes, the `PairTest` on that tree.
-    pair_test: Any = None
-    #: The number of nodes on each level of that tree, leaves first.
-    level_sizes: tuple[int, ...] = ()
+    directed_edges: StoredDistances | None = None
+    #: The neighbours of a *leaf*, of so many consecutive queries, are found together. A power of 2.
+    leaf_size = 1
     #: How many times as long it takes to store a pair with its distance as without.
     measuring_cost: float = 1.0
 
@@ -230,6 +232,13 @@ class Search(ABC):
     @abstractmethod
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Any) -> None:
         """Show the visitor the selected neighbours of the queries that a boolean array marks."""
+
+    def join_leaves(self, marks: Array) -> Array:
+        """Return a forest over the positions, which joins marked neighbours that share a leaf.
+
+        It may join other marked neighbours, and leave some out. No parent is above its child.
+        """
+        return self.backend.xp.arange(self.references.size, dtype="int32")
 
     def scan_pairs(self, visitor: NeighbourVisitor, queries: Array) -> None:
         """Show the visitor these queries' earlier neighbours, from whichever thread finds them."""

@@ -8,7 +8,7 @@ from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import INFINITY, device, double, record
 from gpudbscan._metrics import Csr
 
-from .contract import Index, NeighbourVisitor, Order, Search, input_order
+from .contract import Index, NeighbourVisitor, Order, Search, StoredDistances, input_order
 from .grouping import bisect, transpose
 from .marks import MarkingSearch, Marks
 
@@ -17,13 +17,13 @@ _TRANSPOSING_BYTES = 32
 
 
 @device
-def _distance(stored: Any) -> float:
+def _distance(stored: float) -> float:
     """Read an entry that rounding has left just below zero as 0."""
     return max(double(stored), 0.0)
 
 
 @record
-class DenseMatrix:
+class DenseDistances:
     """A square matrix in either memory order, read through the methods of a sparse one."""
 
     values: Array
@@ -48,8 +48,8 @@ class DenseMatrix:
 
 
 @record
-class SparseMatrix:
-    """Distances in compressed sparse rows. A row's entries stop just before its `last_entry`."""
+class SparseDistances:
+    """Distances in compressed sparse rows."""
 
     values: Array
     columns: Array
@@ -77,14 +77,14 @@ class SparseMatrix:
         return missing
 
 
-def sparse_matrix(X: Csr) -> SparseMatrix:
-    return SparseMatrix(X.values, X.columns, X.starts, value_stride=1)
+def sparse_distances(X: Csr) -> SparseDistances:
+    return SparseDistances(X.values, X.columns, X.starts, value_stride=1)
 
 
 def scan_row(
     item: int,
     visitor: NeighbourVisitor,
-    matrix: Any,
+    matrix: StoredDistances,
     rows: Array,
     eps: float,
     marks: Marks,
@@ -101,7 +101,9 @@ def scan_row(
                     return
 
 
-def _inspect_row(i: int, matrix: Any, eps: float, diagonal: Array, one_sided: Array) -> None:
+def _inspect_row(
+    i: int, matrix: StoredDistances, eps: float, diagonal: Array, one_sided: Array
+) -> None:
     """Note a row's diagonal entry, and whether it has a neighbour that does not have it back."""
     diagonal[i] = matrix.lookup(i, i, 0.0)
     if eps < INFINITY and not one_sided[0]:
@@ -122,7 +124,7 @@ class GraphIndex(Index):
     def __init__(
         self,
         backend: Backend,
-        matrix: Any,
+        matrix: StoredDistances,
         order: Order,
         symmetric: bool = True,
         reflexive: bool = True,
@@ -133,7 +135,7 @@ class GraphIndex(Index):
         """
         self.backend, self.matrix, self.order = backend, matrix, order
         self.symmetric, self.reflexive = symmetric, reflexive
-        entries = order.count**2 if isinstance(matrix, DenseMatrix) else len(matrix.columns)
+        entries = len(matrix.columns) if isinstance(matrix, SparseDistances) else order.count**2
         self.grain = 4 * LIGHT // (entries // order.count + 4) + 1
         self.positions = backend.xp.arange(order.count, dtype=np.int32)
 
@@ -167,42 +169,43 @@ class GraphSearch(MarkingSearch):
 
     def transposed(self) -> Search:
         matrix, count = self.directed_edges, self.queries.count
-        if matrix is None:
-            return self
-        if isinstance(matrix, SparseMatrix):
-            return ColumnSearch(self.index, self.eps)
-        matrix = DenseMatrix(matrix.values, count, matrix.column_stride, matrix.row_stride)
-        return GraphIndex(self.backend, matrix, self.references).search(self.eps)
+        if isinstance(matrix, SparseDistances):
+            return ColumnSearch(self.index, self.eps, matrix)
+        if isinstance(matrix, DenseDistances):
+            turned = DenseDistances(matrix.values, count, matrix.column_stride, matrix.row_stride)
+            return GraphIndex(self.backend, turned, self.references).search(self.eps)
+        return self
 
 
 class ColumnSearch(MarkingSearch):
     """Reads each query's column of a sparse matrix, transposing only a part at a time."""
 
-    def __init__(self, index: GraphIndex, eps: float) -> None:
+    def __init__(self, index: GraphIndex, eps: float, matrix: SparseDistances) -> None:
         super().__init__(index, eps, index.order)
-        self.matrix = index.matrix
+        self.matrix = matrix
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
-        backend, order, (values, columns, starts, _) = self.backend, self.references, self.matrix
+        backend, order = self.backend, self.references
+        values, columns, starts = self.matrix.values, self.matrix.columns, self.matrix.starts
         # Each part costs a pass over all points, so none is much smaller than their number.
         size = max(backend.budget // (2 * _TRANSPOSING_BYTES), order.count // 2 + 1)
         for low in range(0, len(columns), size):
             entries = slice(low, min(low + size, len(columns)))
             own_starts = backend.xp.clip(starts - low, 0, entries.stop - low)
             part = Csr(values[entries], columns[entries], own_starts, (order.count, order.count))
-            turned = sparse_matrix(transpose(backend, part))
+            turned = sparse_distances(transpose(backend, part))
             GraphIndex(backend, turned, order).search(self.eps).scan(visitor, queries, selected)
 
 
 def index_distances(backend: Backend, X: Any, reflexive: bool = False) -> GraphIndex:
     """Return the index of a user's square matrix, which is sparse or in C or Fortran order."""
     count = X.shape[0]
-    matrix: Any
+    matrix: StoredDistances
     if isinstance(X, Csr):
-        matrix = sparse_matrix(X)
+        matrix = sparse_distances(X)
     elif X.flags.c_contiguous:
-        matrix = DenseMatrix(X, count, count, 1)
+        matrix = DenseDistances(X, count, count, 1)
     else:
-        matrix = DenseMatrix(X.T, count, 1, count)
+        matrix = DenseDistances(X.T, count, 1, count)
     order = input_order(backend, count)
     return GraphIndex(backend, matrix, order, symmetric=False, reflexive=reflexive)

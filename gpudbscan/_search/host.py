@@ -10,7 +10,7 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._metrics import Csr
 
 from .contract import HostMetric, Index, NeighbourVisitor, Search, input_order
-from .graph import SparseMatrix, index_distances, scan_row
+from .graph import SparseDistances, index_distances, scan_row
 from .marks import MarkingSearch, Marks
 
 #: Only these obey the triangle inequality, on which a ball tree relies.
@@ -77,7 +77,7 @@ class HostSearch(MarkingSearch):
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
         for rows, found in self._chunks(np.flatnonzero(queries).astype(np.int32)):
-            matrix = SparseMatrix(found.data, found.indices, found.indptr, value_stride=1)
+            matrix = SparseDistances(found.data, found.indices, found.indptr, value_stride=1)
             arguments = visitor, matrix, rows, self.eps, selected, queries
             self.backend.launch(scan_row, len(rows), *arguments)
 

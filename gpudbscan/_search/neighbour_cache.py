@@ -15,7 +15,7 @@ from gpudbscan._backends.language import (
 )
 
 from .contract import Index, NeighbourVisitor, Search
-from .graph import GraphIndex, SparseMatrix
+from .graph import GraphIndex, SparseDistances
 from .grouping import group_by
 
 #: Peak bytes for one pair, without and with its distance.
@@ -44,11 +44,11 @@ class Collect(NeighbourVisitor):
     def measures(self) -> bool:
         return self.measured == 1
 
-    def has_given_up(self) -> bool:
+    def is_full(self) -> bool:
         return self.found[0] > self.capacity
 
     def gains(self, i: int, j: int, distance: float) -> bool:
-        return not self.has_given_up()
+        return not self.is_full()
 
     def meet(self, i: int, j: int, distance: float) -> bool:
         return self.store(i, j, 1, distance)
@@ -58,7 +58,7 @@ class Collect(NeighbourVisitor):
 
     def store(self, i: int, at: int, near: int, distance: float) -> bool:
         """Write the pairs of a mask, and return True if the list has no room for them all."""
-        if self.has_given_up():
+        if self.is_full():
             return True
         # Threads contend for the counter, so it is moved only once.
         slot = fetch_add(self.found, 0, count_bits(near))
@@ -109,4 +109,4 @@ def cache_neighbours(search: Search, measured: bool, uses: int = 1) -> Index | N
     columns = ends.take(entries)
     entries >>= 1
     values = distances.take(entries) if measured else distances
-    return GraphIndex(backend, SparseMatrix(values, columns, starts, int(measured)), order)
+    return GraphIndex(backend, SparseDistances(values, columns, starts, int(measured)), order)

@@ -16,13 +16,7 @@ from gpudbscan._backends import Array
 from gpudbscan._search.contract import Search
 
 from ._search import Searcher, by_position, by_row
-from ._space import host
 from ._tables import Table
-
-#: The totals of a tree's nodes cost a pass over all its rows, which pays from this share of them.
-_SHARE_FOR_NODES = 1 / 16
-#: In more columns, a node seldom lies wholly within eps of the rows of another part.
-_MOST_AXES_FOR_NODES = 4
 
 
 class CoreFinder:
@@ -43,10 +37,7 @@ class CoreFinder:
     ) -> np.ndarray:
         """Return a rim's tally, with its neighbours in the rim of another part added."""
         tally, waiting = tally.copy(), np.flatnonzero(np.isfinite(tally[0]))
-        is_narrow = len(searcher.space.axes) <= _MOST_AXES_FOR_NODES
-        by_nodes = is_narrow and self._needs_many_neighbours(other)
-        meet = self._meet_whole_nodes if by_nodes else self._meet_rows
-        for rows, found in meet(searcher, rim["points"].take(waiting, axis=0), other):
+        for rows, found in self._meet_rows(searcher, rim["points"].take(waiting, axis=0), other):
             tally[:, waiting[rows]] += found
         return tally
 
@@ -70,16 +61,10 @@ class CoreFinder:
         doubtful = ~core & on_rim(outside.max(axis=0) > 0)
         if (pulled_down := outside.min(axis=0) < 0).any():
             doubtful |= core & on_rim(pulled_down)
-        are_many = int(xp.count_nonzero(doubtful)) >= _SHARE_FOR_NODES * order.count
-        by_nodes = are_many and self._needs_many_neighbours(part)
         weights = None if weights is None else weights.take(order.rows)
-        rows, inside = self._tally(search, weights, doubtful, order.present, by_nodes)
+        rows, inside = self._tally(search, weights, doubtful, order.present)
         core[doubtful] = xp.asarray(self.test.reached(inside + outside[:, rim.searchsorted(rows)]))
         return core, (maybe_border | doubtful) & ~core
-
-    def _needs_many_neighbours(self, table: Table) -> bool:
-        many = host().thresholds.many_neighbours
-        return bool(self.exponents) and self.test.needs_many(table["weights"], many)
 
     def _meet_rows(
         self, searcher: Searcher, points: np.ndarray, other: Table
@@ -96,29 +81,8 @@ class CoreFinder:
             rows, found = self._tally(search, weights, asking, own=None)
             yield ours[rows], found
 
-    def _meet_whole_nodes(
-        self, searcher: Searcher, points: np.ndarray, other: Table
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Like `_meet_rows`, but without visiting each row of a dense region.
-
-        That needs a search of rows among themselves, so the points join the rim with no weight.
-        """
-        ours, theirs = searcher.space.facing(points, other["points"])
-        if len(ours):
-            search, _ = searcher.within(np.r_[points[ours], other["points"][theirs]], None)
-            order, weights = search.queries, np.r_[np.zeros(len(ours)), other["weights"][theirs]]
-            weights = by_position(search, order, weights)
-            asking = order.present & (order.rows < len(ours))
-            rows, found = self._tally(search, weights, asking, order.present, by_nodes=True)
-            yield ours[rows], found
-
     def _tally(
-        self,
-        search: Search,
-        weights: Array | None,
-        queries: Array,
-        own: Array | None,
-        by_nodes: bool = False,
+        self, search: Search, weights: Array | None, queries: Array, own: Array | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of the marked queries, and the tally of their neighbours in a search.
 
@@ -139,10 +103,6 @@ class CoreFinder:
             counts = picked(count_neighbours(search, own, queries, self.min_samples).counts)
             tally[0] = np.where(counts >= self.test.threshold, np.inf, counts)
             return rows, tally
-        if by_nodes and search.level_sizes:
-            lines = self.test.slice_sums_by_nodes(search, weights * own, queries)
-        else:
-            lines = self.test.slice_sums(search, weights, own, queries)
-        for exponent, sums in lines:
+        for exponent, sums in self.test.slice_sums(search, weights, own, queries):
             tally[self.exponents.index(exponent)] = picked(sums)
         return rows, tally

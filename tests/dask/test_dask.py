@@ -69,7 +69,7 @@ def test_labels_equal_the_reference_over_random_chunkings(request):
 SHORTCUTS = {
     "rows left out": ({"fewest_rows_to_thin": 0, "bin_fill": 1 / 2000}, None),
     "stored neighbours": ({"engine": "tile", "pairs_worth_storing": 1e5}, None),
-    "whole nodes": ({"many_neighbours": 0}, [0.1, 0.7, 0, 2, -0.6]),
+    "signed weights": ({}, [0.1, 0.7, 0, 2, -0.6]),
     "equal weights": ({}, [0.7]),
 }
 
@@ -86,8 +86,7 @@ def test_parts_take_the_shortcuts_of_one_machine(backend, tune, name):
     assert min(labels) == -1 < 1 < max(labels)
 
 
-def test_rows_near_nothing_get_no_weight_from_whole_nodes(tune):
-    tune(compile="always", many_neighbours=0)
+def test_rows_near_nothing_get_no_weight():
     X = np.random.default_rng(0).uniform(1, 2, (600, 2))
     X[::50] = 0
     labels = check(X, 0.5, 200, 200, metric="cosine", sample_weight=0.01 + X[:, 0] / 100)

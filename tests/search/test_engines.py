@@ -51,7 +51,7 @@ def test_kept_neighbours(backend, tune, columns, data):
 
 @given(data=st.data())
 def test_tiny_leaves(backend, engine, tune, data):
-    tune(widest_leaf=4, seed_share=0.2)
+    tune(widest_leaf=4)
     X = data.draw(point_sets(2, most=300))
     assert_matches_reference(X, draw_eps(data, X), backend, engine, **draw_rules(data, len(X)))
 

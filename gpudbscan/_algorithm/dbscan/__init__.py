@@ -69,7 +69,6 @@ def _label_rows(
     backend.stage("cores")
     known = reduction.known_cores(backend, search.references) if reduction else None
     core, maybe_border = find_cores(search, rules.min_samples, rules.weights, known)
-    backend.stage("clusters")
     tags, numbering = number_clusters(search, core, expand(search, core), border, rows)
     if border != "noise" and backend.may_hold_any(core) and backend.may_hold_any(maybe_border):
         backend.stage("borders")

@@ -5,12 +5,29 @@ import bisect
 import numpy as np
 
 from gpudbscan._backends import Array
-from gpudbscan._search.contract import References, Search
+from gpudbscan._backends.language import Constant, count_bits, record
+from gpudbscan._search.contract import NeighbourVisitor, References, Search
 
-from .cliques import in_cliques
-from .node_totals import bound_weights
-from .tallies import Count, CountBoundary
 from .weighted_cores import weighted_cores
+
+
+@record
+class Count(NeighbourVisitor):
+    """Counts each query's neighbours, until it has enough."""
+
+    counts: Array
+    enough: int
+
+    def meet(self, i: int, j: int, distance: float) -> bool:
+        return self.add(i, 1)
+
+    def meet_lanes(self, i: int, at: int, near: int, width: Constant) -> bool:
+        return self.add(i, count_bits(near))
+
+    def add(self, i: int, neighbours: int) -> bool:
+        count = self.counts[i] + neighbours
+        self.counts[i] = count
+        return count >= self.enough
 
 
 def count_neighbours(search: Search, own: Array, queries: Array, min_samples: int) -> Count:
@@ -41,13 +58,9 @@ def find_cores(
     if weights is not None:
         core = weighted_cores(search, min_samples, weights.take(order.rows), own) & order.present
         return core, order.present ^ core
-    # Counting is quicker than weighing, so it takes more neighbours before whole nodes pay.
-    if search.level_sizes and order.count >= min_samples >= 4 * backend.thresholds.many_neighbours:
-        core = _cores_by_nodes(search, min_samples, known)
-        return core, order.present ^ core
     if min_samples == 1:
         known = own.copy()
-    core = in_cliques(search, min_samples) if known is None else known
+    core = backend.xp.zeros(order.size, bool) if known is None else known
     count = count_neighbours(search, own, order.present ^ core, min_samples)
     accompanied = backend.xp.empty_like(core)
     backend.launch(_judge, order.size, count, own, core, accompanied)
@@ -64,12 +77,3 @@ def _copies_needed(weights: Array, min_samples: int) -> int | None:
     return bisect.bisect_left(
         range(count + 1), True, key=lambda copies: copies * weight >= min_samples
     )
-
-
-def _cores_by_nodes(search: Search, min_samples: int, known: Array | None) -> Array:
-    present = search.queries.present
-    bounds = bound_weights(search, present * 1.0, float(min_samples))
-    core = bounds.least >= min_samples if known is None else (bounds.least >= min_samples) | known
-    count = CountBoundary(bounds.known.astype(np.int32), min_samples)
-    search.scan(count, present & ~core & (bounds.most >= min_samples), search.select(References()))
-    return present & (core | (count.counts >= min_samples))

@@ -2,16 +2,34 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from gpudbscan._backends import Array, namespace
-from gpudbscan._search.contract import References, Search
+from gpudbscan._backends import Array
+from gpudbscan._backends.language import Constant, masked_sum, record
+from gpudbscan._search.contract import NeighbourVisitor, References, Search
 
 from ..exact_sums import rounded_totals, weight_slices
-from .node_totals import bound_weights
-from .tallies import Weigh, WeighBoundary
+
+
+@record
+class Weigh(NeighbourVisitor):
+    """Adds up the weights of each query's neighbours, until it has enough."""
+
+    sums: Array
+    weights: Array
+    enough: float
+
+    def meet(self, i: int, j: int, distance: float) -> bool:
+        return self.add(i, self.weights[j])
+
+    def meet_lanes(self, i: int, at: int, near: int, width: Constant) -> bool:
+        return self.add(i, masked_sum(self.weights, at, near, width))
+
+    def add(self, i: int, weight: float) -> bool:
+        total = self.sums[i] + weight
+        self.sums[i] = total
+        return total >= self.enough
 
 
 class WeightTest:
@@ -30,12 +48,6 @@ class WeightTest:
         #: Once a partial sum is this large, all negative weights together cannot pull it back.
         self.plenty = self.threshold + self.band + negative
 
-    def needs_many(self, weights: Array, many: int) -> bool:
-        """Tell whether weights are so small, or so many negative, that a sum has `many` terms."""
-        xp = namespace(weights)
-        usual = float(xp.abs(weights).sum()) / max(int(xp.count_nonzero(weights)), 1)
-        return self.plenty >= usual * many
-
     def plain_sums(self, search: Search, weights: Array, own: Array | None) -> Array:
         """Add up each query's neighbours until it has plenty. `weights` are by position."""
         return _sums(search, weights, own, search.queries.present, self.plenty)
@@ -47,18 +59,6 @@ class WeightTest:
         for exponent, part in weight_slices(weights, self.count):
             yield exponent, _sums(search, part, own, queries, math.inf)
 
-    def slice_sums_by_nodes(
-        self, search: Search, weights: Array, queries: Array
-    ) -> Iterator[tuple[int, Array]]:
-        """Like `slice_sums`, but add a node that lies wholly within eps as one total."""
-        for exponent, part in weight_slices(weights, self.count):
-            bounds = bound_weights(search, part, math.inf)
-            settled = bounds.least == bounds.most
-            sums = search.backend.xp.where(settled, bounds.least, bounds.known)
-            rest = WeighBoundary(sums, part, math.inf)
-            search.scan(rest, queries & ~settled, _weighty(search, part))
-            yield exponent, sums
-
     def reached(self, slice_sums: np.ndarray) -> np.ndarray:
         """Take a line of sums for each slice, and mark the columns whose total is enough."""
         totals = slice_sums.sum(axis=0)
@@ -68,35 +68,15 @@ class WeightTest:
         return totals >= self.threshold
 
 
-def _weighty(search: Search, weights: Array) -> Any:
-    """Select the references that weigh anything. No tag is used, so any int32 array will do."""
-    return search.select(References(weights != 0, search.references.rows))
-
-
 def _sums(
     search: Search, weights: Array, own: Array | None, queries: Array, enough: float
 ) -> Array:
     """`own` marks the queries that add their own weight, or is None if they are not references."""
     sums = search.backend.xp.zeros(search.queries.size) if own is None else weights * own
-    search.scan(Weigh(sums, weights, enough), queries & (sums < enough), _weighty(search, weights))
+    # No tag is read, so any int32 array will do for them.
+    weighty = search.select(References(weights != 0, search.references.rows))
+    search.scan(Weigh(sums, weights, enough), queries & (sums < enough), weighty)
     return sums
-
-
-def _sums_by_nodes(search: Search, weights: Array, test: WeightTest) -> Array:
-    """Like `plain_sums`, but a bound stands in for a sum if it is on the same side of the band."""
-    xp, enough = search.backend.xp, test.threshold + test.band
-    bounds = bound_weights(search, weights, test.threshold)
-    # An upper bound may have had far larger weights added and taken away again.
-    cancelled = 2.0**-52 * test.count * float(xp.maximum(weights, 0).sum())
-    above, below = bounds.least >= enough, bounds.most < test.threshold - test.band - cancelled
-    # With all negative weight nearby counted in advance, a sum that gets to `enough` is sure.
-    sums = bounds.known + bounds.negative
-    counted = _weighty(search, weights)
-    search.scan(
-        WeighBoundary(sums, weights, enough), search.queries.present & ~above & ~below, counted
-    )
-    sums = xp.where(sums >= enough, sums, sums - bounds.negative)
-    return xp.where(above, math.inf, xp.where(below, -math.inf, sums))
 
 
 def weighted_cores(search: Search, min_samples: int, weights: Array, own: Array | None) -> Array:
@@ -106,10 +86,7 @@ def weighted_cores(search: Search, min_samples: int, weights: Array, own: Array 
     negative = -float(xp.minimum(weights, 0).sum())
     whole = bool((weights == xp.floor(weights)).all())
     test = WeightTest(min_samples, order.count, negative, whole)
-    if search.level_sizes and test.needs_many(weights, backend.thresholds.many_neighbours):
-        sums = _sums_by_nodes(search, weights, test)
-    else:
-        sums = test.plain_sums(search, weights, own)
+    sums = test.plain_sums(search, weights, own)
     core = sums >= test.threshold + test.band
     unsure = order.present & ~core & (sums >= test.threshold - test.band)
     if test.band and bool(unsure.any()):

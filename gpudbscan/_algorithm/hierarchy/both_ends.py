@@ -6,11 +6,11 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr
 from gpudbscan._search import Prepared, Search, build_index, open_search
-from gpudbscan._search.graph import SparseMatrix, sparse_matrix
+from gpudbscan._search.graph import SparseDistances, sparse_distances
 from gpudbscan._search.grouping import transpose
 
 
-def _compare_row(row: int, matrix: SparseMatrix, differs: Array) -> None:
+def _compare_row(row: int, matrix: SparseDistances, differs: Array) -> None:
     for entry in range(matrix.first_entry(row), matrix.last_entry(row)):
         if matrix.lookup(matrix.target(entry), row, INFINITY) != matrix.value(row, entry):
             differs[0] = True
@@ -21,7 +21,7 @@ def _is_symmetric(backend: Backend, X: Any) -> bool:
     if not isinstance(X, Csr):
         return False
     differs = backend.xp.zeros(1, bool)
-    backend.launch(_compare_row, X.shape[0], sparse_matrix(X), differs, grain=X.grain)
+    backend.launch(_compare_row, X.shape[0], sparse_distances(X), differs, grain=X.grain)
     return not bool(differs[0])
 
 

@@ -45,6 +45,8 @@ _LEAST_GRAIN_FOR_SHARES = 128
 #: A *turn* is one stay in compiled code. Only between the caller's turns is an interrupt noticed,
 #: so they last at most this many grains, and get shorter if they take over so many seconds.
 _GRAINS_PER_TURN, _TURN_SECONDS = 2, 5e-3
+#: A search skips most items, so its turns may grow to this many pieces, however costly they can be.
+_MOST_COSTLY_PIECES = 8
 #: A search can cost far more than its grain says, so its pieces are at most this share of one.
 _LARGEST_SEARCH_PIECE = 1 / 8
 
@@ -178,7 +180,7 @@ class Crew:
     def _lead(self, launch: Launch, piece: int) -> None:
         """Take the caller's turns, until all pieces are finished."""
         most, bar, outcome = _GRAINS_PER_TURN * launch.grain // piece, launch.bar, _PAUSED
-        pieces = 2 if launch.is_search else most
+        pieces, most = (2, max(most, _MOST_COSTLY_PIECES)) if launch.is_search else (most, most)
         while outcome != _DONE:
             began = time.perf_counter()
             self.take_turn((self.board, 0, pieces))

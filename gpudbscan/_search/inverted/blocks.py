@@ -17,7 +17,6 @@ import numpy as np
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import (
     INFINITY,
-    anyone,
     at_most,
     differing_bits,
     load,
@@ -157,7 +156,7 @@ def probe_blocks(
     queries: Array,
 ) -> None:
     """Report a query's neighbours in its chosen lists."""
-    if not queries[i] or anyone(visitor.has_given_up()):
+    if not queries[i]:
         return
     rows = matcher.queries
     last = (i + 1) * rows.lists_per_row - 1

@@ -13,7 +13,6 @@ import numpy as np
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import (
     Lanes,
-    anyone,
     at_most,
     cast_like,
     device,
@@ -199,7 +198,7 @@ def probe_prefix(
     queries: Array,
 ) -> None:
     """Report a query's neighbours in the lists of its prefix."""
-    if not queries[i] or anyone(visitor.has_given_up()):
+    if not queries[i]:
         return
     rows = matcher.queries
     start = int(rows.starts[i])

@@ -37,12 +37,6 @@ class Gaps:
         """Add the least gaps between some boxes and another, which are zero where they overlap."""
         return self.add(total, larger(larger(lows - high, low - highs), zero), k)
 
-    def add_spans(
-        self, total: Lanes, lows: Lanes, highs: Lanes, low: float, high: float, k: int
-    ) -> Lanes:
-        """Add a bound on the gap between any point of some boxes and any point of another."""
-        return self.add(total, larger(highs - low, high - lows), k)
-
 
 @record
 class OpenGaps(Gaps):

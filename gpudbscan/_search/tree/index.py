@@ -15,6 +15,7 @@ from ..neighbour_rule import detached, neighbour_rule
 from .boxes import BoxTree, SortedRows, build_tree
 from .cell_runs import MOST_COLUMNS, NoRuns, idle_runs
 from .coordinates import Band, Projection, ScreenCoordinates
+from .joined_leaves import join_leaves
 from .measuring_screen import measuring_screen
 from .nearest_leaves import from_nearest_leaf
 from .pair_test import PairTest
@@ -138,7 +139,7 @@ class TreeSearch(Search):
         rule = neighbour_rule(backend, formula, eps, coordinates.sets)
         self.boxes, self.grain = references.boxes, index.grain
         self.stored = queries.embedding.stored
-        self.level_sizes = references.boxes.sizes
+        self.leaf_size = index.width
         self.route, self.screen = index.route(queries, band), index.screen(queries)
         self.pair_test = PairTest(
             queries=queries.boxes.tree,
@@ -159,6 +160,9 @@ class TreeSearch(Search):
 
     def select(self, references: References) -> Selection:
         return select(self.backend, self.boxes, references)
+
+    def join_leaves(self, marks: Array) -> Array:
+        return join_leaves(self.backend, self.boxes, self.pair_test, marks)
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Selection) -> None:
         self.walk(self.route.ranges, visitor, queries, selected)

@@ -160,18 +160,6 @@ class PairTest:
         near = self.confirmed(i, first, near, sure)
         return visitor.meet_lanes(i, first, near, self.references.width)
 
-    def is_clique(self, node: int) -> bool:
-        """Tell whether a node's box is so small that its unclamped points are all neighbours."""
-        tree = self.references
-        corner = tree.offset(node)
-        total = zero_lanes(tree.low, self.single)
-        for k in range(tree.dims):
-            side = corner + k * tree.width
-            low = load(tree.low, side, self.single)
-            high = load(tree.high, side, self.single)
-            total = self.gaps.add_spans(total, low, high, tree.low[side], tree.high[side], k)
-        return at_most(total, self.inner) != 0
-
     def near_leaf(self, first: int, home: int, columns: int, bound: float) -> int:
         """A meeting: mark the siblings from `first` on that come near a leaf of queries."""
         tree = self.references
@@ -182,27 +170,6 @@ class PairTest:
                 self.reachable(tree.low, tree.high, at, self.queries, home, columns, bound) << lane
             )
         return pooled(nodes)
-
-    def inside(self, first: int, home: int) -> int:
-        """A meeting: mark the siblings from `first` on with only neighbours of a leaf's queries."""
-        tree = self.references
-        if low_bits(tree.width) & ~int(self.queries.unclamped[home]):
-            return 0
-        nodes = 0
-        for lane in range(member(), tree.width, stride(tree.width)):
-            nodes |= self.encloses(tree.low, tree.high, first + lane, self.queries, home) << lane
-        return pooled(nodes)
-
-    def encloses(self, lows: Array, highs: Array, at: int, tree: Tree, box: int) -> int:
-        """Mark the boxes, or points, from `at` on that are within `inner` of all of one box."""
-        width = tree.width
-        total = zero_lanes(lows, width)
-        for k in range(tree.dims):
-            below = load(lows, tree.offset(at) + k * width, width)
-            above = load(highs, tree.offset(at) + k * width, width)
-            side = tree.offset(box) + k * width
-            total = self.gaps.add_spans(total, below, above, tree.low[side], tree.high[side], k)
-        return at_most(total, self.inner)
 
     def reachable(
         self, lows: Array, highs: Array, at: int, tree: Tree, box: int, columns: int, bound: float

@@ -82,5 +82,4 @@ class Scan:
     def near_nodes(self, first: int, home: int, columns: int, bound: float) -> int:
         """A meeting: mark the siblings from `first` on that have references near a leaf."""
         nodes = self.test.near_leaf(first, home, columns, bound)
-        nodes &= ~self.selection.tagged(first, ABSENT, self.test.references.width)
-        return nodes & ~self.visitor.known_nodes(self.test, first, home) if nodes else 0
+        return nodes & ~self.selection.tagged(first, ABSENT, self.test.references.width)

@@ -29,8 +29,9 @@ class Selection:
     node_tags: Array
     #: Whether all points are selected, without tags. The arrays are then not read.
     everything: bool
-    #: Whether a query takes only the references before it.
+    #: Whether a query takes only the references before it, and then whether any in its own leaf.
     earlier_only: bool
+    own_leaf: bool
 
     def tag(self, node: int) -> int:
         return MIXED if self.everything else int(self.node_tags[node])
@@ -78,11 +79,12 @@ def _select_upper_levels(node: int, node_tags: Array, tree: Tree, levels: Levels
 
 def select(backend: Backend, boxes: BoxTree, references: References) -> Selection:
     xp, tree, sizes = backend.xp, boxes.tree, boxes.sizes
-    marks, tags, earlier_only = references
+    marks, tags, earlier_only, leaves_joined = references
+    own_leaf = not leaves_joined or backend.thresholds.fewest_joined > 0
     if marks is None:  # The arrays are not read, so any of the right types will do.
-        return Selection(tree.unclamped, tree.rows, True, earlier_only)
+        return Selection(tree.unclamped, tree.rows, True, earlier_only, own_leaf)
     masks, node_tags = xp.empty(sizes[0], np.int64), xp.empty(boxes.nodes, np.int32)
-    selection, grain = Selection(masks, node_tags, False, earlier_only), LIGHT // 4
+    selection, grain = Selection(masks, node_tags, False, earlier_only, own_leaf), LIGHT // 4
     backend.launch(_select_leaf, sizes[0], selection, tree.width, marks, tags, grain=grain)
     if len(sizes) > 1:
         levels: Any = boxes.levels

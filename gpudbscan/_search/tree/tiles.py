@@ -162,7 +162,7 @@ class TileSearch(TreeSearch):
 
     def __init__(self, index: TileIndex, eps: float, queries: Side) -> None:
         super().__init__(index, eps, queries)
-        self.tensors, self.width = index.tensors, index.width
+        self.tensors = index.tensors
         columns_per_pair = _INTEGER_COLUMNS_PER_PAIR if index.integers else _COLUMNS_PER_PAIR
         #: What one tile costs each of its queries, in stored pairs.
         self.tile_cost = index.coordinates.dims / columns_per_pair
@@ -172,9 +172,9 @@ class TileSearch(TreeSearch):
 
     def pairs_worth_storing(self) -> float:
         """Estimate from a few leaves what a search costs, in units of storing one pair."""
-        backend, xp, leaves = self.backend, self.backend.xp, self.level_sizes[0]
+        backend, xp, leaves = self.backend, self.backend.xp, self.boxes.sizes[0]
         probes, tiles = xp.asarray(spread_rows(leaves, _PROBES)), xp.zeros(1, np.int32)
-        groups = -(-leaves // backend.lane_count(self.width))
+        groups = -(-leaves // backend.lane_count(self.leaf_size))
         arguments = self.pair_test, self.screen.box_columns, probes, groups, tiles
         backend.launch(_count_tiles, len(probes) * groups, *arguments)
         pairs_per_point = int(tiles[0]) / len(probes) * self.tile_cost - 1

@@ -214,7 +214,7 @@ def walk(
     stripe = item // teams_per_stripe if item >= teams_per_stripe else 0
     first = (item - stripe * teams_per_stripe) * runs.leaves_per_team
     low = stripe * ranges.stripe
-    if (scan.selection.earlier_only and low > first) or anyone(scan.visitor.has_given_up()):
+    if scan.selection.earlier_only and low > first:
         return
     queued = first * width
     for k in rolled_range(runs.leaves_per_team):
@@ -225,9 +225,11 @@ def walk(
         active = equal(load(queries, base, width), 1) if member() < width else 0
         if not anyone(active):
             continue
-        if runs.are_short(ranges, home) and not scan.visitor.counts_nodes():
+        if runs.are_short(ranges, home):
             queued = runs.enqueue(queued, base, active)
         else:
-            end = home + 1 if scan.selection.earlier_only else ranges.reference_leaves
+            end = ranges.reference_leaves
+            if scan.selection.earlier_only:
+                end = home + int(scan.selection.own_leaf)
             _walk_leaf(scan, ranges, screen, base, active, low, min(low + ranges.stripe, end))
     runs.read_queue(scan, ranges, first * width, queued)

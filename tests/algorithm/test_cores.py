@@ -1,22 +1,17 @@
-"""Weighing whole nodes gives the cores that weighing each neighbour does."""
+"""Cores that need many neighbours, or weights that are hard to add up."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.spatial.distance import cdist
 
-from gpudbscan import _backends, dbscan_batch, reference_dbscan
-from gpudbscan._algorithm.dbscan.node_totals import bound_weights
-from gpudbscan._api.request import Request
-from gpudbscan._api.settings import Settings
+from gpudbscan import dbscan_batch, reference_dbscan
 from tests.support import assert_matches_reference, blobs, draw_eps, draw_weights, point_sets
 
 
 @pytest.mark.parametrize(("columns", "metric"), [(2, "euclidean"), (14, "cosine")])
 @given(data=st.data())
-def test_fits(backend, tune, columns, metric, data):
-    tune(many_neighbours=0, widest_leaf=4 if columns == 2 else 32, pairs_worth_storing=0)
+def test_many_neighbours(backend, columns, metric, data):
     X = np.maximum(data.draw(point_sets(columns, most=400)), 0)  # Some rows are zero.
     eps = draw_eps(data, X, metric=metric) * data.draw(st.sampled_from([1, 2, 5]))
     rules = {
@@ -24,18 +19,6 @@ def test_fits(backend, tune, columns, metric, data):
         "sample_weight": draw_weights(data, len(X)),
     }
     assert_matches_reference(X, eps, backend, metric=metric, **rules)
-
-
-def test_the_bounds_hold_and_settle_half_the_points(backend):
-    X, weights = blobs(4000, 2, centres=1), np.random.default_rng(0).integers(-1, 4, 4000) * 1.0
-    search = Request(X, Settings(backend=backend)).search(2.0)
-    rows = _backends.to_host(search.queries.rows)
-    least, most, _, _ = map(
-        _backends.to_host, bound_weights(search, search.backend.xp.asarray(weights[rows]), 1000.0)
-    )
-    true = ((cdist(X, X) <= 2) @ weights)[rows]
-    assert ((least <= true) & (true <= most)).all()
-    assert (least >= 1000).mean() > 0.5
 
 
 def test_sets_do_not_weigh_each_other(backend):
@@ -46,8 +29,7 @@ def test_sets_do_not_weigh_each_other(backend):
         assert np.array_equal(labels, expected)
 
 
-def test_a_huge_weight_just_out_of_reach_hides_no_others(backend, tune):
-    tune(many_neighbours=0)
+def test_a_huge_weight_just_out_of_reach_hides_no_others(backend):
     X, weights = np.random.default_rng(0).random((400, 2)) * 10, np.ones(400)
     weights[:2] = 1e20
     assert_matches_reference(X, 1.0, backend, min_samples=10, sample_weight=weights)

@@ -18,7 +18,7 @@ from .description.digest import Digest, Words
 from .matrices import Sample, fixed_sample
 from .reading.documents import count_documents, documents_or_counts
 from .reading.encoder import Encoder
-from .reading.vocabulary import Vocabulary
+from .reading.vocabulary import Vocabulary, fit_vocabulary
 from .space import PROJECTIONS, Space
 from .space.components import PrincipalComponents
 from .space.one_topic import is_one_topic
@@ -213,7 +213,8 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         if self._digest is None:
             raise ValueError("a model saved by version 0.1.0 has only one level; fit it again")
         model = copy.copy(self)
-        model._encoder = self._encoder  # A copy would load a named model again.
+        # A copy is like a saved model, which has neither a loaded encoder nor all the examples.
+        model._encoder, model._digest = self._encoder, self._digest
         model.clusterer_ = self.clusterer_ and self.clusterer_.recut(n_clusters)
         return model._label(self._digest)
 
@@ -252,12 +253,18 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         return self
 
     def _export(self) -> dict[str, Any]:
-        parts = {"vocabulary": self._vocabulary, "space": self._space, "digest": self._digest}
-        exported = {name: part and part.export() for name, part in parts.items()}
-        return exported | {"leftover": self._leftover}
+        shown = {text for texts in self.topics_["documents"] for text in texts}
+        return {
+            "vocabulary": self._vocabulary and self._vocabulary.saved,
+            "space": self._space.export(),
+            "digest": self._digest and self._digest.export(shown),
+            "leftover": self._leftover,
+        }
 
     def _restore(self, fitted: dict[str, Any]) -> None:
-        self._vocabulary = fitted["vocabulary"] and Vocabulary.restore(fitted["vocabulary"])
+        self._vocabulary = (
+            None if fitted["vocabulary"] is None else Vocabulary(fitted["vocabulary"])
+        )
         self._digest = fitted["digest"] and Digest.restore(fitted["digest"])
         self._space, self._leftover = Space.restore(fitted["space"]), fitted["leftover"]
         self._encoder = Encoder(self.encoder)
@@ -291,9 +298,10 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         count = count_documents(documents)
         rows = np.arange(count) if most is None else fixed_sample(count, most)
         if isinstance(documents, list):
-            vocabulary = Vocabulary(self.vectorizer, weighting.stop_words)
-            counts = vocabulary.fit_count([documents[row] for row in rows])
-            names = vocabulary.names()
+            texts, uses_rare = [documents[row] for row in rows], weighting.recipe is None
+            vocabulary, counts, names = fit_vocabulary(
+                texts, self.vectorizer, weighting.stop_words, uses_rare
+            )
         else:
             vocabulary, counts, is_frame = None, documents[rows], hasattr(X, "columns")
             names = np.array(data_frames.column_names(X), object) if is_frame else None

@@ -50,6 +50,17 @@ def in_columns(X: Any, columns: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array(parts, shape=(X.shape[0], len(columns)))
 
 
+def column_uses(X: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns in use, and how many rows use each."""
+    return np.unique(X.indices[X.data != 0], return_counts=True)
+
+
+def shared_columns(X: sparse.csr_array) -> np.ndarray:
+    """Return the columns that more than one row uses."""
+    columns, uses = column_uses(X)
+    return columns[uses > 1]
+
+
 def squared_lengths(X: Any) -> Array:
     if sparse.issparse(X):
         return sparse.csr_array(X).multiply(X).sum(axis=1)

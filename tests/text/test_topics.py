@@ -1,12 +1,14 @@
 """How many topics there are, their levels, and the table that describes them."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import make_pipeline
 
 from gpudbscan import TextClusterer
 
@@ -59,6 +61,31 @@ def test_the_table_describes_each_label(representation):
         assert shown == [texts[row] for row in rows]
     assert [len(set(rows)) for rows in table["rows"][:3]] == [3, 3, 3]
     assert table["name"][0] == ", ".join(table["terms"][0][:3])
+
+
+@pytest.mark.parametrize(
+    ("options", "vectors"),
+    [
+        ({}, None),
+        ({}, embeddings(4, 50)[0]),
+        ({"representation": "tfidf"}, None),
+        ({"vectorizer": TfidfVectorizer(ngram_range=(1, 2))}, None),
+        ({"vectorizer": make_pipeline(CountVectorizer(), TfidfTransformer())}, None),
+    ],
+    ids=["words", "embeddings", "tfidf", "own vectorizer", "pipeline"],
+)
+def test_a_saved_model_holds_only_the_documents_that_it_shows(options, vectors):
+    texts = [f"{text} secret{row:03}" for row, text in enumerate(documents(4, 50)[0])]
+    fitted = TextClusterer(**options).fit(texts, embeddings=vectors)
+    for model in fitted, fitted.recut(2), pickle.loads(pickle.dumps(fitted)).recut(9):
+        saved, table = pickle.dumps(model), model.topics_
+        shown = {text for some in table["documents"] for text in some}
+        assert {texts[int(row)] for row in re.findall(rb"secret(\d{3})", saved)} == shown
+        assert "secret" not in str(model.top_terms_)
+        for rows, some in zip(table["rows"], table["documents"], strict=True):
+            assert some == [texts[row] for row in rows[: len(some)]]
+        assert_array_equal(pickle.loads(saved).predict(texts, embeddings=vectors), model.labels_)
+    assert all(fitted.recut(9).topics_["documents"])
 
 
 def test_the_extra_cluster_says_what_it_is():

@@ -14,6 +14,8 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
         _hdbscan(attributes, fitted)
     elif "clusters" in fitted:  # These may be the very array of `centroid_labels_`.
         fitted["clusters"] = fitted["clusters"].copy()
+    elif "digest" in fitted:
+        _text_clusterer(fitted)
     return state | {"format": 3}
 
 
@@ -22,6 +24,15 @@ def _dbscan(attributes: dict[str, Any], predictor: dict[str, Any]) -> None:
     predictor["points"] = components if from_origin is None else from_origin
     with device_of(attributes["labels_"]):
         predictor["labels"] = attributes["labels_"].take(attributes["core_sample_indices_"])
+
+
+def _text_clusterer(fitted: dict[str, Any]) -> None:
+    if (vocabulary := fitted["vocabulary"]) is not None:
+        fitted["vocabulary"] = [] if vocabulary["empty"] else vocabulary["vectorizer"]
+    if fitted["digest"] is not None:
+        examples = fitted["digest"]["examples"]
+        rows, texts = examples["rows"].tolist(), examples["texts"]
+        examples["texts"] = dict(zip(rows, texts, strict=True)) if texts else {}
 
 
 def _hdbscan(attributes: dict[str, Any], fitted: dict[str, Any]) -> None:

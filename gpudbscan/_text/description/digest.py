@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..matrices import Sample, fixed_sample, membership
+from ..matrices import Sample, fixed_sample, membership, shared_columns
 from ..reading.tokens import tokenize
 from .examples import Examples
 from .terms import PHRASE_DOCUMENTS, TermTable, count_phrases, with_phrases
@@ -51,7 +51,9 @@ class Digest:
     ) -> Self:
         count, terms, phrases = groups.max() + 1, None, None
         if words is not None:
-            terms = TermTable.of(words.weights, words.terms, groups[words.rows], count)
+            shared = shared_columns(words.weights)  # A term of one document describes no topic.
+            weights = words.weights[:, shared]
+            terms = TermTable.of(weights, words.terms[shared], groups[words.rows], count)
         if texts and find_phrases:
             rows = fixed_sample(len(texts), PHRASE_DOCUMENTS)
             phrases = count_phrases([texts[row] for row in rows], groups[rows], count)
@@ -70,14 +72,18 @@ class Digest:
             for topic, (columns, uses) in enumerate(self.phrases.by_topic(members)):
                 counted = dict(zip(self.phrases.terms[columns], uses.tolist(), strict=True))
                 terms[topic] = with_phrases(terms[topic], counted)
-        places, texts = self.examples.of_topics(self.groups, labels), self.examples.texts
-        documents = [[texts[place] for place in some] if texts else [] for some in places]
-        rows = [self.examples.rows[some].tolist() for some in places]
+        rows, texts = self.examples.of_topics(self.groups, labels), self.examples.texts
+        documents = [[texts[row] for row in some if row in texts] for some in rows]
         return top_terms, _table(labels, terms, rows, documents)
 
-    def export(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name) for name in ("examples", "words", "phrases")}
-        return vars(self) | {name: part and vars(part) for name, part in parts.items()}
+    def export(self, shown: set[str]) -> dict[str, Any]:
+        """Return plain data, which has no texts but those that are `shown`."""
+        texts = {row: text for row, text in self.examples.texts.items() if text in shown}
+        return vars(self) | {
+            "examples": vars(self.examples) | {"texts": texts},
+            "words": self.words and vars(self.words),
+            "phrases": self.phrases and vars(self.phrases),
+        }
 
     @classmethod
     def restore(cls, data: dict[str, Any]) -> Self:

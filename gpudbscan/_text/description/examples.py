@@ -17,34 +17,38 @@ class Examples:
     """The few documents nearest to the middle of each group."""
 
     rows: np.ndarray
-    #: Their unit vectors. A few documents that have no vector come last in `rows` and `texts`.
+    #: Their unit vectors. A few documents that have no vector come last in `rows`.
     points: Any
-    texts: list[str] | None
+    #: By row. A saved model has only those that its table of topics shows.
+    texts: dict[int, str]
 
     @classmethod
     def of(cls, sample: Sample, groups: np.ndarray, unusable: np.ndarray, texts: Any) -> Self:
         """Choose among a sample, and among the `unusable` rows, which have no vector."""
         own = groups[sample.rows]
-        chosen = _most_central(sample.points, own, np.ones(len(own)))
+        order = _by_centrality(sample.points, own, np.ones(len(own)))
+        ranks = np.arange(len(order)) - np.searchsorted(own[order], own[order])
+        chosen = order[ranks < _EXAMPLES]
         if texts:  # Blank documents show nothing, so they go last.
             blank = [not texts[row].strip() for row in unusable]
             unusable = unusable[np.argsort(blank, stable=True)]
         rows = np.append(sample.rows[chosen], unusable[:_EXAMPLES])
-        return cls(rows, sample.points[chosen], texts and [texts[row] for row in rows])
+        return cls(rows, sample.points[chosen], {row: texts[row] for row in rows.tolist() if texts})
 
-    def of_topics(self, groups: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
-        """Return each topic's examples as indices into `rows`, the most typical first."""
+    def of_topics(self, groups: np.ndarray, labels: np.ndarray) -> list[list[int]]:
+        """Return each topic's examples: those with a text first, and then the most typical."""
         count = self.points.shape[0]
-        own, topics = groups[self.rows[:count]], labels[self.rows]
+        own, topics = groups[self.rows[:count]], labels[self.rows[:count]]
         # Together, the examples of a group weigh as much as all of its documents.
         weights = np.bincount(groups)[own] / np.bincount(own)[own]
-        central = _most_central(self.points, topics[:count] + 1, weights)
-        places = np.append(central, np.arange(count, len(self.rows)))
-        return [places[topics[places] == topic][:_EXAMPLES] for topic in range(labels.max() + 1)]
+        central = _by_centrality(self.points, topics + 1, weights)
+        rows = np.append(self.rows[central], self.rows[count:])
+        rows = rows[np.argsort([row not in self.texts for row in rows], stable=True)]
+        return [rows[labels[rows] == k][:_EXAMPLES].tolist() for k in range(labels.max() + 1)]
 
 
-def _most_central(points: Any, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the rows of each label that are most similar to its weighted mean, best first."""
+def _by_centrality(points: Any, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Order the rows by label, and then from the most similar to its weighted mean down."""
     if not len(labels):
         return labels
     sums = (membership(labels, labels.max() + 1) * weights).astype(points.dtype) @ points
@@ -52,6 +56,4 @@ def _most_central(points: Any, labels: np.ndarray, weights: np.ndarray) -> np.nd
         similarity = (points @ sums.T).toarray()[np.arange(len(labels)), labels]
     else:
         similarity = np.einsum("ij,ij->i", points, sums[labels])
-    order = np.lexsort((-similarity, labels))
-    ranks = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
-    return order[ranks < _EXAMPLES]
+    return np.lexsort((-similarity, labels))

@@ -1,61 +1,97 @@
-"""Counting the terms of strings."""
+"""Counting the terms of strings, without keeping any that only one document has.
 
-from collections.abc import Iterable
-from typing import Any, Self
+Such a term may be a name or an account number, and the vocabulary is saved with the model. It is
+dropped where it has no effect on a result. Elsewhere only its hash is kept, which recognises it.
+"""
+
+import hashlib
+from collections.abc import Collection, Hashable
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.feature_extraction.text import CountVectorizer
 
+from ..matrices import shared_columns
 from .documents import checked_counts
 from .tokens import tokenize
 
 
-def _default_vectorizer(**options: Any) -> CountVectorizer:
-    return CountVectorizer(tokenizer=tokenize, token_pattern=None, lowercase=False, **options)
+def _hashed(term: Hashable) -> bytes:
+    return hashlib.blake2b(repr(term).encode(), digest_size=8).digest()
+
+
+class _PartlyHashed(dict[Hashable, int]):
+    """The column of each term, which is listed as itself or as its hash."""
+
+    def __missing__(self, term: Hashable) -> int:
+        if (column := self.get(_hashed(term))) is None:
+            raise KeyError(term)
+        return column
+
+    def __reduce__(self) -> tuple[type, tuple[dict[Hashable, int]]]:
+        return dict, (dict(self),)  # A saved model names no private class.
+
+
+def _default_vectorizer(stop_words: Collection[str] = ()) -> CountVectorizer:
+    return CountVectorizer(
+        tokenizer=tokenize, token_pattern=None, lowercase=False, stop_words=sorted(stop_words)
+    )
+
+
+def _parts_with_terms(vectorizer: BaseEstimator) -> list[CountVectorizer]:
+    """Return those of scikit-learn's vectorisers that this one is, or has in a pipeline."""
+    parts = vectorizer, *vectorizer.get_params().values()
+    return [
+        part for part in parts if isinstance(part, CountVectorizer) and hasattr(part, "vocabulary_")
+    ]
 
 
 class Vocabulary:
-    """A vectoriser. If no document has any term, it is `empty` and gives one column of zeros."""
+    """A fitted vectoriser. The default one is `saved` as the list of its terms."""
 
-    def __init__(self, vectorizer: Any, stop_words: Iterable[str] = ()) -> None:
-        """Take the user's vectoriser, or None for the default one with these stop words."""
-        self.is_default, self.empty = vectorizer is None, False
-        default = _default_vectorizer(stop_words=sorted(stop_words))
-        self.vectorizer = default if self.is_default else clone(vectorizer)
-
-    def export(self) -> dict[str, Any]:
-        """Return plain data, in which the default vectoriser is just the list of its terms."""
-        if not self.is_default:
-            return {"vectorizer": self.vectorizer, "empty": self.empty}
-        terms = [] if self.empty else self.vectorizer.get_feature_names_out().tolist()
-        return {"vectorizer": terms, "empty": self.empty}
-
-    @classmethod
-    def restore(cls, data: dict[str, Any]) -> Self:
-        vocabulary, stored = cls(None), data["vectorizer"]
-        vocabulary.is_default, vocabulary.empty = isinstance(stored, list), data["empty"]
-        vocabulary.vectorizer = (
-            _default_vectorizer(vocabulary=stored) if vocabulary.is_default else stored
-        )
-        return vocabulary
-
-    def fit_count(self, documents: list[str]) -> sparse.csr_array:
-        try:
-            return checked_counts(self.vectorizer.fit_transform(documents))
-        except ValueError as error:
-            if "empty vocabulary" not in str(error):  # It has no exception class of its own.
-                raise
-        self.empty = True
-        return self.count(documents)
+    def __init__(self, saved: BaseEstimator | list[Hashable]) -> None:
+        self.saved = saved
+        self._vectorizer = _default_vectorizer() if isinstance(saved, list) else saved
+        if isinstance(saved, list):
+            self._vectorizer.vocabulary_ = {term: column for column, term in enumerate(saved)}
+        for part in _parts_with_terms(self._vectorizer):
+            if any(isinstance(term, bytes) for term in part.vocabulary_):
+                part.vocabulary_ = _PartlyHashed(part.vocabulary_)
 
     def count(self, documents: list[str]) -> sparse.csr_array:
-        if self.empty:
+        """Return the counts of the terms, or one column of zeros if there are none."""
+        if self.saved == []:
             return sparse.csr_array((len(documents), 1))
-        return checked_counts(self.vectorizer.transform(documents))
+        return checked_counts(self._vectorizer.transform(documents))
 
-    def names(self) -> np.ndarray | None:
-        if self.empty or not hasattr(self.vectorizer, "get_feature_names_out"):
-            return None
-        return self.vectorizer.get_feature_names_out()
+
+def fit_vocabulary(
+    documents: list[str], own: BaseEstimator | None, stop_words: Collection[str], uses_rare: bool
+) -> tuple[Vocabulary, sparse.csr_array, np.ndarray | None]:
+    """Fit the user's `own` vectoriser, or else the default one with these stop words.
+
+    Return it, the counts of the documents, and the term of each column if that is known.
+    `uses_rare` says whether the terms of a single document will be given any weight.
+    """
+    vectorizer = _default_vectorizer(stop_words) if own is None else clone(own)
+    no_terms = Vocabulary([]), Vocabulary([]).count(documents), None
+    try:
+        counts = checked_counts(vectorizer.fit_transform(documents))
+    except ValueError as error:
+        if "empty vocabulary" not in str(error):  # It has no exception class of its own.
+            raise
+        return no_terms
+    has_names, shared = hasattr(vectorizer, "get_feature_names_out"), shared_columns(counts)
+    names = vectorizer.get_feature_names_out() if has_names else None
+    readable = [] if names is None else names[shared].tolist()
+    if own is None and not uses_rare:
+        if not readable:
+            return no_terms
+        return Vocabulary(readable), counts[:, shared], np.array(readable, object)
+    known = set(readable)
+    for part in _parts_with_terms(vectorizer):
+        terms = sorted(part.vocabulary_, key=part.vocabulary_.get)
+        listed = [term if term in known else _hashed(term) for term in terms]
+        part.vocabulary_ = {term: column for column, term in enumerate(listed)}
+    return Vocabulary(list(vectorizer.vocabulary_) if own is None else vectorizer), counts, names

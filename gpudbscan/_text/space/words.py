@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 from gpudbscan._backends import Backend
 
-from ..matrices import in_columns, leading_eigenvectors
+from ..matrices import column_uses, in_columns, leading_eigenvectors
 from ..reading.tokens import STOP_WORDS
 from .recipes import WORDS, Recipe
 
@@ -23,11 +23,6 @@ _EIGENVALUE_POWER = 0.35
 _DIAGONAL_REMOVED = 0.75
 
 
-def _used_terms(counts: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return the columns in use, and how many documents use each."""
-    return np.unique(counts.indices[counts.data != 0], return_counts=True)
-
-
 class TfIdf:
     """Counts times ln(N/df), in unit rows."""
 
@@ -37,7 +32,7 @@ class TfIdf:
 
     def choose_terms(self, counts: Any) -> None:
         """Set the `columns` of the counts that are kept, and the `idf` of each."""
-        columns, frequencies = _used_terms(counts)
+        columns, frequencies = column_uses(counts)
         self.columns, self.idf = columns, np.log(counts.shape[0] / frequencies)
 
     def weigh(self, counts: Any) -> sparse.csr_array:
@@ -57,7 +52,7 @@ class LatentSemantics(TfIdf):
     name, recipe, stop_words = "topics", WORDS, STOP_WORDS
 
     def choose_terms(self, counts: Any) -> None:
-        columns, frequencies = _used_terms(counts)
+        columns, frequencies = column_uses(counts)
         shared = frequencies > 1  # A term in one document ties it to no other.
         self.columns = columns[shared]
         padding = _RARE * counts.shape[0]

@@ -25,6 +25,7 @@ SUITES = {
     "topics": ("topics", "the quality and speed of TextClusterer, beside its peers"),
     "dask": ("distributed", "a fit on Dask workers with little memory"),
     "gpu": ("gpu", "tests, timings and constants on a GPU"),
+    "census": ("census", "the launches, waits and compilations of GPU calls, without a card"),
     "chart": ("chart", "draw the README's chart from saved results"),
 }
 

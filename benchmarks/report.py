@@ -53,7 +53,10 @@ def row_line(row: Row) -> str:
 
 def limit_line(figure: Limit) -> str:
     result = "met" if figure.value <= figure.limit else "**missed**"
-    measured, limit = (f"{value:.3g}{figure.unit}" for value in (figure.value, figure.limit))
+    measured, limit = (
+        format(value, ",.0f" if value >= 100 else ".3g") + figure.unit
+        for value in (figure.value, figure.limit)
+    )
     return table_line([figure.name, measured, limit, result])
 
 

@@ -1,8 +1,8 @@
 """Count what public calls ask of a GPU: launches, waits, copies, instructions and compilations.
 
 The calls run on the tests' simulated device, so no card is needed and nothing here is a time on
-one. Launches include CuPy's own kernels and its calls of libraries. Each call is counted the
-second time that it is made, with its input on the device.
+one. Launches include CuPy's own kernels, but not its calls of Thrust, CUB and cuBLAS. Each call is
+counted the second time that it is made.
 """
 
 import argparse
@@ -20,7 +20,7 @@ import gpudbscan
 from benchmarks.limits import Limit
 from benchmarks.report import LIMITS_HEAD, limit_line, table_head, table_line
 from benchmarks.run import select
-from gpudbscan._backends import Array, to_current_device
+from gpudbscan._backends import Array, to_current_device, to_host
 from tests import simulator
 from tests.simulator.events import Events, events_of
 
@@ -52,7 +52,9 @@ def _fit(
 
 
 def _topics(rows: int) -> Call:
-    return partial(gpudbscan.TextClusterer().fit, embeddings=_blobs(rows, 96)[0])
+    return partial(
+        gpudbscan.TextClusterer(backend="cupy").fit, embeddings=to_host(_blobs(rows, 96)[0])
+    )
 
 
 def _summary(columns: int, rows: int) -> Call:
@@ -70,12 +72,19 @@ def _box(rows: int, periodic: bool) -> Call:
     return partial(gpudbscan.dbscan, X, eps, min_samples=2, boxsize=1 if periodic else None)
 
 
-def _groups(rows: int) -> Call:
+def _groups(rows: int, on_device: bool) -> Call:
     X, groups = _blobs(rows, 2)
-    return partial(gpudbscan.dbscan_batch, X, 0.2, groups=groups)
+    return partial(gpudbscan.dbscan_batch, X, 0.2, groups=groups if on_device else to_host(groups))
+
+
+def _mahalanobis(rows: int, estimated: bool) -> Call:
+    X = _blobs(rows, 4)[0]
+    given = {} if estimated else {"VI": np.linalg.inv(np.cov(to_host(X).T))}
+    return partial(gpudbscan.dbscan, X, 0.1, metric="mahalanobis", metric_params=given)
 
 
 _HDBSCAN = {"launches": 160, "waits": 20, "compilations": 45, "seconds to compile": 4.0}
+_ON_DEVICE = {"KB downloaded": 1.1}
 _MEDOIDS = partial(_fit, gpudbscan.HDBSCAN(25, store_centers="medoid"), 8)
 ROWS = {
     "dbscan-2d": Row(partial(_fit, gpudbscan.DBSCAN(0.14), 2), {}),
@@ -91,13 +100,13 @@ ROWS = {
     "periodic": Row(
         partial(_box, periodic=True), {"longest warp": 3}, partial(_box, periodic=False)
     ),
-    # A fit downloads a sample of some kilobytes, and no more.
-    "groups": Row(_groups, {"KB downloaded": 32}),
+    # Their baselines have nothing to download but the sample that every fit takes.
+    "groups": Row(partial(_groups, on_device=True), _ON_DEVICE, partial(_groups, on_device=False)),
     "mahalanobis": Row(
-        partial(_fit, gpudbscan.DBSCAN(0.2, metric="mahalanobis"), 4), {"KB downloaded": 32}
+        partial(_mahalanobis, estimated=True), _ON_DEVICE, partial(_mahalanobis, estimated=False)
     ),
 }
-_COUNTED = "launches", "waits", "KB downloaded", "longest warp"
+_COUNTED = "launches", "library calls", "waits", "KB downloaded", "longest warp"
 _COMPILED = "compilations", "seconds to compile"
 
 
@@ -123,7 +132,13 @@ def _first_call(name: str, rows: int) -> Events:
 
 
 def _figures(events: Events) -> dict[str, float]:
-    values = events.launches, events.waits, events.downloaded_bytes / 1000, events.longest_warp
+    values = (
+        events.launches,
+        len(events.of("library")),
+        events.waits,
+        events.downloaded_bytes / 1000,
+        events.longest_warp,
+    )
     figures = dict(zip(_COUNTED, values, strict=True))
     if compiled := events.of("compile"):
         figures |= zip(_COMPILED, (len(compiled), events.total("seconds", "compile")), strict=True)
@@ -132,9 +147,9 @@ def _figures(events: Events) -> dict[str, float]:
 
 def _details(name: str, events: Events) -> Iterator[str]:
     yield f"\n{name}:"
-    for kinds in ("launch", "library"), ("wait",):
-        lines = Counter(event.line for event in events.of(*kinds)).most_common()
-        yield f"- {kinds[0]}: " + ", ".join(f"{line} ×{count}" for line, count in lines)
+    for kind in "launch", "wait":
+        lines = Counter(event.line for event in events.of(kind)).most_common(40)
+        yield f"- {kind}: " + ", ".join(f"{line} ×{count}" for line, count in lines)
     for field, most in ("longest_warp", 5), ("seconds", 15):
         for event in sorted(events, key=lambda event: -getattr(event, field))[:most]:
             if value := getattr(event, field):

@@ -94,3 +94,10 @@ def bincount(numbers: Array, weights: Array | None, length: int) -> Array:
     # Without weights CuPy calls CUB, which gives each block of threads a copy of all the counts.
     # That takes gigabytes for a million of them, and its 32-bit offsets overflow at a few million.
     return xp.bincount(numbers, xp.ones(len(numbers)), length).astype(np.intp)
+
+
+def any_true(marks: Array) -> bool:
+    """Return `marks.any()`. CuPy would compile that for two seconds, but has `max` built in."""
+    if not on_device(marks):
+        return bool(marks.any())
+    return marks.size > 0 and bool(marks.ravel().view(np.uint8).max())

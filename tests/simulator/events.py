@@ -36,7 +36,7 @@ class Events(list):
     def total(self, field, *kinds):
         return sum(getattr(event, field) for event in self.of(*kinds))
 
-    launches = property(lambda self: len(self.of("launch", "library")))
+    launches = property(lambda self: len(self.of("launch")))
     waits = property(lambda self: len(self.of("wait")))
     uploads = property(lambda self: len(self.of("upload")))
     downloaded_bytes = property(lambda self: self.total("bytes", "download"))

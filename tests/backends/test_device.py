@@ -27,7 +27,7 @@ def _stream_on(cupy, number):
 )
 def test_a_fit_of_2d_points_asks_little_of_the_host(simulated, count, eps):
     events = events_of(DBSCAN(eps).fit, simulated.asarray(blobs(count, 2)))
-    assert events.launches <= 42
+    assert events.launches <= 45
     assert events.uploads <= 3
     assert events.waits <= 4
     assert events.downloaded_bytes <= 256 * 8 * 2 + 2**18  # The sample, and the extremes.

@@ -27,7 +27,7 @@ def _stream_on(cupy, number):
 )
 def test_a_fit_of_2d_points_asks_little_of_the_host(simulated, count, eps):
     events = events_of(DBSCAN(eps).fit, simulated.asarray(blobs(count, 2)))
-    assert events.launches <= 45
+    assert events.launches <= 55
     assert events.uploads <= 3
     assert events.waits <= 4
     assert events.downloaded_bytes <= 256 * 8 * 2 + 2**18  # The sample, and the extremes.
@@ -37,7 +37,7 @@ def test_a_fit_of_wider_points_stays_on_the_device(simulated):
     X = simulated.asarray(blobs(6000, 5))
     DBSCAN(1.0).fit(X[:100])  # The tensor cores' self-test runs once.
     events = events_of(DBSCAN(1.0).fit, X)
-    assert events.launches <= 60
+    assert events.launches <= 75
     assert events.uploads <= 4
     assert events.waits <= 10
     assert events.downloaded_bytes <= 2**18

@@ -16,7 +16,7 @@ import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import INFINITY, double, prefetch, record
-from gpudbscan._search.tree.coordinates import count_for_kernels
+from gpudbscan._search.coordinates import count_for_kernels
 
 #: A piece holds about this many values, but no fewer rows than the second number.
 _PIECE_VALUES, _FEWEST_ROWS = 1 << 14, 64

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY, record, rolled_range
-from gpudbscan._search.contract import NeighbourVisitor, References, Search
+from gpudbscan._search.contract import NearestVisitor, References, Search
 
 #: The bytes of one entry of a heap.
 _ENTRY_BYTES = 12
@@ -19,7 +19,7 @@ _MOST_SORTED = 12
 
 
 @record
-class KeepNearest(NeighbourVisitor):
+class KeepNearest(NearestVisitor):
     """For each query, a max-heap of the `k` smallest distances so far, and whose they are."""
 
     distances: Array
@@ -33,9 +33,6 @@ class KeepNearest(NeighbourVisitor):
     def top(self, i: int) -> int:
         """Return where a query's heap begins, which is at its farthest neighbour."""
         return int(self.heap_of[i]) * self.k
-
-    def measures(self) -> bool:
-        return True
 
     def limit(self, i: int) -> float:
         return self.distances[self.top(i)]

@@ -37,6 +37,7 @@ Array: TypeAlias = np.ndarray
 Lanes: TypeAlias = Any
 Constant: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
+Record = TypeVar("Record")
 Class = TypeVar("Class", bound=type)
 
 
@@ -111,6 +112,11 @@ def constant(value: int) -> Constant:
     It is a tuple of that length, because the length of a tuple is part of its type for Numba.
     """
     return ((),) * value
+
+
+def replaced(fields: Record, **changes: object) -> Record:
+    """Return a copy of a record, with other values in some fields."""
+    return fields._replace(**changes)  # type: ignore[attr-defined]
 
 
 class Four:
@@ -305,6 +311,15 @@ def pooled(mask: int) -> int:
     In a team of several, each member may set only the bit with its own number.
     """
     return mask
+
+
+@device
+def matching(array: Array, first: int, value: int, width: Constant) -> int:
+    """A meeting: return the mask of the `width` elements from `first` on that equal a value."""
+    mask = 0
+    for lane in range(member(), width, stride(width)):
+        mask |= equal(load(array, first + lane, width), value) << lane
+    return pooled(mask)
 
 
 @device

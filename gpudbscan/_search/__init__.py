@@ -10,12 +10,12 @@ from gpudbscan._metrics.discrete import Discrete
 
 from .brute import BruteIndex, is_quickest
 from .contract import Dataset, HostMetric, Index, Search, Sets
+from .coordinates import ScreenCoordinates, fit_coordinates
 from .graph import index_distances
 from .host import HostIndex
 from .inverted import BlockIndex, index_sparse, pack_for_blocks
 from .tree.cell_runs import MOST_COLUMNS
 from .tree.cells import CellIndex, fit_grid
-from .tree.coordinates import ScreenCoordinates, fit_coordinates
 from .tree.tiles import TileIndex
 
 __all__ = [

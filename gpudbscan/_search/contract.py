@@ -9,8 +9,9 @@ Both sides are numbered by *position*, in whatever order suits the index; see `O
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from gpudbscan._metrics import Metric
 #: A *tag* is an int32, not negative, that names a group of references, such as their cluster.
 #: These two stand for no reference at all, and for references with different tags.
 ABSENT, MIXED = -1, -2
+#: The form in which an engine takes rows, and what it makes of a choice of `References`.
+Rows = TypeVar("Rows")
+Selected = TypeVar("Selected")
 
 
 class NeighbourVisitor:
@@ -54,13 +58,6 @@ class NeighbourVisitor:
         """If this visitor measures, return the distance beyond which `i` can use no neighbour."""
         return INFINITY
 
-    def keeps(self) -> int:
-        """If this visitor keeps the nearest so many neighbours, return that number.
-
-        A search may then report those first. With 0, it reports a leaf's in order of position.
-        """
-        return 0
-
     def gains(self, i: int, j: int, distance: float) -> bool:
         """Return False if meeting `j`, or any copy of its row, would change nothing."""
         return True
@@ -87,6 +84,21 @@ class NeighbourVisitor:
     def useful(self, i: int, at: int, width: Constant) -> int:
         """Return a mask of references from `at` on. Those outside it are of no use to query `i`."""
         return -1
+
+
+class NearestVisitor(NeighbourVisitor):
+    """A visitor that looks for the nearest neighbours, so its `limit` falls as it meets them."""
+
+    def measures(self) -> bool:
+        return True
+
+    def keeps(self) -> int:
+        """If this visitor keeps the nearest so many neighbours, return that number.
+
+        A search may then report those first. With 0, it reports a leaf's in order of position.
+        This method is called on the host.
+        """
+        return 0
 
 
 @dataclass(frozen=True)
@@ -143,8 +155,8 @@ class Sets(NamedTuple):
 class HostMetric(NamedTuple):
     """A metric without kernels of ours, as the arguments of scikit-learn's neighbour search."""
 
-    metric: Any
-    params: dict[str, Any]
+    metric: str | Callable[..., float]
+    params: dict[str, object]
     algorithm: str
     leaf_size: int
 
@@ -157,7 +169,7 @@ class Dataset(NamedTuple):
     X: Any
     sets: Sets | None = None
 
-    def eps_by_row(self, eps: float) -> Any:
+    def eps_by_row(self, eps: float) -> float | Array:
         """Return the eps of each row's set. Without sets, all rows have the given one."""
         if self.sets is None:
             return eps
@@ -178,7 +190,7 @@ class StoredDistances(Protocol):
     def lookup(self, row: int, column: int, missing: float) -> float: ...
 
 
-class Index(ABC):
+class Index(ABC, Generic[Rows]):
     """References, arranged for searches at some radius. Each *engine* is one kind of index."""
 
     #: The engine's name, as `verify` reports it.
@@ -187,7 +199,7 @@ class Index(ABC):
     order: Order
 
     @abstractmethod
-    def search(self, eps: float, queries: Any = None) -> "Search":
+    def search(self, eps: float, queries: Rows | None = None) -> "Search":
         """Prepare to find the neighbours of some new rows, or else of the references themselves.
 
         `eps` is the radius that the index was built for, or a smaller one that it `suits`. New
@@ -206,7 +218,7 @@ class Index(ABC):
         return True
 
 
-class Search(ABC):
+class Search(ABC, Generic[Selected]):
     """The neighbours within eps of some queries, ready to be scanned any number of times."""
 
     #: The distance from each point to itself, unless that is always 0.
@@ -223,14 +235,14 @@ class Search(ABC):
         self.queries, self.references = queries, index.order
 
     @abstractmethod
-    def select(self, references: References) -> Any:
+    def select(self, references: References) -> Selected:
         """Prepare a choice of references for any number of scans.
 
         If the queries are new rows, it also serves other searches of new rows on the same index.
         """
 
     @abstractmethod
-    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Any) -> None:
+    def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Selected) -> None:
         """Show the visitor the selected neighbours of the queries that a boolean array marks."""
 
     def join_leaves(self, marks: Array) -> Array:

@@ -1,7 +1,5 @@
 """The graph engine: distances that are stored, in a dense matrix or in sparse rows."""
 
-from typing import Any
-
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
@@ -116,7 +114,7 @@ def _inspect_row(
                 return
 
 
-class GraphIndex(Index):
+class GraphIndex(Index[None]):
     """A matrix of distances by position."""
 
     engine = "graph"
@@ -139,7 +137,7 @@ class GraphIndex(Index):
         self.grain = 4 * LIGHT // (entries // order.count + 4) + 1
         self.positions = backend.xp.arange(order.count, dtype=np.int32)
 
-    def search(self, eps: float, queries: Any = None) -> Search:
+    def search(self, eps: float, queries: None = None) -> Search:
         assert queries is None, "a matrix knows no distances to new rows"
         return GraphSearch(self, eps)
 
@@ -197,7 +195,7 @@ class ColumnSearch(MarkingSearch):
             GraphIndex(backend, turned, order).search(self.eps).scan(visitor, queries, selected)
 
 
-def index_distances(backend: Backend, X: Any, reflexive: bool = False) -> GraphIndex:
+def index_distances(backend: Backend, X: Array | Csr, reflexive: bool = False) -> GraphIndex:
     """Return the index of a user's square matrix, which is sparse or in C or Fortran order."""
     count = X.shape[0]
     matrix: StoredDistances

@@ -1,7 +1,6 @@
 """The host engine: scikit-learn's neighbour search, in chunks, for metrics without kernels."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -23,19 +22,19 @@ _MOST_COLUMNS_FOR_TREES = 15
 _PAIR_BYTES, _MOST_PAIRS = 64, 1 << 22
 
 
-def host_rows(metric: HostMetric, X: Any) -> Any:
+def host_rows(metric: HostMetric, X: Array | Csr) -> Array | sparse.csr_matrix:
     """Return rows in the form in which scikit-learn takes them for this metric."""
     if isinstance(X, Csr):
         return sparse.csr_matrix((X.values, X.columns, X.starts), shape=X.shape, dtype=np.float64)
     return X != 0 if metric.metric in _BOOLEAN else X.astype(np.float64)
 
 
-class HostIndex(Index):
+class HostIndex(Index[Array | Csr]):
     """A fitted `NearestNeighbors`."""
 
     engine = "host"
 
-    def __init__(self, backend: Backend, metric: HostMetric, X: Any) -> None:
+    def __init__(self, backend: Backend, metric: HostMetric, X: Array | Csr) -> None:
         from sklearn.neighbors import NearestNeighbors
 
         self.backend, self.metric = backend, metric
@@ -52,21 +51,20 @@ class HostIndex(Index):
             p=None if "p" in metric.params else 2,
         ).fit(self.rows)
 
-    def search(self, eps: float, queries: Any = None) -> Search:
+    def search(self, eps: float, queries: Array | Csr | None = None) -> Search:
         return HostSearch(self, eps, queries)
 
 
 class HostSearch(MarkingSearch):
     """Lets scikit-learn list the neighbours of a few queries at a time, and reads those lists."""
 
-    def __init__(self, index: HostIndex, eps: float, queries: Any) -> None:
-        own = queries is None
-        order = index.order if own else input_order(index.backend, queries.shape[0])
+    def __init__(self, index: HostIndex, eps: float, queries: Array | Csr | None) -> None:
+        order = index.order if queries is None else input_order(index.backend, queries.shape[0])
         super().__init__(index, eps, order)
         self.metric, self.neighbours = index.metric, index.neighbours
-        self.rows = index.rows if own else host_rows(index.metric, queries)
+        self.rows = index.rows if queries is None else host_rows(index.metric, queries)
 
-    def _chunks(self, todo: Array) -> Iterator[tuple[Array, Any]]:
+    def _chunks(self, todo: Array) -> Iterator[tuple[Array, sparse.csr_matrix]]:
         """Yield some of the rows, and their neighbours as a CSR matrix."""
         pairs = min(self.backend.budget // (2 * _PAIR_BYTES), _MOST_PAIRS)
         size = max(pairs // self.references.count, 1)

@@ -31,7 +31,7 @@ def marks_of(search: Search, references: References) -> Marks:
     return Marks(marks, references.earlier_only, search.queries is search.references)
 
 
-class MarkingSearch(Search):
+class MarkingSearch(Search[Marks]):
     """A search that looks at the mark of each reference, and makes no use of tags."""
 
     def select(self, references: References) -> Marks:

@@ -34,8 +34,7 @@ class Collect(NeighbourVisitor):
     #: Pair `k` is entries `2k` and `2k + 1`.
     ends: Array
     distances: Array
-    #: Whether distances are stored. On the host a constant is a tuple, so `measures()` is false
-    #: there, and the search does not pick the screen meant for visitors whose `limit` falls.
+    #: Whether distances are stored.
     measured: Constant
     #: One counter of the pairs met so far, which may pass the capacity.
     found: Array

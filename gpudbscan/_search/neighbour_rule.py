@@ -1,6 +1,6 @@
 """The last word on whether two rows are neighbours, for the pairs that a screen leaves in doubt."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -9,8 +9,14 @@ from gpudbscan._backends.language import CLOSURE_WORDS, call_closure, make_closu
 
 from .contract import Sets
 
-#: What `distance_if_near` returns for rows that are not neighbours.
 NOT_NEAR = -1.0
+
+
+class Rule(Protocol):
+    """A record that decides on two input rows."""
+
+    def distance_if_near(self, row: int, other: int) -> float:
+        """Return their distance if they are neighbours, and else `NOT_NEAR`."""
 
 
 @record
@@ -40,8 +46,7 @@ class RadiusBySet:
         return distance if distance <= self.eps[self.set_of_row[row]] else NOT_NEAR
 
 
-def neighbour_rule(backend: Backend, formula: Any, eps: float, sets: Sets | None) -> Any:
-    """Return the record whose `distance_if_near(row, other)` decides on two input rows."""
+def neighbour_rule(backend: Backend, formula: Any, eps: float, sets: Sets | None) -> Rule:
     if sets is None:
         return OneRadius(formula, eps)
     return RadiusBySet(formula, sets.of_row, backend.xp.asarray(sets.eps))
@@ -61,7 +66,7 @@ def _detach(item: int, rule: Any, closure: Array) -> None:
     make_closure(closure, rule.distance_if_near)
 
 
-def detached(backend: Backend, rule: Any) -> Any:
+def detached(backend: Backend, rule: Rule) -> Rule:
     """Hide a rule behind a function pointer, where the backend has closures.
 
     A kernel that is given the result is compiled once for every dtype and formula. Each call is

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._algorithm.dbscan.expansion import expand
-from gpudbscan._algorithm.dbscan.numbering import first_rows, labels_by_row, number_clusters
-from gpudbscan._algorithm.dbscan.reduce import Reduction
+from gpudbscan._algorithm.dbscan.indexer import Indexer
+from gpudbscan._algorithm.dbscan.numbering import labels_by_row, number_clusters
+from gpudbscan._algorithm.lowest_rows import first_rows
 from gpudbscan._backends import Array
 from gpudbscan._search.contract import Search
-from gpudbscan._search.neighbour_cache import cache_neighbours
 
 from ._cores import CoreFinder
 from ._numbering import as_links
@@ -39,15 +39,12 @@ def find_fragments(
 ) -> Fragments:
     """Cluster a part, given the tally of its rim's neighbours in other parts."""
     points, rim = part["points"], np.flatnonzero(part["on_rim"])
-    search, reduction = searcher.within(points, None if "weights" in part else finder.min_samples)
-    if graph := cache_neighbours(search, False):
-        search = graph.search(search.eps)
-    known = reduction.known_cores(search.backend, search.references) if reduction else None
-    core, maybe_border = finder.decide(search, part, outside, known)
-    # Rows that a reduction leaves out have only cores as neighbours in this part.
+    search, indexer = searcher.within(points, None if "weights" in part else finder.min_samples)
+    core, maybe_border = finder.decide(search, part, outside, indexer.known_cores(search))
+    # Rows that are left out of the index have only cores as neighbours in this part.
     at_border = by_row(search, core | maybe_border, len(points)) | part["on_rim"]
-    fragments, lowest = _connect(search, core, reduction, len(points))
-    del search, graph, reduction  # The copies below can be as large as the part.
+    fragments, lowest = _connect(search, core, indexer, len(points))
+    del search, indexer  # The copies below can be as large as the part.
 
     names, is_core = part["rows"].take(lowest), fragments[rim] >= 0
     cores = take({"points": points, "fragments": fragments}, _distinct(points, rim[is_core]))
@@ -63,20 +60,19 @@ def find_links(searcher: Searcher, left: Table, right: Table) -> Table:
     if not len(names):
         return as_links(names, names)
     points = np.concatenate([left["points"][ours], right["points"][theirs]])
-    search, reduction = searcher.within(points, min_samples=1)
-    components, lowest = _connect(search, search.queries.present, reduction, len(points))
+    search, indexer = searcher.within(points, min_samples=1)
+    components, lowest = _connect(search, search.queries.present, indexer, len(points))
     return as_links(names, names[lowest][components])
 
 
 def _connect(
-    search: Search, core: Array, reduction: Reduction | None, count: int
+    search: Search, core: Array, indexer: Indexer, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the component of each of `count` rows, or -1, and each component's first row."""
     backend = search.backend
     tags, numbering = number_clusters(search, core, expand(search, core), "first", count)
     components, is_core = labels_by_row(search, tags, core, "first", count)
-    if reduction:
-        reduction.label_omitted_rows(backend, components, is_core)
+    indexer.label_omitted_rows(components, is_core)
     return backend.to_host(components).astype(np.int32), first_rows(backend, numbering)
 
 

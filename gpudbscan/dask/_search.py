@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpudbscan._algorithm.dbscan.reduce import Reduction, reduce_rows
+from gpudbscan._algorithm.dbscan.indexer import Indexer
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._backends import Array
@@ -27,18 +27,10 @@ class Searcher:
     def __init__(self, settings: Settings, space: Space) -> None:
         self.settings, self.space = settings, space
 
-    def within(
-        self, points: np.ndarray, min_samples: int | None
-    ) -> tuple[Search, Reduction | None]:
-        """Return a search of some points for their neighbours among themselves.
-
-        Given `min_samples`, it may leave out cores deep inside a cluster. A reduction then says
-        which rows stand in for those.
-        """
-        prepared = prepare(request_for(points, self.settings).dataset(), self.space.eps)
-        reduction = reduce_rows(prepared, min_samples) if min_samples else None
-        index = build_index(prepared, reduction.rows if reduction else None)
-        return index.search(self.space.eps), reduction
+    def within(self, points: np.ndarray, min_samples: int | None) -> tuple[Search, Indexer]:
+        """Return a search of some points among themselves, and the `Indexer` that made it."""
+        indexer = Indexer(request_for(points, self.settings).dataset(), min_samples)
+        return indexer.search(self.space.eps), indexer
 
     def across(
         self, queries: np.ndarray, references: np.ndarray, mingled: bool = False

@@ -1,7 +1,6 @@
 import pytest
 
-from gpudbscan._algorithm import dbscan
-from gpudbscan._algorithm.dbscan import classifier
+from gpudbscan._algorithm.dbscan import classifier, indexer
 from gpudbscan._search import build_index
 
 
@@ -14,6 +13,6 @@ def indexed(monkeypatch):
         radii.append(prepared.eps)
         return build_index(prepared, rows)
 
-    for module in dbscan, classifier:
+    for module in indexer, classifier:
         monkeypatch.setattr(module, "build_index", recorded)
     return radii

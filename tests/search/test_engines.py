@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpudbscan import DBSCAN, dbscan_sweep, reference_dbscan
+from gpudbscan import dbscan_sweep, reference_dbscan
 from gpudbscan._api.fit import fit as fit_any
 from gpudbscan._backends.sampling import spread_rows
 from tests.support import (
@@ -54,19 +54,6 @@ def test_tiny_leaves(backend, engine, tune, data):
     tune(widest_leaf=4)
     X = data.draw(point_sets(2, most=300))
     assert_matches_reference(X, draw_eps(data, X), backend, engine, **draw_rules(data, len(X)))
-
-
-def test_predict_shares_no_counters_with_another_thread(backend, tune):
-    tune(widest_leaf=4)
-    X = blobs(600, 2)
-    model = DBSCAN(0.3, backend=backend).fit(X)
-    expected = model.predict(X)
-    ((_, classifier, _),) = model._predictor.indexes.values()
-    # This is how a first call finds the index while that of another thread is halfway.
-    classifier.cores, arrivals = None, classifier.index.references.boxes.levels.arrivals
-    arrivals += 1
-    assert np.array_equal(model.predict(X), expected)
-    assert bool((arrivals == 1).all())
 
 
 @given(data=st.data())

@@ -1,10 +1,10 @@
 """Giving each border point the cluster of one of the cores near it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY, Constant, at_most, equal, first_bit, load, record
-from gpudbscan._search.contract import MIXED, NeighbourVisitor, References, Search
+from gpudbscan._search.contract import MIXED, NearestVisitor, NeighbourVisitor, References, Search
 
 from .numbering import UNCLAIMED
 
@@ -22,7 +22,7 @@ class Claims(NamedTuple):
 class Cores(NamedTuple):
     """The cores among a search's references: its selection of them, and their tags."""
 
-    selected: Any
+    selected: object
     tags: Array
 
 
@@ -47,15 +47,12 @@ class ClaimLowest(NeighbourVisitor):
 
 
 @record
-class ClaimNearest(NeighbourVisitor):
+class ClaimNearest(NearestVisitor):
     """Each query takes the tag of its nearest neighbour, and the lowest of those that tie."""
 
     claims: Array
     tags: Array
     nearest: Array
-
-    def measures(self) -> bool:
-        return True
 
     def limit(self, i: int) -> float:
         return self.nearest[i]
@@ -69,6 +66,15 @@ class ClaimNearest(NeighbourVisitor):
             self.nearest[i] = distance
             self.claims[i] = self.tags[j]
         return False
+
+
+def assign_borders(search: Search, core: Array, others: Array, tags: Array, border: str) -> None:
+    """Give those of the `others` that are within eps of a core a tag, by the border rule."""
+    backend = search.backend
+    if border != "noise" and backend.may_hold_any(core) and backend.may_hold_any(others):
+        backend.stage("borders")
+        inward = search.transposed()
+        claim(inward, others, select_cores(inward, core, tags), Claims(tags), border)
 
 
 def select_cores(search: Search, core: Array, tags: Array) -> Cores:

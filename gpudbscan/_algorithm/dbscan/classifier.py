@@ -1,10 +1,9 @@
 """Assigning new points to the clusters of a fit."""
 
-from typing import Any
-
 import numpy as np
 
 from gpudbscan._backends import Array
+from gpudbscan._metrics import Csr
 from gpudbscan._search import Dataset, build_index, prepare
 
 from .borders import Claims, Cores, claim, select_cores
@@ -23,7 +22,7 @@ class Classifier:
         self.cores: Cores | None = None
         self.index.backend.finish()
 
-    def classify(self, X: Any) -> Array:
+    def classify(self, X: Array | Csr) -> Array:
         search = self.index.search(self.eps, X)
         queries = search.queries
         cores = self.cores or select_cores(search, search.references.present, self.tags)

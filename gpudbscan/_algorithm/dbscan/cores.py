@@ -52,6 +52,7 @@ def find_cores(
     `weights` are by row. `known` may mark some of the cores, and is then filled in.
     """
     backend, order = search.backend, search.queries
+    backend.stage("cores")
     own = order.present if search.diagonal is None else search.diagonal <= search.eps
     if weights is not None and (needed := _copies_needed(weights, min_samples)):
         weights, min_samples = None, needed

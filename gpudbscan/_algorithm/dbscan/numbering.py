@@ -1,71 +1,39 @@
 """Numbering the clusters in order of their lowest core rows, and turning that into labels."""
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import count_bits, device, fetch_add, fetch_min, low_bits, record
+from gpudbscan._backends.language import device
 from gpudbscan._search.contract import Search, Sets
 
+from ..lowest_rows import NO_ROW, Numbering, note_row, numbering_of
 from ..union_find import flatten
 
 #: Until the labels are written, a point's cluster is held as a *tag*. That is the cluster's number,
 #: mirrored under the "last" border rule, so that under every rule the lowest tag wins.
 #: A point without a cluster has this one.
 UNCLAIMED = 2**31 - 1
+Numbers = TypeVar("Numbers", int, Array)
 
 
 @device
-def _mirror(number: Any) -> Any:
+def _mirror(number: Numbers) -> Numbers:
     """Turn cluster numbers into the tags of the "last" rule, or back."""
     return UNCLAIMED - 1 - number
 
 
-@record
-class Numbering:
-    """The lowest core row of each cluster, as one bit for each row of the input, 32 to a word.
-
-    A cluster's number is the count of the bits before its own, so no sort is needed.
-    """
-
-    words: Array
-    #: For each word, the bits in all words before it.
-    earlier: Array
-
-    def clusters_before(self, row: int) -> int:
-        below = int(self.words[row >> 5]) & low_bits(row & 31)
-        return int(self.earlier[row >> 5]) + count_bits(below)
-
-
-def first_rows(backend: Backend, numbering: Numbering) -> np.ndarray:
-    """Return the clusters' lowest core rows, ascending, on the host."""
-    words = backend.to_host(numbering.words).astype("<i4", copy=False)
-    return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
-
-
-def _find_lowest_row(point: int, parent: Array, rows: Array, lowest: Array) -> None:
-    """Note each tree's lowest row less its root's row, so that the array can start as zeros."""
+def _note_core(point: int, parent: Array, core: Array, rows: Array, lowest: Array) -> None:
     root = flatten(parent, point)
-    if rows[point] - rows[root] < lowest[root]:
-        fetch_min(lowest, root, rows[point] - rows[root])
-
-
-def _mark_lowest_row(
-    point: int, parent: Array, core: Array, rows: Array, lowest: Array, words: Array, counts: Array
-) -> None:
-    if int(parent[point] == point) & int(core[point]):
-        row = int(lowest[point]) + int(rows[point])
-        lowest[point] = row
-        fetch_add(words, row >> 5, 1 << (row & 31))
-        fetch_add(counts, (row >> 5) + 1, 1)
+    note_row(lowest, root, int(rows[point]) if core[point] else NO_ROW)
 
 
 def _tag_core(
     point: int, parent: Array, core: Array, lowest: Array, numbering: Numbering, mirrored: bool
 ) -> None:
-    # Other points have no number, but finding one for them is quicker than a branch.
-    number = numbering.clusters_before(max(int(lowest[parent[point]]), 0))
+    # Other points have no number, but finding that of row 0 for them is quicker than a branch.
+    number = numbering.groups_before(int(lowest[parent[point]]) * int(core[point]))
     tag = _mirror(number) if mirrored else number
     parent[point] = tag if core[point] else UNCLAIMED
 
@@ -82,13 +50,10 @@ def number_clusters(
     search: Search, core: Array, parent: Array, border: str, input_rows: int
 ) -> tuple[Array, Numbering]:
     """Turn the union-find forest into tags, in place. Return them and their numbering."""
-    backend, xp, order = search.backend, search.backend.xp, search.references
-    size = input_rows // 32 + 2
-    zeros = xp.zeros(2 * size + order.size, np.int32)
-    words, counts, lowest = zeros[:size], zeros[size : 2 * size], zeros[2 * size :]
-    backend.launch(_find_lowest_row, order.count, parent, order.rows, lowest)
-    backend.launch(_mark_lowest_row, order.count, parent, core, order.rows, lowest, words, counts)
-    numbering = Numbering(words, xp.cumsum(counts, dtype=np.int32))
+    backend, order = search.backend, search.references
+    lowest = backend.xp.full(order.size, NO_ROW, np.int32)
+    backend.launch(_note_core, order.count, parent, core, order.rows, lowest)
+    numbering = numbering_of(backend, lowest, input_rows)
     backend.launch(_tag_core, order.size, parent, core, lowest, numbering, border == "last")
     return parent, numbering
 
@@ -115,7 +80,7 @@ def labels_by_row(
 def _restart(
     row: int, numbering: Numbering, starts: Array, set_of_row: Array, labels: Array
 ) -> None:
-    earlier = numbering.clusters_before(int(starts[set_of_row[row]]))
+    earlier = numbering.groups_before(int(starts[set_of_row[row]]))
     labels[row] = max(int(labels[row]) - earlier, -1)
 
 

@@ -9,14 +9,14 @@ from gpudbscan._backends.language import INFINITY, record
 from gpudbscan._metrics import Csr
 from gpudbscan._metrics.angular import Cosine
 from gpudbscan._search import Dataset, build_index, prepare
-from gpudbscan._search.contract import NeighbourVisitor, References
+from gpudbscan._search.contract import NearestVisitor, References
 
 from .boruvka import ROUNDED_UP
 from .core_distances import find_core_distances
 
 
 @record
-class Attach(NeighbourVisitor):
+class Attach(NearestVisitor):
     """Finds each new point's lightest edge, by mutual reachability, to a fitted row.
 
     Ties go to the shortest edge, and then to the lowest label.
@@ -31,9 +31,6 @@ class Attach(NeighbourVisitor):
     lengths: Array
     claims: Array
     alpha: float
-
-    def measures(self) -> bool:
-        return True
 
     def limit(self, i: int) -> float:
         # Once no edge can be lighter, only a shorter one is of use.

@@ -29,7 +29,7 @@ from gpudbscan._backends.language import (
     record,
 )
 from gpudbscan._search import Dataset
-from gpudbscan._search.contract import MIXED, NeighbourVisitor, References, Search
+from gpudbscan._search.contract import MIXED, NearestVisitor, References, Search
 
 from ..union_find import find
 from .core_distances import CoreDistances
@@ -40,7 +40,7 @@ ROUNDED_UP = 1 + 2.0**-50
 
 
 @record
-class Proposals(NeighbourVisitor):
+class Proposals(NearestVisitor):
     """For each point, the lightest edge that it knows to another component. Searches improve it."""
 
     #: The component of each point, named by one of its points: its *root*.
@@ -59,9 +59,6 @@ class Proposals(NeighbourVisitor):
     def ceiling(self, i: int) -> float:
         """Return the weight beyond which no edge is of use to a point's component."""
         return self.weight[self.elected[self.component[i]]]
-
-    def measures(self) -> bool:
-        return True
 
     def limit(self, i: int) -> float:
         return self.ceiling(i) * self.alpha * ROUNDED_UP

@@ -14,7 +14,7 @@ MARGIN = 1 + 2.0**-20
 
 
 @record
-class Layout:
+class BlockLayout:
     """The blocks and the sketches of packed rows."""
 
     #: Block `b` is the bits from `edges[b]` to `edges[b + 1]` of a row's words.
@@ -74,7 +74,7 @@ class HashedRows:
 
 
 @device
-def _sketch(layout: Layout, words: Array, row: int, sketches: Array, first: int) -> int:
+def _sketch(layout: BlockLayout, words: Array, row: int, sketches: Array, first: int) -> int:
     """Fold a row into its sketch, and return the number of its set bits.
 
     Bits fold onto each other, and a hashed value flips one bit. So a column in which two rows
@@ -92,7 +92,7 @@ def _sketch(layout: Layout, words: Array, row: int, sketches: Array, first: int)
     return size
 
 
-def _hash_row(i: int, layout: Layout, words: Array, out: HashedRows) -> None:
+def _hash_row(i: int, layout: BlockLayout, words: Array, out: HashedRows) -> None:
     row = int(out.rows[i])
     size = double(_sketch(layout, words, row, out.sketches, i * layout.sketch_words))
     out.sizes[i] = size
@@ -106,13 +106,13 @@ def _hash_row(i: int, layout: Layout, words: Array, out: HashedRows) -> None:
     out.numbers[first + layout.keys] = layout.keys * layout.buckets + out.sets[i]
 
 
-def row_grain(layout: Layout) -> int:
+def row_grain(layout: BlockLayout) -> int:
     """Return the `grain` of a kernel that goes through a row's words or lists."""
     return LIGHT // (layout.words + 8 * layout.keys + 8) + 1
 
 
 def hash_rows(
-    backend: Backend, layout: Layout, words: Array, rows: Array, eps: float, sets: Sets | None
+    backend: Backend, layout: BlockLayout, words: Array, rows: Array, eps: float, sets: Sets | None
 ) -> HashedRows:
     """Find the list numbers and the sketches of some rows of a packed matrix."""
     xp, count = backend.xp, len(rows)

@@ -3,18 +3,18 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from gpudbscan._backends import Backend
+from gpudbscan._backends.language import replaced
 from gpudbscan._backends.sampling import sample_rows
 from gpudbscan._metrics import Csr
 from gpudbscan._metrics.contract import PackedForm
 from gpudbscan._metrics.discrete import Discrete
 
 from ..contract import Order, Sets
-from .block_layout import HashedRows, Layout, hash_rows
+from .block_layout import BlockLayout, HashedRows, hash_rows
 
 _SAMPLE = 1024
 _MOST_KEYS, _MOST_SKETCH_WORDS = 128, 64
@@ -69,8 +69,12 @@ def _typical_set(backend: Backend, sets: Sets) -> float:
 
 
 def _layouts(
-    backend: Backend, plain: Any, information: np.ndarray, needed: np.ndarray, most_keys: int
-) -> Iterator[Any]:
+    backend: Backend,
+    plain: BlockLayout,
+    information: np.ndarray,
+    needed: np.ndarray,
+    most_keys: int,
+) -> Iterator[BlockLayout]:
     """Yield the layouts worth trying, as variants of the `plain` one that has no blocks.
 
     `needed` holds, for each sampled row, the number of single blocks that it would have to read.
@@ -83,7 +87,8 @@ def _layouts(
     for keys in choices:
         first, last = keys[-1]
         edges = _even_edges(information, last + 1) * (1 if plain.binary else 32)
-        yield plain._replace(
+        yield replaced(
+            plain,
             edges=xp.asarray(edges),
             blocks=last + 1,
             keys=len(keys),
@@ -100,12 +105,12 @@ def plan_layout(
     eps: float,
     sets: Sets | None,
     order: Order,
-) -> tuple[Layout, float]:
+) -> tuple[BlockLayout, float]:
     """Return the layout that is quickest on a sample, and the nanoseconds that a query takes."""
     xp, (rows, words) = backend.xp, form.words.shape
     picked = sample_rows(backend, order.unpadded_rows, _SAMPLE)
     unused = xp.zeros(1, np.int64)
-    plain: Any = Layout(
+    plain = BlockLayout(
         edges=unused,
         blocks=0,
         keys=0,
@@ -118,7 +123,7 @@ def plan_layout(
         tolerance=metric.tolerance,
     )
     needed = backend.to_host(hash_rows(backend, plain, form.words, picked, eps, None).needed)
-    plain = plain._replace(sketch_words=_sketch_words(form, int(np.median(needed)) - 1))
+    plain = replaced(plain, sketch_words=_sketch_words(form, int(np.median(needed)) - 1))
     # Without blocks, a query screens all its *rivals*: the rows of its set.
     rivals = order.count if sets is None else min(_typical_set(backend, sets), order.count)
     screening = rivals * _WORD_COST * (plain.sketch_words + 3)
@@ -141,5 +146,5 @@ def plan_layout(
         )
         cost = layout.keys * _LISTING_COST + lists * _PROBE_COST + share * screening
         if cost < least or (fewest == 0 and best is plain):
-            best, least = layout._replace(buckets=buckets), cost
+            best, least = replaced(layout, buckets=buckets), cost
     return best, least

@@ -10,8 +10,6 @@ Each posting carries a *sketch* of its row: a few words whose differing bits bou
 from below. They screen a whole chunk in a few operations.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
@@ -30,7 +28,7 @@ from gpudbscan._metrics.contract import PackedForm, Tolerance
 from gpudbscan._metrics.discrete import Discrete
 
 from ..contract import Index, NeighbourVisitor, Order, Search, Sets
-from ..neighbour_rule import NOT_NEAR, neighbour_rule
+from ..neighbour_rule import NOT_NEAR, Rule, neighbour_rule
 from .block_layout import MARGIN, HashedRows, hash_rows, row_grain
 from .block_plan import plan_layout
 from .lists import (
@@ -53,7 +51,9 @@ _MOST_BITS_PER_ENTRY = 64
 _PAIR_COST = 150
 
 
-def pack_for_blocks(backend: Backend, metric: Discrete, X: Any, eps: float) -> PackedForm | None:
+def pack_for_blocks(
+    backend: Backend, metric: Discrete, X: Array | Csr, eps: float
+) -> PackedForm | None:
     """Return the rows packed for this engine, or None where another does better."""
     rows, columns = X.shape
     if backend.thresholds.engine == "tile":
@@ -106,7 +106,7 @@ def _choose_lists(i: int, rows: HashedRows, lists: Lists, lengths: Array, chosen
 
 @record
 class BlockMatcher:
-    """The matcher that `lists` describes. A probe indexes `queries.numbers`; its note is eps."""
+    """A `Matcher`. A probe indexes `queries.numbers`; its note is eps."""
 
     lists: Lists
     sketches: Sketches
@@ -117,7 +117,7 @@ class BlockMatcher:
     tolerance: Tolerance
     #: The most bits of a sketch that one column can change.
     flips: float
-    rule: Any
+    rule: Rule
 
     def prefetch(self, at: int) -> None:
         prefetch(self.sketches.sizes, at)
@@ -172,7 +172,7 @@ def probe_blocks(
             return
 
 
-class BlockIndex(Index):
+class BlockIndex(Index[Array | Csr]):
     """For each block, and each content that it can have, a list of the rows that have it."""
 
     engine = "block"
@@ -203,7 +203,7 @@ class BlockIndex(Index):
         rows = order.unpadded_rows
         return hash_rows(self.backend, self.layout, form.words, rows, eps, self.sets)
 
-    def search(self, eps: float, queries: Any = None) -> Search:
+    def search(self, eps: float, queries: Array | Csr | None = None) -> Search:
         backend, order, form, rows = self.backend, self.order, self.form, self.hashed
         if queries is not None:
             order = padded_order(backend, queries.shape[0])

@@ -1,19 +1,10 @@
 """Inverted lists: building them, and reading one for a query.
 
-A *posting* is one reference in one list. An engine keeps a few numbers beside each posting, and
-supplies a *matcher* record that reads them:
-
-- `screen(i, probe, note, at, wanted, limit)` narrows the mask of the `wanted` postings from `at`
-  on to those that may be near query `i`;
-- `prefetch(at)` starts fetching what `screen` will read;
-- `distance_if_first(i, probe, j, at)` returns `NOT_NEAR` unless the two are neighbours and this
-  is the first of the query's lists that holds `j`. So each pair is reported once.
-
-A *probe* is a query's visit to one list. Its number, and a float `note`, are handed on to the
-matcher unread.
+A *posting* is one reference in one list. A *probe* is a query's visit to one list.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -58,6 +49,25 @@ class Lists:
 
     def length(self, number: int) -> int:
         return int(self.starts[number + 1] - self.starts[number])
+
+
+class Matcher(Protocol):
+    """An engine's record of what it keeps beside each posting.
+
+    The number of a probe, and a float `note`, come from the engine's kernel and are handed on.
+    """
+
+    @property
+    def lists(self) -> Lists: ...
+
+    def prefetch(self, at: int) -> None:
+        """Start fetching what `screen` will read."""
+
+    def screen(self, i: int, probe: int, note: float, at: int, wanted: int, limit: float) -> int:
+        """Narrow the mask of the wanted postings from `at` on to those that may be near `i`."""
+
+    def distance_if_first(self, i: int, probe: int, j: int, at: int) -> float:
+        """Return `NOT_NEAR` unless these are neighbours, and no earlier list of `i` holds `j`."""
 
 
 def _padded(count: int) -> int:
@@ -178,7 +188,7 @@ def lanes_below(count: int) -> int:
 
 
 @device
-def prefetch_list(matcher: Any, number: int) -> None:
+def prefetch_list(matcher: Matcher, number: int) -> None:
     """Start fetching the head of a list. Most lists are short, so getting there is what costs."""
     at = int(matcher.lists.starts[number])
     prefetch(matcher.lists.positions, at)
@@ -188,7 +198,7 @@ def prefetch_list(matcher: Any, number: int) -> None:
 @device
 def read_list(
     visitor: NeighbourVisitor,
-    matcher: Any,
+    matcher: Matcher,
     selection: ListSelection,
     i: int,
     number: int,
@@ -231,11 +241,17 @@ class Costs(NamedTuple):
     pairs: float
 
 
-class ListSearch(Search):
+class ListSearch(Search[ListSelection]):
     """Each query reads a few lists, with one team. The engine's `kernel` chooses the lists."""
 
     def __init__(
-        self, index: Index, eps: float, queries: Order, kernel: Any, matcher: Any, costs: Costs
+        self,
+        index: Index,
+        eps: float,
+        queries: Order,
+        kernel: Callable[..., None],
+        matcher: Matcher,
+        costs: Costs,
     ) -> None:
         super().__init__(index, eps, queries)
         self.kernel, self.matcher, self.costs = kernel, matcher, costs

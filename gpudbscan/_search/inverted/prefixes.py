@@ -6,8 +6,6 @@ candidate passes four tests, each costlier than the one before: the lengths of t
 part of the query's rest that the candidate can have, a merge of the rows, and the formula.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gpudbscan._backends import Array
@@ -33,7 +31,7 @@ from gpudbscan._metrics.contract import FLOAT32_ROUNDOFF, Metric, SparseForm
 
 from ..contract import Index, NeighbourVisitor, Order, Search
 from ..grouping import leading_entries, starts_of
-from ..neighbour_rule import NOT_NEAR, neighbour_rule
+from ..neighbour_rule import NOT_NEAR, Rule, neighbour_rule
 from .columns import Columns
 from .lists import (
     Costs,
@@ -111,10 +109,7 @@ def _post_prefix(
 
 @record
 class PrefixMatcher:
-    """The matcher that `lists` describes.
-
-    A probe is an entry of the query's prefix, and its note is the mass of the entries after it.
-    """
+    """A `Matcher`, whose probe is an entry of the query's prefix, noted with the mass after it."""
 
     lists: Lists
     postings: Postings
@@ -123,7 +118,7 @@ class PrefixMatcher:
     #: The input row at each position of both sides, as the `rule` needs it.
     query_rows: Array
     reference_rows: Array
-    rule: Any
+    rule: Rule
 
     def prefetch(self, at: int) -> None:
         prefetch(self.postings.sizes, at)
@@ -212,7 +207,7 @@ def probe_prefix(
             return
 
 
-class PrefixIndex(Index):
+class PrefixIndex(Index[Csr]):
     """For each column, the rows that have it in their prefix."""
 
     engine = "sparse"

@@ -94,7 +94,7 @@ def _weigh_column(
 
 
 @record
-class Sums:
+class SumOperands:
     """What a scan reads: both sides, and for each column its references and their terms."""
 
     queries: WeighedRows
@@ -120,7 +120,7 @@ class Sums:
 
 
 @device
-def _add_up(sums: Sums, i: int, low: int, high: int, shared: Array, shift: int) -> None:
+def _add_up(sums: SumOperands, i: int, low: int, high: int, shared: Array, shift: int) -> None:
     """A meeting: add up what a query shares with a window, outside the frequent columns."""
     side = sums.queries
     row = int(side.rows[i])
@@ -144,7 +144,7 @@ def _add_up(sums: Sums, i: int, low: int, high: int, shared: Array, shift: int) 
 @device
 def _report_window(
     visitor: NeighbourVisitor,
-    sums: Sums,
+    sums: SumOperands,
     marks: Marks,
     i: int,
     low: int,
@@ -185,7 +185,7 @@ def _report_window(
 def scan_windows(
     slot: int,
     visitor: NeighbourVisitor,
-    sums: Sums,
+    sums: SumOperands,
     marks: Marks,
     todo: Array,
     count: int,
@@ -204,7 +204,7 @@ def scan_windows(
                 break
 
 
-class SumIndex(Index):
+class SumIndex(Index[Csr]):
     """For each column, all rows that have an entry in it."""
 
     engine = "sparse"
@@ -272,7 +272,7 @@ class SumIndex(Index):
             side = self._weighed(queries, form, self.columns.numbers(queries), order)
         # No sum over two rows has more terms than this.
         terms = min(self.columns.width, len(side.numbers) + len(self.terms))
-        sums = Sums(
+        sums = SumOperands(
             queries=side,
             references=self.side,
             lists=self.lists,
@@ -291,7 +291,7 @@ class SumIndex(Index):
 class SumSearch(MarkingSearch):
     """Adds up what each query shares with each reference."""
 
-    def __init__(self, index: Index, queries: Order, sums: Sums) -> None:
+    def __init__(self, index: Index, queries: Order, sums: SumOperands) -> None:
         super().__init__(index, sums.eps, queries)
         self.sums = sums
 

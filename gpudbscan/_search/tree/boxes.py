@@ -6,7 +6,7 @@ after column. Nodes are numbered level by level, leaves first.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,11 @@ from gpudbscan._backends.language import (
     INFINITY,
     Constant,
     anyone,
-    arrive,
     at_most,
     cast_like,
     constant,
     device,
     difference,
-    equal,
     first_bit,
     least,
     load,
@@ -41,7 +39,7 @@ from gpudbscan._backends.language import (
 )
 
 from ..contract import Order
-from .coordinates import Projection, count_for_kernels
+from ..coordinates import Projection, count_for_kernels
 
 NAN = math.nan
 #: A gather asks for each row this many rows before it reads it.
@@ -54,7 +52,7 @@ class Tree:
 
     width: Constant
     #: The number of screen coordinates.
-    dims: Any
+    dims: int
     #: The input row at each position.
     rows: Array
     coordinates: Array
@@ -75,30 +73,6 @@ class Tree:
 
 
 @record
-class Levels:
-    """Lets one launch visit all levels above the leaves: a node's last child to finish goes on."""
-
-    count: int
-    #: The number of nodes on each level.
-    sizes: Array
-    #: For each node above the second level, how many of its children are finished.
-    arrivals: Array
-    parents: int
-
-    def finishes_parent(self, tree: Tree, level: int, node: int) -> bool:
-        """A meeting: report a node as finished, and tell whether all its siblings now are."""
-        if level + 1 == self.count:
-            return False
-        parent = node >> first_bit(tree.width)
-        at = int(tree.level_starts[level + 1] - tree.level_starts[2]) + parent
-        children = min(int(self.sizes[level]) - parent * tree.width, tree.width)
-        if arrive(self.arrivals, at) + 1 < children:
-            return False
-        self.arrivals[at] = 0  # For the next launch.
-        return True
-
-
-@record
 class SortedRows:
     """The rows to lay out, in the order of their keys."""
 
@@ -111,7 +85,7 @@ class SortedRows:
 
 
 @record
-class Input:
+class Originals:
     """The matrix in which copies are recognised: the input, or an embedding's `identity`."""
 
     values: Array
@@ -126,15 +100,6 @@ def same_rows(X: Array, columns: int, row: int, other: int) -> bool:
         if difference(X[row * columns + k], X[other * columns + k]) != 0.0:
             return False
     return True
-
-
-@device
-def matching(array: Array, first: int, value: int, width: Constant) -> int:
-    """A meeting: return the mask of the `width` elements from `first` on that equal a value."""
-    mask = 0
-    for lane in range(member(), width, stride(width)):
-        mask |= equal(load(array, first + lane, width), value) << lane
-    return pooled(mask)
 
 
 @device
@@ -163,7 +128,7 @@ def _enclose(tree: Tree, node: int, lows: Array, highs: Array, first: int) -> bo
 
 
 @device
-def _is_pile(tree: Tree, given: Input, level: int, node: int) -> bool:
+def _is_pile(tree: Tree, given: Originals, level: int, node: int) -> bool:
     """Tell whether a node is full, and its children are piles, or points, that hold one row."""
     shift = level * first_bit(tree.width)
     if node >= given.count >> shift >> first_bit(tree.width):
@@ -181,14 +146,15 @@ def _is_pile(tree: Tree, given: Input, level: int, node: int) -> bool:
 
 @device
 def _finish_node(
-    tree: Tree, levels: Levels, given: Input, level: int, node: int, lows: Array, highs: Array
+    tree: Tree, given: Originals, level: int, node: int, lows: Array, highs: Array
 ) -> None:
     """Find a node's box from those of its children, or from its points, and see if it is a pile."""
     at = int(tree.level_starts[level]) + node
     first = node * tree.width + (int(tree.level_starts[level - 1]) if level else 0)
     single_point = _enclose(tree, at, lows, highs, first)
     tree.piles[at] = single_point and _is_pile(tree, given, level, node)
-    if node + 1 == levels.sizes[level]:
+    # After the node that holds the last point, the level is padded with boxes near nothing.
+    if node == (given.count - 1) >> (level * first_bit(tree.width)) >> first_bit(tree.width):
         for absent in rolled_range(at + 1 + member(), tree.level_starts[level + 1], members()):
             for k in rolled_range(tree.dims):
                 tree.low[tree.offset(absent) + k * tree.width] = NAN
@@ -197,9 +163,7 @@ def _finish_node(
 
 @small_integers
 @teamwork
-def _fill_leaf(
-    leaf: int, tree: Tree, levels: Levels, source: SortedRows, given: Input, present: Array
-) -> None:
+def _fill_leaf(leaf: int, tree: Tree, source: SortedRows, given: Originals, present: Array) -> None:
     """Copy a leaf's points into the tree, mark the unclamped ones, and find its box."""
     projection = source.projection
     first = leaf * tree.width
@@ -228,19 +192,13 @@ def _fill_leaf(
             square = multiply_add(lanes, lanes, square)
         unclamped |= at_most(square, source.safe_square) << lane
     tree.unclamped[leaf] = pooled(unclamped)
-    _finish_node(tree, levels, given, 0, leaf, tree.coordinates, tree.coordinates)
-    if leaf < levels.parents:
-        levels.arrivals[leaf] = 0
+    _finish_node(tree, given, 0, leaf, tree.coordinates, tree.coordinates)
 
 
 @small_integers
 @teamwork
-def _fill_upper_levels(node: int, tree: Tree, levels: Levels, given: Input) -> None:
-    for level in range(1, levels.count):
-        _finish_node(tree, levels, given, level, node, tree.low, tree.high)
-        if not levels.finishes_parent(tree, level, node):
-            return
-        node >>= first_bit(tree.width)
+def _fill_parent(node: int, tree: Tree, given: Originals, level: int) -> None:
+    _finish_node(tree, given, level, node, tree.low, tree.high)
 
 
 class BoxTree(NamedTuple):
@@ -248,14 +206,13 @@ class BoxTree(NamedTuple):
 
     tree: Tree
     order: Order
-    levels: Levels
     #: The number of nodes on each level, and in all, padding included.
     sizes: tuple[int, ...]
     nodes: int
 
 
 def build_tree(
-    backend: Backend, source: SortedRows, X: Array, dims: int, width: int, dtype: Any
+    backend: Backend, source: SortedRows, X: Array, dims: int, width: int, dtype: type
 ) -> BoxTree:
     """Build the tree of the rows of X that the source lists."""
     xp, count = backend.xp, len(source.keys)
@@ -277,13 +234,9 @@ def build_tree(
         xp.empty(nodes, bool),
         backend.inline(np.array(starts, np.int32)),
     )
-    parents = nodes - starts[min(2, len(sizes))]
-    levels = Levels(
-        len(sizes), backend.inline(np.array(sizes, np.int32)), xp.empty(parents, np.int32), parents
-    )
-    given, present = Input(X, X.shape[1], count), xp.empty(size, bool)
+    given, present = Originals(X, X.shape[1], count), xp.empty(size, bool)
     grain = LIGHT // (width * dims) + 1
-    backend.launch(_fill_leaf, sizes[0], tree, levels, source, given, present, grain=grain)
-    if len(sizes) > 1:
-        backend.launch(_fill_upper_levels, sizes[1], tree, levels, given, grain=4 * grain)
-    return BoxTree(tree, Order(count, size, tree.rows, present), levels, tuple(sizes), nodes)
+    backend.launch(_fill_leaf, sizes[0], tree, source, given, present, grain=grain)
+    for level in range(1, len(sizes)):
+        backend.launch(_fill_parent, sizes[level], tree, given, level, grain=4 * grain)
+    return BoxTree(tree, Order(count, size, tree.rows, present), tuple(sizes), nodes)

@@ -15,9 +15,9 @@ from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import Constant, constant, device, prefetch, record
 from gpudbscan._metrics.contract import Embedding
 
+from ..coordinates import Band, Projection, ScreenCoordinates
 from .boxes import LOOK_AHEAD, Tree
 from .cell_runs import CellRuns, NoRuns, SortedKeys, find_ranges
-from .coordinates import Band, Projection, ScreenCoordinates
 from .index import Route, Side, TreeIndex
 from .walk import Ranges
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,18 +10,18 @@ from gpudbscan._backends import ALL_REGISTERS, Array
 from gpudbscan._backends.language import constant
 from gpudbscan._metrics.contract import SQUARE_NORM, Embedding
 
-from ..contract import Index, NeighbourVisitor, References, Search
+from ..contract import Index, NearestVisitor, NeighbourVisitor, References, Search
+from ..coordinates import Band, Projection, ScreenCoordinates
 from ..neighbour_rule import detached, neighbour_rule
 from .boxes import BoxTree, SortedRows, build_tree
-from .cell_runs import MOST_COLUMNS, NoRuns, idle_runs
-from .coordinates import Band, Projection, ScreenCoordinates
+from .cell_runs import MOST_COLUMNS, CellRuns, NoRuns, idle_runs
 from .joined_leaves import join_leaves
 from .measuring_screen import measuring_screen
 from .nearest_leaves import from_nearest_leaf
 from .pair_test import PairTest
 from .scan import Scan
 from .selection import Selection, select
-from .walk import PlainScreen, Ranges, walk
+from .walk import PlainScreen, Ranges, Screen, walk
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
@@ -40,13 +40,12 @@ class Route(NamedTuple):
     """Where each leaf of queries looks for its neighbours."""
 
     ranges: Ranges
-    #: `CellRuns` if some queries may read their cells directly, and else `NoRuns`.
-    runs: Any
+    runs: CellRuns | NoRuns
     leaves_per_team: int = 1
     registers: int = ALL_REGISTERS
 
 
-class TreeIndex(Index):
+class TreeIndex(Index[Array]):
     """Dense rows in a tree of boxes. A subclass says how they are ordered, and where to look."""
 
     #: The points in a leaf.
@@ -76,7 +75,7 @@ class TreeIndex(Index):
 
     def route(self, queries: Side, band: Band) -> Route:
         """Say where to look. By default, each leaf of queries walks the whole tree."""
-        runs: Any = NoRuns(constant(1))
+        runs: CellRuns | NoRuns = NoRuns(constant(1))
         may_use_cells = self.coordinates.columns <= MOST_COLUMNS and band.outer < math.inf
         if self.backend.thresholds.direct_leaves and may_use_cells:
             runs = idle_runs(self.backend, queries.keys)  # One compiled walk serves both engines.
@@ -86,11 +85,11 @@ class TreeIndex(Index):
         count = 3 if queries is self.references else 1
         return Route(Ranges(count, False, own.tree.rows, own.sizes[0], leaves, leaves), runs)
 
-    def screen(self, queries: Side) -> Any:
+    def screen(self, queries: Side) -> Screen:
         """Return the test that the walk applies to a leaf of queries and a leaf of references."""
         return PlainScreen(queries.boxes.tree.dims)
 
-    def search(self, eps: float, queries: Any = None) -> "TreeSearch":
+    def search(self, eps: float, queries: Array | None = None) -> "TreeSearch":
         return TreeSearch(self, eps, self.side_of(queries, eps))
 
     def suits(self, eps: float) -> bool:
@@ -98,7 +97,7 @@ class TreeIndex(Index):
         close = metric.reach.at(eps) * self.most_narrowing >= metric.reach.at(own)
         return close and metric.embeds_alike(eps, own)
 
-    def side_of(self, queries: Any, eps: float) -> Side:
+    def side_of(self, queries: Array | None, eps: float) -> Side:
         if queries is None:
             return self.references
         basis = self.references.embedding.basis
@@ -120,14 +119,14 @@ class TreeIndex(Index):
         return Side(boxes, self._keys_to_keep(keys), embedding._replace(points=None))  # type: ignore[arg-type]
 
 
-def screened_bound(coordinates: ScreenCoordinates, radius: float) -> Any:
+def screened_bound(coordinates: ScreenCoordinates, radius: float) -> float:
     """Return a radius as the screen compares it. The band leaves room for this rounding."""
     bound = radius * abs(radius) if coordinates.metric.norm == SQUARE_NORM else radius
     too_large = coordinates.dtype is np.float32 and bound > _LARGEST_FLOAT32
     return coordinates.dtype(math.inf if too_large else bound)
 
 
-class TreeSearch(Search):
+class TreeSearch(Search[Selection]):
     """A walk of the references' tree by each leaf of queries."""
 
     def __init__(self, index: TreeIndex, eps: float, queries: Side) -> None:
@@ -174,8 +173,8 @@ class TreeSearch(Search):
         stripes = -(-ranges.reference_leaves // ranges.stripe)
         teams = -(-ranges.query_leaves // leaves_per_team)
         screen = self.screen
-        if self.backend.team == 1 and visitor.measures():
-            own = self.queries, self.stored
+        if self.backend.team == 1 and isinstance(visitor, NearestVisitor):
+            own = self.queries, self.stored, visitor.keeps()
             screen = measuring_screen(self.backend, self.pair_test, screen, *own)
         arguments = Scan(visitor, self.pair_test, selected), ranges, screen, runs, queries, teams
         items, grain = stripes * teams, stripes * self.grain

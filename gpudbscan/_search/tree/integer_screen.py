@@ -28,11 +28,11 @@ from gpudbscan._backends.language import (
     zero_lanes,
 )
 
+from ..coordinates import ScreenCoordinates
 from .boxes import BoxTree
-from .coordinates import ScreenCoordinates
 from .rounded_points import LONGEST, WORDS, RoundedPoints, count_stages, round_points
 from .scan import Scan
-from .walk import BOX_COLUMNS, PlainScreen
+from .walk import BOX_COLUMNS, Screen
 
 #: The screen is used while rounding adds less than this share to the radius.
 _TOLERATED_ERROR = 0.03
@@ -85,7 +85,7 @@ class IntegerProducts:
 
 
 @record
-class IntegerScreen(PlainScreen):
+class IntegerScreen(Screen):
     """Tests a tile by products. Loading a leaf's words takes longest, so two queries share that."""
 
     box_columns: int

@@ -10,6 +10,7 @@ from gpudbscan._backends.language import (
     count_bits,
     device,
     first_bit,
+    matching,
     member,
     members,
     pooled,
@@ -18,7 +19,7 @@ from gpudbscan._backends.language import (
     teamwork,
 )
 
-from .boxes import BoxTree, matching
+from .boxes import BoxTree
 from .pair_test import PairTest, lanes_of
 
 

@@ -4,8 +4,6 @@ One thread has all the queries of a leaf, and their limits can be far apart. So 
 is kept in an array, from which one operation holds each query to its own.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
@@ -13,6 +11,7 @@ from gpudbscan._backends.language import (
     Lanes,
     at_most,
     cast_like,
+    constant,
     count_bits,
     device,
     first_bit,
@@ -27,6 +26,7 @@ from ..contract import Order
 from ..neighbour_rule import NOT_NEAR
 from .pair_test import PairTest
 from .scan import Scan
+from .walk import Screen
 
 #: Choosing the nearest lanes stops with this many too many, or after this many halvings.
 _SPARE_LANES, _MOST_HALVINGS = 1, 12
@@ -52,24 +52,26 @@ def _nearest_lanes(total: Lanes, near: int, count: int, zero: Lanes) -> int:
 
 
 @record
-class MeasuringScreen:
-    """Takes the place of `PlainScreen`, whose methods say what these are for."""
+class MeasuringScreen(Screen):
+    """Holds each query to its own bound."""
 
-    box_columns: Any
+    box_columns: int
     #: The screen of other visitors, whose `narrow` comes first.
-    plain: Any
+    plain: Screen
     #: For each query, the screened distance beyond which it could last use no reference.
     bounds: Array
     #: The queries' rows as the formula reads them, if that is one array; otherwise no columns.
     stored: Array
     columns: int
     last_query: int
+    #: That of the visitor. A 0 is a constant, so that no code for the other case is compiled.
+    keeps: int
 
-    def prepare(self, scan: Scan, base: int, active: int) -> Any:
+    def prepare(self, scan: Scan, base: int, active: int) -> int:
         own = scan.test.queries
         for lane in range(own.width):
             self.bounds[base + lane] = 0.0
-            if scan.visitor.keeps():  # Every row will be read, and they lie in another order.
+            if self.keeps:  # Every row will be read, and they lie in another order.
                 soon = min(base + lane + _LEAVES_AHEAD * own.width, self.last_query)
                 prefetch(self.stored, int(own.rows[soon]) * self.columns)
         while active:
@@ -83,7 +85,7 @@ class MeasuringScreen:
         return -least(zero_lanes(self.bounds, width) - load(self.bounds, base, width))
 
     def candidates(
-        self, prepared: Any, test: PairTest, base: int, active: int, leaf: int, bound: float
+        self, prepared: object, test: PairTest, base: int, active: int, leaf: int, bound: float
     ) -> int:
         points = test.queries.coordinates
         tree = test.references
@@ -112,10 +114,9 @@ class MeasuringScreen:
         near = wanted & at_most(total, self.bounds[i])
         while near:
             # The nearest lanes bring the limit down soonest. Their distances do not wait for it.
-            keeps = scan.visitor.keeps()
-            lanes = near if keeps else near & -near
-            if keeps > 0 and count_bits(near) > keeps + _SPARE_LANES:
-                lanes = _nearest_lanes(total, near, keeps, zero_lanes(self.bounds, width))
+            lanes = near if self.keeps else near & -near
+            if self.keeps > 0 and count_bits(near) > self.keeps + _SPARE_LANES:
+                lanes = _nearest_lanes(total, near, self.keeps, zero_lanes(self.bounds, width))
             near ^= lanes
             while lanes:
                 j = first + first_bit(lanes)
@@ -129,7 +130,7 @@ class MeasuringScreen:
 
 
 def measuring_screen(
-    backend: Backend, test: PairTest, plain: Any, queries: Order, stored: Any
+    backend: Backend, test: PairTest, plain: Screen, queries: Order, stored: object, keeps: int
 ) -> MeasuringScreen:
     """Return a screen for one scan. `stored` is that of the queries' embedding."""
     bounds = backend.aligned(queries.size, test.queries.coordinates.dtype)
@@ -137,4 +138,6 @@ def measuring_screen(
         (stored, stored.shape[1]) if isinstance(stored, np.ndarray) else (queries.rows, 0)
     )
     last_query = queries.count - 1
-    return MeasuringScreen(plain.box_columns, plain, bounds, rows, columns, last_query)
+    return MeasuringScreen(
+        plain.box_columns, plain, bounds, rows, columns, last_query, keeps or constant(0)
+    )

@@ -15,8 +15,8 @@ from gpudbscan._backends.language import (
     teamwork,
 )
 
+from ..coordinates import Projection
 from .boxes import LOOK_AHEAD
-from .coordinates import Projection
 
 #: A split chooses its column from this many points.
 _SPLIT_SAMPLE = 32

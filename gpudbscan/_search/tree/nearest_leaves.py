@@ -9,7 +9,7 @@ import numpy as np
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY, device, double, rolled_range
 
-from .boxes import BoxTree, Levels, Tree
+from .boxes import BoxTree, Tree
 from .walk import Ranges
 
 
@@ -26,15 +26,17 @@ def _squared_gap(queries: Tree, leaf: int, references: Tree, node: int) -> float
     return total
 
 
-def _find_start(leaf: int, queries: Tree, references: Tree, levels: Levels, bounds: Array) -> None:
+def _find_start(
+    leaf: int, queries: Tree, references: Tree, levels: int, sizes: Array, bounds: Array
+) -> None:
     """Go down to the nearest child on each level. List that leaf, and those before and after it."""
     node = 0
-    for depth in rolled_range(levels.count):
-        level = levels.count - 1 - depth
+    for depth in rolled_range(levels):
+        level = levels - 1 - depth
         first = node * references.width
         node = first
         nearest = INFINITY
-        for child in rolled_range(first, min(first + references.width, int(levels.sizes[level]))):
+        for child in rolled_range(first, min(first + references.width, int(sizes[level]))):
             gap = _squared_gap(
                 queries, leaf, references, int(references.level_starts[level]) + child
             )
@@ -45,13 +47,14 @@ def _find_start(leaf: int, queries: Tree, references: Tree, levels: Levels, boun
     bounds[6 * leaf + 2] = node
     bounds[6 * leaf + 3] = node + 1
     bounds[6 * leaf + 4] = node + 1
-    bounds[6 * leaf + 5] = levels.sizes[0]
+    bounds[6 * leaf + 5] = sizes[0]
 
 
 def from_nearest_leaf(backend: Backend, queries: BoxTree, references: BoxTree) -> Ranges:
     """Return ranges that cover all leaves, of which the first to be walked is a near one."""
     count, leaves = queries.sizes[0], references.sizes[0]
     bounds = backend.xp.empty(6 * count, np.int32)
-    arguments = queries.tree, references.tree, references.levels, bounds
+    sizes = backend.inline(np.array(references.sizes, np.int32))
+    arguments = queries.tree, references.tree, len(references.sizes), sizes, bounds
     backend.launch(_find_start, count, *arguments, grain=256)
     return Ranges(3, True, bounds, count, leaves, leaves)

@@ -5,8 +5,6 @@ are not neighbours, and pairs within its `inner` bound are. The metric's formula
 that fall between.
 """
 
-from typing import Any
-
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import (
     Constant,
@@ -28,9 +26,9 @@ from gpudbscan._backends.language import (
 from gpudbscan._metrics.contract import SQUARE_NORM, Reach
 
 from ..contract import NeighbourVisitor
-from ..neighbour_rule import NOT_NEAR
+from ..coordinates.gaps import Gaps
+from ..neighbour_rule import NOT_NEAR, Rule
 from .boxes import Tree
-from .gaps import Gaps
 
 #: The screen adds up this many columns before it looks whether any pair can still be near.
 _COLUMNS_PER_LOOK = 16
@@ -57,15 +55,14 @@ class PairTest:
     gaps: Gaps
     #: The widths at which a thread reads one reference, and as many references as it can.
     single: Constant
-    span: Any
+    span: Constant
     inner: float
     outer: float
     #: Points at a true distance `d` are screened as at most `reach.at(d) * gain + slack` apart.
     reach: Reach
     gain: float
     slack: float
-    #: A record from `neighbour_rule`.
-    rule: Any
+    rule: Rule
 
     def bound(self, visitor: NeighbourVisitor, i: int) -> float:
         """Return the screened distance beyond which a query can use no reference."""
@@ -75,7 +72,7 @@ class PairTest:
         widest = radius * radius if self.gaps.norm == SQUARE_NORM else radius
         return min(cast_like(self.outer, widest), self.outer)
 
-    def screen(self, i: int, at: int, wanted: int, bound: float, span: Any) -> Lanes:
+    def screen(self, i: int, at: int, wanted: int, bound: float, span: Constant) -> Lanes:
         """Return the screened distances from a query to the references from `at` on.
 
         The sums are left unfinished once all the wanted ones exceed the bound.

@@ -9,8 +9,8 @@ import numpy as np
 from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import INFINITY, at_most, device, double, load, record, sqrt
 
+from ..coordinates import ScreenCoordinates
 from .boxes import BoxTree, Tree
-from .coordinates import ScreenCoordinates
 
 #: The radius of the ball, at which products and their terms just fit in 32 bits.
 LONGEST = 32000.0

@@ -1,7 +1,5 @@
 """The references of one scan, summarised on a tree so that a walk can skip whole nodes."""
 
-from typing import Any
-
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
@@ -10,13 +8,14 @@ from gpudbscan._backends.language import (
     device,
     first_bit,
     low_bits,
+    matching,
     record,
     small_integers,
     teamwork,
 )
 
 from ..contract import ABSENT, MIXED, References
-from .boxes import BoxTree, Levels, Tree, matching
+from .boxes import BoxTree, Tree
 
 
 @record
@@ -65,16 +64,12 @@ def _select_leaf(
 
 @small_integers
 @teamwork
-def _select_upper_levels(node: int, node_tags: Array, tree: Tree, levels: Levels) -> None:
+def _select_parent(node: int, node_tags: Array, tree: Tree, level: int, size_below: int) -> None:
     width = tree.width
-    for level in range(1, levels.count):
-        first = int(tree.level_starts[level - 1]) + node * width
-        children = low_bits(min(int(levels.sizes[level - 1]) - node * width, width))
-        present = children & ~matching(node_tags, first, ABSENT, width)
-        node_tags[tree.level_starts[level] + node] = _tag_of_all(node_tags, first, present, width)
-        if not levels.finishes_parent(tree, level, node):
-            return
-        node >>= first_bit(width)
+    first = int(tree.level_starts[level - 1]) + node * width
+    children = low_bits(min(size_below - node * width, width))
+    present = children & ~matching(node_tags, first, ABSENT, width)
+    node_tags[tree.level_starts[level] + node] = _tag_of_all(node_tags, first, present, width)
 
 
 def select(backend: Backend, boxes: BoxTree, references: References) -> Selection:
@@ -86,10 +81,7 @@ def select(backend: Backend, boxes: BoxTree, references: References) -> Selectio
     masks, node_tags = xp.empty(sizes[0], np.int64), xp.empty(boxes.nodes, np.int32)
     selection, grain = Selection(masks, node_tags, False, earlier_only, own_leaf), LIGHT // 4
     backend.launch(_select_leaf, sizes[0], selection, tree.width, marks, tags, grain=grain)
-    if len(sizes) > 1:
-        levels: Any = boxes.levels
-        if len(sizes) > 2:  # Other threads may be selecting on this tree, with its own counters.
-            levels = levels._replace(arrivals=xp.zeros_like(levels.arrivals))
-        arguments = selection.node_tags, tree, levels
-        backend.launch(_select_upper_levels, sizes[1], *arguments, grain=grain)
+    for level in range(1, len(sizes)):
+        arguments = node_tags, tree, level, sizes[level - 1]
+        backend.launch(_select_parent, sizes[level], *arguments, grain=grain)
     return selection

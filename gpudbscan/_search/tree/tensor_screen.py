@@ -13,7 +13,6 @@ by more than the sum can be off. The screen only drops pairs; those left get the
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -47,8 +46,8 @@ from gpudbscan._backends.language import (
 )
 from gpudbscan._backends.sampling import spread_rows
 
+from ..coordinates import ScreenCoordinates
 from .boxes import BoxTree, Tree
-from .coordinates import ScreenCoordinates
 from .pair_test import PairTest
 from .scan import Scan
 from .tensor_self_test import (
@@ -59,7 +58,7 @@ from .tensor_self_test import (
     passes_self_test,
     sum_error,
 )
-from .walk import BOX_COLUMNS
+from .walk import BOX_COLUMNS, Screen
 
 _DELTA = 2.0**-8
 _LARGEST_HALF, _LEAST_NORMAL_HALF = 65504.0, 2.0**-14
@@ -85,12 +84,12 @@ class Factors:
 
 
 @record
-class TensorScreen:
-    """Takes the place of `PlainScreen`, whose methods say what these are for."""
+class TensorScreen(Screen):
+    """Finds the candidates of a tile by the signs of its products."""
 
     queries: Factors
     references: Factors
-    chunks: Any
+    chunks: int
     held_chunks: Constant
     wide: Constant
     row_length: int
@@ -98,22 +97,20 @@ class TensorScreen:
     #: The multiple of a query's bound that is added to its term.
     bound_gain: np.float32
 
-    def prepare(self, scan: Scan, base: int, active: int) -> Any:
+    def prepare(self, scan: Scan, base: int, active: int) -> object:
         return hold(self.queries.halves, base >> first_bit(LEAF), self.chunks, self.held_chunks)
 
-    def widest_bound(self, scan: Scan, base: int, active: int) -> float:
-        return scan.widest_bound(base, active)
-
     def candidates(
-        self, held: Any, pair_test: PairTest, base: int, active: int, leaf: int, bound: float
+        self, prepared: object, test: PairTest, base: int, active: int, leaf: int, bound: float
     ) -> int:
         """Return the mask of the references that may be near this member's query."""
         reach = min(bound, cast_like(bound, _WIDEST_BOUND)) * self.bound_gain
         term = self.queries.terms[base] + reach if active else cast_like(bound, _NEVER)
-        return not_negative(held, term, self.references.halves, self.references.terms, leaf)
+        return not_negative(prepared, term, self.references.halves, self.references.terms, leaf)
 
-    def report(self, scan: Scan, i: int, leaf: int, candidates: int) -> int:
+    def report(self, scan: Scan, base: int, leaf: int, candidates: int) -> int:
         """Give each candidate the usual test, and return whether the query is finished."""
+        i = base  # Each member has one query.
         first = leaf * LEAF
         candidates &= scan.wanted(i, leaf)
         finished = False

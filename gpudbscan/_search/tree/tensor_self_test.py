@@ -39,7 +39,7 @@ def sum_error(chunks: int) -> float:
     return (chunks * CHUNK + 16) * 2.0**-22
 
 
-def chunks_for_kernels(chunks: int) -> tuple[Any, Constant]:
+def chunks_for_kernels(chunks: int) -> tuple[int, Constant]:
     """Return the length of the factors, as a constant if all of it is held, and the part held."""
     held = min(chunks, HELD_CHUNKS[-1])
     return constant(chunks) if chunks == held else chunks, constant(held)
@@ -51,7 +51,7 @@ class Operands:
 
     halves: Array
     terms: Array
-    chunks: Any
+    chunks: int
     held_chunks: Constant
 
 

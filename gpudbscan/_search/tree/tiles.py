@@ -5,7 +5,6 @@ out most tiles. Wide data is first rotated onto its principal axes.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -16,21 +15,23 @@ from gpudbscan._backends.language import (
     lane_count,
     member,
     members,
+    replaced,
     teamwork,
 )
 from gpudbscan._backends.sampling import spread_rows
 from gpudbscan._metrics.contract import Embedding
 
 from ..contract import NeighbourVisitor, References
-from .coordinates import Projection, ScreenCoordinates, typical_gap
+from ..coordinates import Projection, ScreenCoordinates, typical_gap
+from ..coordinates.survey import survey
+from ..coordinates.voids import close_voids
 from .index import Side, TreeIndex, TreeSearch, screened_bound
 from .integer_screen import IntegerIndex, integer_index
 from .median_order import median_order
 from .pair_test import PairTest
 from .rotation import AXES_PER_STEP, Rotation, axes_worth_finding, fit_rotation, sample_rows
-from .survey import survey
 from .tensor_screen import tensor_index
-from .voids import close_voids
+from .walk import Screen
 
 #: The cost of a search is estimated from this many leaves.
 _PROBES = 32
@@ -146,14 +147,14 @@ class TileIndex(TreeIndex):
             return projection
         return self.coordinates.project(closed.points, already=True)
 
-    def screen(self, queries: Side) -> Any:
+    def screen(self, queries: Side) -> Screen:
         if self.tensors is not None:
             return self.tensors.screen(queries.boxes)
         if self.integers is not None:
             return self.integers.screen(queries.boxes)
         return super().screen(queries)
 
-    def search(self, eps: float, queries: Any = None) -> TreeSearch:
+    def search(self, eps: float, queries: Array | None = None) -> TreeSearch:
         return TileSearch(self, eps, self.side_of(queries, eps))
 
 
@@ -182,8 +183,8 @@ class TileSearch(TreeSearch):
 
     def scan_pairs(self, visitor: NeighbourVisitor, queries: Array) -> None:
         """On tensor cores, take the references in stripes that fit the card's caches."""
-        ranges: Any = self.route.ranges
+        ranges = self.route.ranges
         if self.tensors is not None:
             stripe = self.backend.thresholds.stripe_bytes // self.tensors.tile_bytes
-            ranges = ranges._replace(stripe=max(stripe, 1))
+            ranges = replaced(ranges, stripe=max(stripe, 1))
         self.walk(ranges, visitor, queries, self.select(References(earlier_only=True)))

@@ -7,7 +7,7 @@ One team walks for a leaf. Each member has the queries of one operation: all of 
 and one on CUDA. The members vote on every turn of the walk, so they never part.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import (
@@ -28,6 +28,9 @@ from gpudbscan._backends.language import (
 from ..contract import MIXED
 from .pair_test import PairTest
 from .scan import Scan
+
+if TYPE_CHECKING:
+    from .cell_runs import CellRuns, NoRuns
 
 #: Without listed ranges, a leaf first walks the aligned block of this many leaves around it.
 _NEARBY = 16
@@ -68,14 +71,16 @@ class Ranges:
         return upward if upward < self.count else self.count - 1 - turn
 
 
-@record
-class PlainScreen:
-    """Tests a tile in the coordinates' own precision. Other screens have the same methods."""
+class Screen:
+    """The test of a tile: the base of records that the walk calls.
+
+    These methods test it in the coordinates' own precision.
+    """
 
     #: How many leading columns of the boxes are compared.
-    box_columns: Any
+    box_columns: int
 
-    def prepare(self, scan: Scan, base: int, active: int) -> Any:
+    def prepare(self, scan: Scan, base: int, active: int) -> object:
         """Return what `candidates` needs to know of a leaf of queries."""
         return 0
 
@@ -84,7 +89,7 @@ class PlainScreen:
         return scan.widest_bound(base, active)
 
     def candidates(
-        self, prepared: Any, test: PairTest, base: int, active: int, leaf: int, bound: float
+        self, prepared: object, test: PairTest, base: int, active: int, leaf: int, bound: float
     ) -> int:
         """Return a mask for `report`, which is 0 if a member has no neighbour in the leaf.
 
@@ -111,9 +116,14 @@ class PlainScreen:
         return finished
 
 
+@record
+class PlainScreen(Screen):
+    box_columns: int
+
+
 @device
 def _walk_range(
-    scan: Scan, screen: PlainScreen, prepared: Any, base: int, active: int, start: int, stop: int
+    scan: Scan, screen: Screen, prepared: object, base: int, active: int, start: int, stop: int
 ) -> int:
     """Scan the leaves from `start` to `stop`; return the queries that need more.
 
@@ -171,7 +181,7 @@ def _walk_range(
 
 @device
 def _walk_leaf(
-    scan: Scan, ranges: Ranges, screen: PlainScreen, base: int, active: int, low: int, high: int
+    scan: Scan, ranges: Ranges, screen: Screen, base: int, active: int, low: int, high: int
 ) -> None:
     """Walk those parts of a leaf's ranges that lie from `low` to `high`, nearest leaves first."""
     home = base >> first_bit(scan.test.queries.width)
@@ -201,8 +211,8 @@ def walk(
     item: int,
     scan: Scan,
     ranges: Ranges,
-    screen: PlainScreen,
-    runs: Any,
+    screen: Screen,
+    runs: "CellRuns | NoRuns",
     queries: Array,
     teams_per_stripe: int,
 ) -> None:

@@ -8,7 +8,6 @@ to a bin's own patch, its points decide nothing more, and its lowest row stands 
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -20,19 +19,21 @@ from gpudbscan._backends.language import (
     fetch_add,
     fetch_min,
     low_bits,
+    matching,
     record,
 )
 from gpudbscan._backends.thresholds import Thresholds
 from gpudbscan._metrics.contract import MAX_NORM, SQUARE_NORM, SUM_NORM, Embedding
 from gpudbscan._search import Prepared
 from gpudbscan._search.contract import ABSENT, MIXED
-from gpudbscan._search.tree.boxes import matching, same_rows
-from gpudbscan._search.tree.cell_runs import MOST_COLUMNS
-from gpudbscan._search.tree.coordinates import Projection, ScreenCoordinates, count_for_kernels
+from gpudbscan._search.coordinates import Projection, ScreenCoordinates, count_for_kernels
+from gpudbscan._search.tree.boxes import same_rows
 
 from ...union_find import flatten, unite
 from .reduction import Reduction, StandIns
 
+#: In more columns, too many bins are within reach of each.
+_MOST_COLUMNS = 3
 #: One operation reads a line of the bins within reach.
 _LINE = 16
 _NO_ROW = 2**31 - 1
@@ -138,7 +139,7 @@ def _judge_bin(at: int, bins: Bins, stencil: Stencil) -> None:
     bins.kinds[at] = _kind_of(at, bins.patches, stencil) if bins.patches[at] >= 0 else _UNKNOWN
 
 
-def _judge_row(row: int, places: Array, bins: Bins, X: Array, columns: Any, needed: Array) -> None:
+def _judge_row(row: int, places: Array, bins: Bins, X: Array, columns: int, needed: Array) -> None:
     at = abs(int(places[row]))
     kind = int(bins.kinds[at])
     lowest = int(bins.lowest[at])
@@ -214,7 +215,7 @@ def thin_dense_regions(prepared: Prepared, min_samples: int) -> Reduction | None
     """Leave out the rows inside dense regions, unless that would not pay."""
     (backend, _, X, _), _, embedding, coordinates = prepared
     xp, count = backend.xp, len(X)
-    if coordinates is None or coordinates.columns > MOST_COLUMNS or min_samples > count:
+    if coordinates is None or coordinates.columns > _MOST_COLUMNS or min_samples > count:
         return None
     if not _pays(backend.thresholds, count, 1, min_samples):
         return None

@@ -7,7 +7,7 @@ confirm one for a query near the limit.
 
 import math
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from gpudbscan._metrics.contract import MAX_NORM, SQUARE_NORM, SUM_NORM, Embeddi
 
 from ..contract import Sets
 from .gaps import Gaps, OpenGaps, PeriodicGaps
-from .survey import Survey, survey
+from .survey import Overview, survey
 from .voids import ClosedVoids, close_voids
 
 _LARGEST = sys.float_info.max
@@ -45,7 +45,7 @@ class Projection:
     """Gives embedded rows their screen coordinates. With sets, column 0 keeps those far apart."""
 
     points: Array
-    columns: Any
+    columns: int
     centre: Array
     scales: Array
     clamp: float
@@ -68,7 +68,8 @@ class Projection:
         return self.clamp if value > 0.0 else (-self.clamp if value < 0.0 else 0.0)
 
 
-def count_for_kernels(count: int) -> Any:
+def count_for_kernels(count: int) -> int:
+    """Return a number of columns, as a constant if it is so small that loops should be unrolled."""
     return constant(count) if count <= _UNROLLED else count
 
 
@@ -77,7 +78,7 @@ def _power_of_two_below(value: float) -> float:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def typical_gap(metric: Metric, seen: Survey) -> float:
+def typical_gap(metric: Metric, seen: Overview) -> float:
     """Guess the distance between nearby points of the whole data from those of the sample."""
     rows = seen.sample[:, :32].astype(np.float64) * (
         1 if metric.scales is None else metric.scales[:32]
@@ -88,7 +89,7 @@ def typical_gap(metric: Metric, seen: Survey) -> float:
     return float(nearest * thinning) if np.isfinite(nearest) else 1.0
 
 
-def _radius(metric: Metric, seen: Survey, eps: float) -> float:
+def _radius(metric: Metric, seen: Overview, eps: float) -> float:
     return metric.reach.at(eps) if eps < math.inf else typical_gap(metric, seen)
 
 
@@ -105,7 +106,7 @@ def _high_quantile(values: np.ndarray) -> float:
     return float(np.sort(values)[len(values) * 7 // 8])
 
 
-def is_plain(metric: Metric, seen: Survey, sets: Sets | None) -> bool:
+def is_plain(metric: Metric, seen: Overview, sets: Sets | None) -> bool:
     """Tell whether the points can be screened as they are, which is exact at any extent."""
     unchanged = metric.scales is None and metric.periods is None and sets is None
     return unchanged and seen.sample.dtype.kind == "f"
@@ -118,7 +119,7 @@ class ScreenCoordinates:
         self,
         backend: Backend,
         metric: Metric,
-        seen: Survey,
+        seen: Overview,
         eps: float,
         sets: Sets | None,
         voids: ClosedVoids | None,
@@ -162,7 +163,7 @@ class ScreenCoordinates:
 
     def _choose_precision(self, extent: float, plain: bool) -> None:
         self.clamp = extent + 16 + 256 / math.sqrt(self.columns)
-        self.dtype: Any = np.float32
+        self.dtype: type = np.float32
         #: Bound on the rounding error of one coordinate.
         self.noise = 1.01 * 2.0**-24 * self.clamp
         #: Where the sample's centre lies in screen coordinates.
@@ -264,7 +265,7 @@ def fit_coordinates(
     seen = survey(backend, embedding.points)
     radius = _radius(metric, seen, eps)
     margin = 1.5 * radius + 4 * embedding.error
-    if eps == math.inf:  # Any distance may matter, so close only voids that would ruin precision.
+    if eps == math.inf:  # All distances matter, so close only voids that would ruin precision.
         margin = math.inf if is_plain(metric, seen, sets) else _LOOSE_MARGIN * radius
     embedding, voids = close_voids(backend, metric, embedding, seen, radius, margin)
     if voids is not None:

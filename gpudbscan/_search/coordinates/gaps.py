@@ -1,10 +1,22 @@
 """Distances in screen coordinates, one column at a time. All subtraction of them is here."""
 
-from typing import Any
-
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import Constant, Lanes, larger, magnitude, multiply_add, record
+from gpudbscan._backends.language import (
+    Constant,
+    Lanes,
+    device,
+    larger,
+    magnitude,
+    multiply_add,
+    record,
+)
 from gpudbscan._metrics.contract import SQUARE_NORM, SUM_NORM
+
+
+@device
+def _zeros(like: Lanes) -> Lanes:
+    """Return lanes of zeros, with the width and type of some finite ones."""
+    return like - like
 
 
 class Gaps:
@@ -13,11 +25,11 @@ class Gaps:
     norm: Constant
     #: Whether one column holds times, and which. It is the last, and is kept out of the norm.
     time_apart: Constant
-    time_column: Any
+    time_column: int
 
     def add(self, total: Lanes, gap: Lanes, k: int) -> Lanes:
         if self.time_apart and k == self.time_column:
-            return larger(total, self.add_to_norm(gap - gap, gap))
+            return larger(total, self.add_to_norm(_zeros(gap), gap))
         return self.add_to_norm(total, gap)
 
     def add_to_norm(self, total: Lanes, gap: Lanes) -> Lanes:
@@ -44,25 +56,26 @@ class OpenGaps(Gaps):
 
     norm: Constant
     time_apart: Constant
-    time_column: Any
+    time_column: int
 
 
 @record
 class PeriodicGaps(Gaps):
     """The gaps in a periodic box: the shorter of the direct way and the way through the walls.
 
-    Minima are written as maxima of negated values, since lanes have only `larger`.
+    Minima are written as maxima of negated values, since lanes have only `larger`. The sign of a
+    gap does not count.
     """
 
     norm: Constant
     time_apart: Constant
-    time_column: Any
+    time_column: int
     #: For each screen coordinate, in their dtype; infinite where it does not wrap.
     periods: Array
 
     def add_points(self, total: Lanes, points: Lanes, other: Lanes, k: int) -> Lanes:
         direct = magnitude(points - other)
-        return self.add(total, larger(direct - direct - direct, direct - self.periods[k]), k)
+        return self.add(total, larger(_zeros(direct) - direct, direct - self.periods[k]), k)
 
     def add_boxes(
         self, total: Lanes, lows: Lanes, highs: Lanes, low: float, high: float, zero: Lanes, k: int

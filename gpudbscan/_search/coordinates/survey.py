@@ -13,7 +13,7 @@ _FEWEST_ROWS, _MOST_ROWS, _FEWEST_VALUES, _MOST_VALUES = 16, 256, 1 << 12, 1 << 
 _ROWS_PER_SAMPLED = 16
 
 
-class Survey(NamedTuple):
+class Overview(NamedTuple):
     """Host arrays in the points' dtype. The sample shows what is usual, and may miss anything."""
 
     rows: int
@@ -24,7 +24,7 @@ class Survey(NamedTuple):
     extremes: np.ndarray
 
 
-def survey(backend: Backend, points: Array) -> Survey:
+def survey(backend: Backend, points: Array) -> Overview:
     """Look at all points, with one transfer from the device."""
     xp, (count, columns) = backend.xp, points.shape
     wanted = max(count // _ROWS_PER_SAMPLED, _FEWEST_ROWS, _FEWEST_VALUES // columns)
@@ -40,4 +40,4 @@ def survey(backend: Backend, points: Array) -> Survey:
     sample = np.asfortranarray(sample) if columns < 32 else sample  # Long axes reduce faster.
     if np.isnan(sample[:, 0]).any():
         sample, extremes = np.nan_to_num(sample), np.nan_to_num(extremes)
-    return Survey(count, sample, np.sort(sample, axis=0), extremes)
+    return Overview(count, sample, np.sort(sample, axis=0), extremes)

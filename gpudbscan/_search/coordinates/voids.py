@@ -1,12 +1,12 @@
 """Closing the voids that fill values, outliers and far groups leave in a column.
 
 Such a void would take most of the screen's precision and of the grid's cells, and mislead the
-splits of the tile engine. So the values of each column are grouped into *blocks*, each with a
-margin wider than eps at both ends, and the blocks are laid end to end. Gaps within a block stay as
-they were. Gaps between blocks shrink, but never to eps, so the screen decides just what it did.
+splits of the tile engine. So the values of each column are grouped into *islands*, each with a
+margin wider than eps at both ends, and the islands are laid end to end. Gaps within an island stay
+as they were. Gaps between islands shrink, but never to eps, so the screen decides just what it did.
 
-A sample proposes the blocks. A pass over all points then finds the values outside them, and these
-get blocks of their own, so an unlucky sample costs only a sort of the values that it missed.
+A sample proposes the islands. A pass over all points then finds the values outside them, and these
+get islands of their own, so an unlucky sample costs only a sort of the values that it missed.
 """
 
 import math
@@ -18,21 +18,21 @@ from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import difference, record
 from gpudbscan._metrics.contract import Embedding, Metric
 
-from .survey import Survey
+from .survey import Overview
 
 #: The closed points are float32 up to an extent of this many radii.
 _FLOAT32_RADII = 2.0**12
 
 
 @record
-class Blocks:
-    """The blocks of all columns, each column's in ascending order."""
+class Islands:
+    """The islands of all columns, each column's in ascending order."""
 
-    #: The number of each column's first block, and lastly the number of blocks.
+    #: The number of each column's first island, and lastly the number of islands.
     starts: Array
-    #: A value in each block, in the points' dtype, so that differences from it are exact.
+    #: A value in each island, in the points' dtype, so that differences from it are exact.
     anchors: Array
-    #: How far a block reaches on each side of its anchor, and where the anchor is moved to.
+    #: How far an island reaches on each side of its anchor, and where the anchor is moved to.
     below: Array
     above: Array
     places: Array
@@ -41,25 +41,24 @@ class Blocks:
 
 
 def _close_row(
-    row: int, points: Array, columns: int, blocks: Blocks, closed: Array, outside: Array
+    row: int, points: Array, columns: int, islands: Islands, closed: Array, outside: Array
 ) -> None:
-    """Move each value with its block. One in a void goes to the end of the block before it."""
+    """Move each value with its island. One in a void goes to the end of the island before it."""
     for k in range(columns):
         at = row * columns + k
-        block = int(blocks.starts[k])
-        left = int(blocks.starts[k + 1]) - block
-        while left > 1:  # Bisect for the last block that begins at or below the value.
+        island = int(islands.starts[k])
+        left = int(islands.starts[k + 1]) - island
+        while left > 1:  # Bisect for the last island that begins at or below the value.
             half = left >> 1
-            begun = (
-                difference(points[at], blocks.anchors[block + half]) >= -blocks.below[block + half]
-            )
-            block += half if begun else 0
+            after = island + half
+            begun = difference(points[at], islands.anchors[after]) >= -islands.below[after]
+            island += half if begun else 0
             left -= half
-        offset = difference(points[at], blocks.anchors[block])
-        least = -blocks.below[block]
-        most = blocks.above[block]
-        outside[at] = (offset < least + blocks.margins[k]) | (offset > most - blocks.margins[k])
-        closed[at] = blocks.places[block] + (
+        offset = difference(points[at], islands.anchors[island])
+        least = -islands.below[island]
+        most = islands.above[island]
+        outside[at] = (offset < least + islands.margins[k]) | (offset > most - islands.margins[k])
+        closed[at] = islands.places[island] + (
             least if offset < least else (most if offset > most else offset)
         )
 
@@ -67,16 +66,16 @@ def _close_row(
 class ClosedVoids(NamedTuple):
     """The map that closes the voids of some references. Their queries must go through it too."""
 
-    blocks: Blocks
+    islands: Islands
     dtype: type
     #: Bound on the length of the rounding error that it adds to a row.
     error: float
 
     def apply(self, backend: Backend, embedding: Embedding) -> tuple[Embedding, Array]:
-        """Return the embedding with closed voids, and marks on the values outside all blocks."""
+        """Return the embedding with closed voids, and marks on the values outside all islands."""
         points, xp = embedding.points, backend.xp
         closed, outside = xp.empty(points.shape, self.dtype), xp.empty(points.shape, bool)
-        arguments = points, points.shape[1], self.blocks, closed, outside
+        arguments = points, points.shape[1], self.islands, closed, outside
         backend.launch(_close_row, len(points), *arguments, grain=LIGHT // 2 // points.shape[1] + 1)
         return embedding._replace(
             disposable=False, points=closed, error=embedding.error + self.error
@@ -91,9 +90,9 @@ def _differences(high: np.ndarray, low: np.ndarray) -> np.ndarray:
 
 
 def _group(values: np.ndarray, room: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the anchors of blocks around ascending values, and their reach below and above.
+    """Return the anchors of islands around ascending values, and their reach below and above.
 
-    A block extends beyond each of its values by that value's `room`.
+    An island extends beyond each of its values by that value's `room`.
     """
     apart = _differences(values[1:], values[:-1]) > room[1:] + room[:-1]
     first, last = np.flatnonzero(np.append(True, apart)), np.flatnonzero(np.append(apart, True))
@@ -118,9 +117,9 @@ def _lay_end_to_end(
     narrow = narrow and extents.max() < 1e30 and extents.min() > 1e-30
     starts = np.cumsum([0, *map(len, places)])
     arrays = starts, *map(np.concatenate, [*zip(*columns, strict=True), places]), margins
-    blocks = Blocks(*map(backend.xp.asarray, arrays))
+    islands = Islands(*map(backend.xp.asarray, arrays))
     return ClosedVoids(
-        blocks, np.float32 if narrow else np.float64, length * 2.0 ** (-23 if narrow else -50)
+        islands, np.float32 if narrow else np.float64, length * 2.0 ** (-23 if narrow else -50)
     )
 
 
@@ -129,7 +128,7 @@ def close_voids(
     backend: Backend,
     metric: Metric,
     embedding: Embedding,
-    seen: Survey,
+    seen: Overview,
     radius: float,
     margin: float,
 ) -> tuple[Embedding, ClosedVoids | None]:
@@ -151,11 +150,11 @@ def close_voids(
 
     scales = scales * np.ones(len(needed))
     periodic = np.zeros(len(needed), bool) if metric.periods is None else metric.periods < math.inf
-    # A column that counts for nothing, or that wraps around, is left as one block without margins.
+    # A column that counts for nothing, or that wraps around, is left as one island without margins.
     whole = periodic | (scales == 0)
     margins = np.where(whole, 0.0, margin / scales)
 
-    def blocks_of(k: int, missed: np.ndarray) -> tuple[np.ndarray, ...]:
+    def islands_of(k: int, missed: np.ndarray) -> tuple[np.ndarray, ...]:
         if whole[k]:
             period = metric.periods[k] if metric.periods is not None and periodic[k] else 1.0
             return np.zeros(1, ascending.dtype), np.zeros(1), np.array([period])
@@ -164,7 +163,7 @@ def close_voids(
         order = np.argsort(values, kind="stable")
         return _group(values[order], margins[k] + (order < len(ascending)) * needed[k] / 8)
 
-    columns = [blocks_of(k, ascending[:0, k]) for k in range(len(needed))]
+    columns = [islands_of(k, ascending[:0, k]) for k in range(len(needed))]
     if (voids := _lay_end_to_end(backend, columns, margins, scales, radius)) is None:
         return embedding, None
     closed, outside = voids.apply(backend, embedding)
@@ -175,7 +174,7 @@ def close_voids(
     missed = backend.to_host(embedding.points.take(entries))
     of_column = backend.to_host(entries) % len(needed)
     for k in np.unique(of_column).tolist():
-        columns[k] = blocks_of(k, missed[of_column == k])
+        columns[k] = islands_of(k, missed[of_column == k])
     if (voids := _lay_end_to_end(backend, columns, margins, scales, radius)) is None:
         return embedding, None
     return voids.apply(backend, embedding)[0], voids

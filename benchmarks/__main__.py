@@ -5,7 +5,6 @@ answer; a missed target is only reported.
 """
 
 import argparse
-import os
 import sys
 from importlib import import_module
 
@@ -46,6 +45,5 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("GPUDBSCAN_COMPILE", "always")  # A row is timed with its kernels at hand.
     options = parse(sys.argv[1:])
     sys.exit(options.main(options))

@@ -136,7 +136,6 @@ def _on_files(X: np.ndarray, arguments: list[str]) -> Call:
 
     polars.DataFrame(X.astype(np.float64), orient="row").write_csv("x.csv")
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent.parent)}
-    environment["GPUDBSCAN_COMPILE"] = "auto"  # Each command is a new process.
 
     def call() -> np.ndarray:
         command = [sys.executable, *arguments]

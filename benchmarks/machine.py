@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_info
 from benchmarks.measure import physical_memory
 from gpudbscan._backends import gpu_names
 
-MODULES = "gpudbscan numpy scipy sklearn numba cupy dbscan dbscan_torch torch sklearnex"
+MODULES = "gpudbscan numpy scipy sklearn llvmlite cupy dbscan dbscan_torch torch sklearnex"
 
 
 def describe() -> dict[str, Any]:

@@ -19,9 +19,6 @@ settings.register_profile("quick", **_QUICK, **_COMMON)
 settings.register_profile("thorough", max_examples=1000, **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
-#: The tests in these folders are about kernels, so their small cases must be compiled.
-_KERNEL_FOLDERS = ("algorithm", "backends", "metrics", "search")
-
 
 def pytest_configure(config):
     if simulator.why_missing() is None:
@@ -34,16 +31,6 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "cupy" in item.fixturenames:
             item.add_marker("gpu")
-
-
-@pytest.fixture(autouse=True)
-def compile_mode(request, monkeypatch):
-    """Compile for tests of kernels and of backends. The others run as users' calls do.
-
-    A `GPUDBSCAN_COMPILE` in the environment holds for the others.
-    """
-    if request.path.parent.name in _KERNEL_FOLDERS or "backend" in request.fixturenames:
-        monkeypatch.setenv("GPUDBSCAN_COMPILE", "always")
 
 
 @pytest.fixture

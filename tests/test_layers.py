@@ -42,7 +42,7 @@ def test_imports_point_down(layer):
     assert [(file.name, parts) for file, parts in own if parts[1] not in allowed] == []
 
 
-@pytest.mark.parametrize(("library", "folder"), [("numba", "cpu"), ("cupyx", "cuda")])
+@pytest.mark.parametrize(("library", "folder"), [("llvmlite", "cpu"), ("cupyx", "cuda")])
 def test_each_compiler_stays_in_its_backend(library, folder):
     found = (pair for layer in LAYERS for pair in imports(layer))
     folders = {file.parent for file, name in found if name.split(".")[0] == library}

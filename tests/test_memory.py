@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from gpudbscan import DBSCAN, HDBSCAN, dbscan, dbscan_batch, dbscan_sweep, k_distances
-from gpudbscan._backends.cpu import payback
+from gpudbscan._backends.cpu import loading
 from tests.support import blobs
 
 LIMIT = 1_000_000
@@ -36,9 +36,8 @@ def _copies(X):
 
 def _measured(call, X):
     """Return a call's result and its peak. Compiling takes memory too, so such a call is redone."""
-    compiler = payback.compiler()
     while True:
-        with mock.patch.object(compiler, "compiled", wraps=compiler.compiled) as compiled:
+        with mock.patch.object(loading, "address_of", wraps=loading.address_of) as compiled:
             tracemalloc.start()
             try:
                 result, peak = call(X), tracemalloc.get_traced_memory()[1]

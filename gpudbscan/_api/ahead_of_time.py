@@ -59,22 +59,21 @@ def _compile(kind: Kind, backend: str) -> tuple[str, float]:
     """Make the usual calls on one kind of input, and return its name and the seconds they took."""
     began, X = time.perf_counter(), _sample(kind)
     options: dict[str, Any] = {"metric": kind.metric, "backend": backend, "n_jobs": 1}
-    with thresholds.using(compile="always"):
-        # Few neighbours and many take different ways through a fit.
-        near = float(np.median(k_distances(X, _MIN_SAMPLES, **options)))
-        far = float(np.median(k_distances(X[:200], _MIN_SAMPLES * 4, **options)))
-        # Other input may differ from this sample in whether its neighbours are stored, and in
-        # whether its sparse rows are looked up by prefixes.
-        ways = (near, far), (0, 100 * X.shape[0]), (0, X.shape[0] + 1)
-        for eps, pairs, rows in itertools.product(*ways):
-            with thresholds.using(pairs_worth_storing=pairs, fewest_rows_to_filter=rows):
-                model = DBSCAN(eps, min_samples=_MIN_SAMPLES, **options).fit(X)
-                model.predict(X)
-                model.fit(X, sample_weight=1.0 + np.arange(X.shape[0]) % 2)
-        dbscan_sweep(X, [near, 1.1 * near], **options)
-        HDBSCAN(**options).fit(X)
-        if kind.columns <= 3:
-            dbscan_batch([X[::2], X[1::2]], near, **options)
+    # Few neighbours and many take different ways through a fit.
+    near = float(np.median(k_distances(X, _MIN_SAMPLES, **options)))
+    far = float(np.median(k_distances(X[:200], _MIN_SAMPLES * 4, **options)))
+    # Other input may differ from this sample in whether its neighbours are stored, and in
+    # whether its sparse rows are looked up by prefixes.
+    ways = (near, far), (0, 100 * X.shape[0]), (0, X.shape[0] + 1)
+    for eps, pairs, rows in itertools.product(*ways):
+        with thresholds.using(pairs_worth_storing=pairs, fewest_rows_to_filter=rows):
+            model = DBSCAN(eps, min_samples=_MIN_SAMPLES, **options).fit(X)
+            model.predict(X)
+            model.fit(X, sample_weight=1.0 + np.arange(X.shape[0]) % 2)
+    dbscan_sweep(X, [near, 1.1 * near], **options)
+    HDBSCAN(**options).fit(X)
+    if kind.columns <= 3:
+        dbscan_batch([X[::2], X[1::2]], near, **options)
     return f"{backend}: {kind}", time.perf_counter() - began
 
 

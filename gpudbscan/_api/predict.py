@@ -111,7 +111,7 @@ class Predictor:
             dtype = common_dtype(references.dtype, given)
             time_type = None if new_times is None else new_times.dtype.str
             key = _Key(dtype, time_type, tuple(settings.pick(RUN_OPTIONS).values()))
-            index = self._serving(X.shape[0], key, references, settings)
+            index = self._kept_index(key, references, settings)
             try:
                 return deliver_like(given, _classify(index, X, new_times))
             except MemoryError:
@@ -128,23 +128,13 @@ class Predictor:
             return None
         return converted(new.values, common_type(Times(*self.times), new))
 
-    def _serving(
-        self, queries: int, key: _Key, references: Any, settings: Settings
-    ) -> ReferenceIndex:
-        """Return the index under this key, after building one if none serves so many queries.
-
-        Few references first get an engine that needs no compiling, but is slow for many queries.
-        Once that declines to serve, the next build gives one that serves any number.
-        """
-        for _ in range(2):
-            if key in self.indexes and self.indexes[key].classifier.index.serves(queries):
-                break
+    def _kept_index(self, key: _Key, references: Any, settings: Settings) -> ReferenceIndex:
+        """Return the index under this key, which the first call builds."""
+        if key not in self.indexes:
             times = converted(self.times[0], np.dtype(key.time_type)) if self.times else None
             with _backends.device_of(self.labels):
                 request = Request(references, settings, dtype=key.dtype, times=times)
                 self.indexes[key] = request.run(functools.partial(self._index, request))
-            # Its engine was chosen for as many queries as there are references.
-            queries = max(queries - request.count, 0)
         return self.indexes[key]
 
     def _index(self, request: Request) -> ReferenceIndex:

@@ -1,4 +1,4 @@
-"""Backends: where arrays live and kernels run. Only this package imports CuPy or Numba."""
+"""Backends: where arrays live and kernels run. Only this package imports CuPy or LLVM."""
 
 from . import thresholds
 from .arrays import (
@@ -16,9 +16,9 @@ from .arrays import (
 )
 from .availability import cuda_module, gpu_names, require, why_unavailable
 from .contract import ALL_REGISTERS, LIGHT, Backend
-from .cpu import payback
-from .cpu.backend import NumpyBackend
+from .cpu.backend import NumpyBackend, interprets
 from .cpu.blas import serial_blas
+from .forks import imported
 from .language import Array
 
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "choose",
     "device_of",
     "gpu_names",
+    "interprets",
     "is_device_sparse",
     "namespace",
     "on_device",
@@ -64,7 +65,7 @@ def choose(name: str, values: Array, n_jobs: int | None, budget: int | None) -> 
 
 
 def cache_folders() -> list[str]:
-    """Return the folders that hold compiled CPU kernels."""
-    return [
-        str(folder) for folder in payback.compiler().cache.folders() if any(folder.glob("*.nbc"))
-    ]
+    """Return the folders that hold CPU kernels for this processor, the built-in ones first."""
+    cache = imported("._backends.cpu.cache")
+    folders = cache.built_in_folder(), cache.own_folder()
+    return [str(folder) for folder in folders if folder is not None and folder.is_dir()]

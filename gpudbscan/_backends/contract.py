@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,16 +46,12 @@ class Backend(ABC):
     thresholds: Thresholds
     #: Whether the float16 primitives of the kernel language can be used.
     has_tensor_cores = False
-    #: Whether kernels can use `make_closure` and `call_closure`. Those that do must be compiled.
-    has_closures = False
     #: What `members()` is inside a kernel marked `teamwork`.
     team = 1
     #: Array work is done in chunks of at most this many bytes.
     chunk_bytes = 4 << 20
     #: The tqdm progress bar, while a call that asked for one runs.
     bar: Any = None
-    #: Whether kernels may run as plain Python, for as long as that is quicker than compiling them.
-    interprets = False
     _compile_seconds, _announced = 0.0, False
 
     @abstractmethod
@@ -105,13 +101,12 @@ class Backend(ABC):
         A GPU queues work on one stream, and a later call may be on another that does not wait.
         """
 
-    def postpones_compiling(self, kind: Hashable, seconds: float) -> bool:
-        """Tell whether to spend `seconds` on an uncompiled search, rather than compile a fast one.
+    def closure(self, function: Callable[..., float], *arguments: object) -> Array | None:
+        """Compile `function(first, second, *arguments)` on its own, for `call_closure`.
 
-        `kind` names the kernels that would be compiled. It is plain data, whose `repr` is the same
-        in every process. After a no, all later kernels of this call are compiled.
+        The result does not keep the arguments alive. It is None where kernels cannot call one.
         """
-        return False
+        return None
 
     @contextlib.contextmanager
     def compiling(self) -> Iterator[None]:

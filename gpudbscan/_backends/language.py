@@ -20,8 +20,8 @@ marked `teamwork`, where it is the 32 threads of a warp. So one loop,
 on the CPU, and by one element for each thread on CUDA. All members of a team must reach each call
 of a *meeting*, such as `anyone` or `pooled`, together.
 
-On small input the CPU runs kernels uncompiled, and the bodies of the primitives here are what they
-call. Lanes are then NumPy arrays, and integers are Python's, so no kernel may rely on overflow.
+For a debugger the CPU can run kernels uncompiled, and the bodies of the primitives here are what
+they call. Lanes are then NumPy arrays, and integers are Python's, so no kernel may overflow them.
 """
 
 import functools
@@ -35,7 +35,6 @@ import numpy as np
 #: A dense array of either backend. CuPy's has the interface of NumPy's, and no types of its own.
 Array: TypeAlias = np.ndarray
 Lanes: TypeAlias = Any
-Constant: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = TypeVar("Record")
 Class = TypeVar("Class", bound=type)
@@ -47,10 +46,10 @@ def _never_raising(function: Any, array_function: Any) -> Callable[..., float]:
     @functools.wraps(function)
     def total(*arguments: float) -> float:
         try:
-            return function(*arguments)
+            return np.float64(function(*arguments))
         except (ValueError, OverflowError):
             with np.errstate(all="ignore"):
-                return float(array_function(*map(float, arguments)))
+                return array_function(*map(float, arguments))
 
     return total
 
@@ -63,10 +62,8 @@ asin, cos, pow, sin, sqrt = (
 MATH: tuple[Callable[..., Any], ...] = (asin, cos, pow, sin, sqrt)
 #: `range`, for a loop that CUDA is not to unroll, which saves registers and compile time.
 rolled_range = range
-#: The length of the int64 array that holds a closure; see `make_closure`.
-CLOSURE_WORDS = 64
-#: The same for a closure that holds all arguments of a kernel.
-KERNEL_CLOSURE_WORDS = 512
+#: The length of the int64 array that holds a closure; see `call_closure`.
+CLOSURE_WORDS = 256
 #: What the decorators below have marked.
 DEVICE_FUNCTIONS: set[Callable[..., Any]] = set()
 TEAM_KERNELS: set[Callable[..., Any]] = set()
@@ -106,12 +103,11 @@ def record(cls: Class) -> Class:
     return type(cls.__name__, (fields, cls), notes)  # type: ignore[return-value]
 
 
-def constant(value: int) -> Constant:
-    """Make a small count an argument that kernels see as a compile-time integer.
+class Constant(int):
+    """An argument that kernels see as a compile-time integer: each value gets its own code."""
 
-    It is a tuple of that length, because the length of a tuple is part of its type for Numba.
-    """
-    return ((),) * value
+
+constant = Constant
 
 
 def replaced(fields: Record, **changes: object) -> Record:
@@ -264,16 +260,18 @@ def fence() -> None:
     """On the CPU only: let no thread see a later read or write happen before an earlier one."""
 
 
-def make_closure(closure: Array, method: Callable[[int, int], float]) -> None:
-    """Where `Backend.has_closures`: store a record, and the address of a method's code.
-
-    `closure` is an int64 array of `CLOSURE_WORDS`. It does not keep the record's arrays alive.
-    """
+def call_closure(closure: Array, first: int, second: int) -> float:
+    """Call what `Backend.closure` has bound. Unlike other calls, it is one code for all records."""
     raise NotImplementedError("only compiled code has an address")
 
 
-def call_closure(closure: Array, first: int, second: int) -> Any:
-    """Call the method in a closure. Unlike any other call, it is the same code for all records."""
+def call_address(function: int, first: int, second: int) -> int:
+    """On the CPU only: call a C function of up to two words, and return the word that it gives."""
+    raise NotImplementedError("only compiled code has an address")
+
+
+def words_at(address: int) -> Array:
+    """On the CPU only: return the memory from an address on, as an int64 array."""
     raise NotImplementedError("only compiled code has an address")
 
 

@@ -7,22 +7,23 @@ import hashlib
 import inspect
 import os
 import textwrap
-from typing import Any
+from collections.abc import Callable
 
 #: The layers that may hold kernels. They import nothing from the others.
 KERNEL_LAYERS = ("_backends", "_metrics", "_search", "_algorithm")
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 def _read_modules() -> dict[str, bytes]:
     texts = {}
     for layer in KERNEL_LAYERS:
-        for folder, folders, files in os.walk(os.path.join(_PACKAGE, layer)):
+        for folder, folders, files in os.walk(os.path.join(PACKAGE, layer)):
             folders[:] = sorted(set(folders) - {"__pycache__"})
             for name in sorted(files):
                 if name.endswith(".py") and not name.startswith("."):
                     with open(os.path.join(folder, name), "rb", buffering=0) as file:
-                        texts[file.name] = file.read()
+                        # Git on Windows checks files out with other line ends.
+                        texts[file.name] = file.read().replace(b"\r\n", b"\n")
     return texts
 
 
@@ -36,7 +37,7 @@ def are_unchanged() -> bool:
     return _read_modules() == _AT_IMPORT
 
 
-def source_of(function: Any) -> str:
+def source_of(function: Callable[..., object]) -> str:
     """Return the text that a function was made from, without its indentation."""
     code = function.__code__
     if code.co_filename not in _AT_IMPORT:

@@ -6,13 +6,9 @@ Each backend carries one record of them. docs/architecture.md says how the value
 import contextlib
 import dataclasses
 import math
-import os
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
-
-#: When the CPU compiles kernels: once that pays, for every call, or for none.
-COMPILE_MODES = ("auto", "always", "never")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,10 +17,8 @@ class Thresholds:
 
     #: From this many stored values on, `backend="auto"` sends host input to a GPU.
     gpu_from_values: int = 1_000_000
-    #: "tile", "cell" or "brute" picks that engine for all input that it can take.
+    #: "tile" or "cell" picks that engine for all input that it can take.
     engine: str | None = None
-    #: One of `COMPILE_MODES`. If set, it replaces the value of `GPUDBSCAN_COMPILE`.
-    compile: str | None = None
     #: New points are looked up in batches of this many.
     most_queries: int = 1 << 20
     #: From this many rows on, a set of a batch gets a search of its own.
@@ -75,13 +69,6 @@ class Thresholds:
     most_threads: int = 1 << 30
     #: Up to this size, an offset and the sum of two fit in 32 bits.
     most_for_32_bits: int = (1 << 30) - 1
-
-    def compile_mode(self) -> str:
-        """Return the one of `COMPILE_MODES` that is in force."""
-        mode = self.compile or os.environ.get("GPUDBSCAN_COMPILE") or "auto"
-        if mode not in COMPILE_MODES:
-            raise ValueError(f"GPUDBSCAN_COMPILE must be one of {COMPILE_MODES}; got {mode!r}")
-        return mode
 
 
 ON_CPU = Thresholds()

@@ -5,8 +5,6 @@ from .language import Array, double, member, members, small_integers, teamwork
 
 #: The values that one team checks.
 _CHECKED = 1024
-#: Up to this many values, two passes of NumPy's cost too little to start a compiler for.
-_FEW_VALUES = 1 << 20
 
 
 @small_integers
@@ -25,8 +23,6 @@ def _check_values(
 
 def all_between(backend: Backend, values: Array, least: float, most: float) -> bool:
     """Tell whether all values are from `least` to `most`. NaN is not."""
-    if backend.interprets and 0 < values.size <= _FEW_VALUES:
-        return least <= float(values.min()) and float(values.max()) <= most
     bad, items = backend.xp.zeros(1, bool), -(-values.size // _CHECKED)
     arguments = values, values.size, least, most, bad
     backend.launch(_check_values, items, *arguments, grain=4 * LIGHT // _CHECKED)

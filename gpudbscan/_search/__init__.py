@@ -8,7 +8,6 @@ from gpudbscan._metrics import Csr, Metric
 from gpudbscan._metrics.contract import PackedForm
 from gpudbscan._metrics.discrete import Discrete
 
-from .brute import BruteIndex, is_quickest
 from .contract import Dataset, HostMetric, Index, Search, Sets
 from .coordinates import ScreenCoordinates, fit_coordinates
 from .graph import index_distances
@@ -51,7 +50,7 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
     """Take the first half of indexing, after which a caller may choose rows to leave out."""
     backend, metric, X, sets = dataset
     backend.stage("index")
-    if not isinstance(metric, Metric) or is_quickest(dataset, eps, X.shape[0]):
+    if not isinstance(metric, Metric):
         return Prepared(dataset, eps)
     if isinstance(metric, Discrete) and (form := pack_for_blocks(backend, metric, X, eps)):
         return Prepared(dataset, eps, form)
@@ -68,8 +67,6 @@ def build_index(prepared: Prepared, rows: Array | None = None) -> Index:
         return index_distances(backend, X)
     if isinstance(metric, HostMetric):
         return HostIndex(backend, metric, X)
-    if embedding is None:
-        return BruteIndex(prepared.dataset, eps)
     if isinstance(embedding, PackedForm):
         assert isinstance(metric, Discrete)
         return BlockIndex(backend, metric, embedding, eps, sets, rows)

@@ -70,13 +70,6 @@ class NeighbourVisitor:
         """
         return MIXED
 
-    def fixed_tags(self) -> Array | None:
-        """Return a tag for each position, if no pair with equal tags is of use during this scan.
-
-        Unlike the other methods, this one is called on the host.
-        """
-        return None
-
     def resolve(self, tag: int) -> int:
         """If clusters merge during the scan, return the tag that this one has become."""
         return tag
@@ -209,13 +202,6 @@ class Index(ABC, Generic[Rows]):
     def suits(self, eps: float) -> bool:
         """Tell whether a search at this smaller radius would be about as fast as on a new index."""
         return False
-
-    def serves(self, queries: int) -> bool:
-        """Tell whether to keep this index for a search of so many new rows, or to build another.
-
-        A yes counts as time spent without compiling, so ask once for each search.
-        """
-        return True
 
 
 class Search(ABC, Generic[Selected]):

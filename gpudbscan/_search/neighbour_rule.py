@@ -2,10 +2,8 @@
 
 from typing import Any, Protocol
 
-import numpy as np
-
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import CLOSURE_WORDS, call_closure, make_closure, record
+from gpudbscan._backends.language import call_closure, record
 
 from .contract import Sets
 
@@ -62,8 +60,8 @@ class DetachedRule:
         return call_closure(self.closure, row, other)
 
 
-def _detach(item: int, rule: Any, closure: Array) -> None:
-    make_closure(closure, rule.distance_if_near)
+def _ask(row: int, other: int, rule: OneRadius | RadiusBySet) -> float:
+    return rule.distance_if_near(row, other)
 
 
 def detached(backend: Backend, rule: Rule) -> Rule:
@@ -72,9 +70,8 @@ def detached(backend: Backend, rule: Rule) -> Rule:
     A kernel that is given the result is compiled once for every dtype and formula. Each call is
     slower, so this is for kernels that seldom ask the rule.
     """
-    if not backend.has_closures:
+    if (closure := backend.closure(_ask, rule)) is None:
         return rule
-    stand_in = DetachedRule(np.empty(CLOSURE_WORDS, np.int64))
-    backend.launch(_detach, 1, rule, stand_in.closure)
+    stand_in = DetachedRule(closure)
     vars(stand_in)["rule"] = rule  # The closure points into its arrays.
     return stand_in

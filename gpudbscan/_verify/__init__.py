@@ -96,6 +96,8 @@ def verify(
             raise
     if X is None:
         check_hierarchies(settings, report)
+    if _backends.interprets():
+        report.uncompiled.update(report.ran.get("numpy", ()))
     return report
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from gpudbscan._api.settings import Settings
-from gpudbscan._backends import thresholds
 from gpudbscan._backends.forks import imported
 
 from .reference_distances import distances_by_row
@@ -52,16 +51,13 @@ def _check(case: HierarchyCase, settings: Settings, report: Report) -> None:
     expected = reference_hdbscan(np.array([row(i) for i in range(count)]), **case.options)
     options = case.options | {"n_jobs": settings.n_jobs, "memory_limit": settings.memory_limit}
     weights = options.pop("sample_weight", None)
-    ways = [(backend, "always", backend) for backend in report.ran]
-    ways += [("numpy", "never", "numpy (uncompiled)")] if "numpy" in report.ran else []
-    for backend, mode, name in ways:
+    for backend in report.ran:
         model = imported("._api.hierarchy.hdbscan").HDBSCAN(
             metric=metric, backend=backend, **options
         )
-        with thresholds.using(compile=mode):
-            model.fit(case.X, sample_weight=weights)
+        model.fit(case.X, sample_weight=weights)
         if faults := _faults(model, expected):
-            report.differences.append(Difference(case.name, name, "the reference", faults))
+            report.differences.append(Difference(case.name, backend, "the reference", faults))
 
 
 def _faults(model: Any, expected: Reference) -> dict[int, str]:

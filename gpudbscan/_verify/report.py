@@ -50,9 +50,9 @@ class Report:
     required : tuple of str
         The backends that had to run.
     ran : dict
-        For each backend that ran, the names of its engines that did so compiled.
+        For each backend that ran, the names of its engines.
     uncompiled : set of str
-        The engines that also ran as plain Python, as they do on small input.
+        Those of NumPy's engines that ran as plain Python, which `GPUDBSCAN_COMPILE=never` asks for.
     unavailable : dict
         For each other backend, the reason.
     differences : list

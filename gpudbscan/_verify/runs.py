@@ -21,8 +21,6 @@ from .report import Difference, Outcome, Report
 NO_SIZE_RULES = {
     name: getattr(Settings, name) for name in ("min_cluster_size", "max_cluster_size", "numbering")
 }
-#: A case of at most so many rows and stored values also runs without compiled kernels.
-_UNCOMPILED_ROWS, _UNCOMPILED_VALUES = 2000, 200_000
 
 
 class Run(NamedTuple):
@@ -30,7 +28,6 @@ class Run(NamedTuple):
 
     name: str
     engine: str
-    compiled: bool
     outcome: Outcome
 
 
@@ -45,7 +42,7 @@ def check_case(case: Case, settings: Settings, report: Report) -> None:
         if backend not in report.unavailable:
             engines = report.ran.setdefault(backend, set())
             for run in _runs(case, dataclasses.replace(settings, backend=backend), weights):
-                (engines if run.compiled else report.uncompiled).add(run.engine)
+                engines.add(run.engine)
                 outcomes[run.name] = run.outcome
     if outcomes:
         for name, against, faults in _compare(case, settings, weights, outcomes):
@@ -62,16 +59,13 @@ def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[Run]:
             found = fit_request(request, case.eps, case.min_samples, weights)
         name = f"{settings.backend} ({found.engine} engine{way})"
         outcome = _outcome(found.core_rows, found.labels)
-        return Run(name, found.engine, changes["compile"] == "always", outcome)
+        return Run(name, found.engine, outcome)
 
-    yield (first := run("", engine="cell", compile="always"))
-    if first.engine == "cell":  # Only what the cell engine takes has a second compiled engine.
-        yield run("", engine="tile", compile="always")
+    yield (first := run("", engine="cell"))
+    if first.engine == "cell":  # Only what the cell engine takes has a second engine.
+        yield run("", engine="tile")
     if first.engine in ("sparse", "block"):  # These look rows up in another way on large input.
-        yield run(", filtering", fewest_rows_to_filter=0, compile="always")
-    is_small = case.X.shape[0] <= _UNCOMPILED_ROWS and case.X.size <= _UNCOMPILED_VALUES
-    if settings.backend == "numpy" and is_small:
-        yield run(", uncompiled", engine="brute", compile="never")
+        yield run(", filtering", fewest_rows_to_filter=0)
 
 
 def _outcome(cores: Any, labels: Any) -> Outcome:

@@ -49,8 +49,6 @@ class Searcher:
             return
         dataset = request_for(references, self.settings).dataset()
         index, backend = build_index(prepare(dataset, self.space.eps)), dataset.backend
-        if not index.serves(len(ours)):  # So many queries are worth another engine.
-            index = build_index(prepare(dataset, self.space.eps))
         del dataset, references
         for start in range(0, len(ours), backend.thresholds.most_queries):
             some = ours[start : start + backend.thresholds.most_queries]

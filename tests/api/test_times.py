@@ -82,7 +82,6 @@ def test_on_a_sphere_and_in_a_box(backend, metric, boxsize):
 
 def test_a_region_is_flattened_without_changing_a_label(tune):
     """At the region's edge, the plane shortens the gap of 1,001 m to less than eps."""
-    tune(compile="always")
     X = np.array([[0, 0]] * 60 + [[5, 0], [5 + np.degrees(1001 / 6_371_008.8), 0]])
     times = np.zeros(len(X), int)
     model = DBSCAN("1km", min_samples=2, metric="latlon", time_eps=0).fit(X, times=times)
@@ -108,13 +107,13 @@ def test_the_ball_of_wide_rows(monkeypatch, backend, data, X):
 @pytest.mark.parametrize(
     ("metric", "columns"), [("euclidean", 2), ("cosine", 6), ("manhattan", 64)]
 )
-def test_small_input_without_compiling(tune, metric, columns):
-    tune(compile="never")
+def test_small_input_without_compiling(monkeypatch, metric, columns):
+    monkeypatch.setenv("GPUDBSCAN_COMPILE", "never")
     _check_metric("numpy", columns, metric, "nearest")
 
 
 def test_dense_regions_are_thinned_in_space_and_time(tune):
-    tune(compile="always", fewest_rows_to_thin=0, bin_fill=0)
+    tune(fewest_rows_to_thin=0, bin_fill=0)
     rng = np.random.default_rng(0)
     X, times = rng.integers(0, 4, (3000, 2)) / 2, rng.choice([0, 1, 2, 3, 6, 7, 10], 3000)
     assert_matches_reference(X, 1, "numpy", min_samples=40, times=times, time_eps=2)
@@ -122,7 +121,6 @@ def test_dense_regions_are_thinned_in_space_and_time(tune):
 
 def test_times_on_a_coarse_grid_and_off_it(tune):
     """The screen takes in half a day more than the window, which is sound only for whole days."""
-    tune(compile="always")
     days = np.arange(1000) // 200 * 86_400
     model = DBSCAN(1, time_eps=86_400).fit(np.zeros((1000, 2)), times=days)
     assert model.predict(HERE[:2], times=[5 * 86_400, 5 * 86_400 + 1]).tolist() == [0, -1]
@@ -132,7 +130,6 @@ def test_times_on_a_coarse_grid_and_off_it(tune):
 
 def test_piles_just_too_far_apart_in_time(tune):
     """Were copies not recognised, this would take ten billion tests."""
-    tune(compile="always")
     pile = np.arange(200_000) % 2
     assert labels_at(pile * (10**12 + 1), 10**12) == pile.tolist()
 

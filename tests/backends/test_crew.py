@@ -95,6 +95,21 @@ def test_the_error_of_a_helper_reaches_the_caller():
         NumpyBackend(2).each(fail_in_the_pool, range(2))
 
 
+def test_the_caller_waits_for_its_helpers_before_it_raises():
+    both_started, done = threading.Barrier(2, timeout=60), []
+
+    def fail_in_the_caller(job):
+        both_started.wait()
+        if threading.current_thread().name != "gpudbscan":
+            raise MemoryError("in the caller")
+        time.sleep(0.1)
+        done.append(job)
+
+    with pytest.raises(MemoryError, match="in the caller"):
+        NumpyBackend(2).each(fail_in_the_caller, range(9))
+    assert len(done) == 1
+
+
 def test_helpers_leave_and_the_arguments_are_freed_after_a_launch():
     visits = weakref.ref(_visits(NumpyBackend(4), 100_000, 500))
     helpers = threads.own().crews[4].helpers.values()

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import gpudbscan
+from gpudbscan._backends import sources
 
 from .test_processes import _python, posix
 
@@ -74,14 +75,29 @@ def test_the_command_line_leaves_the_collector_alone():
     """)
 
 
-@pytest.mark.parametrize("suffix", ["nbc", "nbi"])
-def test_a_damaged_cache_file_is_compiled_again(tmp_path, suffix):
-    _python(f"{IMPORTS}; {CHECK}", NUMBA_CACHE_DIR=str(tmp_path))
-    (file,) = tmp_path.rglob(f"*.{suffix}")
-    for size in file.stat().st_size // 2, 0:
-        file.write_bytes(file.read_bytes()[:size])
-        _python(f"{IMPORTS}; {CHECK}", NUMBA_CACHE_DIR=str(tmp_path))
-        assert file.stat().st_size > size
+def test_a_damaged_cache_file_is_compiled_again(tmp_path):
+    _python(f"{IMPORTS}; {CHECK}", GPUDBSCAN_CACHE_DIR=str(tmp_path))
+    (file,) = tmp_path.rglob("check_values*")
+    sound = file.read_bytes()
+    for damaged in sound[:200], b"", sound[:128] + bytes(512) + sound[640:]:
+        file.write_bytes(damaged)
+        _python(f"{IMPORTS}; {CHECK}", GPUDBSCAN_CACHE_DIR=str(tmp_path))
+        assert file.read_bytes() == sound
+
+
+def test_source_files_with_windows_line_ends_give_the_same_kernels(tmp_path):
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(gpudbscan.__file__).parent, tmp_path / "gpudbscan", ignore=ignored)
+    for file in tmp_path.rglob("*.py"):
+        file.write_bytes(file.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+    _python(
+        f"""
+        import sys; sys.path.insert(0, {str(tmp_path)!r}); import gpudbscan
+        assert gpudbscan.dbscan([[0], [1], [5]], 1, min_samples=2)[1].tolist() == [0, 0, -1]
+        assert gpudbscan._backends.sources.FINGERPRINT == {sources.FINGERPRINT!r}
+    """,
+        GPUDBSCAN_CACHE_DIR=str(tmp_path / "cache"),
+    )
 
 
 @pytest.mark.parametrize("moment", ["after the fit", "between import and fit"])
@@ -89,7 +105,7 @@ def test_an_edit_to_any_source_file_takes_effect(tmp_path, moment):
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(gpudbscan.__file__).parent, tmp_path / "gpudbscan", ignore=ignored)
     start = f"import sys; sys.path.insert(0, {str(tmp_path)!r}); {IMPORTS}"
-    environment = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    environment = {"GPUDBSCAN_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
     edit = (
         "import pathlib; file = pathlib.Path(gpudbscan._backends.value_check.__file__); "
         "file.write_text(file.read_text().replace('bad[0] = True', 'bad[0] = False'))"
@@ -116,7 +132,7 @@ def test_cuda_kernels_come_from_the_source_that_was_imported(simulated, tmp_path
 
 
 @posix
-@pytest.mark.parametrize("busy_with", ["numba", "compiling"])
+@pytest.mark.parametrize("busy_with", ["llvmlite", "compiling"])
 def test_a_fork_while_another_thread_starts_its_first_fit(tmp_path, busy_with):
     code = f"""
         import os, signal, sys, threading, time, traceback
@@ -126,10 +142,10 @@ def test_a_fork_while_another_thread_starts_its_first_fit(tmp_path, busy_with):
             return gpudbscan.k_distances(np.ones((2, 2)), 2, metric="precomputed").tolist()
 
         def is_busy():
-            if {busy_with!r} == "numba":
-                return "numba" in sys.modules
+            if {busy_with!r} == "llvmlite":
+                return "llvmlite" in sys.modules
             frames = traceback.walk_stack(sys._current_frames()[thread.ident])
-            return any(frame.f_code.co_name == "compile" for frame, _ in frames)
+            return any(frame.f_code.co_name == "compile_closure" for frame, _ in frames)
 
         thread = threading.Thread(target=fit)
         thread.start()
@@ -140,4 +156,4 @@ def test_a_fork_while_another_thread_starts_its_first_fit(tmp_path, busy_with):
             os._exit(int(fit() != [1, 1]))
         assert os.wait()[1] == 0
     """
-    _python(code, NUMBA_CACHE_DIR=str(tmp_path))
+    _python(code, GPUDBSCAN_CACHE_DIR=str(tmp_path))

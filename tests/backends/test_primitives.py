@@ -49,9 +49,9 @@ WIDTH = 32
 
 
 @pytest.fixture(params=["uncompiled", "numpy", GPU])
-def run(request, tune):
+def run(request, monkeypatch):
     """A function that launches a kernel on some host arrays, and returns the last of them."""
-    tune(compile="never" if request.param == "uncompiled" else "always")
+    monkeypatch.setenv("GPUDBSCAN_COMPILE", "never" if request.param == "uncompiled" else "auto")
     backend = request.getfixturevalue("device") if request.param == "gpu" else "numpy"
     opened = _backends.choose(backend, np.zeros(1), 1, None)
 

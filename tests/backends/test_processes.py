@@ -92,22 +92,20 @@ def test_a_fit_in_a_thread_that_outlives_the_main_one():
     """)
 
 
-def test_importing_starts_neither_cupy_nor_numba():
-    _python("import sys, gpudbscan; assert not {'cupy', 'numba', 'matplotlib'} & set(sys.modules)")
+def test_importing_starts_neither_cupy_nor_llvm():
+    _python("import sys, gpudbscan; assert not {'cupy', 'llvmlite', 'matplotlib'} & {*sys.modules}")
 
 
-def test_a_fit_without_any_writable_cache_folder():
-    """Numba finds a cache folder by making it and a file in it, so all such writes are denied."""
-    _python("""
-        import sys
-        def deny(event, arguments):
-            if event in ("os.mkdir", "tempfile.mkstemp"):
-                raise PermissionError(13, "Read-only file system")
-        import gpudbscan, numba
-        sys.addaudithook(deny)
+def test_a_fit_without_any_writable_cache_folder(tmp_path):
+    (file := tmp_path / "a file").touch()
+    _python(
+        """
+        import gpudbscan
         found = gpudbscan.dbscan([[0, 1.0], [1, 0]], 1, min_samples=2, metric="precomputed")
         assert found[1].tolist() == [0, 0]
-    """)
+    """,
+        GPUDBSCAN_CACHE_DIR=str(file / "cache"),
+    )
 
 
 def test_a_thousand_small_fits_keep_memory_flat():

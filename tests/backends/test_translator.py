@@ -1,15 +1,10 @@
 """A kernel compiled for the CPU does what its source does in Python."""
 
-import importlib
-import pkgutil
-
 import numpy as np
 import pytest
 
-import gpudbscan
 from gpudbscan._backends.cpu.backend import NumpyBackend
 from gpudbscan._backends.language import Constant, constant, device, record
-from gpudbscan._backends.sources import KERNEL_LAYERS
 
 LIMIT = 40
 
@@ -124,14 +119,75 @@ def test_arrays_of_any_shape_are_read_flat_but_must_be_contiguous():
         NumpyBackend().launch(_copy, 2, source[:, 0], out)
 
 
-def test_no_two_records_share_their_name_and_fields():
-    """Numba's dispatcher knows a record by these alone, and would run one's code for the other."""
-    names = (found.name for found in pkgutil.walk_packages(gpudbscan.__path__, "gpudbscan."))
-    modules = [name for name in names if name.split(".")[1] in KERNEL_LAYERS and "cuda" not in name]
-    records = {
-        value
-        for module in map(importlib.import_module, modules)
-        for value in vars(module).values()
-        if isinstance(value, type) and hasattr(value, "_fields") and issubclass(value, tuple)
-    }
-    assert len({(cls.__name__, cls._fields) for cls in records}) == len(records) > 30
+@pytest.mark.parametrize("source", [np.zeros(2, ">f8"), np.zeros(2, "f2"), [0, 1], "01"])
+def test_what_kernels_cannot_read_is_refused(source):
+    with pytest.raises(TypeError, match="kernels cannot take"):
+        NumpyBackend().launch(_copy, 2, source, np.zeros(2))
+
+
+def _fill(item, value, out):
+    out[item] = value
+
+
+@pytest.mark.parametrize("kind", [int, float, bool, constant, *"?bBhHiIqQfd"])
+def test_scalars_of_every_type_arrive(kind):
+    make, out = np.dtype(kind).type if isinstance(kind, str) else kind, np.zeros(1)
+    for value in map(make, np.array([0, 100, 1, -3])):
+        NumpyBackend().launch(_fill, 1, value, out)
+        assert out[0] == float(value)
+
+
+def _use_operators(item, a, b, out):
+    x = a[item]
+    y = b[item]
+    out[6 * item] = x // y
+    out[6 * item + 1] = x % y
+    out[6 * item + 2] = x / y
+    out[6 * item + 3] = abs(x) - (x >> 1)
+    out[6 * item + 4] = (x < y) + (x != y) + (not x)
+    out[6 * item + 5] = ~x ^ (y << 2)
+
+
+def test_integer_operators_are_pythons():
+    a, b = (grid.ravel() for grid in np.meshgrid(np.arange(-7, 8), [-3, -1, 1, 2, 7]))
+    found, expected = np.zeros((2, 6 * len(a)))
+    NumpyBackend().launch(_use_operators, len(a), a, b.astype(np.int8), found)
+    for item in range(len(a)):
+        _use_operators(item, a.tolist(), b.tolist(), expected)
+    assert found.tolist() == expected.tolist()
+
+
+def _compare(item, a, b, out):
+    out[item] = a[item] < b[item]
+
+
+def test_signed_and_unsigned_integers_compare_exactly():
+    a, b = np.array([-1, 2**62, 5]), np.array([2**64 - 1, 2**62 + 1, 5], np.uint64)
+    NumpyBackend().launch(_compare, 3, a, b, out := np.zeros(3, bool))
+    assert out.tolist() == [True, True, False]
+
+
+def _apply(item, rule, out):
+    out[item] = rule.of(item)
+
+
+def test_records_with_one_name_and_the_same_fields_have_their_own_code():
+    @record
+    class Rule:
+        step: int
+
+        def of(self, number):
+            return number + self.step
+
+    adding = Rule(10)
+
+    @record
+    class Rule:
+        step: int
+
+        def of(self, number):
+            return number - self.step
+
+    for rule, expected in (adding, [10, 11]), (Rule(10), [-10, -9]):
+        NumpyBackend().launch(_apply, 2, rule, out := np.zeros(2))
+        assert out.tolist() == expected

@@ -203,7 +203,7 @@ def test_compile_says_what_it_did_and_where(run, monkeypatch):
     assert first.endswith(f"numpy: {kind}")
     assert any(Path(folder.strip()).iterdir())
     monkeypatch.setattr(_backends, "cache_folders", list)
-    assert "NUMBA_CACHE_DIR" in run("compile --backend numpy", status=2).err
+    assert "GPUDBSCAN_CACHE_DIR" in run("compile --backend numpy", status=2).err
 
 
 @pictures

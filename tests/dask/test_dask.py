@@ -78,7 +78,7 @@ SHORTCUTS = {
 def test_parts_take_the_shortcuts_of_one_machine(backend, tune, name):
     """Dense blobs in noise, so that the walls cut through cores and borders alike."""
     changes, weights = SHORTCUTS[name]
-    tune(compile="always", **changes)
+    tune(**changes)
     rng = np.random.default_rng(0)
     X = np.r_[rng.normal(0, 1, (900, 2)) + rng.choice([6, 18], (900, 2)), 24 * rng.random((600, 2))]
     weights = weights and rng.choice(weights, len(X))

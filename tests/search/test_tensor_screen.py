@@ -127,7 +127,7 @@ def test_rotation_shortens_the_factors(screens):
     X = np.round(blobs(3300, 6, centres=300, spread=0.3) @ axes)
     assert_matches_reference(X, 6.0, "cupy", min_samples=3)
     assert _only(screens)
-    assert len(screens[0].chunks) == 1
+    assert screens[0].chunks == 1
 
 
 @pytest.mark.parametrize("chunks", [1, 2, 4, 6, 8, 24])

@@ -53,7 +53,7 @@ def test_generated_cases_end_in_a_partial_tile():
 def test_built_in_cases_pass(backend):
     report = verify(backend=backend)
     assert report, report
-    assert ("brute" in report.uncompiled) == (backend == "numpy")
+    assert not report.uncompiled
     assert report.ran == {backend: {"cell", "tile", "sparse", "block", "graph"}}
 
 

@@ -67,9 +67,6 @@ class Proposals(NearestVisitor):
         root = int(self.component[base + first_bit(active)])
         return MIXED if active & ~equal(load(self.component, base, width), root) else root
 
-    def fixed_tags(self) -> Array:
-        return self.component
-
     def useful(self, i: int, at: int, width: Constant) -> int:
         foreign = ~equal(load(self.component, at, width), self.component[i])
         return foreign & at_most(load(self.floor, at, width), self.ceiling(i)) if foreign else 0

@@ -1,124 +1,152 @@
-"""Handing the arguments of a launch from Python to a compiled kernel.
+"""Handing arguments from Python to compiled code.
 
-Numba's dispatcher tells their types apart. An array then becomes a bare pointer, which needs no
-reference count, and one compiled kernel serves arrays of any shape, writable or not.
+Arguments are arrays, scalars, compile-time constants, and tuples and records of those. They are
+numbered breadth first, and each has the word of that number in a closure: a scalar's bits, or the
+address of an array's data. So one compiled kernel serves arrays of any shape, writable or not.
+
+A launch may have a hundred arguments, and Python would take longer over them than a small kernel
+runs. So `unpack` is compiled too. It reads the objects through the C interfaces of Python and
+NumPy, and hashes their types into a *signature*. Only a new signature needs `describe`.
 """
 
-import hashlib
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import ctypes
+from dataclasses import dataclass
+from types import FunctionType
 
 import numpy as np
-from llvmlite import ir
-from numba import from_dtype, typeof, types
-from numba.core import cgutils
-from numba.extending import NativeValue, models, register_model, typeof_impl, unbox
 
-from .operations import Operations, Value
+from ..language import CLOSURE_WORDS, Constant, call_address, device, record, words_at
 
-#: In NumPy's C interface, the address of an array's data follows the header of a Python object.
-_DATA_OFFSET = object.__basicsize__
+_DTYPES = {np.dtype(code).name for code in "?bhiqBHIQfd"}
 
 
-class Arguments(NamedTuple):
-    """Marks a tuple as the arguments of a kernel."""
+@dataclass(frozen=True)
+class Kind:
+    """The type of a value in a kernel: a scalar, so many lanes, or an array."""
 
-    values: tuple[Any, ...]
+    dtype: str
+    lanes: int = 0
+    is_array: bool = False
 
-
-class Record(NamedTuple):
-    """The kind of a record, or of the plain tuple of all arguments."""
-
-    cls: Any
-    #: For each field: a Numba type, an int for a compile-time constant, or a `Record`.
-    fields: tuple[Any, ...]
-
-    def leaves(self, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
-        """Yield the type of each array and scalar in it, after the indices that lead there."""
-        for k, field in enumerate(self.fields):
-            if isinstance(field, Record):
-                yield from field.leaves((*path, k))
-            elif not isinstance(field, int):
-                yield (*path, k), field
-
-    def filled(self, values: Iterator[Value]) -> Any:
-        """Return an instance with these values in the place of its `leaves`."""
-        fields = []
-        for field in self.fields:
-            if isinstance(field, Record):
-                fields.append(field.filled(values))
-            else:
-                fields.append(field if isinstance(field, int) else next(values))
-        return tuple.__new__(self.cls, fields)
+    def __str__(self) -> str:
+        return self.dtype + ("[]" if self.is_array else f" x {self.lanes}" if self.lanes else "")
 
 
-def _kind(value: Any) -> Any:
-    """Return what compiled code depends on in an argument, as in `Record.fields`."""
-    if isinstance(value, np.ndarray):
-        if not value.flags.c_contiguous:
-            raise TypeError("kernels take C-contiguous arrays")
-        return types.CPointer(types.uint8 if value.dtype == bool else from_dtype(value.dtype))
-    if type(value) is tuple:
-        return len(value)
+@dataclass(frozen=True)
+class Slot:
+    """Stands for an array or a scalar: its kind, and the number of its word in the closure."""
+
+    kind: Kind
+    word: int
+
+
+def breadth_first(arguments: tuple[object, ...]) -> list[object]:
+    """Return the tuple itself and all that it holds, in the order of their words."""
+    values: list[object] = [arguments]
+    for value in values:
+        if isinstance(value, tuple):
+            values.extend(value)
+    if len(values) > CLOSURE_WORDS:
+        raise ValueError("a kernel has too many arguments for a closure")
+    return values
+
+
+def describe(arguments: tuple[object, ...]) -> list[object]:
+    """Return what compiled code depends on in each word.
+
+    That is a `Slot`, the value of a constant, or the class and the length of a tuple.
+    """
+    return [_described(value, word) for word, value in enumerate(breadth_first(arguments))]
+
+
+def _described(value: object, word: int) -> object:
     if isinstance(value, tuple):
-        return Record(type(value), tuple(map(_kind, value)))
-    return typeof(value)
+        return type(value), len(value)
+    if isinstance(value, Constant):
+        return int(value)
+    if value is None or isinstance(value, FunctionType):
+        return value
+    is_array, dtype = isinstance(value, np.ndarray), np.asarray(value).dtype
+    if is_array and not np.asarray(value).flags.c_contiguous:
+        raise TypeError("kernels take C-contiguous arrays")
+    if str(dtype) not in _DTYPES or not (is_array or isinstance(value, int | float | np.generic)):
+        raise TypeError(f"kernels cannot take {type(value).__name__} of dtype {dtype}")
+    # An array of booleans holds bytes.
+    return Slot(Kind("uint8" if is_array and dtype.kind == "b" else str(dtype), 0, is_array), word)
 
 
-class ArgumentsType(types.Type):
-    """A pointer to a struct that holds the arrays and scalars among some arguments."""
+@record
+class CInterface:
+    """The addresses of some functions and classes, which differ from process to process."""
 
-    def __init__(self, record: Record) -> None:
-        digest = hashlib.sha256(repr(record).encode()).hexdigest()[:20]
-        super().__init__(f"Arguments{digest}")
-        self.record = record
+    #: The size of the header of every object. Its last word is the object's class.
+    header: int
+    is_subclass: int
+    tuple_item: int
+    integer_value: int
+    tuple_class: int
+    array_class: int
+    constant_class: int
+    int_class: int
+    float_class: int
+    scalar_class: int
 
-    def struct(self, context: Any) -> Any:
-        """Return the LLVM type of the struct. Its first word is left free, as in a closure."""
-        kinds = types.int64, *(kind for _, kind in self.record.leaves())
-        return ir.LiteralStructType([*map(context.get_value_type, kinds)])
-
-    def read(self, operations: Operations, pointer: Any) -> tuple[Any, ...]:
-        """Return the arguments as the translator takes them."""
-        builder = operations.builder
-        struct = builder.bitcast(pointer, self.struct(operations.context).as_pointer())
-        values = (
-            operations.widened(Value(kind, builder.load(cgutils.gep(builder, struct, 0, k))))
-            for k, (_, kind) in enumerate(self.record.leaves(), 1)
-        )
-        return self.record.filled(values)
+    def is_a(self, cls: int, base: int) -> bool:
+        return call_address(self.is_subclass, cls, base) & 1 == 1
 
 
-register_model(ArgumentsType)(models.OpaqueModel)
+def c_interface() -> CInterface:
+    names = "PyType_IsSubtype", "PyTuple_GetItem", "PyLong_AsLongLong"
+    functions = (ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in names)
+    classes = tuple, np.ndarray, Constant, int, float, np.generic
+    return CInterface(object.__basicsize__, *functions, *map(id, classes))  # type: ignore[arg-type]
 
 
-@typeof_impl.register(Arguments)
-def _type_of(arguments: Arguments, context: Any) -> ArgumentsType:
-    return ArgumentsType(Record(tuple, tuple(map(_kind, arguments.values))))
+#: The words after the header of an array, and after that of its dtype, as NumPy 2 lays them out.
+_DATA, _DTYPE, _FLAGS = 0, 5, 6
+_TYPE_CODES = 1
+_C_CONTIGUOUS = 1
 
 
-@unbox(ArgumentsType)
-def _unbox(kind: ArgumentsType, arguments: Any, unboxer: Any) -> NativeValue:
-    """Emit the code that fills the struct from the Python objects."""
-    builder, objects = unboxer.builder, {(): unboxer.pyapi.tuple_getitem(arguments, 0)}
-    # This code runs once for each launch, and optimising it would take a good part of the time.
-    for attribute in ("noinline", "optnone"):
-        builder.function.attributes.add(attribute)
-    struct = cgutils.alloca_once(builder, kind.struct(unboxer.context))
+@device
+def _mixed(signature: int, word: int) -> int:
+    """Hash one more word into 64 bits. Compiled products wrap around."""
+    product = (signature ^ word) * 0x2545F4914F6CDD1D
+    return (product ^ ((product >> 32) & 0xFFFFFFFF)) * 0x5851F42D4C957F2D
 
-    def object_at(path: Any) -> Any:
-        if path not in objects:
-            objects[path] = unboxer.pyapi.tuple_getitem(object_at(path[:-1]), path[-1])
-        return objects[path]
 
-    for k, (path, leaf) in enumerate(kind.record.leaves(), 1):
-        slot = cgutils.gep(builder, struct, 0, k)
-        if isinstance(leaf, types.CPointer):
-            data = builder.load(
-                cgutils.pointer_add(builder, object_at(path), _DATA_OFFSET, slot.type)
-            )
+def unpack(closure_address: int, arguments_address: int, c: CInterface) -> None:
+    """Fill a closure from a tuple of arguments, with the signature in word 0. It needs the GIL.
+
+    The closure is also the queue of the search: a word holds its object until its turn comes.
+    """
+    closure = words_at(closure_address)
+    closure[0] = arguments_address
+    signature = 0
+    word = 0
+    end = 1
+    while word < end:
+        value = closure[word]
+        fields = words_at(value + c.header)
+        cls = fields[-1]
+        if c.is_a(cls, c.tuple_class):
+            length = fields[0]
+            signature = _mixed(_mixed(signature, cls), length)
+            for k in range(min(length, CLOSURE_WORDS - end)):
+                closure[end] = call_address(c.tuple_item, value, k)
+                end += 1
+        elif c.is_a(cls, c.array_class):
+            closure[word] = fields[_DATA]
+            type_codes = words_at(fields[_DTYPE] + c.header)[_TYPE_CODES]
+            signature = _mixed(_mixed(signature, type_codes), fields[_FLAGS] & _C_CONTIGUOUS)
+        elif c.is_a(cls, c.int_class):
+            closure[word] = call_address(c.integer_value, value, 0)
+            known = closure[word] if cls == c.constant_class else 0
+            signature = _mixed(_mixed(signature, cls), known)
+        elif c.is_a(cls, c.float_class) or c.is_a(cls, c.scalar_class):
+            closure[word] = fields[0]
+            signature = _mixed(signature, cls)
         else:
-            data = unboxer.unbox(leaf, object_at(path)).value
-        builder.store(data, slot)
-    pointer = builder.bitcast(struct, cgutils.voidptr_t)
-    return NativeValue(pointer, is_error=unboxer.pyapi.c_api_error())
+            signature = _mixed(signature, value)
+        word += 1
+    closure[0] = signature

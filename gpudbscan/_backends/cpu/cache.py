@@ -1,94 +1,73 @@
-"""Compiled kernels on disk, in Numba's file format.
+"""Machine code on disk: the kernels that were built into the package, and the user's cache.
 
-Numba's own cache would miss edits to called functions, can give two processes that write at once
-each other's code, and reads no folder that it cannot write to, such as that of a container image.
-Here each variant of a kernel has its own files, named after all that it depends on.
+Both hold a folder for each version of the source and level of instructions, with a file for each
+variant of a kernel. A file starts with a checksum, so one that is damaged, or that another process
+is just writing, counts as missing.
 """
 
 import contextlib
 import functools
 import hashlib
 import os
+import shutil
 import sys
-from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any
-
-import numba
-from numba.core.caching import IndexDataCacheFile
-from numba.core.compiler import CompileResult
-from numba.core.registry import cpu_target
-from numba.misc.appdirs import user_cache_dir
 
 from .. import sources
-from ..forks import no_fork
+from . import processor
+
+BUILT_IN = Path(sources.PACKAGE, "_kernels")
+#: Several environments may share the cache, so it keeps this many of the latest folders.
+_MOST_FOLDERS = 12
+_CHECKSUM_BYTES = 32
 
 
-def folders() -> list[Path]:
-    """Return the places of the cache. All are read, and the first that allows it is written."""
-    if chosen := os.environ.get("NUMBA_CACHE_DIR") or numba.config.CACHE_DIR:
-        return [Path(chosen, "gpudbscan")]
-    return [Path(__file__).with_name("__pycache__"), Path(user_cache_dir("gpudbscan", False))]
-
-
-def _digest(*words: str) -> str:
-    """Hash some words with all else that decides whether compiled code can be used here."""
-    processor = cpu_target.target_context.codegen().magic_tuple()
-    facts = sources.FINGERPRINT, sys.implementation.cache_tag, numba.__version__, processor, words
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
-
-
-def name_of(kernel: Callable[..., None], signature: Any) -> str:
-    """Return a name that only this variant of this kernel has."""
-    digest = _digest(kernel.__module__, sources.source_of(kernel), *map(str, signature))
-    return f"{kernel.__name__}_{digest}"
-
-
-def load(name: str) -> Any:
-    """Return a compiled kernel, or None if it is missing or damaged."""
-    for folder in folders():
-        with contextlib.suppress(Exception):  # Unpickling a damaged file can raise anything.
-            if (stored := IndexDataCacheFile(folder, name, None).load(name)) is not None:
-                return CompileResult._rebuild(cpu_target.target_context, *stored)
-    return None
-
-
-def _write(write: Callable[[Path], None]) -> None:
-    """Write to the first folder that allows it. Without one, each process compiles anew."""
-    for folder in folders():
-        with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            write(folder)
-            return
-
-
-def save(name: str, compiled: Any) -> None:
-    """Store a compiled kernel, if any folder can be written to."""
-
-    def write(folder: Path) -> None:
-        files = IndexDataCacheFile(folder, name, None)
-        files.flush()  # The index may be damaged.
-        files.save(name, compiled._reduce())
-
-    # After an upgrade, modules that were imported late may be of the new version.
-    with contextlib.suppress(OSError):
-        if sources.are_unchanged():
-            _write(write)
-
-
-def _marker(kind: Hashable) -> str:
-    """Return the name of the empty file that `note_search` leaves for a kind of search."""
-    with no_fork:
-        return f"search_{_digest(repr(kind))}.compiled"
-
-
-def note_search(kind: Hashable) -> None:
-    """Tell later processes that the kernels for a kind of search are cached, or ought to be."""
-    if not holds_search(kind):
-        _write(lambda folder: (folder / _marker(kind)).touch())
+def _folder_name(level: str) -> str:
+    return f"gpudbscan-{sources.FINGERPRINT[:16]}-{sys.platform}-{processor.ARCHITECTURE}-{level}"
 
 
 @functools.cache
-def holds_search(kind: Hashable) -> bool:
-    """Tell whether, when first asked, an earlier process had noted a kind of search."""
-    return any(os.path.exists(folder / _marker(kind)) for folder in folders())
+def built_in_folder() -> Path | None:
+    """Return the folder of built-in kernels, if there is one that this processor can run."""
+    folders = (BUILT_IN / _folder_name(level) for level in processor.levels())
+    return next(filter(os.path.isdir, folders), None)
+
+
+def own_folder() -> Path:
+    """Return the folder in which the kernels that this process compiles are kept."""
+    caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
+    root = os.environ.get("GPUDBSCAN_CACHE_DIR") or os.path.join(caches, "gpudbscan")
+    return Path(os.path.expanduser(root), _folder_name(processor.levels()[0]))
+
+
+def _checksum(name: str, code: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + code).digest()
+
+
+def read(name: str) -> bytes | None:
+    """Return a kernel's object file, or None if there is no sound one."""
+    for folder in filter(None, (built_in_folder(), own_folder())):
+        with contextlib.suppress(OSError):
+            stored = (folder / name).read_bytes()
+            if stored[:_CHECKSUM_BYTES] == _checksum(name, code := stored[_CHECKSUM_BYTES:]):
+                return code
+    return None
+
+
+def write(name: str, code: bytes) -> None:
+    """Keep an object file for later processes. Without a writable folder, each compiles anew."""
+    folder = own_folder()
+    with contextlib.suppress(OSError):
+        # After an upgrade, modules that were imported late may be of the new version.
+        if sources.are_unchanged():
+            is_new = not folder.is_dir()
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(_checksum(name, code) + code)
+            if is_new:
+                _prune(folder.parent)
+
+
+def _prune(root: Path) -> None:
+    folders = sorted(root.glob(f"gpudbscan-{'[0-9a-f]' * 16}-*"), key=os.path.getmtime)
+    for folder in folders[:-_MOST_FOLDERS]:
+        shutil.rmtree(folder)

@@ -1,61 +1,67 @@
-"""Calls through a function pointer, by which one compiled kernel serves many kinds of record.
+"""Binding a compiled function to its arguments. Built-in, cached and new code all come this way.
 
-The first word of a closure holds the address of a function. Each further word holds an array or a
-scalar of the record, and the function reads them back.
+A *closure* is an array of words: the address of machine code, and then the arguments. It is called
+with two more integers, from Python or from other compiled code, and returns a float. So a kernel
+can call code that was compiled apart from it, and one launch can be handed to several threads.
 """
 
+import ctypes
+import functools
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import NamedTuple
 
-from llvmlite import ir
-from numba import types
-
+from ..forks import imported
 from ..language import CLOSURE_WORDS
-from .operations import Operations, Value
-from .primitives import INT64
+from .arguments import breadth_first, c_interface, describe, unpack
 
-_FUNCTION = ir.FunctionType(ir.DoubleType(), [INT64.as_pointer(), INT64, INT64])
-
-
-def _word(builder: Any, closure: Any, number: int, kind: Any) -> Any:
-    """Return the address of one word of a closure, as a pointer to an LLVM type."""
-    if number >= CLOSURE_WORDS:
-        raise ValueError("the record has too many fields for a closure")
-    return builder.bitcast(builder.gep(closure, [INT64(number)]), kind.as_pointer())
+#: It gives the context in which code is compiled, as `Backend.compiling` does.
+Compiling = Callable[[], AbstractContextManager[None]]
+Words = ctypes.c_int64 * CLOSURE_WORDS
+_WITHOUT_GIL = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+_WITH_GIL = ctypes.PYFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object)
 
 
-def new_function(operations: Operations) -> tuple[Any, Operations]:
-    """Return an empty function that a closure can point to, and the means to emit its body."""
-    module = operations.builder.module
-    function = ir.Function(module, _FUNCTION, module.get_unique_name("closure"))
-    function.linkage = "internal"
-    return function, Operations(operations.context, ir.IRBuilder(function.append_basic_block()))
+class _Code(NamedTuple):
+    address: int
+    call: Callable[..., float]
+    #: It keeps alive the classes and functions whose addresses went into the signature.
+    description: list[object]
 
 
-def make(operations: Operations, closure: Value, method: Any, inline: Callable[..., Any]) -> None:
-    """Emit a function for a bound method, whose body `inline` emits, and fill a closure for it."""
-    outside, words = operations.builder, iter(range(1, CLOSURE_WORDS + 1))
-    function, inside = new_function(operations)
-    own, *numbers = function.args
-
-    def handed_over(value: Any) -> Any:
-        """Store a value in the closure, and return it as the new function reads it back."""
-        if isinstance(value, tuple):
-            return type(value)(*map(handed_over, value))
-        if not isinstance(value, Value):
-            return value
-        place = next(words), value.code.type
-        outside.store(value.code, _word(outside, closure.code, *place))
-        return Value(value.kind, inside.builder.load(_word(inside.builder, own, *place)))
-
-    outside.store(function, _word(outside, closure.code, 0, function.type))
-    arguments = [handed_over(method.__self__), *(Value(types.int64, each) for each in numbers)]
-    result = inline(inside, method.__func__, arguments)
-    inside.builder.ret(inside.code(result, types.float64))
+_by_signature: dict[int, _Code] = {}
+_unpack: Callable[[object, object], float] | None = None
 
 
-def call(operations: Operations, closure: Value, *numbers: Any) -> Value:
-    """Emit a call of the function in a closure."""
-    builder, codes = operations.builder, [operations.code(each, types.int64) for each in numbers]
-    function = builder.load(_word(builder, closure.code, 0, _FUNCTION.as_pointer()))
-    return Value(types.float64, builder.call(function, [closure.code, *codes]))
+class Closure:
+    """`closure(first, second)` runs `function(first, second, *arguments)`, without the GIL."""
+
+    __slots__ = ("_arguments", "_call", "words")
+
+    def __init__(
+        self, compiling: Compiling, function: Callable[..., object], *arguments: object
+    ) -> None:
+        self._arguments = (function, *arguments)  # The words point into these.
+        self.words = words = Words()
+        (_unpack or _load_unpack(compiling))(words, self._arguments)
+        if (code := _by_signature.get(words[0])) is None:
+            code = _by_signature[words[0]] = _find(self._arguments, compiling)
+        words[0], self._call = code.address, code.call
+
+    def __call__(self, first: int, second: int) -> float:
+        return self._call(self.words, first, second)
+
+
+def _load_unpack(compiling: Compiling) -> Callable[[object, object], float]:
+    """Fill by hand the closure of the function that fills all others."""
+    global _unpack
+    arguments = unpack, c_interface()
+    words = Words(*(value if isinstance(value, int) else 0 for value in breadth_first(arguments)))
+    _unpack = functools.partial(_WITH_GIL(_find(arguments, compiling).address), words)
+    return _unpack
+
+
+def _find(arguments: tuple[object, ...], compiling: Compiling) -> _Code:
+    description = describe(arguments)
+    address = imported("._backends.cpu.loading").address_of(description, compiling)
+    return _Code(address, _WITHOUT_GIL(address), description)

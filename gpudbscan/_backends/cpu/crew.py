@@ -10,16 +10,16 @@ The plan does not change until every piece has been counted as finished, so it i
 The caller takes pieces too, and never depends on a helper's coming.
 """
 
+import ctypes
 import functools
 import math
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..language import (
-    KERNEL_CLOSURE_WORDS,
+    CLOSURE_WORDS,
     Array,
     call_closure,
     compare_and_swap,
@@ -27,8 +27,12 @@ from ..language import (
     fetch_add,
     record,
 )
-from . import payback, threads
+from . import threads
+from .closures import Closure, Compiling
 from .pool import Job
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 #: A thread without work looks at the board this many times, at one share each time. That takes
 #: about as long as it would to wake it again: 0.08 ms. It must exceed the number of threads.
@@ -52,13 +56,13 @@ _LARGEST_SEARCH_PIECE = 1 / 8
 
 #: Counters are this many int32s apart, so that no two share a cache line.
 _LINE = 32
-#: The counters: the pieces that are not finished, whether helpers are wanted, how the caller's
-#: last turn ended, and from `_WAITING` on, for each seat, the pieces that no thread has taken.
-_UNFINISHED, _WANTED, _OUTCOME, _WAITING = range(0, 4 * _LINE, _LINE)
+#: The counters: the pieces that are not finished, whether helpers are wanted, and from `_WAITING`
+#: on, for each seat, the pieces that no thread has taken.
+_UNFINISHED, _WANTED, _WAITING = range(0, 3 * _LINE, _LINE)
 #: A turn ends when all is done, when it has run enough pieces, or when its patience runs out.
 _DONE, _PAUSED, _STALLED = range(3)
-#: The plan: the first item and the end, the items in a piece, and the pieces in a share.
-_START, _STOP, _PIECE, _SHARE = range(4)
+#: The plan: the number of items, the items in a piece, and the pieces in a share.
+_COUNT, _PIECE, _SHARE = range(3)
 
 
 @record
@@ -81,14 +85,24 @@ class Board:
         if waiting == 0 or compare_and_swap(self.counters, at, waiting, waiting - 1) != waiting:
             return False
         fence()  # The plan is read after the piece is taken. Pieces past its end are empty.
-        start = self.plan[_START] + ((seat + 1) * self.plan[_SHARE] - waiting) * self.plan[_PIECE]
-        call_closure(self.closure, start, min(start + self.plan[_PIECE], self.plan[_STOP]))
+        start = ((seat + 1) * self.plan[_SHARE] - waiting) * self.plan[_PIECE]
+        call_closure(self.closure, start, min(start + self.plan[_PIECE], self.plan[_COUNT]))
         fence()  # The results are written before the piece counts as finished.
         fetch_add(self.counters, _UNFINISHED, -1)
         return True
 
 
-def _take_turn(item: int, board: Board, seat: int, most_pieces: int) -> None:
+def _publish(shares: int, share: int, board: Board) -> None:
+    """Offer so many shares of so many pieces each."""
+    board.plan[_SHARE] = share
+    board.counters[_UNFINISHED] = shares * share
+    board.counters[_WANTED] = 1
+    fence()  # Whoever sees a piece waiting sees the plan and the closure too.
+    for seat in range(shares):
+        board.counters[_WAITING + seat * _LINE] = share
+
+
+def _take_turn(seat: int, most_pieces: int, board: Board) -> int:
     """Run up to `most_pieces`, or any number for -1, taking those of the seat's own share first.
 
     Without a piece, the caller stays until all are finished, and a helper until it is dismissed.
@@ -108,53 +122,51 @@ def _take_turn(item: int, board: Board, seat: int, most_pieces: int) -> None:
             idle += 1
             outcome = _STALLED if idle == _PATIENCE else _PAUSED
         fence()  # This makes the counters be read anew, and shows the caller all results.
-    if seat == 0:
-        board.counters[_OUTCOME] = outcome
+    return outcome
 
 
 class Launch(NamedTuple):
-    """Some items of a kernel that has been compiled for these arguments."""
+    """A kernel's items, and the closure that runs a range of them."""
 
-    kernel: Callable[..., None]
-    items: range
-    arguments: tuple[Any, ...]
+    run_items: Closure
+    items: int
     grain: int
     is_search: bool
-    #: A progress bar that counts items, or None.
-    bar: Any
+    #: A progress bar that counts items.
+    bar: "tqdm | None"
 
 
 class Crew:
     """The board of one calling thread, and the helpers that it has asked the pool for."""
 
-    def __init__(self, seats: int, compiling: Callable[[], Any]) -> None:
+    def __init__(self, seats: int, compiling: Compiling) -> None:
         self.counters = np.zeros(_WAITING + seats * _LINE, np.int32)
         self.waiting = self.counters[_WAITING::_LINE]
-        closure = np.zeros(KERNEL_CLOSURE_WORDS, np.int64)
-        self.board = Board(seats, self.counters, np.zeros(4, np.int64), closure)
-        self.closure_address = closure.ctypes.data
-        compiled = payback.compiler().compiled(_take_turn, (self.board, 0, 0), compiling)
-        self.take_turn = functools.partial(compiled, 0, 1)  # It is a kernel of one item.
+        self.plan, closure = np.zeros(3, np.int64), np.zeros(CLOSURE_WORDS, np.int64)
+        self.seats, self.closure_address = seats, closure.ctypes.data
+        board = Board(seats, self.counters, self.plan, closure)
+        self.publish = Closure(compiling, _publish, board)
+        self.take_turn = Closure(compiling, _take_turn, board)
         self.helpers: dict[int, Job] = {}
-        #: What the closure points into. It lives on for as long as a helper holds this crew.
-        self.arguments: Any = None
+        #: It keeps the kernel's arrays alive for as long as a helper holds this crew.
+        self.run_items: Closure | None = None
 
     def run(self, launch: Launch) -> None:
         """Run a launch. After an error the crew is of no use: its helpers may still be at work."""
-        count, grain = len(launch.items), launch.grain
+        count, grain = launch.items, launch.grain
         smallest = math.ceil(grain * _SMALLEST_PIECE)
         largest = math.ceil(grain * _LARGEST_SEARCH_PIECE) if launch.is_search else grain
-        seats = min(-(-count // smallest), self.board.seats)
+        seats = min(-(-count // smallest), self.seats)
         piece = min(max(count // (seats * _PIECES_PER_THREAD), smallest), largest)
         try:
-            self._publish(launch, piece, seats if grain >= _LEAST_GRAIN_FOR_SHARES else 1)
+            self._post(launch, piece, seats if grain >= _LEAST_GRAIN_FOR_SHARES else 1)
             self._recruit(min(math.ceil(count / (grain * _WORTH_WAKING)), seats))
             self._lead(launch, piece)
         except BaseException:  # After Ctrl-C, the helpers only finish the pieces that they have.
             self.waiting[:] = 0
             self.dismiss()
             raise
-        self.arguments = None
+        self.run_items = None
 
     def has_helper(self, seat: int) -> bool:
         """Tell whether a thread is at a seat, or on its way there."""
@@ -164,13 +176,11 @@ class Crew:
         """Send idle helpers back to the pool at once."""
         self.counters[_WANTED] = 0
 
-    def _publish(self, launch: Launch, piece: int, shares: int) -> None:
-        items, self.arguments = launch.items, launch.arguments
-        share = -(-len(items) // (shares * piece))
-        self.board.plan[:] = items.start, items.stop, piece, share
-        self.counters[_UNFINISHED], self.counters[_WANTED] = shares * share, 1
-        launch.kernel(0, 0, self.arguments, closure=self.closure_address)  # It fills the closure.
-        self.waiting[:shares] = share
+    def _post(self, launch: Launch, piece: int, shares: int) -> None:
+        self.run_items, words = launch.run_items, launch.run_items.words
+        ctypes.memmove(self.closure_address, words, ctypes.sizeof(words))
+        self.plan[_COUNT], self.plan[_PIECE] = launch.items, piece
+        self.publish(shares, -(-launch.items // (shares * piece)))
 
     def _recruit(self, seats: int) -> None:
         for seat in range(1, seats):
@@ -183,20 +193,20 @@ class Crew:
         pieces, most = (2, max(most, _MOST_COSTLY_PIECES)) if launch.is_search else (most, most)
         while outcome != _DONE:
             began = time.perf_counter()
-            self.take_turn((self.board, 0, pieces))
+            outcome = int(self.take_turn(0, pieces))
             is_quick = time.perf_counter() - began < _TURN_SECONDS
             pieces = min(8 * pieces, most) if is_quick else max(pieces // 4, 1)
-            if (outcome := self.counters.item(_OUTCOME)) == _STALLED:
+            if outcome == _STALLED:
                 self.dismiss()  # The last pieces take long, so sleep until they are done.
                 for helper in self.helpers.values():
                     helper.finish()
             if bar is not None:
                 left = self.counters.item(_UNFINISHED) * piece
-                bar.update(max(launch.items.stop - left - bar.n, 0))
+                bar.update(max(launch.items - left - bar.n, 0))
 
     def _help(self, seat: int) -> None:
         while True:
-            self.take_turn((self.board, seat, -1))
+            self.take_turn(seat, -1)
             # A launch may have begun while this thread waited for the GIL.
             if not (self.counters[_WANTED] and self.waiting.any()):
                 return
@@ -220,7 +230,7 @@ def is_worth_sharing(count: int, grain: int, workers: int) -> bool:
     return count > _WORTH_WAKING * grain or (crew is not None and crew.has_helper(1))
 
 
-def run(launch: Launch, workers: int, compiling: Callable[[], Any]) -> None:
+def run(launch: Launch, workers: int, compiling: Compiling) -> None:
     """Run a launch on up to so many threads, with the calling thread's crew."""
     crews, seats = threads.own().crews, _seats(workers)
     # It is taken out while in use, so that an error drops it, and a nested launch gets another.

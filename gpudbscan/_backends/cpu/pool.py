@@ -32,12 +32,11 @@ class Job:
             self._function, self.is_done = None, True
             self._unfinished.release()
 
-    def finish(self) -> None:
-        """Call the job off if it has not started. Otherwise wait for it, and raise its error."""
+    def finish(self) -> BaseException | None:
+        """Call the job off if it has not started. Otherwise wait for it, and return its error."""
         self.settle(run=False)
         with self._unfinished:
-            if self._error is not None:
-                raise self._error
+            return self._error
 
 
 class Pool:

@@ -1,294 +1,233 @@
-"""The kernel language's types and primitives as LLVM instructions."""
+"""The primitives of the kernel language as LLVM instructions. `language.py` says what each does."""
 
 import math
-import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import models, register_model
+from llvmlite.ir import IRBuilder as Builder
 
 from .. import language
+from .arguments import Kind
+from .operators import EMITTERS, absolute, alike, compare
+from .values import (
+    CLOSURE_FUNCTION,
+    FLOAT,
+    INT,
+    INT32,
+    INT64,
+    UNSIGNED,
+    Value,
+    address_of,
+    code_of,
+    converted,
+    intrinsic,
+    kind_of,
+    llvm_type,
+)
 
-INT64 = ir.IntType(64)
-#: For each primitive, a function from the types of its arguments to that of its result, and one
-#: that emits its instructions. For an operator the first gives None unless an argument is lanes.
-PRIMITIVES: dict[Any, tuple[Callable[..., Any], Callable[..., Any]]] = {}
-
-
-class ConstantType(types.Integer):
-    """An int64 argument of a primitive whose value is known at compile time."""
-
-    def __init__(self, value: int) -> None:
-        super().__init__("int64")
-        self.value = value
-
-    @property
-    def key(self) -> int:
-        return self.value
-
-
-class LanesType(types.Type):
-    """A SIMD vector of `count` elements."""
-
-    def __init__(self, dtype: Any, count: int) -> None:
-        super().__init__(f"Lanes({dtype} x {count})")
-        self.dtype, self.count = dtype, count
+_Emitter = TypeVar("_Emitter", bound=Callable[..., Value | None])
 
 
-register_model(ConstantType)(models.IntegerModel)
+def _primitive(emit: _Emitter) -> _Emitter:
+    """Register the instructions for the function of the same name in `language.py`."""
+    EMITTERS[getattr(language, emit.__name__)] = emit
+    return emit
 
 
-@register_model(LanesType)
-class LanesModel(models.PrimitiveModel):
-    """Holds lanes as an LLVM vector."""
-
-    def __init__(self, manager: Any, lanes: LanesType) -> None:
-        element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+@_primitive
+def load(builder: Builder, array: Value, at: object, width: int) -> Value:
+    kind = Kind(array.kind.dtype, width)
+    address = builder.bitcast(address_of(builder, array, at), llvm_type(kind).as_pointer())
+    return Value(kind, builder.load(address, align=1))
 
 
-def _define(function: Any, typer: Callable[..., Any]) -> Callable[..., None]:
-    """Give a primitive its result type and, as a decorator, its instructions."""
-    return lambda lower: PRIMITIVES.update({function: (typer, lower)})
+@_primitive
+def prefetch(builder: Builder, array: Value, at: object) -> None:
+    address = builder.bitcast(address_of(builder, array, at), ir.IntType(8).as_pointer())
+    read, keep, data = INT32(0), INT32(3), INT32(1)
+    signature = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+    function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+    builder.call(function, [address, read, keep, data])
 
 
-def _lanes_among(*kinds: Any) -> LanesType | None:
-    return next((kind for kind in kinds if isinstance(kind, LanesType)), None)
+@_primitive
+def zero_lanes(builder: Builder, array: Value, width: int) -> Value:
+    kind = Kind(array.kind.dtype, width)
+    return Value(kind, llvm_type(kind)(None))
 
 
-def _spread(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    """Return all arguments as lanes, repeating each scalar."""
-    lanes: Any = _lanes_among(*signature.args)
-    vector = context.get_value_type(lanes)
-    everywhere = ir.Constant(ir.VectorType(ir.IntType(32), lanes.count), None)
-    spread = []
-    for kind, value in zip(signature.args, values, strict=True):
-        if kind != lanes:
-            scalar = context.cast(builder, value, kind, lanes.dtype)
-            one = builder.insert_element(vector(ir.Undefined), scalar, INT64(0))
-            value = builder.shuffle_vector(one, one, everywhere)
-        spread.append(value)
-    return spread
+@_primitive
+def larger(builder: Builder, a: object, b: object) -> Value:
+    kind, (first, second) = alike(builder, a, b)
+    return Value(kind, builder.select(builder.fcmp_ordered(">", second, first), second, first))
 
 
-def _call(builder: Any, name: str, *operands: Any, result: Any = None) -> Any:
-    """Call the version of an LLVM intrinsic for the vector type of its last operand."""
-    vector = operands[-1].type
-    suffix = f"v{vector.count}{vector.element.intrinsic_name}"
-    kind = ir.FunctionType(result or vector, [operand.type for operand in operands])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), operands
-    )
+@_primitive
+def magnitude(builder: Builder, a: Value) -> Value:
+    return absolute(builder, a)
 
 
-def _lanewise(function: Any, typer: Any, emit: Callable[..., Any]) -> None:
-    """Define a primitive on lanes, whose scalar arguments are repeated in every lane."""
-
-    @_define(function, typer)
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, *_spread(context, builder, signature, values))
-
-
-def _mask(builder: Any, relation: str, a: Any, b: Any) -> Any:
-    """Compare two vectors, and return an int64 with one bit for each lane."""
-    integers = isinstance(a.type.element, ir.IntType)
-    flags = (builder.icmp_signed if integers else builder.fcmp_ordered)(relation, a, b)
-    return builder.zext(builder.bitcast(flags, ir.IntType(a.type.count)), INT64)
+@_primitive
+def least(builder: Builder, a: Value) -> Value:
+    infinite = code_of(builder, math.inf, a.kind)
+    numbers = builder.select(builder.fcmp_ordered("<", a.code, infinite), a.code, infinite)
+    smallest = intrinsic(builder, "vector.reduce.fmin", numbers, result=numbers.type.element)
+    smallest.fastmath.add("nnan")
+    return Value(Kind(a.kind.dtype), smallest)
 
 
-def _add(builder: Any, a: Any, b: Any) -> Any:
-    return (builder.add if isinstance(a.type.element, ir.IntType) else builder.fadd)(a, b)
+@_primitive
+def masked_sum(builder: Builder, array: Value, at: object, mask: object, width: int) -> Value:
+    lanes = load(builder, array, at, width).code
+    bits = builder.trunc(code_of(builder, mask, INT), ir.IntType(width))
+    marked = builder.bitcast(bits, llvm_type(Kind("bool", width)))
+    terms, zero = builder.select(marked, lanes, lanes.type(None)), lanes.type.element(0)
+    total = intrinsic(builder, "vector.reduce.fadd", zero, terms, result=zero.type)
+    total.fastmath.add("reassoc")
+    return Value(Kind(array.kind.dtype), total)
 
 
-def _add_pair_products(builder: Any, total: Any, words: Any, word: Any) -> Any:
+@_primitive
+def multiply_add(builder: Builder, a: object, b: object, c: object) -> Value:
+    kind, codes = alike(builder, a, b, c)
+    return Value(kind, intrinsic(builder, "fmuladd", *codes))
+
+
+@_primitive
+def add_pair_products(builder: Builder, total: Value, words: Value, word: object) -> Value:
     """Spell out the pattern that LLVM turns into `pmaddwd`, or with VNNI into `vpdpwssd`."""
-    count, int32 = total.type.count, total.type.element
-    halves, widened = (ir.VectorType(kind, 2 * count) for kind in (ir.IntType(16), int32))
-    factors = (builder.sext(builder.bitcast(lanes, halves), widened) for lanes in (words, word))
-    products = builder.mul(*factors)
+    kind, count = total.kind, total.kind.lanes
+    halves, wide = llvm_type(Kind("int16", 2 * count)), llvm_type(Kind("int32", 2 * count))
+    factors = (builder.bitcast(lanes, halves) for lanes in alike(builder, words, word)[1])
+    products = builder.mul(*(builder.sext(factor, wide) for factor in factors))
     even, odd = (
-        builder.shuffle_vector(products, products, total.type([*range(start, 2 * count, 2)]))
+        builder.shuffle_vector(products, products, llvm_type(kind)([*range(start, 2 * count, 2)]))
         for start in (0, 1)
     )
-    return builder.add(total, builder.add(even, odd))
+    return Value(kind, builder.add(total.code, builder.add(even, odd)))
 
 
-_lanewise(language.add_pair_products, _lanes_among, _add_pair_products)
-_lanewise(operator.add, _lanes_among, _add)
-_lanewise(operator.sub, _lanes_among, ir.IRBuilder.fsub)
-_lanewise(operator.mul, _lanes_among, ir.IRBuilder.fmul)
-_lanewise(
-    language.larger,
-    _lanes_among,
-    lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a),
-)
-_lanewise(language.magnitude, lambda a: a, lambda builder, a: _call(builder, "fabs", a))
-_lanewise(
-    language.multiply_add,
-    _lanes_among,
-    lambda builder, a, b, c: _call(builder, "fmuladd", a, b, c),
-)
-_lanewise(
-    language.at_most, lambda a, b: types.int64, lambda builder, a, b: _mask(builder, "<=", a, b)
-)
-_lanewise(
-    language.equal, lambda a, b: types.int64, lambda builder, a, b: _mask(builder, "==", a, b)
-)
+def _mask(builder: Builder, flags: Value) -> Value:
+    bits = builder.bitcast(flags.code, ir.IntType(flags.kind.lanes))
+    return Value(INT, builder.zext(bits, INT64))
 
 
-def _on_words(function: Any, emit: Callable[..., Any]) -> None:
-    """Define a primitive that takes int32 lanes and a word, and gives whole numbers as float32."""
-
-    def as_floats(builder: Any, a: Any, word: Any) -> Any:
-        floats = ir.VectorType(ir.FloatType(), a.type.count)
-        return builder.uitofp(emit(builder, a, word), floats)
-
-    _lanewise(function, lambda a, word: LanesType(types.float32, a.count), as_floats)
+@_primitive
+def at_most(builder: Builder, a: Value, bound: object) -> Value:
+    return _mask(builder, compare("<=", builder, a, bound))
 
 
-_on_words(
-    language.differing_bits, lambda builder, a, word: _call(builder, "ctpop", builder.xor(a, word))
-)
-_on_words(
-    language.has_bits,
-    lambda builder, a, word: builder.icmp_signed("==", builder.and_(a, word), word),
-)
+@_primitive
+def equal(builder: Builder, a: Value, value: object) -> Value:
+    return _mask(builder, compare("==", builder, a, value))
 
 
-@_define(language.least, lambda a: a.dtype)
-def _least(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    lanes = values[0]
-    infinite = lanes.type([math.inf] * lanes.type.count)
-    numbers = builder.select(builder.fcmp_ordered("<", lanes, infinite), lanes, infinite)
-    call = _call(builder, "vector.reduce.fmin", numbers, result=lanes.type.element)
-    call.fastmath.add("nnan")
-    return call
+def _as_floats(builder: Builder, whole_numbers: ir.Value) -> Value:
+    kind = Kind("float32", whole_numbers.type.count)
+    return Value(kind, builder.uitofp(whole_numbers, llvm_type(kind)))
 
 
-def _load_lanes(builder: Any, array: Any, at: Any, count: int) -> Any:
-    address = builder.gep(array, [at])
-    vector = ir.VectorType(array.type.pointee, count)
-    return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+@_primitive
+def differing_bits(builder: Builder, a: Value, word: object) -> Value:
+    differing = builder.xor(a.code, code_of(builder, word, a.kind))
+    return _as_floats(builder, intrinsic(builder, "ctpop", differing))
 
 
-@_define(language.masked_sum, lambda array, at, mask, width: array.dtype)
-def _masked_sum(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    (array, at, mask, _), count = values, signature.args[3].value
-    lanes = _load_lanes(builder, array, at, count)
-    marked = builder.bitcast(
-        builder.trunc(mask, ir.IntType(count)), ir.VectorType(ir.IntType(1), count)
+@_primitive
+def has_bits(builder: Builder, a: Value, word: object) -> Value:
+    words = code_of(builder, word, a.kind)
+    return _as_floats(builder, builder.icmp_signed("==", builder.and_(a.code, words), words))
+
+
+@_primitive
+def first_bit(builder: Builder, mask: object) -> Value:
+    return Value(INT, builder.cttz(code_of(builder, mask, INT), ir.IntType(1)(0)))
+
+
+@_primitive
+def count_bits(builder: Builder, mask: object) -> Value:
+    return Value(INT, builder.ctpop(code_of(builder, mask, INT)))
+
+
+@_primitive
+def low_bits(builder: Builder, count: object) -> Value:
+    bits = code_of(builder, count, INT)
+    some = builder.not_(builder.shl(INT64(-1), bits))
+    return Value(INT, builder.select(builder.icmp_signed(">=", bits, INT64(64)), INT64(-1), some))
+
+
+@_primitive
+def double(builder: Builder, value: object) -> Value:
+    return converted(builder, value, FLOAT)
+
+
+@_primitive
+def cast_like(builder: Builder, example: object, value: object) -> Value:
+    return converted(builder, value, kind_of(example))
+
+
+@_primitive
+def difference(builder: Builder, a: object, b: object) -> Value:
+    if kind_of(a) != kind_of(b) or kind_of(a) not in (INT, UNSIGNED):
+        return Value(FLOAT, builder.fsub(code_of(builder, a, FLOAT), code_of(builder, b, FLOAT)))
+    below, (left, right) = compare("<", builder, a, b).code, alike(builder, a, b)[1]
+    # The gap may not fit a signed integer, but it fits an unsigned one.
+    whole_gap = builder.select(below, builder.sub(right, left), builder.sub(left, right))
+    gap = builder.uitofp(whole_gap, llvm_type(FLOAT))
+    return Value(FLOAT, builder.select(below, builder.fneg(gap), gap))
+
+
+@_primitive
+def compare_and_swap(builder: Builder, array: Value, at: object, old: object, new: object) -> Value:
+    operands = (code_of(builder, value, Kind("int32")) for value in (old, new))
+    outcome = builder.cmpxchg(address_of(builder, array, at), *operands, "monotonic")
+    return Value(INT, builder.sext(builder.extract_value(outcome, 0), INT64))
+
+
+def _update(
+    builder: Builder, operation: str, array: Value, at: object, value: object, ordering: str
+) -> Value:
+    address, operand = address_of(builder, array, at), code_of(builder, value, Kind("int32"))
+    return Value(
+        INT, builder.sext(builder.atomic_rmw(operation, address, operand, ordering), INT64)
     )
-    terms, zero = builder.select(marked, lanes, lanes.type(None)), lanes.type.element(0)
-    call = _call(builder, "vector.reduce.fadd", zero, terms, result=zero.type)
-    call.fastmath.add("reassoc")
-    return call
 
 
-@_define(language.load, lambda array, at, width: LanesType(array.dtype, width.value))
-def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return _load_lanes(builder, values[0], values[1], signature.return_type.count)
+@_primitive
+def fetch_add(builder: Builder, array: Value, at: object, value: object) -> Value:
+    return _update(builder, "add", array, at, value, "monotonic")
 
 
-@_define(language.prefetch, lambda array, at: types.none)
-def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    address = builder.bitcast(builder.gep(values[0], [values[1]]), cgutils.voidptr_t)
-    read, keep, data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
-    kind = ir.FunctionType(ir.VoidType(), [address.type, *[read.type] * 3])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [address, read, keep, data])
-    return context.get_dummy_value()
+@_primitive
+def fetch_min(builder: Builder, array: Value, at: object, value: object) -> Value:
+    return _update(builder, "min", array, at, value, "monotonic")
 
 
-@_define(language.zero_lanes, lambda array, width: LanesType(array.dtype, width.value))
-def _zero_lanes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return context.get_value_type(signature.return_type)(None)
+@_primitive
+def arrive(builder: Builder, counters: Value, at: object) -> Value:
+    return _update(builder, "add", counters, at, 1, "acq_rel")
 
 
-def _on_bits(function: Any, emit: Callable[..., Any]) -> None:
-    """Define a primitive from one int64 to another."""
-
-    @_define(function, lambda mask: types.int64)
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, context.cast(builder, values[0], signature.args[0], types.int64))
-
-
-_on_bits(language.first_bit, lambda builder, mask: builder.cttz(mask, ir.IntType(1)(0)))
-_on_bits(language.count_bits, lambda builder, mask: builder.ctpop(mask))
-_on_bits(
-    language.low_bits,
-    lambda builder, count: builder.select(
-        builder.icmp_signed(">=", count, INT64(64)),
-        INT64(-1),
-        builder.not_(builder.shl(INT64(-1), count)),
-    ),
-)
-
-
-@_define(language.double, lambda value: types.float64)
-def _double(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return context.cast(builder, values[0], signature.args[0], types.float64)
-
-
-@_define(language.cast_like, lambda example, value: example)
-def _cast_like(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return context.cast(builder, values[1], signature.args[1], signature.return_type)
-
-
-@_define(language.difference, lambda a, b: types.float64)
-def _difference(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    (a, b), (kind, other) = values, signature.args
-    if kind != other or not isinstance(kind, types.Integer):
-        return builder.fsub(
-            context.cast(builder, a, kind, types.float64),
-            context.cast(builder, b, other, types.float64),
-        )
-    below = (builder.icmp_signed if kind.signed else builder.icmp_unsigned)("<", a, b)
-    gap = builder.uitofp(
-        builder.select(below, builder.sub(b, a), builder.sub(a, b)), ir.DoubleType()
-    )
-    return builder.select(below, builder.fneg(gap), gap)
-
-
-def _atomic(function: Any, typer: Any, emit: Callable[..., Any]) -> None:
-    """Define a primitive on one element of an int32 array. `emit` gets its address."""
-
-    @_define(function, typer)
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        operands = [
-            context.cast(builder, value, kind, types.int32)
-            for value, kind in zip(values[2:], signature.args[2:], strict=True)
-        ]
-        return builder.sext(emit(builder, builder.gep(values[0], [values[1]]), *operands), INT64)
-
-
-_atomic(
-    language.compare_and_swap,
-    lambda array, at, old, new: types.int64,
-    lambda builder, address, old, new: builder.extract_value(
-        builder.cmpxchg(address, old, new, "monotonic"), 0
-    ),
-)
-_atomic(
-    language.fetch_add,
-    lambda array, at, value: types.int64,
-    lambda builder, address, value: builder.atomic_rmw("add", address, value, "monotonic"),
-)
-_atomic(
-    language.fetch_min,
-    lambda array, at, value: types.int64,
-    lambda builder, address, value: builder.atomic_rmw("min", address, value, "monotonic"),
-)
-_atomic(
-    language.arrive,
-    lambda counters, at: types.int64,
-    lambda builder, address: builder.atomic_rmw("add", address, ir.IntType(32)(1), "acq_rel"),
-)
-
-
-@_define(language.fence, lambda: types.none)
-def _fence(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+@_primitive
+def fence(builder: Builder) -> None:
     builder.fence("seq_cst")
-    return context.get_dummy_value()
+
+
+@_primitive
+def call_closure(builder: Builder, closure: Value, first: object, second: object) -> Value:
+    function = builder.inttoptr(builder.load(closure.code), CLOSURE_FUNCTION.as_pointer())
+    numbers = code_of(builder, first, INT), code_of(builder, second, INT)
+    return Value(FLOAT, builder.call(function, [closure.code, *numbers]))
+
+
+@_primitive
+def call_address(builder: Builder, address: Value, first: object, second: object) -> Value:
+    function = builder.inttoptr(address.code, ir.FunctionType(INT64, [INT64, INT64]).as_pointer())
+    numbers = code_of(builder, first, INT), code_of(builder, second, INT)
+    return Value(INT, builder.call(function, numbers))
+
+
+@_primitive
+def words_at(builder: Builder, address: Value) -> Value:
+    return Value(Kind("int64", is_array=True), builder.inttoptr(address.code, INT64.as_pointer()))

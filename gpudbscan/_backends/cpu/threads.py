@@ -4,16 +4,19 @@ import atexit
 import functools
 import os
 import threading
-import time
-from collections.abc import Callable
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from ..forks import imported
 from .pool import Job, Pool
 
+if TYPE_CHECKING:
+    from .crew import Crew
+
+Task = TypeVar("Task")
+
 POOL_SIZE = max(os.cpu_count() or 1, 2)
-#: A thread's pieces grow while they take less than this long, up to this many grains.
-_PIECE_SECONDS, _MOST_GRAINS = 1e-3, 64
 
 
 @functools.cache
@@ -29,7 +32,7 @@ class _PerThread(threading.local):
         #: Whether the thread is inside a piece of work that other threads share.
         self.is_one_of_several = False
         #: The `Crew`s that it is not using just now, by their number of seats.
-        self.crews: dict[int, Any] = {}
+        self.crews: dict[int, Crew] = {}
 
 
 class _Process:
@@ -57,42 +60,37 @@ def submit(function: Callable[[], None]) -> Job:
     return _process.pool.submit(function)
 
 
-def share_out(piece: Callable[[int, int], None], count: int, workers: int, grain: int) -> None:
-    """Call `piece(start, stop)`, on up to `workers` threads, until `count` items are done.
+def share_out(function: Callable[[Task], object], tasks: Sequence[Task], workers: int) -> None:
+    """Call a function for each task, on up to `workers` threads. None works on after a return.
 
-    This is for array work; kernels go to a `Crew`. A thread is worth starting for `grain` items,
-    and takes at least so many at a time. Work shared out inside a piece stays on its thread.
+    This is for array work; kernels go to a `Crew`. Work shared out inside a task stays on its
+    thread.
     """
-    lock, taken, state = threading.Lock(), 0, own()
-    nested = state.is_one_of_several
-    threads = 1 if nested else max(min(workers, -(-count // grain)), 1)
-    grain = min(grain, -(-count // threads))
+    state, waiting = own(), deque(tasks)
+    if workers == 1 or len(tasks) <= 1 or state.is_one_of_several:
+        for task in tasks:
+            function(task)
+        return
 
     def work() -> None:
-        nonlocal taken
-        state.is_one_of_several, size = nested or threads > 1, grain
         try:
+            state.is_one_of_several = True
             while True:
-                with lock:
-                    start = taken
-                    # Pieces shrink towards the end, so that the threads finish together.
-                    share = min(size, max((count - start) // (2 * threads), grain))
-                    taken = stop = min(start + share, count)
-                if start == stop:
+                try:
+                    task = waiting.popleft()
+                except IndexError:
                     return
-                began = time.perf_counter()
-                piece(start, stop)
-                quick = time.perf_counter() - began < _PIECE_SECONDS
-                size = max(min(4 * size, _MOST_GRAINS * grain) if quick else size // 2, grain)
+                function(task)
         finally:
-            with lock:
-                taken = count  # After an error or Ctrl-C the other threads stop too.
-            state.is_one_of_several = nested
+            state.is_one_of_several = False
+            waiting.clear()  # After an error or Ctrl-C the other threads stop too.
 
-    if threads > 1:
-        for crew in state.crews.values():
-            crew.dismiss()
-    helpers = [submit(work) for _ in range(threads - 1)]
-    work()
-    for helper in helpers:
-        helper.finish()
+    for crew in state.crews.values():
+        crew.dismiss()
+    helpers = [submit(work) for _ in range(min(workers, len(tasks)) - 1)]
+    try:
+        work()
+    finally:
+        errors = [helper.finish() for helper in helpers]
+    for error in filter(None, errors):
+        raise error

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..language import FOUR, Array
+from ..language import FOUR, Array, Constant
 
 #: The room for one inline array. Everything else takes 8 bytes.
 INLINE_BYTES = 128
@@ -63,8 +63,8 @@ def pack(arguments: Iterable[Any]) -> tuple[tuple[Hashable, ...], bytes, int]:
         elif kind is float:
             keys.append(_FLOAT)
             parts.append(_double(value))
-        elif kind is tuple:  # A `constant`.
-            keys.append(len(value))
+        elif kind is Constant:
+            keys.append(int(value))
         elif kind is InlineArray:
             keys.append(value.slot)
             parts.append(value.data)

@@ -11,5 +11,5 @@ def run(args: Namespace) -> None:
         print(f"{seconds:6.1f} s  {name}", flush=True)
     if args.backend != "cupy":
         if not (folders := _backends.cache_folders()):
-            raise OSError("no kernels could be saved; set NUMBA_CACHE_DIR to a writable folder")
+            raise OSError("no kernels could be saved; set GPUDBSCAN_CACHE_DIR to a writable folder")
         print("The CPU kernels are in", *folders, sep="\n  ")

@@ -6,7 +6,16 @@ from importlib import metadata
 
 from gpudbscan import __version__, _backends
 
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "polars", "matplotlib", "laspy", "pyogrio")
+_LIBRARIES = (
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "llvmlite",
+    "polars",
+    "matplotlib",
+    "laspy",
+    "pyogrio",
+)
 
 
 def run(args: Namespace) -> None:

@@ -301,7 +301,7 @@ def tensor_index(
     backend = coordinates.backend
     if not coordinates.is_euclidean:
         return None
-    if coordinates.columns < FEWEST_COLUMNS or len(boxes.tree.width) != LEAF:
+    if coordinates.columns < FEWEST_COLUMNS or int(boxes.tree.width) != LEAF:
         return None
     if not backend.has_tensor_cores:
         return None

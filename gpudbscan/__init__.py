@@ -25,7 +25,7 @@ from ._api.fit import dbscan
 from ._api.hierarchy.dbcv import dbcv
 from ._api.hierarchy.spanning_tree import spanning_tree
 from ._api.matching import match_labels
-from ._api.summary import summarize
+from ._api.summary import Summary, summarize
 from ._api.sweep import dbscan_sweep
 from ._backends import sources as _sources  # noqa: F401  It reads the kernels' files at import.
 from ._backends.forks import imported as _imported
@@ -42,6 +42,7 @@ __all__ = [
     "DBSCAN",
     "HDBSCAN",
     "CentroidDBSCAN",
+    "Summary",
     "TextClusterer",
     "dbcv",
     "dbscan",

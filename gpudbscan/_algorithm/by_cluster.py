@@ -1,258 +1,143 @@
 """Sums and extremes over the rows of each cluster, in an order that no backend or thread changes.
 
-The rows are cut into *pieces*, and each piece gathers its rows into *slots* of a table that no
-other piece uses. Slot `c` belongs to cluster `c`, and the spare slots after those are then merged
-into it. With few clusters, a piece is a run of rows and has a slot for every cluster. With many,
-the rows are first sorted by cluster, and a piece needs only one spare slot: for the cluster that
-it shares with the piece before.
-
-A table of many clusters is as large as the input, and writing it is most of the work. So each piece
-clears its own slots, on its own thread, just before it fills them.
+The clustered rows are sorted by cluster, and a row's *position* is its place in that order. Each
+cluster is cut into short *runs* of positions, and one thread adds up one column of one run. The
+totals of a cluster's runs are then added up in the same way, until one is left.
 """
 
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends import LIGHT, Array, Backend, namespace
 from gpudbscan._backends.language import INFINITY, double, prefetch, record
-from gpudbscan._search.coordinates import count_for_kernels
 
-#: A piece holds about this many values, but no fewer rows than the second number.
-_PIECE_VALUES, _FEWEST_ROWS = 1 << 14, 64
-#: The rows are left unsorted if a piece has at least this many for each cluster.
-_ROWS_PER_SLOT = 4
-#: Sorted rows lie far apart in memory, so each is asked for this many rows before it is read.
-_LOOK_AHEAD = 24
-_ROW_MASK = (1 << 32) - 1
+#: The most positions in a run. A GPU is slow if a few of its threads have much to do.
+_RUN = 256
+#: Sorted rows lie far apart in memory, so each is asked for this many positions before it is read.
+_LOOK_AHEAD = 16
 
 
 @record
-class Pieces:
-    """How the rows are cut into pieces, and whose each spare slot is."""
+class Totals:
+    """Matrices of one shape: the sum of each column, its lowest value and its highest."""
 
-    #: If sorted, `cluster << 32 | row` for each clustered row. If not, the cluster of each row.
-    keys: Array
-    is_sorted: bool
-    #: The number of keys, and how many of them make a piece.
-    count: int
-    length: int
-    clusters: int
-    #: Piece `k` has the slots from `bounds[k]` up to the next bound, and if sorted, a spare one.
-    bounds: Array
-    #: The cluster of each spare slot, or -1. Those of one cluster are `step` apart.
-    owners: Array
-    spares: int
-    step: int
-
-
-@record
-class Sums:
-    """For each slot, the weighted sums of some columns and the range of others."""
-
-    summed: Array
-    summed_columns: Any
-    boxed: Array
-    boxed_columns: Any
-    weighted: bool
-    weights: Array
-    size: Array
-    weight: Array
     sums: Array
     low: Array
     high: Array
 
-    def clear(self, slot: int) -> None:
-        self.size[slot] = 0
-        self.weight[slot] = 0.0
-        for k in range(self.summed_columns):
-            self.sums[slot * self.summed_columns + k] = 0.0
-        for k in range(self.boxed_columns):
-            self.low[slot * self.boxed_columns + k] = INFINITY
-            self.high[slot * self.boxed_columns + k] = -INFINITY
-
-    def add(self, slot: int, row: int, cluster: int) -> None:
-        weight = self.weights[row] if self.weighted else 1.0
-        self.size[slot] += 1
-        self.weight[slot] += weight
-        for k in range(self.summed_columns):
-            value = double(self.summed[row * self.summed_columns + k])
-            self.sums[slot * self.summed_columns + k] += weight * value
-        for k in range(self.boxed_columns):
-            value = double(self.boxed[row * self.boxed_columns + k])
-            self.widen(slot * self.boxed_columns + k, value, value)
-
-    def prefetch_row(self, row: int) -> None:
-        prefetch(self.summed, row * self.summed_columns)
-        prefetch(self.boxed, (row + 1) * self.boxed_columns - 1)
-        prefetch(self.weights, row if self.weighted else 0)
-
-    def widen(self, at: int, low: float, high: float) -> None:
-        self.low[at] = min(self.low[at], low)
-        self.high[at] = max(self.high[at], high)
-
-    def merge(self, slot: int, other: int) -> None:
-        self.size[slot] += self.size[other]
-        self.weight[slot] += self.weight[other]
-        for k in range(self.summed_columns):
-            self.sums[slot * self.summed_columns + k] += self.sums[other * self.summed_columns + k]
-        for k in range(self.boxed_columns):
-            at = other * self.boxed_columns + k
-            self.widen(slot * self.boxed_columns + k, self.low[at], self.high[at])
-
 
 @record
-class Spread:
-    """For each slot, the distances of the farthest and the nearest row, and the lowest such row."""
+class Terms:
+    """What is added up: `values`, with a line for each position, or for each row if `by_row`."""
 
-    #: Its `distance(row, cluster)` is from a row to the centre of a cluster.
-    formula: Any
-    #: The rows that the formula reads.
-    points: Array
+    values: Totals
     columns: int
-    farthest: Array
-    nearest: Array
-    nearest_row: Array
-
-    def clear(self, slot: int) -> None:
-        self.farthest[slot] = 0.0
-        self.nearest[slot] = INFINITY
-        self.nearest_row[slot] = -1
-
-    def add(self, slot: int, row: int, cluster: int) -> None:
-        distance = self.formula.distance(row, cluster)
-        self.take(slot, distance, distance, row)
-
-    def prefetch_row(self, row: int) -> None:
-        prefetch(self.points, row * self.columns)
-        prefetch(self.points, (row + 1) * self.columns - 1)
-
-    def take(self, slot: int, farthest: float, nearest: float, row: int) -> None:
-        self.farthest[slot] = max(self.farthest[slot], farthest)
-        # Without a branch, which in small clusters would often be guessed wrong.
-        nearer = (nearest < self.nearest[slot]) | (self.nearest_row[slot] < 0)
-        self.nearest_row[slot] = row if nearer else int(self.nearest_row[slot])
-        self.nearest[slot] = min(self.nearest[slot], nearest)
-
-    def merge(self, slot: int, other: int) -> None:
-        self.take(slot, self.farthest[other], self.nearest[other], int(self.nearest_row[other]))
+    by_row: bool
+    #: By position: the row, and if `weighted`, its factor in the sums.
+    rows: Array
+    weighted: bool
+    factors: Array
 
 
-@record
-class KnownDistances:
-    """Stands in for a formula where each row's distance to its centre has been computed."""
-
-    distances: Array
-
-    def distance(self, row: int, cluster: int) -> float:
-        return self.distances[row]
+class Formula(Protocol):
+    def distance(self, row: int, cluster: int, /) -> float: ...
 
 
-def _gather_piece(piece: int, pieces: Pieces, table: Any) -> None:
-    """Fill a piece's slots of a `Sums` or `Spread` table."""
-    for own in range(int(pieces.bounds[piece]), int(pieces.bounds[piece + 1])):
-        table.clear(own)
-    if pieces.is_sorted:
-        table.clear(pieces.clusters + piece)
-    for at in range(piece * pieces.length, min((piece + 1) * pieces.length, pieces.count)):
-        row = int(at)
-        cluster = int(pieces.keys[at])
-        slot = piece * pieces.clusters + cluster
-        if pieces.is_sorted:
-            ahead = min(at + _LOOK_AHEAD, pieces.count - 1)
-            table.prefetch_row(int(pieces.keys[ahead]) & _ROW_MASK)
-            row = cluster & _ROW_MASK
-            cluster >>= 32
-            slot = pieces.clusters + piece if cluster == pieces.owners[piece] else cluster
-        if cluster >= 0:
-            table.add(slot, row, cluster)
+def _total_run(item: int, starts: Array, terms: Terms, found: Totals) -> None:
+    run = item // terms.columns
+    column = item - run * terms.columns
+    total = 0.0
+    low = INFINITY
+    high = -INFINITY
+    for position in range(int(starts[run]), int(starts[run + 1])):
+        line = int(terms.rows[position]) if terms.by_row else position
+        at = line * terms.columns + column
+        factor = terms.factors[position] if terms.weighted else 1.0
+        total += factor * double(terms.values.sums[at])
+        low = min(low, double(terms.values.low[at]))
+        high = max(high, double(terms.values.high[at]))
+    found.sums[item] = total
+    found.low[item] = low
+    found.high[item] = high
 
 
-def _merge_spares(first: int, pieces: Pieces, table: Any) -> None:
-    """If this is a cluster's first spare slot, merge it and the later ones, in order."""
-    cluster = int(pieces.owners[first])
-    if cluster >= 0 and (first < pieces.step or pieces.owners[first - pieces.step] != cluster):
-        spare = int(first)
-        while spare < pieces.spares and pieces.owners[spare] == cluster:
-            table.merge(cluster, pieces.clusters + spare)
-            spare += pieces.step
-
-
-def _put_label_in_front(at: int, labels: Array, rows: Array) -> None:
-    rows[at] = (int(labels[rows[at]]) << 32) | int(rows[at])
-
-
-def _cut(backend: Backend, labels: Array, clusters: int, columns: int) -> Pieces:
-    xp, length = backend.xp, max(_PIECE_VALUES // columns, _FEWEST_ROWS)
-    if is_sorted := clusters * _ROWS_PER_SLOT > length:
-        keys = backend.marked(labels >= 0)
-        backend.launch(_put_label_in_front, len(keys), labels, keys)
-        backend.sort(keys)
-        # A piece's first cluster needs its spare slot only if the piece before ends in it.
-        owners, last_before, step = keys[::length] >> 32, keys[length - 1 : -1 : length] >> 32, 1
-        owners[1:][owners[1:] != last_before] = -1
-        owners[:1] = -1
-        bounds = xp.concatenate([xp.zeros(1, np.int64), last_before + 1, xp.full(1, clusters)])
-    else:
-        keys, step, pieces = labels.view(), clusters, -(-len(labels) // length)
-        owners, bounds = xp.tile(xp.arange(clusters), pieces - 1), xp.arange(pieces + 1) * clusters
-    return Pieces(keys, is_sorted, len(keys), length, clusters, bounds, owners, len(owners), step)
+def _measure(
+    at: int, formula: Formula, X: Array, columns: int, rows: Array, cluster: Array, found: Array
+) -> None:
+    prefetch(X, int(rows[at + _LOOK_AHEAD]) * columns)
+    found[at] = formula.distance(int(rows[at]), int(cluster[at]))
 
 
 class ByCluster:
-    """Gathers rows by their int64 labels, which are below `clusters`. Noise is -1."""
+    """The rows in order of their int64 labels, which are below 2**31. Noise, -1, is left out."""
 
-    def __init__(self, backend: Backend, labels: Array, clusters: int, columns: int) -> None:
-        self.backend, self.pieces = backend, _cut(backend, labels, clusters, columns)
-        self.clusters, self.slots = clusters, clusters + self.pieces.spares
+    def __init__(self, backend: Backend, labels: Array) -> None:
+        xp, self.backend = backend.xp, backend
+        keys = labels << 32
+        keys |= xp.arange(len(keys))
+        backend.sort(keys)
+        keys = keys[int(xp.searchsorted(keys, xp.zeros(1, np.int64))[0]) :]
+        #: By position: the row, and the number of its cluster among those that have rows.
+        self.rows, self.cluster = keys & 0xFFFFFFFF, keys >> 32
+        firsts = xp.flatnonzero(_is_first(self.cluster))
+        #: By cluster: its label, and its first position, followed by the end.
+        self.labels = self.cluster.take(firsts)
+        self.starts = xp.concatenate([firsts, xp.full(1, len(keys))])
+        self.sizes = xp.diff(self.starts)
+        if len(keys) and int(self.labels[-1]) >= len(self.labels):
+            self.cluster = xp.cumsum(_is_first(self.cluster)) - 1
+        self._levels = self._starts_of_runs()
 
-    def _fill(self, table: Any) -> None:
-        pieces, launch = self.pieces, self.backend.launch
-        if self.clusters:
-            items = -(-pieces.count // pieces.length)
-            launch(_gather_piece, items, pieces, table, grain=2 * LIGHT // _PIECE_VALUES)
-        if pieces.spares:
-            items = pieces.spares if pieces.is_sorted else self.clusters
-            launch(_merge_spares, items, pieces, table)
+    def _starts_of_runs(self) -> list[Array]:
+        """Return where the runs start in each round of adding, which has fewer than the last."""
+        xp, starts = self.backend.xp, self.starts
+        levels: list[Array] = []
+        while True:
+            runs = (xp.diff(starts) + (_RUN - 1)) // _RUN
+            first_runs = xp.concatenate([starts[:1], xp.cumsum(runs)])
+            if (count := int(first_runs[-1])) == len(runs):
+                return [*levels, starts]
+            run = xp.arange(count + 1)
+            owner = xp.searchsorted(first_runs, run, "right") - 1
+            levels.append(starts.take(owner) + (run - first_runs.take(owner)) * _RUN)
+            starts = first_runs
 
-    def rows_of(self, clusters: Array) -> Array:
-        """Return the rows of some clusters. Those of each cluster ascend."""
-        xp, to_host, keys = self.backend.xp, self.backend.to_host, self.pieces.keys
-        if not self.pieces.is_sorted:
-            wanted = xp.zeros(self.clusters + 1, bool)  # Noise finds the spare last entry.
-            wanted[clusters] = True
-            return xp.flatnonzero(wanted.take(keys))
-        starts, stops = (to_host(xp.searchsorted(keys, k << 32)) for k in (clusters, clusters + 1))
-        sizes = stops - starts
-        places = np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
-        return keys.take(xp.asarray(places)) & _ROW_MASK
+    def totals(self, values: Array, factors: Array | None = None, by_row: bool = False) -> Totals:
+        """Return each cluster's totals of a vector or matrix, as float64.
 
-    def sums(self, summed: Array, boxed: Array, weights: Array | None) -> list[Array]:
-        """Return each cluster's size, weight, sums of `summed`, and lows and highs of `boxed`."""
-        xp, box = self.backend.xp, (self.slots, boxed.shape[1])
-        found = [
-            xp.empty(self.slots, np.int64),
-            xp.empty(self.slots),
-            xp.empty((self.slots, summed.shape[1])),
-            xp.empty(box),
-            xp.empty(box),
-        ]
-        shares = xp.ones(1) if weights is None else weights
-        columns = (
-            summed,
-            count_for_kernels(summed.shape[1]),
-            boxed,
-            count_for_kernels(boxed.shape[1]),
-        )
-        self._fill(Sums(*columns, weights is not None, shares, *found))
-        return [column[: self.clusters] for column in found]
-
-    def spread(self, formula: Any, points: Array) -> list[Array]:
-        """Return the distances of each cluster's farthest and nearest rows, and the nearest row.
-
-        That row is -1 for a label that no row has.
+        The `values` are by position unless `by_row`. In the sums each is multiplied by a factor.
         """
-        xp = self.backend.xp
-        found = [xp.empty(self.slots), xp.empty(self.slots), xp.empty(self.slots, np.int64)]
-        self._fill(Spread(formula, points, points.shape[1], *found))
-        return [column[: self.clusters] for column in found]
+        xp, columns = self.backend.xp, int(np.prod(values.shape[1:]))
+        table, lines = Totals(values, values, values), len(self.rows)
+        for starts in self._levels:
+            weighted, runs = factors is not None, len(starts) - 1
+            given = xp.empty(1) if factors is None else factors
+            terms = Terms(table, columns, by_row, self.rows, weighted, given)
+            table = Totals(*(xp.empty((runs, *values.shape[1:])) for _ in range(3)))
+            if runs:
+                grain = LIGHT * runs // lines
+                self.backend.launch(_total_run, runs * columns, starts, terms, table, grain=grain)
+            factors, by_row, lines = None, False, runs
+        return table
+
+    def distances(self, formula: Formula, X: Array) -> Array:
+        """Return by position the distance of each row of X to the centre of its cluster."""
+        xp, columns = self.backend.xp, X.shape[1]
+        rows = xp.concatenate([self.rows, xp.zeros(_LOOK_AHEAD, np.int64)])
+        found = xp.empty(len(self.rows))
+        arguments = formula, X, columns, rows, self.cluster, found
+        self.backend.launch(_measure, len(found), *arguments, grain=LIGHT // columns + 1)
+        return found
+
+    def first_rows(self, marks: Array) -> Array:
+        """Return each cluster's lowest row among some that are marked by position."""
+        positions = self.backend.xp.flatnonzero(marks)
+        return self.rows.take(positions[_is_first(self.cluster.take(positions))])
+
+
+def _is_first(ascending: Array) -> Array:
+    """Mark the values that differ from the one before."""
+    marks = namespace(ascending).ones(len(ascending), bool)
+    marks[1:] = ascending[1:] != ascending[:-1]
+    return marks

@@ -34,9 +34,11 @@ class ClusterTable:
         """Take the labels of the rows of X. In a batch, `source` says which file they are from."""
         if self.target is None or not points.height:
             return
-        options = search_options(points.metric, self.args) | {"groups": points.group}
+        options = search_options(points.metric, self.args)
         del options["backend"]  # The points are on the host, where a summary is quicker.
-        summary = gpudbscan.summarize(points.X, labels, sample_weight=points.weight, **options)
+        summary = gpudbscan.summarize(
+            points.X, labels, sample_weight=points.weight, groups=points.group, **options
+        )
         if self.is_map:
             self.outlines += self._outlines(points, labels, summary)
         part = _as_frame(summary, points, self.args.group)

@@ -18,16 +18,16 @@ from gpudbscan import DBSCAN, summarize
 from gpudbscan._algorithm import by_cluster
 from gpudbscan._backends import on_device, to_host
 from gpudbscan._verify.reference_distances import distances_by_row
+from tests.simulator.events import events_of
 from tests.support import blobs, draw_weights, generators, places, point_sets, to_device
 
-FIELDS = "label", "size", "weight", "center", "radius", "low", "high", "representative"
+FIELDS = "label", "size", "weight", "center", "radius", "spread", "low", "high", "representative"
 
 
 @pytest.fixture(autouse=True)
-def _small_pieces(monkeypatch):
-    """With pieces of 16 rows, up to four clusters are left unsorted, and more are sorted."""
-    monkeypatch.setattr(by_cluster, "_PIECE_VALUES", 16)
-    monkeypatch.setattr(by_cluster, "_FEWEST_ROWS", 16)
+def _short_runs(monkeypatch):
+    """So that a few dozen rows are added up in several rounds."""
+    monkeypatch.setattr(by_cluster, "_RUN", 4)
 
 
 def draw_labels(data, count):
@@ -68,6 +68,8 @@ def assert_describes(found, X, labels, weights=None, mean=plain_mean, tolerance=
         else:
             assert row[-1] < tolerance
         assert found.radius[k] == pytest.approx(row[1:-1].max(), abs=tolerance)
+        squares = max(plain_mean(row[1:-1] ** 2, weights[rows]), 0)
+        assert found.spread[k] ** 2 == pytest.approx(squares, rel=1e-9, abs=tolerance)
         assert row[1:-1][rows == found.representative[k]].item() <= row[1:-1].min() + tolerance
 
 
@@ -162,7 +164,14 @@ def test_sparse_rows(metric, data, X):
     found = summarize(sparse.csr_array(X), labels, metric=metric, sample_weight=weights)
     assert isinstance(found.center, sparse.csr_array)
     assert_describes(found, X, labels, weights, tolerance=1e-6, metric=metric)
-    assert list(found.to_dict()) == ["label", "size", "weight", "radius", "representative"]
+    assert list(found.to_dict()) == [
+        "label",
+        "size",
+        "weight",
+        "radius",
+        "spread",
+        "representative",
+    ]
 
 
 def test_sparse_rows_with_billions_of_columns():
@@ -177,6 +186,25 @@ def test_large_integers_keep_their_differences():
         found = summarize(X, [0, 0, 0, 1, 1])
         assert (found.radius.tolist(), found.representative.tolist()) == ([1, 2], [1, 3])
         assert found.center[:, 0].tolist() == [1.7e18] * 2
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_large_integers_in_chunks(dtype):
+    times = (1_700_000_000 * 10**9 + np.array([0, 1, 10, 100, 101, 150, 7])).astype(dtype)
+    X, labels = np.c_[times, times % 2], np.array([0, 0, 0, 4, 4, 4, -1])
+    found = summarize(
+        pytest.importorskip("dask.array").from_array(X, 2), labels, metric="chebyshev"
+    )
+    assert_allclose(found.radius, [19 / 3, 33])
+    assert_equal_summaries(found, summarize(X, labels, metric="chebyshev"), 1e-12)
+    assert _geometries(found) == _geometries(summarize(X, labels))
+
+
+@pytest.mark.parametrize("columns", [2, 384])
+def test_no_thread_of_a_gpu_has_much_to_do(simulated, columns, monkeypatch):
+    monkeypatch.undo()
+    X, labels = simulated.ones((2000, columns), "f4"), simulated.zeros(2000, int)
+    assert events_of(summarize, X, labels).longest_warp <= 30_000
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, "chunks"])
@@ -199,6 +227,7 @@ def test_the_ends_of_the_range_of_floats(form, scale, weights):
     expected = summarize(X, labels, sample_weight=weights)
     assert_allclose(dense(found.center) / scale, expected.center)
     assert_allclose(found.radius / scale, expected.radius)
+    assert_allclose(found.spread / scale, expected.spread)
     assert_array_equal(found.representative, expected.representative)
     if form is not sparse.csr_array:
         assert_array_equal(found.outlines()[0] / scale, expected.outlines()[0])
@@ -319,8 +348,8 @@ def test_tables_and_maps_take_it_as_it_is():
 def test_the_repr_is_one_line():
     found = summarize(np.eye(1200, 2), np.arange(1200), groups=np.zeros(1200))
     assert repr(found) == (
-        "<Summary of 1,200 clusters: label, size, weight, radius, representative, center, low, "
-        "high, group>"
+        "<Summary of 1,200 clusters: label, size, weight, radius, spread, representative, center, "
+        "low, high, group>"
     )
 
 

@@ -1,27 +1,47 @@
 """`summarize`: a table with an entry for each cluster."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Unpack, overload
 
 import numpy as np
 
+from ..docstrings import with_shared_parameters
 from ..reading import dask_inputs
 from ..reading.labels import fitted_labels, metric_options
 from ..settings import SEARCH_OPTIONS, read_options
+from ..types import ColumnLike, MatrixLike, SearchOptions
 from .batches import summarize_groups, summarize_sets
 from .chunks import summarize_chunks
 from .rows import summarize_rows
+from .table import Summary
 
 
+@overload
+def summarize(  # type: ignore[overload-overlap]
+    X: Sequence[MatrixLike] | np.ndarray,
+    labels_or_model: Sequence[np.ndarray],
+    *,
+    sample_weight: ColumnLike | None = None,
+    **options: Unpack[SearchOptions],
+) -> list[Summary]: ...
+@overload
+def summarize(
+    X: MatrixLike,
+    labels_or_model: object,
+    *,
+    sample_weight: ColumnLike | None = None,
+    groups: ColumnLike | None = None,
+    **options: Unpack[SearchOptions],
+) -> Summary: ...
+@with_shared_parameters
 def summarize(
     X: Any,
-    labels_or_model: Any,
+    labels_or_model: object,
     *,
-    metric: Any = None,
-    boxsize: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    **options: Any,
-) -> Any:
+    sample_weight: ColumnLike | None = None,
+    groups: ColumnLike | None = None,
+    **options: Unpack[SearchOptions],
+) -> Summary | list[Summary]:
     """Describe each cluster by its size, centre, radius, box and most central row.
 
     Parameters
@@ -29,22 +49,20 @@ def summarize(
     X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
         The rows that were clustered. For a batch, the sets that `dbscan_batch` took.
     labels_or_model : array-like of shape (n_samples,), list of them, or fitted estimator
-        Negative labels are noise. A model supplies its own metric and box.
-    metric, boxsize
-        As for `DBSCAN`. Without a model, the default metric is Euclidean.
+        Negative labels are noise. A model supplies the defaults of the metric and the box.
     sample_weight : float or array-like of shape (n_samples,), default=None
         A model does not keep the weights of its fit, so pass them again. For a batch, they are
         laid out like the sets. The centre of a cluster whose weights add up to 0 is its plain mean.
     groups : array-like of shape (n_samples,), default=None
-        As for `dbscan_batch`. The summary then has a `group` for each cluster.
-    **options
-        The `metric_params`, `p`, `algorithm`, `leaf_size`, `backend`, `n_jobs`, `memory_limit` and
-        `progress` of `DBSCAN`. Sparse and Dask input is summarized on the host.
+        The set that each row is in, if `dbscan_batch` was given these. The summary then has a
+        `group` for each cluster.
+    backend : {"auto", "numpy", "cupy"}, default="auto"
+        "auto" works where X is. Sparse and Dask input is summarized on the host.
 
     Returns
     -------
     summary : Summary, or for a list of sets a list of them
-        Its arrays `label`, `size`, `weight`, `center`, `radius`, `low`, `high` and
+        Its arrays `label`, `size`, `weight`, `center`, `radius`, `spread`, `low`, `high` and
         `representative` have an entry for each cluster, and lie where X does. `to_dict()` suits
         pandas and Polars, and `__geo_interface__` gives outlines to GeoPandas and Folium.
 
@@ -55,9 +73,9 @@ def summarize(
     >>> table.size, table.center, table.radius, table.representative
     (array([3]), array([[1., 0.]]), array([1.]), array([2]))
     """
-    given = {"metric": metric, "boxsize": boxsize}
-    options |= {name: value for name, value in given.items() if value is not None}
-    settings = read_options("summarize", metric_options(labels_or_model, options), SEARCH_OPTIONS)
+    unset = [name for name in ("metric", "boxsize") if options.get(name) is None]
+    given = {name: value for name, value in options.items() if name not in unset}
+    settings = read_options("summarize", metric_options(labels_or_model, given), SEARCH_OPTIONS)
     if settings.precomputed:
         raise ValueError(
             "a summary needs points, not their distances; pass them with their metric="
@@ -74,7 +92,7 @@ def summarize(
     return summarize_rows(X, labels, sample_weight, settings)
 
 
-def _is_batch(X: Any, labels: Any) -> bool:
+def _is_batch(X: object, labels: object) -> bool:
     """Tell whether the labels are laid out as those of `dbscan_batch`, with an array a set."""
     if len(getattr(X, "shape", ())) == 2:
         return False

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .scaling import all_ordinary, exponents_by_cluster
-
 
 class Corners(NamedTuple):
     """Points in a plane, each with the number of its cluster."""
@@ -35,13 +33,6 @@ def _seen_from_edges(
     return outside, offset.real * side.real + offset.imag * side.imag
 
 
-def _in_range(values: np.ndarray, cluster: np.ndarray, count: int) -> np.ndarray:
-    """Scale one coordinate of each cluster, if need be. That does not change its corners."""
-    if all_ordinary(values):
-        return values
-    return np.ldexp(values, -exponents_by_cluster(values, cluster, count).take(cluster))
-
-
 def convex_hulls(points: Corners) -> Corners:
     """Return the corners of each cluster's hull: cluster after cluster, and counterclockwise.
 
@@ -50,7 +41,7 @@ def convex_hulls(points: Corners) -> Corners:
     """
     cluster, x, y = points
     count = int(cluster.max(initial=-1)) + 1
-    z = _in_range(x, cluster, count) + 1j * _in_range(y, cluster, count)
+    z = x + 1j * y
     left, right = _greatest(cluster, count, -x, -y), _greatest(cluster, count, x, y)
     start, stop = z[np.r_[left, right]], z[np.r_[right, left]]
     upper = _seen_from_edges(z, cluster, start, stop)[0] < 0

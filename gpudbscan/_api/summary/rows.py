@@ -1,34 +1,37 @@
 """The summary of one table in memory: reading it, and choosing the way by its form."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, Matrix, SparseMatrix
 from gpudbscan._metrics import depends_on_data
 from gpudbscan._metrics.contract import is_large
 
 from ..predict import fitted_options
-from ..reading import data_frames, geography, inputs, mixed_columns
+from ..reading import data_frames, geography, inputs
 from ..reading.finite_rows import FiniteRows, patch_nulls
 from ..reading.labels import as_labels
 from ..reading.mixed_columns import Origin
 from ..reading.weights import as_weights
 from ..request import Request, deliver_like
 from ..settings import Settings
-from .dense import summarize_dense
+from ..types import ColumnLike, MatrixLike
+from .dense import describe
+from .origins import first_rows, offsets
+from .parts import Part
 from .sparse import summarize_sparse
 from .table import Summary
+from .walls import walls_of
 
 
-def _names(X: Any) -> list[Any] | None:
-    return data_frames.column_names(X) if data_frames.is_frame(X) else None
-
-
-def summarize_rows(X: Any, labels: Any, weights: Any, settings: Settings) -> Summary:
+def summarize_rows(
+    X: MatrixLike, labels: ColumnLike, weights: ColumnLike | None, settings: Settings
+) -> Summary:
     """Summarize one set of rows, in any form that a fit takes."""
-    names = None if geography.has_geometry(X) else _names(X)
+    has_names = data_frames.is_frame(X) and not geography.has_geometry(X)
+    names = data_frames.column_names(X) if has_names else None
     labels, patched = as_labels(labels), None
     with _backends.device_of(labels):
         # `HDBSCAN` gives these labels to the rows that hold NaN, nulls or infinity.
@@ -49,27 +52,31 @@ def summarize_rows(X: Any, labels: Any, weights: Any, settings: Settings) -> Sum
 
 
 def _of_matrix(
-    matrix: Any, labels: Array, weights: Any, settings: Settings, names: Any, origin: Origin
+    X: Matrix,
+    labels: Array,
+    weights: ColumnLike | None,
+    settings: Settings,
+    names: list[object] | None,
+    origin: Origin,
 ) -> Summary:
     """Summarize finite rows. Their columns have these names, and are measured from this origin."""
-    if inputs.is_sparse(matrix):
-        return summarize_sparse(matrix, labels, weights, settings)
-    if settings.large_integers == "shift" and is_large(matrix):
-        rows = _backends.to_host(matrix)
+    if inputs.is_sparse(X):
+        return summarize_sparse(cast(SparseMatrix, X), labels, weights, settings)
+    X = cast(Array, X)
+    start = None if origin is None else np.array(origin, np.float64)
+    if not len(X):  # One row of noise gives the right shapes and names.
+        X, labels, weights = deliver_like(X, np.zeros((1, X.shape[1]))), np.full(1, -1), None
+        on_sphere = walls_of(settings, X.shape[1]).sphere_radius
+        settings = Settings(settings.metric if on_sphere else "euclidean")
+    if settings.large_integers == "shift" and is_large(X):
+        on_host = _backends.to_host(X), _backends.to_host(labels)
         if depends_on_data(settings.metric, settings.params):  # Estimate before the clusters move.
-            estimated = fitted_options(Request(rows, settings.on("numpy")))
+            estimated = fitted_options(Request(on_host[0], settings.on("numpy")))
             settings = Settings(**estimated).on(settings.backend)
-        offsets, origins = _from_own_origins(rows, _backends.to_host(labels))
-        return summarize_dense(
-            deliver_like(matrix, offsets), labels, weights, settings, names, origins
-        )
-    return summarize_dense(matrix, labels, weights, settings, names, origin)
-
-
-def _from_own_origins(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return integers less the first row of their cluster, with 0 for noise, and those rows."""
-    members = np.flatnonzero(labels >= 0)
-    _, first, cluster = np.unique(labels[members], return_index=True, return_inverse=True)
-    origins, offsets = rows[members[first]], np.zeros(rows.shape)
-    offsets[members] = mixed_columns.difference(rows[members], origins[cluster])
-    return offsets, origins
+        origins = first_rows(*on_host)
+        X, start = deliver_like(X, offsets(origins, *on_host)), origins.row.astype(np.float64)
+    if settings.backend == "auto" and not _backends.on_device(X):
+        settings = settings.on("numpy")  # Two passes take less time than sending rows to a GPU.
+    request = Request(X, settings, dtype=np.float32 if X.dtype == np.float32 else np.float64)
+    found = request.run(lambda: describe(Part(request, labels, weights), names, start))
+    return found.converted(request.deliver)

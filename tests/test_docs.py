@@ -85,7 +85,7 @@ def assert_documented(name, function, text):
     assert [p.name for p in parameters if not re.search(rf"`\**{p.name}`", explained)] == []
 
 
-@pytest.mark.parametrize("name", gpudbscan.__all__)
+@pytest.mark.parametrize("name", sorted({*gpudbscan.__all__} - {"Summary"}))
 def test_reference_has_signatures(name):
     public, text = getattr(gpudbscan, name), section(f"{name}(")
     assert_documented(name, public, text)

@@ -21,6 +21,7 @@ from gpudbscan._verify.reference_distances import distances_by_row
 from tests.simulator.events import events_of
 from tests.support import blobs, draw_weights, generators, places, point_sets, to_device
 
+RUN = by_cluster._RUN
 FIELDS = "label", "size", "weight", "center", "radius", "spread", "low", "high", "representative"
 
 
@@ -202,7 +203,7 @@ def test_large_integers_in_chunks(dtype):
 
 @pytest.mark.parametrize("columns", [2, 384])
 def test_no_thread_of_a_gpu_has_much_to_do(simulated, columns, monkeypatch):
-    monkeypatch.undo()
+    monkeypatch.setattr(by_cluster, "_RUN", RUN)
     X, labels = simulated.ones((2000, columns), "f4"), simulated.zeros(2000, int)
     assert events_of(summarize, X, labels).longest_warp <= 30_000
 

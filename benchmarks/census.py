@@ -161,7 +161,8 @@ def main(options: argparse.Namespace) -> int:
         print(f"Nothing was counted: {reason}")
         return 0
     simulator.plug_in()
-    chosen, limits, details = select(options.only, list(ROWS)), [], []
+    chosen, limits = select(options.only, list(ROWS)), []
+    details: list[str] = []
     print(table_head("Call", *(title[0].upper() + title[1:] for title in _COUNTED + _COMPILED)))
     for name in filter(chosen.__contains__, ROWS):
         row = ROWS[name]

@@ -58,7 +58,7 @@ def gpudbscan_call(problem: Problem, backend: str) -> Call:
         case "hdbscan":
             return lambda: gpudbscan.HDBSCAN(**params).fit(X, sample_weight=weights).labels_
         case "text":
-            return lambda: gpudbscan.TextClusterer(backend=backend).fit(X).labels_
+            return lambda: gpudbscan.TextClusterer().set_params(backend=backend).fit(X).labels_
 
 
 def own_fits(problem: Problem, backend: str) -> Call:

@@ -82,7 +82,8 @@ def main(options: argparse.Namespace) -> int:
             memory_limit=options.memory,
             local_directory=folder,
             host="127.0.0.1",
-            dashboard_address=None,
+            dashboard_address="127.0.0.1:0",  # Any free port.
+            scheduler_kwargs={"dashboard": False},
         )
         with cluster, Client(cluster) as client:
             workers = set(client.nthreads())

@@ -14,66 +14,75 @@ To use the labels:
     summarize, match_labels, gpudbscan.plot
 To check them:
     reference_dbscan, verify
+To annotate your own code:
+    gpudbscan.typing
 """
 
-from typing import TYPE_CHECKING, Any
+import importlib.util as _importlib
+from typing import TYPE_CHECKING
 
-from ._api.batch import dbscan_batch
-from ._api.choosing_eps.k_distances import k_distances
-from ._api.choosing_eps.suggest import suggest_eps
-from ._api.fit import dbscan
-from ._api.hierarchy.dbcv import dbcv
-from ._api.hierarchy.spanning_tree import spanning_tree
-from ._api.matching import match_labels
-from ._api.summary import Summary, summarize
-from ._api.sweep import dbscan_sweep
 from ._backends import sources as _sources  # noqa: F401  It reads the kernels' files at import.
 from ._backends.forks import imported as _imported
 
-if TYPE_CHECKING:
-    from ._api.estimator import DBSCAN
-    from ._api.hierarchy.hdbscan import HDBSCAN
-    from ._text import CentroidDBSCAN, TextClusterer
-    from ._verify import verify
-    from ._verify.reference import reference_dbscan
-
 __version__ = "0.2.0"
-__all__ = [
-    "DBSCAN",
-    "HDBSCAN",
-    "CentroidDBSCAN",
-    "Summary",
-    "TextClusterer",
-    "dbcv",
-    "dbscan",
-    "dbscan_batch",
-    "dbscan_sweep",
-    "k_distances",
-    "match_labels",
-    "reference_dbscan",
-    "spanning_tree",
-    "suggest_eps",
-    "summarize",
-    "verify",
-]
 
-#: These are imported at first use: scikit-learn alone takes longer than a small command.
-_LAZY: dict[str, str] = {
-    "CentroidDBSCAN": "._text",
-    "TextClusterer": "._text",
+#: The module of each public name. It is imported at first use, so that a fit waits for no more
+#: code than it runs.
+_HOMES = {
     "DBSCAN": "._api.estimator",
     "HDBSCAN": "._api.hierarchy.hdbscan",
+    "CentroidDBSCAN": "._text",
+    "InvalidParameterError": "._api.settings",
+    "NotNumbersError": "._api.reading.data_frames",
+    "Report": "._verify.report",
+    "Summary": "._api.summary",
+    "TextClusterer": "._text",
+    "dbcv": "._api.hierarchy.dbcv",
+    "dbscan": "._api.fit",
+    "dbscan_batch": "._api.batch",
+    "dbscan_sweep": "._api.sweep",
+    "k_distances": "._api.choosing_eps.k_distances",
+    "match_labels": "._api.matching",
     "reference_dbscan": "._verify.reference",
+    "spanning_tree": "._api.hierarchy.spanning_tree",
+    "suggest_eps": "._api.choosing_eps.suggest",
+    "summarize": "._api.summary",
     "verify": "._verify",
 }
 
+if TYPE_CHECKING:  # The same names, for editors and type checkers.
+    from . import dask as dask
+    from . import plot as plot
+    from . import typing as typing
+    from ._api.batch import dbscan_batch as dbscan_batch
+    from ._api.choosing_eps.k_distances import k_distances as k_distances
+    from ._api.choosing_eps.suggest import suggest_eps as suggest_eps
+    from ._api.estimator import DBSCAN as DBSCAN
+    from ._api.fit import dbscan as dbscan
+    from ._api.hierarchy.dbcv import dbcv as dbcv
+    from ._api.hierarchy.hdbscan import HDBSCAN as HDBSCAN
+    from ._api.hierarchy.spanning_tree import spanning_tree as spanning_tree
+    from ._api.matching import match_labels as match_labels
+    from ._api.reading.data_frames import NotNumbersError as NotNumbersError
+    from ._api.settings import InvalidParameterError as InvalidParameterError
+    from ._api.summary import Summary as Summary
+    from ._api.summary import summarize as summarize
+    from ._api.sweep import dbscan_sweep as dbscan_sweep
+    from ._text import CentroidDBSCAN as CentroidDBSCAN
+    from ._text import TextClusterer as TextClusterer
+    from ._verify import verify as verify
+    from ._verify.reference import reference_dbscan as reference_dbscan
+    from ._verify.report import Report as Report
+else:
+    __all__ = list(_HOMES)
 
-def __getattr__(name: str) -> Any:
-    if name in _LAZY:
-        globals()[name] = getattr(_imported(_LAZY[name]), name)
-        return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            globals()[name] = getattr(_imported(_HOMES[name]), name)
+            return globals()[name]
+        if name.isalpha() and _importlib.find_spec(f"{__name__}.{name}"):  # Such as `plot`.
+            return _imported(f".{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY})
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})

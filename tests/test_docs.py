@@ -14,6 +14,10 @@ import gpudbscan
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs" / "api.md").read_text("utf-8")
+#: The functions and estimators. The other public names are errors and the types of results.
+CALLED = [
+    name for name in gpudbscan.__all__ if name.islower() or hasattr(getattr(gpudbscan, name), "fit")
+]
 
 
 def examples(page):
@@ -60,13 +64,18 @@ def test_architecture_names_files_that_exist():
     assert [name for name in named if not any(f"/{name}" in file for file in files)] == []
 
 
-@pytest.mark.parametrize("name", gpudbscan.__all__)
+@pytest.mark.parametrize("name", CALLED)
 def test_docstring(name):
     runner = doctest.DocTestRunner()
     for example in doctest.DocTestFinder().find(getattr(gpudbscan, name), name, globs={}):
         runner.run(example)
     assert runner.tries > 0
     assert runner.failures == 0
+
+
+@pytest.mark.parametrize("module", [gpudbscan, gpudbscan.typing])
+def test_reference_has_every_name(module):
+    assert [name for name in module.__all__ if f"`{name}`" not in REFERENCE] == []
 
 
 def section(title):
@@ -85,7 +94,7 @@ def assert_documented(name, function, text):
     assert [p.name for p in parameters if not re.search(rf"`\**{p.name}`", explained)] == []
 
 
-@pytest.mark.parametrize("name", sorted({*gpudbscan.__all__} - {"Summary"}))
+@pytest.mark.parametrize("name", CALLED)
 def test_reference_has_signatures(name):
     public, text = getattr(gpudbscan, name), section(f"{name}(")
     assert_documented(name, public, text)

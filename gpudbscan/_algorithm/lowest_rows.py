@@ -60,12 +60,12 @@ def _note_group(row: int, groups: Array, lowest: Array) -> None:
 
 
 def _renumber(
-    row: int, groups: Array, lowest: Array, numbering: Numbering, new: Array, old: Array
+    row: int, groups: Array, lowest: Array, numbering: Numbering, renamed: Array, old: Array
 ) -> None:
     group = int(groups[row])
-    new[row] = numbering.groups_before(int(lowest[group])) if group >= 0 else -1
+    renamed[row] = numbering.groups_before(int(lowest[group])) if group >= 0 else -1
     if group >= 0 and row == lowest[group]:
-        old[new[row]] = group
+        old[renamed[row]] = group
 
 
 def number_by_lowest_row(backend: Backend, groups: Array, count: int) -> tuple[Array, Array]:

@@ -1,52 +1,75 @@
-"""What `DBSCAN` and `HDBSCAN` have in common as scikit-learn estimators."""
+"""What the estimators have in common as those of scikit-learn."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from gpudbscan import _backends
+from gpudbscan._backends import Array, Matrix
 
 from .reading import data_frames, geography
 from .saving import Saved
 from .settings import RUN_OPTIONS
+from .types import MetricLike
+
+if TYPE_CHECKING:
+    # scikit-learn has no types, and a subclass of an unknown class passes for having any attribute.
+    class Clusterer(Saved):
+        labels_: Array
+        n_features_in_: int
+        feature_names_in_: np.ndarray
+
+        def fit_predict(self, X: Any, y: object = None) -> Array: ...
+        def get_params(self, deep: bool = True) -> dict[str, Any]: ...
+        def set_params(self, **params: object) -> Self: ...
+        def get_metadata_routing(self) -> object: ...
+        def set_fit_request(self, **requests: bool | str | None) -> Self: ...
+        def set_predict_request(self, **requests: bool | str | None) -> Self: ...
+        def set_score_request(self, **requests: bool | str | None) -> Self: ...
+        def __sklearn_tags__(self) -> Tags: ...
+else:
+
+    class Clusterer(Saved, ClusterMixin, BaseEstimator):
+        """A clusterer of scikit-learn that is saved in our own format."""
 
 
-class DensityClusterer(Saved, ClusterMixin, BaseEstimator):
+class DensityClusterer(Clusterer):
     """An estimator that has a `metric` and the options that say where it runs."""
 
-    metric: Any
+    metric: MetricLike
 
     def _run_options(self) -> dict[str, Any]:
         """Return the options that may be changed between a fit and `predict`."""
         return {name: getattr(self, name) for name in RUN_OPTIONS}
 
-    def _note_columns(self, given: Any, matrix: Any) -> None:
+    def _note_columns(self, given: object, matrix: Matrix) -> None:
         """Set `n_features_in_` and `feature_names_in_`, from X as it was given and as read."""
         if self._without_names(given):
             self.n_features_in_ = matrix.shape[1]
         else:
             validate_data(self, _with_names(given, matrix), reset=True, skip_check_array=True)
 
-    def _check_columns(self, given: Any, matrix: Any) -> None:
+    def _check_columns(self, given: object, matrix: Matrix) -> None:
         """Compare the columns of new points with those of the fit, as scikit-learn does."""
         if not self._without_names(given) or matrix.shape[1] != self.n_features_in_:
             validate_data(self, _with_names(given, matrix), reset=False, skip_check_array=True)
 
-    def _without_names(self, given: Any) -> bool:
+    def _without_names(self, given: object) -> bool:
         """Tell whether scikit-learn's check of names, which is slow, has nothing to look at."""
         is_array = type(given) is np.ndarray or _backends.on_device(given)
         return is_array and not hasattr(self, "feature_names_in_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         tags.input_tags.sparse = True
         return tags
 
 
-def _with_names(given: Any, matrix: Any) -> Any:
+def _with_names(given: object, matrix: Matrix) -> object:
     """Return X as it was given, unless scikit-learn would fail to read its names."""
     unreadable = _backends.on_device, data_frames.repeats_a_name, geography.has_geometry
     return matrix if any(test(given) for test in unreadable) else given

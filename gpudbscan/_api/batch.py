@@ -1,16 +1,17 @@
 """Many independent point sets in one call."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias, Unpack, overload
 
 import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan import cluster
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, Matrix
 from gpudbscan._metrics import depends_on_data
 from gpudbscan._search import Sets
 
+from .entry_point import entry_point
 from .reading import inputs
 from .reading.groups import read_groups
 from .reading.sets import Batch, Stacked, in_set, read_batch
@@ -19,6 +20,7 @@ from .reading.weights import as_weights
 from .request import Request
 from .settings import ALL_OPTIONS, Settings, check_count, read_options
 from .sweep import check_radii
+from .types import ColumnLike, DBSCANOptions, MatrixLike, Radius
 
 #: Sets share a search while their radii are within this many binary orders of magnitude.
 _EPS_ORDERS = 8
@@ -29,32 +31,59 @@ _MOST_SETS = 1 << 20
 _BYTES_PER_ROW, _BYTES_PER_VALUE = 100, 24
 
 
+#: One radius, or one for each set: in their order, or by group.
+SetRadii: TypeAlias = Radius | ColumnLike | Mapping[Any, Radius]
+
+
+@overload
 def dbscan_batch(
-    sets: Any,
-    eps: Any = 0.5,
+    sets: MatrixLike | Iterable[MatrixLike],
+    eps: SetRadii = ...,
+    *,
+    min_samples: int = ...,
+    groups: None = ...,
+    sample_weight: ColumnLike | None = ...,
+    times: ColumnLike | None = ...,
+    **options: Unpack[DBSCANOptions],
+) -> list[Array]: ...
+@overload
+def dbscan_batch(
+    sets: MatrixLike,
+    eps: SetRadii = ...,
+    *,
+    min_samples: int = ...,
+    groups: ColumnLike,
+    sample_weight: ColumnLike | None = ...,
+    times: ColumnLike | None = ...,
+    **options: Unpack[DBSCANOptions],
+) -> Array: ...
+@entry_point
+def dbscan_batch(
+    sets: MatrixLike | Iterable[MatrixLike],
+    eps: SetRadii = 0.5,
     *,
     min_samples: int = 5,
-    groups: Any = None,
-    sample_weight: Any = None,
-    times: Any = None,
-    **options: Any,
-) -> Any:
+    groups: ColumnLike | None = None,
+    sample_weight: ColumnLike | None = None,
+    times: ColumnLike | None = None,
+    **options: Unpack[DBSCANOptions],
+) -> list[Array] | Array:
     """Cluster many independent point sets at once. Each result equals a separate fit's.
 
     Parameters
     ----------
     sets : sequence of arrays, array of shape (n_sets, n_points, n_features), or 2-D array
-        The sets, of any lengths, each in any form that `DBSCAN.fit` takes. One array or data
+        The sets, of any lengths, each an array, sparse matrix or data frame. One array or data
         frame that holds the rows of all sets needs `groups`.
     eps : float, array-like of shape (n_sets,) or mapping, default=0.5
         One radius, or one for each set. With `groups`, the sets are in the sorted order of the
         group values. A mapping from group value to radius works too, or a Series indexed by them.
     groups : array-like of shape (n_samples,), default=None
         The set that each row of a 2-D array belongs to.
-    sample_weight, times : default=None
-        Laid out like the points: one array for each set, or with `groups` one in all.
-    min_samples, **options
-        Any other parameter of `DBSCAN`, such as `metric` or `min_cluster_size`.
+    sample_weight : float, or laid out like the points, default=None
+        What each point counts toward `min_samples`: an array for each set, or with `groups` one.
+    times : laid out like the points, default=None
+        With `time_eps`, each row's time: an array for each set, or with `groups` one.
 
     Returns
     -------
@@ -75,7 +104,7 @@ def dbscan_batch(
         return _by_groups(X, groups, eps, min_samples, sample_weight, times, settings)
     batch = read_batch(sets, sample_weight, times, settings)
     points, lengths = batch.points, batch.points.lengths.tolist()
-    results: list[Any] = [None] * len(lengths)
+    results = [np.empty(0, np.intp)] * len(lengths)
     for number in np.flatnonzero(points.lengths == 0):
         results[number] = _backends.namespace(points.joined(np.array([number]))).empty(0, np.intp)
     radii = _radii(eps, len(lengths), settings)
@@ -87,7 +116,7 @@ def dbscan_batch(
     return results
 
 
-def _radii(eps: Any, count: int, settings: Settings) -> np.ndarray:
+def _radii(eps: object, count: int, settings: Settings) -> np.ndarray:
     """Return a checked radius for each of `count` sets."""
     if np.isscalar(eps) or eps is None:
         return np.full(count, settings.read_eps(eps))
@@ -113,20 +142,20 @@ def _in_order_of(keys: Any, eps: Any) -> Any:
 
 
 def _by_groups(
-    X: Any,
-    groups: Any,
-    eps: Any,
+    X: Matrix,
+    groups: ColumnLike,
+    eps: SetRadii,
     min_samples: int,
-    sample_weight: Any,
-    times: Any,
+    sample_weight: object,
+    times: object,
     settings: Settings,
 ) -> Array:
     """Sort the rows by group, cluster those sets, and return the labels in the order of X."""
     if settings.precomputed:
         raise ValueError('groups cannot be used with metric="precomputed"; pass a list of matrices')
     keys, order, lengths = read_groups(groups, X.shape[0])
-    given = inputs.stored_values(X)
-    xp, radii = _backends.namespace(given), _radii(_in_order_of(keys, eps), len(lengths), settings)
+    xp = _backends.namespace(inputs.stored_values(X))
+    radii = _radii(_in_order_of(keys, eps), len(lengths), settings)
     weights = None if sample_weight is None else as_weights(sample_weight, len(order))
 
     def stacked(values: Array | None) -> Stacked | None:
@@ -134,12 +163,11 @@ def _by_groups(
             return None
         return Stacked(values[_backends.namespace(values).asarray(order)], lengths)
 
-    with _backends.device_of(given):
-        rows, labels = xp.asarray(order), xp.empty(len(order), np.intp)
-        points = Stacked(X[rows] if inputs.is_sparse(X) else X.take(rows, axis=0), lengths)
-        batch = Batch(points, stacked(weights), stacked(time_values(times, settings, len(order))))
-        for numbers, found in _cluster_sets(batch, radii, min_samples, settings, keys):
-            labels[rows[points.rows(numbers)]] = found
+    rows, labels = xp.asarray(order), xp.empty(len(order), np.intp)
+    points = Stacked(X[rows] if inputs.is_sparse(X) else X.take(rows, axis=0), lengths)
+    batch = Batch(points, stacked(weights), stacked(time_values(times, settings, len(order))))
+    for numbers, found in _cluster_sets(batch, radii, min_samples, settings, keys):
+        labels[rows[points.rows(numbers)]] = found
     return labels
 
 
@@ -199,7 +227,11 @@ def _cluster_sets(
 
 
 def _cluster_part(
-    request: Request, lengths: np.ndarray, radii: np.ndarray, min_samples: int, weights: Any
+    request: Request,
+    lengths: np.ndarray,
+    radii: np.ndarray,
+    min_samples: int,
+    weights: Array | None,
 ) -> Array:
     """Label the rows of sets that lie one after another in a request, by one search."""
 

@@ -43,8 +43,10 @@ def parameter_names(function: Callable[..., object]) -> list[str]:
 def with_shared_parameters(function: Documented) -> Documented:
     """Add `DBSCAN`'s entries to the "Parameters" of a docstring, where it has none of its own."""
     text = inspect.cleandoc(function.__doc__ or "") + "\n"
-    if section := _SECTION.search(text):
-        entries = _SHARED | _entries(text)
-        wanted = dict.fromkeys(entries.get(name, "") for name in parameter_names(function))
+    entries = _SHARED | _entries(text)
+    wanted = dict.fromkeys(entries.get(name, "") for name in parameter_names(function))
+    if not _SECTION.search(text):  # It goes before the first section, or else last.
+        text = re.sub(r"\n(?=\w.*\n---)|\Z", "\nParameters\n----------\n\n", text, count=1)
+    if function.__doc__ and (section := _SECTION.search(text)):
         function.__doc__ = text[: section.start(1)] + "".join(wanted) + text[section.end(1) :]
     return function

@@ -1,21 +1,35 @@
 """`DBSCAN`, the scikit-learn estimator."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
 from gpudbscan._backends import Array
 
 from .base_estimator import DensityClusterer
+from .entry_point import entry_point
 from .fit import fit_request
 from .predict import Predictor, fitted_options
 from .reading import inputs
 from .reading.times import read_times
 from .request import Request
 from .settings import ALL_OPTIONS, Settings, check_count
+from .types import (
+    Algorithm,
+    BackendName,
+    Border,
+    ColumnLike,
+    MatrixLike,
+    MetricLike,
+    Numbering,
+    Radius,
+    TimeSpan,
+)
 
 
 class DBSCAN(DensityClusterer):
@@ -63,7 +77,7 @@ class DBSCAN(DensityClusterer):
     numbering : {"row", "size"}, default="row"
         Number the clusters in order of their lowest core rows, or from the largest down.
     time_eps : float, duration or str, default=None
-        With `times` passed to `fit`, neighbours must also be at most this far apart in time. It is
+        With `times` for the rows, neighbours must also be at most this far apart in time. It is
         a number for times that are numbers, and else a duration or a text such as "30min".
 
     Attributes
@@ -94,27 +108,29 @@ class DBSCAN(DensityClusterer):
 
     __module__ = "gpudbscan"
     _PRIVATE = ("_predictor",)
+    core_sample_indices_: Array
+    backend_: str
 
     def __init__(
         self,
-        eps: float | str = 0.5,
+        eps: Radius = 0.5,
         *,
         min_samples: int = 5,
-        metric: Any = "euclidean",
-        metric_params: dict[str, Any] | None = None,
-        algorithm: str = "auto",
+        metric: MetricLike = "euclidean",
+        metric_params: Mapping[str, object] | None = None,
+        algorithm: Algorithm = "auto",
         leaf_size: int = 30,
         p: float | None = None,
         n_jobs: int | None = None,
-        backend: str = "auto",
-        border: str = "first",
-        boxsize: Any = None,
+        backend: BackendName = "auto",
+        border: Border = "first",
+        boxsize: ArrayLike | None = None,
         memory_limit: int | str | None = None,
         progress: bool = False,
         min_cluster_size: float | None = None,
         max_cluster_size: float | None = None,
-        numbering: str = "row",
-        time_eps: Any = None,
+        numbering: Numbering = "row",
+        time_eps: TimeSpan | None = None,
     ) -> None:
         self.eps = eps
         self.min_samples = min_samples
@@ -134,14 +150,22 @@ class DBSCAN(DensityClusterer):
         self.numbering = numbering
         self.time_eps = time_eps
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, times: Any = None) -> Self:
+    @entry_point
+    def fit(
+        self,
+        X: MatrixLike,
+        y: object = None,
+        sample_weight: ColumnLike | None = None,
+        times: ColumnLike | None = None,
+    ) -> Self:
         """Cluster X.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             Points, on the host or a GPU, or their distances if the metric is "precomputed".
-        y : ignored
+        y : None
+            It is ignored, and only there for scikit-learn's pipelines.
         sample_weight : float or array-like of shape (n_samples,), default=None
             What each point counts toward `min_samples`. It may be zero or negative.
         times : array-like of shape (n_samples,), default=None
@@ -157,28 +181,33 @@ class DBSCAN(DensityClusterer):
         self.core_sample_indices_, self.labels_ = cores, labels
         self.__dict__.pop("components_", None)
         self.backend_ = backend
-        with _backends.device_of(labels):
-            references = request.rows(cores), labels.take(cores)
+        references = request.rows(cores), labels.take(cores)
         self._predictor = Predictor(eps, fitted_options(request), *references, origin)
         if when is not None:
             self._predictor.keep_times(when, cores)
         return self
 
     @functools.cached_property
-    def components_(self) -> Any:
+    def components_(self) -> Array:
         """A copy of the core points, made at first use."""
         check_is_fitted(self, "labels_")
         points, origin = self._predictor.points, self._predictor.origin
         with _backends.device_of(self._predictor.labels):
             return points.copy() if origin is None else points + np.array(origin, np.float64)
 
+    @entry_point
     def fit_predict(
-        self, X: Any, y: Any = None, sample_weight: Any = None, times: Any = None
+        self,
+        X: MatrixLike,
+        y: object = None,
+        sample_weight: ColumnLike | None = None,
+        times: ColumnLike | None = None,
     ) -> Array:
-        """Cluster X as `fit` does, and return `labels_`."""
+        """Cluster X, and return `labels_`: cluster numbers from 0, with -1 for noise."""
         return self.fit(X, sample_weight=sample_weight, times=times).labels_
 
-    def predict(self, X: Any, times: Any = None) -> Array:
+    @entry_point
+    def predict(self, X: MatrixLike, times: ColumnLike | None = None) -> Array:
         """Give each new point the cluster of the core points within eps, or -1.
 
         The fitted border rule chooses among clusters, with "noise" taken as "first". The core
@@ -188,8 +217,9 @@ class DBSCAN(DensityClusterer):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features)
+            New points, with the columns of the fit.
         times : array-like of shape (n_queries,), default=None
-            Needed after a fit with `time_eps`.
+            Their times, which are needed after a fit with `time_eps`.
 
         Returns
         -------

@@ -1,12 +1,28 @@
 """One clustering of one matrix: the function `dbscan`, and what it shares with the estimator."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, Unpack
+
+from numpy.typing import ArrayLike
 
 from gpudbscan._algorithm.dbscan import cluster
 from gpudbscan._backends import Array
 
+from .entry_point import entry_point
 from .request import Request, open_request
 from .settings import Settings, check_count
+from .types import (
+    Algorithm,
+    BackendName,
+    Border,
+    ColumnLike,
+    DBSCANOptions,
+    MatrixLike,
+    MetricLike,
+    Numbering,
+    Radius,
+    TimeSpan,
+)
 
 
 class Fit(NamedTuple):
@@ -18,7 +34,7 @@ class Fit(NamedTuple):
     engine: str
 
 
-def fit_request(request: Request, eps: float, min_samples: int, sample_weight: Any) -> Fit:
+def fit_request(request: Request, eps: float, min_samples: int, sample_weight: object) -> Fit:
     """Cluster a request's rows. `eps` and `min_samples` have been checked."""
 
     def work() -> Fit:
@@ -31,13 +47,13 @@ def fit_request(request: Request, eps: float, min_samples: int, sample_weight: A
 
 
 def fit(
-    X: Any,
-    eps: float | str,
+    X: MatrixLike,
+    eps: Radius,
     *,
     min_samples: int = 5,
-    sample_weight: Any = None,
-    times: Any = None,
-    **options: Any,
+    sample_weight: ColumnLike | None = None,
+    times: ColumnLike | None = None,
+    **options: Unpack[DBSCANOptions],
 ) -> Fit:
     """Cluster anything that a user may pass. The options are those of `DBSCAN`."""
     settings = Settings(**options)
@@ -45,47 +61,39 @@ def fit(
     return fit_request(open_request(X, settings, times), eps, min_samples, sample_weight)
 
 
+@entry_point
 def dbscan(
-    X: Any,
-    eps: float | str = 0.5,
+    X: MatrixLike,
+    eps: Radius = 0.5,
     *,
     min_samples: int = 5,
-    metric: Any = "minkowski",
-    metric_params: dict[str, Any] | None = None,
-    algorithm: str = "auto",
+    metric: MetricLike = "minkowski",
+    metric_params: Mapping[str, object] | None = None,
+    algorithm: Algorithm = "auto",
     leaf_size: int = 30,
     p: float | None = 2,
-    sample_weight: Any = None,
+    sample_weight: ColumnLike | None = None,
     n_jobs: int | None = None,
-    backend: str = "auto",
-    border: str = "first",
-    boxsize: Any = None,
+    backend: BackendName = "auto",
+    border: Border = "first",
+    boxsize: ArrayLike | None = None,
     memory_limit: int | str | None = None,
     progress: bool = False,
     min_cluster_size: float | None = None,
     max_cluster_size: float | None = None,
-    numbering: str = "row",
-    time_eps: Any = None,
-    times: Any = None,
+    numbering: Numbering = "row",
+    time_eps: TimeSpan | None = None,
+    times: ColumnLike | None = None,
 ) -> tuple[Array, Array]:
     """Cluster X by exact DBSCAN, with the results of `sklearn.cluster.dbscan`.
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (n_samples, n_features)
-        Points, on the host or a GPU, or their distances if the metric is "precomputed".
-    eps : float or str, default=0.5
-        Points at a distance of at most `eps` are neighbours.
-    min_samples : int, default=5
-        The number, or total weight, of neighbours that makes a core point, itself included.
-    metric, metric_params, p
-        As for `DBSCAN`. The default, Minkowski with a power of 2, is the Euclidean distance.
-    sample_weight, times
-        As for `DBSCAN.fit`.
-    algorithm, leaf_size, n_jobs, backend, border, boxsize, memory_limit, progress
-        As for `DBSCAN`.
-    min_cluster_size, max_cluster_size, numbering, time_eps
-        As for `DBSCAN`.
+    metric : str or callable, default="minkowski"
+        Any metric that scikit-learn's DBSCAN takes, "precomputed", or "latlon" for rows of
+        (latitude, longitude) in degrees. With the default `p`, "minkowski" is Euclidean.
+    p : float, default=2
+        The power of `metric="minkowski"`. As in scikit-learn, other metrics ignore it.
 
     Returns
     -------

@@ -1,19 +1,23 @@
 """`match_labels`: cluster numbers that last from one fit to the next."""
 
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._backends import Array
 
+from .entry_point import entry_point
 from .reading.labels import as_labels, compact, fitted_labels
 from .request import deliver_like
 from .settings import refuse
+from .types import (
+    LabelsLike,
+)
 
 
-def match_labels(previous: Any, current: Any, *, first_new: int = 0) -> Array:
+@entry_point
+def match_labels(previous: LabelsLike, current: LabelsLike, *, first_new: int = 0) -> Array:
     """Renumber the clusters of a new fit, so that they keep the numbers that they had before.
 
     Overlaps, which are counts of shared rows, are taken from the largest down, and ties by the

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan import Rules
@@ -30,8 +31,8 @@ class Request:
         self,
         X: Any,
         settings: Settings,
-        metric: Any = None,
-        dtype: Any = None,
+        metric: Metric | HostMetric | None = None,
+        dtype: DTypeLike | None = None,
         times: Array | None = None,
     ) -> None:
         """Take a matrix from `as_matrix`, and its times from `time_values`.
@@ -40,8 +41,6 @@ class Request:
         """
         if times is not None and inputs.is_sparse(X):
             raise ValueError("time_eps takes dense rows only; pass X.toarray()")
-        if settings.boxsize is not None and not settings.tuned:
-            raise ValueError(f"metric={settings.metric!r} does not take boxsize")
         self.X, self.settings, self.times, self.dtype = X, settings, times, dtype
         self.count, self.values = X.shape[0], inputs.stored_values(X)
         self.precomputed = settings.precomputed
@@ -118,7 +117,7 @@ class Request:
         metric: Metric | HostMetric
         if settings.tuned:
             p = settings.params.get("p") or settings.p or 2
-            metric = make_metric(settings.metric, self.X, p, settings.params, settings.boxsize)
+            metric = make_metric(str(settings.metric), self.X, p, settings.params, settings.boxsize)
         else:
             metric = HostMetric(
                 settings.metric, settings.params, settings.algorithm, settings.leaf_size
@@ -148,7 +147,7 @@ class Request:
         eps = self.radius(eps)
         return open_search(self.dataset(), eps)
 
-    def rules(self, min_samples: int, sample_weight: Any, allow_all_zero: bool = False) -> Rules:
+    def rules(self, min_samples: int, sample_weight: object, allow_all_zero: bool = False) -> Rules:
         """Check the weights, and return all that defines a clustering besides the neighbours."""
         weights = checked_weights(self.backend, sample_weight, self.count, allow_all_zero)
         sizes = self.settings.size_rules(weighted=weights is not None)
@@ -156,24 +155,22 @@ class Request:
 
     def rows(self, indices: Array) -> Any:
         """Return a copy of some rows of the input."""
-        with _backends.device_of(self.values):
-            if inputs.is_sparse(self.X):
-                return self.X[indices]
-            return self.backend.take_rows(self.X, indices)
+        if inputs.is_sparse(self.X):
+            return self.X[indices]
+        return self.backend.take_rows(self.X, indices)
 
     def part(self, rows: np.ndarray) -> "Request":
         """Return a request for some rows, under the metric that all rows gave."""
-        with _backends.device_of(self.values):
-            rows = _backends.namespace(self.values).asarray(rows)
-            X = self.rows(rows)
-            return Request(X[:, rows] if self.precomputed else X, self.settings, self.metric)
+        rows = _backends.namespace(self.values).asarray(rows)
+        X = self.rows(rows)
+        return Request(X[:, rows] if self.precomputed else X, self.settings, self.metric)
 
     def deliver(self, array: Array) -> Array:
         """Move a result to where the input lives."""
         return deliver_like(self.values, array)
 
 
-def open_request(X: Any, settings: Settings, times: Any = None) -> Request:
+def open_request(X: object, settings: Settings, times: object = None) -> Request:
     """Return the request for anything that a user may pass."""
     matrix = inputs.as_matrix(X, settings)
     return Request(matrix, settings, times=time_values(times, settings, matrix.shape[0]))

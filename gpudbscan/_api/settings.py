@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from types import NoneType
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
 from gpudbscan._algorithm.dbscan.sizes import NUMBERINGS, SizeRules
 from gpudbscan._backends.forks import imported
@@ -21,18 +21,25 @@ from gpudbscan._metrics import TUNED, ignored_columns, takes_differences
 from .reading.durations import in_seconds
 from .reading.lengths import in_metres
 from .reading.mixed_columns import Rule
+from .types import (
+    Algorithm,
+    BackendName,
+    Border,
+    DBSCANOptions,
+    MetricLike,
+    MetricOptions,
+    Numbering,
+    RunOptions,
+    SearchOptions,
+    TimeSpan,
+)
 
-#: The options that say how far apart two rows are.
-METRIC_OPTIONS = ("metric", "metric_params", "p", "boxsize", "algorithm", "leaf_size")
-#: Those that say where and how the work is done. They never change a result.
-RUN_OPTIONS = ("backend", "n_jobs", "memory_limit", "progress")
-#: What a function takes that measures distances, but runs no DBSCAN.
-SEARCH_OPTIONS = (*METRIC_OPTIONS, *RUN_OPTIONS)
+METRIC_OPTIONS, RUN_OPTIONS, SEARCH_OPTIONS, ALL_OPTIONS = (
+    tuple(group.__annotations__)
+    for group in (MetricOptions, RunOptions, SearchOptions, DBSCANOptions)
+)
+ALGORITHMS, _BACKENDS = get_args(Algorithm), get_args(BackendName)
 _SIZE_LIMITS = ("min_cluster_size", "max_cluster_size")
-ALL_OPTIONS = (*SEARCH_OPTIONS, "border", *_SIZE_LIMITS, "numbering", "time_eps")
-
-ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
-_BACKENDS = ("auto", *_backends.NAMES)
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _FOR_P = 'a power needs metric="minkowski"'
 _P_TWICE = (
@@ -43,8 +50,10 @@ _P_TWICE = (
 class InvalidParameterError(ValueError, TypeError):
     """A parameter has a wrong type or value. As in scikit-learn, it is caught as either."""
 
+    __module__ = "gpudbscan"
 
-def refuse(name: str, expected: str, value: Any) -> InvalidParameterError:
+
+def refuse(name: str, expected: str, value: object) -> InvalidParameterError:
     """Return the error to raise for a bad parameter, in the words of scikit-learn."""
     return InvalidParameterError(
         f"The {name!r} parameter must be {expected}. Got {value!r} instead."
@@ -63,7 +72,7 @@ def _valid_metrics(algorithm: str) -> list[str]:
     return imported("sklearn.neighbors").VALID_METRICS[algorithm]
 
 
-def tree_takes(algorithm: str, metric: Any) -> bool:
+def tree_takes(algorithm: str, metric: object) -> bool:
     """Tell whether scikit-learn allows a named metric with "kd_tree" or "ball_tree"."""
     return ("haversine" if metric == "latlon" else metric) in _valid_metrics(algorithm)
 
@@ -79,13 +88,13 @@ def check_positive(value: Any, name: str) -> float:
     return float(value)
 
 
-def check_count(count: Any, name: str) -> int:
-    if not isinstance(count, (int, Integral)) or count < 1:
+def check_count(count: object, name: str) -> int:
+    if not isinstance(count, (int, Integral)) or int(count) < 1:
         raise refuse(name, "an integer of at least 1", count)
     return int(count)
 
 
-def check_choice(value: Any, name: str, choices: tuple[Any, ...], other: str = "") -> None:
+def check_choice(value: object, name: str, choices: tuple[object, ...], other: str = "") -> None:
     if not isinstance(value, (str, bool, np.bool_, NoneType)) or value not in choices:
         raise refuse(name, f"one of {', '.join(map(repr, choices))}{other}", value)
 
@@ -106,21 +115,21 @@ def _in_bytes(limit: Any) -> int | None:
 class Settings:
     """The parameters of `DBSCAN` that every entry point takes, checked."""
 
-    metric: Any = "euclidean"
-    metric_params: dict[str, Any] | None = None
-    algorithm: str = "auto"
+    metric: MetricLike = "euclidean"
+    metric_params: Mapping[str, object] | None = None
+    algorithm: Algorithm = "auto"
     leaf_size: int = 30
     p: float | None = None
     n_jobs: int | None = None
-    backend: str = "auto"
-    border: str = "first"
-    boxsize: Any = None
-    memory_limit: Any = None
+    backend: BackendName = "auto"
+    border: Border = "first"
+    boxsize: ArrayLike | None = None
+    memory_limit: int | str | None = None
     progress: bool = False
     min_cluster_size: float | None = None
     max_cluster_size: float | None = None
-    numbering: str = "row"
-    time_eps: Any = None
+    numbering: Numbering = "row"
+    time_eps: TimeSpan | None = None
 
     def __post_init__(self) -> None:
         #: Whether the metric has kernels. The others are left to scikit-learn, on the host.
@@ -145,9 +154,13 @@ class Settings:
         if not isinstance(self.metric_params, (dict, NoneType)):
             raise refuse("metric_params", "a dict or None", self.metric_params)
         #: A copy of `metric_params` that is never None.
-        self.params = dict(self.metric_params or {})
+        self.params: dict[str, Any] = dict(self.metric_params or {})
         has_power = self.metric in ("minkowski", "p")
-        if "p" in self.params and not has_power and (self.tuned or self.precomputed):
+        if self.boxsize is not None and not self.tuned:
+            raise ValueError(f"metric={self.metric!r} does not take boxsize")
+        if self.params and self.precomputed:
+            raise ValueError('metric="precomputed" does not take metric_params')
+        if "p" in self.params and self.tuned and not has_power:
             raise ValueError(f"metric={self.metric!r} does not take metric_params ['p']; {_FOR_P}")
         for p in (self.p, self.params.get("p") if has_power else None):
             if p is not None and not _is_positive(p, finite=False):
@@ -177,7 +190,7 @@ class Settings:
     def _check_time_eps(self) -> None:
         if self.time_eps is None:
             return
-        length = in_seconds(self.time_eps)
+        length: object = in_seconds(self.time_eps)
         if length is None and not isinstance(self.time_eps, bool | np.timedelta64):
             length = self.time_eps
         if not isinstance(length, Real) or not (length == 0 or _is_positive(length)):
@@ -197,7 +210,7 @@ class Settings:
         """Return the options of these names, to pass on as keywords."""
         return {name: getattr(self, name) for name in names}
 
-    def on(self, backend: str, **changes: Any) -> Self:
+    def on(self, backend: BackendName, **changes: Any) -> Self:
         """Return a copy for another backend."""
         return replace(self, backend=backend, **changes)
 

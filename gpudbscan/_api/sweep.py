@@ -8,13 +8,17 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan import sweep
 from gpudbscan._backends import Array
 
-from .docstrings import with_shared_parameters
+from .entry_point import entry_point
 from .request import open_request
 from .settings import ALL_OPTIONS, Settings, check_count, read_options, refuse
-from .types import ColumnLike, DBSCANOptions, MatrixLike
+from .types import (
+    ColumnLike,
+    DBSCANOptions,
+    MatrixLike,
+)
 
 
-def check_radii(values: ColumnLike, name: str, settings: Settings) -> np.ndarray:
+def check_radii(values: object, name: str, settings: Settings) -> np.ndarray:
     """Check the sequence of radii in the argument of that name, and return them as floats."""
     radii = np.asarray(_backends.to_host(values), object)
     if radii.ndim != 1:
@@ -22,7 +26,7 @@ def check_radii(values: ColumnLike, name: str, settings: Settings) -> np.ndarray
     return np.array([settings.read_eps(eps, name) for eps in radii.tolist()])
 
 
-@with_shared_parameters
+@entry_point
 def dbscan_sweep(
     X: MatrixLike,
     eps_values: ColumnLike,

@@ -24,10 +24,19 @@ class LazyFrame(Protocol):
     def collect(self) -> object: ...
 
 
+class Fitted(Protocol):
+    """A fitted estimator, or a pipeline that ends in one."""
+
+    @property
+    def fit(self) -> Callable[..., object]: ...
+
+
 #: Points in rows, or a matrix of their distances.
 MatrixLike: TypeAlias = ArrayLike | Shaped | LazyFrame
 #: A value for each row: weights, labels, groups or times.
 ColumnLike: TypeAlias = ArrayLike | Shaped | list[Any] | tuple[Any, ...]
+#: Labels, or a model that has them.
+LabelsLike: TypeAlias = ColumnLike | Fitted
 #: A number, or under `metric="latlon"` also a length such as "50m".
 Radius: TypeAlias = float | np.floating | np.integer | str
 #: A number, a duration, or a text such as "30min".

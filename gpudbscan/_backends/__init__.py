@@ -1,5 +1,7 @@
 """Backends: where arrays live and kernels run. Only this package imports CuPy or LLVM."""
 
+from typing import Final
+
 from . import thresholds
 from .arrays import (
     Matrix,
@@ -47,7 +49,7 @@ __all__ = [
     "why_unavailable",
 ]
 
-NAMES = ("numpy", "cupy")
+NAMES: Final = ("numpy", "cupy")
 
 
 def choose(name: str, values: Array, n_jobs: int | None, budget: int | None) -> Backend:

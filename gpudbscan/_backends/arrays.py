@@ -23,12 +23,15 @@ class SparseMatrix(Protocol):
     shape: tuple[int, int]
     dtype: np.dtype
     nnz: int
+    has_canonical_format: bool
 
     def __getitem__(self, index: object) -> Self: ...
     def __matmul__(self, other: object) -> Any: ...
     def astype(self, dtype: DTypeLike, copy: bool = True) -> Self: ...
     def copy(self) -> Self: ...
+    def sum_duplicates(self) -> None: ...
     def toarray(self) -> Array: ...
+    def tocsr(self) -> Self: ...
 
 
 #: Rows of either backend, dense or sparse.
@@ -70,7 +73,7 @@ def to_host(data: Any) -> Any:
     is_sparse = is_device_sparse(data)
     data = data if is_sparse else adopt(data)
     # CuPy copies on the current device's stream, which does not wait for work on another device.
-    with device_of(data.data if is_sparse else data):
+    with device_of(data):
         return data.get()
 
 
@@ -79,11 +82,15 @@ def to_current_device(array: Array) -> Array:
     return cuda_module().to_current_device(array)
 
 
-def device_of(array: Any) -> contextlib.AbstractContextManager[object]:
-    """Return a context in which the array's GPU, if it has one, is the current device."""
-    if not on_device(array):
+def device_of(data: Any) -> contextlib.AbstractContextManager[object]:
+    """Return a context in which the GPU that holds any library's array, if one does, is current."""
+    if not on_device(data):
         return contextlib.nullcontext()
-    return cuda_module().cupy.cuda.Device(array.device.id)
+    require("X is on a GPU", why_no_cuda())
+    array = data.data if is_device_sparse(data) else data
+    # A tensor that needs converting, such as one with a gradient, cannot be adopted as it is.
+    array = array if hasattr(array, "__dlpack_device__") else adopt(array)
+    return cuda_module().cupy.cuda.Device(array.__dlpack_device__()[1])
 
 
 def bincount(numbers: Array, weights: Array | None, length: int) -> Array:

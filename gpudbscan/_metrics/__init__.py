@@ -1,10 +1,10 @@
 """Metrics with tuned kernels. A new one is a `Metric` subclass and a line in `TUNED`."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpudbscan._backends import Array, to_host
 
@@ -38,9 +38,7 @@ def _minkowski(p: float | None, squared: bool = False) -> Callable[[Parameters],
         weights = parameters.array("w")
         if weights is not None and (weights < 0).any():
             raise ValueError("metric_params['w'] must not be negative")
-        return Minkowski(
-            parameters.columns, p or parameters.given["p"], weights, parameters.box(), squared
-        )
+        return Minkowski(parameters.columns, p or parameters.p, weights, parameters.box, squared)
 
     return make
 
@@ -51,7 +49,7 @@ def _standardised(parameters: Parameters) -> Metric:
         variances = parameters.taken["V"] = estimates.variances(parameters.X)
     if (variances <= 0).any():
         raise ValueError("metric_params['V'] must be positive")
-    return Minkowski(parameters.columns, 2, 1 / variances, parameters.box())
+    return Minkowski(parameters.columns, 2, 1 / variances, parameters.box)
 
 
 def _mahalanobis(parameters: Parameters) -> Metric:
@@ -96,15 +94,17 @@ TUNED: dict[str, Callable[[Parameters], Metric]] = {
 }
 
 
-def make_metric(name: str, X: Array, p: float, params: dict[str, Any], boxsize: Any) -> Metric:
+def make_metric(
+    name: str, X: Array, p: float, params: Mapping[str, object], boxsize: ArrayLike | None
+) -> Metric:
     """Build a tuned metric for the columns of X."""
-    parameters = Parameters(X, {**params, "p": p, "boxsize": boxsize})
+    parameters = Parameters(X, params, p, boxsize)
     metric = TUNED[name](parameters)
-    unused = [key for key, value in parameters.given.items() if value is not None and key != "p"]
-    if unused:
-        what = "boxsize" if "boxsize" in unused else f"metric_params {unused}"
-        raise ValueError(f"metric={name!r} does not take {what}")
-    taken, box = parameters.taken, parameters.boxsize
+    if boxsize is not None and not isinstance(metric, Minkowski):
+        raise ValueError(f"metric={name!r} does not take boxsize")
+    if unused := [key for key, value in parameters.given.items() if value is not None]:
+        raise ValueError(f"metric={name!r} does not take metric_params {unused}")
+    taken, box = parameters.taken, parameters.box
     metric.options = {"metric": name, "metric_params": taken, "p": p, "boxsize": box}
     return metric
 
@@ -116,20 +116,20 @@ def takes_sparse(metric: object) -> bool:
     return isinstance(metric, Jaccard) or (isinstance(metric, Cosine) and not metric.centred)
 
 
-def takes_differences(name: Any) -> bool:
+def takes_differences(name: object) -> bool:
     """Tell whether a metric sees only the differences between rows, which a shift leaves alone."""
     of_values = ("cosine", "correlation", "haversine", "latlon", "jaccard")
     return isinstance(name, str) and name in TUNED and name not in of_values
 
 
-def ignored_columns(params: dict[str, Any]) -> list[int]:
+def ignored_columns(params: Mapping[str, object]) -> list[int]:
     """Return the columns that `metric_params` gives a weight of zero."""
     if params.get("w") is None:
         return []
     return np.flatnonzero(np.asarray(to_host(params["w"])) == 0).tolist()
 
 
-def depends_on_data(name: str, params: dict[str, Any]) -> bool:
+def depends_on_data(name: object, params: Mapping[str, object]) -> bool:
     """Tell whether a metric will estimate its parameters from the rows that it is given."""
     estimated = name in ("seuclidean", "mahalanobis")
     return estimated and params.get("V") is None and params.get("VI") is None

@@ -1,7 +1,6 @@
 """Cosine, correlation and haversine distances: all are screened as chords of a unit sphere."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -23,8 +22,17 @@ from gpudbscan._backends.language import (
 )
 
 from .arithmetic import cosine_distance, scale_for
-from .contract import FLOAT32_ROUNDOFF, ROUNDOFF, Embedding, Metric, Reach, SparseForm
-from .sparse_forms import SparseCosineFormula, cosine_form
+from .contract import (
+    FLOAT32_ROUNDOFF,
+    ROUNDOFF,
+    Embedding,
+    Formula,
+    Metric,
+    Radii,
+    Reach,
+    SparseForm,
+)
+from .sparse_forms import ScaledSparseRows, SparseCosineFormula, cosine_form
 from .sparse_rows import Csr
 
 
@@ -102,7 +110,7 @@ class Cosine(Metric):
     def inner(self, eps: float) -> float:
         return math.sqrt(2 * max(eps - self.reach.rounding, 0))
 
-    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
+    def embed(self, backend: Backend, X: Array, eps: Radii, basis: None = None) -> Embedding:
         xp, n = backend.xp, len(X)
         rows = ScaledRows(X, self.columns, xp.empty(n), xp.empty(n), xp.empty(n))
         unit = xp.empty(X.shape, np.float32)
@@ -116,13 +124,13 @@ class Cosine(Metric):
     def embeds_alike(self, eps: float, other: float) -> bool:
         return (eps < 1) == (other < 1)
 
-    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
+    def formula(self, backend: Backend, left: ScaledRows, right: ScaledRows) -> Formula:
         return CosineFormula(left, right)
 
     def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
         return cosine_form(backend, X)
 
-    def sparse_formula(self, left: Any, right: Any) -> Any:
+    def sparse_formula(self, left: ScaledSparseRows, right: ScaledSparseRows) -> Formula:
         return SparseCosineFormula(left, right)
 
 
@@ -156,7 +164,7 @@ class Haversine(Metric):
     def inner(self, eps: float) -> float:
         return 2 * math.sin(min(eps, math.pi) / 2)
 
-    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
+    def embed(self, backend: Backend, X: Array, eps: Radii, basis: None = None) -> Embedding:
         xp = backend.xp
         latitude, longitude = np.abs(column_extremes(backend, X).astype(float)).max(axis=0).tolist()
         if latitude > float(np.float32(math.pi / 2)):
@@ -170,5 +178,5 @@ class Haversine(Metric):
         backend.launch(_to_sphere, len(X), X, points, grain=LIGHT // 8)
         return Embedding(X, points, ROUNDOFF * (32 + 2 * longitude))
 
-    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
+    def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
         return HaversineFormula(left, right)

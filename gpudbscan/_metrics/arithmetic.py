@@ -1,6 +1,6 @@
 """Steps that dense and sparse rows share."""
 
-from typing import Any
+from typing import Protocol
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import device, double, sqrt
@@ -33,8 +33,14 @@ def cosine_distance(product: float, squares: float) -> float:
     return max(1.0 - product / sqrt(squares), 0.0) if squares > 0.0 else 1.0
 
 
+class Summing(Protocol):
+    """A formula that adds up a term for each column of two rows, whose gaps it first scales."""
+
+    def total(self, i: int, j: int, scale: float) -> float: ...
+
+
 @device
-def sum_or_root(formula: Any, i: int, j: int, rooted: bool) -> float:
+def sum_or_root(formula: Summing, i: int, j: int, rooted: bool) -> float:
     """Return a formula's sum or its root, scaling by a power of two if squares leave the range."""
     scale = 1.0
     while True:

@@ -7,7 +7,7 @@ pairs in that form, and asks the formula only about those that come out too near
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -22,12 +22,27 @@ ROUNDOFF, FLOAT32_ROUNDOFF = 2.0**-53, 2.0**-24
 EXACT_FLOATS = 2**53
 #: The norms in which engines can screen pairs.
 MAX_NORM, SUM_NORM, SQUARE_NORM = 0, 1, 2
+#: The eps of a search: one for all rows, or in a batch one for each.
+Radii: TypeAlias = float | Array
 
 
 def is_large(values: np.ndarray) -> bool:
     """Tell whether these are integers, some of which float64 may round."""
     wide = values.dtype.kind in "iu" and values.dtype.itemsize == 8 and values.size > 0
     return wide and max(-int(values.min()), int(values.max())) > EXACT_FLOATS
+
+
+def exact_difference(values: np.ndarray, start: np.ndarray | int) -> np.ndarray:
+    """Subtract whole numbers of any dtypes exactly, and round the result to float64."""
+    # Each half of a 64-bit integer fits a float64, so only their sum rounds.
+    (high, low), (start_high, start_low) = divmod(values, 2**32), divmod(start, 2**32)
+    return (high - 1.0 * start_high) * 2**32 + (low - 1.0 * start_low)
+
+
+class Formula(Protocol):
+    """A record that decides how far apart row `i` of one side and row `j` of the other are."""
+
+    def distance(self, i: int, j: int) -> float: ...
 
 
 @record
@@ -95,15 +110,15 @@ class Metric(ABC):
         self.columns = columns
 
     @abstractmethod
-    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
-        """Check and embed dense rows for a search at `eps`, a scalar or one for each row.
+    def embed(self, backend: Backend, X: Array, eps: Radii, basis: Any = None) -> Embedding:
+        """Check and embed dense rows for a search at `eps`.
 
         Queries come with the `basis` of their references. A metric itself never changes.
         """
 
     @abstractmethod
-    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
-        """Return a record whose `distance(i, j)` decides on two embeddings' stored rows."""
+    def formula(self, backend: Backend, left: Any, right: Any) -> Formula:
+        """Return the formula for the stored rows of two embeddings."""
 
     def inner(self, eps: float) -> float:
         """Return the distance in the embedding up to which points are sure to be within eps."""
@@ -117,7 +132,7 @@ class Metric(ABC):
         """Prepare sparse rows for a search at eps. Only a metric that `takes_sparse` can."""
         raise NotImplementedError
 
-    def sparse_formula(self, left: Any, right: Any) -> Any:
+    def sparse_formula(self, left: Any, right: Any) -> Formula:
         """Return what `formula` does, for the stored rows of two sparse forms."""
         raise NotImplementedError
 

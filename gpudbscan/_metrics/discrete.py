@@ -20,8 +20,10 @@ from .contract import (
     OF_UNION,
     ROUNDOFF,
     Embedding,
+    Formula,
     Metric,
     PackedForm,
+    Radii,
     Reach,
     SparseForm,
     Tolerance,
@@ -82,11 +84,11 @@ class Levels:
     lower: Array
     upper: Array
 
-    def bit(self, value: Any, k: int) -> int:
+    def bit(self, value: float, k: int) -> int:
         """Return 0 for column `k`'s lower level, and 1 for any other value."""
         return int(difference(value, self.lower[k]) != 0.0)
 
-    def is_other(self, value: Any, k: int) -> int:
+    def is_other(self, value: float, k: int) -> int:
         """Return 1 for a value that is neither level, and else 0."""
         return self.bit(value, k) & int(difference(value, self.upper[k]) != 0.0)
 
@@ -136,10 +138,10 @@ class Discrete(Metric):
     def packed_form(self, backend: Backend, X: Any, like: PackedForm | None = None) -> PackedForm:
         """Pack rows. Queries are packed `like` their references."""
 
-    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
+    def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
         return DiscreteFormula(left, right, self.columns, self.of_sets)
 
-    def packed_formula(self, backend: Backend, left: PackedForm, right: PackedForm) -> Any:
+    def packed_formula(self, backend: Backend, left: PackedForm, right: PackedForm) -> Formula:
         """Return a record that gives the distances of `formula`, from the bits if they suffice."""
         if not (left.exact and right.exact):
             return self.formula(backend, left.stored, right.stored)
@@ -195,7 +197,9 @@ class Hamming(Discrete):
     def embeds_alike(self, eps: float, other: float) -> bool:
         return (eps < 1) == (other < 1)
 
-    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
+    def embed(
+        self, backend: Backend, X: Array, eps: Radii, basis: np.ndarray | None = None
+    ) -> Embedding:
         xp, levels = backend.xp, _sampled_levels(backend, X) if basis is None else basis
         bits, varied = xp.empty(X.shape, np.float32), xp.zeros(1, bool)
         backend.launch(
@@ -242,7 +246,9 @@ class Jaccard(Discrete):
         # The empty set sits at the centre, a chord of 1 from sets at distance 1.
         return min(math.sqrt(max(2 - 2 * math.sqrt(1 - eps) - 16 * ROUNDOFF, 0)), 0.999)
 
-    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
+    def embed(
+        self, backend: Backend, X: Array, eps: Radii, basis: np.ndarray | None = None
+    ) -> Embedding:
         unit, grain = backend.xp.empty(X.shape, np.float32), LIGHT // self.columns + 1
         backend.launch(_to_unit_set, len(X), X, self.columns, unit, grain=grain)
         return Embedding(X, unit, 2 * FLOAT32_ROUNDOFF)
@@ -259,5 +265,5 @@ class Jaccard(Discrete):
     def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
         return jaccard_form(X)
 
-    def sparse_formula(self, left: Any, right: Any) -> Any:
+    def sparse_formula(self, left: SparseSets, right: SparseSets) -> Formula:
         return SparseJaccardFormula(left, right)

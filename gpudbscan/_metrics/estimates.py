@@ -5,7 +5,7 @@ import numpy as np
 from gpudbscan._backends import Array, to_host
 from gpudbscan._backends.forks import imported
 
-from .contract import is_large
+from .contract import exact_difference, is_large
 
 #: An eigenvalue of the correlation matrix counts as zero below this share of the largest. Rounding
 #: alone leaves about a hundredth of that where one column is a sum of others.
@@ -22,9 +22,7 @@ def _host_rows(X: Array, name: str) -> np.ndarray:
     if X.shape[0] < 2:
         raise ValueError(f"metric_params[{name!r}] cannot be estimated from 1 sample")
     X = to_host(X)
-    if is_large(X):
-        X = X.astype(np.uint64) - X.min(axis=0).astype(np.uint64)
-    rows = np.asarray(X, np.float64)
+    rows = exact_difference(X, X.min(axis=0)) if is_large(X) else np.asarray(X, np.float64)
     # The mean of a constant column is rounded, which would give it a variance.
     constant = (rows == rows[0]).all(axis=0)
     return np.where(constant, 0.0, rows) if constant.any() else rows

@@ -1,7 +1,6 @@
 """Distances on the Earth: the haversine metric, taking degrees and giving metres."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import record
 
 from .angular import Haversine, HaversineFormula
-from .contract import Embedding, Reach
+from .contract import Embedding, Formula, Radii, Reach
 
 #: The Earth's mean radius in metres.
 EARTH_RADIUS = 6_371_008.8
@@ -59,10 +58,10 @@ class LatLon(Haversine):
     def inner(self, eps: float) -> float:
         return super().inner(eps / EARTH_RADIUS)
 
-    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
+    def embed(self, backend: Backend, X: Array, eps: Radii, basis: None = None) -> Embedding:
         check_degrees(backend, X)
         radians = X.astype(np.float64, copy=False) * (math.pi / 180)  # As `np.radians`.
         return super().embed(backend, radians, eps, basis)
 
-    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
-        return MetresFormula(super().formula(backend, left, right))
+    def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
+        return MetresFormula(HaversineFormula(left, right))

@@ -1,7 +1,7 @@
 """The Mahalanobis distance, screened as a Euclidean one after whitening."""
 
 import math
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import difference, record, sqrt
 from gpudbscan._backends.sampling import sample_rows
 
-from .contract import ROUNDOFF, Embedding, Metric, Reach
+from .contract import ROUNDOFF, Embedding, Formula, Metric, Radii, Reach
 
 #: Rows are pulled in once they are this many times the usual length, and their error would be
 #: this share of eps.
@@ -38,7 +38,7 @@ class MahalanobisFormula:
         return sqrt(max(total, 0.0))
 
 
-def _pull_in(xp: Any, points: Array, lengths: Array, sphere: float) -> float:
+def _pull_in(xp: ModuleType, points: Array, lengths: Array, sphere: float) -> float:
     """Move the points outside a sphere onto it, and return a length that bounds their errors."""
     sizes = xp.maximum(lengths, sphere)  # Dividing by these first keeps the squares finite.
     norms = xp.sqrt(((points / sizes[:, None]) ** 2).sum(axis=1)) * sizes
@@ -87,7 +87,13 @@ class Mahalanobis(Metric):
         centre = np.median(sample, axis=0).astype(float)
         return centre, float(np.median(np.abs((sample - centre) * self.units).max(1)))
 
-    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
+    def embed(
+        self,
+        backend: Backend,
+        X: Array,
+        eps: Radii,
+        basis: tuple[np.ndarray, float] | None = None,
+    ) -> Embedding:
         xp, basis = backend.xp, basis or self._basis(backend.to_host(sample_rows(backend, X, 64)))
         middle, usual_length = basis
         centre, whiten, units = (xp.asarray(a) for a in (middle, self.whiten, self.units))
@@ -113,5 +119,5 @@ class Mahalanobis(Metric):
         error = self.error_rate * length + ROUNDOFF * self.columns * offset
         return Embedding(X, points, error, not pulled, basis)
 
-    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
+    def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
         return MahalanobisFormula(left, right, self.columns, backend.xp.asarray(self.inverse))

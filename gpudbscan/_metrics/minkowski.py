@@ -1,7 +1,6 @@
 """Euclidean, Manhattan, Chebyshev and the other p-norms, with weights and periodic boxes."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -26,12 +25,14 @@ from .contract import (
     SQUARE_NORM,
     SUM_NORM,
     Embedding,
+    Formula,
     Metric,
+    Radii,
     Reach,
     SparseForm,
 )
 from .sparse_forms import SparseMinkowskiFormula, minkowski_form
-from .sparse_rows import Csr
+from .sparse_rows import Csr, SparseRows
 
 
 @device
@@ -162,7 +163,7 @@ class Minkowski(Metric):
             math.sqrt(max(eps - self.reach.rounding, 0)) if self.squared else eps * self.inner_share
         )
 
-    def embed(self, backend: Backend, X: Array, eps: Any, basis: Any = None) -> Embedding:
+    def embed(self, backend: Backend, X: Array, eps: Radii, basis: None = None) -> Embedding:
         if self.periods is None:
             return Embedding(X, X)
         low, high = column_extremes(backend, X)
@@ -176,7 +177,7 @@ class Minkowski(Metric):
         sides = np.where(self.periods < INFINITY, self.periods, 0) * scales
         return Embedding(X, X, 2 * ROUNDOFF * math.hypot(*sides))
 
-    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
+    def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
         weights, box = backend.inline(self.weights), backend.inline(self.box)
         gaps = RowGaps(left, right, self.columns, self.plain, weights, box)
         if self.p in (1, 2):
@@ -186,5 +187,5 @@ class Minkowski(Metric):
     def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
         return minkowski_form(X, eps, self.p)
 
-    def sparse_formula(self, left: Any, right: Any) -> Any:
+    def sparse_formula(self, left: SparseRows, right: SparseRows) -> Formula:
         return SparseMinkowskiFormula(left, right, self.p)

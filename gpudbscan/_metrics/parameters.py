@@ -1,8 +1,9 @@
 """Checking the `metric_params` and `boxsize` of a call."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpudbscan._backends import Array, to_host
 
@@ -10,15 +11,17 @@ from gpudbscan._backends import Array, to_host
 class Parameters:
     """The `metric_params` and `boxsize` of a call; a metric takes those that it understands."""
 
-    def __init__(self, X: Array, given: dict[str, Any]) -> None:
-        self.X, self.columns = X, X.shape[1]
-        #: What the metric has not taken yet.
-        self.given = given
-        #: Copies of the arrays that the metric took or estimated, and of the box.
+    def __init__(
+        self, X: Array, params: Mapping[str, object], p: float, boxsize: ArrayLike | None
+    ) -> None:
+        self.X, self.columns, self.p = X, X.shape[1], p
+        self.box = None if boxsize is None else box_lengths(boxsize, self.columns)
+        #: The `metric_params` that the metric has not taken yet. The power is in `p` already.
+        self.given = {name: value for name, value in params.items() if name != "p"}
+        #: Copies of the arrays that the metric took or estimated.
         self.taken: dict[str, np.ndarray] = {}
-        self.boxsize: np.ndarray | None = None
 
-    def array(self, name: str, dimensions: int = 1, infinite: bool = False) -> Any:
+    def array(self, name: str, dimensions: int = 1, infinite: bool = False) -> np.ndarray | None:
         """Take an array with one entry for each column, or each pair of them. None if not given.
 
         With `infinite`, its entries need not be finite.
@@ -35,14 +38,8 @@ class Parameters:
         self.taken[name] = value
         return value
 
-    def box(self) -> np.ndarray | None:
-        """Take the `box_lengths`, or None if no box is given."""
-        if self.given.get("boxsize") is not None:
-            self.boxsize = box_lengths(self.given.pop("boxsize"), self.columns)
-        return self.boxsize
 
-
-def box_lengths(boxsize: Any, columns: int) -> np.ndarray:
+def box_lengths(boxsize: ArrayLike, columns: int) -> np.ndarray:
     """Return the side of a periodic box for each column, or infinity where it is open."""
     box = np.array(boxsize, dtype=np.float64)
     if box.shape not in ((), (1,), (columns,)) or not (box >= 0).all():

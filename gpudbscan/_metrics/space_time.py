@@ -8,6 +8,7 @@ a flat cylinder, which is hardly wider than the ball of space alone.
 
 import math
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,17 @@ from gpudbscan._backends.language import INFINITY, difference, double, record
 from gpudbscan._backends.sampling import sample_rows
 
 from .angular import Haversine
-from .contract import MAX_NORM, ROUNDOFF, SQUARE_NORM, SUM_NORM, Embedding, Metric, Reach
+from .contract import (
+    MAX_NORM,
+    ROUNDOFF,
+    SQUARE_NORM,
+    SUM_NORM,
+    Embedding,
+    Formula,
+    Metric,
+    Radii,
+    Reach,
+)
 from .tangent_plane import flattened, tangent_axes
 
 #: From this many columns on, the screen is a ball.
@@ -87,8 +98,8 @@ class WholeTimes:
 class SpaceTimeFormula:
     """The distance in space, or infinity if the times are too far apart."""
 
-    space: Any
-    times: Any
+    space: Formula
+    times: FloatTimes | WholeTimes
 
     def distance(self, i: int, j: int) -> float:
         if self.times.near(i, j):
@@ -121,7 +132,7 @@ def _append_time(row: int, space: Array, columns: int, axis: TimeAxis, points: A
 class _Basis(NamedTuple):
     """What queries must know of how their references were embedded."""
 
-    space: Any
+    space: object
     #: For a small region of a sphere, the axes that flatten it. With time it then has three
     #: columns, which is few enough for the cell engine.
     plane: np.ndarray | None
@@ -139,7 +150,7 @@ def _on_grid(times: Array, origin: np.ndarray, step: int) -> bool:
     return step == 1 or bool((times % step == origin.item() % step).all())
 
 
-def _identity(xp: Any, X: Events, repeats: bool) -> Array:
+def _identity(xp: ModuleType, X: Events, repeats: bool) -> Array:
     """Return the bits of each row and its time, or where that would not pay, the row numbers."""
     if repeats and X.shape[1] <= _MOST_COMPARED:
         words = X.points.view(np.int32), X.times.view(np.int32).reshape(-1, 2)
@@ -197,7 +208,7 @@ class SpaceTime(Metric):
         repeats = len(np.unique(sample)) < len(sample) - 2
         return _Basis(space.basis, plane, origin, step, window, repeats)
 
-    def _lengths(self, xp: Any, eps: Any) -> Array:
+    def _lengths(self, xp: ModuleType, eps: Radii) -> Array:
         """Return the radius of time in the embedding: one for all rows, or one for each."""
         reach = self.space.reach
         with np.errstate(over="ignore"):
@@ -205,7 +216,7 @@ class SpaceTime(Metric):
             lengths = self.time_share * reach.gain * (xp.sqrt(radii) if reach.rooted else radii)
         return xp.minimum(lengths, _LARGEST_REACH)
 
-    def embed(self, backend: Backend, X: Any, eps: Any, basis: Any = None) -> Embedding:
+    def embed(self, backend: Backend, X: Any, eps: Radii, basis: _Basis | None = None) -> Embedding:
         xp, count = backend.xp, len(X)
         space = self.space.embed(backend, X.points, eps, basis and basis.space)
         on_grid = basis is None or _on_grid(X.times, basis.origin, basis.step)
@@ -233,8 +244,8 @@ class SpaceTime(Metric):
         stored, identity = (space.stored, X.times), _identity(xp, X, basis.repeats)
         return Embedding(stored, points, error, confirms, basis, identity=identity)
 
-    def formula(self, backend: Backend, left: Any, right: Any) -> Any:
-        times: Any = FloatTimes(left[1], right[1], self.window)
+    def formula(self, backend: Backend, left: Any, right: Any) -> Formula:
+        times: FloatTimes | WholeTimes = FloatTimes(left[1], right[1], self.window)
         if isinstance(self.window, int):
             times = WholeTimes(left[1], right[1], *map(np.int64, divmod(self.window, 2)))
         return SpaceTimeFormula(self.space.formula(backend, left[0], right[0]), times)

@@ -6,15 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
+from gpudbscan._api.base_estimator import Clusterer
 from gpudbscan._api.estimator import DBSCAN
 from gpudbscan._api.reading import data_frames, geography, inputs, transfer
-from gpudbscan._api.saving import Saved
 from gpudbscan._api.settings import Settings, check_choice, check_count, check_positive, refuse
+from gpudbscan._api.types import BackendName
 
 from . import neighbours
 from .matrices import Sample, on_host, working_on
@@ -31,7 +31,7 @@ _DENSITIES = (0.005, 0.01, 0.02)
 _LINKED_ROWS = 3000
 
 
-class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
+class CentroidDBSCAN(Clusterer):
     """Reduce the rows to small groups with k-means, then cluster the centroids with DBSCAN.
 
     Each row takes the cluster of its group's centroid. Time and memory are linear in the rows.
@@ -109,7 +109,7 @@ class CentroidDBSCAN(Saved, ClusterMixin, BaseEstimator):
         weighted: bool = True,
         metric: Any = "auto",
         metric_params: dict[str, Any] | None = None,
-        backend: str = "auto",
+        backend: BackendName = "auto",
         random_state: Any = 0,
     ) -> None:
         self.eps = eps

@@ -4,14 +4,14 @@ import copy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
+from gpudbscan._api.base_estimator import Clusterer
 from gpudbscan._api.reading import data_frames, inputs
-from gpudbscan._api.saving import Saved
 from gpudbscan._api.settings import check_count, refuse
+from gpudbscan._api.types import BackendName
 
 from .centroid import CentroidDBSCAN, check_parameters
 from .description.digest import Digest, Words
@@ -29,7 +29,7 @@ from .space.words import LatentSemantics, TfIdf
 _NAMING_ROWS = 50_000
 
 
-class TextClusterer(Saved, ClusterMixin, BaseEstimator):
+class TextClusterer(Clusterer):
     """Cluster documents by topic, from their words or their embeddings, and describe the topics.
 
     Documents become unit vectors, which `CentroidDBSCAN` clusters by cosine distance. A document
@@ -110,7 +110,7 @@ class TextClusterer(Saved, ClusterMixin, BaseEstimator):
         encoder: Any = None,
         progress: bool | str = "auto",
         n_top_terms: int = 10,
-        backend: str = "auto",
+        backend: BackendName = "auto",
         random_state: Any = 0,
     ) -> None:
         self.eps = eps

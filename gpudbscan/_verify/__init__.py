@@ -1,10 +1,11 @@
 """Checking every backend and engine against the reference."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Unpack
 
 from gpudbscan import _backends
 from gpudbscan._api.choosing_eps.suggest import suggest_eps
+from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.reading import inputs
 from gpudbscan._api.reading.times import check_presence, time_values
 from gpudbscan._api.reading.weights import as_weights
@@ -16,6 +17,7 @@ from gpudbscan._api.settings import (
     read_options,
     refuse,
 )
+from gpudbscan._api.types import ColumnLike, DBSCANOptions, MatrixLike, Radius
 
 from .cases import HARD_CASES, Case, generated_cases
 from .definition import sample_size, suits_reference
@@ -27,15 +29,16 @@ from .runs import NO_SIZE_RULES, check_case
 _DEFINING = ("metric", "metric_params", "p", "border", "boxsize", "time_eps", *NO_SIZE_RULES)
 
 
+@entry_point
 def verify(
-    X: Any = None,
-    eps: float | None = None,
+    X: MatrixLike | None = None,
+    eps: Radius | None = None,
     *,
     min_samples: int = 5,
     require: str | Iterable[str] = (),
-    sample_weight: Any = None,
-    times: Any = None,
-    **options: Any,
+    sample_weight: ColumnLike | None = None,
+    times: ColumnLike | None = None,
+    **options: Unpack[DBSCANOptions],
 ) -> Report:
     """Run every available backend and engine, and compare them with the plain algorithm.
 
@@ -48,8 +51,8 @@ def verify(
         With X, the default is that of `suggest_eps`.
     require : str or iterable of str, default=()
         Backends, "numpy" or "cupy", without which the check fails.
-    min_samples, sample_weight, times, **options
-        As for `DBSCAN`. A `backend` other than "auto" is required, and is the only one run.
+    backend : {"auto", "numpy", "cupy"}, default="auto"
+        "auto" runs every available backend. Any other is required, and is the only one run.
 
     Returns
     -------
@@ -102,7 +105,12 @@ def verify(
 
 
 def _own_case(
-    X: Any, eps: float | None, min_samples: int, sample_weight: Any, times: Any, settings: Settings
+    X: MatrixLike,
+    eps: Radius | None,
+    min_samples: int,
+    sample_weight: object,
+    times: object,
+    settings: Settings,
 ) -> Case:
     """Return the user's input as a case on the host."""
     X = _backends.to_host(inputs.as_matrix(X, settings))

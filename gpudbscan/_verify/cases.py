@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
 
@@ -25,7 +26,7 @@ class Case(NamedTuple):
     expected: list[int] | None = None
 
 
-def _column(values: Any, dtype: Any = np.float64) -> np.ndarray:
+def _column(values: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:
     return np.array(values, dtype)[:, None]
 
 

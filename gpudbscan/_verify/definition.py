@@ -3,12 +3,12 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from gpudbscan._api.settings import Settings
+from gpudbscan._backends import Matrix, SparseMatrix
 
 from .cases import Case
 from .reference_distances import distances_by_row, within_time
@@ -46,7 +46,9 @@ def _sample_rows(case: Case, outcomes: list[Outcome]) -> list[int]:
     )
 
 
-def _sparse_distances(X: Any, by_row: Callable[[Any], Any], row: int) -> np.ndarray:
+def _sparse_distances(
+    X: SparseMatrix, by_row: Callable[[Matrix], Callable[[int], np.ndarray]], row: int
+) -> np.ndarray:
     """Return one row's distances to all rows of a sparse matrix, however wide that is.
 
     A few rows at a time are cut down to the columns that they use: the others add exactly nothing.
@@ -68,7 +70,7 @@ class Definition:
     """Checks labels by the definition on a sample of rows, where the reference is too slow."""
 
     def __init__(self, case: Case, settings: Settings, weights: np.ndarray | None) -> None:
-        def by_row(X: Any) -> Callable[[int], np.ndarray]:
+        def by_row(X: Matrix) -> Callable[[int], np.ndarray]:
             metric = settings.metric, settings.metric_params, settings.p, settings.boxsize
             return distances_by_row(X, case.eps, *metric)[1]
 

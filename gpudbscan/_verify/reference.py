@@ -2,36 +2,54 @@
 
 import collections
 import math
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.settings import Settings
+from gpudbscan._api.types import (
+    Border,
+    ColumnLike,
+    MatrixLike,
+    MetricLike,
+    Numbering,
+    Radius,
+    TimeSpan,
+)
 
 from .reference_distances import distances_by_row, within_time
 
 
+@entry_point
 def reference_dbscan(
-    X: Any,
-    eps: float | str = 0.5,
+    X: MatrixLike,
+    eps: Radius = 0.5,
     *,
     min_samples: int = 5,
-    metric: Any = "euclidean",
-    metric_params: dict[str, Any] | None = None,
+    metric: MetricLike = "euclidean",
+    metric_params: Mapping[str, object] | None = None,
     p: float | None = None,
-    sample_weight: Any = None,
-    border: str = "first",
-    boxsize: Any = None,
+    sample_weight: ColumnLike | None = None,
+    border: Border = "first",
+    boxsize: ArrayLike | None = None,
     min_cluster_size: float | None = None,
     max_cluster_size: float | None = None,
-    numbering: str = "row",
-    time_eps: Any = None,
-    times: Any = None,
+    numbering: Numbering = "row",
+    time_eps: TimeSpan | None = None,
+    times: ColumnLike | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cluster host data by the definition, in quadratic time, to check `dbscan` against.
 
-    It takes `dbscan`'s parameters of the same names, does not validate them, and returns
-    `(core_indices, labels)`.
+    It does not validate its parameters.
+
+    Returns
+    -------
+    core_indices : ndarray of shape (n_core_samples,)
+        The rows of the core points, ascending.
+    labels : ndarray of shape (n_samples,)
+        Cluster numbers from 0; -1 is noise.
 
     Examples
     --------
@@ -39,7 +57,7 @@ def reference_dbscan(
     >>> reference_dbscan([[0.0], [0.4], [9.0]], eps=0.5, min_samples=2)
     (array([0, 1]), array([ 0,  0, -1]))
     """
-    eps = Settings(metric).read_eps(eps) if isinstance(eps, str) else eps
+    eps = Settings(metric).read_eps(eps) if isinstance(eps, str) else float(eps)
     n, distances = distances_by_row(X, eps, metric, metric_params, p, boxsize)
     distances = within_time(distances, times, time_eps, n)
     weights = np.broadcast_to(np.asarray(1 if sample_weight is None else sample_weight, float), n)
@@ -66,7 +84,11 @@ def reference_dbscan(
 
 
 def by_size(
-    labels: np.ndarray, weights: np.ndarray | None, least: Any, most: Any, numbering: str
+    labels: np.ndarray,
+    weights: np.ndarray | None,
+    least: float | None,
+    most: float | None,
+    numbering: str,
 ) -> np.ndarray:
     """Turn the clusters that weigh too little or too much into noise, and number the others."""
     members = collections.defaultdict(list)

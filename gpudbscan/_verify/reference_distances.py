@@ -1,18 +1,24 @@
-"""The metrics' formulas in plain NumPy. They share no code with `_metrics`, so as to check it."""
+"""The metrics' formulas in plain NumPy, written apart from those in `_metrics` so as to check them.
+
+Only their parameters, where those are estimated from the data, come from there.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gpudbscan._api.reading.durations import in_seconds, tick_of
-from gpudbscan._api.reading.geography import coordinates
-from gpudbscan._api.reading.inputs import read_matrix
+from gpudbscan._api.reading.inputs import is_sparse, read_matrix
+from gpudbscan._api.reading.mixed_columns import Rule
 from gpudbscan._api.reading.times import time_values
 from gpudbscan._api.settings import Settings
-from gpudbscan._metrics import ignored_columns, takes_differences
+from gpudbscan._api.types import MetricLike
+from gpudbscan._backends import Matrix, SparseMatrix
+from gpudbscan._metrics import estimates, ignored_columns, takes_differences
 
 #: The metrics that are Minkowski's, or its square, with a fixed power.
 _POWERS = {
@@ -22,14 +28,17 @@ _POWERS = {
 
 
 def distances_by_row(
-    X: Any, eps: float, metric: Any, params: dict[str, Any] | None, p: float | None, boxsize: Any
+    X: Any,
+    eps: float,
+    metric: MetricLike,
+    params: Mapping[str, object] | None,
+    p: float | None,
+    boxsize: ArrayLike | None,
 ) -> tuple[int, Callable[[int], np.ndarray]]:
     """Return the number of rows, and a function from a row number to its distances to all rows."""
-    X = coordinates(X) if metric == "latlon" else X
     if not sparse.issparse(X) and (type(X) is not np.ndarray or X.dtype.kind not in "biuf"):
-        shiftable = takes_differences(metric) and boxsize is None
-        ignored = ignored_columns(params or {})
-        X = read_matrix(X, "shift" if shiftable else "round", ignored=ignored)[0]
+        rule: Rule = "shift" if takes_differences(metric) and boxsize is None else "round"
+        X = read_matrix(X, rule, False, ignored_columns(params or {}), metric == "latlon")[0]
     if metric == "precomputed":
         if sparse.issparse(X):
             graph = sparse.csr_matrix(X, copy=True)
@@ -45,8 +54,8 @@ def distances_by_row(
     count, columns = points.shape
     step = (1 << 20) // columns + 1
 
-    def dense(rows: Any) -> np.ndarray:
-        return rows.toarray() if sparse.issparse(rows) else rows
+    def dense(rows: Matrix) -> np.ndarray:
+        return rows.toarray() if is_sparse(rows) else rows
 
     def distances(i: int) -> np.ndarray:
         a = dense(points[i : i + 1])
@@ -60,7 +69,7 @@ def distances_by_row(
 
 
 def within_time(
-    distances: Callable[[int], np.ndarray], times: Any, time_eps: Any, count: int
+    distances: Callable[[int], np.ndarray], times: object, time_eps: Any, count: int
 ) -> Callable[[int], np.ndarray]:
     """Put the rows that are too far apart in time at an infinite distance."""
     if (values := time_values(times, Settings(time_eps=time_eps), count)) is None:
@@ -87,59 +96,21 @@ def _as_compared(row: np.ndarray, dtype: np.dtype, eps: float) -> np.ndarray:
 
 
 def _with_defaults(
-    points: Any, metric: Any, params: dict[str, Any], p: float | None
+    points: np.ndarray, metric: MetricLike, params: dict[str, Any], p: float | None
 ) -> dict[str, Any]:
     """Fill in a metric's parameters that were not given, from the points where need be."""
     if metric in ("minkowski", "p"):
         params.setdefault("p", p or 2)
     if metric == "seuclidean" and "V" not in params:
-        variances = np.var(_for_estimates(points), axis=0, ddof=1)
-        params["V"] = np.where(variances > 0, variances, np.inf)
+        params["V"] = estimates.variances(points)
+    if metric == "mahalanobis" and "V" in params:
+        params["VI"] = estimates.invert(np.atleast_2d(params["V"]))
     if metric == "mahalanobis" and "VI" not in params:
-        given = "V" in params
-        params["VI"] = _inverse(np.atleast_2d(params["V"])) if given else _estimated_inverse(points)
+        params["VI"] = estimates.inverse_covariance(points)
     return params
 
 
-def _for_estimates(points: np.ndarray) -> np.ndarray:
-    """Return float64 rows with the same spread, in which a constant column is exactly 0."""
-    if points.dtype.kind in "iu" and np.abs(points.astype(float)).max() > 2**53:
-        points = _differences(points, points.min(axis=0))
-    return points.astype(float) * (points != points[0]).any(axis=0)
-
-
-@np.errstate(over="ignore")
-def _estimated_inverse(points: np.ndarray) -> np.ndarray:
-    """Invert the covariance, allowing for the rounding of each column in its stored type."""
-    rows = _for_estimates(points)
-    covariance, largest = np.atleast_2d(np.cov((rows - rows[0]).T)), np.abs(rows).max(axis=0)
-    if points.dtype.kind == "f" and points.dtype.itemsize <= 4:
-        return _inverse(covariance, 1e-10, np.spacing(largest.astype(points.dtype)))
-    # A float64 column of fractions that float32 holds exactly was once rounded to float32.
-    widened = (rows.astype(np.float32) == rows).all(axis=0) & (rows % 1 != 0).any(axis=0)
-    in_float32 = np.spacing(np.where(widened, largest, 0).astype(np.float32))
-    return _inverse(covariance, 1e-13, np.where(widened, in_float32, np.spacing(largest)))
-
-
-def _inverse(covariance: np.ndarray, tolerance: float = 1e-13, steps: Any = 0.0) -> np.ndarray:
-    """Invert, leaving out a column for each direction whose variance is only that of rounding.
-
-    `steps` has the spacing of each column's stored values.
-    """
-    from scipy.linalg import qr
-
-    spreads = np.sqrt(np.where(np.diag(covariance) > 0, np.diag(covariance), 1))
-    sizes, axes = np.linalg.eigh(covariance / np.outer(spreads, spreads))
-    noise = np.minimum((steps / spreads) ** 2, 0.01) @ axes**2
-    empty = axes.T[np.abs(sizes) <= tolerance * np.abs(sizes).max() + noise]
-    kept, inverse = np.ones(len(sizes), bool), np.zeros(covariance.shape)
-    if len(empty):
-        kept[qr(empty, mode="r", pivoting=True)[1][: len(empty)]] = False
-    inverse[np.ix_(kept, kept)] = np.linalg.inv(covariance[np.ix_(kept, kept)]).T
-    return inverse
-
-
-def _stored_row(graph: Any, i: int) -> np.ndarray:
+def _stored_row(graph: SparseMatrix, i: int) -> np.ndarray:
     """Return a row of a sparse graph, with infinity where it stores nothing."""
     row, entries = np.full(graph.shape[0], np.inf), slice(*graph.indptr[i : i + 2])
     row[i] = 0
@@ -189,9 +160,14 @@ def _in_metres(angles: np.ndarray, radius: float = 6_371_008.8) -> np.ndarray:
 
 
 def _minkowski(
-    a: np.ndarray, B: np.ndarray, eps: float, metric: Any, params: dict[str, Any], boxsize: Any
+    a: np.ndarray,
+    B: np.ndarray,
+    eps: float,
+    metric: MetricLike,
+    params: dict[str, Any],
+    boxsize: ArrayLike | None,
 ) -> np.ndarray:
-    gaps, p = np.abs(_differences(a, B)), _POWERS.get(metric, params.get("p", np.inf))
+    gaps, p = np.abs(_differences(a, B)), _POWERS.get(str(metric), params.get("p", np.inf))
     weights = 1 / np.asarray(params["V"]) if "V" in params else params.get("w")
     weights = np.asarray(1.0 if weights is None else weights, float)
     if boxsize is not None:
@@ -213,7 +189,12 @@ def _minkowski(
 
 
 def _formula(
-    a: np.ndarray, B: np.ndarray, eps: float, metric: Any, params: dict[str, Any], boxsize: Any
+    a: np.ndarray,
+    B: np.ndarray,
+    eps: float,
+    metric: MetricLike,
+    params: dict[str, Any],
+    boxsize: ArrayLike | None,
 ) -> np.ndarray:
     """Return the distances from the one row of `a` to the rows of `B`."""
     if metric in (*_POWERS, "minkowski", "p", "chebyshev", "infinity"):

@@ -59,6 +59,7 @@ class Report:
         Named tuples of `case`, `run`, `against` and `rows`, a dict from row number to fault.
     """
 
+    __module__ = "gpudbscan"
     subject: str
     required: tuple[str, ...]
     ran: dict[str, set[str]] = field(default_factory=dict)

@@ -50,7 +50,7 @@ def check_case(case: Case, settings: Settings, report: Report) -> None:
                 report.differences.append(Difference(case.name, name, against, faults))
 
 
-def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[Run]:
+def _runs(case: Case, settings: Settings, weights: np.ndarray | None) -> Iterator[Run]:
     """Yield a run for each way in which one backend can cluster a case."""
 
     def run(way: str, **changes: Any) -> Run:
@@ -68,14 +68,14 @@ def _runs(case: Case, settings: Settings, weights: Any) -> Iterator[Run]:
         yield run(", filtering", fewest_rows_to_filter=0)
 
 
-def _outcome(cores: Any, labels: Any) -> Outcome:
+def _outcome(cores: np.ndarray, labels: np.ndarray) -> Outcome:
     core = np.zeros(len(labels), bool)
     core[cores] = True
     return Outcome(labels, core)
 
 
 def _compare(
-    case: Case, settings: Settings, weights: Any, runs: dict[str, Outcome]
+    case: Case, settings: Settings, weights: np.ndarray | None, runs: dict[str, Outcome]
 ) -> Iterator[tuple[str, str, dict[int, str]]]:
     """Yield the names of two things compared, and the rows in which the first is wrong."""
     if suits_reference(case):

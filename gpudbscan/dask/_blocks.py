@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -10,7 +10,7 @@ from dask.delayed import Delayed
 
 from gpudbscan._algorithm.dbscan.weighted_cores import weight_slices
 from gpudbscan._api.reading import dask_inputs, inputs, transfer
-from gpudbscan._api.reading.times import time_values
+from gpudbscan._api.reading.times import as_times
 from gpudbscan._api.reading.weights import checked_weights
 from gpudbscan._api.settings import Settings
 from gpudbscan._backends.sampling import spread_rows
@@ -28,7 +28,7 @@ SAMPLED = 256
 
 
 def _load(
-    settings: Settings, row_type: type, start: int, points: Any, weights: Any, times: Any
+    settings: Settings, row_type: type, start: int, points: object, weights: object, times: object
 ) -> Table:
     with dask_inputs.naming_block(start):
         matrix = dask_inputs.dense_block(points)
@@ -37,14 +37,14 @@ def _load(
             # Here an error can still name the row.
             check_degrees(host(), block["points"])
         if weights is not None:
-            block["weights"] = checked_weights(host(), weights, len(points), allow_all_zero=True)
-        if times is not None and (values := time_values(times, settings, len(points))) is not None:
-            block["points"] = pack_times(block["points"], values)
-    return {**block, "rows": np.arange(start, start + len(points), dtype=row_type)}
+            block["weights"] = checked_weights(host(), weights, len(matrix), allow_all_zero=True)
+        if times is not None:
+            block["points"] = pack_times(block["points"], as_times(times, len(matrix)))
+    return {**block, "rows": np.arange(start, start + len(matrix), dtype=row_type)}
 
 
 def load_blocks(
-    X: da.Array, weights: Any, times: Any, size: int, settings: Settings
+    X: da.Array, weights: da.Array | None, times: da.Array | None, size: int, settings: Settings
 ) -> list[Delayed]:
     """Return lazy tables of `size` rows each. Every pass over them reads X anew."""
     starts = range(0, len(X), size)

@@ -7,17 +7,29 @@ and every two parts are searched together.
 """
 
 import dataclasses
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
+from numpy.typing import ArrayLike
 
+from gpudbscan._api.docstrings import with_shared_parameters
 from gpudbscan._api.fit import fit_request
 from gpudbscan._api.reading import dask_inputs, inputs
 from gpudbscan._api.reading.weights import checked_weights
 from gpudbscan._api.settings import Settings, check_count
+from gpudbscan._api.types import (
+    BackendName,
+    Border,
+    ColumnLike,
+    MetricLike,
+    Numbering,
+    Radius,
+    TimeSpan,
+)
 
 from . import _blocks
 from ._borders import improve_claims, label_part, no_claims, tag_cores
@@ -32,36 +44,39 @@ from ._space import Box, Space, host
 from ._tables import Table, concatenate, take
 from ._tasks import fold, persist_fields, task
 
+if TYPE_CHECKING:
+    from dask.dataframe import DataFrame
+
 #: By default a part is within both of these. A task needs about ten times the bytes.
 PART_BYTES, PART_ROWS = 32_000_000, 2_000_000
 #: A task may use this many times the bytes of its part for scratch arrays and stored neighbours.
 _SCRATCH_FACTOR = 4
 
 
+@with_shared_parameters
 def dbscan(
-    X: Any,
-    eps: float | str = 0.5,
+    X: "da.Array | DataFrame",
+    eps: Radius = 0.5,
     *,
     min_samples: int = 5,
-    metric: str = "minkowski",
-    metric_params: dict[str, Any] | None = None,
+    metric: MetricLike = "minkowski",
+    metric_params: Mapping[str, object] | None = None,
     p: float | None = 2,
-    sample_weight: Any = None,
+    sample_weight: ColumnLike | None = None,
     n_jobs: int | None = 1,
-    backend: str = "auto",
-    border: str = "first",
-    boxsize: Any = None,
+    backend: BackendName = "auto",
+    border: Border = "first",
+    boxsize: ArrayLike | None = None,
     part_rows: int | None = None,
     min_cluster_size: float | None = None,
     max_cluster_size: float | None = None,
-    numbering: str = "row",
-    time_eps: Any = None,
-    times: Any = None,
+    numbering: Numbering = "row",
+    time_eps: TimeSpan | None = None,
+    times: ColumnLike | None = None,
 ) -> tuple[da.Array, da.Array]:
     """Cluster a Dask array or DataFrame, with the result of `gpudbscan.dbscan` on one machine.
 
-    The work is done during the call, on the current Dask client. Parameters that are not listed
-    here are those of `gpudbscan.DBSCAN`.
+    The work is done during the call, on the current Dask client.
 
     Parameters
     ----------
@@ -70,6 +85,8 @@ def dbscan(
     metric : str, default="minkowski"
         A metric with tuned kernels. "seuclidean" and "mahalanobis" need `V` or `VI` in
         `metric_params`.
+    p : float, default=2
+        The power of `metric="minkowski"`. Other metrics ignore it.
     sample_weight : float, Dask array or series, or array-like of shape (n_samples,), default=None
         What each point counts toward `min_samples`. It may be zero or negative.
     times : Dask array or series, or array-like of shape (n_samples,), default=None
@@ -115,7 +132,7 @@ def dbscan(
     dask_inputs.check_metric(settings)
     X = dask_inputs.as_points(X, settings)
     weights = dask_inputs.as_weights(sample_weight, len(X))
-    times = dask_inputs.as_times(times, settings, len(X))
+    when = dask_inputs.as_times(times, settings, len(X))
     size_rules = settings.size_rules(weighted=weights is not None)
     row_bytes = X.shape[1] * inputs.working_dtype(X.dtype).itemsize
     if part_rows is None:
@@ -125,7 +142,7 @@ def dbscan(
     scratch = _SCRATCH_FACTOR * max(size * row_bytes, PART_BYTES)
     settings = dataclasses.replace(settings, memory_limit=scratch)
 
-    blocks = _blocks.load_blocks(X, weights, times, size, settings)
+    blocks = _blocks.load_blocks(X, weights, when, size, settings)
     if len(blocks) == 1:
         return _blocks.to_arrays([task(_fit_alone, settings, eps, min_samples, *blocks)], X, size)
     space = task(_blocks.open_space, settings, eps, blocks[0]).compute()

@@ -10,11 +10,14 @@ from dask.delayed import Delayed
 _FAN_IN = 4
 
 
-def task(function: Callable[..., Any], *arguments: Any) -> Any:
+def task(function: Callable[..., object], *arguments: object) -> Any:
+    """Return a `Delayed`, whose own type does not tell that it can be indexed."""
     return dask.delayed(function, pure=False)(*arguments)
 
 
-def fold(step: Callable[..., Any], start: Delayed, others: Iterable[Delayed], *shared: Any) -> Any:
+def fold(
+    step: Callable[..., object], start: Delayed, others: Iterable[Delayed], *shared: object
+) -> Delayed:
     """Chain `start = step(*shared, start, other)`, so that no task needs two of the others."""
     for other in others:
         start = task(step, *shared, start, other)
@@ -28,7 +31,7 @@ def add_up(arrays: list[Delayed]) -> Delayed:
     return arrays[0]
 
 
-def persist_fields(tasks: list[Any], count: int) -> Any:
+def persist_fields(tasks: list[Any], count: int) -> tuple[list[Delayed], ...]:
     """Run tasks that return tuples of `count` fields, and return a list for each field.
 
     A worker that needs a small field then does not have to fetch the large ones with it.

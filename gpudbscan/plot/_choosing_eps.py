@@ -1,6 +1,6 @@
 """Pictures that help to choose eps."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,9 +9,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, SymmetricalLogLocat
 from gpudbscan import _backends
 from gpudbscan._api.choosing_eps.sampling import sampled_k_distances
 from gpudbscan._api.choosing_eps.suggest import suggest_eps
+from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.request import open_request
 from gpudbscan._api.settings import ALL_OPTIONS, SEARCH_OPTIONS, Settings, check_count, read_options
 from gpudbscan._api.sweep import check_radii, dbscan_sweep
+from gpudbscan._api.types import ColumnLike, DBSCANOptions, MatrixLike, Radius, SearchOptions
 
 from ._style import axes_or_new, format_metres
 
@@ -20,8 +22,14 @@ def _unit(settings: Settings) -> str:
     return " in metres" if settings.metric == "latlon" else ""
 
 
+@entry_point
 def k_distance(
-    X: Any, k: int = 5, *, ax: Axes | None = None, eps: float | str | None = None, **options: Any
+    X: MatrixLike,
+    k: int = 5,
+    *,
+    ax: Axes | None = None,
+    eps: Radius | None = None,
+    **options: Unpack[SearchOptions],
 ) -> Axes:
     """Draw the sorted distances to the k-th nearest point, and mark the suggested eps.
 
@@ -30,13 +38,11 @@ def k_distance(
     X : array-like or sparse matrix of shape (n_samples, n_features)
         Of many rows, a seeded sample is drawn, with its distances to all rows.
     k : int, default=5
-        It counts the point itself, like `min_samples`.
+        Which nearest point to measure to, counting the point itself as the first.
     ax : matplotlib.axes.Axes, default=None
         By default, those of a new figure.
     eps : float, default=None
         A radius to mark in place of the suggested one.
-    **options
-        As for `k_distances`.
 
     Returns
     -------
@@ -60,22 +66,23 @@ def k_distance(
     return ax
 
 
+@entry_point
 def sweep(
-    X: Any,
-    eps_values: Any,
+    X: MatrixLike,
+    eps_values: ColumnLike,
     *,
     min_samples: int = 5,
-    sample_weight: Any = None,
-    times: Any = None,
+    sample_weight: ColumnLike | None = None,
+    times: ColumnLike | None = None,
     ax: Axes | None = None,
-    **options: Any,
+    **options: Unpack[DBSCANOptions],
 ) -> Axes:
     """Draw the number of clusters and, on a second axis, the share of noise against eps.
 
     Parameters
     ----------
-    X, eps_values, min_samples, sample_weight, times, **options
-        As for `dbscan_sweep`.
+    eps_values : array-like of shape (n_radii,)
+        Radii, in any order. With `metric="latlon"` each is in metres, or a length such as "50m".
     ax : matplotlib.axes.Axes, default=None
         By default, those of a new figure.
 
@@ -91,9 +98,8 @@ def sweep(
     labels = dbscan_sweep(
         X, radii, min_samples=min_samples, sample_weight=sample_weight, times=times, **options
     )
-    with _backends.device_of(labels):
-        counts = _backends.to_host(labels.max(axis=1)) + 1
-        noise = _backends.to_host((labels < 0).sum(axis=1)) / labels.shape[1]
+    counts = _backends.to_host(labels.max(axis=1)) + 1
+    noise = _backends.to_host((labels < 0).sum(axis=1)) / labels.shape[1]
     ax = axes_or_new(ax)
     twin = ax.twinx()
     lines = ax.plot(radii, counts, "o-", markersize=4, label="clusters", clip_on=False)

@@ -1,5 +1,6 @@
 """The picture of a clustering."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,17 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from gpudbscan import _backends
+from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.reading.labels import as_labels, fitted_labels, fitted_value
 from gpudbscan._api.settings import Settings
 from gpudbscan._api.summary import summarize
+from gpudbscan._api.types import (
+    ColumnLike,
+    LabelsLike,
+    MatrixLike,
+    MetricLike,
+    Radius,
+)
 from gpudbscan._metrics.latlon import EARTH_RADIUS
 
 from ._plane import Plane, place_rows
@@ -79,7 +88,7 @@ def _noise_label(points: np.ndarray, noise: np.ndarray, view: Box | None) -> str
     return f"{label},\n{np.count_nonzero(outside):,} out of view"
 
 
-def _title(count: int, model: Any, metric: Any, given: dict[str, Any]) -> str:
+def _title(count: int, model: object, metric: str | None, given: dict[str, Any]) -> str:
     parts = ["1 cluster" if count == 1 else f"{count:,} clusters"]
     for name in _IN_TITLE:
         value = given.get(name) or fitted_value(model, name)
@@ -91,16 +100,17 @@ def _title(count: int, model: Any, metric: Any, given: dict[str, Any]) -> str:
     return ", ".join(parts)
 
 
+@entry_point
 def clusters(
-    X: Any,
-    model_or_labels: Any,
+    X: MatrixLike,
+    model_or_labels: LabelsLike,
     *,
     ax: Axes | None = None,
-    core_indices: Any = None,
-    eps: float | str | None = None,
+    core_indices: ColumnLike | None = None,
+    eps: Radius | None = None,
     min_samples: int | None = None,
-    metric: Any = None,
-    columns: Any = None,
+    metric: MetricLike | None = None,
+    columns: Sequence[str | int] | None = None,
     outlines: bool = False,
 ) -> Axes:
     """Draw each cluster in its own colour, with cores as discs, borders as rings, noise in black.
@@ -113,6 +123,7 @@ def clusters(
         Three columns are seen from above, by the first two. More are projected on their first two
         principal components.
     model_or_labels : fitted estimator or array-like of shape (n_samples,)
+        The labels to draw, or the model that has them.
     ax : matplotlib.axes.Axes, default=None
         By default, those of a new figure.
     core_indices, eps, min_samples : default=None
@@ -130,7 +141,7 @@ def clusters(
     ax : matplotlib.axes.Axes
     """
     model = model_or_labels
-    metric = metric or fitted_value(model, "metric")
+    metric = Settings(metric).metric if metric else fitted_value(model, "metric")
     metric = metric if isinstance(metric, str) else None
     if core_indices is None:
         core_indices = getattr(model, "core_sample_indices_", None)

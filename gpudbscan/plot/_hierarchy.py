@@ -1,7 +1,5 @@
 """The condensed tree of a fitted `HDBSCAN`."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
@@ -83,7 +81,7 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
 class _PlainMinorLabels(LogFormatter):
     """Labels the ticks that `LogFormatter` does, without powers of ten."""
 
-    def __call__(self, x: float, pos: Any = None) -> str:
+    def __call__(self, x: float, pos: int | None = None) -> str:
         return f"{x:g}" if super().__call__(x, pos) else ""
 
 

@@ -1,5 +1,6 @@
 """Where each row is drawn."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,12 +33,16 @@ class Plane(NamedTuple):
 
 
 def place_rows(
-    X: Any, labels: np.ndarray, drawn: np.ndarray, metric: str | None, columns: Any
+    X: Any,
+    labels: np.ndarray,
+    drawn: np.ndarray,
+    metric: str | None,
+    columns: Sequence[str | int] | None,
 ) -> Plane:
     """Check X against its labels, and return the plane of the rows that `drawn` marks."""
     names = _column_names(X)
 
-    def read(table: Any) -> Any:
+    def read(table: object) -> Any:
         table = table if drawn.all() else patch_nulls(table, None)[0]
         matrix = _backends.to_host(inputs.read_matrix(table, "round")[0])
         as_labels(labels, count=matrix.shape[0])
@@ -64,7 +69,7 @@ def place_rows(
     return _in_plane(X, names, [0, 1][: X.shape[1]])
 
 
-def _column_names(X: Any) -> list[str] | None:
+def _column_names(X: object) -> list[str] | None:
     names: list[Any] = data_frames.column_names(X) if data_frames.is_frame(X) else [None]
     return names if all(isinstance(name, str) for name in names) else None
 
@@ -73,7 +78,7 @@ def _axis_names(names: list[str] | None, columns: list[int]) -> list[str]:
     return [names[k] if names else f"column {k}" for k in columns]
 
 
-def _positions(columns: Any, names: list[str] | None, width: int) -> list[int]:
+def _positions(columns: Sequence[str | int], names: list[str] | None, width: int) -> list[int]:
     """Return the positions of the two columns that the user chose."""
     known = {k: k for k in range(width)} | {name: k for k, name in enumerate(names or ())}
     if isinstance(columns, str) or len(columns) != 2 or any(key not in known for key in columns):

@@ -6,6 +6,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.typing import ColorType
 
 #: A legend lists the clusters only if there are at most this many.
 _MOST_KEYS = 12
@@ -33,7 +34,7 @@ def format_metres(metres: float) -> str:
     return f"{metres:.4g} m" if metres < 1000 else f"{metres / 1000:.5g} km"
 
 
-def legend_key(label: str, colour: Any, **style: Any) -> Line2D:
+def legend_key(label: str, colour: ColorType, **style: Any) -> Line2D:
     return Line2D([], [], linestyle="", marker="o", color=colour, label=label, **style)
 
 

@@ -1,6 +1,6 @@
 """A picture of the topics of a corpus."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,10 +10,15 @@ from gpudbscan._api.settings import check_count
 
 from ._style import axes_or_new, cluster_colours
 
+if TYPE_CHECKING:
+    from gpudbscan._text import TextClusterer
+
 _LABEL_CHARACTERS = 48
 
 
-def topics(model: Any, *, most: int = 20, first_label: int = 0, ax: Axes | None = None) -> Axes:
+def topics(
+    model: "TextClusterer", *, most: int = 20, first_label: int = 0, ax: Axes | None = None
+) -> Axes:
     """Draw a bar for each of the largest topics, named by its distinctive terms.
 
     Parameters

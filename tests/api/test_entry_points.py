@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import gpudbscan
 from gpudbscan import DBSCAN, HDBSCAN, dbcv, dbscan_batch, summarize
@@ -72,6 +72,17 @@ def test_a_frame_of_places_equals_its_array(name):
     frame = pd.DataFrame({"lon": places[:, 1], "stop": "a", "lat": places[:, 0]})
     found = CALLS[name](frame, metric="latlon", n_jobs=1, memory_limit="8MB")
     assert_array_equal(found, CALLS[name](places, metric="latlon"))
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_the_work_is_done_on_the_gpu_that_holds_the_input(name, simulated):
+    with simulated.cuda.Device(1):
+        there = simulated.asarray(X)
+    found, expected = CALLS[name](there), CALLS[name](X)
+    if name == "dbscan_batch":
+        found, expected = found[1], expected[1]
+    assert isinstance(found, float) or found.device.id == 1
+    assert_allclose(simulated.asnumpy(found), expected)
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -70,6 +70,7 @@ def test_a_model_fitted_on_a_gpu_from_host_input_predicts_without_one(simulated,
 def test_the_public_names():
     assert all(hasattr(gpudbscan, name) for name in gpudbscan.__all__)
     assert set(gpudbscan.__all__) == {
+        *("InvalidParameterError", "NotNumbersError", "Report", "Summary"),
         *("DBSCAN", "dbscan", "dbscan_batch", "dbscan_sweep", "k_distances", "suggest_eps"),
         *("HDBSCAN", "spanning_tree", "dbcv"),
         *("CentroidDBSCAN", "TextClusterer", "reference_dbscan", "verify"),

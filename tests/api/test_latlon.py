@@ -101,7 +101,10 @@ def test_values_settle_the_order_of_x_and_y():
 def test_geopandas_points_are_read_through_their_crs(crs):
     geopandas = pytest.importorskip("geopandas")
     series = geopandas.GeoSeries.from_xy(LON, LAT, crs="EPSG:4326").to_crs(crs)
-    for points in series, geopandas.GeoDataFrame({"lat": 0, "lon": 0, "geometry": series}):
+    wrap = pytest.importorskip("shapely")
+    wrapped = [wrap.MultiPoint([series[0]]), wrap.GeometryCollection([series[1]]), *series[2:]]
+    frame = geopandas.GeoDataFrame({"lat": 0, "lon": 0, "geometry": series})
+    for points in series, frame, geopandas.GeoSeries(wrapped, crs=crs):
         model = DBSCAN(100, **ON_EARTH).fit(points)
         assert model.labels_.tolist() == model.predict(points).tolist() == LABELS
         assert_allclose(model.components_, OSLO[:2], atol=1e-9)
@@ -112,6 +115,7 @@ def test_bad_geometry_is_named():
     for second, crs, cause in [
         ("POINT (1 1)", None, "no CRS"),
         ("LINESTRING (0 0, 1 1)", 4326, "row 1 of X holds a LineString"),
+        ("MULTIPOINT (0 0, 1 1)", 4326, "row 1 of X holds a MultiPoint"),
         ("POINT EMPTY", 4326, "row 1 of X holds no geometry"),
         (None, 4326, "row 1 of X holds no geometry"),
     ]:

@@ -12,7 +12,10 @@ from .test_processes import _python, posix
 
 #: It compiles few kernels, one of which lives outside the engines.
 CHECK = "gpudbscan._api.reading.transfer.features(NumpyBackend(), np.array([[1.0]]))"
-IMPORTS = "import numpy as np, gpudbscan; from gpudbscan._backends.cpu.backend import NumpyBackend"
+IMPORTS = (
+    "import numpy as np, gpudbscan._api.reading.transfer; "
+    "from gpudbscan._backends.cpu.backend import NumpyBackend"
+)
 
 
 def test_blas_gets_its_threads_back():
@@ -124,6 +127,7 @@ def test_cuda_kernels_come_from_the_source_that_was_imported(simulated, tmp_path
         import pathlib, sys
         sys.path.insert(0, {str(tmp_path)!r})
         import gpudbscan, tests.simulator
+        gpudbscan.dbscan  # Its modules are imported now.
         pathlib.Path(gpudbscan._search.tree.walk.__file__).write_text("# Upgraded.")
         tests.simulator.plug_in()
         labels = gpudbscan.dbscan([[0.0], [1], [5]], 1, min_samples=2, backend="cupy")[1]

@@ -37,7 +37,8 @@ def client(tmp_path):
         n_workers=2,
         threads_per_worker=2,
         host="127.0.0.1",
-        dashboard_address=None,
+        dashboard_address="127.0.0.1:0",  # Even without a dashboard, None takes port 8787.
+        scheduler_kwargs={"dashboard": False},
         local_directory=tmp_path,
     )
     with cluster, distributed.Client(cluster) as client:

@@ -8,10 +8,12 @@ import numpy as np
 from gpudbscan._algorithm.k_nearest import kth_distances
 from gpudbscan._backends import Array
 
+from ..entry_point import entry_point
 from ..request import Request, open_request
 from ..settings import SEARCH_OPTIONS, check_count, read_options
 
 
+@entry_point
 def k_distances(X: Any, k: int = 5, **options: Any) -> Array:
     """Return the exact distance from each row to its k-th nearest, counting the row itself.
 

@@ -15,6 +15,7 @@ from gpudbscan._algorithm.hierarchy import SpanningTree, build_spanning_tree
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
 from gpudbscan._backends.forks import imported
 
+from ..entry_point import entry_point
 from ..fit import fit_request
 from ..request import Request, open_request
 from ..settings import SEARCH_OPTIONS, check_count, read_options
@@ -35,6 +36,7 @@ _FEW_QUERIES = 400
 _FEW_PILES = 20
 
 
+@entry_point
 def suggest_eps(X: Any, min_samples: int = 5, **options: Any) -> float:
     """Suggest an eps at which the clusters of X are stable.
 

@@ -10,6 +10,7 @@ from gpudbscan._algorithm.hierarchy import separations
 from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
 from gpudbscan._backends.forks import imported
 
+from ..entry_point import entry_point
 from ..reading import inputs
 from ..reading.finite_rows import read_with_holes
 from ..reading.labels import as_labels, fitted_labels, fitted_value, metric_options, rows_by_cluster
@@ -30,6 +31,7 @@ class _Shape(NamedTuple):
     sparseness: float
 
 
+@entry_point
 def dbcv(
     X: Any,
     labels: Any,

@@ -12,6 +12,7 @@ from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, cho
 from gpudbscan._backends import Array
 
 from ..base_estimator import DensityClusterer
+from ..entry_point import entry_point
 from ..predict import fitted_options
 from ..reading import inputs, transfer
 from ..reading.finite_rows import FiniteRows, patch_nulls, read_with_holes
@@ -140,6 +141,7 @@ class HDBSCAN(DensityClusterer):
         self.memory_limit = memory_limit
         self.progress = progress
 
+    @entry_point
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Build the hierarchy of X, and choose clusters from it.
 
@@ -239,6 +241,7 @@ class HDBSCAN(DensityClusterer):
             labels = tree.dendrogram(self.n_jobs).cut(eps, least if least > 1 else 0)
             return tree.finite.spread(labels)
 
+    @entry_point
     def predict(self, X: Any) -> Array:
         """Give each new point the cluster that its lightest edge to a fitted row leads into.
 

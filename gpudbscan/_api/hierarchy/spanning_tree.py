@@ -9,12 +9,14 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import SpanningTree, build_spanning_tree
 from gpudbscan._backends import Array
 
+from ..entry_point import entry_point
 from ..reading import inputs
 from ..reading.weights import checked_weights
 from ..request import Request, open_request
 from ..settings import SEARCH_OPTIONS, check_count, read_options
 
 
+@entry_point
 def spanning_tree(
     X: Any, min_samples: int = 5, *, sample_weight: Any = None, **options: Any
 ) -> tuple[Array, Array]:

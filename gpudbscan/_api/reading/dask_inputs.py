@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,12 +13,22 @@ from gpudbscan._metrics import TUNED, depends_on_data
 
 from ..settings import Settings, refuse
 from . import data_frames, geography, inputs, mixed_columns
-from .times import check_presence, check_times_shape, time_values
+from .times import as_times as as_plain_times
+from .times import check_presence, check_times_shape
 from .weights import as_weights as as_plain_weights
 from .weights import check_weights_shape
 
+if TYPE_CHECKING:
+    import dask.array as da
+    import dask.dataframe as dd
+    import pandas as pd
 
-def is_dask(X: Any) -> bool:
+
+#: Turns one computed partition of a frame or series into an array.
+Reader = Callable[[Any], np.ndarray]
+
+
+def is_dask(X: object) -> bool:
     return hasattr(type(X), "__dask_graph__")
 
 
@@ -34,11 +44,11 @@ def check_metric(settings: Settings) -> None:
         )
 
 
-def dense_block(points: Any) -> Any:
+def dense_block(points: object) -> np.ndarray:
     """Return one computed chunk as a matrix."""
-    if inputs.is_sparse(points):
+    if inputs.is_sparse(matrix := inputs.as_matrix(points)):
         raise ValueError("X has sparse chunks; on Dask they must be dense")
-    return inputs.as_matrix(points)
+    return matrix
 
 
 @contextlib.contextmanager
@@ -50,11 +60,11 @@ def naming_block(start: int) -> Iterator[None]:
         raise ValueError(f"In the block that starts at row {start:,}: {error}") from None
 
 
-def _with_known_chunks(array: Any) -> Any:
+def _with_known_chunks(array: "da.Array") -> "da.Array":
     return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
 
 
-def _coordinate_frame(frame: Any, settings: Settings) -> Any:
+def _coordinate_frame(frame: "dd.DataFrame", settings: Settings) -> "dd.DataFrame":
     """Return the columns of a Dask frame that the metric reads."""
     if settings.metric != "latlon":
         return frame
@@ -64,12 +74,12 @@ def _coordinate_frame(frame: Any, settings: Settings) -> Any:
     return frame.iloc[:, columns]
 
 
-def _read_partition(read: Callable[[Any], np.ndarray], start: int, partition: Any) -> np.ndarray:
+def _read_partition(read: Reader, start: int, partition: object) -> np.ndarray:
     with naming_block(start):
         return read(partition)
 
 
-def _from_partitions(table: Any, read: Callable[[Any], np.ndarray]) -> Any:
+def _from_partitions(table: "dd.DataFrame | dd.Series", read: Reader) -> "da.Array":
     """Return a Dask frame or series as the array of what `read` makes of each partition."""
     dask, da, empty = imported("dask"), imported("dask.array"), read(table._meta)
     chunks, start = [], 0
@@ -81,7 +91,7 @@ def _from_partitions(table: Any, read: Callable[[Any], np.ndarray]) -> Any:
     return da.concatenate(chunks)
 
 
-def _partition_matrix(dtype: np.dtype, settings: Settings, partition: Any) -> np.ndarray:
+def _partition_matrix(dtype: np.dtype, settings: Settings, partition: "pd.DataFrame") -> np.ndarray:
     """Join the columns of a partition. Unlike a whole table's, they cannot be given an origin."""
     if not len(partition):
         return np.empty(partition.shape, dtype)
@@ -91,7 +101,7 @@ def _partition_matrix(dtype: np.dtype, settings: Settings, partition: Any) -> np
     return np.stack([column.values for column in columns], axis=1, dtype=dtype)
 
 
-def _frame_matrix(frame: Any, settings: Settings) -> Any:
+def _frame_matrix(frame: "dd.DataFrame", settings: Settings) -> "da.Array":
     dtypes = [getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes]
     for name, dtype in zip(frame.columns, dtypes, strict=True):
         if not isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
@@ -100,7 +110,7 @@ def _frame_matrix(frame: Any, settings: Settings) -> Any:
     return _from_partitions(frame, functools.partial(_partition_matrix, dtype, settings))
 
 
-def as_points(X: Any, settings: Settings) -> Any:
+def as_points(X: Any, settings: Settings) -> "da.Array":
     """Return a Dask array or frame as a checked 2-D Dask array with known chunks."""
     if not is_dask(X) or not hasattr(X, "ndim"):
         raise TypeError(
@@ -117,22 +127,18 @@ def as_points(X: Any, settings: Settings) -> Any:
     return X
 
 
-def as_array(values: Any, read: Callable[[Any], np.ndarray] = np.asarray) -> Any:
+def as_array(values: Any, read: Reader = np.asarray) -> "da.Array":
     """Return an array of any kind as a Dask array. Of a Dask series, `read` each partition."""
     if hasattr(values, "to_dask_array") and values.ndim == 1:
         return _from_partitions(values, read)
     return _with_known_chunks(imported("dask.array").asarray(values))
 
 
-def _partition_weights(partition: Any) -> np.ndarray:
+def _partition_weights(partition: "pd.Series") -> np.ndarray:
     return as_plain_weights(partition, len(partition)).astype(np.float64)
 
 
-def _partition_times(settings: Settings, partition: Any) -> np.ndarray:
-    return time_values(partition, settings, len(partition))  # type: ignore[return-value]
-
-
-def as_weights(sample_weight: Any, count: int) -> Any:
+def as_weights(sample_weight: Any, count: int) -> "da.Array | None":
     """Return the weights of `count` rows as a Dask array, which may be a scalar; or None."""
     if sample_weight is None:
         return None
@@ -143,21 +149,21 @@ def as_weights(sample_weight: Any, count: int) -> Any:
     return weights
 
 
-def as_times(times: Any, settings: Settings, count: int) -> Any:
+def as_times(times: Any, settings: Settings, count: int) -> "da.Array | None":
     """Return the times of `count` rows as a Dask array, with zoned dates in UTC; or None."""
     check_presence(times, settings)
     if times is None:
         return None
     if not is_dask(times):
-        times = time_values(times, settings, count)
+        times = as_plain_times(times, count)
     elif times.ndim == 1 and times.dtype.kind not in "Mmiuf":
         raise ValueError(f"on Dask, times must be numbers, dates or durations, not {times.dtype}")
-    times = as_array(times, functools.partial(_partition_times, settings))
+    times = as_array(times, lambda partition: as_plain_times(partition, len(partition)))
     check_times_shape(times.shape, count)
     return times
 
 
-def row_blocks(values: Any, rows: Any, count: int) -> list[Any]:
+def row_blocks(values: "da.Array | None", rows: int | tuple[int, ...], count: int) -> list[Any]:
     """Return `count` delayed blocks of an array, cut into these `rows`. A scalar is repeated."""
     if values is None or values.ndim == 0:
         return [values] * count

@@ -2,7 +2,7 @@
 
 import re
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,11 +10,16 @@ from gpudbscan._backends.forks import imported
 
 from .mixed_columns import Column
 
+if TYPE_CHECKING:
+    from narwhals import DataFrame, Series
+
 _DIGITS = re.compile(r"\s*([+-]?\d+)(?:\.0*)?\s*")
 
 
 class NotNumbersError(ValueError, TypeError):
-    """A column holds other things than numbers. scikit-learn raises either type for that."""
+    """A column of X holds other things than numbers. As in scikit-learn, it is caught as either."""
+
+    __module__ = "gpudbscan"
 
 
 def is_frame(X: Any) -> bool:
@@ -26,7 +31,7 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "__arrow_c_stream__") and hasattr(X, "shape")
 
 
-def refuse_lazy(X: Any) -> None:
+def refuse_lazy(X: object) -> None:
     """Refuse a table that is only a plan for one, and so has no rows to read yet."""
     kind = type(X)
     if not hasattr(kind, "columns"):
@@ -39,11 +44,11 @@ def refuse_lazy(X: Any) -> None:
         raise ValueError(f"X is a lazy table ({kind.__name__}); pass X.collect()")
 
 
-def _is_pandas(X: Any) -> bool:
+def _is_pandas(X: object) -> bool:
     return imported("narwhals.dependencies").is_pandas_dataframe(X)
 
 
-def _is_arrow(X: Any) -> bool:
+def _is_arrow(X: object) -> bool:
     return type(X).__module__.startswith("pyarrow")
 
 
@@ -64,7 +69,7 @@ def repeats_a_name(X: Any) -> bool:
     return is_frame(X) and len(set(column_names(X))) < X.shape[1]
 
 
-def _wrapped(frame: Any) -> Any:
+def _wrapped(frame: Any) -> "DataFrame":
     """Return a frame of any library as one of Narwhals. Its columns may have other names."""
     narwhals = imported("narwhals.stable.v2")
     # pandas and Arrow allow a name to be repeated, and Narwhals does not.
@@ -76,16 +81,18 @@ def _wrapped(frame: Any) -> Any:
     return narwhals.from_arrow(frame, backend="pyarrow") if wrapped is frame else wrapped
 
 
-def plain_matrix(frame: Any) -> np.ndarray | None:
-    """Return the values of a pandas frame that already is one matrix of real numbers."""
+def read_frame(frame: Any) -> np.ndarray | list[Column]:
+    """Return the columns as real numbers: as one matrix, if pandas already holds them so."""
+    if 0 in frame.shape:
+        return np.empty(frame.shape)
     if _is_pandas(frame) and len(dtypes := set(frame.dtypes)) == 1:
         dtype = dtypes.pop()
         if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
             return frame.to_numpy()
-    return None
+    return read_columns(frame)
 
 
-def first_column(frame: Any) -> Any:
+def first_column(frame: object) -> "Series":
     """Return it as a Narwhals series."""
     return next(_wrapped(frame).iter_columns())
 
@@ -98,13 +105,13 @@ def texts(frame: Any) -> list[str] | None:
     return cells if any(isinstance(cell, str) for cell in cells) else None
 
 
-def read_columns(frame: Any) -> list[Column]:
+def read_columns(frame: object) -> list[Column]:
     """Return the columns as real numbers, or raise an error that names the one at fault."""
     pairs = zip(column_names(frame), _wrapped(frame).iter_columns(), strict=True)
     return [_numbers(series, repr(name)) for name, series in pairs]
 
 
-def known_values(frame: Any, column: int) -> np.ndarray:
+def known_values(frame: object, column: int) -> np.ndarray:
     """Return the real numbers of one column, without its nulls."""
     series = first_column(select_columns(frame, [column])).drop_nulls()
     return (
@@ -117,7 +124,7 @@ def read_objects(cells: np.ndarray) -> list[Column]:
     return [_real(values, str(k)) for k, values in enumerate(cells.T)]
 
 
-def _numbers(series: Any, name: str) -> Column:
+def _numbers(series: "Series", name: str) -> Column:
     """Read one Narwhals series."""
     narwhals, dtype = imported("narwhals.stable.v2"), series.dtype
     if dtype.is_temporal():
@@ -157,7 +164,7 @@ def _real(values: np.ndarray, name: str) -> Column:
     return Column(name, floats, any(exact not in (None, stored) for exact, stored in pairs))
 
 
-def _whole_number(cell: Any) -> int | None:
+def _whole_number(cell: object) -> int | None:
     """Return the whole number that a cell holds or spells, if it does."""
     if isinstance(cell, float | np.floating):
         return int(cell) if cell.is_integer() else None

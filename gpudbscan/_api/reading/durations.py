@@ -3,7 +3,6 @@
 import datetime
 import re
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -43,7 +42,7 @@ def _spelled(text: str) -> Fraction | None:
     return seconds if text and not _TERM.sub("", text) else None
 
 
-def in_seconds(duration: Any) -> Fraction | None:
+def in_seconds(duration: object) -> Fraction | None:
     """Return the length of a duration, or of a text such as "30min" or "1h 30m". Else None."""
     if isinstance(duration, str):
         return _spelled(duration.strip())

@@ -6,11 +6,12 @@ import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import SpanningTree
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, Matrix
 from gpudbscan._backends.forks import imported
 
 from ..request import deliver_like
 from ..settings import Settings
+from ..types import MatrixLike
 from . import data_frames, geography, inputs
 from .mixed_columns import Origin
 
@@ -18,11 +19,13 @@ from .mixed_columns import Origin
 INFINITE, MISSING = -2, -3
 
 
-def patch_nulls(X: Any, metric: Any) -> tuple[Any, np.ndarray | None]:
+def patch_nulls(X: Any, metric: object) -> tuple[MatrixLike, np.ndarray | None]:
     """Copy a complete row of a table over each row with a null. Also return the numbers of those.
 
     Nulls cannot simply become NaN: a column of large integers would be rounded.
     """
+    if geography.has_geometry(X):
+        return X, None
     table = geography.coordinates(X) if metric == "latlon" else X
     if not data_frames.is_frame(table) or data_frames.repeats_a_name(table):
         return X, None
@@ -46,7 +49,7 @@ class FiniteRows(NamedTuple):
     kinds: Array | None = None
 
     @classmethod
-    def of(cls, X: Any, patched: np.ndarray | None) -> "FiniteRows":
+    def of(cls, X: Matrix, patched: np.ndarray | None) -> "FiniteRows":
         """Find them in a matrix from `as_matrix`. Rows that `patch_nulls` replaced are missing."""
         values = inputs.stored_values(X)
         xp = _backends.namespace(values)
@@ -102,11 +105,10 @@ class FiniteRows(NamedTuple):
         )
 
 
-def read_with_holes(X: Any, settings: Settings) -> tuple[Any, Origin, FiniteRows]:
+def read_with_holes(X: object, settings: Settings) -> tuple[Matrix, Origin, FiniteRows]:
     """Read X like `inputs.read_points`, but allow nulls, and say which rows are finite."""
     table, patched = patch_nulls(X, settings.metric)
     matrix, origin = inputs.read_points(table, settings)
     if settings.precomputed:  # There infinity means far, and NaN is an error.
         return matrix, origin, FiniteRows()
-    with _backends.device_of(inputs.stored_values(matrix)):
-        return matrix, origin, FiniteRows.of(matrix, patched)
+    return matrix, origin, FiniteRows.of(matrix, patched)

@@ -3,11 +3,14 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import data_frames
+
+if TYPE_CHECKING:
+    from geopandas import GeoSeries
 
 #: The words of a name such as "pickup_lat", "decimalLatitude", "GPSLon" or "lon1".
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
@@ -77,21 +80,27 @@ def has_geometry(X: Any) -> bool:
     return X.ndim == 1 or X.active_geometry_name is not None
 
 
-def _degrees_of_points(points: Any) -> np.ndarray:
-    """Return GeoPandas points of any CRS as (latitude, longitude) on WGS 84."""
+def degrees_of_points(points: "GeoSeries", latlon: bool = True) -> np.ndarray:
+    """Return points of any CRS as (latitude, longitude) on WGS 84, if the metric is "latlon"."""
+    if not latlon:
+        raise ValueError(
+            'X holds geometries: pass metric="latlon" for metres on the Earth, or pass '
+            "X.get_coordinates() for the units of its CRS"
+        )
     if points.crs is None:
         raise ValueError(
             "X has no CRS, so the meaning of its coordinates is unknown; "
             'for longitudes and latitudes, pass X.set_crs("EPSG:4326")'
         )
     shapely, shapes = sys.modules["shapely"], points.to_numpy()
-    wrong = (shapely.get_type_id(shapes) != shapely.GeometryType.POINT) | shapely.is_empty(shapes)
+    # Many programs save a point as a MultiPoint, or a collection, of one.
+    wrong = shapely.get_num_coordinates(shapes) != 1
     if wrong.any():
         row = int(wrong.argmax())
         shape = shapes[row]
         held = "no geometry" if shape is None or shape.is_empty else f"a {shape.geom_type}"
         raise ValueError(
-            f"row {row} of X holds {held}, and only points can be clustered; "
+            f"row {row} of X holds {held}, and only single points can be clustered; "
             "drop such rows, or pass X.representative_point()"
         )
     # Moving the coordinates is much quicker than `to_crs`, which makes a new object of each point.
@@ -100,7 +109,7 @@ def _degrees_of_points(points: Any) -> np.ndarray:
     return np.column_stack([north, east])
 
 
-def coordinate_columns(columns: Iterable[Any], beyond_pole: Callable[[int], bool]) -> list[int]:
+def coordinate_columns(columns: Iterable[object], beyond_pole: Callable[[int], bool]) -> list[int]:
     """Return the positions of the latitude and the longitude among a table's columns."""
     names = list(map(str, columns))
     if pair := named_pair(names):
@@ -121,7 +130,7 @@ def coordinate_columns(columns: Iterable[Any], beyond_pole: Callable[[int], bool
 def coordinates(X: Any) -> Any:
     """Return the latitudes and longitudes of a table, in that order. Other input is left as is."""
     if has_geometry(X):
-        return _degrees_of_points(X.geometry)
+        return degrees_of_points(X.geometry)
     if not data_frames.is_frame(X):
         return X
 

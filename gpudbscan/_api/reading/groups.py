@@ -6,10 +6,10 @@ import numpy as np
 
 from gpudbscan import _backends
 
-from .inputs import refuse_masked
+from .inputs import as_array
 
 
-class Groups(NamedTuple):
+class GroupedRows(NamedTuple):
     """The sets of a table, in the sorted order of their keys. All arrays are on the host."""
 
     #: The key of each set, as a NumPy array or a pandas index.
@@ -34,19 +34,18 @@ def _coded(groups: Any) -> tuple[np.ndarray, Any]:
     if hasattr(groups, "factorize") and getattr(groups, "ndim", 0) == 1:
         codes, distinct = groups.factorize()
         return codes, np.asarray(distinct) if hasattr(distinct, "categories") else distinct
-    refuse_masked(groups, "groups")
-    keys = np.asarray(_backends.to_host(groups))
+    keys = _backends.to_host(as_array(groups, "groups"))
     if keys.dtype.kind == "U" and isinstance(groups, list | tuple):
         keys = np.array(groups, object)  # Beside a string, NumPy spells out NaN and numbers too.
     if keys.dtype != object or keys.ndim != 1:
         return keys, None
-    known: dict[Any, int] = {}
+    known: dict[object, int] = {}
     codes = np.array([known.setdefault(key, len(known)) for key in keys.tolist()], np.intp)
     codes[np.array([key is None or key != key for key in known], bool)[codes]] = -1
     return codes, np.fromiter(known, object, len(known))
 
 
-def read_groups(groups: Any, count: int) -> Groups:
+def read_groups(groups: object, count: int) -> GroupedRows:
     """Take a key of any sortable kind for each of `count` rows."""
     try:
         keys, distinct = _coded(groups)
@@ -63,4 +62,4 @@ def read_groups(groups: Any, count: int) -> Groups:
     keys = keys[order]
     starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]])[:count])
     named = keys[starts] if distinct is None else distinct[ascending]
-    return Groups(named, order, np.diff(starts, append=count))
+    return GroupedRows(named, order, np.diff(starts, append=count))

@@ -1,6 +1,7 @@
 """Reading the labels that users hand back, and what a fitted model says of them."""
 
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from gpudbscan._backends import Array
 from . import inputs
 
 
-def fitted_labels(labels_or_model: Any) -> Any:
+def fitted_labels(labels_or_model: object) -> Any:
     """Return the `labels_` of a model, or anything else as it is."""
     if not hasattr(labels_or_model, "fit"):
         return labels_or_model
@@ -20,31 +21,29 @@ def fitted_labels(labels_or_model: Any) -> Any:
     return labels_or_model.labels_
 
 
-def fitted_value(labels_or_model: Any, name: str) -> Any:
+def fitted_value(labels_or_model: object, name: str) -> Any:
     """Return the value that a model chose for a parameter, or else was given, or else None."""
     if not hasattr(labels_or_model, "fit"):
         return None
     return getattr(labels_or_model, f"{name}_", getattr(labels_or_model, name, None))
 
 
-def metric_options(labels_or_model: Any, given: dict[str, Any]) -> dict[str, Any]:
+def metric_options(labels_or_model: object, given: Mapping[str, object]) -> dict[str, Any]:
     """Add a model's metric and box to the options that a user gave, unless those have their own."""
     same_metric = given.get("metric") in (None, fitted_value(labels_or_model, "metric"))
     names = ("boxsize", "metric", "metric_params", "p") if same_metric else ("boxsize",)
     own = {name: fitted_value(labels_or_model, name) for name in names}
-    return {name: value for name, value in own.items() if value is not None} | given
+    return {name: value for name, value in own.items() if value is not None} | dict(given)
 
 
-def as_labels(labels: Any, name: str = "labels", count: int | None = None) -> Array:
+def as_labels(given: object, name: str = "labels", count: int | None = None) -> Array:
     """Return one `intp` for each row, where they live."""
-    if isinstance(labels, list | tuple) and labels and np.ndim(labels[0]):
+    if isinstance(given, list | tuple) and given and np.ndim(given[0]):
         raise ValueError(
             f"{name} must be one integer for each row, but holds several arrays; "
             "of the pair that `dbscan` returns, pass the second"
         )
-    inputs.refuse_masked(labels, name)
-    labels = inputs.plain_tensor(labels)
-    labels = _backends.adopt(labels) if _backends.on_device(labels) else np.asarray(labels)
+    labels = inputs.as_array(given, name)
     whole = labels.dtype.kind in "iu" or labels.size == 0
     if not whole or labels.ndim != 1 or count not in (None, len(labels)):
         rows = "row" if count is None else f"of the {count:,} rows of X"

@@ -5,11 +5,11 @@ rounds them past 2**53. Measured from an *origin*, their lowest value, they are 
 """
 
 from collections.abc import Collection
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpudbscan._metrics.contract import is_large
+from gpudbscan._metrics.contract import exact_difference, is_large
 
 #: What may be done to integers past that. "shift" suits a metric that only takes differences,
 #: "round" one that turns each value into float64 anyway, and "keep" any other.
@@ -44,7 +44,7 @@ def join(
     try:
         return as_floats(columns, rule, ignored)
     except ValueError:
-        for whole in (np.int64, np.uint64):
+        for whole in map(np.dtype, ("int64", "uint64")):
             if (matrix := as_integers(columns, whole)) is not None:
                 return matrix, None
         raise
@@ -63,7 +63,7 @@ def as_floats(
     return np.stack(arrays, axis=1, dtype=np.float64), None
 
 
-def as_integers(columns: list[Column], dtype: Any) -> np.ndarray | None:
+def as_integers(columns: list[Column], dtype: np.dtype) -> np.ndarray | None:
     """Return a matrix of this integer dtype, if it holds every value."""
     if any(c.rounded or not integers_hold(c.values, dtype) for c in columns):
         return None
@@ -85,15 +85,8 @@ def measured_from(arrays: list[np.ndarray], origin: list[int]) -> np.ndarray:
     matrix = np.stack(arrays, axis=1, dtype=np.float64)
     for k, (values, start) in enumerate(zip(arrays, origin, strict=True)):
         if start and np.isfinite(matrix[:, k]).all():
-            matrix[:, k] = difference(values if is_large(values) else matrix[:, k], start)
+            matrix[:, k] = exact_difference(values if is_large(values) else matrix[:, k], start)
     return matrix
-
-
-def difference(values: np.ndarray, start: Any) -> np.ndarray:
-    """Subtract whole numbers exactly, and round the result to float64."""
-    # Each half of a 64-bit integer fits a float64, so only their sum rounds.
-    (high, low), (start_high, start_low) = divmod(values, 2**32), divmod(start, 2**32)
-    return (high - 1.0 * start_high) * 2**32 + (low - 1.0 * start_low)
 
 
 def _floats_hold(values: np.ndarray, start: int) -> bool:
@@ -104,7 +97,7 @@ def _floats_hold(values: np.ndarray, start: int) -> bool:
     return bool(((sizes >> 53 < lowest_bits) | (sizes == 0)).all())
 
 
-def integers_hold(values: np.ndarray, dtype: Any) -> bool:
+def integers_hold(values: np.ndarray, dtype: np.dtype | type[np.integer]) -> bool:
     """Tell whether all values are whole numbers within the range of an integer dtype."""
     limits = np.iinfo(dtype)
     if values.dtype.kind == "f" and not (np.isfinite(values) & (values == np.rint(values))).all():

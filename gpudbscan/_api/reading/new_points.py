@@ -4,24 +4,22 @@ That takes care only for integers past 2**53, such as nanosecond times, which fl
 The fitted and the new points must then both be integers, or both be measured from one origin.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, Matrix
 from gpudbscan._metrics.contract import is_large
 
 from ..request import deliver_like
 from ..settings import Settings
-from . import geography, inputs, mixed_columns
+from . import inputs, mixed_columns
 from .mixed_columns import Column, Origin
 
 
 class NewPointReader:
     """Reads new points for one set of fitted points."""
 
-    def __init__(self, fitted: Any, origin: Origin, settings: Settings, exact: bool) -> None:
+    def __init__(self, fitted: Matrix, origin: Origin, settings: Settings, exact: bool) -> None:
         """Take the fitted points as measured from their `origin`, if they have one.
 
         Unless `exact`, large integers among them are rounded where they meet floats.
@@ -32,18 +30,17 @@ class NewPointReader:
             subtracted = exact and fitted.dtype.kind in "iu" and settings.large_integers != "round"
             self.has_large_integers = origin is not None or (subtracted and is_large(values))
         #: The fitted integers as floats, and the origin of those, once a call has needed them.
-        self.floats: tuple[Any, Origin] | None = None if origin is None else (fitted, origin)
+        self.floats: tuple[Matrix, Origin] | None = None if origin is None else (fitted, origin)
 
-    def read(self, X: Any) -> tuple[Any, Any]:
+    def read(self, X: object) -> tuple[Matrix, Matrix]:
         """Return new points as a matrix, and the fitted points in the same coordinates."""
         if self.settings.metric == "latlon":
             return _latitudes_and_longitudes(X), self.fitted
         if not self.has_large_integers:
             return inputs.read_matrix(X, "round")[0], self.fitted
         found = inputs.read(X)
-        is_matrix = not isinstance(found, list)
-        given = inputs.stored_values(found) if is_matrix else found[0].values
-        if is_matrix and self.origin is None:
+        given = found[0].values if isinstance(found, list) else inputs.stored_values(found)
+        if not isinstance(found, list) and self.origin is None:
             if _are_integers_within(given, self.fitted.dtype):
                 return found, self.fitted
             if inputs.is_sparse(found) and inputs.is_sparse(self.fitted):
@@ -51,7 +48,7 @@ class NewPointReader:
         matrix, fitted = self._join(_host_columns(found))
         return deliver_like(given, matrix), fitted
 
-    def _join(self, columns: list[Column]) -> tuple[np.ndarray, Any]:
+    def _join(self, columns: list[Column]) -> tuple[np.ndarray, Matrix]:
         """Return new and fitted points, both as integers or else both as floats from one origin."""
         if len(columns) != (count := self.fitted.shape[1]):
             raise ValueError(f"X has {len(columns)} features, but the fit had {count}")
@@ -64,7 +61,7 @@ class NewPointReader:
         mixed_columns.refuse_rounded([c for c, start in zip(columns, origin, strict=True) if start])
         return mixed_columns.measured_from([column.values for column in columns], origin), fitted
 
-    def _fitted_as_floats(self) -> tuple[Any, Origin]:
+    def _fitted_as_floats(self) -> tuple[Matrix, Origin]:
         if self.floats is None and inputs.is_sparse(self.fitted):
             # An origin would fill in the zeros, so this only refuses values that would be rounded.
             stored = Column("of X", _backends.to_host(self.fitted.data))
@@ -76,14 +73,14 @@ class NewPointReader:
         return self.floats
 
 
-def _latitudes_and_longitudes(X: Any) -> Any:
-    X = inputs.read_matrix(geography.coordinates(X), "round")[0]
+def _latitudes_and_longitudes(given: object) -> Matrix:
+    X = inputs.read_matrix(given, "round", latlon=True)[0]
     if X.shape[1] != 2:
         raise ValueError(f"X has {X.shape[1]} features, but latlon takes (latitude, longitude)")
     return X
 
 
-def _host_columns(found: Any) -> list[Column]:
+def _host_columns(found: Matrix | list[Column]) -> list[Column]:
     """Return what `inputs.read` found as dense columns on the host."""
     if isinstance(found, list):
         return found
@@ -95,8 +92,7 @@ def _are_integers_within(values: Array, dtype: np.dtype) -> bool:
     """Tell whether these are integers, and the dtype is one of integers that holds them all."""
     if dtype.kind not in "iu" or values.dtype.kind not in "iu" or not values.size:
         return False
-    with _backends.device_of(values):
-        return mixed_columns.integers_hold(values, dtype)
+    return mixed_columns.integers_hold(values, dtype)
 
 
 def common_dtype(fitted: np.dtype, new_values: Array) -> np.dtype:

@@ -6,23 +6,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, Matrix
 
 from ..settings import Settings
 from . import data_frames, inputs
-from .times import time_values
+from .times import as_times
 from .weights import as_weights
 
 
 class Listed:
     """Sets of points, or their weights or times, as one array for each set."""
 
-    def __init__(self, arrays: Sequence[Any]) -> None:
+    def __init__(self, arrays: Sequence[Matrix]) -> None:
         self.arrays, self.lengths = arrays, np.array([array.shape[0] for array in arrays], np.intp)
 
     def kinds(self) -> np.ndarray:
         """Return a number for each set. Sets with equal numbers can be joined into one array."""
-        known: dict[Any, int] = {}
+        known: dict[object, int] = {}
         forms = (
             number if inputs.is_sparse(X) else (type(X), X.dtype, X.shape[1:])
             for number, X in enumerate(self.arrays)
@@ -37,14 +37,14 @@ class Listed:
 class Stacked:
     """Like `Listed`, but held in one array, set after set, so that no Python runs for each set."""
 
-    def __init__(self, array: Any, lengths: np.ndarray) -> None:
+    def __init__(self, array: Matrix, lengths: np.ndarray) -> None:
         self.array, self.lengths, self.stops = array, lengths, np.cumsum(lengths)
 
     def kinds(self) -> np.ndarray:
         count = len(self.lengths)
         return np.arange(count) if inputs.is_sparse(self.array) else np.zeros(count, np.intp)
 
-    def rows(self, numbers: np.ndarray) -> Any:
+    def rows(self, numbers: np.ndarray) -> slice | np.ndarray:
         """Return the rows of the sets with these ascending numbers, as a slice or an array."""
         stops, lengths = self.stops[numbers], self.lengths[numbers]
         if numbers[-1] - numbers[0] < len(numbers):
@@ -52,8 +52,7 @@ class Stacked:
         return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
 
     def joined(self, numbers: np.ndarray) -> Any:
-        with _backends.device_of(inputs.stored_values(self.array)):
-            return self.array[self.rows(numbers)]
+        return self.array[self.rows(numbers)]
 
 
 class Batch(NamedTuple):
@@ -69,12 +68,13 @@ class Batch(NamedTuple):
         return kinds if self.times is None else kinds * len(kinds) + self.times.kinds()
 
 
-def read_batch(sets: Any, sample_weight: Any, times: Any, settings: Settings) -> Batch:
+def read_batch(sets: object, sample_weight: object, times: object, settings: Settings) -> Batch:
     """Read a sequence of sets, or a 3-D array, with weights and times that are laid out alike."""
     points = _read_points(sets, settings)
     lengths = points.lengths.tolist()
-    each = weights_by_set(sample_weight, lengths), _times_by_set(times, lengths, settings)
-    return Batch(points, *(None if arrays is None else Listed(arrays) for arrays in each))
+    weights = weights_by_set(sample_weight, lengths)
+    when = None if times is None else Listed(_read_each("times", times, lengths, as_times))
+    return Batch(points, None if weights is None else Listed(weights), when)
 
 
 def _read_points(sets: Any, settings: Settings) -> Listed | Stacked:
@@ -92,12 +92,11 @@ def _read_points(sets: Any, settings: Settings) -> Listed | Stacked:
     plain = type(sets) is np.ndarray or _backends.on_device(sets)
     if plain and sets.dtype.kind in "biuf" and 0 < sets.size <= inputs.MOST_ROWS * sets.shape[2]:
         count, length, columns = sets.shape
-        with _backends.device_of(sets):
-            return Stacked(sets.reshape(-1, columns), np.full(count, length))
+        return Stacked(sets.reshape(-1, columns), np.full(count, length))
     return Listed([one_set(X, number, settings) for number, X in enumerate(sets)])
 
 
-def one_set(points: Any, number: int, settings: Settings) -> Any:
+def one_set(points: Any, number: int, settings: Settings) -> Matrix:
     """Return one set of a batch as a matrix. It may be empty, and then has any shape."""
     try:
         data_frames.refuse_lazy(points)
@@ -114,7 +113,7 @@ def in_set(number: int, error: Exception) -> ValueError:
 
 
 def _read_each(
-    name: str, given: Any, lengths: list[int], read: Callable[[Any, int], Array]
+    name: str, given: Any, lengths: list[int], read: Callable[[object, int], Array]
 ) -> list[Array]:
     """Return `read(entry, length)` for each set's entry in the argument of that name."""
     entries = len(given) if isinstance(given, Sized) else 0
@@ -129,7 +128,7 @@ def _read_each(
     return arrays
 
 
-def weights_by_set(sample_weight: Any, lengths: list[int]) -> list[Array] | None:
+def weights_by_set(sample_weight: object, lengths: list[int]) -> list[Array] | None:
     """Return the weights of each set, given a scalar for all or an entry for each."""
     if sample_weight is None:
         return None
@@ -138,12 +137,6 @@ def weights_by_set(sample_weight: Any, lengths: list[int]) -> list[Array] | None
     return _read_each(
         "sample_weight", each, lengths, lambda own, n: as_weights(1.0 if own is None else own, n)
     )
-
-
-def _times_by_set(times: Any, lengths: list[int], settings: Settings) -> list[Array] | None:
-    if times is None:
-        return None
-    return _read_each("times", times, lengths, lambda own, n: time_values(own, settings, n))  # type: ignore
 
 
 def joined(arrays: list[Any]) -> Any:

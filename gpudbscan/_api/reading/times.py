@@ -36,7 +36,7 @@ class Times(NamedTuple):
         return _KINDS[self.values.dtype.kind] + " with a time zone" * self.zoned
 
 
-def _plain_cell(cell: Any, row: int) -> tuple[Any, bool]:
+def _plain_cell(cell: object, row: int) -> tuple[object, bool]:
     """Return one time as a number or a NumPy scalar, and whether it had a time zone."""
     if isinstance(cell, str) and (match := _ISO_DATE.fullmatch(cell)):
         local, utc, sign, hours, minutes = match.groups()
@@ -70,9 +70,6 @@ def _from_objects(cells: np.ndarray) -> Times:
 
 def _as_array(times: Any) -> Times:
     """Take a column of pandas, Polars or Arrow to NumPy, without making an object of each row."""
-    times = inputs.plain_tensor(times)
-    if _backends.on_device(times):
-        return Times(_backends.adopt(times))
     if hasattr(getattr(times, "dtype", None), "pyarrow_dtype"):
         times = imported("pyarrow").array(times)
     dtype: Any = getattr(times, "dtype", getattr(times, "type", None))
@@ -80,8 +77,7 @@ def _as_array(times: Any) -> Times:
         return Times(imported("pandas").PeriodIndex(times).to_timestamp().to_numpy())
     if getattr(dtype, "tz", None) is not None:
         return Times(np.asarray(times, f"M8[{dtype.unit}]"), True)
-    inputs.refuse_masked(times, "times")
-    values = np.asarray(times)
+    values = inputs.as_array(times, "times")
     if values.dtype.kind in "OUT" and values.ndim == 1:
         return _from_objects(values)
     return Times(values, getattr(dtype, "time_zone", None) is not None)
@@ -106,7 +102,7 @@ def _checked(values: Array) -> Array:
     return values.astype(fixed, copy=False)
 
 
-def check_presence(times: Any, settings: Settings) -> None:
+def check_presence(times: object, settings: Settings) -> None:
     """Refuse `times` without `time_eps`, and the reverse."""
     if times is None and settings.time_eps is not None:
         raise ValueError("time_eps needs times=, with a time for each row")
@@ -119,18 +115,25 @@ def check_times_shape(shape: tuple[int, ...], count: int) -> None:
         raise ValueError(f"times must have shape {(count,)}, a time for each row; got {shape}")
 
 
-def read_times(times: Any, settings: Settings, count: int) -> Times | None:
-    """Return checked times where they live, or None for a call that goes by space alone."""
-    check_presence(times, settings)
-    if times is None:
-        return None
+def _checked_times(times: object, count: int) -> Times:
     values, zoned = _as_array(times)
     check_times_shape(values.shape, count)
     with _backends.device_of(values):
         return Times(_checked(values), zoned)
 
 
-def time_values(times: Any, settings: Settings, count: int) -> Array | None:
+def as_times(times: object, count: int) -> Array:
+    """Return a checked time for each of `count` rows, where they live."""
+    return _checked_times(times, count).values
+
+
+def read_times(times: object, settings: Settings, count: int) -> Times | None:
+    """Return the times of a call, or None if it goes by space alone."""
+    check_presence(times, settings)
+    return None if times is None else _checked_times(times, count)
+
+
+def time_values(times: object, settings: Settings, count: int) -> Array | None:
     """Return the values of `read_times`, or None."""
     found = read_times(times, settings, count)
     return None if found is None else found.values
@@ -172,7 +175,7 @@ def common_type(fitted: Times, new: Times) -> np.dtype:
     return np.promote_types(fitted.values.dtype, new.values.dtype)
 
 
-def converted(values: Array, dtype: Any) -> Array:
+def converted(values: Array, dtype: np.dtype) -> Array:
     """Return times in a finer type, or raise if that would change any."""
     if values.dtype == dtype:
         return values

@@ -4,9 +4,10 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from gpudbscan import _backends
-from gpudbscan._backends import Array, Backend
+from gpudbscan._backends import Array, Backend, Matrix, SparseMatrix
 from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.value_check import all_between
 from gpudbscan._metrics import Csr, box_lengths
@@ -18,7 +19,7 @@ _LARGEST = sys.float_info.max
 _ROUNDING = {2: 4e-3, 4: 1e-5, 8: 1e-12}
 
 
-def moved(backend: Backend, array: Array, dtype: Any) -> Array:
+def moved(backend: Backend, array: Array, dtype: DTypeLike) -> Array:
     """Return a C-contiguous array of that dtype on the backend, copying only if it must."""
     if backend.xp is np or not _backends.on_device(array):
         array = _backends.to_host(array)
@@ -49,7 +50,9 @@ def require_finite(backend: Backend, values: Array, name: str) -> None:
         _refuse_any(backend, backend.xp.isinf(values), name, too_large)
 
 
-def features(backend: Backend, X: Any, dtype: Any = None, boxsize: Any = None) -> Any:
+def features(
+    backend: Backend, X: Matrix, dtype: DTypeLike | None = None, boxsize: ArrayLike | None = None
+) -> Any:
     """Return a matrix from `as_matrix` as finite values on the backend."""
     dtype = dtype or working_dtype(X.dtype)
     values = moved(backend, stored_values(X), dtype)
@@ -59,7 +62,7 @@ def features(backend: Backend, X: Any, dtype: Any = None, boxsize: Any = None) -
     return values if boxsize is None else _wrap_far_walls(backend, values, X.dtype, boxsize)
 
 
-def _wrap_far_walls(backend: Backend, values: Array, given: np.dtype, boxsize: Any) -> Array:
+def _wrap_far_walls(backend: Backend, values: Array, given: np.dtype, boxsize: ArrayLike) -> Array:
     """Turn values equal to the side of a periodic box into 0. `X % boxsize` can round to it."""
     walls = box_lengths(boxsize, values.shape[1])
     if given.kind == "f":  # It rounds in the type of X, where the side may be a little longer.
@@ -71,7 +74,7 @@ def _wrap_far_walls(backend: Backend, values: Array, given: np.dtype, boxsize: A
     return moved(backend, backend.xp.where(on_wall, values.dtype.type(0), values), values.dtype)
 
 
-def distances(backend: Backend, X: Any) -> Any:
+def distances(backend: Backend, X: Matrix) -> Array | Csr:
     """Return a precomputed matrix on the backend. A contiguous one of a usual dtype is not copied.
 
     Entries just below zero stay, and the search reads them as 0.
@@ -106,7 +109,7 @@ def rounded_like(dtype: np.dtype, eps: float) -> float:
     return float(dtype.type(min(eps, float(np.finfo(dtype).max))))
 
 
-def _with_structure(backend: Backend, X: Any, values: Array) -> Csr:
+def _with_structure(backend: Backend, X: SparseMatrix, values: Array) -> Csr:
     """Return a CSR matrix on the backend, given its values there."""
     index = np.int32 if X.shape[1] <= MOST_ROWS else np.int64
     return Csr(

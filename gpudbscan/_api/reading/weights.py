@@ -1,13 +1,11 @@
 """Reading `sample_weight`."""
 
-from typing import Any
-
 import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._backends import Array, Backend
 
-from .inputs import plain_tensor, refuse_masked
+from .inputs import as_array
 from .transfer import moved, require_finite
 
 
@@ -16,27 +14,21 @@ def check_weights_shape(shape: tuple[int, ...], count: int) -> None:
         raise ValueError(f"sample_weight.shape == {shape}, expected a scalar or {(count,)}")
 
 
-def as_weights(sample_weight: Any, count: int) -> Array:
+def as_weights(sample_weight: object, count: int) -> Array:
     """Return one weight for each of `count` rows, where they live."""
-    sample_weight = plain_tensor(sample_weight)
-    if _backends.on_device(sample_weight):
-        weights = _backends.adopt(sample_weight)
-    else:
-        refuse_masked(sample_weight, "sample_weight")
-        try:
-            weights = np.asarray(sample_weight)
-            weights = weights.astype(np.float64) if weights.dtype == object else weights
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"sample_weight must hold real numbers: {error}") from None
+    weights = as_array(sample_weight, "sample_weight")
+    try:
+        weights = weights.astype(np.float64) if weights.dtype == object else weights
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold real numbers: {error}") from None
     if weights.dtype.kind not in "biuf":
         raise ValueError(f"sample_weight must hold real numbers, not {weights.dtype}")
     check_weights_shape(weights.shape, count)
-    with _backends.device_of(weights):
-        return _backends.namespace(weights).broadcast_to(weights, (count,))
+    return _backends.namespace(weights).broadcast_to(weights, (count,))
 
 
 def checked_weights(
-    backend: Backend, sample_weight: Any, count: int, allow_all_zero: bool = False
+    backend: Backend, sample_weight: object, count: int, allow_all_zero: bool = False
 ) -> Array | None:
     """Return finite float64 weights on the backend, or None if none were given."""
     if sample_weight is None:

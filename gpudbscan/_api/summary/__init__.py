@@ -5,7 +5,7 @@ from typing import Any, Unpack, overload
 
 import numpy as np
 
-from ..docstrings import with_shared_parameters
+from ..entry_point import entry_point
 from ..reading import dask_inputs
 from ..reading.labels import fitted_labels, metric_options
 from ..settings import SEARCH_OPTIONS, read_options
@@ -33,7 +33,7 @@ def summarize(
     groups: ColumnLike | None = None,
     **options: Unpack[SearchOptions],
 ) -> Summary: ...
-@with_shared_parameters
+@entry_point
 def summarize(
     X: Any,
     labels_or_model: object,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..reading.mixed_columns import difference
+from gpudbscan._metrics.contract import exact_difference
 
 
 class Origins(NamedTuple):
@@ -23,5 +23,5 @@ def offsets(origins: Origins, X: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return each row less its origin, with 0 for noise."""
     found, members = np.zeros(X.shape), np.flatnonzero(labels >= 0)
     own = origins.row[np.searchsorted(origins.label, labels[members])]
-    found[members] = difference(X[members], own)
+    found[members] = exact_difference(X[members], own)
     return found

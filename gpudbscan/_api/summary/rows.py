@@ -1,11 +1,9 @@
 """The summary of one table in memory: reading it, and choosing the way by its form."""
 
-from typing import cast
-
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._backends import Array, Matrix, SparseMatrix
+from gpudbscan._backends import Array, Matrix
 from gpudbscan._metrics import depends_on_data
 from gpudbscan._metrics.contract import is_large
 
@@ -61,8 +59,7 @@ def _of_matrix(
 ) -> Summary:
     """Summarize finite rows. Their columns have these names, and are measured from this origin."""
     if inputs.is_sparse(X):
-        return summarize_sparse(cast(SparseMatrix, X), labels, weights, settings)
-    X = cast(Array, X)
+        return summarize_sparse(X, labels, weights, settings)
     start = None if origin is None else np.array(origin, np.float64)
     if not len(X):  # One row of noise gives the right shapes and names.
         X, labels, weights = deliver_like(X, np.zeros((1, X.shape[1]))), np.full(1, -1), None

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..language import FOUR, Array, Constant
+from ..language import FOUR, Constant
 
 #: The room for one inline array. Everything else takes 8 bytes.
 INLINE_BYTES = 128
@@ -45,7 +45,7 @@ class InlineArray:
         self.data = values.tobytes().ljust(INLINE_BYTES, b"\0")
 
 
-def address_of(array: Array) -> int:
+def address_of(array: Any) -> int:
     return array.data.ptr
 
 

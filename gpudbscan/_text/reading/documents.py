@@ -56,7 +56,7 @@ def checked_counts(X: Any) -> sparse.csr_array:
         estimator="TextClusterer",
     )
     counts = inputs.as_matrix(sparse.csr_array(X))
-    if (counts.data < 0).any():
+    if (inputs.stored_values(counts) < 0).any():
         raise ValueError(
             "Negative values in data passed to TextClusterer: a matrix X holds term counts, and "
             "vectors of any sign go to `embeddings=`"

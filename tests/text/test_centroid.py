@@ -73,7 +73,7 @@ def test_the_known_recipe_equals_scikit_learn():
     st.sampled_from(["cosine", "euclidean"]),
     st.booleans(),
 )
-def test_backends_match_the_reference(backend, corpus, eps, min_samples, metric, weighted):
+def test_tiny_corpora_match_the_reference(backend, corpus, eps, min_samples, metric, weighted):
     X = sparse.csr_array(np.array([np.bincount(np.array(d, int), minlength=12) for d in corpus]))
     options = {"min_samples": min_samples, "metric": metric}
     model = CentroidDBSCAN(eps, n_centroids=15, weighted=weighted, noise="keep", **options)

@@ -2,11 +2,13 @@
 
 import ast
 import importlib.util
+import re
 from pathlib import Path
 
 import pytest
 
 import gpudbscan
+from gpudbscan import _search
 from gpudbscan._backends.sources import KERNEL_LAYERS
 
 PACKAGE = Path(gpudbscan.__file__).parent
@@ -52,6 +54,21 @@ def test_each_compiler_stays_in_its_backend(library, folder):
 def test_kernels_lie_in_the_layers_that_name_the_compile_cache():
     found = ((layer, name) for layer in LAYERS for _, name in imports(layer))
     assert {layer for layer, name in found if "_backends.language" in name} == set(KERNEL_LAYERS)
+
+
+def test_the_algorithms_import_no_engine():
+    """An engine is a module or folder of `_search` that defines a kind of index."""
+    engines = {
+        file.relative_to(PACKAGE / "_search").parts[0].removesuffix(".py")
+        for file in (PACKAGE / "_search").rglob("*.py")
+        if re.search(r'^    engine = "', file.read_text("utf-8"), re.MULTILINE)
+    }
+    assert engines == {"tree", "inverted", "graph", "host"}
+    modules = {path.stem for path in (PACKAGE / "_search").iterdir()}
+    prefix = "gpudbscan._search."
+    used = {name.split(".")[2] for _, name in imports("_algorithm") if name.startswith(prefix)}
+    assert used
+    assert used <= (modules - engines) | set(_search.__all__)
 
 
 def test_the_search_does_not_know_min_samples():

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
+from gpudbscan._algorithm.dbscan import cluster
 from gpudbscan._backends import Array
 
 from .base_estimator import DensityClusterer
 from .entry_point import entry_point
-from .fit import fit_request
+from .fit import delivered
 from .predict import Predictor, fitted_options
 from .reading import inputs
 from .reading.times import read_times
@@ -176,7 +177,8 @@ class DBSCAN(DensityClusterer):
         matrix, origin = inputs.read_points(X, settings)
         when = read_times(times, settings, matrix.shape[0])
         request = Request(matrix, settings, times=None if when is None else when.values)
-        cores, labels, backend, _ = fit_request(request, eps, min_samples, sample_weight)
+        found = request.run(lambda: cluster(*request.task(eps, min_samples, sample_weight)))
+        cores, labels, backend, _ = delivered(request, found)
         self._note_columns(X, matrix)
         self.core_sample_indices_, self.labels_ = cores, labels
         self.__dict__.pop("components_", None)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Unpack
 
 from numpy.typing import ArrayLike
 
-from gpudbscan._algorithm.dbscan import cluster
+from gpudbscan._algorithm.dbscan import Labelling, cluster
 from gpudbscan._backends import Array
 
 from .entry_point import entry_point
@@ -34,16 +34,16 @@ class Fit(NamedTuple):
     engine: str
 
 
+def delivered(request: Request, found: Labelling) -> Fit:
+    core_rows = request.deliver(request.backend.marked(found.is_core))
+    return Fit(core_rows, request.deliver(found.labels), request.backend.name, found.engine)
+
+
 def fit_request(request: Request, eps: float, min_samples: int, sample_weight: object) -> Fit:
     """Cluster a request's rows. `eps` and `min_samples` have been checked."""
-
-    def work() -> Fit:
-        rules, radius = request.rules(min_samples, sample_weight), request.radius(eps)
-        found = cluster(request.dataset(), radius, rules)
-        core_rows = request.deliver(request.backend.marked(found.is_core))
-        return Fit(core_rows, request.deliver(found.labels), request.backend.name, found.engine)
-
-    return request.run(work)
+    return request.run(
+        lambda: delivered(request, cluster(*request.task(eps, min_samples, sample_weight)))
+    )
 
 
 def fit(

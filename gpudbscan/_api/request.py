@@ -153,6 +153,13 @@ class Request:
         sizes = self.settings.size_rules(weighted=weights is not None)
         return Rules(min_samples, weights, self.settings.border, sizes)
 
+    def task(
+        self, eps: float, min_samples: int, sample_weight: object
+    ) -> tuple[Dataset, float, Rules]:
+        """Return the arguments of `cluster`. `eps` and `min_samples` have been checked."""
+        rules, radius = self.rules(min_samples, sample_weight), self.radius(eps)
+        return self.dataset(), radius, rules
+
     def rows(self, indices: Array) -> Any:
         """Return a copy of some rows of the input."""
         if inputs.is_sparse(self.X):

@@ -248,14 +248,6 @@ def fetch_min(array: Array, at: int, value: int) -> Any:
     return found
 
 
-def arrive(counters: Array, at: int) -> Any:
-    """A meeting: add 1 to an int32 for the whole team, and return what it was.
-
-    The team then sees all that was written by the teams which arrived there before it.
-    """
-    return fetch_add(counters, at, 1)
-
-
 def fence() -> None:
     """On the CPU only: let no thread see a later read or write happen before an earlier one."""
 

@@ -1,11 +1,13 @@
-"""Finding the pairs of rows that are within a radius. `build_index` picks the engine."""
+"""Finding the pairs of rows that are within a radius. `prepare` picks the engine."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY
-from gpudbscan._metrics import Csr, Metric
-from gpudbscan._metrics.contract import PackedForm
+from gpudbscan._metrics import Csr
+from gpudbscan._metrics.contract import Embedding, PackedForm, SparseForm
 from gpudbscan._metrics.discrete import Discrete
 
 from .contract import Dataset, HostMetric, Index, Search, Sets
@@ -35,51 +37,50 @@ _MOST_COARSENING = 4
 
 
 class Prepared(NamedTuple):
-    """A data set whose rows have been through their metric, for a search within eps."""
+    """A data set whose engine is chosen, but not yet built, so that rows can still be left out."""
 
     dataset: Dataset
     eps: float
-    #: An `Embedding` of dense rows, a `SparseForm` of sparse ones, or a `PackedForm` of either.
-    #: None for the engines that need no preparation, from which no rows are left out.
-    embedding: Any = None
-    #: For an `Embedding`.
+    #: Builds the index of all rows, given None. With a `form` it also takes ascending row numbers.
+    build: Callable[[Array | None], Index]
+    #: What a metric with kernels has made of the rows.
+    form: Embedding | SparseForm | PackedForm | None = None
+    #: Those of an `Embedding`.
     coordinates: ScreenCoordinates | None = None
 
 
 def prepare(dataset: Dataset, eps: float) -> Prepared:
-    """Take the first half of indexing, after which a caller may choose rows to leave out."""
+    """Choose the engine for a search within eps, and put the rows in the form that it takes."""
     backend, metric, X, sets = dataset
     backend.stage("index")
-    if not isinstance(metric, Metric):
-        return Prepared(dataset, eps)
-    if isinstance(metric, Discrete) and (form := pack_for_blocks(backend, metric, X, eps)):
-        return Prepared(dataset, eps, form)
-    if isinstance(X, Csr):
-        return Prepared(dataset, eps, metric.sparse_form(backend, X, eps))
-    embedding = metric.embed(backend, X, dataset.eps_by_row(eps))
-    return Prepared(dataset, eps, *fit_coordinates(backend, metric, embedding, eps, sets))
-
-
-def build_index(prepared: Prepared, rows: Array | None = None) -> Index:
-    """Index all rows. Under a metric with kernels, `rows` may list fewer, in ascending order."""
-    (backend, metric, X, sets), eps, embedding, coordinates = prepared
+    preferred, chosen = backend.thresholds.engine, partial(Prepared, dataset, eps)
     if metric is None:
-        return index_distances(backend, X)
+        return chosen(lambda _: index_distances(backend, X))
     if isinstance(metric, HostMetric):
-        return HostIndex(backend, metric, X)
-    if isinstance(embedding, PackedForm):
-        assert isinstance(metric, Discrete)
-        return BlockIndex(backend, metric, embedding, eps, sets, rows)
-    if coordinates is None:
-        return index_sparse(backend, metric, X, eps, embedding, rows)
-    preferred = backend.thresholds.engine
+        return chosen(lambda _: HostIndex(backend, metric, X))
+    if isinstance(metric, Discrete) and preferred != "tile":
+        packed = pack_for_blocks(backend, metric, X, eps)
+        if packed is not None:
+            return chosen(partial(BlockIndex, backend, metric, packed, eps, sets), packed)
+    if isinstance(X, Csr):
+        form = metric.sparse_form(backend, X, eps)
+        return chosen(partial(index_sparse, backend, metric, X, eps, form), form)
+
+    embedding = metric.embed(backend, X, dataset.eps_by_row(eps))
+    embedding, coordinates = fit_coordinates(backend, metric, embedding, eps, sets)
     if coordinates.columns <= MOST_COLUMNS and eps < INFINITY and preferred != "tile":
         grid = fit_grid(coordinates, embedding)
         if grid.coarsening <= _MOST_COARSENING or preferred == "cell":
-            return CellIndex(coordinates, X, embedding, rows, grid)
-    return TileIndex(coordinates, X, embedding, rows)
+            cells = partial(CellIndex, coordinates, X, embedding, grid=grid)
+            return chosen(cells, embedding, coordinates)
+    return chosen(partial(TileIndex, coordinates, X, embedding), embedding, coordinates)
+
+
+def build_index(dataset: Dataset, eps: float) -> Index:
+    """Index all rows."""
+    return prepare(dataset, eps).build(None)
 
 
 def open_search(dataset: Dataset, eps: float) -> Search:
-    """Index a data set, and search it for the neighbours of its own rows."""
-    return build_index(prepare(dataset, eps)).search(eps)
+    """Index all rows, and search them for their own neighbours."""
+    return build_index(dataset, eps).search(eps)

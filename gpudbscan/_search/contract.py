@@ -11,17 +11,22 @@ Both sides are numbered by *position*, in whatever order suits the index; see `O
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY, Constant, first_bit
-from gpudbscan._metrics import Metric
+from gpudbscan._metrics import Csr, Metric
+
+from .stored_distances import StoredDistances
 
 #: A *tag* is an int32, not negative, that names a group of references, such as their cluster.
 #: These two stand for no reference at all, and for references with different tags.
 ABSENT, MIXED = -1, -2
+#: These metrics of scikit-learn's take rows of booleans.
+_BOOLEAN_METRICS = ("dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule")
 #: The form in which an engine takes rows, and what it makes of a choice of `References`.
 Rows = TypeVar("Rows")
 Selected = TypeVar("Selected")
@@ -153,6 +158,12 @@ class HostMetric(NamedTuple):
     algorithm: str
     leaf_size: int
 
+    def rows(self, X: Array | Csr) -> Array | sparse.csr_matrix:
+        """Return rows in the form in which scikit-learn takes them for this metric."""
+        if isinstance(X, Csr):
+            return sparse.csr_matrix((X.values, X.columns, X.starts), X.shape, np.float64)
+        return X != 0 if self.metric in _BOOLEAN_METRICS else X.astype(np.float64)
+
 
 class Dataset(NamedTuple):
     """Checked rows on a backend, and their metric. Without a metric, X holds the distances."""
@@ -167,20 +178,6 @@ class Dataset(NamedTuple):
         if self.sets is None:
             return eps
         return self.backend.xp.asarray(self.sets.eps).take(self.sets.of_row)
-
-
-class StoredDistances(Protocol):
-    """A record that reads a matrix. A row's entries stop just before its `last_entry`."""
-
-    def first_entry(self, row: int) -> int: ...
-
-    def last_entry(self, row: int) -> int: ...
-
-    def target(self, entry: int) -> int: ...
-
-    def value(self, row: int, entry: int) -> float: ...
-
-    def lookup(self, row: int, column: int, missing: float) -> float: ...
 
 
 class Index(ABC, Generic[Rows]):

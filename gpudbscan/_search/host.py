@@ -9,24 +9,16 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._metrics import Csr
 
 from .contract import HostMetric, Index, NeighbourVisitor, Search, input_order
-from .graph import SparseDistances, index_distances, scan_row
+from .graph import index_distances, scan_row
 from .marks import MarkingSearch, Marks
+from .stored_distances import SparseDistances
 
 #: Only these obey the triangle inequality, on which a ball tree relies.
 _TRUE_METRICS = ("canberra", "rogerstanimoto", "sokalmichener", "sokalsneath")
-#: These take rows of booleans.
-_BOOLEAN = ("dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule")
 #: scikit-learn's own limit, beyond which a tree is slower than trying all pairs.
 _MOST_COLUMNS_FOR_TREES = 15
 #: Peak bytes for one pair of a chunk, and pairs between two chances to be interrupted.
 _PAIR_BYTES, _MOST_PAIRS = 64, 1 << 22
-
-
-def host_rows(metric: HostMetric, X: Array | Csr) -> Array | sparse.csr_matrix:
-    """Return rows in the form in which scikit-learn takes them for this metric."""
-    if isinstance(X, Csr):
-        return sparse.csr_matrix((X.values, X.columns, X.starts), shape=X.shape, dtype=np.float64)
-    return X != 0 if metric.metric in _BOOLEAN else X.astype(np.float64)
 
 
 class HostIndex(Index[Array | Csr]):
@@ -38,7 +30,7 @@ class HostIndex(Index[Array | Csr]):
         from sklearn.neighbors import NearestNeighbors
 
         self.backend, self.metric = backend, metric
-        self.order, self.rows = input_order(backend, X.shape[0]), host_rows(metric, X)
+        self.order, self.rows = input_order(backend, X.shape[0]), metric.rows(X)
         if callable(metric.metric):
             use_tree = metric.algorithm == "ball_tree" and not isinstance(X, Csr)
         else:
@@ -62,7 +54,7 @@ class HostSearch(MarkingSearch):
         order = index.order if queries is None else input_order(index.backend, queries.shape[0])
         super().__init__(index, eps, order)
         self.metric, self.neighbours = index.metric, index.neighbours
-        self.rows = index.rows if queries is None else host_rows(index.metric, queries)
+        self.rows = index.rows if queries is None else index.metric.rows(queries)
 
     def _chunks(self, todo: Array) -> Iterator[tuple[Array, sparse.csr_matrix]]:
         """Yield some of the rows, and their neighbours as a CSR matrix."""

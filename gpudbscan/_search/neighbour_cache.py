@@ -15,8 +15,9 @@ from gpudbscan._backends.language import (
 )
 
 from .contract import Index, NeighbourVisitor, Search
-from .graph import GraphIndex, SparseDistances
+from .graph import GraphIndex
 from .grouping import group_by
+from .stored_distances import SparseDistances
 
 #: Peak bytes for one pair, without and with its distance.
 _PAIR_BYTES = {False: 48, True: 72}

@@ -1,9 +1,10 @@
 """The last word on whether two rows are neighbours, for the pairs that a screen leaves in doubt."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import call_closure, record
+from gpudbscan._metrics.contract import Formula
 
 from .contract import Sets
 
@@ -21,7 +22,7 @@ class Rule(Protocol):
 class OneRadius:
     """Rows are neighbours if the metric's formula puts them within eps."""
 
-    formula: Any
+    formula: Formula
     eps: float
 
     def distance_if_near(self, row: int, other: int) -> float:
@@ -33,7 +34,7 @@ class OneRadius:
 class RadiusBySet:
     """Rows are neighbours if they are in one set, and within the eps of that set."""
 
-    formula: Any
+    formula: Formula
     set_of_row: Array
     eps: Array
 
@@ -44,7 +45,7 @@ class RadiusBySet:
         return distance if distance <= self.eps[self.set_of_row[row]] else NOT_NEAR
 
 
-def neighbour_rule(backend: Backend, formula: Any, eps: float, sets: Sets | None) -> Rule:
+def neighbour_rule(backend: Backend, formula: Formula, eps: float, sets: Sets | None) -> Rule:
     if sets is None:
         return OneRadius(formula, eps)
     return RadiusBySet(formula, sets.of_row, backend.xp.asarray(sets.eps))

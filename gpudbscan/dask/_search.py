@@ -8,7 +8,7 @@ from gpudbscan._algorithm.dbscan.indexer import Indexer
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._backends import Array
-from gpudbscan._search import Search, build_index, prepare
+from gpudbscan._search import Search, build_index
 from gpudbscan._search.contract import Order
 
 from ._space import Space, with_backend
@@ -48,7 +48,7 @@ class Searcher:
         if not len(ours) or not len(theirs):
             return
         dataset = request_for(references, self.settings).dataset()
-        index, backend = build_index(prepare(dataset, self.space.eps)), dataset.backend
+        index, backend = build_index(dataset, self.space.eps), dataset.backend
         del dataset, references
         for start in range(0, len(ours), backend.thresholds.most_queries):
             some = ours[start : start + backend.thresholds.most_queries]

@@ -1,7 +1,7 @@
 import pytest
 
 from gpudbscan._algorithm.dbscan import classifier, indexer
-from gpudbscan._search import build_index
+from gpudbscan._search import prepare
 
 
 @pytest.fixture
@@ -9,10 +9,10 @@ def indexed(monkeypatch):
     """The radius of each index that is built from here on, for a fit or for `predict`."""
     radii = []
 
-    def recorded(prepared, rows):
-        radii.append(prepared.eps)
-        return build_index(prepared, rows)
+    def recorded(dataset, eps):
+        radii.append(eps)
+        return prepare(dataset, eps)
 
     for module in indexer, classifier:
-        monkeypatch.setattr(module, "build_index", recorded)
+        monkeypatch.setattr(module, "prepare", recorded)
     return radii

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpudbscan import _backends
 from gpudbscan._backends.language import (
     anyone,
-    arrive,
     asin,
     at_most,
     cast_like,
@@ -165,11 +164,10 @@ def _contend(item, cells):
         fetch_min(cells, 1, 7 - item)
         if compare_and_swap(cells, 2, 0, item + 1) == 0:
             fetch_add(cells, 4, 10)
-    arrive(cells, 3)
 
 
 def test_atomics(run):
-    count, lowest, winner, arrived, *tickets = run(_contend, 20, np.zeros(24, np.int32)).tolist()
-    assert (count, lowest, arrived) == (20, -12, 20)
+    count, lowest, winner, _, *tickets = run(_contend, 20, np.zeros(24, np.int32)).tolist()
+    assert (count, lowest) == (20, -12)
     assert 1 <= winner <= 20
     assert tickets == [11] + [1] * 19

@@ -10,7 +10,7 @@ from scipy import sparse
 from gpudbscan import DBSCAN, dbscan, dbscan_batch, k_distances, reference_dbscan
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
-from gpudbscan._search import build_index, prepare
+from gpudbscan._search import build_index
 from gpudbscan._search.inverted import block_plan
 from gpudbscan._search.inverted.prefixes import PrefixIndex
 from gpudbscan._search.inverted.sums import SumIndex
@@ -58,7 +58,7 @@ def _discrete_rows(draw):
 
 
 def _index(X, eps, **options):
-    return build_index(prepare(Request(X, Settings(backend="numpy", **options)).dataset(), eps))
+    return build_index(Request(X, Settings(backend="numpy", **options)).dataset(), eps)
 
 
 def _assert_predicts(fitted, new, distances, eps, backend, metric):

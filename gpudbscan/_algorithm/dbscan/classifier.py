@@ -4,7 +4,7 @@ import numpy as np
 
 from gpudbscan._backends import Array
 from gpudbscan._metrics import Csr
-from gpudbscan._search import Dataset, build_index, prepare
+from gpudbscan._search import Dataset, prepare
 
 from .borders import Claims, Cores, claim, select_cores
 from .numbering import UNCLAIMED, labels_by_row, to_tags
@@ -16,7 +16,7 @@ class Classifier:
 
     def __init__(self, cores: Dataset, eps: float, labels: Array, border: str) -> None:
         prepared = prepare(cores, eps)
-        self.index = build_index(prepared, distinct_rows(prepared))
+        self.index = prepared.build(distinct_rows(prepared))
         self.eps, self.border = eps, border
         self.tags = to_tags(labels.take(self.index.order.rows).astype(np.int32), border)
         self.cores: Cores | None = None

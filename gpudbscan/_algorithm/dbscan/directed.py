@@ -6,7 +6,8 @@ the lowest core that reaches it. Each frontier passes those on, until nothing ch
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import fetch_min
-from gpudbscan._search.contract import Search, StoredDistances
+from gpudbscan._search.contract import Search
+from gpudbscan._search.stored_distances import StoredDistances
 
 
 def lowest_sources(search: Search, core: Array) -> Array:

@@ -1,7 +1,7 @@
 """The searches of a clustering: which rows are indexed, and when their neighbours are stored."""
 
 from gpudbscan._backends import Array
-from gpudbscan._search import Dataset, Index, Search, build_index, prepare
+from gpudbscan._search import Dataset, Index, Search, prepare
 from gpudbscan._search.neighbour_cache import cache_neighbours
 
 from .reduce import Reduction, reduce_rows
@@ -49,6 +49,6 @@ class Indexer:
     def _build(self, eps: float) -> Index:
         prepared = prepare(self.dataset, eps)
         self.reduction = reduce_rows(prepared, self.min_samples) if self.min_samples else None
-        index = build_index(prepared, self.reduction.rows if self.reduction else None)
+        index = prepared.build(self.reduction.rows if self.reduction else None)
         self.engine = index.engine
         return index

@@ -10,7 +10,6 @@ from gpudbscan._backends.forks import imported
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr, Metric
 from gpudbscan._search import Dataset, HostMetric
-from gpudbscan._search.host import host_rows
 
 
 def _measure_pair(
@@ -28,7 +27,7 @@ class AllPairs:
         backend, metric, X, _ = dataset
         self.backend, self.metric, self.X = backend, metric, X
         if isinstance(metric, HostMetric):
-            self.X = host_rows(metric, X)
+            self.X = metric.rows(X)
         elif isinstance(metric, Metric) and isinstance(X, Csr):
             stored = metric.sparse_form(backend, X, INFINITY).stored
             self.formula = metric.sparse_formula(stored, stored)

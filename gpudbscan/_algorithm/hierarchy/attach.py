@@ -8,7 +8,7 @@ from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY, record
 from gpudbscan._metrics import Csr
 from gpudbscan._metrics.angular import Cosine
-from gpudbscan._search import Dataset, build_index, prepare
+from gpudbscan._search import Dataset, build_index
 from gpudbscan._search.contract import NearestVisitor, References
 
 from .boruvka import ROUNDED_UP
@@ -78,7 +78,7 @@ class HierarchyClassifier:
     """Hangs each new point on the tree by its lightest edge, without changing the tree."""
 
     def __init__(self, dataset: Dataset, fitted: FittedRows, labels: Array) -> None:
-        self.index, self.fitted = build_index(prepare(dataset, INFINITY)), fitted
+        self.index, self.fitted = build_index(dataset, INFINITY), fitted
         xp, rows, noise = dataset.backend.xp, self.index.order.rows, len(fitted.radii)
         self.core_distances = fitted.core_distances.take(rows)
         self.labels = xp.where(labels < 0, noise, labels).astype(np.int32).take(rows)

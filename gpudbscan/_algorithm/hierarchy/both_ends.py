@@ -5,9 +5,9 @@ from typing import Any
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr
-from gpudbscan._search import Prepared, Search, build_index, open_search
-from gpudbscan._search.graph import SparseDistances, sparse_distances
+from gpudbscan._search import Prepared, Search, open_search
 from gpudbscan._search.grouping import transpose
+from gpudbscan._search.stored_distances import SparseDistances, sparse_distances
 
 
 def _compare_row(row: int, matrix: SparseDistances, differs: Array) -> None:
@@ -27,7 +27,7 @@ def _is_symmetric(backend: Backend, X: Any) -> bool:
 
 def searches_from_both_ends(prepared: Prepared, rows: Array | None = None) -> list[Search]:
     """Return searches without a radius, which between them report each pair from both ends."""
-    search, dataset = build_index(prepared, rows).search(INFINITY), prepared.dataset
+    search, dataset = prepared.build(rows).search(INFINITY), prepared.dataset
     if (graph := search.stored_graph()) is not None:
         return [graph.search(INFINITY)]
     if dataset.metric is not None or _is_symmetric(dataset.backend, dataset.X):

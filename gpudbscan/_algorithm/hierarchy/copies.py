@@ -32,7 +32,7 @@ def merge_copies(prepared: Prepared, weights: Array | None) -> Copies | None:
     """
     backend, count = prepared.dataset.backend, prepared.dataset.X.shape[0]
     xp = backend.xp
-    if prepared.embedding is None or count < backend.thresholds.fewest_rows_to_thin:
+    if count < backend.thresholds.fewest_rows_to_thin:
         return None
     if weights is not None and (bool((weights % 1).any()) or float(weights.sum()) >= 2**53):
         return None

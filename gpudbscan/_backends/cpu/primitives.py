@@ -205,11 +205,6 @@ def fetch_min(builder: Builder, array: Value, at: object, value: object) -> Valu
 
 
 @_primitive
-def arrive(builder: Builder, counters: Value, at: object) -> Value:
-    return _update(builder, "add", counters, at, 1, "acq_rel")
-
-
-@_primitive
 def fence(builder: Builder) -> None:
     builder.fence("seq_cst")
 

@@ -94,16 +94,6 @@ template <class T> __device__ inline T sum_of_eight(Lanes<T> lanes) {
   return sum;
 }
 """
-# The fences publish the team's writes before it is counted, and then let it see those of others.
-_ARRIVE = r"""
-__device__ inline int arrive(int* counter) {
-  __threadfence();
-  __syncwarp();
-  int before = __shfl_sync(~0u, MEMBER ? 0 : atomicAdd(counter, 1), 0);
-  __threadfence();
-  return before;
-}
-"""
 _HALVES = r"""
 __device__ inline short to_half(float value) {
   short bits;
@@ -240,7 +230,6 @@ WARP_PRIMITIVES: dict[Callable[..., Any], Primitive] = {
     language.sum_of_eight: Primitive("sum_of_eight({0})", _FIRST, _SUM_OF_EIGHT),
     language.from_member: Primitive("__shfl_sync(~0u, {0}, {1})", _FIRST),
     language.regroup: Primitive("__syncwarp(), 0", int),
-    language.arrive: Primitive("arrive(&{0}[{1}])", int, _ARRIVE),
     language.hold: Primitive("hold<{3}>({0}, {1}, {2})", "Held<{3}>", _PRODUCTS),
     language.not_negative: Primitive("not_negative({0}, {1}, {2}, {3}, {4})", int, _PRODUCTS),
 }

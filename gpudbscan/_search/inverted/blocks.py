@@ -56,8 +56,6 @@ def pack_for_blocks(
 ) -> PackedForm | None:
     """Return the rows packed for this engine, or None where another does better."""
     rows, columns = X.shape
-    if backend.thresholds.engine == "tile":
-        return None
     if isinstance(X, Csr):
         compact = rows * columns <= _MOST_BITS_PER_ENTRY * len(X.columns)
         return metric.packed_form(backend, X) if compact else None

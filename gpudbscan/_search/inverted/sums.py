@@ -25,7 +25,7 @@ from gpudbscan._backends.language import (
     teamwork,
 )
 from gpudbscan._metrics import Csr
-from gpudbscan._metrics.contract import ROUNDOFF, Metric, SparseForm, Tolerance
+from gpudbscan._metrics.contract import ROUNDOFF, Formula, Metric, SparseForm, Tolerance
 
 from ..contract import Index, NeighbourVisitor, Order, Search
 from ..grouping import bisect, leading_entries, starts_of
@@ -109,7 +109,7 @@ class SumOperands:
     tolerance: Tolerance
     #: How far a mismatch, or the formula, can be off as a share of the sizes.
     rounding: float
-    formula: Any
+    formula: Formula
     eps: float
 
     def first_from(self, number: int, low: int) -> int:

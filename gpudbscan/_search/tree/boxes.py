@@ -19,7 +19,6 @@ from gpudbscan._backends.language import (
     cast_like,
     constant,
     device,
-    difference,
     first_bit,
     least,
     load,
@@ -40,6 +39,7 @@ from gpudbscan._backends.language import (
 
 from ..contract import Order
 from ..coordinates import Projection, count_for_kernels
+from ..copies import same_rows
 
 NAN = math.nan
 #: A gather asks for each row this many rows before it reads it.
@@ -92,14 +92,6 @@ class Originals:
     columns: int
     #: How many of them the tree holds.
     count: int
-
-
-@device
-def same_rows(X: Array, columns: int, row: int, other: int) -> bool:
-    for k in rolled_range(columns):
-        if difference(X[row * columns + k], X[other * columns + k]) != 0.0:
-            return False
-    return True
 
 
 @device

@@ -24,10 +24,9 @@ from gpudbscan._backends.language import (
 )
 from gpudbscan._backends.thresholds import Thresholds
 from gpudbscan._metrics.contract import MAX_NORM, SQUARE_NORM, SUM_NORM, Embedding
-from gpudbscan._search import Prepared
 from gpudbscan._search.contract import ABSENT, MIXED
 from gpudbscan._search.coordinates import Projection, ScreenCoordinates, count_for_kernels
-from gpudbscan._search.tree.boxes import same_rows
+from gpudbscan._search.copies import same_rows
 
 from ...union_find import flatten, unite
 from .reduction import Reduction, StandIns
@@ -211,11 +210,13 @@ def _fit_bins(
     return bins, stencil
 
 
-def thin_dense_regions(prepared: Prepared, min_samples: int) -> Reduction | None:
+def thin_dense_regions(
+    coordinates: ScreenCoordinates, X: Array, embedding: Embedding, min_samples: int
+) -> Reduction | None:
     """Leave out the rows inside dense regions, unless that would not pay."""
-    (backend, _, X, _), _, embedding, coordinates = prepared
+    backend, sets = coordinates.backend, coordinates.sets
     xp, count = backend.xp, len(X)
-    if coordinates is None or coordinates.columns > _MOST_COLUMNS or min_samples > count:
+    if sets is not None or coordinates.columns > _MOST_COLUMNS or min_samples > count:
         return None
     if not _pays(backend.thresholds, count, 1, min_samples):
         return None

@@ -1,80 +1,102 @@
-"""Filling the compile cache for the common kinds of input, before any real data arrives."""
+"""Compiling the kernels for common input before any real data arrives, by clustering samples.
+
+The build runs this to put the CPU's kernels into the package. `gpudbscan compile` runs it for a
+GPU, and for a processor that cannot use the built-in ones.
+"""
 
 import itertools
 import time
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import joblib
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
+import gpudbscan
 from gpudbscan import _backends
-from gpudbscan._backends import thresholds
+from gpudbscan._backends import Matrix, thresholds
 
-from .batch import dbscan_batch
-from .choosing_eps.k_distances import k_distances
-from .estimator import DBSCAN
-from .hierarchy.hdbscan import HDBSCAN
-from .sweep import dbscan_sweep
-
-_MIN_SAMPLES = 5
+from .types import BackendName, SearchOptions
 
 
 class Kind(NamedTuple):
-    """What compiled kernels depend on. Beyond four, only the rough number of columns counts."""
+    """What compiled kernels depend on. Beyond four, only the rough number of columns counts.
 
+    Narrower integers and booleans are read as floats, and need no kernels of their own.
+    """
+
+    metric: str
     dtype: str
     columns: int
-    metric: str = "euclidean"
     is_sparse: bool = False
 
     def __str__(self) -> str:
-        shape = "sparse rows" if self.is_sparse else f"{self.columns} columns"
+        shape = "sparse" if self.is_sparse else f"{self.columns} columns"
         return f"{self.metric}, {self.dtype}, {shape}"
 
 
-#: Kinds that share kernels lie apart, so that two processes seldom compile the same one.
-COMMON_KINDS = (
-    *(Kind(dtype, columns) for dtype in ("float64", "float32") for columns in (2, 3, 16, 128)),
-    Kind("float32", 128, "cosine"),
-    Kind("float64", 128, "cosine"),
-    Kind("float64", 128, "cosine", is_sparse=True),
-    Kind("float64", 2, "haversine"),
-    Kind("float64", 2, "latlon"),
-)
+def _kinds(metric: str, dtypes: str, *widths: int, is_sparse: bool = False) -> list[Kind]:
+    return [Kind(metric, dtype, width, is_sparse) for dtype in dtypes.split() for width in widths]
 
 
-def _sample(kind: Kind) -> Any:
-    """Return clumps with noise between them: enough rows for every stage of a large fit."""
-    rng, count = np.random.default_rng(0), 70_000 if kind.columns <= 3 else 4500
-    centres = rng.random((8, kind.columns))
-    X = centres[rng.integers(8, size=count)] + 0.02 * rng.normal(size=(count, kind.columns))
+_ROWS, _PRECOMPUTED_ROWS, _MIN_SAMPLES = 1500, 300, 5
+COMMON_KINDS = [
+    *_kinds("euclidean", "float64 float32 int64", 1, 2, 3, 4, 8, 128),
+    *_kinds("cosine", "float64 float32", 2, 3, 4, 8, 128),
+    *_kinds("manhattan", "float64 float32 int64", 1, 2, 3, 4, 8),
+    *_kinds("haversine", "float64 float32", 2),
+    *_kinds("latlon", "float64 float32", 2),
+    *_kinds("cosine", "float64 float32 int64", 128, is_sparse=True),
+    *_kinds("euclidean", "float64 float32 int64", 128, is_sparse=True),
+    *_kinds("precomputed", "float64 float32", _PRECOMPUTED_ROWS),
+    *_kinds("precomputed", "float64 float32", _PRECOMPUTED_ROWS, is_sparse=True),
+]
+#: Larger, denser or more varied input takes other ways through a fit. These send a sample there.
+_WAYS: list[dict[str, float]] = [
+    {"pairs_worth_storing": 0},
+    {"pairs_worth_storing": 100 * _ROWS},
+    {"pairs_worth_storing": 0, "fewest_rows_to_filter": 0, "fewest_rows_to_thin": 0, "bin_fill": 0},
+]
+
+
+def _sample(kind: Kind) -> Matrix:
+    """Return clumps with noise between them."""
+    is_precomputed = kind.metric == "precomputed"
+    rows, columns = (kind.columns, 2) if is_precomputed else (_ROWS, kind.columns)
+    rng = np.random.default_rng(0)
+    X = rng.random((8, columns))[rng.integers(8, size=rows)] + rng.normal(0, 0.02, (rows, columns))
     X[::50] = rng.random(X[::50].shape)
-    X = X.astype(kind.dtype)
-    return sparse.csr_matrix(X * (X > 0.9)) if kind.is_sparse else X
+    X = cdist(X, X) if is_precomputed else X * (X > 0.9) if kind.is_sparse else X
+    X = (X * 1e4 if kind.dtype == "int64" else X).astype(kind.dtype)
+    return sparse.csr_matrix(X) if kind.is_sparse else X
 
 
-def _compile(kind: Kind, backend: str) -> tuple[str, float]:
-    """Make the usual calls on one kind of input, and return its name and the seconds they took."""
-    began, X = time.perf_counter(), _sample(kind)
-    options: dict[str, Any] = {"metric": kind.metric, "backend": backend, "n_jobs": 1}
-    # Few neighbours and many take different ways through a fit.
-    near = float(np.median(k_distances(X, _MIN_SAMPLES, **options)))
-    far = float(np.median(k_distances(X[:200], _MIN_SAMPLES * 4, **options)))
-    # Other input may differ from this sample in whether its neighbours are stored, and in
-    # whether its sparse rows are looked up by prefixes.
-    ways = (near, far), (0, 100 * X.shape[0]), (0, X.shape[0] + 1)
-    for eps, pairs, rows in itertools.product(*ways):
-        with thresholds.using(pairs_worth_storing=pairs, fewest_rows_to_filter=rows):
-            model = DBSCAN(eps, min_samples=_MIN_SAMPLES, **options).fit(X)
-            model.predict(X)
-            model.fit(X, sample_weight=1.0 + np.arange(X.shape[0]) % 2)
-    dbscan_sweep(X, [near, 1.1 * near], **options)
-    HDBSCAN(**options).fit(X)
-    if kind.columns <= 3:
-        dbscan_batch([X[::2], X[1::2]], near, **options)
-    return f"{backend}: {kind}", time.perf_counter() - began
+def _cluster_points(kind: Kind, backend: BackendName) -> None:
+    """Make the usual calls on one kind of input."""
+    X, weights = _sample(kind), None
+    options: SearchOptions = {"metric": kind.metric, "backend": backend}
+    has_points, weights = kind.metric != "precomputed", 1.0 + np.arange(X.shape[0]) % 2
+    eps = float(np.median(gpudbscan.k_distances(X, _MIN_SAMPLES, **options)))
+    for way in _WAYS:
+        with thresholds.using(**way):
+            model = gpudbscan.DBSCAN(eps, **options).fit(X)
+            gpudbscan.dbscan(X, eps, sample_weight=weights, **options)
+            gpudbscan.dbscan_sweep(X, [eps, 1.1 * eps], **options)
+            if has_points:
+                model.predict(X)
+    hierarchy = gpudbscan.HDBSCAN(**options).fit(X)
+    if has_points:
+        hierarchy.predict(X)
+        gpudbscan.summarize(X, model)
+        gpudbscan.dbscan_batch([X[::2], X[1::2]], eps, **options)
+
+
+def _timed(work: Callable[..., None], subject: object, backend: BackendName) -> tuple[str, float]:
+    began = time.perf_counter()
+    work(subject, backend)
+    return f"{backend}: {subject}", time.perf_counter() - began
 
 
 def compile_ahead(backend: str = "auto", n_jobs: int | None = None) -> Iterator[tuple[str, float]]:
@@ -85,6 +107,6 @@ def compile_ahead(backend: str = "auto", n_jobs: int | None = None) -> Iterator[
     """
     usable = [name for name in _backends.NAMES if not _backends.why_unavailable(name)]
     names = usable if backend == "auto" else [backend]
-    jobs = [joblib.delayed(_compile)(kind, name) for name in names for kind in COMMON_KINDS]
+    jobs = [joblib.delayed(_timed)(_cluster_points, kind, name) for name in names for kind in COMMON_KINDS]
     processes = min(joblib.effective_n_jobs(n_jobs or -1), len(jobs))
     return joblib.Parallel(processes, return_as="generator_unordered")(jobs)

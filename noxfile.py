@@ -59,6 +59,15 @@ def slow(session: nox.Session) -> None:
 
 
 @nox.session
+@nox.parametrize("name", [nox.param(name, id=name) for name in ("aarch64", "wine", "x86")])
+def platforms(session: nox.Session, name: str) -> None:
+    """Install the package on an emulated platform, and compare its labels with this machine's."""
+    session.install("pip", *PROJECT["project"]["dependencies"])
+    work = session.cache_dir / name
+    session.run("bash", f"tests/platforms/{name}.sh", str(work), external=True)
+
+
+@nox.session
 def benchmarks(session: nox.Session) -> None:
     """Install the peers and run the benchmarks; arguments follow `--`."""
     peers = "dbscan", "scikit-learn-intelex", "hdbscan-rs", "fast_hdbscan", "quitefastmst"

@@ -4,7 +4,6 @@ The build runs this to put the CPU's kernels into the package. `gpudbscan compil
 GPU, and for a processor that cannot use the built-in ones.
 """
 
-import itertools
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -107,6 +106,10 @@ def compile_ahead(backend: str = "auto", n_jobs: int | None = None) -> Iterator[
     """
     usable = [name for name in _backends.NAMES if not _backends.why_unavailable(name)]
     names = usable if backend == "auto" else [backend]
-    jobs = [joblib.delayed(_timed)(_cluster_points, kind, name) for name in names for kind in COMMON_KINDS]
+    jobs = [
+        joblib.delayed(_timed)(_cluster_points, kind, name)
+        for name in names
+        for kind in COMMON_KINDS
+    ]
     processes = min(joblib.effective_n_jobs(n_jobs or -1), len(jobs))
     return joblib.Parallel(processes, return_as="generator_unordered")(jobs)

@@ -41,6 +41,7 @@ __all__ = [
     "gpu_names",
     "interprets",
     "is_device_sparse",
+    "kernel_facts",
     "namespace",
     "on_device",
     "serial_blas",
@@ -71,3 +72,14 @@ def cache_folders() -> list[str]:
     cache = imported("._backends.cpu.cache")
     folders = cache.built_in_folder(), cache.own_folder()
     return [str(folder) for folder in folders if folder is not None and folder.is_dir()]
+
+
+def kernel_facts() -> dict[str, str]:
+    """Say what the CPU's kernels are compiled for, and where they come from."""
+    cache = imported("._backends.cpu.cache")
+    missing = "none for this processor and source, so each is compiled at its first use"
+    return {
+        "instructions": cache.processor.levels()[0],
+        "built kernels": str(cache.built_in_folder() or missing),
+        "kernel cache": str(cache.own_folder()),
+    }

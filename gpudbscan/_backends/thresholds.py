@@ -6,9 +6,11 @@ Each backend carries one record of them. docs/architecture.md says how the value
 import contextlib
 import dataclasses
 import math
+import platform
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any
+
+_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Thresholds:
     #: times what any column's values would take without them.
     void_emptiness: float = 32
     #: From this many columns on, the CPU screens Euclidean tiles by products of 16-bit integers.
-    integer_screen_columns: float = 48
+    #: Only x86 has one instruction for those, and on ARM they are slower than float32.
+    integer_screen_columns: float = 48 if _IS_X86 else math.inf
     #: If set, this replaces an engine's estimate of how many neighbours it pays to store.
     pairs_worth_storing: float | None = None
     #: One kernel item finds the adjacent cells for this many leaves of queries.
@@ -81,17 +84,17 @@ ON_GPU = Thresholds(
     direct_leaves=96,
     sparse_window=4096,
 )
-_changes: ContextVar[dict[str, Any] | None] = ContextVar("thresholds", default=None)
+_changes: ContextVar[dict[str, object] | None] = ContextVar("thresholds", default=None)
 
 
 def current(defaults: Thresholds = ON_CPU) -> Thresholds:
     """Return the thresholds for a call that starts now."""
     changes = _changes.get()
-    return dataclasses.replace(defaults, **changes) if changes else defaults
+    return dataclasses.replace(defaults, **changes) if changes else defaults  # type: ignore[arg-type]
 
 
 @contextlib.contextmanager
-def using(**changes: Any) -> Iterator[None]:
+def using(**changes: object) -> Iterator[None]:
     """Give other values to the calls made inside this block. `verify`, tests and tuning do so."""
     token = _changes.set((_changes.get() or {}) | changes)
     try:

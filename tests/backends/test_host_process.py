@@ -1,12 +1,15 @@
 """A fit leaves its process as it found it, and survives what happens to the compile cache."""
 
 import shutil
+import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gpudbscan
 from gpudbscan._backends import sources
+from gpudbscan._backends.cpu.backend import NumpyBackend
 
 from .test_processes import _python, posix
 
@@ -53,6 +56,48 @@ def test_blas_gets_its_threads_back():
     """,
         OPENBLAS_NUM_THREADS="2",
     )
+
+
+def test_blas_gets_its_threads_back_wherever_ctrl_c_strikes():
+    _python(
+        """
+        import itertools, sys, numpy
+        from threadpoolctl import threadpool_info
+        from gpudbscan._backends import serial_blas
+
+        def interrupt(frame, event, argument):
+            if event in ("call", "c_return") and next(events) == moment:
+                raise KeyboardInterrupt  # These are where Python looks for signals.
+
+        with serial_blas():
+            pass
+        before = threadpool_info()
+        for moment in itertools.count():
+            events = itertools.count()
+            try:
+                sys.setprofile(interrupt)
+                with serial_blas():
+                    pass
+                sys.setprofile(None)
+            except KeyboardInterrupt:
+                pass
+            else:
+                break
+            assert threadpool_info() == before, moment
+        assert moment > 10
+    """,
+        OPENBLAS_NUM_THREADS="2",
+    )
+
+
+def test_floating_point_flags_of_products_give_no_warning_on_any_thread():
+    both_started = threading.Barrier(2, timeout=60)
+
+    def overflow(matrix):
+        both_started.wait()
+        assert np.isinf(matrix @ matrix).all()
+
+    NumpyBackend(2).each(overflow, [np.full((2, 2), 1e200)] * 2)
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs glibc")

@@ -197,7 +197,7 @@ def test_a_missing_extra_is_named(run, line, extra):
 
 
 def test_compile_says_what_it_did_and_where(run, monkeypatch):
-    kind = ahead_of_time.Kind("float64", 2)
+    kind = ahead_of_time.Kind("euclidean", "float64", 2)
     monkeypatch.setattr(ahead_of_time, "COMMON_KINDS", [kind])
     first, _, folder, *_ = run("compile --backend numpy --jobs 1").out.splitlines()
     assert first.endswith(f"numpy: {kind}")

@@ -17,7 +17,7 @@ import numpy as np
 
 from ..language import CLOSURE_WORDS, Constant, call_address, device, record, words_at
 
-_DTYPES = {np.dtype(code).name for code in "?bhiqBHIQfd"}
+_DTYPES = {np.dtype(code): np.dtype(code).name for code in "?bhiqBHIQfd"}
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,11 @@ def _described(value: object, word: int) -> object:
     is_array, dtype = isinstance(value, np.ndarray), np.asarray(value).dtype
     if is_array and not np.asarray(value).flags.c_contiguous:
         raise TypeError("kernels take C-contiguous arrays")
-    if str(dtype) not in _DTYPES or not (is_array or isinstance(value, int | float | np.generic)):
+    if dtype not in _DTYPES or not (is_array or isinstance(value, int | float | np.generic)):
         raise TypeError(f"kernels cannot take {type(value).__name__} of dtype {dtype}")
-    # An array of booleans holds bytes.
-    return Slot(Kind("uint8" if is_array and dtype.kind == "b" else str(dtype), 0, is_array), word)
+    if is_array:
+        return Slot(Kind("uint8" if dtype.kind == "b" else _DTYPES[dtype], is_array=True), word)
+    return Slot(Kind(_DTYPES[dtype]), word)
 
 
 @record

@@ -5,19 +5,27 @@ import functools
 import os
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from ..forks import imported, no_fork
 
+if TYPE_CHECKING:
+    from threadpoolctl import LibController, ThreadpoolController
+
+#: A number of threads for each of some BLAS libraries.
+_Counts = dict["LibController", int]
+
 
 @functools.cache
-def _controller() -> Any:
+def _controller() -> "ThreadpoolController":
     """Return the handle on the BLAS libraries of this process. Finding them is slow."""
     with no_fork:
         return imported("threadpoolctl").ThreadpoolController().select(user_api="blas")
 
 
-def _set_threads(counts: dict[Any, int]) -> None:
+def _set_threads(counts: _Counts) -> None:
     # threadpoolctl lets only one thread control OpenBLAS, until that thread leaves a `with` block.
     # This block limits nothing, and is there to give the control up.
     with _controller().select(user_api=[]).limit():
@@ -34,41 +42,53 @@ class _Limit:
     """
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.lowered: dict[Any, int] = {}
+        self.lock = threading.RLock()
+        #: The counts that each holder has lowered, and all that were since there was none.
+        self.holders: dict[object, _Counts] = {}
+        self.lowered: _Counts = {}
 
-    @contextlib.contextmanager
-    def held(self) -> Iterator[None]:
-        libraries, process = _controller().lib_controllers, os.getpid()
+    def lower(self, holder: object) -> None:
+        libraries = _controller().lib_controllers
         with self.lock:
             own = {library: n for library in libraries if (n := library.num_threads or 1) > 1}
-            self.holders += 1
+            self.holders[holder] = own
             self.lowered |= own
             _set_threads(dict.fromkeys(own, 1))
-        try:
-            yield
-        finally:
-            if os.getpid() == process:
-                self._release(own)
 
-    def _release(self, own: dict[Any, int]) -> None:
+    def restore(self, holder: object) -> None:
+        """Undo `lower`, or whatever an interrupted call of either has left."""
         with self.lock:
-            self.holders -= 1
-            if not self.holders:
-                own, self.lowered = self.lowered | own, {}
-            _set_threads(own)
+            if holder in self.holders:
+                if len(self.holders) == 1:
+                    _set_threads(self.lowered | self.holders[holder])
+                    self.lowered = {}
+                else:
+                    _set_threads(self.holders[holder])
+                del self.holders[holder]
 
     def start_anew(self) -> None:
         """Restore the counts in a forked child, where the threads that held them do not exist."""
         if self.lowered:
             _set_threads(self.lowered)
-        self.lock, self.holders, self.lowered = threading.Lock(), 0, {}
+        self.lock, self.holders, self.lowered = threading.RLock(), {}, {}
 
 
 _limit = _Limit()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_limit.start_anew)
 
-#: A context that keeps BLAS on the calling thread: its own threads would spin beside a fit's.
-serial_blas = _limit.held
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on the calling thread, since its own threads would spin beside a fit's."""
+    holder = object()
+    try:
+        try:
+            _limit.lower(holder)
+            # The products of Apple's Accelerate raise these flags without cause.
+            with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+                yield
+        finally:
+            _limit.restore(holder)
+    finally:
+        _limit.restore(holder)  # Ctrl-C may have cut the first call short.

@@ -1,6 +1,7 @@
 """The threads of this process, and sharing array work among them."""
 
 import atexit
+import contextvars
 import functools
 import os
 import threading
@@ -87,7 +88,9 @@ def share_out(function: Callable[[Task], object], tasks: Sequence[Task], workers
 
     for crew in state.crews.values():
         crew.dismiss()
-    helpers = [submit(work) for _ in range(min(workers, len(tasks)) - 1)]
+    # The caller's context holds its thresholds and NumPy's error state.
+    contexts = (contextvars.copy_context() for _ in range(min(workers, len(tasks)) - 1))
+    helpers = [submit(functools.partial(context.run, work)) for context in contexts]
     try:
         work()
     finally:

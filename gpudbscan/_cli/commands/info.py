@@ -27,6 +27,7 @@ def run(args: Namespace) -> None:
             facts[name] = metadata.version(name)
         except metadata.PackageNotFoundError:
             facts[name] = "not installed"
+    facts |= _backends.kernel_facts()
     for name in _backends.NAMES:
         reason = _backends.why_unavailable(name)
         facts[f"backend {name}"] = f"unavailable: {reason}" if reason else "available"

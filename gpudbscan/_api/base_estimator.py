@@ -13,7 +13,7 @@ from gpudbscan._backends import Array, Matrix
 from .reading import data_frames, geography
 from .saving import Saved
 from .settings import RUN_OPTIONS
-from .types import MetricLike
+from .types import MatrixLike, MetricLike
 
 if TYPE_CHECKING:
     # scikit-learn has no types, and a subclass of an unknown class passes for having any attribute.
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         n_features_in_: int
         feature_names_in_: np.ndarray
 
-        def fit_predict(self, X: Any, y: object = None) -> Array: ...
+        def fit_predict(self, X: MatrixLike, y: object = None) -> Array: ...
         def get_params(self, deep: bool = True) -> dict[str, Any]: ...
         def set_params(self, **params: object) -> Self: ...
         def get_metadata_routing(self) -> object: ...

@@ -126,7 +126,7 @@ def _radii(eps: object, count: int, settings: Settings) -> np.ndarray:
     return radii
 
 
-def _in_order_of(keys: Any, eps: Any) -> Any:
+def _in_order_of(keys: np.ndarray, eps: Any) -> object:
     """Look up the radius of each group in a mapping, or in a pandas Series that names them all."""
     is_series = hasattr(eps, "loc") and getattr(eps, "ndim", 0) == 1
     if not (is_series or isinstance(eps, Mapping)):
@@ -200,7 +200,11 @@ def _parts(batch: Batch, radii: np.ndarray, settings: Settings) -> Iterator[np.n
 
 
 def _cluster_sets(
-    batch: Batch, radii: np.ndarray, min_samples: int, settings: Settings, keys: Any = None
+    batch: Batch,
+    radii: np.ndarray,
+    min_samples: int,
+    settings: Settings,
+    keys: np.ndarray | None = None,
 ) -> Iterator[tuple[np.ndarray, Array]]:
     """Yield the numbers of some sets that are not empty, and their labels, set after set.
 

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan import Rules
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, Matrix
 from gpudbscan._metrics import TUNED, Metric, make_metric, takes_sparse
 from gpudbscan._metrics.space_time import SpaceTime
 from gpudbscan._search import Dataset, HostMetric, Search, Sets, open_search
@@ -101,7 +101,7 @@ class Request:
             self._data = self.features(self.X)
         return self._data
 
-    def features(self, X: Any) -> Any:
+    def features(self, X: Matrix) -> Any:
         """Check other points, and put them on the backend in the dtype of `data`."""
         return transfer.features(self.backend, X, self.dtype, self.settings.boxsize)
 
@@ -160,7 +160,7 @@ class Request:
         rules, radius = self.rules(min_samples, sample_weight), self.radius(eps)
         return self.dataset(), radius, rules
 
-    def rows(self, indices: Array) -> Any:
+    def rows(self, indices: Array) -> Matrix:
         """Return a copy of some rows of the input."""
         if inputs.is_sparse(self.X):
             return self.X[indices]

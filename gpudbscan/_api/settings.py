@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from types import NoneType
-from typing import Any, Self, get_args
+from typing import Any, Self, TypeGuard, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -77,12 +77,12 @@ def tree_takes(algorithm: str, metric: object) -> bool:
     return ("haversine" if metric == "latlon" else metric) in _valid_metrics(algorithm)
 
 
-def _is_positive(value: Any, finite: bool = True) -> bool:
+def _is_positive(value: Any, finite: bool = True) -> TypeGuard[float]:
     real = isinstance(value, (float, int, Real))  # The plain types are far quicker to test.
     return real and value > 0 and (value < math.inf or not finite)
 
 
-def check_positive(value: Any, name: str) -> float:
+def check_positive(value: object, name: str) -> float:
     if not _is_positive(value):
         raise refuse(name, "a finite number greater than 0", value)
     return float(value)
@@ -99,10 +99,10 @@ def check_choice(value: object, name: str, choices: tuple[object, ...], other: s
         raise refuse(name, f"one of {', '.join(map(repr, choices))}{other}", value)
 
 
-def _in_bytes(limit: Any) -> int | None:
+def _in_bytes(limit: object) -> int | None:
     if limit is None:
         return None
-    size = limit
+    size: object = limit
     if isinstance(limit, str) and (match := _SIZE.fullmatch(limit)):
         number, prefix, binary = match.groups()
         size = float(number) * (1024 if binary else 1000) ** " kmgt".index((prefix or " ").lower())
@@ -223,7 +223,7 @@ class Settings:
         least, most = self.min_cluster_size or -math.inf, self.max_cluster_size or math.inf
         return SizeRules(float(least), float(most), self.numbering)
 
-    def read_eps(self, eps: Any, name: str = "eps") -> float:
+    def read_eps(self, eps: object, name: str = "eps") -> float:
         """Check a radius. Under "latlon" it may be a text with a unit, which is put in metres."""
         if not isinstance(eps, str):
             return check_positive(eps, name)

@@ -12,12 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
+from gpudbscan._backends import Matrix
+
 
 class Case(NamedTuple):
     """An input with its parameters, and its labels if they are known."""
 
     name: str
-    X: Any
+    X: Matrix
     eps: float
     min_samples: int
     #: Further keyword arguments of `dbscan`, `sample_weight` and `times` among them.

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
+from gpudbscan._api.reading.inputs import is_sparse
 from gpudbscan._api.settings import Settings
 from gpudbscan._backends import Matrix, SparseMatrix
 
@@ -79,7 +80,7 @@ class Definition:
         #: The distances from a row to all rows; and from all rows to it, where those may differ.
         self.outward = by_row(case.X)
         self.inward = by_row(case.X.T) if settings.metric == "precomputed" else None
-        if sparse.issparse(case.X) and self.inward is None and not callable(settings.metric):
+        if is_sparse(case.X) and self.inward is None and not callable(settings.metric):
             self.outward = functools.partial(_sparse_distances, case.X, by_row)
         times = case.options.get("times")
         self.outward = within_time(self.outward, times, settings.time_eps, case.X.shape[0])

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from gpudbscan._api.settings import Settings
+from gpudbscan._backends import Matrix
 from gpudbscan._backends.forks import imported
 
 from .reference_distances import distances_by_row
@@ -18,7 +19,7 @@ class HierarchyCase(NamedTuple):
     """Sparse rows are a precomputed graph. The options are parameters of `reference_hdbscan`."""
 
     name: str
-    X: Any
+    X: Matrix
     options: dict[str, Any]
 
 
@@ -60,7 +61,7 @@ def _check(case: HierarchyCase, settings: Settings, report: Report) -> None:
             report.differences.append(Difference(case.name, backend, "the reference", faults))
 
 
-def _faults(model: Any, expected: Reference) -> dict[int, str]:
+def _faults(model: object, expected: Reference) -> dict[int, str]:
     faults = {}
     for name in ("outlier_scores", "probabilities", "labels"):
         found, right = getattr(model, f"{name}_"), getattr(expected, name)

@@ -19,7 +19,7 @@ from gpudbscan._metrics.latlon import check_degrees
 
 from ._search import request_for
 from ._shuffle import shuffle
-from ._space import Space, host
+from ._space import SplitSpace, host
 from ._tables import Table, length, pack_times
 from ._tasks import task
 
@@ -53,15 +53,15 @@ def load_blocks(
     return [task(_load, settings, row_type, *block) for block in zip(starts, *columns, strict=True)]
 
 
-def open_space(settings: Settings, eps: float, block: Table) -> Space:
+def open_space(settings: Settings, eps: float, block: Table) -> SplitSpace:
     """Return the space for all rows, chosen from a sample of one block."""
     sample = block["points"].take(spread_rows(length(block), SAMPLED), axis=0)
     metric = request_for(sample, settings).dataset().metric
     assert isinstance(metric, Metric)
-    return Space(metric, eps, sample)
+    return SplitSpace(metric, eps, sample)
 
 
-class Survey(NamedTuple):
+class BlockFacts(NamedTuple):
     """What the client learns of one block."""
 
     #: A bound on the error of its coordinates in the space.
@@ -73,7 +73,7 @@ class Survey(NamedTuple):
     negative: float
 
 
-def survey(space: Space, count: int, size: int, block: Table) -> tuple[Survey, Table]:
+def survey(space: SplitSpace, count: int, size: int, block: Table) -> tuple[BlockFacts, Table]:
     """Return the facts of a block and a random sample, the same whenever the task is run."""
     points, rows = block["points"], block["rows"]
     wanted = min(math.ceil(len(rows) * SAMPLED / size), len(rows))
@@ -82,7 +82,7 @@ def survey(space: Space, count: int, size: int, block: Table) -> tuple[Survey, T
     exponents = [exponent for exponent, _ in weight_slices(weights, count)]
     sums = float(np.abs(weights).sum()), -float(np.minimum(weights, 0).sum())
     sample = {"coordinates": space.locate(points[picked]).T, "rows": rows[picked]}
-    return Survey(space.error(points), exponents, *sums), sample
+    return BlockFacts(space.error(points), exponents, *sums), sample
 
 
 def _block_of_rows(size: int, table: Table) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpudbscan._search.partition import Walls, find_parts
 
-from ._space import Space, host, widest_first
+from ._space import SplitSpace, host, widest_first
 from ._tables import Table
 
 
@@ -15,7 +15,7 @@ class Cells:
     from the row number `ties[k]` on, so that duplicates split like any other rows.
     """
 
-    def __init__(self, space: Space, count: int, sample: Table) -> None:
+    def __init__(self, space: SplitSpace, count: int, sample: Table) -> None:
         """Take the "coordinates" of some rows in the space, and their "rows" numbers."""
         self.space, self.count = space, count
         self.axes, self.ties = np.zeros((2, count), np.int64)

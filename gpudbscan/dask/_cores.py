@@ -6,8 +6,6 @@ them: a run of so few bits that no sum of one slice rounds. So tallies add up ex
 Infinity marks a row that is a core whatever else it meets.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from gpudbscan._algorithm.dbscan.cores import count_neighbours, find_cores
@@ -37,8 +35,10 @@ class CoreFinder:
     ) -> np.ndarray:
         """Return a rim's tally, with its neighbours in the rim of another part added."""
         tally, waiting = tally.copy(), np.flatnonzero(np.isfinite(tally[0]))
-        for rows, found in self._meet_rows(searcher, rim["points"].take(waiting, axis=0), other):
-            tally[:, waiting[rows]] += found
+        for search, ours, theirs in searcher.across(rim["points"][waiting], other["points"]):
+            weights = other["weights"].take(theirs) if self.exponents else None
+            asking = search.queries.present
+            tally[:, waiting[ours]] += self._tally(search, weights, asking, None, len(ours))
         return tally
 
     def decide(
@@ -48,61 +48,45 @@ class CoreFinder:
 
         `outside` is the tally of the rim's neighbours in other parts. `known` may mark some cores.
         """
-        xp, order, rim = search.backend.xp, search.queries, np.flatnonzero(part["on_rim"])
-        weights = xp.asarray(part["weights"]) if self.exponents else None
-        core, maybe_border = find_cores(search, self.min_samples, weights, known)
+        xp, order = search.backend.xp, search.queries
+        rim, weights = part["on_rim"], part.get("weights")
+        on_backend = None if weights is None else xp.asarray(weights)
+        core, maybe_border = find_cores(search, self.min_samples, on_backend, known)
 
         def on_rim(marks: np.ndarray) -> Array:
-            of_all = np.zeros_like(part["on_rim"])
+            of_all = np.zeros_like(rim)
             of_all[rim] = marks
             return by_position(search, order, of_all) & order.present
 
         # That answer stands, except where weight from other parts pulls the other way.
-        doubtful = ~core & on_rim(outside.max(axis=0) > 0)
-        if (pulled_down := outside.min(axis=0) < 0).any():
-            doubtful |= core & on_rim(pulled_down)
-        weights = None if weights is None else weights.take(order.rows)
-        rows, inside = self._tally(search, weights, doubtful, order.present)
-        core[doubtful] = xp.asarray(self.test.reached(inside + outside[:, rim.searchsorted(rows)]))
+        pulled_up, pulled_down = on_rim(outside.max(axis=0) > 0), on_rim(outside.min(axis=0) < 0)
+        doubtful = xp.where(core, pulled_down, pulled_up)
+        inside = self._tally(search, weights, doubtful, order.present, len(rim))[:, rim]
+        core = xp.where(doubtful, on_rim(self.test.reached(inside + outside)), core)
         return core, (maybe_border | doubtful) & ~core
 
-    def _meet_rows(
-        self, searcher: Searcher, points: np.ndarray, other: Table
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the indices of some points, and the tally of their neighbours in another rim."""
-        for search, ours, theirs in searcher.across(points, other["points"]):
-            asking, weights = search.queries.present, None
-            if self.exponents:
-                weights = by_position(search, search.references, other["weights"].take(theirs))
-                # A plain sum may stop early, and spares the rows that it settles the exact ones.
-                sure = self.test.plain_sums(search, weights, None) >= self.test.plenty
-                yield ours[by_row(search, sure, len(ours))], np.full((1, 1), np.inf)
-                asking = asking & ~sure
-            rows, found = self._tally(search, weights, asking, own=None)
-            yield ours[rows], found
-
     def _tally(
-        self, search: Search, weights: Array | None, queries: Array, own: Array | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows of the marked queries, and the tally of their neighbours in a search.
+        self,
+        search: Search,
+        weights: np.ndarray | None,
+        asking: Array,
+        own: Array | None,
+        count: int,
+    ) -> np.ndarray:
+        """Return the tally of a search's `count` query rows, of which only the `asking` count.
 
-        `own` marks the queries that count themselves, or is None if they are not the references.
+        `weights` are those of the reference rows. `own` marks the queries that count themselves,
+        or is None if they are not the references.
         """
-        backend = search.backend
-        positions = backend.xp.flatnonzero(queries)
-
-        def picked(values: Array) -> np.ndarray:
-            return backend.to_host(values.take(positions))
-
-        rows = picked(search.queries.rows)
-        tally = np.zeros((len(self.exponents) or 1, len(rows)))
-        if not len(rows):
-            return rows, tally
+        tally = np.zeros((len(self.exponents) or 1, count))
         if weights is None:
-            own = backend.xp.zeros_like(queries) if own is None else own
-            counts = picked(count_neighbours(search, own, queries, self.min_samples).counts)
-            tally[0] = np.where(counts >= self.test.threshold, np.inf, counts)
-            return rows, tally
-        for exponent, sums in self.test.slice_sums(search, weights, own, queries):
-            tally[self.exponents.index(exponent)] = picked(sums)
-        return rows, tally
+            own = search.backend.xp.zeros_like(asking) if own is None else own
+            counts = count_neighbours(search, own, asking, self.min_samples).counts
+            tally[0] = by_row(search, counts, count)
+            return np.where(tally >= self.test.threshold, np.inf, tally)
+        weights = by_position(search, search.references, weights)
+        # A plain sum may stop early, and spares the rows that it settles the exact ones.
+        sure = self.test.plain_sums(search, weights, own, asking) >= self.test.plenty
+        for exponent, sums in self.test.slice_sums(search, weights, own, asking & ~sure):
+            tally[self.exponents.index(exponent)] = by_row(search, sums, count)
+        return np.where(by_row(search, sure, count), np.inf, tally)

@@ -40,7 +40,7 @@ from ._numbering import number_fragments
 from ._search import Searcher, request_for
 from ._shuffle import shuffle
 from ._sizes import renumber_by_size
-from ._space import Box, Space, host
+from ._space import Box, SplitSpace, host
 from ._tables import Table, concatenate, take
 from ._tasks import fold, persist_fields, task
 
@@ -166,7 +166,12 @@ def _fit_alone(settings: Settings, eps: float, min_samples: int, block: Table) -
 
 
 def _survey(
-    blocks: list[Delayed], space: Space, count: int, size: int, min_samples: int, weighted: bool
+    blocks: list[Delayed],
+    space: SplitSpace,
+    count: int,
+    size: int,
+    min_samples: int,
+    weighted: bool,
 ) -> tuple[Cells, CoreFinder]:
     """Read X once: check it, place the walls, and learn what exact sums of its weights need."""
     surveys = [task(_blocks.survey, space, count, size, block) for block in blocks]
@@ -179,7 +184,7 @@ def _survey(
     return cells, CoreFinder(min_samples, count, sorted(set().union(*exponents)), sum(negatives))
 
 
-def _mark_rim(space: Space, cell: Box, table: Table) -> tuple[Table, Table, Box | None]:
+def _mark_rim(space: SplitSpace, cell: Box, table: Table) -> tuple[Table, Table, Box | None]:
     """Return a part with the column "on_rim", its rim, and the box around that."""
     on_rim = space.rim(table["points"], cell)
     rim = take(table, np.flatnonzero(on_rim))

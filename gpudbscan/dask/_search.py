@@ -11,7 +11,7 @@ from gpudbscan._backends import Array
 from gpudbscan._search import Search, build_index
 from gpudbscan._search.contract import Order
 
-from ._space import Space, with_backend
+from ._space import SplitSpace, with_backend
 from ._tables import unpack_times
 
 
@@ -24,7 +24,7 @@ def request_for(points: np.ndarray, settings: Settings) -> Request:
 class Searcher:
     """What a worker needs in order to search: the call's settings, and its space."""
 
-    def __init__(self, settings: Settings, space: Space) -> None:
+    def __init__(self, settings: Settings, space: SplitSpace) -> None:
         self.settings, self.space = settings, space
 
     def within(self, points: np.ndarray, min_samples: int | None) -> tuple[Search, Indexer]:

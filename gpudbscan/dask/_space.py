@@ -42,7 +42,7 @@ def with_backend(backend: Backend, points: np.ndarray) -> Any:
     return with_times(backend, transfer.moved(backend, X, X.dtype), times)
 
 
-class Space:
+class SplitSpace:
     """Coordinates in which neighbours differ by at most `margins` on each axis, under any metric.
 
     They are columns of the metric's embedding, and come in shape (axes, rows). On an axis with a

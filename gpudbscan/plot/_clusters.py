@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from numpy.typing import ArrayLike
 
 from gpudbscan import _backends
 from gpudbscan._api.entry_point import entry_point
@@ -70,7 +71,9 @@ def _scatter(
         ax.scatter(x[rows], y[rows], area, label=kind, **style, **common)
 
 
-def _outline(ax: Axes, plane: Plane, labels: np.ndarray, boxsize: Any, colours: np.ndarray) -> None:
+def _outline(
+    ax: Axes, plane: Plane, labels: np.ndarray, boxsize: ArrayLike | None, colours: np.ndarray
+) -> None:
     """Draw the convex hull of each cluster. One that crosses a periodic wall stays in one piece."""
     if boxsize is not None:
         boxsize = np.take(boxsize, plane.columns, mode="clip") if plane.columns else None
@@ -88,7 +91,7 @@ def _noise_label(points: np.ndarray, noise: np.ndarray, view: Box | None) -> str
     return f"{label},\n{np.count_nonzero(outside):,} out of view"
 
 
-def _title(count: int, model: object, metric: str | None, given: dict[str, Any]) -> str:
+def _title(count: int, model: object, metric: str | None, given: dict[str, Radius | None]) -> str:
     parts = ["1 cluster" if count == 1 else f"{count:,} clusters"]
     for name in _IN_TITLE:
         value = given.get(name) or fitted_value(model, name)

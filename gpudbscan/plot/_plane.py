@@ -12,6 +12,7 @@ from gpudbscan._api.reading import data_frames, geography, inputs
 from gpudbscan._api.reading.finite_rows import patch_nulls
 from gpudbscan._api.reading.labels import as_labels
 from gpudbscan._api.settings import refuse
+from gpudbscan._backends import Matrix
 
 #: The principal components are found from this many rows.
 _PROJECTION_SAMPLE = 5000
@@ -70,8 +71,8 @@ def place_rows(
 
 
 def _column_names(X: object) -> list[str] | None:
-    names: list[Any] = data_frames.column_names(X) if data_frames.is_frame(X) else [None]
-    return names if all(isinstance(name, str) for name in names) else None
+    names = data_frames.column_names(X) if data_frames.is_frame(X) else [None]
+    return list(map(str, names)) if all(isinstance(name, str) for name in names) else None
 
 
 def _axis_names(names: list[str] | None, columns: list[int]) -> list[str]:
@@ -94,9 +95,9 @@ def _on_map(degrees: np.ndarray) -> Plane:
     return Plane(np.column_stack([east, north]), ["longitude", "latitude"], is_map=True)
 
 
-def _in_plane(X: Any, names: list[str] | None, columns: list[int]) -> Plane:
+def _in_plane(X: Matrix, names: list[str] | None, columns: list[int]) -> Plane:
     """Draw two columns, or one against the row numbers."""
-    points = (X[:, columns].toarray() if sparse.issparse(X) else X[:, columns]).astype(float)
+    points = (X[:, columns].toarray() if inputs.is_sparse(X) else X[:, columns]).astype(float)
     names = _axis_names(names, columns)
     if len(columns) == 1:
         return Plane(np.c_[points, np.arange(len(points))], [*names, "row"], has_one_unit=False)

@@ -17,7 +17,7 @@ da = pytest.importorskip("dask.array")
 from dask.callbacks import Callback  # noqa: E402
 
 from gpudbscan.dask import _shuffle, dbscan  # noqa: E402
-from gpudbscan.dask._space import Space  # noqa: E402
+from gpudbscan.dask._space import SplitSpace  # noqa: E402
 
 BORDERS = ["first", "last", "nearest", "noise"]
 
@@ -250,7 +250,7 @@ def test_a_periodic_box(problem, box):
 
 def test_only_rows_near_a_wall_are_on_the_rim_of_a_periodic_box():
     X = np.column_stack([np.arange(100.0), np.arange(100) % 2])
-    space = Space(make_metric("euclidean", X, 2, {}, [100, 2]), 1.5, X)
+    space = SplitSpace(make_metric("euclidean", X, 2, {}, [100, 2]), 1.5, X)
     space.allow_for(0)
     left_half = np.array([[-np.inf, -np.inf], [49.5, np.inf]])
     assert np.flatnonzero(space.rim(X[:50], left_half)).tolist() == [0, 1, 48, 49]

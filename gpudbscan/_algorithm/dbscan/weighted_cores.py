@@ -48,9 +48,11 @@ class WeightTest:
         #: Once a partial sum is this large, all negative weights together cannot pull it back.
         self.plenty = self.threshold + self.band + negative
 
-    def plain_sums(self, search: Search, weights: Array, own: Array | None) -> Array:
-        """Add up each query's neighbours until it has plenty. `weights` are by position."""
-        return _sums(search, weights, own, search.queries.present, self.plenty)
+    def plain_sums(
+        self, search: Search, weights: Array, own: Array | None, queries: Array
+    ) -> Array:
+        """Add up each marked query's neighbours until it has plenty. `weights` are by position."""
+        return _sums(search, weights, own, queries, self.plenty)
 
     def slice_sums(
         self, search: Search, weights: Array, own: Array | None, queries: Array
@@ -86,7 +88,7 @@ def weighted_cores(search: Search, min_samples: int, weights: Array, own: Array 
     negative = -float(xp.minimum(weights, 0).sum())
     whole = bool((weights == xp.floor(weights)).all())
     test = WeightTest(min_samples, order.count, negative, whole)
-    sums = test.plain_sums(search, weights, own)
+    sums = test.plain_sums(search, weights, own, order.present)
     core = sums >= test.threshold + test.band
     unsure = order.present & ~core & (sums >= test.threshold - test.band)
     if test.band and bool(unsure.any()):

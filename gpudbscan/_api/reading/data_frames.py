@@ -1,6 +1,7 @@
 """Reading the columns of a pandas, Polars or Arrow table, each in a dtype of its own."""
 
 import re
+from collections.abc import Hashable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -52,10 +53,10 @@ def _is_arrow(X: object) -> bool:
     return type(X).__module__.startswith("pyarrow")
 
 
-def column_names(X: Any) -> list[Any]:
+def column_names(X: Any) -> list[Hashable]:
     if _is_pandas(X):
         return list(X.columns)
-    return X.schema.names if _is_arrow(X) else _wrapped(X).columns
+    return X.schema.names if _is_arrow(X) else list(_wrapped(X).columns)
 
 
 def select_columns(X: Any, columns: list[int]) -> Any:
@@ -65,8 +66,8 @@ def select_columns(X: Any, columns: list[int]) -> Any:
     return X.select(columns) if _is_arrow(X) else _wrapped(X)[:, columns].to_native()
 
 
-def repeats_a_name(X: Any) -> bool:
-    return is_frame(X) and len(set(column_names(X))) < X.shape[1]
+def repeats_a_name(X: object) -> bool:
+    return is_frame(X) and len(set(names := column_names(X))) < len(names)
 
 
 def _wrapped(frame: Any) -> "DataFrame":

@@ -72,7 +72,7 @@ def latitude_is_first(names: Sequence[str], beyond_pole: Callable[[int], bool]) 
     return second if first != second else None
 
 
-def has_geometry(X: Any) -> bool:
+def has_geometry(X: object) -> bool:
     """Tell whether X is a GeoPandas series, or a frame with an active geometry column."""
     geopandas = sys.modules.get("geopandas")
     if geopandas is None or not isinstance(X, geopandas.GeoSeries | geopandas.GeoDataFrame):

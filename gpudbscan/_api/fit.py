@@ -108,26 +108,5 @@ def dbscan(
     >>> dbscan([[0.0], [0.4], [9.0]], eps=0.5, min_samples=2)
     (array([0, 1]), array([ 0,  0, -1]))
     """
-    found = fit(
-        X,
-        eps,
-        min_samples=min_samples,
-        metric=metric,
-        metric_params=metric_params,
-        algorithm=algorithm,
-        leaf_size=leaf_size,
-        p=p,
-        sample_weight=sample_weight,
-        n_jobs=n_jobs,
-        backend=backend,
-        border=border,
-        boxsize=boxsize,
-        memory_limit=memory_limit,
-        progress=progress,
-        min_cluster_size=min_cluster_size,
-        max_cluster_size=max_cluster_size,
-        numbering=numbering,
-        time_eps=time_eps,
-        times=times,
-    )
+    found = fit(**locals())  # All the parameters, by name.
     return found.core_rows, found.labels

@@ -86,7 +86,7 @@ def section(title):
 
 def assert_documented(name, function, text):
     """Check that the text has the signature, and that each parameter is explained."""
-    signature = inspect.signature(function)
+    signature = inspect.signature(inspect.unwrap(function))  # With `**options` as one.
     parameters = [p for p in signature.parameters.values() if p.name != "self"]
     bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
     assert f"{name}{bare}".replace("'", '"') in text

@@ -1,4 +1,4 @@
-"""Completing docstrings, so that `help()` explains every parameter and each is written up once.
+"""What `help()` shows: every parameter with its meaning, though each is written up only once.
 
 The shared parameters are written up where most people meet them: in `DBSCAN` and its `fit`.
 """
@@ -7,10 +7,13 @@ import inspect
 import re
 import textwrap
 from collections.abc import Callable
+from inspect import Parameter
 from pathlib import Path
 from typing import TypeVar, get_args
 
-Documented = TypeVar("Documented", bound=Callable[..., object])
+from .settings import Settings
+
+Public = TypeVar("Public", bound=Callable[..., object])
 
 #: The entries under the heading "Parameters", and one entry: its names, then its description.
 _SECTION = re.compile(r'^ *Parameters\n *-+\n((?: *(?!""")\S.*\n)*)', re.MULTILINE)
@@ -31,22 +34,36 @@ def _entries(text: str) -> dict[str, str]:
 _SHARED = _entries(Path(__file__).with_name("estimator.py").read_text("utf-8"))
 
 
-def parameter_names(function: Callable[..., object]) -> list[str]:
-    """Return the names that a function or class takes, those in `**options: Unpack[...]` too."""
-    names: list[str] = []
-    for name, parameter in inspect.signature(function).parameters.items():
-        unpacked = get_args(parameter.annotation) if parameter.kind is parameter.VAR_KEYWORD else ()
-        names += unpacked[0].__annotations__ if unpacked else [name]
-    return names
+def with_shared_parameters(public: Public) -> Public:
+    """Give a function or class a plain signature, and an entry for each parameter in it.
 
-
-def with_shared_parameters(function: Documented) -> Documented:
-    """Add `DBSCAN`'s entries to the "Parameters" of a docstring, where it has none of its own."""
-    text = inspect.cleandoc(function.__doc__ or "") + "\n"
+    `DBSCAN`'s entries are added to the "Parameters" of its docstring, where it has none of its own.
+    """
+    function = vars(public)["__init__"] if isinstance(public, type) else public
+    signature = vars(function)["__signature__"] = _plain_signature(function)
+    if public.__doc__ is None:  # Python was started with -OO.
+        return public
+    text = inspect.cleandoc(public.__doc__) + "\n"
     entries = _SHARED | _entries(text)
-    wanted = dict.fromkeys(entries.get(name, "") for name in parameter_names(function))
-    if not _SECTION.search(text):  # It goes before the first section, or else last.
-        text = re.sub(r"\n(?=\w.*\n---)|\Z", "\nParameters\n----------\n\n", text, count=1)
-    if function.__doc__ and (section := _SECTION.search(text)):
-        function.__doc__ = text[: section.start(1)] + "".join(wanted) + text[section.end(1) :]
-    return function
+    wanted = "".join(dict.fromkeys(entries.get(name, "") for name in signature.parameters))
+    # The section is replaced. If there is none, it goes before the first other one, or last.
+    if place := _SECTION.search(text) or re.search(r"^(?=\w.*\n---)|\Z", text, re.MULTILINE):
+        before, after = text[: place.start()].rstrip(), text[place.end() :].lstrip()
+        public.__doc__ = f"{before}\n\nParameters\n----------\n{wanted}\n{after}"
+    return public
+
+
+def _plain_signature(function: Callable[..., object]) -> inspect.Signature:
+    """Return the signature to show at run time, in `help()` and in a notebook's completions.
+
+    It has no types of parameters, which would fill a screen, and spells out `**options`.
+    """
+    signature, shown = inspect.signature(function), []
+    for parameter in signature.parameters.values():
+        if parameter.kind is Parameter.VAR_KEYWORD and get_args(parameter.annotation):
+            for name in get_args(parameter.annotation)[0].__annotations__:
+                default = getattr(Settings, name, ...)
+                shown.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default))
+        else:
+            shown.append(parameter.replace(annotation=Parameter.empty))
+    return signature.replace(parameters=shown)

@@ -19,7 +19,8 @@ def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
     point needs `device_of` only for arrays that may be on another, such as a fitted model's.
     """
 
-    @functools.wraps(with_shared_parameters(function))
+    @with_shared_parameters
+    @functools.wraps(function)
     def on_device_of_input(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         for given in (*args, *kwargs.values()):
             given = given[0] if isinstance(given, list | tuple) and given else given

@@ -13,6 +13,7 @@ from gpudbscan._algorithm.dbscan import cluster
 from gpudbscan._backends import Array
 
 from .base_estimator import DensityClusterer
+from .docstrings import with_shared_parameters
 from .entry_point import entry_point
 from .fit import delivered
 from .predict import Predictor, fitted_options
@@ -33,6 +34,7 @@ from .types import (
 )
 
 
+@with_shared_parameters
 class DBSCAN(DensityClusterer):
     """Exact density-based clustering, with the labels of `sklearn.cluster.DBSCAN`.
 

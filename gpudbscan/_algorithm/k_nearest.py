@@ -1,11 +1,10 @@
 """The k nearest references of each query, and the distance to the farthest of them."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import Array
+from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import INFINITY, record, rolled_range
 from gpudbscan._search.contract import NearestVisitor, References, Search
 
@@ -85,7 +84,8 @@ class KeepNearest(NearestVisitor):
         self.neighbours[top + self.k - 1] = whose
 
 
-class Nearest(NamedTuple):
+@record
+class Nearest:
     """The k nearest references of some queries, one row for each, with the farthest first.
 
     A query that is also a reference counts itself. Where it has fewer than k neighbours, the rest
@@ -99,56 +99,83 @@ class Nearest(NamedTuple):
     neighbours: Array
 
 
-def _spread_batches(xp: Any, positions: Array, most: int) -> Iterator[Array]:
-    """Deal blocks of consecutive positions into batches of at most so many.
+@record
+class Batch:
+    """Every `stride`-th block of some positions, from block `first` on.
 
     Threads share a scan by ranges of positions, so one thread would get all of a single range.
     """
-    block = min(most, _BLOCK)
-    blocks = -(-len(positions) // block)
-    batches = -(-blocks // (most // block))
-    for batch in range(batches):
-        places = (xp.arange(batch, blocks, batches)[:, None] * block + xp.arange(block)).ravel()
-        beyond = blocks * block - len(positions) if (blocks - 1) % batches == batch else 0
-        yield positions.take(places[: len(places) - beyond])
+
+    positions: Array
+    block: int
+    first: int
+    stride: int
+
+    def position(self, item: int) -> int:
+        blocks = item // self.block
+        skipped = self.first + blocks * (self.stride - 1)
+        return int(self.positions[item + skipped * self.block])
+
+
+def _start_heap(
+    heap: int, batch: Batch, keep: KeepNearest, holds_self: bool, queries: Array, marks: Array
+) -> None:
+    i = batch.position(heap)
+    queries[heap] = i
+    marks[i] = True
+    keep.heap_of[i] = heap
+    for at in range(heap * keep.k, (heap + 1) * keep.k):
+        keep.distances[at] = INFINITY
+        keep.neighbours[at] = 0
+    if holds_self:
+        keep.distances[(heap + 1) * keep.k - 1] = 0.0
+        keep.neighbours[(heap + 1) * keep.k - 1] = i
 
 
 def nearest(
-    search: Search, k: int, wanted: Array, selected: Any = None, copies: int = 1
+    search: Search, k: int, wanted: Array | None = None, selected: object = None, copies: int = 1
 ) -> Iterator[Nearest]:
-    """Yield the k nearest references of the queries whose positions `wanted` marks.
+    """Yield the k nearest references of all queries, or of those whose positions `wanted` marks.
 
-    They come in batches so small that `copies` of one fit the memory budget. `selected`, from
-    `search.select`, may limit the references.
+    They come in batches so small that `copies` of one fit the memory budget, and each overwrites
+    the one before. `selected`, from `search.select`, may limit the references.
     """
-    backend, xp = search.backend, search.backend.xp
+    backend, xp, order = search.backend, search.backend.xp, search.queries
     selected = search.select(References()) if selected is None else selected
-    positions, heap_of = backend.marked(wanted), xp.zeros(len(wanted), np.int32)
+    positions = xp.arange(order.count) if wanted is None else backend.marked(wanted)
     # Heaps that fit a cache are quicker, but each batch has a look at all the queries.
-    batch = max(
-        backend.chunk_bytes * backend.jobs // (_ENTRY_BYTES * k), len(wanted) // _MOST_BATCHES
+    most = max(
+        backend.chunk_bytes * backend.jobs // (_ENTRY_BYTES * k), order.size // _MOST_BATCHES
     )
-    batch = max(min(batch, backend.budget // (2 * _ENTRY_BYTES * k * copies)), 1)
-    queries = xp.zeros_like(wanted)
+    most = max(min(most, backend.budget // (2 * _ENTRY_BYTES * k * copies)), 1)
+    block = min(most, _BLOCK)
+    blocks = -(-len(positions) // block)
+    batches = -(-blocks // (most // block))
+
+    most = min(most, len(positions))
+    queries = xp.empty(most, np.int32)
+    distances, neighbours = xp.empty((most, k)), xp.empty((most, k), np.int32)
     in_order = k <= _MOST_SORTED and backend.team == 1 and search.leaf_size > 1
+    keep = KeepNearest(distances, neighbours, k, in_order, xp.zeros(order.size, np.int32))
+    holds_self = search.queries is search.references
     backend.stage("nearest")
-    for part in _spread_batches(xp, positions, batch):
-        queries[part], heap_of[part] = True, xp.arange(len(part), dtype=np.int32)
-        distances = xp.full((len(part), k), INFINITY)
-        neighbours = xp.zeros((len(part), k), np.int32)
-        if search.queries is search.references:
-            distances[:, -1] = 0.0 if search.diagonal is None else search.diagonal.take(part)
-            neighbours[:, -1] = part
-        keep = KeepNearest(distances, neighbours, k, in_order, heap_of)
-        search.scan(keep, queries, selected)
-        queries[part] = False
-        yield Nearest(part, distances, neighbours)
+    for first in range(batches):
+        starts = range(first * block, len(positions), batches * block)
+        count = len(starts) * block - max(starts[-1] + block - len(positions), 0)
+        found = Nearest(queries[:count], distances[:count], neighbours[:count])
+        marks = xp.zeros(order.size, bool)
+        arguments = Batch(positions, block, first, batches), keep, holds_self, found.queries, marks
+        backend.launch(_start_heap, count, *arguments, grain=LIGHT // k + 1)
+        if holds_self and search.diagonal is not None:
+            found.distances[:, -1] = search.diagonal.take(found.queries)
+        search.scan(keep, marks, selected)
+        yield found
 
 
 def kth_distances(search: Search, k: int, chosen: Array | None = None) -> Array:
     """Return the k-th smallest distance from each row, or each row that `chosen` marks."""
     order = search.queries
-    wanted = order.present if chosen is None else order.present & chosen.take(order.rows)
+    wanted = None if chosen is None else order.present & chosen.take(order.rows)
     distances = search.backend.xp.empty(order.count)
     for found in nearest(search, k, wanted):
         distances[order.rows.take(found.queries)] = found.distances[:, 0]

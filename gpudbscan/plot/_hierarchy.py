@@ -43,8 +43,9 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
     check_is_fitted(model, "labels_")
     fitted, row_labels = model._tree, _backends.to_host(model._predictor.labels)
     with _backends.device_of(model._predictor.labels):
-        tree = condense(fitted.dendrogram(model.n_jobs), model._choice.min_cluster_size)
-    clusters, stages = tree.clusters, Stages(*map(_backends.to_host, tree.stages))
+        dendrogram = fitted.dendrogram(model.n_jobs)
+        tree = condense(dendrogram, model._choice.min_cluster_size)
+        clusters, stages = tree.clusters, Stages(*map(_backends.to_host, tree.stages(dendrogram)))
 
     # A branch has the colour of the chosen cluster that it is part of, or else is grey.
     ancestors = chosen_ancestors(clusters, model._choice)

@@ -43,10 +43,10 @@ def build_spanning_tree(
     core_distances = find_core_distances(
         searches[0], min_samples, copies.weights if copies else weights
     )
-    ends, edge_weights = minimum_tree(dataset, searches, core_distances, alpha)
+    edges, edge_weights = minimum_tree(searches, core_distances, alpha)
     by_row = dataset.backend.xp.empty(dataset.X.shape[0], np.float64)
     by_row[order.rows[: order.count]] = core_distances.distances[: order.count]
-    tree = SpanningTree(order.rows.take(ends), edge_weights, by_row)
+    tree = SpanningTree(edges, edge_weights, by_row)
     return _with_copies(dataset.backend, tree, copies) if copies else tree
 
 

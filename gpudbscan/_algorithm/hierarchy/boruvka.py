@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import (
     INFINITY,
     Constant,
@@ -24,19 +24,21 @@ from gpudbscan._backends.language import (
     device,
     equal,
     fetch_add,
+    fetch_min,
     first_bit,
     load,
     record,
 )
-from gpudbscan._search import Dataset
 from gpudbscan._search.contract import MIXED, NearestVisitor, References, Search
 
 from ..union_find import find
 from .core_distances import CoreDistances
-from .far_groups import find_far_groups
 
 #: Multiplying by this undoes the rounding of a division and of a product.
 ROUNDED_UP = 1 + 2.0**-50
+#: The entries of a round's `news`: the root of the resting component, and the size of the largest
+#: that was made by merging. The size is negated, as only minima are atomic.
+_RESTING, _LARGEST = range(2)
 
 
 @record
@@ -94,20 +96,46 @@ class Forest:
     #: A union-find forest over the roots, and the number of points under each root.
     parent: Array
     sizes: Array
-    #: The two ends of the last edge that each root elected, side by side, and its weight.
+    #: For each root, the best proposal that it elected, or that another component elected to it.
+    agreed: Array
+    #: The two ends of the edge that each root took, side by side, and its weight; else infinity.
     ends: Array
     weights: Array
 
 
+def _plant(i: int, proposals: Proposals, forest: Forest, count: int, searched: Array) -> None:
+    """Make each point a component of its own, which has yet to read its list."""
+    proposals.component[i] = i
+    proposals.floor[i] = proposals.core_distance[i]
+    proposals.weight[i] = INFINITY
+    searched[i] = i < count
+    if i < count:
+        forest.parent[i] = i
+        forest.sizes[i] = 1
+        forest.weights[i] = INFINITY
+
+
 def _propose_listed(
-    i: int, proposals: Proposals, lists: Array, length: int, searched: Array
+    i: int,
+    proposals: Proposals,
+    forest: Forest,
+    lists: Array,
+    length: int,
+    searched: Array,
+    largest: int,
+    news: Array,
 ) -> None:
     """Propose the lightest listed edge. None of those is longer than the point's core distance."""
     own = proposals.component[i]
-    proposals.elected[i] = i
+    if own == i:
+        proposals.elected[i] = i
+        forest.agreed[i] = i
+        if forest.sizes[i] == largest and i < news[_RESTING]:
+            fetch_min(news, _RESTING, i)
     # A listed proposal stands until its ends meet. What a search found may depend on timing.
-    stands = proposals.weight[i] == INFINITY or proposals.component[proposals.partner[i]] != own
-    if stands and not searched[i]:
+    if not searched[i] and (
+        proposals.weight[i] == INFINITY or proposals.component[proposals.partner[i]] != own
+    ):
         return
     least = INFINITY
     partner = i
@@ -121,12 +149,12 @@ def _propose_listed(
 
 
 @device
-def _offer(proposals: Proposals, root: int, proposal: int) -> None:
-    """Elect a proposal unless the component has an earlier one. No weight may change meanwhile."""
+def _offer(proposals: Proposals, best: Array, root: int, proposal: int) -> None:
+    """Store a proposal in `best`, unless an earlier one is there. No weight may change now."""
     weight = proposals.weight[proposal]
-    held = int(proposals.elected[root])
+    held = int(best[root])
     while weight < proposals.weight[held] or (weight == proposals.weight[held] and proposal < held):
-        found = compare_and_swap(proposals.elected, root, held, proposal)
+        found = compare_and_swap(best, root, held, proposal)
         if found == held:
             return
         held = found
@@ -135,55 +163,64 @@ def _offer(proposals: Proposals, root: int, proposal: int) -> None:
 def _elect(i: int, proposals: Proposals, voters: Array) -> None:
     """Enter the proposal of each marked point in its component's election."""
     if voters[i] and proposals.weight[i] < INFINITY:
-        _offer(proposals, int(proposals.component[i]), i)
+        _offer(proposals, proposals.elected, int(proposals.component[i]), i)
 
 
-def _mark_searchers(i: int, proposals: Proposals, resting: int, searchers: Array) -> None:
+def _mark_searchers(i: int, proposals: Proposals, news: Array, searchers: Array) -> None:
     """Mark the points that may have a lighter edge than their component has elected so far."""
     may_improve = proposals.floor[i] < proposals.ceiling(i)
-    searchers[i] = int(may_improve) & int(proposals.component[i] != resting) != 0
+    searchers[i] = int(may_improve) & int(proposals.component[i] != news[_RESTING]) != 0
 
 
-def _offer_to_far_end(at: int, proposals: Proposals, winners: Array) -> None:
-    """Let the other component see each elected edge, so that both go by the same order."""
-    proposal = int(winners[at])
-    if proposals.weight[proposal] < INFINITY:
-        _offer(proposals, int(proposals.component[proposals.partner[proposal]]), proposal)
+def _offer_to_both_ends(root: int, proposals: Proposals, forest: Forest) -> None:
+    """Let both components see each elected edge, so that they go by the same order."""
+    if proposals.component[root] == root and proposals.ceiling(root) < INFINITY:
+        proposal = int(proposals.elected[root])
+        far_root = int(proposals.component[proposals.partner[proposal]])
+        _offer(proposals, forest.agreed, root, proposal)
+        _offer(proposals, forest.agreed, far_root, proposal)
 
 
-def _take_edge(at: int, proposals: Proposals, forest: Forest, roots: Array, resting: int) -> None:
-    """Hang a root under the component at the other end of its elected edge."""
-    root = int(roots[at])
-    i = int(proposals.elected[root])
-    j = int(proposals.partner[i])
-    forest.weights[root] = 0.0 if root == resting else proposals.weight[i]
-    if root != resting and proposals.weight[i] < INFINITY:
+def _take_edge(root: int, proposals: Proposals, forest: Forest, news: Array) -> None:
+    """Hang a root under the component at the other end of its agreed edge."""
+    resting = int(news[_RESTING])
+    if proposals.component[root] != root or root == resting:
+        return
+    i = int(forest.agreed[root])
+    if proposals.weight[i] < INFINITY:
+        j = int(proposals.partner[i])
         other = int(proposals.component[j if proposals.component[i] == root else i])
-        # Where two components elect the same edge, only one may take it.
-        if other == resting or other < root or proposals.elected[other] != i:
+        # Where two components agree on the same edge, only one may take it.
+        if other == resting or other < root or forest.agreed[other] != i:
             forest.parent[root] = other
             forest.ends[2 * root] = i
             forest.ends[2 * root + 1] = j
+            forest.weights[root] = proposals.weight[i]
 
 
-def _enter_merged(i: int, proposals: Proposals, forest: Forest) -> None:
+def _enter_merged(i: int, proposals: Proposals, forest: Forest, news: Array) -> None:
     """Move a point into its merged component, which no lighter edge leaves than its old one."""
     before = int(proposals.component[i])
     root = find(forest.parent, before)
-    proposals.floor[i] = max(proposals.floor[i], forest.weights[before])
+    if before != news[_RESTING]:
+        proposals.floor[i] = max(proposals.floor[i], proposals.weight[forest.agreed[before]])
     proposals.component[i] = root
     if i == before and i != root:
-        fetch_add(forest.sizes, root, forest.sizes[i])
+        size = fetch_add(forest.sizes, root, forest.sizes[i]) + int(forest.sizes[i])
+        if -size < news[_LARGEST]:
+            fetch_min(news, _LARGEST, -size)
 
 
-def _no_proposals(
-    backend: Backend, component: Array, core_distance: Array, alpha: float
-) -> Proposals:
-    """Return the state in which no point knows an edge yet."""
-    xp, size = backend.xp, len(core_distance)
-    floor, weight = core_distance.copy(), xp.full(size, INFINITY)
-    partner, elected = xp.zeros(size, np.int32), xp.arange(size, dtype=np.int32)
-    return Proposals(component, core_distance, floor, weight, partner, elected, alpha)
+def _list_edge(
+    at: int, forest: Forest, ascending: Array, rows: Array, count: int, edges: Array, weights: Array
+) -> None:
+    """Write an edge by the rows of its ends. Roots without one hang on the last such root."""
+    root = int(ascending[at])
+    is_taken = forest.weights[root] < INFINITY
+    edges[2 * at] = rows[int(forest.ends[2 * root]) if is_taken else root]
+    other = int(forest.ends[2 * root + 1]) if is_taken else int(ascending[count - 1])
+    edges[2 * at + 1] = rows[other]
+    weights[at] = forest.weights[root]
 
 
 def _search_and_elect(searches: Sequence[Search], proposals: Proposals, searchers: Array) -> None:
@@ -194,48 +231,45 @@ def _search_and_elect(searches: Sequence[Search], proposals: Proposals, searcher
 
 
 def minimum_tree(
-    dataset: Dataset, searches: Sequence[Search], found: CoreDistances, alpha: float
+    searches: Sequence[Search], found: CoreDistances, alpha: float
 ) -> tuple[Array, Array]:
-    """Return the ends, as positions, and the ascending weights of a minimum spanning tree.
+    """Return the ends, as rows, and the ascending weights of a minimum spanning tree.
 
     Parts that have no edge between them are joined at infinity.
     The searches have the same positions, and between them report each pair from both ends.
     """
     backend, order = searches[0].backend, searches[0].references
-    xp, count = backend.xp, order.count
-    roots = xp.arange(count, dtype=np.int32)
-    proposals = _no_proposals(
-        backend, xp.arange(order.size, dtype=np.int32), found.distances, alpha
+    xp, count, size = backend.xp, order.count, order.size
+    component, partner, elected, parent, sizes, agreed = (
+        xp.empty(size, np.int32) for _ in range(6)
     )
-    forest = Forest(
-        roots.copy(), xp.ones(count, np.int32), xp.empty((count, 2), np.int32), xp.empty(count)
-    )
+    floor, weight, searchers = xp.empty(size), xp.empty(size), xp.empty(size, bool)
+    proposals = Proposals(component, found.distances, floor, weight, partner, elected, alpha)
+    forest = Forest(parent, sizes, agreed, xp.empty(2 * count, np.int32), xp.empty(count))
+    backend.launch(_plant, size, proposals, forest, count, searchers)
     # Below an alpha of 1, a listed edge may weigh more than the core distances of its ends.
     lists = found.lists, found.lists.shape[1] if alpha >= 1 else 0
-    searchers, before, far = order.present.copy(), count + 1, None
-    while 1 < len(roots) < before:  # A round that joins nothing leaves a forest.
-        backend.stage(f"joining {len(roots):,} trees")
-        resting = int(roots[xp.argmax(forest.sizes.take(roots))])
-        if far:
-            far.raise_floors(backend, proposals.component, proposals.floor)
-        backend.launch(_propose_listed, count, proposals, *lists, searchers, grain=LIGHT // 8)
+    largest = 1
+    while largest < count:
+        backend.stage(f"joining trees of up to {largest:,} rows")
+        news = xp.asarray(np.array([count, 0], np.int32))
+        arguments = proposals, forest, *lists, searchers, largest, news
+        backend.launch(_propose_listed, count, *arguments, grain=LIGHT // 8)
         backend.launch(_elect, count, proposals, order.present, grain=LIGHT // 4)
-        backend.launch(_mark_searchers, count, proposals, resting, searchers)
+        backend.launch(_mark_searchers, count, proposals, news, searchers)
         if backend.may_hold_any(searchers):
             _search_and_elect(searches, proposals, searchers)
-        winners = proposals.elected.take(roots)
-        backend.launch(_offer_to_far_end, len(roots), proposals, winners, grain=LIGHT // 4)
-        backend.launch(_take_edge, len(roots), proposals, forest, roots, resting, grain=LIGHT // 4)
-        backend.launch(_enter_merged, count, proposals, forest, grain=LIGHT // 4)
-        if len(roots) == count:  # The first round has shown how long a usual edge is.
-            far = find_far_groups(dataset, order, forest.weights, alpha)
-        before, roots = len(roots), roots[forest.parent.take(roots) == roots]
-    # The roots that are left hang on the first of them, which alone holds no edge.
-    forest.weights[roots] = INFINITY
-    forest.ends[roots, 0], forest.ends[roots, 1] = roots, roots[0]
-    ascending = xp.argsort(forest.weights)[:-1]
-    ascending[count - len(roots) :] = roots[1:]
-    return backend.take_rows(forest.ends, ascending), forest.weights.take(ascending)
+        backend.launch(_offer_to_both_ends, count, proposals, forest)
+        backend.launch(_take_edge, count, proposals, forest, news)
+        backend.launch(_enter_merged, count, proposals, forest, news, grain=LIGHT // 4)
+        merged = -int(news[_LARGEST])
+        if not merged:  # A round that joins nothing leaves a forest.
+            break
+        largest = max(largest, merged)
+    edges, weights = xp.empty((count - 1, 2), np.int32), xp.empty(count - 1)
+    ascending = xp.argsort(forest.weights)
+    backend.launch(_list_edge, count - 1, forest, ascending, order.rows, count, edges, weights)
+    return edges, weights
 
 
 def lightest_edges(searches: Sequence[Search], roots: Array, core_distance: Array) -> Array:
@@ -243,6 +277,9 @@ def lightest_edges(searches: Sequence[Search], roots: Array, core_distance: Arra
 
     Each group is named by the position of one of its points. All arrays are by position.
     """
-    proposals = _no_proposals(searches[0].backend, roots, core_distance, 1.0)
+    xp, size = searches[0].backend.xp, len(roots)
+    weight, partner = xp.full(size, INFINITY), xp.empty(size, np.int32)
+    elected = xp.arange(size, dtype=np.int32)
+    proposals = Proposals(roots, core_distance, core_distance, weight, partner, elected, 1.0)
     _search_and_elect(searches, proposals, searches[0].references.present)
-    return proposals.weight.take(proposals.elected.take(roots))
+    return weight.take(elected.take(roots))

@@ -2,11 +2,12 @@
 
 Edges are numbered by ascending weight. The tree is contracted level by level: each *group* of rows
 takes its lowest edge, its *exit*, and the groups that those edges join make one of the next level.
+Just one of those edges is taken from both ends, and names the new group: it is group `rows + edge`.
 
 An edge belongs to the first group around it whose exit is higher than the edge itself. The edges
-of one group are a *chain*: in the dendrogram each is the parent of the one before, and the parent
-of the last is the group's exit. So one sort finds all parents. This is the method of Prokopenko,
-Sao and Lebrun-Grandié in ArborX.
+of one group are a *chain*, which begins with the edge that names it. In the dendrogram each is the
+parent of the one before, and the parent of the last is the group's exit. So one sort finds all
+parents. This is the method of Prokopenko, Sao and Lebrun-Grandié in ArborX.
 """
 
 import itertools
@@ -14,135 +15,193 @@ import itertools
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import fetch_min, record
+from gpudbscan._backends.language import device, fetch_min, record
 
-from ..union_find import roots_of
+from ..union_find import find
 
-_EDGE_BITS = 31
+#: From the top, an edge's sort key holds its chain's level, the chain's name, and its own number.
+_EDGE_BITS, _MOST_LEVELS = 29, 32
 _EDGE_MASK = (1 << _EDGE_BITS) - 1
+MOST_ROWS = 1 << _EDGE_BITS
+#: A look at whether any edge is left makes the host wait for a GPU, and a spare level is cheap.
+_LEVELS_PER_LOOK = 4
 
 
 @record
-class Groups:
-    """The groups of all levels, numbered from the single rows up to the whole tree."""
+class Contraction:
+    """The groups of all levels, from the single rows up to the whole tree."""
 
-    #: For each group, its exit, and the group of the next level that holds it.
+    rows: int
+    #: For each group, its exit, and a union-find link toward the group that now holds it.
     exits: Array
-    above: Array
-    #: For each end of each edge, the group there that has it as its exit; else the whole tree.
+    links: Array
+    #: For each edge, the level of the group that it helps to make, or 0 until it is taken.
+    levels: Array
+    #: Two for each edge: the groups at its ends. Once it is taken, both are the one that it made.
+    ends: Array
+    #: Two for each edge: the groups whose exit it is. Only an edge that names a group has a second.
     takers: Array
 
 
-def _offer_edge(edge: int, ends: Array, lowest: Array) -> None:
-    """Note at each group the lowest edge that leaves it. `ends` holds groups of one level."""
-    for end in range(2 * edge, 2 * edge + 2):
-        if edge < lowest[ends[end]]:
-            fetch_min(lowest, ends[end], edge)
+@record
+class SortedEdges:
+    """The edges by level, chain and number, and where their running sums are.
+
+    The sum up to `keys[at]` is stored at `at + level`, so that each level has a zero before it.
+    """
+
+    keys: Array
+    #: By the name of a chain, the places of the sum before it and of its last.
+    before: Array
+    last: Array
+    #: Where each level's keys end.
+    level_stops: Array
+
+    def edge(self, at: int) -> int:
+        return self.keys[at] & _EDGE_MASK
+
+    def name(self, at: int) -> int:
+        return (self.keys[at] >> _EDGE_BITS) & _EDGE_MASK
+
+    def level(self, at: int) -> int:
+        return self.keys[at] >> (2 * _EDGE_BITS)
 
 
-def _take_exit(
-    group: int,
-    groups: Groups,
-    first: int,
-    ends: Array,
-    edges: Array,
-    lowest: Array,
-    links: Array,
-    left: Array,
+def _start_group(group: int, tree: Contraction, edges: Array) -> None:
+    tree.exits[group] = tree.rows - 1  # Above all edges.
+    tree.links[group] = group
+    if group < 2 * (tree.rows - 1):
+        tree.ends[group] = edges[group]
+
+
+def _offer_edge(edge: int, tree: Contraction, level: int, offered: Array) -> None:
+    """Move an edge's ends up to the groups of a level. If it is free, offer it to both."""
+    if tree.levels[edge] == 0 or tree.levels[edge] == level:
+        for end in range(2 * edge, 2 * edge + 2):
+            group = find(tree.links, int(tree.ends[end]))
+            tree.ends[end] = group
+            if tree.levels[edge] == 0 and edge < tree.exits[group]:
+                fetch_min(tree.exits, group, edge)
+                if offered[0] != level:
+                    offered[0] = level
+
+
+def _take_exit(edge: int, tree: Contraction, level: int) -> None:
+    """If an edge is the exit of a group, link that group to the one beyond it."""
+    if tree.levels[edge] == 0:
+        one = int(tree.ends[2 * edge])
+        other = int(tree.ends[2 * edge + 1])
+        taker = one if tree.exits[one] == edge else other
+        beyond = one + other - taker
+        if tree.exits[taker] == edge:
+            tree.levels[edge] = level
+            tree.takers[2 * edge] = taker
+            tree.takers[2 * edge + 1] = beyond
+            tree.links[taker] = beyond
+            if tree.exits[beyond] == edge:
+                tree.links[beyond] = tree.rows + edge
+
+
+def _find_chain(edge: int, tree: Contraction, keys: Array) -> None:
+    """Climb to the group whose chain holds an edge, and write the edge's key."""
+    group = int(tree.ends[2 * edge])
+    while tree.exits[group] < edge:
+        group = int(tree.ends[2 * int(tree.exits[group])])
+    name = group - tree.rows
+    keys[edge] = (((int(tree.levels[name]) << _EDGE_BITS) | name) << _EDGE_BITS) | edge
+
+
+def _find_parents(at: int, tree: Contraction, edges: SortedEdges, parent: Array) -> None:
+    """Find the parent of row `at`, and that of the edge which is sorted there."""
+    rows = tree.rows
+    parent[at] = rows + tree.exits[at]
+    if at == rows - 1:
+        return
+    name = edges.name(at)
+    level = edges.level(at)
+    is_final = at == rows - 2
+    if edges.edge(at) == name:
+        edges.before[name] = at + level - 1
+    if is_final or edges.name(at + 1) != name:
+        parent[rows + edges.edge(at)] = rows + min(int(tree.exits[rows + name]), rows - 2)
+        edges.last[name] = at + level
+        if is_final or edges.level(at + 1) != level:
+            edges.level_stops[level] = at + 1
+    else:
+        parent[rows + edges.edge(at)] = rows + edges.edge(at + 1)
+
+
+@device
+def _chain_total(group: int, rows: int, edges: SortedEdges, values: Array, running: Array) -> float:
+    if group < rows:
+        return values[group]
+    return running[edges.last[group - rows]] - running[edges.before[group - rows]]
+
+
+def _gather_sums(
+    item: int, start: int, tree: Contraction, edges: SortedEdges, values: Array, running: Array
 ) -> None:
-    """Link a group to the one beyond its exit. `edges` has the numbers of this level's edges."""
-    edge = int(lowest[group])
-    side = int(ends[2 * edge + 1] == group)
-    other = int(ends[2 * edge + 1 - side])
-    groups.exits[first + group] = edges[edge]
-    groups.takers[2 * int(edges[edge]) + side] = first + group
-    links[group] = group if side & int(lowest[other] == edge) else other  # One of a pair stays.
-    left[edge] = False
+    """Find what an edge adds to its chain: the totals of the groups whose exit it is."""
+    at = start + item
+    edge = edges.edge(at)
+    added = _chain_total(int(tree.takers[2 * edge]), tree.rows, edges, values, running)
+    if edge == edges.name(at):
+        added += _chain_total(int(tree.takers[2 * edge + 1]), tree.rows, edges, values, running)
+    running[at + edges.level(at)] = added
 
 
-def _find_chain(edge: int, groups: Groups, keys: Array) -> None:
-    """Climb to the group whose chain holds an edge, and write `group << 31 | edge` as its key."""
-    group = int(groups.above[min(groups.takers[2 * edge], groups.takers[2 * edge + 1])])
-    while groups.exits[group] < edge:
-        group = int(groups.above[group])
-    keys[edge] = (group << _EDGE_BITS) | edge
+def _store_sums(
+    at: int, rows: int, edges: SortedEdges, values: Array, running: Array, sums: Array
+) -> None:
+    sums[at] = values[at]
+    if at < rows - 1:
+        before = running[edges.before[edges.name(at)]]
+        sums[rows + edges.edge(at)] = running[at + edges.level(at)] - before
 
 
-def _find_parent(at: int, groups: Groups, keys: Array, rows: int, parent: Array) -> None:
-    """Give an edge the next one of its chain as its parent, or else the chain's exit."""
-    chain = keys[at] >> _EDGE_BITS
-    following = keys[min(at + 1, rows - 2)]
-    is_last = at == rows - 2 or following >> _EDGE_BITS != chain
-    above = min(int(groups.exits[chain]), rows - 2) if is_last else following & _EDGE_MASK
-    parent[rows + (keys[at] & _EDGE_MASK)] = rows + above
-
-
-def _gather_sums(at: int, groups: Groups, keys: Array, totals: Array, added: Array) -> None:
-    """Find what an edge adds to its chain: the chains of the groups whose exit it is."""
-    edge = keys[at] & _EDGE_MASK
-    added[at] = totals[groups.takers[2 * edge]] + totals[groups.takers[2 * edge + 1]]
+def _contract(backend: Backend, edges: Array) -> Contraction:
+    """Merge groups until no edge is left."""
+    xp, count = backend.xp, len(edges)
+    exits, links, ends, takers = (xp.empty(2 * count + 1, np.int32) for _ in range(4))
+    tree = Contraction(count + 1, exits, links, xp.zeros(count, np.int8), ends, takers)
+    backend.launch(_start_group, len(exits), tree, edges)
+    level, offered = 0, xp.zeros(1, np.int32)  # The last level on which an edge was free.
+    while True:
+        backend.launch(_offer_edge, count, tree, level, offered, grain=LIGHT // 2)
+        if level and level % _LEVELS_PER_LOOK == 0 and int(offered[0]) < level:
+            return tree
+        level += 1
+        backend.launch(_take_exit, count, tree, level, grain=LIGHT // 2)
 
 
 class Chains:
-    """The chains of a tree of two or more rows."""
+    """The chains of a tree of two to `MOST_ROWS` rows."""
 
-    def __init__(self, backend: Backend, ends: Array) -> None:
-        """Take the ends of the edges as int32, in order of weight."""
-        self.backend, self.rows = backend, len(ends) + 1
-        self.index = np.int32 if 2 * self.rows < 2**31 else np.int64
-        #: The number of the first group of each level, and then of all groups.
-        self.groups, self.level_starts = self._contract(ends)
-        #: The edges, by chain and then by number.
-        self.keys = backend.xp.empty(len(ends), np.int64)
-        backend.launch(_find_chain, len(ends), self.groups, self.keys, grain=LIGHT // 4)
-        backend.sort(self.keys)
-
-    def _contract(self, ends: Array) -> tuple[Groups, list[int]]:
-        """Merge groups until one is left. Also return the `level_starts`."""
-        backend, xp, most = self.backend, self.backend.xp, 2 * self.rows - 1
-        takers = xp.full(2 * len(ends), most - 1, self.index)
-        groups = Groups(xp.full(most, len(ends), np.int32), xp.empty(most, self.index), takers)
-        edges, starts = xp.arange(len(ends), dtype=np.int32), [0, self.rows]
-        while len(edges):
-            first, count = starts[-2], len(edges) + 1
-            lowest, links = xp.full(count, count, np.int32), xp.empty(count, np.int32)
-            left = xp.ones(len(edges), bool)
-            backend.launch(_offer_edge, len(edges), ends, lowest, grain=LIGHT // 4)
-            arguments = groups, first, ends, edges, lowest, links, left
-            backend.launch(_take_exit, count, *arguments, grain=LIGHT // 4)
-            is_root = links == xp.arange(count, dtype=np.int32)
-            merged = (xp.cumsum(is_root, dtype=np.int32) - 1).take(roots_of(backend, links))
-            groups.above[first : first + count] = merged.astype(self.index, copy=False) + starts[-1]
-            left = xp.flatnonzero(left)
-            edges, ends = edges.take(left), merged.take(ends.take(left, axis=0))
-            starts.append(starts[-1] + len(edges) + 1)
-        return groups, starts
-
-    def parents(self) -> Array:
-        """Return the parent of each row and then of each edge. The last edge is its own."""
-        parent = self.backend.xp.empty(2 * self.rows - 1, self.index)
-        parent[: self.rows] = self.groups.exits[: self.rows]
-        parent[: self.rows] += self.rows
-        self.backend.launch(_find_parent, self.rows - 1, self.groups, self.keys, self.rows, parent)
-        return parent
+    def __init__(self, backend: Backend, edges: Array) -> None:
+        """Take the pairs of rows as int32, in order of weight."""
+        xp, count = backend.xp, len(edges)
+        self.backend, self.tree = backend, _contract(backend, edges)
+        keys = xp.empty(count, np.int64)
+        backend.launch(_find_chain, count, self.tree, keys, grain=LIGHT // 4)
+        backend.sort(keys)
+        places = xp.empty(count, np.int32), xp.empty(count, np.int32)
+        self.edges = SortedEdges(keys, *places, xp.zeros(_MOST_LEVELS, np.int32))
+        #: The parent of each row and then of each edge. The last edge is its own.
+        self.parents = xp.empty(2 * count + 1, np.int32)
+        backend.launch(_find_parents, count + 1, self.tree, self.edges, self.parents)
+        self.level_stops = np.trim_zeros(backend.to_host(self.edges.level_stops), "b").tolist()
 
     def sums(self, values: Array) -> Array:
         """Return values by row, followed by their sum under each edge.
 
         The float64 values must add up without rounding.
         """
-        backend, xp, rows = self.backend, self.backend.xp, self.rows
-        sums, totals = xp.empty(2 * rows - 1), xp.zeros(2 * rows - 1)
-        sums[:rows] = totals[:rows] = values
-        firsts = xp.arange(rows, self.level_starts[-1] + 1, dtype=np.int64) << _EDGE_BITS
-        starts = xp.searchsorted(self.keys, firsts)
-        for low, high in itertools.pairwise(self.level_starts[1:]):
-            bounds = starts[low - rows : high - rows + 1]
-            keys = self.keys[int(bounds[0]) : int(bounds[-1])]
-            running = xp.zeros(len(keys) + 1)
-            backend.launch(_gather_sums, len(keys), self.groups, keys, totals, running[1:])
-            running = xp.cumsum(running)
-            before = running.take(bounds - bounds[0])
-            totals[low:high] = before[1:] - before[:-1]
-            sums[rows:][keys & _EDGE_MASK] = running[1:] - before.take((keys >> _EDGE_BITS) - low)
+        backend, xp, rows = self.backend, self.backend.xp, self.tree.rows
+        sums, running = xp.empty(2 * rows - 1), xp.zeros(rows + _MOST_LEVELS)
+        for level, (start, stop) in enumerate(itertools.pairwise(self.level_stops), 1):
+            arguments = start, self.tree, self.edges, values, running
+            backend.launch(_gather_sums, stop - start, *arguments, grain=LIGHT // 2)
+            own = running[start + level : stop + level]
+            own.cumsum(out=own)
+        backend.launch(_store_sums, rows, rows, self.edges, values, running, sums)
         return sums

@@ -2,17 +2,20 @@
 
 As the radius falls, a *cluster* sheds rows and stays itself, until it falls apart into two or more
 heavy parts, which are its children, or into none.
+
+A *stage* is a stretch of radii over which a cluster keeps one mass: a heavy node of the dendrogram
+that is lower than its parent. A cluster is a run of stages, each the only part of the one above.
 """
 
-from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import Array, bincount
-from gpudbscan._backends.language import INFINITY
+from gpudbscan._backends import LIGHT, Array
+from gpudbscan._backends.language import INFINITY, device, fetch_add, record
 
-from .dendrogram import Dendrogram, first_ancestors
+from ..union_find import find
+from .dendrogram import Dendrogram
 
 #: A positive radius counts as at least this, so that masses divided by it stay finite.
 _SMALLEST_RADIUS = 1e-280
@@ -34,73 +37,135 @@ class Clusters(NamedTuple):
 
 
 class Stages(NamedTuple):
-    """A *stage* is a stretch of radii over which a cluster keeps one mass. Each has its lowest."""
+    """The cluster, lowest radius and mass of each stage."""
 
     cluster: Array
     radius: Array
     mass: Array
 
 
-class CondensedTree(NamedTuple):
-    """The clusters, and on the backend their stages and where each row leaves them."""
+@record
+class Nodes:
+    """The nodes of a dendrogram, and what condensing has learnt of them."""
 
-    clusters: Clusters
-    stages: Stages
-    #: For each row, the last cluster that holds it, and the lowest radius at which that does.
-    row_cluster: Array
+    parent: Array
+    heights: Array
+    masses: Array
+    root: int
+    #: The number of stages right below each stage.
+    parts: Array
+    #: The next stage above each node.
+    next_stage: Array
+    #: A union-find forest. Its roots are first the stages, and then the highest of each cluster.
+    links: Array
+    is_stage: Array
+
+
+@record
+class Findings:
+    """What `_describe` writes. The first five are those of `Clusters`."""
+
+    parent: Array
+    birth: Array
+    death: Array
+    mass: Array
+    last_mass: Array
+    #: For each node, its cluster, and what it adds to the stability of that.
+    node_cluster: Array
+    stability: Array
     row_radius: Array
 
 
-def _density(xp: ModuleType, radii: Array) -> Array:
-    return xp.where(radii > 0, 1 / xp.maximum(radii, _SMALLEST_RADIUS), INFINITY)
+class CondensedTree(NamedTuple):
+    """The clusters, and on the backend where each row leaves them."""
+
+    clusters: Clusters
+    #: For each row, the last cluster that holds it, and the lowest radius at which that does.
+    row_cluster: Array
+    row_radius: Array
+    #: For each node of the dendrogram, its cluster, and whether it is a stage of that.
+    node_cluster: Array
+    is_stage: Array
+
+    def stages(self, dendrogram: Dendrogram) -> Stages:
+        by_node = self.node_cluster, dendrogram.heights, dendrogram.masses
+        return Stages(*(values[self.is_stage] for values in by_node))
+
+
+@device
+def _density(radius: float) -> float:
+    return 1.0 / max(radius, _SMALLEST_RADIUS) if radius > 0.0 else INFINITY
+
+
+def _mark_stage(node: int, nodes: Nodes, least_mass: float) -> None:
+    parent = int(nodes.parent[node])
+    is_heavy = nodes.masses[node] >= least_mass
+    nodes.is_stage[node] = node == parent or (
+        is_heavy and nodes.heights[node] < nodes.heights[parent]
+    )
+    nodes.parts[node] = 0
+    nodes.links[node] = node if nodes.is_stage[node] else parent
+
+
+def _count_parts(item: int, nodes: Nodes) -> None:
+    node = nodes.root - item  # Ancestors that go first leave short paths for the rest.
+    above = find(nodes.links, int(nodes.parent[node]))
+    nodes.next_stage[node] = above
+    if not nodes.is_stage[node]:
+        nodes.links[node] = above
+    elif node != nodes.root:
+        fetch_add(nodes.parts, above, 1)
+
+
+def _mark_birth(node: int, nodes: Nodes, births: Array) -> None:
+    """A cluster is born at a stage whose next one up has several parts."""
+    above = int(nodes.next_stage[node])
+    is_born = node == nodes.root or (nodes.is_stage[node] and nodes.parts[above] > 1)
+    births[node] = is_born
+    nodes.links[node] = node if is_born else above
+
+
+def _describe(item: int, nodes: Nodes, births_so_far: Array, found: Findings) -> None:
+    """Find a node's cluster, and note what the node says of that."""
+    node = nodes.root - item
+    above = int(nodes.next_stage[node])
+    top = find(nodes.links, node)
+    nodes.links[node] = top
+    cluster = int(births_so_far[top]) - 1
+    found.node_cluster[node] = cluster
+    found.stability[node] = 0.0
+    if 2 * node <= nodes.root:
+        found.row_radius[node] = nodes.heights[node if nodes.is_stage[node] else above]
+    if not nodes.is_stage[node]:
+        return
+    end = INFINITY if node == nodes.root else nodes.heights[above]
+    found.stability[node] = nodes.masses[node] * (_density(nodes.heights[node]) - _density(end))
+    if node == top:
+        found.parent[cluster] = births_so_far[find(nodes.links, above)] - 1
+        found.birth[cluster] = end
+        found.mass[cluster] = nodes.masses[node]
+    if nodes.parts[node] != 1:  # A cluster dies at the stage that has no heavy part, or several.
+        found.death[cluster] = nodes.heights[node]
+        found.last_mass[cluster] = nodes.masses[node]
 
 
 def condense(dendrogram: Dendrogram, least_mass: float) -> CondensedTree:
     """Condense a dendrogram. A node is *heavy* if its mass, in rows or weight, is at least this."""
-    backend, xp = dendrogram.backend, dendrogram.backend.xp
-    # From here on only the heavy nodes are numbered. They are the top of the dendrogram.
-    is_heavy = dendrogram.masses >= least_mass
-    is_heavy[-1] = True
-    heavy, numbers = xp.flatnonzero(is_heavy), xp.cumsum(is_heavy, dtype=dendrogram.parent.dtype)
-    numbers -= 1
-    # Going up, each row enters the condensed tree at the first heavy node.
-    entered = numbers.take(first_ancestors(backend, dendrogram.parent, is_heavy)[: dendrogram.rows])
-    parent, heights = numbers.take(dendrogram.parent.take(heavy)), dendrogram.heights.take(heavy)
+    backend, parent, heights, masses = dendrogram
+    xp, size, rows = backend.xp, len(parent), dendrogram.rows
+    parts, next_stage, links, births = (xp.empty(size, np.int32) for _ in range(4))
+    nodes = Nodes(parent, heights, masses, size - 1, parts, next_stage, links, xp.empty(size, bool))
+    backend.launch(_mark_stage, size, nodes, float(least_mass))
+    backend.launch(_count_parts, size, nodes, grain=LIGHT // 2)
+    backend.launch(_mark_birth, size, nodes, births)
+    births.cumsum(dtype=np.int32, out=births)
 
-    # A node below its parent is a stage. The stage after it is found past the ties above it.
-    is_stage = heights < heights.take(parent)
-    is_stage[-1] = True
-    stages = xp.flatnonzero(is_stage)
-    following = first_ancestors(backend, parent, is_stage).take(parent.take(stages))
-    parts = bincount(following, None, len(heavy))
-    parts[-1] -= 1  # The root follows itself.
-
-    # A cluster is born at a stage whose next one up has several parts.
-    is_first = xp.zeros(len(heavy), bool)
-    is_first[stages] = parts.take(following) > 1
-    is_first[-1] = True
-    firsts = xp.flatnonzero(is_first)
-    cluster = xp.cumsum(is_first, dtype=np.int32) - 1
-    cluster = cluster.take(first_ancestors(backend, parent, is_first))
-
-    # Each stage adds its mass, times the densities that it spans, to its cluster's stability.
-    masses = dendrogram.masses.take(heavy)
-    found = Stages(cluster.take(stages), heights.take(stages), masses.take(stages))
-    ends = heights.take(following)
-    ends[-1] = INFINITY
+    # The lines of one table go to the host in one copy.
+    table = xp.zeros((len(Clusters._fields), int(births[-1])))
+    found = Findings(*table[:-1], xp.empty(size, np.int32), xp.empty(size), xp.empty(rows))
+    backend.launch(_describe, size, nodes, births, found, grain=LIGHT // 2)
     with np.errstate(over="ignore"):
-        lives = found.mass * (_density(xp, found.radius) - _density(xp, ends))
-    # A cluster dies at the stage that has no heavy part, or several.
-    lasts = xp.empty(len(firsts), np.intp)
-    last_stages = stages[parts.take(stages) != 1]
-    lasts[cluster.take(last_stages)] = last_stages
-    clusters = Clusters(
-        parent=cluster.take(parent.take(firsts)),
-        birth=ends[is_first.take(stages)],
-        death=heights.take(lasts),
-        mass=masses.take(firsts),
-        last_mass=masses.take(lasts),
-        stability=bincount(found.cluster, lives, len(firsts)),
-    )
-    clusters = Clusters(*map(backend.to_host, clusters))
-    return CondensedTree(clusters, found, cluster.take(entered), heights.take(entered))
+        xp.add.at(table[-1], found.node_cluster, found.stability)
+    parents, *others = backend.to_host(table)
+    clusters, by_node = Clusters(parents.astype(np.intp), *others), found.node_cluster
+    return CondensedTree(clusters, by_node[:rows], found.row_radius, by_node, nodes.is_stage)

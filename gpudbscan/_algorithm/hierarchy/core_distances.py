@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import Array
+from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._search.contract import References, Search
 
@@ -29,16 +29,25 @@ class CoreDistances(NamedTuple):
     lists: Array
 
 
+def _note_core(
+    heap: int, found: Nearest, k: int, length: int, distances: Array, lists: Array
+) -> None:
+    i = int(found.queries[heap])
+    distances[i] = found.distances[heap * k]
+    for entry in range(length):
+        lists[i * length + entry] = found.neighbours[heap * k + entry]
+
+
 def find_core_distances(search: Search, min_samples: int, weights: Array | None) -> CoreDistances:
     """Search without a radius. `weights` are by row of the references, and none is negative."""
     if weights is not None:
         return _by_weight(search, min_samples, weights)
-    xp, order = search.backend.xp, search.queries
-    distances = xp.full(order.size, INFINITY)
-    lists = xp.zeros((order.count, min(min_samples, _MOST_LISTED)), np.int32)
-    for found in nearest(search, min_samples, order.present):
-        distances[found.queries] = found.distances[:, 0]
-        lists[found.queries] = found.neighbours[:, : lists.shape[1]]
+    backend, order, length = search.backend, search.queries, min(min_samples, _MOST_LISTED)
+    distances = backend.xp.full(order.size, INFINITY)
+    lists = backend.xp.empty((order.count, length), np.int32)
+    for found in nearest(search, min_samples):
+        arguments = found, min_samples, length, distances, lists
+        backend.launch(_note_core, len(found.queries), *arguments, grain=LIGHT // length)
     return CoreDistances(distances, lists)
 
 
@@ -57,7 +66,7 @@ def _by_weight(search: Search, min_samples: int, weights: Array) -> CoreDistance
     distances, waiting = xp.full(order.size, INFINITY), order.present.copy()
     lists = xp.zeros((order.count, min(k, _MOST_LISTED)), np.int32)
     while True:
-        for found in nearest(search, k, waiting.copy(), selected, _WEIGHING_COPIES):
+        for found in nearest(search, k, waiting, selected, _WEIGHING_COPIES):
             found = _nearest_first(search, found)
             enough = _weigh_enough(search, found, test, weights, slices)
             core = xp.where(enough, found.distances, INFINITY).min(axis=1)
@@ -75,7 +84,8 @@ def _nearest_first(search: Search, found: Nearest) -> Nearest:
     """Sort the neighbours of each query, which come as a heap, by ascending distance."""
     xp = search.backend.xp
     order = xp.argsort(found.distances, axis=1)
-    return Nearest(found.queries, *(xp.take_along_axis(each, order, 1) for each in found[1:]))
+    ordered = (xp.take_along_axis(each, order, 1) for each in (found.distances, found.neighbours))
+    return Nearest(found.queries, *ordered)
 
 
 def _weigh_enough(

@@ -57,7 +57,7 @@ class Dendrogram(NamedTuple):
             masses = chains.sums(masses)
         else:
             masses = rounded_totals([chains.sums(part) for _, part in weight_slices(weights, rows)])
-        return cls(backend, chains.parents(), heights, masses)
+        return cls(backend, chains.parents, heights, masses)
 
     @property
     def rows(self) -> int:

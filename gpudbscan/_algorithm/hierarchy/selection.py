@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import INFINITY
+from gpudbscan._backends import Array
+from gpudbscan._backends.language import INFINITY, device, record
 
 from ..lowest_rows import number_by_lowest_row
 from .condensed import Clusters, condense
-from .dendrogram import Dendrogram
+from .dendrogram import Dendrogram, backend_of
 
 METHODS = ("eom", "leaf")
 #: Children replace a cluster only if they are more stable by this factor. Exact ties are common on
@@ -40,74 +40,107 @@ class FlatClustering(NamedTuple):
     radii: Array
 
 
-def _by_excess_of_mass(clusters: Clusters, choice: Choice) -> np.ndarray:
-    """Mark the clusters that are at least as stable as the best choice among their descendants."""
-    # The root keeps only the rows that last until its death.
-    too_large = np.append(clusters.mass[:-1], clusters.last_mass[-1]) > choice.max_cluster_size
-    own = np.where(too_large, -1.0, clusters.stability).tolist()
-    below, wins = [0.0] * len(own), [False] * len(own)
-    for cluster, parent in enumerate(clusters.parent.tolist()):
-        wins[cluster] = own[cluster] * _CLEARLY_MORE >= below[cluster]
-        below[parent] += own[cluster] if wins[cluster] else below[cluster]
-    return np.array(wins)
+# The two passes over the clusters are kernels of one item, which run on the host.
 
 
-def _leaves(clusters: Clusters) -> np.ndarray:
-    """Mark the clusters that have no children."""
-    leaves = np.ones(len(clusters.parent), bool)
-    leaves[clusters.parent[:-1]] = False
-    return leaves
+def _choose(
+    item: int, count: int, parent: Array, worth: Array, is_close: Array, below: Array, chosen: Array
+) -> None:
+    """Mark each cluster that is worth as much as the best choice below it, and keep the highest."""
+    for cluster in range(count):
+        wins = worth[cluster] * _CLEARLY_MORE >= below[cluster]
+        below[parent[cluster]] += worth[cluster] if wins else below[cluster]
+        if wins:
+            chosen[cluster] = cluster
+        if chosen[cluster] >= 0 and is_close[cluster]:  # This split is undone.
+            chosen[parent[cluster]] = parent[cluster]
+    for step in range(count):
+        cluster = count - 1 - step
+        if chosen[parent[cluster]] >= 0:
+            chosen[cluster] = chosen[parent[cluster]]
 
 
-def _undo_close_splits(clusters: Clusters, marked: np.ndarray, choice: Choice) -> np.ndarray:
-    """Also mark the parent of each marked cluster that was born below epsilon, and so on upward."""
-    marked, root = marked.copy(), len(marked) - 1
-    for cluster in np.flatnonzero(clusters.birth < choice.epsilon).tolist():
-        parent = clusters.parent[cluster]
-        marked[parent] |= marked[cluster] and (parent != root or choice.allow_single_cluster)
-    return marked
+def _pass_least_upward(item: int, count: int, parent: Array, values: Array) -> None:
+    for cluster in range(count):
+        values[parent[cluster]] = min(values[parent[cluster]], values[cluster])
+
+
+def _worth(clusters: Clusters, choice: Choice) -> np.ndarray:
+    """Return what choosing each cluster is worth, or -1 where that is not allowed."""
+    if choice.method == "leaf":  # Any two children then beat their parent.
+        worth = np.ones(len(clusters.parent))
+    else:
+        worth = np.where(clusters.mass > choice.max_cluster_size, -1.0, clusters.stability)
+        if clusters.last_mass[-1] <= choice.max_cluster_size:  # The root keeps only its last rows.
+            worth[-1] = clusters.stability[-1]
+    if not choice.allow_single_cluster or clusters.mass[-1] < choice.min_cluster_size:
+        worth[-1] = -1.0
+    return worth
 
 
 def chosen_ancestors(clusters: Clusters, choice: Choice) -> np.ndarray:
     """Return for each cluster the chosen one that it is, or lies within; otherwise -1."""
-    marked = _by_excess_of_mass(clusters, choice) if choice.method == "eom" else _leaves(clusters)
-    marked[-1] &= choice.allow_single_cluster and clusters.mass[-1] >= choice.min_cluster_size
-    marked = _undo_close_splits(clusters, marked, choice)
-    chosen = np.where(marked, np.arange(len(marked)), -1).tolist()
-    for cluster, parent in reversed(list(enumerate(clusters.parent.tolist()))):
-        if chosen[parent] >= 0:  # The highest mark counts.
-            chosen[cluster] = chosen[parent]
-    return np.array(chosen, np.intp)
+    parent, count = clusters.parent, len(clusters.parent)
+    is_close = clusters.birth < choice.epsilon
+    if not choice.allow_single_cluster:
+        is_close &= parent != count - 1
+    worth, chosen = _worth(clusters, choice), np.full(count, -1, np.intp)
+    backend_of(parent).launch(_choose, 1, count, parent, worth, is_close, np.zeros(count), chosen)
+    return chosen
 
 
-def _last_deaths(clusters: Clusters) -> np.ndarray:
+def last_deaths(clusters: Clusters) -> np.ndarray:
     """Return the lowest radius at which each cluster, or any of its descendants, exists."""
-    lowest = clusters.death.tolist()
-    for cluster, parent in enumerate(clusters.parent.tolist()):
-        if lowest[cluster] < lowest[parent]:
-            lowest[parent] = lowest[cluster]
-    return np.array(lowest)
+    lowest = clusters.death.copy()
+    backend_of(lowest).launch(_pass_least_upward, 1, len(lowest), clusters.parent, lowest)
+    return lowest
 
 
-def _share(backend: Backend, lower: Array, radii: Array) -> Array:
-    """Return `lower / radii`, at most 1, and 1 where both are zero or infinite."""
-    with np.errstate(all="ignore"):
-        return backend.xp.fmin(lower / radii, 1.0)
+@record
+class Verdicts:
+    """What was decided of each cluster of the condensed tree."""
+
+    #: From `chosen_ancestors` and `last_deaths`, and the cluster's own death.
+    ancestors: Array
+    last_deaths: Array
+    deaths: Array
+    #: Rows that leave their cluster at this radius, or above it, are noise.
+    widest: float
+
+
+@device
+def _share(lower: float, radius: float) -> float:
+    """Return `lower / radius`, at most 1, and 1 where both are zero or infinite."""
+    return lower / radius if lower < radius else 1.0
+
+
+def _score_row(
+    row: int,
+    row_cluster: Array,
+    row_radius: Array,
+    verdicts: Verdicts,
+    chosen: Array,
+    probabilities: Array,
+    outlier_scores: Array,
+) -> None:
+    cluster = int(row_cluster[row])
+    radius = row_radius[row]
+    ancestor = int(verdicts.ancestors[cluster]) if radius < verdicts.widest else -1
+    chosen[row] = ancestor
+    probabilities[row] = _share(verdicts.deaths[ancestor], radius) if ancestor >= 0 else 0.0
+    outlier_scores[row] = 1.0 - _share(verdicts.last_deaths[cluster], radius)
 
 
 def choose_clusters(dendrogram: Dendrogram, choice: Choice) -> FlatClustering:
     """Condense a dendrogram, choose its clusters as HDBSCAN does, and score each row."""
     backend, tree = dendrogram.backend, condense(dendrogram, choice.min_cluster_size)
-    xp, clusters = backend.xp, tree.clusters
+    xp, rows, clusters = backend.xp, dendrogram.rows, tree.clusters
     ancestors, radii = chosen_ancestors(clusters, choice), clusters.birth.copy()
-    chosen = xp.asarray(ancestors).take(tree.row_cluster)
     if ancestors[-1] >= 0:  # The root holds every row, so it is cut as in scikit-learn.
         radii[-1] = np.nextafter(choice.epsilon or clusters.death[-1], INFINITY)
-        chosen[tree.row_radius >= float(radii[-1])] = -1
+    by_cluster = map(xp.asarray, (ancestors, last_deaths(clusters), clusters.death))
+    verdicts = Verdicts(*by_cluster, float(radii[-1]))
+    chosen, scores = xp.empty(rows, np.intp), (xp.empty(rows), xp.empty(rows))
+    backend.launch(_score_row, rows, tree.row_cluster, tree.row_radius, verdicts, chosen, *scores)
     labels, used = number_by_lowest_row(backend, chosen, len(ancestors))
-    deaths = np.where(ancestors >= 0, clusters.death[ancestors], 0.0)
-    probabilities = _share(backend, xp.asarray(deaths).take(tree.row_cluster), tree.row_radius)
-    probabilities *= labels >= 0
-    last_deaths = xp.asarray(_last_deaths(clusters)).take(tree.row_cluster)
-    outlier_scores = 1 - _share(backend, last_deaths, tree.row_radius)
-    return FlatClustering(labels, probabilities, outlier_scores, xp.asarray(radii).take(used))
+    return FlatClustering(labels, *scores, xp.asarray(radii).take(used))

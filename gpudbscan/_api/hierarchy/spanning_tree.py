@@ -7,6 +7,7 @@ import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import SpanningTree, build_spanning_tree
+from gpudbscan._algorithm.hierarchy.chains import MOST_ROWS
 from gpudbscan._backends import Array
 
 from ..entry_point import entry_point
@@ -90,6 +91,8 @@ def tree_of(
             raise ValueError(
                 f"min_samples ({min_samples}) must be at most the sum of sample_weight ({total:g})"
             )
+    if request.count > MOST_ROWS:
+        raise ValueError(f"A hierarchy takes at most {MOST_ROWS:,} rows; X has {request.count:,}")
     dataset = request.dataset()
     if request.precomputed and not inputs.is_sparse(request.X):
         _require_symmetry(request)

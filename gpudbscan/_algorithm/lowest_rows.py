@@ -77,6 +77,6 @@ def number_by_lowest_row(backend: Backend, groups: Array, count: int) -> tuple[A
     lowest = xp.full(count, NO_ROW, np.int32)
     backend.launch(_note_group, rows, groups, lowest)
     numbering = numbering_of(backend, lowest, rows)
-    new, old = xp.empty(rows, np.intp), xp.empty(count, np.intp)
-    backend.launch(_renumber, rows, groups, lowest, numbering, new, old)
-    return new, old[: int(numbering.earlier[-1])]
+    numbers, old = xp.empty(rows, np.intp), xp.empty(count, np.intp)
+    backend.launch(_renumber, rows, groups, lowest, numbering, numbers, old)
+    return numbers, old[: int(numbering.earlier[-1])]

@@ -9,8 +9,9 @@ from scipy import sparse
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan.classifier import Classifier
+from gpudbscan._algorithm.hierarchy.attach import HierarchyClassifier
 from gpudbscan._algorithm.lowest_rows import number_by_lowest_row
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, Matrix
 from gpudbscan._metrics import Metric
 
 from .reading import inputs, transfer
@@ -19,14 +20,14 @@ from .reading.new_points import NewPointReader, common_dtype
 from .reading.times import Times, common_type, converted, read_times, with_times
 from .request import Request, deliver_like
 from .settings import ALL_OPTIONS, RUN_OPTIONS, Settings
+from .types import ColumnLike, MatrixLike, MetricLike
 
 
 class ReferenceIndex(NamedTuple):
     """The references on one backend, ready for queries."""
 
     request: Request
-    #: It has an `index`, and a method `classify` that labels points on the backend.
-    classifier: Any
+    classifier: Classifier | HierarchyClassifier
     #: If the classifier numbers the clusters otherwise than the fit: the fit's number for each of
     #: its own, and then -1 for noise.
     numbers: Array | None = None
@@ -37,7 +38,7 @@ class _Key(NamedTuple):
 
     dtype: np.dtype
     time_type: str | None
-    run_options: tuple[Any, ...]
+    run_options: tuple[object, ...]
 
 
 def fitted_options(request: Request) -> dict[str, Any]:
@@ -71,11 +72,11 @@ class Predictor:
     indexes: dict[_Key, ReferenceIndex] = field(default_factory=dict)
     reader: NewPointReader | None = None
 
-    def export(self) -> dict[str, Any]:
+    def export(self) -> dict[str, object]:
         return {name: v for name, v in vars(self).items() if name not in ("indexes", "reader")}
 
     @property
-    def metric(self) -> Any:
+    def metric(self) -> MetricLike:
         return self.options["metric"]
 
     def settings(self, run_options: dict[str, Any]) -> Settings:
@@ -88,7 +89,7 @@ class Predictor:
         on_host = isinstance(core_rows, np.ndarray)  # Such a model must load without CuPy.
         self.times = _backends.to_host(values) if on_host else values, times.zoned
 
-    def read(self, X: Any) -> tuple[Any, Any]:
+    def read(self, X: MatrixLike) -> tuple[Matrix, Matrix]:
         """Return new points as a matrix, and the references in the same coordinates."""
         if self.metric == "precomputed":
             raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
@@ -97,7 +98,11 @@ class Predictor:
         return self.reader.read(X)
 
     def predict(
-        self, X: Any, references: Any, run_options: dict[str, Any], times: Any = None
+        self,
+        X: Matrix,
+        references: Matrix,
+        run_options: dict[str, Any],
+        times: ColumnLike | None = None,
     ) -> Array:
         """Label new points, given both matrices from `read`. Any backend will do."""
         given, settings = inputs.stored_values(X), self.settings(run_options)
@@ -121,14 +126,14 @@ class Predictor:
         del self.indexes[key], index
         return self.predict(X, references, run_options | {"backend": "numpy"}, times)
 
-    def _read_times(self, times: Any, settings: Settings, count: int) -> Array | None:
+    def _read_times(self, times: ColumnLike | None, settings: Settings, count: int) -> Array | None:
         """Return the times of new rows in a type that also holds those of the cores."""
         new = read_times(times, settings, count)
         if new is None or self.times is None:
             return None
         return converted(new.values, common_type(Times(*self.times), new))
 
-    def _kept_index(self, key: _Key, references: Any, settings: Settings) -> ReferenceIndex:
+    def _kept_index(self, key: _Key, references: Matrix, settings: Settings) -> ReferenceIndex:
         """Return the index under this key, which the first call builds."""
         if key not in self.indexes:
             times = converted(self.times[0], np.dtype(key.time_type)) if self.times else None
@@ -149,7 +154,7 @@ class Predictor:
         return ReferenceIndex(request, classifier, numbers)
 
 
-def _classify(index: ReferenceIndex, X: Any, times: Array | None) -> Array:
+def _classify(index: ReferenceIndex, X: Matrix, times: Array | None) -> Array:
     """Label new points on the backend of an index, in parts that fit its memory budget."""
     request, classifier, numbers = index
     backend, count = request.backend, X.shape[0]
@@ -170,7 +175,7 @@ def _classify(index: ReferenceIndex, X: Any, times: Array | None) -> Array:
     return request.run_in_place(work)
 
 
-def _in_form_of(references: Any, X: Any) -> Any:
+def _in_form_of(references: Matrix, X: Matrix) -> Matrix:
     """Make new points sparse or dense, as the references are."""
     if inputs.is_sparse(references) == inputs.is_sparse(X):
         return X

@@ -1,31 +1,18 @@
 """DBSCAN at every radius at once: a spanning tree, its dendrogram, and the clusters in that."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._search import Dataset, prepare
 
-from .boruvka import lightest_edges, minimum_tree
+from .boruvka import SpanningTree, lightest_edges, minimum_tree
 from .both_ends import searches_from_both_ends
 from .copies import Copies, merge_copies
 from .core_distances import find_core_distances
 
 
-class SpanningTree(NamedTuple):
-    """A minimum spanning tree, where an edge weighs its *mutual reachability*.
-
-    That is the largest of its length and the core distances of its ends.
-    """
-
-    #: Pairs of rows, as int32, and their weights, which ascend. Parts of a graph that are not
-    #: connected are joined by edges of infinite weight.
-    edges: Array
-    weights: Array
-    #: For each row, the smallest radius at which it is a core point.
-    core_distances: Array
+__all__ = ["SpanningTree", "build_spanning_tree", "separations"]
 
 
 def build_spanning_tree(
@@ -39,14 +26,10 @@ def build_spanning_tree(
     copies = merge_copies(prepared, weights)
     searches = searches_from_both_ends(prepared, copies.kept if copies else None)
     del prepared  # The index has its own copy of the embedded points.
-    order = searches[0].references
     core_distances = find_core_distances(
         searches[0], min_samples, copies.weights if copies else weights
     )
-    edges, edge_weights = minimum_tree(searches, core_distances, alpha)
-    by_row = dataset.backend.xp.empty(dataset.X.shape[0], np.float64)
-    by_row[order.rows[: order.count]] = core_distances.distances[: order.count]
-    tree = SpanningTree(edges, edge_weights, by_row)
+    tree = minimum_tree(searches, core_distances, alpha, dataset.X.shape[0])
     return _with_copies(dataset.backend, tree, copies) if copies else tree
 
 

@@ -1,57 +1,125 @@
-"""All distances within a group of rows, for the sums over them that no search can shorten."""
+"""All distances within groups of rows, for the sums over them that no search can shorten."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array
+from gpudbscan._backends import LIGHT, Array, Backend, Matrix
 from gpudbscan._backends.forks import imported
-from gpudbscan._backends.language import INFINITY
-from gpudbscan._metrics import Csr, Metric
+from gpudbscan._backends.language import INFINITY, double, member, members, record, teamwork
+from gpudbscan._metrics import Csr
+from gpudbscan._metrics.contract import Formula
 from gpudbscan._search import Dataset, HostMetric
 
 
-def _measure_pair(
-    item: int, formula: Any, rows: Array, others: Array, count: int, out: Array
-) -> None:
-    row = int(rows[item // count])
-    other = int(others[item % count])
-    out[item] = 0.0 if row == other else formula.distance(row, other)
+@record
+class MatrixFormula:
+    """Reads a dense matrix of distances, whose entries may be just below zero."""
+
+    values: Array
+    count: int
+
+    def distance(self, i: int, j: int) -> float:
+        return max(double(self.values[i * self.count + j]), 0.0)
 
 
-class AllPairs:
-    """Measures any rows of a data set against any others. A matrix of distances must be dense."""
+@record
+class Members:
+    """The rows of some groups, one group after another."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        backend, metric, X, _ = dataset
-        self.backend, self.metric, self.X = backend, metric, X
-        if isinstance(metric, HostMetric):
-            self.X = metric.rows(X)
-        elif isinstance(metric, Metric) and isinstance(X, Csr):
-            stored = metric.sparse_form(backend, X, INFINITY).stored
-            self.formula = metric.sparse_formula(stored, stored)
-        elif isinstance(metric, Metric):
-            stored = metric.embed(backend, X, INFINITY).stored
-            self.formula = metric.formula(backend, stored, stored)
+    formula: Formula
+    rows: Array
+    #: For each of them, where its group starts and stops in `rows`.
+    starts: Array
+    stops: Array
 
-    def between(self, rows: Array, others: Array) -> Array:
-        """Return a float64 matrix with a line for each of `rows`."""
-        if self.metric is None:
-            found = self.X[rows[:, None], others].astype(np.float64)
-            return self.backend.xp.where((rows[:, None] == others) | (found < 0), 0.0, found)
-        if isinstance(self.metric, HostMetric):
-            pairwise_distances = imported("sklearn.metrics").pairwise_distances
-            name, params = self.metric[:2]
-            found = pairwise_distances(self.X[rows], self.X[others], name, **params)
-            return np.where(rows[:, None] == others, 0.0, found)
-        out = self.backend.xp.empty((len(rows), len(others)))
-        grain = LIGHT // min(self.X.shape[1], 512)
-        arguments = self.formula, rows, others, len(others), out
-        self.backend.launch(_measure_pair, out.size, *arguments, grain=grain)
-        return out
+    def distance(self, at: int, other: int) -> float:
+        if at == other:
+            return 0.0
+        return self.formula.distance(int(self.rows[at]), int(self.rows[other]))
 
-    def within(self, rows: Array) -> Iterator[Array]:
-        """Yield the lines of the square matrix of some rows, a budgeted part at a time."""
-        for part in self.backend.chunks(len(rows), 16 * len(rows)):
-            yield self.between(rows[part], rows)
+
+@teamwork
+def _fill_line(at: int, groups: Members, line_starts: Array, out: Array) -> None:
+    start = int(groups.starts[at])
+    for other in range(start + member(), groups.stops[at], members()):
+        out[line_starts[at] + other - start] = groups.distance(at, other)
+
+
+def _sum_line(at: int, groups: Members, weights: Array, sums: Array) -> None:
+    total = 0.0
+    for other in range(groups.starts[at], groups.stops[at]):
+        total += groups.distance(at, other) * weights[groups.rows[other]]
+    sums[at] = total
+
+
+def _formula(dataset: Dataset) -> Formula:
+    backend, metric, X, _ = dataset
+    assert not isinstance(metric, HostMetric)
+    if isinstance(X, Csr):
+        assert metric is not None
+        stored = metric.sparse_form(backend, X, INFINITY).stored
+        return metric.sparse_formula(stored, stored)
+    if metric is None:
+        return MatrixFormula(X if X.flags.c_contiguous else X.T, len(X))
+    stored = metric.embed(backend, X, INFINITY).stored
+    return metric.formula(backend, stored, stored)
+
+
+def _members(backend: Backend, formula: Formula, groups: Sequence[np.ndarray]) -> Members:
+    sizes = np.array([len(rows) for rows in groups])
+    stops = sizes.cumsum()
+    arrays = np.concatenate(groups), (stops - sizes).repeat(sizes), stops.repeat(sizes)
+    return Members(formula, *map(backend.xp.asarray, arrays))
+
+
+def _grain(dataset: Dataset, groups: Sequence[np.ndarray]) -> int:
+    return LIGHT // (max(map(len, groups)) * min(dataset.X.shape[1], 512)) + 1
+
+
+def _on_host(metric: HostMetric, X: Matrix, part: slice) -> np.ndarray:
+    """Return some lines of a group's matrix, under a metric that scikit-learn computes."""
+    pairwise_distances = imported("sklearn.metrics").pairwise_distances
+    found = pairwise_distances(X[part], X, metric.metric, **metric.params)
+    np.fill_diagonal(found[:, part], 0.0)
+    return found
+
+
+def matrices_within(dataset: Dataset, groups: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    """Yield on the host the square float64 matrix of each group of rows, or else its transpose."""
+    backend, metric = dataset.backend, dataset.metric
+    if isinstance(metric, HostMetric):
+        X = metric.rows(dataset.X)
+        yield from (_on_host(metric, X[rows], slice(None)) for rows in groups)
+        return
+    # Many groups share a launch, so that the host seldom waits for a GPU.
+    formula, sizes = _formula(dataset), np.array([len(rows) for rows in groups])
+    batch_of = np.cumsum(8 * sizes**2) // min(backend.chunk_bytes, backend.budget // 2 + 1)
+    for numbers in np.split(np.arange(len(groups)), np.flatnonzero(np.diff(batch_of)) + 1):
+        batch, lengths = [groups[k] for k in numbers], sizes[numbers].repeat(sizes[numbers])
+        out, line_starts = backend.xp.empty(lengths.sum()), lengths.cumsum() - lengths
+        arguments = _members(backend, formula, batch), backend.xp.asarray(line_starts), out
+        backend.launch(_fill_line, len(lengths), *arguments, grain=_grain(dataset, batch))
+        matrices = np.split(backend.to_host(out), np.cumsum(sizes[numbers] ** 2)[:-1])
+        yield from (D.reshape(len(rows), -1) for D, rows in zip(matrices, batch, strict=True))
+
+
+def sums_within(
+    dataset: Dataset, groups: Sequence[np.ndarray], weights: np.ndarray
+) -> list[np.ndarray]:
+    """Return for each row of each group its distances to the others, times their weights, added."""
+    backend, metric = dataset.backend, dataset.metric
+    if isinstance(metric, HostMetric):
+        X = metric.rows(dataset.X)
+        sums = np.concatenate(
+            [
+                (_on_host(metric, X[rows], part) * weights[rows]).sum(axis=1)
+                for rows in groups
+                for part in backend.chunks(len(rows), 16 * len(rows))
+            ]
+        )
+    else:
+        sums = backend.xp.empty(sum(map(len, groups)))
+        arguments = _members(backend, _formula(dataset), groups), backend.xp.asarray(weights), sums
+        backend.launch(_sum_line, len(sums), *arguments, grain=_grain(dataset, groups))
+    return np.split(backend.to_host(sums), np.cumsum([len(rows) for rows in groups])[:-1])

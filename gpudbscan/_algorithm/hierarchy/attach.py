@@ -1,6 +1,6 @@
 """Giving new points the clusters that a fitted hierarchy has for them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -91,7 +91,7 @@ class HierarchyClassifier:
         self.metric = dataset.metric
         dataset.backend.finish()  # Later calls may come on other CUDA streams.
 
-    def classify(self, X: Any) -> Array:
+    def classify(self, X: Array | Csr) -> Array:
         """Label new points, which are on the backend and in the form of the fitted rows."""
         search, fitted = self.index.search(INFINITY, X), self.fitted
         xp, order = search.backend.xp, search.queries

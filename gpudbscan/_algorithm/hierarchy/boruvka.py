@@ -12,6 +12,7 @@ and waits for the others to join it.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,20 @@ ROUNDED_UP = 1 + 2.0**-50
 #: The entries of a round's `news`: the root of the resting component, and the size of the largest
 #: that was made by merging. The size is negated, as only minima are atomic.
 _RESTING, _LARGEST = range(2)
+
+
+class SpanningTree(NamedTuple):
+    """A minimum spanning tree, where an edge weighs its *mutual reachability*.
+
+    That is the largest of its length and the core distances of its ends.
+    """
+
+    #: Pairs of rows, as int32, and their weights, which ascend. Parts of a graph that are not
+    #: connected are joined by edges of infinite weight.
+    edges: Array
+    weights: Array
+    #: For each row, the smallest radius at which it is a core point.
+    core_distances: Array
 
 
 @record
@@ -211,16 +226,26 @@ def _enter_merged(i: int, proposals: Proposals, forest: Forest, news: Array) -> 
             fetch_min(news, _LARGEST, -size)
 
 
-def _list_edge(
-    at: int, forest: Forest, ascending: Array, rows: Array, count: int, edges: Array, weights: Array
+def _write_by_row(
+    at: int,
+    proposals: Proposals,
+    forest: Forest,
+    ascending: Array,
+    rows: Array,
+    last: int,
+    edges: Array,
+    weights: Array,
+    core_distances: Array,
 ) -> None:
-    """Write an edge by the rows of its ends. Roots without one hang on the last such root."""
-    root = int(ascending[at])
-    is_taken = forest.weights[root] < INFINITY
-    edges[2 * at] = rows[int(forest.ends[2 * root]) if is_taken else root]
-    other = int(forest.ends[2 * root + 1]) if is_taken else int(ascending[count - 1])
-    edges[2 * at + 1] = rows[other]
-    weights[at] = forest.weights[root]
+    """Write a point's core distance, and an edge. Roots that took none hang on the last of them."""
+    core_distances[rows[at]] = proposals.core_distance[at]
+    if at < last:
+        root = int(ascending[at])
+        is_taken = forest.weights[root] < INFINITY
+        edges[2 * at] = rows[int(forest.ends[2 * root]) if is_taken else root]
+        other = int(forest.ends[2 * root + 1]) if is_taken else int(ascending[last])
+        edges[2 * at + 1] = rows[other]
+        weights[at] = forest.weights[root]
 
 
 def _search_and_elect(searches: Sequence[Search], proposals: Proposals, searchers: Array) -> None:
@@ -231,11 +256,10 @@ def _search_and_elect(searches: Sequence[Search], proposals: Proposals, searcher
 
 
 def minimum_tree(
-    searches: Sequence[Search], found: CoreDistances, alpha: float
-) -> tuple[Array, Array]:
-    """Return the ends, as rows, and the ascending weights of a minimum spanning tree.
+    searches: Sequence[Search], found: CoreDistances, alpha: float, rows: int
+) -> SpanningTree:
+    """Return a minimum spanning tree of the indexed rows, which are some or all of so many.
 
-    Parts that have no edge between them are joined at infinity.
     The searches have the same positions, and between them report each pair from both ends.
     """
     backend, order = searches[0].backend, searches[0].references
@@ -255,7 +279,8 @@ def minimum_tree(
         news = xp.asarray(np.array([count, 0], np.int32))
         arguments = proposals, forest, *lists, searchers, largest, news
         backend.launch(_propose_listed, count, *arguments, grain=LIGHT // 8)
-        backend.launch(_elect, count, proposals, order.present, grain=LIGHT // 4)
+        if largest > 1:  # A single point has elected itself.
+            backend.launch(_elect, count, proposals, order.present, grain=LIGHT // 4)
         backend.launch(_mark_searchers, count, proposals, news, searchers)
         if backend.may_hold_any(searchers):
             _search_and_elect(searches, proposals, searchers)
@@ -266,10 +291,10 @@ def minimum_tree(
         if not merged:  # A round that joins nothing leaves a forest.
             break
         largest = max(largest, merged)
-    edges, weights = xp.empty((count - 1, 2), np.int32), xp.empty(count - 1)
+    tree = SpanningTree(xp.empty((count - 1, 2), np.int32), xp.empty(count - 1), xp.empty(rows))
     ascending = xp.argsort(forest.weights)
-    backend.launch(_list_edge, count - 1, forest, ascending, order.rows, count, edges, weights)
-    return edges, weights
+    backend.launch(_write_by_row, count, proposals, forest, ascending, order.rows, count - 1, *tree)
+    return tree
 
 
 def lightest_edges(searches: Sequence[Search], roots: Array, core_distance: Array) -> Array:

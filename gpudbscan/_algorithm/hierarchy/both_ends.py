@@ -1,7 +1,5 @@
 """Searches in which each end of an edge can find it, as Borůvka's algorithm needs."""
 
-from typing import Any
-
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr
@@ -16,7 +14,7 @@ def _compare_row(row: int, matrix: SparseDistances, differs: Array) -> None:
             differs[0] = True
 
 
-def _is_symmetric(backend: Backend, X: Any) -> bool:
+def _is_symmetric(backend: Backend, X: Array | Csr) -> bool:
     """Only a sparse matrix is worth looking at, as a dense one is transposed for free."""
     if not isinstance(X, Csr):
         return False

@@ -139,15 +139,22 @@ def _chain_total(group: int, rows: int, edges: SortedEdges, values: Array, runni
 
 
 def _gather_sums(
-    item: int, start: int, tree: Contraction, edges: SortedEdges, values: Array, running: Array
+    item: int,
+    start: int,
+    tree: Contraction,
+    edges: SortedEdges,
+    values: Array,
+    running: Array,
+    added: Array,
 ) -> None:
     """Find what an edge adds to its chain: the totals of the groups whose exit it is."""
     at = start + item
     edge = edges.edge(at)
-    added = _chain_total(int(tree.takers[2 * edge]), tree.rows, edges, values, running)
+    added[item] = _chain_total(int(tree.takers[2 * edge]), tree.rows, edges, values, running)
     if edge == edges.name(at):
-        added += _chain_total(int(tree.takers[2 * edge + 1]), tree.rows, edges, values, running)
-    running[at + edges.level(at)] = added
+        added[item] += _chain_total(
+            int(tree.takers[2 * edge + 1]), tree.rows, edges, values, running
+        )
 
 
 def _store_sums(
@@ -199,9 +206,9 @@ class Chains:
         backend, xp, rows = self.backend, self.backend.xp, self.tree.rows
         sums, running = xp.empty(2 * rows - 1), xp.zeros(rows + _MOST_LEVELS)
         for level, (start, stop) in enumerate(itertools.pairwise(self.level_stops), 1):
-            arguments = start, self.tree, self.edges, values, running
+            added = sums[: stop - start]  # Scratch, until the sums are stored.
+            arguments = start, self.tree, self.edges, values, running, added
             backend.launch(_gather_sums, stop - start, *arguments, grain=LIGHT // 2)
-            own = running[start + level : stop + level]
-            own.cumsum(out=own)
+            added.cumsum(out=running[start + level : stop + level])
         backend.launch(_store_sums, rows, rows, self.edges, values, running, sums)
         return sums

@@ -158,11 +158,12 @@ def condense(dendrogram: Dendrogram, least_mass: float) -> CondensedTree:
     backend.launch(_mark_stage, size, nodes, float(least_mass))
     backend.launch(_count_parts, size, nodes, grain=LIGHT // 2)
     backend.launch(_mark_birth, size, nodes, births)
-    births.cumsum(dtype=np.int32, out=births)
+    births = births.cumsum(dtype=np.int32)
 
     # The lines of one table go to the host in one copy.
     table = xp.zeros((len(Clusters._fields), int(births[-1])))
-    found = Findings(*table[:-1], xp.empty(size, np.int32), xp.empty(size), xp.empty(rows))
+    arrays = *table[:-1], xp.empty(size, np.int32), xp.empty(size), xp.empty(rows)
+    found = Findings(*arrays)
     backend.launch(_describe, size, nodes, births, found, grain=LIGHT // 2)
     with np.errstate(over="ignore"):
         xp.add.at(table[-1], found.node_cluster, found.stability)

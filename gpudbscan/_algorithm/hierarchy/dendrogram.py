@@ -52,7 +52,8 @@ class Dendrogram(NamedTuple):
         if rows == 1:
             return cls(backend, xp.zeros(1, np.int32), tree.core_distances, masses)
         chains = Chains(backend, tree.edges)
-        heights = xp.concatenate([tree.core_distances, tree.weights])
+        heights = xp.empty(2 * rows - 1)
+        heights[:rows], heights[rows:] = tree.core_distances, tree.weights
         if weights is None:
             masses = chains.sums(masses)
         else:

@@ -138,9 +138,9 @@ def choose_clusters(dendrogram: Dendrogram, choice: Choice) -> FlatClustering:
     ancestors, radii = chosen_ancestors(clusters, choice), clusters.birth.copy()
     if ancestors[-1] >= 0:  # The root holds every row, so it is cut as in scikit-learn.
         radii[-1] = np.nextafter(choice.epsilon or clusters.death[-1], INFINITY)
-    by_cluster = map(xp.asarray, (ancestors, last_deaths(clusters), clusters.death))
-    verdicts = Verdicts(*by_cluster, float(radii[-1]))
+    deaths = xp.asarray(last_deaths(clusters)), xp.asarray(clusters.death)
+    verdicts = Verdicts(xp.asarray(ancestors), *deaths, float(radii[-1]))
     chosen, scores = xp.empty(rows, np.intp), (xp.empty(rows), xp.empty(rows))
     backend.launch(_score_row, rows, tree.row_cluster, tree.row_radius, verdicts, chosen, *scores)
     labels, used = number_by_lowest_row(backend, chosen, len(ancestors))
-    return FlatClustering(labels, *scores, xp.asarray(radii).take(used))
+    return FlatClustering(labels, *scores, xp.asarray(radii[backend.to_host(used)]))

@@ -1,12 +1,10 @@
 """The centroids and medoids that `HDBSCAN` stores on request."""
 
-from typing import Any
-
 import numpy as np
 
-from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
+from gpudbscan._algorithm.hierarchy.all_pairs import sums_within
 from gpudbscan._algorithm.hierarchy.selection import FlatClustering
-from gpudbscan._backends import Array, to_host
+from gpudbscan._backends import Array, Matrix, to_host
 
 from ..reading import inputs
 from ..reading.labels import rows_by_cluster
@@ -15,30 +13,22 @@ from ..settings import METRIC_OPTIONS
 from ..summary import summarize
 
 
-def _dense(rows: Any) -> Array:
+def _dense(rows: Matrix) -> Array:
     return (rows.toarray() if inputs.is_sparse(rows) else rows).astype(np.float64)
 
 
 def _centroids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Array:
     """Return the centre that `summarize` gives each cluster, with the strengths as weights."""
-    if labels.max() < 0:
-        return request.deliver(np.empty((0, request.X.shape[1])))
     options = request.settings.pick((*METRIC_OPTIONS, "n_jobs", "memory_limit"))
     return _dense(summarize(request.X, labels, sample_weight=strengths, **options).center)
 
 
 def _medoids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Array:
     """Return each cluster's row with the least sum of distances, times strengths, to the others."""
-
-    def work() -> Array:
-        xp, pairs, best = request.backend.xp, AllPairs(request.dataset()), []
-        for rows in rows_by_cluster(labels):
-            weights = xp.asarray(strengths[rows])
-            sums = [(lines * weights).sum(axis=1) for lines in pairs.within(xp.asarray(rows))]
-            best.append(rows[int(xp.argmin(xp.concatenate(sums)))])
-        return _dense(request.rows(request.deliver(np.array(best, np.intp))))
-
-    return request.run(work)
+    clusters = rows_by_cluster(labels)
+    sums = request.run(lambda: sums_within(request.dataset(), clusters, strengths))
+    best = [rows[own.argmin()] for rows, own in zip(clusters, sums, strict=True)]
+    return _dense(request.rows(request.deliver(np.array(best))))
 
 
 def find_centres(
@@ -47,9 +37,10 @@ def find_centres(
     """Return the attributes that a value of `store_centers` asks for."""
     labels, strengths = to_host(flat.labels), to_host(flat.probabilities)
     strengths = strengths if weights is None else strengths * to_host(weights)
+    none = request.deliver(np.empty((0, request.X.shape[1])))
     finders = {"centroid": _centroids, "medoid": _medoids}
     return {
-        f"{name}s_": find(request, labels, strengths)
+        f"{name}s_": find(request, labels, strengths) if labels.max() >= 0 else none
         for name, find in finders.items()
         if kind in (name, "both")
     }

@@ -1,13 +1,14 @@
 """Density-based clustering validation (DBCV), of Moulavi, Jaskowiak, Campello, Zimek and Sander."""
 
+import copy
 import math
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, Unpack, overload
 
 import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import separations
-from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
+from gpudbscan._algorithm.hierarchy.all_pairs import matrices_within
 from gpudbscan._backends.forks import imported
 
 from ..entry_point import entry_point
@@ -16,6 +17,7 @@ from ..reading.finite_rows import read_with_holes
 from ..reading.labels import as_labels, fitted_labels, fitted_value, metric_options, rows_by_cluster
 from ..request import Request
 from ..settings import SEARCH_OPTIONS, Settings, check_count, check_positive, read_options, refuse
+from ..types import ColumnLike, LabelsLike, MatrixLike, SearchOptions
 
 #: A cluster's sample has a few matrices of all its pairs, each of 800 MB at this many rows.
 _LARGEST_SAMPLE = 10_000
@@ -31,17 +33,39 @@ class _Shape(NamedTuple):
     sparseness: float
 
 
+@overload
+def dbcv(
+    X: MatrixLike,
+    labels: LabelsLike,
+    *,
+    dimension: float | None = None,
+    sample_size: int = 2000,
+    random_state: int = 0,
+    per_cluster: Literal[False] = False,
+    **options: Unpack[SearchOptions],
+) -> float: ...
+@overload
+def dbcv(
+    X: MatrixLike,
+    labels: LabelsLike,
+    *,
+    dimension: float | None = None,
+    sample_size: int = 2000,
+    random_state: int = 0,
+    per_cluster: Literal[True],
+    **options: Unpack[SearchOptions],
+) -> tuple[float, np.ndarray]: ...
 @entry_point
 def dbcv(
-    X: Any,
-    labels: Any,
+    X: MatrixLike,
+    labels: LabelsLike,
     *,
     dimension: float | None = None,
     sample_size: int = 2000,
     random_state: int = 0,
     per_cluster: bool = False,
-    **options: Any,
-) -> Any:
+    **options: Unpack[SearchOptions],
+) -> float | tuple[float, np.ndarray]:
     """Score a clustering from -1 to 1, by whether its clusters are denser than their gaps.
 
     Each cluster's *sparseness*, the heaviest inner edge of its spanning tree, is set against its
@@ -64,9 +88,6 @@ def dbcv(
         The seed of those samples.
     per_cluster : bool, default=False
         Also return each cluster's own score.
-    **options
-        The `metric`, `metric_params`, `p`, `boxsize`, `algorithm`, `leaf_size`, `backend`,
-        `n_jobs`, `memory_limit` and `progress` of `DBSCAN`.
 
     Returns
     -------
@@ -99,16 +120,17 @@ def dbcv(
     scored = np.flatnonzero(sizes > 1)
 
     def work() -> np.ndarray:
-        pairs, scores = AllPairs(request.dataset()), np.zeros(len(clusters))
+        dataset, scores = request.dataset(), np.zeros(len(clusters))
         if len(scored) > 1:
-            backend = request.backend
-            backend.stage("clusters")
-            shapes = []
-            for at in backend.tracked(range(len(scored))):
-                rows = _sample(request, clusters[scored[at]], sample_size, random_state)
-                on_backend = backend.xp.asarray(rows)
-                D = backend.to_host(pairs.between(on_backend, on_backend))
-                shapes.append(_shape(rows, np.minimum(D, D.T), power))
+            request.backend.stage("clusters")
+            samples = _samples(
+                request, numbers, [clusters[k] for k in scored], sample_size, random_state
+            )
+            steps = request.backend.tracked(range(len(samples)))
+            shapes = [
+                _shape(samples[at], np.minimum(D, D.T), power)
+                for at, D in zip(steps, matrices_within(dataset, samples), strict=True)
+            ]
             scores[scored] = _validities(request, shapes)
         return scores
 
@@ -117,7 +139,7 @@ def dbcv(
     return (score, scores) if per_cluster else score
 
 
-def _read(X: Any, labels: Any, settings: Settings) -> tuple[Request, np.ndarray, int]:
+def _read(X: MatrixLike, labels: ColumnLike, settings: Settings) -> tuple[Request, np.ndarray, int]:
     """Return the rows, their labels renumbered without gaps, and how many rows there were.
 
     Rows of NaN, nulls or infinity are left out if they are noise, as `HDBSCAN` makes them.
@@ -135,25 +157,36 @@ def _read(X: Any, labels: Any, settings: Settings) -> tuple[Request, np.ndarray,
     return Request(matrix, settings), numbers, count
 
 
-def _sample(request: Request, rows: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """Draw rows of a cluster, in a way that does not depend on their order in X.
+def _samples(
+    request: Request, labels: np.ndarray, clusters: list[np.ndarray], size: int, seed: int
+) -> list[np.ndarray]:
+    """Draw rows of each large cluster, in a way that does not depend on their order in X.
 
     They are first sorted by a key of their values: a random projection, or the sum of distances.
     """
-    if len(rows) <= size:
-        return rows
-    rng, keys = np.random.default_rng(seed), np.empty(len(rows))
+    large = [rows for rows in clusters if len(rows) > size]
+    if not large:
+        return clusters
+    rng, keys, keyed = np.random.default_rng(seed), np.empty(request.count), np.concatenate(large)
     direction = rng.normal(size=request.X.shape[1])
     width = request.values.size // request.count + 1
-    for part in request.backend.chunks(len(rows), 24 * width):
-        values = _backends.to_host(request.rows(request.deliver(rows[part])))
+    for part in request.backend.chunks(len(keyed), 24 * width):
+        rows = keyed[part]
+        values = _backends.to_host(request.rows(request.deliver(rows)))
         if request.precomputed:
-            keys[part] = np.sort(values[:, rows]).sum(axis=1, dtype=np.float64)
+            within = np.where(labels[rows, None] == labels, values, 0)
+            keys[rows] = np.sort(within).sum(axis=1, dtype=np.float64)
         elif inputs.is_sparse(values):
-            keys[part] = values @ direction
+            keys[rows] = values @ direction
         else:  # A matrix product may round a row differently for where it lies.
-            keys[part] = np.multiply(values, direction, order="C").sum(axis=1)
-    return rows[np.argsort(keys)[rng.choice(len(rows), size, replace=False)]]
+            keys[rows] = np.multiply(values, direction, order="C").sum(axis=1)
+
+    def drawn(rows: np.ndarray) -> np.ndarray:
+        # Each cluster gets the same random numbers, so its own number does not matter.
+        places = copy.deepcopy(rng).choice(len(rows), size, replace=False)
+        return rows[np.argsort(keys[rows])[places]]
+
+    return [drawn(rows) if len(rows) > size else rows for rows in clusters]
 
 
 def _all_points_core_distances(D: np.ndarray, power: float) -> np.ndarray:

@@ -111,7 +111,7 @@ class HierarchyPredictor(Predictor):
         fitted = FittedRows(
             tree.min_samples, tree.alpha, tree.weights, tree.tree.core_distances, flat.radii
         )
-        return replace(self, labels=flat.labels.astype(np.int32), fitted=tuple(fitted), indexes={})
+        return replace(self, labels=flat.labels.copy(), fitted=tuple(fitted), indexes={})
 
     def _index(self, request: Request) -> ReferenceIndex:
         move = functools.partial(transfer.moved, request.backend)

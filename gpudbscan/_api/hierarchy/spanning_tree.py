@@ -1,7 +1,7 @@
 """The minimum spanning tree that holds the clusters of every eps."""
 
 import math
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -15,11 +15,16 @@ from ..reading import inputs
 from ..reading.weights import checked_weights
 from ..request import Request, open_request
 from ..settings import SEARCH_OPTIONS, check_count, read_options
+from ..types import ColumnLike, MatrixLike, SearchOptions
 
 
 @entry_point
 def spanning_tree(
-    X: Any, min_samples: int = 5, *, sample_weight: Any = None, **options: Any
+    X: MatrixLike,
+    min_samples: int = 5,
+    *,
+    sample_weight: ColumnLike | None = None,
+    **options: Unpack[SearchOptions],
 ) -> tuple[Array, Array]:
     """Return an exact minimum spanning tree of the rows, by mutual reachability.
 
@@ -28,15 +33,10 @@ def spanning_tree(
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (n_samples, n_features)
-        Points, on the host or a GPU, or their distances if the metric is "precomputed".
     min_samples : int, default=5
         It counts the point itself, so 1 and 2 give the tree of single linkage.
     sample_weight : float or array-like of shape (n_samples,), default=None
         What each point counts toward `min_samples`. It must not be negative.
-    **options
-        The `metric`, `metric_params`, `p`, `boxsize`, `algorithm`, `leaf_size`, `backend`,
-        `n_jobs`, `memory_limit` and `progress` of `DBSCAN`.
 
     Returns
     -------
@@ -65,7 +65,7 @@ def spanning_tree(
     return request.run(work)
 
 
-def weights_of(request: Request, sample_weight: Any) -> Array | None:
+def weights_of(request: Request, sample_weight: ColumnLike | None) -> Array | None:
     """Return checked weights on the request's backend."""
     weights = checked_weights(request.backend, sample_weight, request.count)
     if weights is not None and float(weights.min()) < 0:

@@ -40,6 +40,16 @@ def patch_nulls(X: Any, metric: object) -> tuple[MatrixLike, np.ndarray | None]:
     return frame[rows].to_native(), np.flatnonzero(holes)
 
 
+def _are_finite(values: Array) -> bool:
+    """A finite sum proves it in one pass, for which CuPy compiles nothing."""
+    if values.dtype.kind != "f" or not values.size:
+        return True
+    with np.errstate(all="ignore"):  # The sum of finite values may still overflow.
+        if np.isfinite(float(values.sum())):
+            return True
+    return bool(_backends.namespace(values).isfinite(values).all())
+
+
 class FiniteRows(NamedTuple):
     """Which rows of a matrix are finite. The arrays are where it lives, or None if all are."""
 
@@ -53,7 +63,7 @@ class FiniteRows(NamedTuple):
         """Find them in a matrix from `as_matrix`. Rows that `patch_nulls` replaced are missing."""
         values = inputs.stored_values(X)
         xp = _backends.namespace(values)
-        if patched is None and (values.dtype.kind != "f" or bool(xp.isfinite(values).all())):
+        if patched is None and _are_finite(values):
             return cls()
         kinds = xp.zeros(X.shape[0], np.int8)
         for kind, test in ((INFINITE, xp.isinf), (MISSING, xp.isnan)):

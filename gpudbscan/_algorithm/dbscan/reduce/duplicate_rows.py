@@ -43,8 +43,10 @@ def drop_duplicates(prepared: Prepared, min_samples: int) -> Reduction | None:
     backend.launch(_hash_row, count, copies, count, stand_ins, grain=grain)
     arguments = copies, xp.zeros(count, np.int32), min(min_samples, count), stand_ins
     backend.launch(_judge_row, count, *arguments, grain=grain)
+    if stand_ins.indexed.view(np.uint8).min():  # CuPy compiles nothing for this test of all.
+        return None
     needed = xp.flatnonzero(stand_ins.indexed)
-    return Reduction(needed, stand_ins, any_radius=True) if len(needed) < count else None
+    return Reduction(needed, stand_ins, any_radius=True)
 
 
 def distinct_rows(prepared: Prepared) -> Array | None:

@@ -13,8 +13,9 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpudbscan import HDBSCAN, _backends, spanning_tree
+from gpudbscan import HDBSCAN, _backends, dbcv, spanning_tree
 from gpudbscan._search.tree.index import TreeSearch
+from tests.simulator.events import events_of
 from tests.support import blobs, to_device
 
 X = blobs(300, 2, spread=0.6)
@@ -282,7 +283,7 @@ def test_the_epsilon_wins_over_the_largest_size():
 
 def test_a_parameter_without_effect_or_in_the_wrong_unit_is_refused():
     for metric in ("euclidean", "cosine", "precomputed"):
-        with pytest.raises(ValueError, match='a power needs metric="minkowski"'):
+        with pytest.raises(ValueError, match="does not take metric_params"):
             HDBSCAN(metric=metric, metric_params={"p": 1}).fit(X)
     with pytest.raises(ValueError, match='a power needs metric="minkowski"'):
         spanning_tree(X, p=1)
@@ -290,3 +291,18 @@ def test_a_parameter_without_effect_or_in_the_wrong_unit_is_refused():
         spanning_tree(X, min_cluster_size=9)
     with pytest.raises(ValueError, match="cluster_selection_epsilon=50 is more than pi"):
         HDBSCAN(metric="haversine", cluster_selection_epsilon=50).fit(X / 20)
+
+
+def test_the_host_seldom_waits_for_a_device_however_many_the_clusters(simulated):
+    def waits(clusters):
+        labels = np.arange(600) % clusters
+        rows = to_device(np.random.default_rng(0).random((600, 2)) + 9.0 * labels[:, None])
+        model = HDBSCAN(400 // clusters, 2)
+        fit = events_of(model.fit, rows)
+        assert model.labels_.max() + 1 == clusters
+        assert fit.launches <= 160
+        assert fit.waits <= 22
+        medoids = events_of(lambda: model.recluster(store_centers="medoid"))
+        return medoids.waits, events_of(lambda: dbcv(rows, labels, sample_size=10)).waits
+
+    assert waits(40) == waits(4)

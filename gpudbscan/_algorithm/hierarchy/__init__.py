@@ -11,7 +11,6 @@ from .both_ends import searches_from_both_ends
 from .copies import Copies, merge_copies
 from .core_distances import find_core_distances
 
-
 __all__ = ["SpanningTree", "build_spanning_tree", "separations"]
 
 

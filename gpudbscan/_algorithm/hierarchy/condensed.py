@@ -14,6 +14,7 @@ import numpy as np
 from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import INFINITY, device, fetch_add, record
 
+from ..lowest_rows import NO_ROW, note_row
 from ..union_find import find
 from .dendrogram import Dendrogram
 
@@ -34,6 +35,8 @@ class Clusters(NamedTuple):
     last_mass: np.ndarray
     #: The integral of its mass over the *density*, which is one over the radius.
     stability: np.ndarray
+    #: The lowest of the rows that it is the last to hold, or `NO_ROW`.
+    lowest_row: np.ndarray
 
 
 class Stages(NamedTuple):
@@ -63,13 +66,14 @@ class Nodes:
 
 @record
 class Findings:
-    """What `_describe` writes. The first five are those of `Clusters`."""
+    """What `_describe` writes. The first six are those of `Clusters`."""
 
     parent: Array
     birth: Array
     death: Array
     mass: Array
     last_mass: Array
+    lowest_row: Array
     #: For each node, its cluster, and what it adds to the stability of that.
     node_cluster: Array
     stability: Array
@@ -134,7 +138,8 @@ def _describe(item: int, nodes: Nodes, births_so_far: Array, found: Findings) ->
     cluster = int(births_so_far[top]) - 1
     found.node_cluster[node] = cluster
     found.stability[node] = 0.0
-    if 2 * node <= nodes.root:
+    if 2 * node <= nodes.root:  # It is a row.
+        note_row(found.lowest_row, cluster, node)
         found.row_radius[node] = nodes.heights[node if nodes.is_stage[node] else above]
     if not nodes.is_stage[node]:
         return
@@ -160,13 +165,15 @@ def condense(dendrogram: Dendrogram, least_mass: float) -> CondensedTree:
     backend.launch(_mark_birth, size, nodes, births)
     births = births.cumsum(dtype=np.int32)
 
+    count = int(births[-1])
     # The lines of one table go to the host in one copy.
-    table = xp.zeros((len(Clusters._fields), int(births[-1])))
-    arrays = *table[:-1], xp.empty(size, np.int32), xp.empty(size), xp.empty(rows)
+    table, lowest_row = xp.zeros((6, count)), xp.full(count, NO_ROW, np.int32)
+    arrays = *table[:-1], lowest_row, xp.empty(size, np.int32), xp.empty(size), xp.empty(rows)
     found = Findings(*arrays)
     backend.launch(_describe, size, nodes, births, found, grain=LIGHT // 2)
     with np.errstate(over="ignore"):
         xp.add.at(table[-1], found.node_cluster, found.stability)
     parents, *others = backend.to_host(table)
-    clusters, by_node = Clusters(parents.astype(np.intp), *others), found.node_cluster
+    fields = parents.astype(np.intp), *others, backend.to_host(lowest_row)
+    clusters, by_node = Clusters(*fields), found.node_cluster
     return CondensedTree(clusters, by_node[:rows], found.row_radius, by_node, nodes.is_stage)

@@ -48,7 +48,7 @@ class Dendrogram(NamedTuple):
         """Return the dendrogram of a tree. The weights of its rows must be on the same backend."""
         backend = backend or backend_of(tree.core_distances)
         xp, rows = backend.xp, len(tree.core_distances)
-        masses = xp.ones(rows) if weights is None else weights
+        masses = xp.full(rows, 1.0) if weights is None else weights
         if rows == 1:
             return cls(backend, xp.zeros(1, np.int32), tree.core_distances, masses)
         chains = Chains(backend, tree.edges)

@@ -8,7 +8,7 @@ import numpy as np
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY, device, record
 
-from ..lowest_rows import number_by_lowest_row
+from ..lowest_rows import NO_ROW
 from .condensed import Clusters, condense
 from .dendrogram import Dendrogram, backend_of
 
@@ -100,10 +100,10 @@ def last_deaths(clusters: Clusters) -> np.ndarray:
 class Verdicts:
     """What was decided of each cluster of the condensed tree."""
 
-    #: From `chosen_ancestors` and `last_deaths`, and the cluster's own death.
-    ancestors: Array
-    last_deaths: Array
+    #: The label and the death of the chosen cluster that it is part of; -1 if there is none.
+    labels: Array
     deaths: Array
+    last_deaths: Array
     #: Rows that leave their cluster at this radius, or above it, are noise.
     widest: float
 
@@ -119,16 +119,24 @@ def _score_row(
     row_cluster: Array,
     row_radius: Array,
     verdicts: Verdicts,
-    chosen: Array,
+    labels: Array,
     probabilities: Array,
     outlier_scores: Array,
 ) -> None:
     cluster = int(row_cluster[row])
     radius = row_radius[row]
-    ancestor = int(verdicts.ancestors[cluster]) if radius < verdicts.widest else -1
-    chosen[row] = ancestor
-    probabilities[row] = _share(verdicts.deaths[ancestor], radius) if ancestor >= 0 else 0.0
+    label = int(verdicts.labels[cluster]) if radius < verdicts.widest else -1
+    labels[row] = label
+    probabilities[row] = _share(verdicts.deaths[cluster], radius) if label >= 0 else 0.0
     outlier_scores[row] = 1.0 - _share(verdicts.last_deaths[cluster], radius)
+
+
+def _in_label_order(clusters: Clusters, ancestors: np.ndarray) -> np.ndarray:
+    """Return the chosen clusters, in order of their lowest rows."""
+    lowest = np.full(len(ancestors) + 1, NO_ROW, np.int32)
+    np.minimum.at(lowest, ancestors, clusters.lowest_row)
+    chosen = np.flatnonzero(lowest[:-1] != NO_ROW)
+    return chosen[np.argsort(lowest[chosen])]
 
 
 def choose_clusters(dendrogram: Dendrogram, choice: Choice) -> FlatClustering:
@@ -136,11 +144,14 @@ def choose_clusters(dendrogram: Dendrogram, choice: Choice) -> FlatClustering:
     backend, tree = dendrogram.backend, condense(dendrogram, choice.min_cluster_size)
     xp, rows, clusters = backend.xp, dendrogram.rows, tree.clusters
     ancestors, radii = chosen_ancestors(clusters, choice), clusters.birth.copy()
+    chosen, lowest_radii = _in_label_order(clusters, ancestors), last_deaths(clusters)
     if ancestors[-1] >= 0:  # The root holds every row, so it is cut as in scikit-learn.
         radii[-1] = np.nextafter(choice.epsilon or clusters.death[-1], INFINITY)
-    deaths = xp.asarray(last_deaths(clusters)), xp.asarray(clusters.death)
-    verdicts = Verdicts(xp.asarray(ancestors), *deaths, float(radii[-1]))
-    chosen, scores = xp.empty(rows, np.intp), (xp.empty(rows), xp.empty(rows))
-    backend.launch(_score_row, rows, tree.row_cluster, tree.row_radius, verdicts, chosen, *scores)
-    labels, used = number_by_lowest_row(backend, chosen, len(ancestors))
-    return FlatClustering(labels, *scores, xp.asarray(radii[backend.to_host(used)]))
+        chosen = chosen[lowest_radii[-1:] < radii[-1]]
+    label_of = np.full(len(ancestors) + 1, -1, np.intp)  # Those without an ancestor read the last.
+    label_of[chosen] = np.arange(len(chosen))
+    labels, deaths = xp.asarray(label_of[ancestors]), xp.asarray(clusters.death[ancestors])
+    verdicts = Verdicts(labels, deaths, xp.asarray(lowest_radii), float(radii[-1]))
+    by_row = xp.empty(rows, np.intp), xp.empty(rows), xp.empty(rows)
+    backend.launch(_score_row, rows, tree.row_cluster, tree.row_radius, verdicts, *by_row)
+    return FlatClustering(*by_row, xp.asarray(radii[chosen]))

@@ -11,7 +11,7 @@ from gpudbscan._algorithm.hierarchy import SpanningTree
 from gpudbscan._algorithm.hierarchy.attach import FittedRows, HierarchyClassifier
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
 from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, choose_clusters
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, namespace
 
 from ..predict import Predictor, ReferenceIndex
 from ..reading import transfer
@@ -111,7 +111,9 @@ class HierarchyPredictor(Predictor):
         fitted = FittedRows(
             tree.min_samples, tree.alpha, tree.weights, tree.tree.core_distances, flat.radii
         )
-        return replace(self, labels=flat.labels.copy(), fitted=tuple(fitted), indexes={})
+        labels = namespace(flat.labels).empty_like(flat.labels)
+        labels[:] = flat.labels  # Unlike `copy`, this needs no kernel on a GPU.
+        return replace(self, labels=labels, fitted=tuple(fitted), indexes={})
 
     def _index(self, request: Request) -> ReferenceIndex:
         move = functools.partial(transfer.moved, request.backend)

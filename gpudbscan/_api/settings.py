@@ -158,7 +158,8 @@ class Settings:
         has_power = self.metric in ("minkowski", "p")
         if self.boxsize is not None and not self.tuned:
             raise ValueError(f"metric={self.metric!r} does not take boxsize")
-        if self.params and self.precomputed:
+        # scikit-learn's HDBSCAN needs `max_distance` to fill a sparse matrix, and ours does not.
+        if self.params.keys() - {"max_distance"} and self.precomputed:
             raise ValueError('metric="precomputed" does not take metric_params')
         if "p" in self.params and self.tuned and not has_power:
             raise ValueError(f"metric={self.metric!r} does not take metric_params ['p']; {_FOR_P}")

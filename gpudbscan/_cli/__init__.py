@@ -7,7 +7,6 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
 
 from .arguments import parser
 from .messages import say
@@ -41,7 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        # Windows words the same errors in its own way.
+        named = error.filename and error.errno
+        cause = f"{error.filename}: {os.strerror(error.errno or 0)}" if named else str(error)
     except (ValueError, RuntimeError, MemoryError) as error:
         cause = str(error).strip() or type(error).__name__
     except BaseException as error:  # A panic in Polars is no `Exception`.
@@ -59,5 +60,5 @@ def _with_option_names(message: str, args: Namespace) -> str:
     return message.replace(match[0], "--" + match[1].replace("_", "-"))
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+def _show_warning(message: object, *_: object, **__: object) -> None:
     say(f"warning: {message}")

@@ -2,8 +2,10 @@
 
 import codecs
 import functools
+import glob
 import math
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, HelpFormatter
+import os
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, HelpFormatter, _ActionsContainer
 from argparse import BooleanOptionalAction as OnOrOff
 from collections.abc import Callable
 from pathlib import Path
@@ -89,15 +91,27 @@ def _encoding(text: str) -> str:
     return "utf-8" if codecs.lookup(text).name in ("utf-8", "utf-8-sig") else text
 
 
+def _sources(text: str) -> list[Path]:
+    """Return the files that a name with * or ? stands for. Windows' shells expand neither."""
+    if not {"*", "?"} & set(text) or os.path.lexists(text):
+        return [STDIN if text == "-" else Path(text)]
+    if not (names := glob.glob(text.replace("[", "[[]"))):
+        raise ArgumentTypeError(f"no file matches {text}")
+    return sorted(map(Path, names))
+
+
 def _source(text: str) -> Path:
-    return STDIN if text == "-" else Path(text)
+    first, *others = _sources(text)
+    if others:
+        raise ArgumentTypeError(f"{text} matches {len(others) + 1} files; name one")
+    return first
 
 
 def _target(text: str) -> Path | None:
     return None if text == "-" else Path(text)
 
 
-def _options_of(group: Any) -> Callable[..., None]:
+def _options_of(group: _ActionsContainer) -> Callable[..., None]:
     """Return a function that adds an option, given as it is typed: "-o --output OUT".
 
     An option without a placeholder in capitals is a switch.
@@ -105,7 +119,7 @@ def _options_of(group: Any) -> Callable[..., None]:
 
     def add(usage: str, help: str, **details: Any) -> None:
         flags = usage.split()
-        kind = {"metavar": flags.pop()} if flags[-1].isupper() else {"action": "store_true"}
+        kind: dict = {"metavar": flags.pop()} if flags[-1].isupper() else {"action": "store_true"}
         group.add_argument(*flags, help=help, **kind | details)
 
     return add
@@ -129,6 +143,7 @@ def _add_reading(command: ArgumentParser) -> None:
     add("--comments", "whether # starts a comment line", action=OnOrOff)
     add("--no-quotes", 'read " as an ordinary character')
     add("--encoding NAME", "such as cp1252 (default: utf-8)", type=_encoding, default="utf-8")
+    add("--bin-width N", "the floats in each point of a .bin file", type=_count)
 
 
 def _add_neighbours(command: ArgumentParser) -> None:
@@ -147,7 +162,7 @@ def _add_neighbours(command: ArgumentParser) -> None:
 def _add_cluster(command: ArgumentParser) -> None:
     command.usage = "gpudbscan cluster FILE... [--eps EPS] [-o OUT] [options]"
     command.description = _CLUSTER
-    command.add_argument("files", nargs="+", metavar="FILE", type=_source, help=SUPPRESS)
+    command.add_argument("files", nargs="+", metavar="FILE", type=_sources, help=SUPPRESS)
     _add_neighbours(command)
     add = _options_of(command)
     add("--time COLUMN", "each row's time, as a number or a date")
@@ -225,7 +240,7 @@ def parser() -> ArgumentParser:
     main.add_argument("--version", action="version", version=f"gpudbscan {__version__}")
     commands = main.add_subparsers(dest="command", required=True)
     # Wide enough for each option and its help to share a line.
-    style: Any = functools.partial(HelpFormatter, max_help_position=29)
+    style = functools.partial(HelpFormatter, max_help_position=29)
 
     def command(name: str, job: str) -> ArgumentParser:
         return commands.add_parser(

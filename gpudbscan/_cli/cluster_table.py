@@ -2,21 +2,18 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 import gpudbscan
+from gpudbscan._api.summary.table import Summary
 
-from . import targets
-from .formats.geojson import write_features
-from .formats.layers import WGS84, reprojected
-from .formats.writers import write_columns
+from .formats import writers
+from .formats.table import to_degrees
 from .geography import ON_A_SPHERE
-from .parameters import search_options
+from .outputs import format_of, writing
 from .points import Points
-from .replacing import replacing
 
 
 class ClusterTable:
@@ -24,68 +21,74 @@ class ClusterTable:
 
     def __init__(self, args: Namespace) -> None:
         self.args, self.target = args, args.summary
-        self.is_map = targets.format_of(self.target) == "GeoJSON"
+        self.is_map = format_of(self.target) == ".geojson"
         self.parts: list[pl.DataFrame] = []
-        self.outlines: list[Any] = []
-        #: The EPSG code of the outlines, which the first file with a CRS decides.
-        self.epsg: int | None = None
+        self.outlines: list[dict] = []
 
     def add(self, points: Points, labels: np.ndarray, source: Path | None = None) -> None:
         """Take the labels of the rows of X. In a batch, `source` says which file they are from."""
-        if self.target is None or not points.height:
+        if self.target is None:
             return
-        options = search_options(points.metric, self.args)
-        del options["backend"]  # The points are on the host, where a summary is quicker.
-        summary = gpudbscan.summarize(
-            points.X, labels, sample_weight=points.weight, groups=points.group, **options
-        )
+        options: dict = {"metric": points.metric, "p": self.args.p, "boxsize": self.args.boxsize}
+        options |= {"groups": points.group, "sample_weight": points.weight}
+        summary = gpudbscan.summarize(points.X, labels, **options)
         if self.is_map:
-            self.outlines += self._outlines(points, labels, summary)
+            on_map = summary if points.metric == "latlon" else self._from_above(points, labels)
+            outlines = [feature["geometry"] for feature in on_map.__geo_interface__["features"]]
+            self.outlines += map(_cut_at_the_date_line, outlines) if points.rows.crs else outlines
         part = _as_frame(summary, points, self.args.group)
         file = [] if source is None else [pl.Series("file", [source.name] * len(part), pl.String)]
         self.parts.append(pl.DataFrame([*file, *part]))
 
-    def _outlines(self, points: Points, labels: np.ndarray, summary: Any) -> list[Any]:
-        """Return each cluster's convex outline, as seen from above."""
-        if points.metric != "latlon":
-            position = self._map_position(points)
-            boxed = points.position[0] == points.columns and self.args.boxsize is not None
-            box = np.resize(self.args.boxsize, 2) if boxed else None
-            summary = gpudbscan.summarize(position, labels, boxsize=box, groups=points.group)
-        return [feature["geometry"] for feature in summary.__geo_interface__["features"]]
-
-    def _map_position(self, points: Points) -> np.ndarray:
-        """Return x and y, in the one CRS that all outlines share."""
-        axes, crs = points.position
-        position = points.floats(axes[:2])
-        if crs is None:
-            return position
-        self.epsg = self.epsg or crs.to_epsg() or WGS84
-        return position if crs.to_epsg() == self.epsg else reprojected(position, crs, self.epsg)
+    def _from_above(self, points: Points, labels: np.ndarray) -> Summary:
+        """Return a summary of the rows' x and y, in degrees if they have a CRS."""
+        rows = points.rows
+        position = rows.position()[slice(None) if points.present is None else points.present, :2]
+        if rows.crs:
+            degrees = to_degrees(position, rows.crs)[:, ::-1]
+            return gpudbscan.summarize(degrees, labels, metric="latlon", groups=points.group)
+        boxed = rows.axes == points.columns and self.args.boxsize is not None
+        box = np.resize(self.args.boxsize, 2) if boxed else None
+        return gpudbscan.summarize(position, labels, boxsize=box, groups=points.group)
 
     def write(self) -> None:
         if self.target is None:
             return
         table = pl.concat(self.parts or [pl.DataFrame({"label": []})], how="diagonal_relaxed")
-        if self.is_map:
-            with replacing(self.target) as file:
-                write_features(file, table.get_columns(), self.outlines, self.epsg)
-        else:
-            write_columns(table.get_columns(), self.target)
+        if not self.is_map:
+            writers.write_table(table.get_columns(), self.target)
+            return
+        features = writers.as_features(list(map(writers.as_property, table)), self.outlines)
+        with writing(self.target) as file:
+            writers.write_features(file, features, {})
 
 
-def _as_frame(summary: Any, points: Points, group: str | None) -> pl.DataFrame:
-    """Return a summary of X with the file's column names, row numbers and group values."""
+def _cut_at_the_date_line(outline: dict) -> dict:
+    """Return an outline in degrees as pieces between -180 and 180, as RFC 7946 asks."""
+    if (abs(np.array(outline["coordinates"])[..., 0]) <= 180).all():
+        return outline
+    import shapely.affinity
+
+    whole = shapely.geometry.shape(outline)
+    turns = (shapely.affinity.translate(whole, degrees) for degrees in (-360, 0, 360))
+    pieces = shapely.intersection(list(turns), shapely.box(-180, -90, 180, 90))
+    # An outline that only touches the line leaves a mere point or edge on its other side.
+    cut = shapely.union_all(pieces[shapely.get_dimensions(pieces) == shapely.get_dimensions(whole)])
+    return shapely.geometry.mapping(shapely.orient_polygons(cut))
+
+
+def _as_frame(summary: Summary, points: Points, group: str | None) -> pl.DataFrame:
+    """Return a summary of X with the file's column names, units, row numbers and group values."""
     table, rows = points.table, summary.representative
     if points.present is not None:
         rows = np.flatnonzero(points.present)[rows]
     summary = summary.changed(representative=rows)
-    if table and table.has_names and points.metric not in ON_A_SPHERE:
+    if table.has_names and points.metric not in ON_A_SPHERE:
         summary = summary.changed(names=points.names)
-    if points.origin is not None:
-        origin, fields = np.array(points.origin, np.float64), ("center", "low", "high")
-        summary = summary.changed(**{name: getattr(summary, name) + origin for name in fields})
-    columns = summary.to_dict()
-    if table and group is not None:
-        columns["group"] = table.typed(table.find(group)).gather(rows)
-    return pl.DataFrame(columns)
+    if points.origin is not None or points.scales is not None:
+        origin = np.array(0 if points.origin is None else points.origin, np.float64)
+        scales = 1 if points.scales is None else points.scales
+        fields = {name: getattr(summary, name) for name in ("center", "low", "high")}
+        summary = summary.changed(**{name: X / scales + origin for name, X in fields.items()})
+    groups = {} if group is None else {"group": table.typed(table.find(group)).gather(rows)}
+    return pl.DataFrame({**summary.to_dict(), **groups})

@@ -6,7 +6,8 @@ from argparse import Namespace
 import numpy as np
 
 from .formats.table import Table
-from .geography import ON_A_SPHERE, latitude_first, named_pair
+from .formats.text_tables.parsing import TextTable
+from .geography import ON_A_SPHERE, latitude_first, named_axes, named_pair
 from .messages import say
 
 _AXES = ("x", "y", "z")
@@ -21,7 +22,9 @@ _NOT_A_COORDINATE = re.compile(
 def choose_columns(table: Table, metric: str, args: Namespace, taken: set[int]) -> list[int]:
     """Return the columns to cluster. Those that are `taken` hold weights, groups or times."""
     if table.axes and not (args.columns or args.latitude):
-        return table.axes[1::-1] if metric in ON_A_SPHERE else table.default_columns
+        # As in GIS programs, a layer's heights count only if they are asked for.
+        axes = table.axes if table.shapes is None else table.axes[:2]
+        return axes[1::-1] if metric in ON_A_SPHERE else axes
     chosen = table.select(args.columns) if args.columns else _numeric_columns(table, taken)
     pair = named_pair(table, chosen)
     if metric == "latlon":
@@ -35,19 +38,22 @@ def choose_columns(table: Table, metric: str, args: Namespace, taken: set[int]) 
     if pair:
         say("note: for distances on the Earth's surface, pass --latlon and an eps such as 50m")
     if not chosen:
-        known = table.all_titles
+        known = table.titles()
         raise ValueError(f"found no coordinates in the columns {known}; check --sep or --columns")
-    if not args.columns and metric != "precomputed":
-        _refuse_possible_ids(table, chosen)
+    if args.columns or metric == "precomputed":
+        return chosen
+    if isinstance(table, TextTable) and table.layout.is_xyz:
+        return named_axes(table, chosen) or chosen[:3]
+    _refuse_possible_ids(table, chosen)
     return chosen
 
 
 def _numeric_columns(table: Table, taken: set[int]) -> list[int]:
     """Return the columns of numbers. An empty one is left out, unless it seems to be needed."""
     free = [k for k in range(len(table.columns)) if k not in taken and not _named_as_id(table, k)]
-    empty = [k for k in free if table.is_empty(k)]
+    empty = {k for k in free if table.is_empty(k)}
     numeric = [k for k in free if k not in empty and table.is_numeric(k)]
-    for k in empty:
+    for k in sorted(empty):
         if table.names[k].lower() in _AXES or (table.names[k] and len(numeric) == 1):
             raise ValueError(f"column {table.title(k)} is empty; choose others with --columns")
     return numeric

@@ -2,7 +2,6 @@
 
 import math
 from argparse import Namespace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,8 +9,7 @@ import polars as pl
 from gpudbscan._api.reading import geography
 from gpudbscan._metrics.latlon import LARGEST_DEGREES
 
-from .formats.layers import WGS84, Layer, reprojected
-from .formats.table import Table
+from .formats.table import WGS84, Rows, Table, to_degrees
 from .messages import say
 
 #: The metrics whose two columns are the latitude and the longitude.
@@ -23,7 +21,7 @@ def metric_for(table: Table, args: Namespace) -> str:
     """Return the metric that was asked for, or else the one that the file's CRS calls for."""
     if args.metric or args.columns or not (table.crs and table.crs.is_geographic):
         return args.metric or "euclidean"
-    if isinstance(table, Layer):
+    if table.shapes is not None:
         return "latlon"
     if _beyond(table, table.axes[1], 90).any():  # Some scans name a datum but use a local grid.
         return "euclidean"
@@ -70,7 +68,7 @@ def in_degrees(table: Table, pair: list[int], X: np.ndarray) -> np.ndarray:
     """Return X, which holds the columns `pair`, as checked latitudes and longitudes."""
     are_axes, crs = pair[::-1] == table.axes[:2], table.crs
     if are_axes and crs and "degree" not in crs.axis_info[0].unit_name.lower():
-        return reprojected(X[:, ::-1], crs)[:, ::-1]
+        return to_degrees(X[:, ::-1], crs)[:, ::-1]
     advice = "check --columns LATITUDE,LONGITUDE"
     if are_axes:
         advice = "pass --metric euclidean if these are not degrees"
@@ -79,29 +77,47 @@ def in_degrees(table: Table, pair: list[int], X: np.ndarray) -> np.ndarray:
     return X
 
 
-def in_map_units(metres: float, table: Table | None, columns: list[int]) -> float:
-    """Convert a length for columns that are the coordinates of a projected CRS."""
-    if not (table and set(columns) <= set(table.axes) and table.crs and table.crs.is_projected):
+def _metres_in_units(table: Table, columns: list[int]) -> np.ndarray | None:
+    """Return the length of each column's unit, if all are axes of a CRS that measures lengths."""
+    if not (table.crs and not table.crs.is_geographic and set(columns) <= set(table.axes)):
+        return None
+    units = [axis.unit_conversion_factor for axis in table.crs.axis_info]
+    # Heights without a unit of their own have that of the map.
+    return np.array([units[min(table.axes.index(k), len(units) - 1)] for k in columns])
+
+
+def scales_to_one_unit(table: Table, columns: list[int]) -> np.ndarray | None:
+    """Return the factors that bring heights to the unit of x and y, if they have another."""
+    units = _metres_in_units(table, columns)
+    return None if units is None or len(set(units)) == 1 else units / units[np.argmin(columns)]
+
+
+def in_map_units(metres: float, table: Table, columns: list[int]) -> float:
+    """Convert a length for columns that are the coordinates of a map."""
+    if table.crs is None or (units := _metres_in_units(table, columns)) is None:
         raise ValueError(
             "the unit of these columns is unknown, so give --eps as a plain number; "
             "for latitudes and longitudes, pass --latlon"
         )
     if "pseudo" in table.crs.name.lower() or table.crs.to_epsg() == _WORLD_MERCATOR:
         say("note: Mercator stretches lengths away from the equator; --latlon measures true ones")
-    return metres / table.crs.axis_info[0].unit_conversion_factor
+    return metres / float(units[np.argmin(columns)])
 
 
-def position_of(table: Table, columns: list[int], metric: str) -> tuple[list[int], Any]:
-    """Return the columns that place the rows, as x, y and perhaps z, and their CRS."""
+def placed(table: Table, columns: list[int], metric: str) -> Rows:
+    """Return the table with the columns that place its rows, as x, y and perhaps z."""
     if table.axes:
-        return table.axes, table.crs
+        return Rows(table, table.axes, table.crs)
     if metric == "latlon":
-        return columns[::-1], WGS84
+        return Rows(table, columns[::-1], WGS84)
     if metric in ("haversine", "precomputed"):
-        return [], None
+        return Rows(table, [])
     if pair := named_pair(table, columns):
-        return pair[::-1], None
-    named = {table.names[k].lower(): k for k in columns}
-    if {"x", "y"} <= set(named):
-        return [named[axis] for axis in "xyz" if axis in named], None
-    return columns if len(columns) in (2, 3) else [], None
+        return Rows(table, pair[::-1])
+    return Rows(table, named_axes(table, columns) or (columns if len(columns) in (2, 3) else []))
+
+
+def named_axes(table: Table, columns: list[int]) -> list[int]:
+    """Return the columns named x, y and perhaps z, or none. CloudCompare writes "//X" for x."""
+    named = {table.names[k].lower().lstrip("/ "): k for k in columns}
+    return [named[axis] for axis in "xyz" if axis in named] if {"x", "y"} <= set(named) else []

@@ -1,22 +1,37 @@
 """Pairing each input file with the file that its labels go to."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from . import targets
+from . import outputs
 from .arguments import STDIN
 from .formats import writers
-from .formats.labelled import Labelled
-from .formats.readers import INPUT_ENDINGS
+from .formats.source import ending_of
+from .formats.table import to_degrees
+from .formats.text_tables.layout import XYZ_ENDINGS
 from .messages import counted, listed, say
+from .outputs import SPATIAL, TABLES, format_of
 from .points import Points, read_points
 
-#: In a folder of results, a point cloud or a layer comes back as one.
-_OWN_ENDINGS = [targets.ENDINGS[name] for name in targets.SPATIAL]
+#: The endings of the files that are taken from a folder. Each may be followed by ".gz".
+_INPUT_ENDINGS = {
+    *(".csv", ".tsv", ".tab", ".txt", ".dat", ".parquet", ".npy", ".npz", ".arff", *XYZ_ENDINGS),
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".jsonl", ".ndjson", ".pcd", ".bin", ".shp"),
+    *SPATIAL,
+}
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
+
+
+class OpenJob(NamedTuple):
+    """An input that has been read, and the function that writes a label for each of its rows."""
+
+    source: Path
+    points: Points
+    write: Callable[[np.ndarray], None]
 
 
 class Job(NamedTuple):
@@ -24,30 +39,22 @@ class Job(NamedTuple):
 
     source: Path
     target: Path | None
-    #: Whether the result holds the input's rows beside the labels.
-    keeps_rows: bool
 
-    def read(self, args: Namespace) -> Points:
+    def open(self, args: Namespace) -> OpenJob:
         """Read the points, and stop before the fit if their results could not be written."""
-        points = read_points(self.source, args, self.keeps_rows)
-        formats = {targets.format_of(self.target), targets.format_of(args.summary)}
-        if formats & {*targets.SPATIAL} and points.height and not points.position[0]:
+        keeps_rows = args.keep_columns or format_of(self.target) in SPATIAL
+        points = read_points(self.source, args, keeps_rows)
+        rows, formats = points.rows, {format_of(self.target), format_of(args.summary)}
+        if formats & {*SPATIAL} and points.height and not rows.axes:
             raise ValueError(
                 "a map or a point cloud needs rows with a position: two or three --columns, "
                 "or --latlon; write .csv or .parquet instead"
             )
-        return points
-
-    def write(self, points: Points, labels: np.ndarray) -> None:
-        labels = points.for_each_row(labels)
-        if points.table and self.keeps_rows:
-            writers.write_rows(Labelled(points.table, labels, *points.position), self.target)
-        else:
-            writers.write_labels(labels, self.target)
-
-
-def _job(source: Path, target: Path | None, args: Namespace) -> Job:
-    return Job(source, target, args.keep_columns or targets.format_of(target) in targets.SPATIAL)
+        if format_of(args.summary) == ".geojson" and rows.table.crs and points.height:
+            to_degrees(rows.position()[:1], rows.table.crs)
+        return OpenJob(
+            self.source, points, writers.prepare(rows if keeps_rows else None, self.target)
+        )
 
 
 def writes_a_folder(args: Namespace) -> bool:
@@ -61,10 +68,11 @@ def _names_a_folder(output: str) -> bool:
 
 def plan(args: Namespace) -> list[Job]:
     """Return the jobs, having checked that all outputs can be written."""
+    args.files = [file for matches in args.files for file in matches]  # Each name gave a list.
     if not args.output:
         raise ValueError("-o needs a name")
-    targets.check_format("--summary", args.summary, (*targets.TABLES, "GeoJSON"))
-    targets.check_format("--plot", args.plot, targets.PICTURES)
+    outputs.check_format("--summary", args.summary, (*TABLES, ".geojson"))
+    outputs.check_picture(args.plot)
     if args.summary and args.metric == "precomputed":
         raise ValueError("--summary needs points, not their distances")
     if writes_a_folder(args):
@@ -72,11 +80,10 @@ def plan(args: Namespace) -> list[Job]:
     elif args.output_format:
         raise ValueError("--output-format is for a folder; for one file, the ending of -o decides")
     else:
-        jobs = [_job(args.files[0], None if args.output == "-" else Path(args.output), args)]
-        targets.check_format("-o", jobs[0].target, (*targets.TABLES, *targets.SPATIAL))
-    sources, outputs, _ = zip(*jobs, strict=True)
-    targets.check_targets(sources, [*outputs, args.summary, args.plot])
-    writers.check_libraries(set(map(targets.format_of, outputs)))
+        jobs = [Job(args.files[0], None if args.output == "-" else Path(args.output))]
+        outputs.check_format("-o", jobs[0].target, (*TABLES, *SPATIAL))
+    sources, targets = zip(*jobs, strict=True)
+    outputs.check_targets(sources, [*targets], [args.summary, args.plot])
     return jobs
 
 
@@ -84,20 +91,15 @@ def _batch(args: Namespace) -> list[Job]:
     folder = Path(args.output)
     if args.output == "-" or folder.is_file():
         raise ValueError("several files, or a directory of them, need -o with a folder to write to")
-    if not _names_a_folder(args.output) and folder.suffix in INPUT_ENDINGS:
+    if not _names_a_folder(args.output) and folder.suffix in _INPUT_ENDINGS:
         raise ValueError(f"several files are written to a folder, but -o names the file {folder}")
     if args.plot or any(path is STDIN for path in args.files):
         raise ValueError("a folder of results takes no --plot, and no standard input")
     if any(path.is_dir() and folder.is_dir() and folder.samefile(path) for path in args.files):
         raise ValueError(f"the results would be read as input next time; -o cannot be {folder}")
     sources = [source for path in args.files for source in _files_in(path)]
-    jobs = [_job(source, folder / _result_name(source, args), args) for source in sources]
     folder.mkdir(parents=True, exist_ok=True)
-    return jobs
-
-
-def _unzipped(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    return [Job(source, folder / _result_name(source, args)) for source in sources]
 
 
 def _files_in(path: Path) -> list[Path]:
@@ -106,20 +108,20 @@ def _files_in(path: Path) -> list[Path]:
         path.stat()  # A missing file is reported before the output folder is made.
         return [path]
     files = sorted(file for file in path.iterdir() if file.is_file() and file.name[0] not in ".~")
-    others = {file for file in files if _unzipped(file).suffix.lower() not in INPUT_ENDINGS}
+    others = {file for file in files if ending_of(file) not in _INPUT_ENDINGS}
     if len(others) == len(files):
         raise ValueError(f"the directory {path} holds no files of a known format")
-    unread = sorted(file.name for file in others if file.suffix.lower() not in _SHAPEFILE_PARTS)
-    if unread:
+    if unread := sorted(file.name for file in others if ending_of(file) not in _SHAPEFILE_PARTS):
         say(f"left out {counted(len(unread), 'file')} of no known format: {listed(unread, 3)}")
     return [file for file in files if file not in others]
 
 
 def _result_name(source: Path, args: Namespace) -> str:
-    source = _unzipped(source)
-    ending = source.suffix.lower()
+    """Return the input's name with the result's ending. A cloud or a layer comes back as one."""
+    ending = ending_of(source)
+    stem = (source.with_suffix("") if source.suffix.lower() == ".gz" else source).stem
     if args.output_format:
-        return f"{source.stem}.{args.output_format}"
-    if ending in _OWN_ENDINGS or (args.keep_columns and ending in (".parquet", ".tsv")):
-        return source.stem + ending
-    return source.stem + (".gpkg" if ending == ".shp" else ".csv")
+        return f"{stem}.{args.output_format}"
+    if ending in SPATIAL or (args.keep_columns and ending in (".parquet", ".tsv")):
+        return stem + ending
+    return stem + (".gpkg" if ending == ".shp" else ".csv")

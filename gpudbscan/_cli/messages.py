@@ -1,7 +1,6 @@
 """The words that go to standard error."""
 
 import contextlib
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,24 +13,14 @@ def say(line: str) -> None:
 
 
 @contextlib.contextmanager
-def blaming(*files: Path) -> Iterator[None]:
-    """Put the name of the faulty file into an error.
-
-    Among several files, that is the one whose number `dbscan_batch` gives, as in "set 3: ...".
-    """
+def blaming(file: Path) -> Iterator[None]:
+    """Put the name of the faulty file into an error."""
     try:
         yield
     except ValueError as error:
-        cause, file = str(error), files[0]
-        if numbered := re.match(r"set (\d+): ", cause):
-            cause = cause[numbered.end() :]
-        if len(files) > 1:
-            if not numbered:
-                raise
-            file = files[int(numbered[1])]
-        if str(file) in cause:
+        if str(file) in str(error):
             raise
-        raise ValueError(f"{file}: {cause}") from error
+        raise ValueError(f"{file}: {error}") from error
 
 
 def counted(count: SupportsInt, noun: str) -> str:
@@ -43,4 +32,4 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     """Return words such as "a, b and 7 more"."""
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    return ", ".join(name[:60] for name in names[:most]) + more

@@ -3,37 +3,42 @@
 from argparse import Namespace
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from gpudbscan._api.reading.mixed_columns import Column, Origin, join
 from gpudbscan._api.settings import Settings
 
 from . import geography
 from .columns import choose_columns
+from .formats import spelling
 from .formats.arrays import read_sparse
-from .formats.readers import read_table
 from .formats.source import Source
-from .formats.table import Table
+from .formats.table import Rows, Table
 from .messages import counted, say
-from .times import read_times
+
+_ZONE = r"\d:\d\d(:[\d.]+)? ?(Z|[-+]\d\d(:?\d\d)?)$"
+_ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d")
 
 
 @dataclass
 class Points:
     """The rows of a file that are to be clustered, as the library takes them."""
 
-    X: Any
+    X: np.ndarray | sparse.csr_array
     metric: str
     #: Which columns were used for what, in words.
     description: str
-    #: The file's table, unless it holds a sparse matrix, and the columns that make up X.
-    table: Table | None = None
+    #: The file's table, which is empty for a sparse matrix, and the columns that make up X.
+    table: Table
     columns: list[int] = field(default_factory=list)
     #: What has been subtracted from columns of whole numbers too large for a float.
     origin: Origin = None
+    #: What each column has been multiplied by, if heights have another unit than the map.
+    scales: np.ndarray | None = None
     #: Which rows of the file are in X, if not all.
     present: np.ndarray | None = None
     weight: np.ndarray | None = None
@@ -49,20 +54,11 @@ class Points:
     @property
     def names(self) -> list[str]:
         """A distinct name for each column of X."""
-        return [self.table.title(k) for k in self.columns] if self.table else []
+        return list(map(self.table.title, self.columns))
 
     @property
-    def position(self) -> tuple[list[int], Any]:
-        """The columns that place the rows, as x, y and perhaps z, and their CRS."""
-        if self.table is None:
-            return [], None
-        return geography.position_of(self.table, self.columns, self.metric)
-
-    def floats(self, columns: list[int]) -> np.ndarray:
-        """Return any columns of the table, for the rows of X."""
-        assert self.table is not None
-        matrix = self.table.floats(columns)
-        return matrix if self.present is None else matrix[self.present]
+    def rows(self) -> Rows:
+        return geography.placed(self.table, self.columns, self.metric)
 
     def announce(self, prefix: str = "") -> None:
         say(f"{prefix}read {counted(self.height, 'row')}; {self.description}")
@@ -80,22 +76,17 @@ class Points:
 
 def read_points(path: Path, args: Namespace, whole_rows: bool = False) -> Points:
     """Read a file. With `whole_rows`, its table keeps every value as it is written."""
-    source = Source(path, args.encoding)
+    source, metric = Source(path, args, whole_rows), args.metric or "euclidean"
     named = {"weight": args.weight, "group": args.group, "time": args.time}
     named = {role: name for role, name in named.items() if name is not None}
     if args.part is None and (matrix := read_sparse(source)) is not None:
-        if args.columns or args.metric == "latlon" or named or whole_rows:
+        if args.columns or metric == "latlon" or named or whole_rows:
             raise ValueError("a sparse matrix has no columns to choose or keep, and no positions")
-        description = f"columns: all {matrix.shape[1]:,}, sparse"
-        return Points(matrix, args.metric or "euclidean", description)
-    if source.kind == "text" and not source.size:  # This is how NumPy saves a frame of no points.
-        table = Table([], None)
-    else:
-        # Groups are compared as they are spelled, and a time such as 20240229 is no number.
-        text_columns = [name for name in (args.group, args.time_format and args.time) if name]
-        table = read_table(source, args, None if whole_rows else text_columns)
+        return Points(matrix, metric, f"columns: all {matrix.shape[1]:,}, sparse", Table([], None))
+    # NumPy saves a frame of no points as an empty file.
+    table = source.read_table() if source.size or source.kind != "text" else Table([], None)
     if not table.height:
-        return Points(np.empty((0, 1)), args.metric or "euclidean", "", table)
+        return Points(np.empty((0, 1)), metric, "", table)
     return _from_table(table, {role: table.find(name) for role, name in named.items()}, args)
 
 
@@ -119,9 +110,11 @@ def _from_table(table: Table, roles: dict[str, int], args: Namespace) -> Points:
         X = X[present]
     if metric == "latlon":
         X = geography.in_degrees(table, chosen, X)
+    if (scales := geography.scales_to_one_unit(table, chosen)) is not None:
+        X = X * scales
     description = _describe(table, chosen, roles, metric)
     others = {role: kept(column) for role, column in values.items()}
-    return Points(X, metric, description, table, chosen, origin, present, **others)
+    return Points(X, metric, description, table, chosen, origin, scales, present, **others)
 
 
 def _describe(table: Table, chosen: list[int], roles: dict[str, int], metric: str) -> str:
@@ -137,7 +130,7 @@ def _read_role(table: Table, role: str, column: int, args: Namespace) -> pl.Seri
     if role == "weight":
         return table.numbers(column)
     if role == "time":
-        return read_times(table, column, args.time_format)
+        return _read_times(table, column, args.time_format)
     values = table.columns[column]
     if values.dtype.is_nested():
         raise ValueError(f"column {table.title(column)} holds {values.dtype}, not group names")
@@ -146,7 +139,9 @@ def _read_role(table: Table, role: str, column: int, args: Namespace) -> pl.Seri
     return (values.fill_nan(None) if values.dtype.is_float() else values).rank("dense")
 
 
-def _complete_rows(table: Table, columns: list[tuple[int, pl.Series]], args: Namespace) -> Any:
+def _complete_rows(
+    table: Table, columns: list[tuple[int, pl.Series]], args: Namespace
+) -> np.ndarray | None:
     """Return which rows have a value in each of these columns, or None if all do."""
     complete = None
     for k, values in columns:
@@ -163,3 +158,42 @@ def _complete_rows(table: Table, columns: list[tuple[int, pl.Series]], args: Nam
     if complete is not None and not complete.any():
         raise ValueError("every row has a missing value; choose other --columns")
     return None if complete is None else complete.to_numpy()
+
+
+def _read_times(table: Table, column: int, pattern: str | None) -> pl.Series:
+    """Return numbers, dates or durations, with null where a time is missing."""
+    values = table.columns[column]
+    if values.dtype == pl.Time:
+        return values.to_physical().cast(pl.Duration("ns"))
+    if values.dtype.is_temporal():
+        return values
+    if pattern is None and (values.dtype.is_numeric() or table.is_numeric(column)):
+        return table.numbers(column)
+    text = spelling.without_missing(values.cast(pl.String))
+    # Nanoseconds reach only from 1677 to 2262, so they are kept for times that need them.
+    unit: Literal["ns", "us"] = "ns" if spelling.contains(text, r"\.\d{7}") else "us"
+    if pattern is None:
+        times = _from_iso(table, column, text, unit)
+        advice = "write it as 2024-03-31 14:05, or give its pattern, as in --time-format %d/%m/%Y"
+    else:
+        times = text.str.to_datetime(pattern, time_unit=unit, strict=False)
+        advice = "correct it, or check --time-format"
+    table.refuse(column, times.is_null() & text.is_not_null(), "cannot read {} as a time", advice)
+    return times
+
+
+def _from_iso(table: Table, column: int, text: pl.Series, unit: Literal["ns", "us"]) -> pl.Series:
+    text = text.str.replace(r"^(\d{4})[/.](\d\d?)[/.]", "$1-$2-")  # The month follows a year.
+    text = text.str.replace(r" ?UTC$", "Z").str.replace(" ", "T")
+    formats: tuple[str, ...] = _ISO_FORMATS
+    if (zoned := text.str.contains(_ZONE)).any():
+        table.refuse(column, ~zoned, "{} has no time zone, though others do", "add one")
+        text = text.str.replace("Z$", "+00:00").str.replace(" ", "")
+        formats = tuple(f"{clock}%#z" for clock in formats[:2])
+    # Without this, "01-02-03" would be read as a day in the year 1.
+    text = text.set(~text.str.contains(r"^\d{4}-").fill_null(True), None)
+    times = text.str.to_datetime(formats[0], time_unit=unit, strict=False)
+    for other in formats[1:]:
+        if times.null_count() > text.null_count():
+            times = times.fill_null(text.str.to_datetime(other, time_unit=unit, strict=False))
+    return times

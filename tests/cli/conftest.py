@@ -1,3 +1,6 @@
+import re
+import sys
+
 import numpy as np
 import pytest
 
@@ -34,3 +37,16 @@ def refusal(run):
         return err
 
     return refusal
+
+
+@pytest.fixture
+def without(monkeypatch):
+    """Make a library look uninstalled to the command line, whose modules are imported afresh."""
+
+    def without(library):
+        monkeypatch.setitem(sys.modules, library, None)
+        for name in list(sys.modules):
+            if re.fullmatch(r"gpudbscan\._cli\.formats\.(las.*|gdal|sheets)", name):
+                monkeypatch.delitem(sys.modules, name)
+
+    return without

@@ -12,6 +12,7 @@ MOONS = make_moons(300, noise=0.07, random_state=0)[0]
 #: The moons in three columns, in numbers that float32, LAS and short decimals all hold exactly.
 CLOUD = np.round(np.column_stack([MOONS, MOONS[:, 0] / 8]) * 64) / 4
 PNG = b"\x89PNG"
+posix = pytest.mark.skipif(os.name != "posix", reason="needs Linux or macOS")
 TEXTS = ["cats purr", "bank shares fell", "#cats purr softly", 'shares "fell']
 
 

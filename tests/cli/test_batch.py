@@ -25,9 +25,7 @@ def labels_of(name):
 
 
 @pytest.mark.usefixtures("frames")
-@pytest.mark.parametrize("values_at_once", [1, 10**6])
-def test_a_folder_of_frames(run, monkeypatch, values_at_once):
-    monkeypatch.setattr("gpudbscan._cli.batch._VALUES_AT_ONCE", values_at_once)
+def test_a_folder_of_frames(run):
     for other in "README.md", ".hidden.bin":
         Path("frames", other).write_text("no points")
     err = run("cluster frames --eps 1.6 -o labels").err
@@ -70,6 +68,16 @@ def test_columns_with_a_role(run, options, labels):
     assert labels_of("out/a.csv") == labels_of("out/b.csv") == labels
 
 
+@pytest.mark.usefixtures("frames")
+def test_wildcards_need_no_shell(run, refusal):
+    Path("frames").rename("day[1]")
+    run("cluster --eps 1.6 -o out", Path("day[1]", "*0.bin"), Path("day[1]", "0?2.*"))
+    assert sorted(os.listdir("out")) == ["000.csv", "002.csv"]
+    assert "no file matches *.las" in refusal("cluster *.las")
+    assert "matches 3 files" in refusal("text day[1]/*")
+    assert "(300, 2)" in run("verify m*.csv --eps 0.1").out
+
+
 def test_one_file_may_go_to_a_folder(run):
     run("cluster moons.csv --eps 0.1 -o out/")
     assert labels_of("out/moons.csv") == expected(MOONS, 0.1)
@@ -82,7 +90,7 @@ def test_an_error_names_its_file(run, content, options):
     Path("a.csv").write_text("x,y\n0.5,1\n")
     Path("b.csv").write_text(content)
     assert "error: b.csv: " in run(f"cluster a.csv b.csv --eps 1 -o out {options}", status=2).err
-    assert os.listdir("out") == []
+    assert os.listdir("out") == ["a.csv"]
 
 
 @pytest.mark.usefixtures("frames")

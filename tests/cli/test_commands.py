@@ -18,7 +18,7 @@ from gpudbscan import _backends, suggest_eps
 from gpudbscan._api import ahead_of_time
 from gpudbscan._verify.cases import Case
 
-from .support import MOONS, PNG, labels_in, needs
+from .support import MOONS, PNG, labels_in, needs, posix
 
 tables, pictures = needs("polars"), needs("matplotlib")
 
@@ -122,7 +122,7 @@ def test_help_fits_two_screens(run, monkeypatch, command):
 
 
 @tables
-@pytest.mark.parametrize("link", [os.link, os.symlink])
+@pytest.mark.parametrize("link", [os.link, pytest.param(os.symlink, marks=posix)])
 def test_a_link_to_the_input_is_not_overwritten(run, link):
     link("moons.csv", "alias.csv")
     assert "is an input" in run("cluster moons.csv -o alias.csv", status=2).err

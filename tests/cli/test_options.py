@@ -46,6 +46,8 @@ TIMES = {
         "1h",
     ),
     "fine": ([f"2024-03-01 00:00:00.00000000{k}" for k in (1, 3, 6)], "2ns"),
+    "slashes": (["2024/03/04", "2024/3/5", "2024/03/06 00:00:01"], "1d"),
+    "dots": (["2024.03.04", "2024.03.05", "2024.03.07"], "1d"),
     "day first": (["01/03/2024", "02/03/2024", "02/04/2024"], "1d --time-format %d/%m/%Y"),
     "digits": (["20240229", "20240301", "20240303"], "1d --time-format %Y%m%d"),
 }
@@ -160,12 +162,14 @@ def test_outlines_on_the_earth_have_the_longitude_first(run):
     assert corners == {(10.75, 60), (10.751, 60), (10.75, 60.001)}
 
 
-def test_outlines_of_a_cloud_are_seen_from_above_in_its_crs(run):
+def test_outlines_of_a_cloud_are_seen_from_above_in_degrees(run):
     geopandas = pytest.importorskip("geopandas")
+    shapely = pytest.importorskip("shapely")
     points = geopandas.points_from_xy(*(CLOUD + np.array([5e5, 5e6, 0])).T, crs=32633)
     geopandas.GeoDataFrame(geometry=points).to_file("a.gpkg")
     run("cluster a.gpkg --columns x,y,z --eps 1.6 --summary s.geojson")
     outlines, labels = geopandas.read_file("s.geojson"), np.array(expected(CLOUD, 1.6))
-    assert (outlines.crs.to_epsg(), len(outlines)) == (32633, labels.max() + 1)
+    assert (outlines.crs.to_epsg(), len(outlines)) == (4326, labels.max() + 1)
     assert "center_z" in outlines
-    assert outlines.geometry.values[labels[labels >= 0]].intersects(points[labels >= 0]).all()
+    own = outlines.geometry.values[labels[labels >= 0]]
+    assert (shapely.distance(own, points[labels >= 0].to_crs(4326)) < 1e-12).all()

@@ -10,9 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.backends.test_processes import posix
-
-from .support import TEXTS, labels_in
+from .support import TEXTS, labels_in, posix
 
 pl = pytest.importorskip("polars")
 ROOT = Path(__file__).parents[2]
@@ -173,10 +171,36 @@ def test_a_signal_during_the_write_leaves_nothing(tmp_path, name):
         from gpudbscan._cli.formats import writers
         signal.signal(signal.{name}, signal.SIG_DFL)
         polars.DataFrame.write_csv = lambda *_, **__: signal.raise_signal(signal.{name})
-        writers.write_labels(numpy.zeros(3, int), pathlib.Path({str(tmp_path / "out.csv")!r}))
+        writers.prepare(None, pathlib.Path({str(tmp_path / "out.csv")!r}))(numpy.zeros(3, int))
     """
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT)
     assert (done.returncode, os.listdir(tmp_path)) == (-getattr(signal, name), [])
+
+
+@posix
+def test_a_descriptor_is_written_to_and_never_replaced(run):
+    with open("all.csv", "w") as file:
+        print("old", file=file, flush=True)
+        os.symlink(name := f"/dev/fd/{file.fileno()}", "link")
+        run(f"cluster moons.csv --eps 9 -o {name} --summary link")
+        assert "same file" in run(f"cluster moons.csv -o {name} --summary all.csv", status=2).err
+        print("end", file=file)
+    lines = Path("all.csv").read_text().splitlines()
+    assert (lines[:302], lines[304:]) == (["old", "label", *"0" * 300], ["end"])
+    assert lines[302].startswith("label,size")
+
+
+@posix
+def test_redirected_standard_streams_keep_what_they_hold(tmp_path):
+    (tmp_path / "t.csv").write_text("x\n0.5\n")
+    for name in "out", "err":
+        (tmp_path / name).write_text("old\n")
+    line = [sys.executable, "-m", "gpudbscan", "cluster", tmp_path / "t.csv", "--eps=1"]
+    line += ["-o", "/dev/stdout", "--summary", "/dev/stderr"]
+    with open(tmp_path / "out", "a") as out, open(tmp_path / "err", "a") as err:
+        subprocess.run(line, stdout=out, stderr=err, cwd=ROOT, check=True)
+    assert (tmp_path / "out").read_text() == "old\nlabel\n-1\n"
+    assert re.match(r"old\nread 1 row.*\nlabel,size", (tmp_path / "err").read_text(), re.DOTALL)
 
 
 def test_writing_restores_the_signal_handlers(run):

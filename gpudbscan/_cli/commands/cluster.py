@@ -1,52 +1,115 @@
-"""`gpudbscan cluster`: label the rows of one file, or of many."""
+"""`gpudbscan cluster`: label the rows of one file, or of many, such as a recording's frames."""
 
+import itertools
 import time
 from argparse import Namespace
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
-from .. import jobs, parameters, pictures
-from ..batch import run_batch
+from .. import fitting, jobs, outputs
 from ..cluster_table import ClusterTable
+from ..fitting import Clusters
 from ..geography import ON_A_SPHERE
-from ..jobs import Job
-from ..labelling import Clusters, label, numbered_across_groups
-from ..messages import counted, say
+from ..jobs import Job, OpenJob
+from ..messages import blaming, counted, say
 from ..points import Points
+
+#: Without --eps, files are read until they hold this many values, and the largest decides.
+_VALUES_FOR_EPS = 1 << 23
 
 
 def run(args: Namespace) -> None:
-    parameters.check_options(args)
-    planned = jobs.plan(args)
-    summary = ClusterTable(args)
+    fitting.check_options(args)
+    planned, summary = jobs.plan(args), ClusterTable(args)
     if jobs.writes_a_folder(args):
-        run_batch(planned, summary, args)
+        _run_many(planned, summary, args)
     else:
         _run_one(planned[0], summary, args)
 
 
 def _run_one(job: Job, summary: ClusterTable, args: Namespace) -> None:
-    axes = pictures.new_axes() if args.plot else None
-    points = job.read(args)
+    _, points, write = job.open(args)
     if not points.height:
         raise ValueError(f"{job.source} has no rows")
     points.announce()
-    eps = None if args.hdbscan else parameters.eps_for(points, args)
+    eps = fitting.eps_for(points, args)
 
     start = time.perf_counter()
-    found = label(points, eps, args)
+    found = fitting.label(points, eps, args)
     seconds = time.perf_counter() - start
-    across_groups = found._replace(labels=numbered_across_groups(points, found.labels))
+    across_groups = found._replace(labels=_numbered_across_groups(points, found.labels))
     _report(points, across_groups, seconds)
 
-    job.write(points, found.labels)
+    write(points.for_each_row(found.labels))
     summary.add(points, found.labels)
     summary.write()
-    if axes is not None:
-        _draw(axes, points, across_groups, eps, args)
-        pictures.save_picture(axes, args.plot)
+    if args.plot:
+        _draw(points, across_groups, eps, args)
+
+
+def _run_many(planned: list[Job], summary: ClusterTable, args: Namespace) -> None:
+    from tqdm import tqdm
+
+    start, rows, clusters, noise = time.perf_counter(), 0, 0, 0
+    files, suggested = _open_each(planned, args), None
+    if not (args.eps or args.hdbscan):
+        suggested, files = _suggest_for_all(files, args)
+    bar = tqdm(files, total=len(planned), unit=" files", delay=1, leave=False, disable=None)
+    for source, points, write in bar:
+        labels = np.empty(0, np.intp)
+        with blaming(source):
+            if points.height:
+                # A length such as 50m may be another number in each file's CRS.
+                labels = fitting.label(points, suggested or fitting.eps_for(points, args), args)[0]
+                summary.add(points, labels, source)
+            write(points.for_each_row(labels))
+        rows += points.height
+        clusters += _numbered_across_groups(points, labels).max(initial=-1) + 1
+        noise += int(np.count_nonzero(labels < 0))
+    summary.write()
+    say(
+        f"wrote {counted(len(planned), 'file')} to {args.output}: {counted(rows, 'row')}, "
+        f"{counted(clusters, 'cluster')}, {counted(noise, 'noise point')} "
+        f"({time.perf_counter() - start:.2f} s)"
+    )
+
+
+def _open_each(planned: list[Job], args: Namespace) -> Iterator[OpenJob]:
+    """Read the files, and describe those whose columns differ from the previous file's."""
+    metric = description = None
+    for job in planned:
+        with blaming(job.source):
+            points = (opened := job.open(args)).points
+            if points.height and metric not in (None, points.metric):
+                raise ValueError("some files are in degrees and some are not; pass --latlon")
+        if points.height:
+            if points.description != description or points.present is not None:
+                points.announce(f"{job.source}: ")
+            metric, description = points.metric, points.description
+        yield opened
+
+
+def _suggest_for_all(
+    files: Iterator[OpenJob], args: Namespace
+) -> tuple[float | None, Iterator[OpenJob]]:
+    """Return the eps for the largest of the first files, and all the files again."""
+    first, values = [], 0
+    while values < _VALUES_FOR_EPS and (file := next(files, None)):
+        first.append(file)
+        values += file.points.height * (len(file.points.table.names) or 1)
+    source, largest, _ = max(first, key=lambda file: file.points.height)
+    return fitting.eps_for(largest, args, source) if values else None, itertools.chain(first, files)
+
+
+def _numbered_across_groups(points: Points, labels: np.ndarray) -> np.ndarray:
+    """Return labels in which no two groups share a cluster number."""
+    if points.group is None:
+        return labels
+    counts = np.zeros(points.group.max() + 1, np.intp)
+    np.maximum.at(counts, points.group, labels + 1)
+    return np.where(labels < 0, -1, labels + (np.cumsum(counts) - counts)[points.group])
 
 
 def _report(points: Points, found: Clusters, seconds: float) -> None:
@@ -60,12 +123,13 @@ def _report(points: Points, found: Clusters, seconds: float) -> None:
     say(f"{words}, {noise} ({seconds:.2f} s{where})")
 
 
-def _draw(axes: Any, points: Points, found: Clusters, eps: float | None, args: Namespace) -> None:
+def _draw(points: Points, found: Clusters, eps: float | None, args: Namespace) -> None:
     from gpudbscan.plot import clusters
 
-    X, on_a_sphere = points.X, points.metric in ON_A_SPHERE
-    if points.table and len(points.columns) <= 3 and not on_a_sphere:
-        X = pl.DataFrame(X, points.names, orient="row")  # The axes are named after its columns.
-    title: Any = {} if eps is None else {"eps": eps, "min_samples": parameters.min_samples(args)}
-    metric = points.metric if on_a_sphere else None
-    clusters(X, found.labels, ax=axes, core_indices=found.core_rows, metric=metric, **title)
+    metric = points.metric if points.metric in ON_A_SPHERE else None
+    # The axes of a picture of a table are named after its columns.
+    named = 0 < len(points.columns) <= 3 and not metric
+    X = pl.DataFrame(points.X, points.names, orient="row") if named else points.X
+    title: dict = {} if eps is None else {"eps": eps, "min_samples": fitting.min_samples(args)}
+    with outputs.picture(args.plot) as axes:
+        clusters(X, found.labels, ax=axes, core_indices=found.core_rows, metric=metric, **title)

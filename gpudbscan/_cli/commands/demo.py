@@ -3,14 +3,12 @@
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from gpudbscan._api.fit import fit
 
-from ..pictures import new_axes, save_picture
+from ..outputs import picture
 
 _FEW, _MANY = 1000, 1_000_000
 _ROW = "{:<6} {:>10} {:>5} {:>12} {:>9} {:>7}  {:<8} {:>10} {:>11}"
@@ -38,9 +36,12 @@ def _cases() -> Iterator[tuple[str, np.ndarray, float, int]]:
 
 
 def run(args: Namespace) -> None:
-    results = []
     if args.plot:
-        new_axes()  # A missing extra is found before the work.
+        import matplotlib.figure  # noqa: F401  (A missing extra is found before the work.)
+
+        from gpudbscan.plot import clusters
+
+        args.plot.mkdir(parents=True, exist_ok=True)
     print("Small sets run as plain Python, which is slower but needs no compiling.")
     print("The large set runs compiled. It is fitted twice, to time the compiling apart.")
     heads = "data", "points", "eps", "min_samples", "clusters", "noise", "backend"
@@ -54,16 +55,11 @@ def run(args: Namespace) -> None:
         counts = found.labels.max() + 1, f"{np.count_nonzero(found.labels < 0):,}", found.backend
         times = f"{max(seconds[0] - seconds[-1], 0):.1f} s", f"{seconds[-1] * 1000:,.1f} ms"
         print(_ROW.format(name, f"{len(X):,}", eps, min_samples, *counts, *times), flush=True)
-        results.append((name, X, found, {"eps": eps, "min_samples": min_samples}))
+        if args.plot:
+            with picture(args.plot / f"gpudbscan-{name}.png") as axes:
+                cores = found.core_rows
+                clusters(
+                    X, found.labels, ax=axes, core_indices=cores, eps=eps, min_samples=min_samples
+                )
     if args.plot:
-        _draw(results, args.plot)
-
-
-def _draw(results: list[Any], folder: Path) -> None:
-    from gpudbscan.plot import clusters
-
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, X, found, title in results:
-        axes = clusters(X, found.labels, ax=new_axes(), core_indices=found.core_rows, **title)
-        save_picture(axes, target := folder / f"gpudbscan-{name}.png")
-        print(f"Saved {target}")
+        print(f"Saved a picture of each in {args.plot.resolve()}")

@@ -1,9 +1,8 @@
 """`gpudbscan verify`: check every backend and engine against the reference."""
 
 from argparse import Namespace
-from typing import Any
 
-from gpudbscan._verify import verify
+from gpudbscan._verify import Report, verify
 
 _ONLY_FOR_A_FILE = "eps", "min_samples", "metric", "p", "boxsize", "columns", "latitude", "missing"
 
@@ -19,16 +18,16 @@ def run(args: Namespace) -> int:
     return 0 if report.ok else 1
 
 
-def _verify_file(args: Namespace) -> Any:
-    from .. import parameters  # Only a file needs the `cli` extra.
+def _verify_file(args: Namespace) -> Report:
+    from .. import fitting  # Only a file needs the `cli` extra.
     from ..points import read_points
 
-    parameters.check_options(args)
+    fitting.check_options(args)
     points = read_points(args.file, args)
     if not points.height:
         raise ValueError(f"{args.file} has no rows")
     points.announce()
-    eps = parameters.eps_for(points, args)
+    eps = fitting.eps_for(points, args)
     options = {"metric": points.metric, "p": args.p, "boxsize": args.boxsize}
-    min_samples = parameters.min_samples(args)
+    min_samples = fitting.min_samples(args)
     return verify(points.X, eps, min_samples=min_samples, require=args.require, **options)

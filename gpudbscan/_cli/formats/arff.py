@@ -1,38 +1,70 @@
-"""Weka's ARFF, through SciPy."""
+"""Weka's ARFF. SciPy's reader refuses strings and rounds long ids, so Polars splits the rows."""
 
-import io
+import re
 
-import numpy as np
 import polars as pl
 
-from gpudbscan._metrics.contract import EXACT_FLOATS
-
-from ..messages import say
 from .source import Source
-from .table import Table, to_series
+from .table import Table, check_width
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*["]"""
+#: An attribute's name, its type or the brace of its categories, and the pattern of a date.
+_ATTRIBUTE = re.compile(rf"(?i)@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(\w+|{{)\s*+({_QUOTED}|\S*)")
+#: Weka separates values by commas or spaces. Other programs leave spaces in values unquoted.
+_VALUES = (rf"{_QUOTED}|%.*|[^\s,]+", rf"{_QUOTED}|[^\s,]+(?: +[^\s,]+)*")
+_DATE_FIELDS = {
+    "yyyy": "%Y",
+    "yy": "%y",
+    "MM": "%m",
+    "dd": "%d",
+    "HH": "%H",
+    "mm": "%M",
+    "ss": "%S",
+}
 
 
 def read_arff(source: Source) -> Table:
-    from scipy.io.arff import loadarff
-
-    text = io.StringIO("".join(source.lines()), newline=None)
+    lines = pl.Series(list(source.lines())).str.strip_chars()
     with source.parsing():
-        try:
-            records, _ = loadarff(text)
-        except (IndexError, StopIteration):
-            raise ValueError("it is cut short, or a row has too few values") from None
-        columns = [_arff_column(records[name]) for name in records.dtype.names]
-    for name, values in zip(records.dtype.names, columns, strict=True):
-        if values.dtype.is_numeric() and values.abs().is_between(EXACT_FLOATS, 1e20).any():
-            say(f"warning: ARFF's numbers are read as floats, which may round long ids in {name}")
-    return Table(columns, list(records.dtype.names))
+        if not (is_mark := lines.str.contains(r"(?i)^@data\b")).any():
+            raise ValueError("it is cut short, or has no line @data")
+        top = is_mark.arg_true()[0]
+        attributes = [found.groups() for found in map(_ATTRIBUTE.match, lines[:top]) if found]
+        check_width(len(attributes))
+        rows = lines[top + 1 :]
+        cells = _split(rows.filter(rows.str.contains("^[^%]")), len(attributes))
+    names = _unquoted(pl.Series([name for name, _, _ in attributes], dtype=pl.String)).to_list()
+    texts = [_unquoted(cells.list.get(k).replace("?", None)) for k in range(len(names))]
+    table = Table(texts, names)
+    for k, (_, kind, pattern) in enumerate(attributes):
+        if kind.lower() in ("numeric", "real", "integer"):
+            texts[k] = table.numbers(k)
+        elif kind.lower() == "date":
+            texts[k] = _dates(texts[k], pattern or "yyyy-MM-ddTHH:mm:ss")
+    return table
 
 
-def _arff_column(values: np.ndarray) -> pl.Series:
-    if values.dtype.kind == "S":  # A nominal attribute.
-        return pl.Series(values.astype(str)).replace("?", None)
-    if values.dtype.kind == "M":
-        return pl.Series(values if values.dtype == "M8[D]" else values.astype("M8[us]"))
-    numbers = to_series(values).fill_nan(None)  # ARFF has one type for whole numbers and fractions.
-    is_whole = (numbers == numbers.floor()) & (numbers.abs() <= EXACT_FLOATS)
-    return numbers.cast(pl.Int64) if is_whole.all() else numbers
+def _split(rows: pl.Series, width: int) -> pl.Series:
+    """Return a list of values for each row."""
+    if rows.str.starts_with("{").any():
+        raise ValueError("its rows are sparse; save it with a value for each attribute")
+    for pattern in _VALUES:
+        cells = rows.str.extract_all(pattern).list.filter(~pl.element().str.starts_with("%"))
+        if (fits := cells.list.len() == width).all():
+            return cells
+    raise ValueError(f"row {(~fits).arg_true()[0] + 1} does not have {width} values")
+
+
+def _unquoted(texts: pl.Series) -> pl.Series:
+    escapes = {r"\n": "\n", r"\t": "\t", r"\r": "\r"} | {f"\\{c}": c for c in "\\'\"%"}
+    return texts.str.replace(r"""^'(.*)'$|^"(.*)"$""", "$1$2").str.replace_many(escapes)
+
+
+def _dates(texts: pl.Series, java_pattern: str) -> pl.Series:
+    """Return dates, or the texts themselves if the pattern has rarer fields."""
+    pattern = re.sub("|".join(_DATE_FIELDS), lambda field: _DATE_FIELDS[field[0]], java_pattern)
+    dtype = pl.Datetime if "%H" in pattern else pl.Date
+    try:
+        return texts.str.strptime(dtype, re.sub("['\"]", "", pattern))
+    except pl.exceptions.PolarsError:
+        return texts

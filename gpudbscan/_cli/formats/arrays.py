@@ -1,45 +1,42 @@
 """NumPy's .npy and .npz files, and SciPy's sparse matrices in .npz."""
 
 import zipfile
-from typing import Any
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
 from gpudbscan._api.reading.inputs import working_dtype
 
 from ..messages import say
 from .source import Source, choose_part
-from .table import Table, to_series
+from .table import Table, check_width
+from .values import from_numpy
 
 
 class _Array(Table):
     """The columns or fields of an array. Booleans and short integers are clustered as floats."""
 
-    def __init__(self, array: np.ndarray, names: list[str] | None) -> None:
+    def __init__(self, array: np.ndarray, names: list[str] | None, whole_rows: bool) -> None:
         self.array = array
-        self.stored = [array[name] for name in names] if names else [*np.atleast_2d(array.T)]
-        types = [working_dtype(a.dtype) if a.dtype.kind in "biuf" else a.dtype for a in self.stored]
-        super().__init__(list(map(to_series, map(np.ascontiguousarray, self.stored, types))), names)
+        stored = [array[name] for name in names] if names else [*np.atleast_2d(array.T)]
+        types = [working_dtype(a.dtype) if a.dtype.kind in "biuf" else a.dtype for a in stored]
+        super().__init__(list(map(from_numpy, map(np.ascontiguousarray, stored, types))), names)
+        if whole_rows:
+            self.stored = [from_numpy(a).alias(self.heading(k)) for k, a in enumerate(stored)]
 
     def matrix(self, columns: list[int]) -> np.ndarray | None:
-        whole = self.array.ndim == 2 and columns == list(range(len(self.stored)))
+        whole = self.array.ndim == 2 and columns == list(range(len(self.names)))
         usable = whole and self.array.dtype in (np.float32, np.float64)
         return self.array if usable and np.isfinite(self.array).all() else None
 
-    def as_written(self) -> list[pl.Series]:
-        return [to_series(array).alias(self.heading(k)) for k, array in enumerate(self.stored)]
 
-    with_types = as_written
-
-
-def read_numpy(source: Source, name: str | None) -> Table:
-    array = read_array(source, name, "--array")
+def read_numpy(source: Source) -> Table:
+    array = read_array(source, source.args.part, "--array")
     names = list(array.dtype.names) if array.dtype.names and array.ndim == 1 else None
     if not names and (array.ndim not in (1, 2) or array.dtype.kind not in "biuf"):
         raise ValueError(f"{source.path} holds {array.dtype} of shape {array.shape}, not a table")
-    return _Array(array, names)
+    check_width(array.shape[1] if array.ndim == 2 else 1)
+    return _Array(array, names, source.whole_rows)
 
 
 def read_array(source: Source, name: str | None, option: str) -> np.ndarray:
@@ -55,7 +52,7 @@ def read_array(source: Source, name: str | None, option: str) -> np.ndarray:
         return found[name]
 
 
-def read_sparse(source: Source) -> Any:
+def read_sparse(source: Source) -> sparse.csr_array | None:
     """Return the matrix in a file from `scipy.sparse.save_npz`, or None for another file."""
     with source.parsing() as file:
         members = zipfile.ZipFile(file).namelist() if source.kind == "npz" else []

@@ -2,22 +2,19 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from ..messages import counted, say
 from . import spelling
 from .arrays import read_array, read_sparse
-from .parquet import read_parquet
-from .readers import read_table
 from .source import Source
 from .table import Table
-from .term_counts import parse_counts
-from .text_tables.table import TextTable
 
-_TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
+_TABLE_ENDINGS = {".csv", ".tsv", ".tab"}
 _HEAD_LINES = 200
 
 
@@ -25,7 +22,7 @@ class Documents(NamedTuple):
     """A file's documents and, unless they are term counts, its rows for --keep-columns."""
 
     #: Strings, or a count matrix in which column k is the term with id k + 1.
-    X: Any
+    X: list[str] | sparse.csr_array
     table: Table | None = None
 
     @property
@@ -34,7 +31,7 @@ class Documents(NamedTuple):
 
 
 def read_documents(args: Namespace) -> Documents:
-    source = Source(args.file, args.encoding)
+    source = Source(args.file, args, whole_rows=True)
     if (matrix := read_sparse(source)) is not None:
         say(f"read {counted(matrix.shape[0], 'document')} as a sparse matrix of term counts")
         return Documents(matrix)
@@ -43,10 +40,9 @@ def read_documents(args: Namespace) -> Documents:
             raise ValueError("--format is for one document per line, and --column for a table")
         return _column(source, args)
     if source.kind not in ("text", "JSON"):
-        known = read_table(source, args, prose=True).all_titles
+        known = source.read_table().titles()
         raise ValueError(f"{args.file} has the columns {known}; choose one with --column")
-    named_as_table = _TABLE_SUFFIXES & {suffix.lower() for suffix in args.file.suffixes}
-    if (named_as_table or source.kind == "JSON") and not args.format:
+    if (source.ending in _TABLE_ENDINGS or source.kind == "JSON") and not args.format:
         raise ValueError(
             f"{args.file} is a table; name the column of documents with --column, "
             "or pass --format lines to take each line as one"
@@ -64,7 +60,7 @@ def _one_per_line(source: Source, args: Namespace) -> Documents:
         raise ValueError(f"{args.file} has no documents")
     numeric = sum(all(map(spelling.is_number, words)) for words in head)
     if args.format == "counts" or (args.format is None and 2 * numeric > len(head)):
-        matrix = parse_counts(lines, top + 1)
+        matrix = _parse_counts(lines, top + 1)
         say(f"read {counted(matrix.shape[0], 'document')} as term counts, one per line")
         return Documents(matrix)
     texts = _without_blank_end(lines)
@@ -72,14 +68,14 @@ def _one_per_line(source: Source, args: Namespace) -> Documents:
     return Documents(texts, Table([pl.Series(texts).str.strip_suffix("\r")], ["text"]))
 
 
-def read_embeddings(path: Path) -> np.ndarray:
+def read_embeddings(path: Path, args: Namespace) -> np.ndarray:
     """Return a row for each document, from NumPy's files or from Parquet."""
-    source = Source(path)
+    source = Source(path, args)
     if source.kind in ("npy", "npz"):
         return read_array(source, None, "a file that holds only the embeddings")
     if source.kind != "Parquet":
         raise ValueError(f"--embeddings must be .npy, .npz or Parquet, which {path} is not")
-    table = read_parquet(source)
+    table = source.read_table()
     floats = [k for k, values in enumerate(table.columns) if values.dtype.is_float()]
     # Beside a column of lists, other numbers are scores and the like.
     chosen = [k for k in floats if table.names[k].endswith("]")] or floats
@@ -89,8 +85,8 @@ def read_embeddings(path: Path) -> np.ndarray:
     return np.column_stack([table.columns[k].to_numpy() for k in chosen])
 
 
-def read_lines(path: Path, encoding: str) -> list[str]:
-    return [line.strip() for line in _without_blank_end(_lines(Source(path, encoding)))]
+def read_lines(path: Path, args: Namespace) -> list[str]:
+    return [line.strip() for line in _without_blank_end(_lines(Source(path, args)))]
 
 
 def _lines(source: Source) -> list[str]:
@@ -113,11 +109,12 @@ def _announce(documents: list[str], origin: str) -> None:
 
 
 def _column(source: Source, args: Namespace) -> Documents:
-    table = read_table(source, args, None, prose=True)
+    table = source.read_table()
     if not table.height:
         raise ValueError(f"{args.file} has no documents")
     column = table.find(args.column)
-    if isinstance(table, TextTable) and args.header is None and not table.named_as(args.column):
+    may_lack_header = source.kind in ("text", "spreadsheet") and args.header is None
+    if may_lack_header and not table.named_as(args.column):
         raise ValueError("with a numbered --column, pass --header or --no-header too")
     values = table.columns[column]
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
@@ -125,3 +122,39 @@ def _column(source: Source, args: Namespace) -> Documents:
     documents = values.cast(pl.String).fill_null("").to_list()
     _announce(documents, f"column {table.title(column)}")
     return Documents(documents, table)
+
+
+def _parse_counts(lines: list[str], first_line: int) -> sparse.csr_array:
+    """Return a row for each line of `term count term count ...`, below any header of CLUTO's."""
+    header = lines[0].split()
+    has_header = len(header) == 3 and all(map(str.isdecimal, header))
+    lengths, pairs = _parse_pairs(lines[has_header:], first_line + has_header)
+    count = len(np.trim_zeros(lengths, "b"))  # Blank lines at the end are no documents.
+    if has_header:
+        if not count <= int(header[0]) <= len(lengths) or int(header[2]) != len(pairs):
+            raise ValueError(
+                f"line {first_line} declares {header[0]} documents and {header[2]} counts, "
+                f"but the file has {count} and {len(pairs)}"
+            )
+        count = int(header[0])
+    terms, starts = pairs[:, 0].astype(np.int64), np.append(0, np.cumsum(lengths[:count]))
+    return sparse.csr_array((pairs[:, 1], terms - 1, starts), (count, terms.max(initial=1)))
+
+
+def _parse_pairs(lines: list[str], first_line: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the number of pairs on each line, and the (term, count) pairs of all lines."""
+    texts = pl.Series(lines, dtype=pl.String).str.strip_chars()
+    words = texts.str.replace_all(r"\s{2,}|[^\S ]", " ").str.split(" ")
+    lengths = np.where(texts == "", 0, words.list.len()).astype(np.int64)
+    numbers = words.filter(texts != "").explode().cast(pl.Float64, strict=False).to_numpy()
+    # A term that is not a whole number from 1, or a negative count, spoils its line.
+    valid = (numbers >= 0) & (numbers < 2**31)
+    valid[::2] &= (numbers[::2] >= 1) & (numbers[::2] == np.floor(numbers[::2]))
+    faulty = lengths % 2 == 1
+    faulty[np.searchsorted(np.cumsum(lengths), np.flatnonzero(~valid), "right")] = True
+    if faulty.any():
+        raise ValueError(
+            f"line {first_line + faulty.argmax()} is not pairs of a term id from 1 and a count; "
+            "if the file holds text, pass --format lines"
+        )
+    return lengths // 2, numbers.reshape(-1, 2)

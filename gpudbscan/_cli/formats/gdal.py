@@ -3,16 +3,21 @@
 import io
 import os
 import warnings
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
+import pyarrow
+import pyogrio
+import pyproj
+import shapely
 
-from .labelled import Labelled
+from ..messages import say
 from .layers import Layer, shapes_of, to_wkb
 from .source import Source, choose_part
-from .table import Table
-from .values import as_text, free_name, from_arrow
+from .table import Rows, Table, Writer
+from .values import as_text, distinctly_named, free_name, from_arrow, number_or_text
 
 #: Marks a column of text as dates with times. As Arrow's timestamps they would all become UTC.
 _DATE_AND_TIME = {b"GDAL:OGR:type": b"DateTime"}
@@ -21,15 +26,23 @@ _DATE_AND_TIME = {b"GDAL:OGR:type": b"DateTime"}
 class _GdalLayer(Layer):
     """A layer that keeps its fields as GDAL gave them, for writing them back."""
 
-    def __init__(self, fields: Any, shapes: np.ndarray, crs: Any, key: str | None) -> None:
-        """Take an Arrow table. `key` is its column of feature ids, if any."""
-        super().__init__(from_arrow(fields), shapes, crs)
-        self.fields, self.key = fields, key
+    def __init__(
+        self, fields: pyarrow.Table, shapes: np.ndarray, crs: str | None, kind: str
+    ) -> None:
+        """Take fields that start with the features' ids, which stay unless they only count rows."""
+        key = fields.column_names[0]
+        counting = np.array_equal(fields[0].to_numpy(), np.arange(fields.num_rows) + 1)
+        self.key = None if kind == "shapefile" or (counting and key == "fid") else key
+        self.fields = fields if self.key else fields.remove_column(0)
+        super().__init__(from_arrow(self.fields), shapes, crs)
 
     def typed(self, column: int) -> pl.Series:
         """Return dates with times as such, if all are in UTC or all have no time zone."""
         values = super().typed(column)
-        if column < self.axes[0] and self.fields.field(column).metadata == _DATE_AND_TIME:
+        if (
+            column < self.fields.num_columns
+            and self.fields.field(column).metadata == _DATE_AND_TIME
+        ):
             for ending, zone in ("", None), ("Z", "UTC"):
                 times = values.str.to_datetime(f"%Y-%m-%dT%H:%M:%S%.f{ending}", strict=False)
                 if times.null_count() == values.null_count():
@@ -37,26 +50,24 @@ class _GdalLayer(Layer):
         return values
 
 
-def read_layer(source: Source, name: str | None) -> Table:
-    import pyarrow  # noqa: F401  (pyogrio's own error does not name the extra.)
-    import pyogrio
-    import pyproj
-    import shapely
-
+def read_layer(source: Source) -> Table:
+    options: dict[str, object] = {"return_fids": True, "datetime_as_string": True}
+    if source.kind == "shapefile":
+        options["ADJUST_TYPE"] = "YES"  # Or whole numbers of 19 digits are read as floats.
+        # UTF-8 is only the default of --encoding, so it must not overrule what the file declares.
+        options["encoding"] = None if source.args.encoding == "utf-8" else source.args.encoding
     with source.parsing(), warnings.catch_warnings():
         harmless = ".* non conformant file extension|Measured|.* successfully parsed"
         warnings.filterwarnings("ignore", harmless)
         file = _openable(source)
         layers = [str(layer) for layer, shape in pyogrio.list_layers(file) if shape]
-        layer = choose_part(layers, name, "--layer")
-        options = {"return_fids": True, "datetime_as_string": True} | _options(source)
+        layer = choose_part(layers, source.args.part, "--layer")
         meta, table = pyogrio.read_arrow(file, layer, **options)
-        _check_encoding(table)
-        _check_complete(source, pyogrio.read_info(file, layer), table.num_rows)
+        _check_complete(source, pyogrio.read_info(file, layer), table)
         geometry = meta["geometry_name"] or "wkb_geometry"
         shapes = shapely.from_wkb(table[geometry].to_numpy(zero_copy_only=False))
-        fields, key = _without_row_numbers(table.drop_columns(geometry), source.kind)
-        return _GdalLayer(fields, shapes, meta["crs"] and pyproj.CRS(meta["crs"]), key)
+        crs = None if "Undefined Cartesian" in str(meta["crs"]) else meta["crs"]
+        return _GdalLayer(table.drop_columns(geometry), shapes, crs, source.kind)
 
 
 def _openable(source: Source) -> bytes | str:
@@ -73,26 +84,6 @@ def _openable(source: Source) -> bytes | str:
     return source.content or os.path.join(".", source.path)
 
 
-def _options(source: Source) -> dict[str, Any]:
-    if source.kind != "shapefile":
-        return {}
-    # Without ADJUST_TYPE, whole numbers of 19 digits are read as floats. UTF-8 is only the default
-    # of --encoding, so it must not overrule the encoding that the file declares.
-    return {
-        "ADJUST_TYPE": "YES",
-        "encoding": None if source.encoding == "utf-8" else source.encoding,
-    }
-
-
-def _check_encoding(table: Any) -> None:
-    """GDAL passes on text as it is where a file declares no encoding."""
-    try:
-        table.validate(full=True)
-    except ValueError as error:
-        advice = "name its encoding, as in --encoding cp1252"
-        raise ValueError(f"its text is not UTF-8; {advice}") from error
-
-
 def _claimed_bytes(kind: str, start: bytes) -> int:
     """Return the length that a file's header gives it. A zip archive has checks of its own."""
     if kind == "GeoPackage":  # SQLite's page size and count of pages.
@@ -100,78 +91,72 @@ def _claimed_bytes(kind: str, start: bytes) -> int:
     return 0 if start.startswith(b"PK") else 2 * int.from_bytes(start[24:28])
 
 
-def _check_complete(source: Source, info: dict[str, Any], rows: int) -> None:
+def _check_complete(source: Source, info: dict, table: pyarrow.Table) -> None:
     """GDAL stops silently at a damaged record, and passes over attributes that it cannot open."""
-    if rows < info["features"]:
-        raise ValueError(f"only {rows:,} of its {info['features']:,} features can be read")
+    if len(table) < info["features"]:
+        raise ValueError(f"only {len(table):,} of its {info['features']:,} features can be read")
     has_dbf = source.path.suffix.lower() == ".shp" and source.path.with_suffix(".dbf").exists()
     if has_dbf and not len(info["fields"]):
         raise ValueError("its .dbf file is damaged")
+    try:
+        table.validate(full=True)  # Where a file declares no encoding, its text is not decoded.
+    except ValueError as error:
+        advice = "name its encoding, as in --encoding cp1252"
+        raise ValueError(f"its text is not UTF-8; {advice}") from error
 
 
-def _without_row_numbers(table: Any, kind: str) -> tuple[Any, str | None]:
-    """Drop the first column, GDAL's feature ids, if it only counts the rows. Else give its name."""
-    key = table.column_names[0]
-    counting = np.array_equal(table[0].to_numpy(), np.arange(table.num_rows) + 1)
-    if kind == "shapefile" or (counting and key == "fid"):
-        return table.remove_column(0), None
-    return table, key
-
-
-def write_geopackage(file: BinaryIO, rows: Labelled, name: str) -> None:
-    import pyogrio
-    import pyproj
-
-    fields, shapes = _fields(rows), shapes_of(rows)
-    key = rows.table.key if isinstance(rows.table, _GdalLayer) else None
+def geopackage_writer(rows: Rows, target: Path) -> Writer:
+    table, shapes, crs = rows.table, shapes_of(rows), pyproj.CRS(rows.crs) if rows.crs else None
+    if crs and crs.is_engineering:
+        say(f"note: the CRS ({crs.name}) gives only a unit, so no map can place these points")
+    fields, key = (
+        (table.fields, table.key) if isinstance(table, _GdalLayer) else (_fields(table), None)
+    )
     geometry = free_name("geom", fields.column_names)
     options = {"FID": key or free_name("fid", fields.column_names), "GEOMETRY_NAME": geometry}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided|.* geometries with M")
-        pyogrio.write_arrow(
-            fields.append_column(geometry, [to_wkb(shapes)]),
-            buffer := io.BytesIO(),
-            layer=name,
-            driver="GPKG",
-            geometry_name=geometry,
-            geometry_type=_geometry_type(shapes),
-            crs=rows.crs and pyproj.CRS(rows.crs).to_wkt(),
-            layer_options=options,
-        )
-    file.write(buffer.getbuffer())
+
+    def write(file: BinaryIO, labels: pl.Series) -> None:
+        name = free_name(labels.name, fields.column_names)
+        labelled = fields.append_column(name, [labels.to_arrow()])
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'crs' was not provided|.* geometries with M")
+            pyogrio.write_arrow(
+                labelled.append_column(geometry, [_to_arrow(to_wkb(shapes))]),
+                buffer := io.BytesIO(),
+                layer=target.stem,
+                driver="GPKG",
+                geometry_name=geometry,
+                geometry_type=_geometry_type(shapes),
+                crs=crs and crs.to_wkt(),
+                layer_options=options,
+            )
+        file.write(buffer.getbuffer())
+
+    return write
 
 
-def _fields(rows: Labelled) -> Any:
-    """Return the attributes and the labels as an Arrow table."""
-    import pyarrow
-
-    if isinstance(rows.table, _GdalLayer):
-        labels = rows.label_column()
-        return rows.table.fields.append_column(labels.name, [labels.to_arrow()])
+def _fields(table: Table) -> pyarrow.Table:
+    """Return the attributes in types that GDAL stores without rounding them."""
     columns, fields = [], []
-    for values in rows.attributes(any_case=True):
+    for values in distinctly_named(table.with_types(), any_case=True):
         # GDAL keeps milliseconds, so finer times become plain text.
         as_times = values.dtype == pl.Datetime and (values.dt.nanosecond() % 10**6 == 0).all()
-        stored = values.dt.to_string("iso:strict") if as_times else _storable(values)
-        columns.append(stored.to_arrow(compat_level=pl.CompatLevel.oldest()))
+        if values.dtype.is_integer():
+            whole = values.cast(pl.Int64, strict=False)
+            values = whole if whole.null_count() == values.null_count() else as_text(values)
+        columns.append(_to_arrow(number_or_text(values, pl.Date, pl.Binary)))
         metadata = _DATE_AND_TIME if as_times else None
         fields.append(pyarrow.field(values.name, columns[-1].type, metadata=metadata))
-    return pyarrow.table(columns, schema=pyarrow.schema(fields))
+    # A table without columns forgets its height, so it is given one for a moment.
+    height = pyarrow.table({"": pyarrow.nulls(table.height)})
+    return pyarrow.table(columns, schema=pyarrow.schema(fields)) if columns else height.select([])
 
 
-def _storable(values: pl.Series) -> pl.Series:
-    """Return a column in a type that GDAL stores without rounding it."""
-    if values.dtype.is_float():
-        return values.fill_nan(None)
-    if values.dtype.is_integer():
-        whole = values.cast(pl.Int64, strict=False)
-        return whole if whole.null_count() == values.null_count() else as_text(values)
-    return values if values.dtype in (pl.Boolean, pl.Date, pl.Binary) else as_text(values)
+def _to_arrow(values: pl.Series) -> pyarrow.Array:
+    return values.to_arrow(compat_level=pl.CompatLevel.oldest())
 
 
 def _geometry_type(shapes: np.ndarray) -> str:
-    import shapely
-
     kinds = set(np.unique(shapely.get_type_id(shapes))) - {shapely.GeometryType.MISSING}
     if kinds <= {shapely.GeometryType.POINT} or kinds == {shapely.GeometryType.MULTIPOINT}:
         kind = "MultiPoint" if shapely.GeometryType.MULTIPOINT in kinds else "Point"

@@ -1,94 +1,126 @@
-"""LAS and LAZ, through laspy.
+"""Reading LAS and LAZ, through laspy.
 
-Points stay in laspy's packed records, in chunks that fit the processor's cache, so that picking
-out the coordinates and adding the labels cost little beside reading and writing.
+Points stay in laspy's packed records, so that picking out the coordinates and adding the labels
+cost little beside reading and writing.
 """
 
-import copy
-import functools
 import os
 import struct
 import warnings
 from collections.abc import Sequence
-from typing import Any, BinaryIO
 
+import laspy
 import numpy as np
 import polars as pl
+import pyproj
 
-from ..messages import say
-from .labelled import Labelled
 from .source import Source, check_claim
-from .table import Table, to_series
-from .values import free_name
+from .table import Table
+from .values import from_numpy
 
-_CHUNK_POINTS = 1 << 15
-#: LAZ is decompressed on all cores, which share the file's own chunks of 50,000 points.
-_COMPRESSED_CHUNK_POINTS = 1_000_000
+#: So many records fit the processor's cache.
+_BLOCK_POINTS = 1 << 15
 #: A LAZ file may declare chunks larger than itself, but none needs to exceed this.
 _MOST_SPARE_POINTS = 1 << 24
-_LONGEST_NAME = 32
+#: GeoTIFF's keys. The last four hold EPSG codes.
+_MODEL, _PROJECTION, _MAP_UNIT, _HEIGHTS, _HEIGHT_UNIT = 1024, 3072, 3076, 4096, 4099
+_PROJECTED_MODEL = 1
 
 
 class _Dimensions(Sequence[pl.Series]):
     """The columns of a scan. Each is unpacked only if it is asked for."""
 
-    def __init__(self, chunks: list[Any], names: list[str]) -> None:
-        self.chunks, self.names = chunks, names
+    def __init__(self, points: laspy.ScaleAwarePointRecord, names: list[str]) -> None:
+        self.points, self.names = points, names
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def __getitem__(self, column: Any) -> Any:
-        name = self.names[column]
-        return to_series(np.concatenate([np.asarray(chunk[name]) for chunk in self.chunks]))
+    def __getitem__(self, column: int) -> pl.Series:  # type: ignore[override]
+        return from_numpy(np.asarray(self.points[self.names[column]]))
 
 
 class Scan(Table):
     """The points of a LAS file, and its header."""
 
-    def __init__(self, header: Any, chunks: list[Any]) -> None:
+    def __init__(
+        self, source: Source, header: laspy.LasHeader, points: laspy.ScaleAwarePointRecord
+    ) -> None:
         names = ["x", "y", "z", *list(header.point_format.dimension_names)[3:]]
-        super().__init__(_Dimensions(chunks, names), names, height=sum(map(len, chunks)))
-        self.header, self.chunks, self.axes = header, chunks, [0, 1, 2]
-
-    @functools.cached_property
-    def crs(self) -> Any:
+        super().__init__(_Dimensions(points, names), names, height=len(points))
+        self.source, self.header, self.records, self.axes = source, header, points.array, [0, 1, 2]
         try:
-            return self.header.parse_crs()
-        except RuntimeError as error:  # pyproj's CRSError.
+            self.crs = _crs(header)
+        except pyproj.exceptions.CRSError as error:
             warnings.warn(f"the file's CRS is not understood: {error}", stacklevel=1)
-            return None
 
     def matrix(self, columns: list[int]) -> np.ndarray | None:
         if not set(columns) <= set(self.axes):
             return None
-        X, start = np.empty((self.height, len(columns))), 0
-        scales, offsets = self.header.scales, self.header.offsets
-        for chunk in self.chunks:
+        X = np.empty((self.height, len(columns)))
+        for start in range(0, self.height, _BLOCK_POINTS):
+            block = slice(start, start + _BLOCK_POINTS)
             for place, k in enumerate(columns):
-                scaled = chunk.array["XYZ"[k]] * scales[k]
-                np.add(scaled, offsets[k], out=X[start : start + len(chunk), place])
-            start += len(chunk)
+                scaled = self.records[block]["XYZ"[k]] * self.header.scales[k]
+                np.add(scaled, self.header.offsets[k], out=X[block, place])
         return X
 
 
 def read_las(source: Source) -> Table:
-    import laspy
-
     with source.parsing() as file:
         _check_records(source)
         reader = laspy.open(file)
-        header, step = reader.header, _CHUNK_POINTS
+        header = reader.header
         if header.are_points_compressed:
             _check_chunks(source, header)
-            step = _COMPRESSED_CHUNK_POINTS
         else:
             end = header.start_of_first_evlr if header.number_of_evlrs else source.size
             room = min(end, source.size) - header.offset_to_point_data
             check_claim(header.point_count, room // header.point_format.size)
         if not np.isfinite([header.scales, header.offsets]).all():
             raise ValueError("the scales or offsets in its header are not numbers")
-        return Scan(header, list(reader.chunk_iterator(step)) or [reader.read_points(0)])
+        return Scan(source, header, reader.read_points(-1))
+
+
+def _crs(header: laspy.LasHeader) -> pyproj.CRS | None:
+    """Return the CRS. Of GeoTIFF's keys laspy reads only the code, which a unit may overrule."""
+    records = header.vlrs.get("GeoKeyDirectoryVlr")
+    keys = {key.id: key.value_offset for record in records for key in record.geo_keys}
+    crs = header.parse_crs()
+    has_wkt = any(getattr(each, "string", "") for each in [*header.vlrs, *(header.evlrs or [])])
+    if not has_wkt and (keys.get(_PROJECTION) or keys.get(_MODEL) == _PROJECTED_MODEL):
+        if not (crs and crs.is_projected):  # Then laspy has given the datum's, in degrees.
+            local = 'LOCAL_CS["a projection without an EPSG code",UNIT["metre",1]]'
+            crs = pyproj.CRS(local) if keys.get(_MAP_UNIT) else None
+        crs = crs and _in_unit(crs, keys.get(_MAP_UNIT))
+    if crs is None or len(crs.axis_info) > 2:
+        return crs
+    codes = pyproj.get_codes("EPSG", "VERTICAL_CRS") if keys.get(_HEIGHTS) else []
+    if str(keys.get(_HEIGHTS)) in codes:
+        heights = pyproj.CRS(keys[_HEIGHTS])
+    elif keys.get(_HEIGHT_UNIT):
+        heights = pyproj.CRS('VERT_CS["heights",VERT_DATUM["unknown",2005],UNIT["metre",1]]')
+    else:
+        return crs
+    heights = _in_unit(heights, keys.get(_HEIGHT_UNIT))
+    alike = heights.axis_info[0].unit_name == crs.axis_info[0].unit_name
+    return crs if alike else pyproj.crs.CompoundCRS(f"{crs.name} + {heights.name}", [crs, heights])
+
+
+def _in_unit(crs: pyproj.CRS, code: int | None) -> pyproj.CRS:
+    """Return a CRS whose axes have the unit of this EPSG code, if there is a code."""
+    if not code or crs.axis_info[0].unit_code == str(code):
+        return crs
+    units = {unit.code: unit for unit in pyproj.get_units_map("EPSG", "linear").values()}
+    if (unit := units.get(str(code))) is None:
+        raise pyproj.exceptions.CRSError(f"{code} is not the code of a unit of length")
+    described = crs.to_json_dict()
+    described.pop("id", None)
+    described["name"] += f" ({unit.name})"
+    linear = {"type": "LinearUnit", "name": unit.name, "conversion_factor": unit.conv_factor}
+    for axis in described["coordinate_system"]["axis"]:
+        axis["unit"] = linear
+    return pyproj.CRS(described)
 
 
 def _check_records(source: Source) -> None:
@@ -100,12 +132,15 @@ def _check_records(source: Source) -> None:
         check_claim(count, max(source.size - offset, 0) // least_bytes)
 
 
-def _check_chunks(source: Source, header: Any) -> None:
+def _check_chunks(source: Source, header: laspy.LasHeader) -> None:
     """Check the index of a LAZ file. lazrs ends the process if it asks for too much memory."""
     import lazrs
 
     if not header.point_count:
         return
+    settings = header.vlrs.get("LasZipVlr")[0].record_data
+    if settings.startswith(b"\x01\x00"):  # The compressor without chunks, and so without an index.
+        raise ValueError("it was compressed by an early LASzip; unpack it with the laszip program")
     with source.open() as file:
         file.seek(header.offset_to_point_data)
         (index,) = struct.unpack("<q", file.read(8))
@@ -117,88 +152,8 @@ def _check_chunks(source: Source, header: Any) -> None:
         file.seek(index + 4)
         check_claim(struct.unpack("<I", file.read(4))[0], source.size)
         file.seek(header.offset_to_point_data)
-        layout = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
-        chunks = lazrs.read_chunk_table(file, layout)
+        chunks = lazrs.read_chunk_table(file, lazrs.LazVlr(settings))
     check_claim(header.point_count, sum(points for points, _ in chunks))
     most_points = max(header.point_count, _MOST_SPARE_POINTS)
     if any(points > most_points or size > source.size for points, size in chunks):
         raise ValueError("its index is damaged")
-
-
-def write_las(file: BinaryIO, rows: Labelled, compress: bool = False) -> None:
-    if isinstance(rows.table, Scan):
-        _append_labels(file, rows.table, rows.label_column(), compress)
-    else:
-        _new_scan(rows).write(file, do_compress=compress)
-
-
-def _append_labels(file: BinaryIO, scan: Scan, labels: pl.Series, compress: bool) -> None:
-    """Write each point's record as it was read, followed by its label."""
-    import laspy
-
-    header = copy.deepcopy(scan.header)
-    # A cloud-optimised file's index holds byte offsets, which the longer records would falsify.
-    for records in header.vlrs, header.evlrs or []:
-        records[:] = [record for record in records if record.user_id != "copc"]
-    _add_dimension(header, labels.name, np.int32)
-    longer = np.dtype([("record", f"V{scan.header.point_format.size}"), ("label", "<i4")])
-    values, start = labels.to_numpy(), 0
-    with laspy.LasWriter(file, header, do_compress=compress, closefd=False) as writer:
-        for chunk in scan.chunks:
-            points = np.empty(len(chunk), longer)
-            points["record"] = chunk.array.view(longer["record"])
-            points["label"] = values[start : start + len(chunk)]
-            fields = points.view(header.point_format.dtype())
-            writer.write_points(laspy.PackedPointRecord(fields, header.point_format))
-            start += len(chunk)
-        if header.evlrs:
-            writer.write_evlrs(header.evlrs)
-
-
-def _new_scan(rows: Labelled) -> Any:
-    """Return LAS data for rows from another format. Other columns become extra dimensions."""
-    import laspy
-
-    fields, header = rows.cloud_fields(), laspy.LasHeader(version="1.4", point_format=6)
-    position = np.array([fields.pop(axis) for axis in "xyz"], np.float64)
-    if not np.isfinite(position).all():
-        raise ValueError("LAS cannot hold a point with a missing coordinate; write .parquet")
-    if position.size:
-        header.offsets = np.round(position.min(axis=1) / 2 + position.max(axis=1) / 2)
-        reach = np.maximum(abs(position.T - header.offsets).max(axis=0), 1)
-        # The least power of ten in which a 32-bit integer can count that far.
-        header.scales = 10.0 ** np.ceil(np.log10(reach / (2**31 - 2)))
-        say(f"LAS stores whole numbers, so coordinates are rounded to {header.scales.max():g}")
-    if rows.crs is not None:
-        import pyproj
-
-        header.add_crs(pyproj.CRS(rows.crs))
-    names = {name: _dimension_for(name, values, header) for name, values in fields.items()}
-    scan = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(rows.labels), header=header))
-    scan.x, scan.y, scan.z = position
-    for name, values in fields.items():
-        scan[names[name]] = values
-    return scan
-
-
-def _dimension_for(name: str, values: np.ndarray, header: Any) -> str:
-    """Return the standard dimension of this name if it holds the values, or else add one."""
-    standard = {dimension.name: dimension for dimension in header.point_format.standard_dimensions}
-    if (known := standard.get(name)) is not None and name not in "XYZ":
-        whole = values.dtype.kind != "f" and ((known.min <= values) & (values <= known.max)).all()
-        if whole or name == "gps_time":
-            return name
-    taken = [*header.point_format.dimension_names, *header.point_format.dtype().names]
-    name = free_name(name[:_LONGEST_NAME], taken)
-    _add_dimension(header, name, values.dtype)
-    return name
-
-
-def _add_dimension(header: Any, name: str, dtype: Any) -> None:
-    import laspy
-
-    header.add_extra_dim(laspy.ExtraBytesParams(name, dtype))
-    # The range of each extra dimension is optional, and laspy would record a wrong one.
-    for described in header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs:
-        if described.data_type:  # For bytes of no type, the options are their count.
-            described.options &= ~(described.MIN_BIT_MASK | described.MAX_BIT_MASK)

@@ -1,35 +1,32 @@
 """A map layer of points, whatever its format, and conversions of its points."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
+import pyproj
+import shapely
 
-from .labelled import Labelled
-from .table import Table
+from .table import Rows, Table
 from .values import free_name
-
-#: The EPSG code of longitudes and latitudes as GPS gives them.
-WGS84 = 4326
 
 
 class Layer(Table):
     """A layer's attributes, followed by the coordinates of its points."""
 
-    def __init__(self, attributes: list[pl.Series], shapes: np.ndarray, crs: Any) -> None:
-        """Take the points as Shapely's, with None for a feature that has no geometry."""
+    def __init__(
+        self, attributes: list[pl.Series], shapes: np.ndarray, crs: str | dict | None
+    ) -> None:
+        """Take Shapely's points, with None for a feature without one, and any form of their CRS."""
+        self.crs, self.shapes = pyproj.CRS(crs) if crs else None, shapes
         names = [values.name for values in attributes]
-        axes = ("longitude", "latitude") if crs and crs.is_geographic else ("x", "y")
-        position = _coordinates(shapes)
-        columns = [*attributes, *map(pl.Series, position)]
-        added = [free_name(axis, names) for axis in (*axes, "z")[: len(position)]]
-        super().__init__(columns, names + added)
-        self.axes, self.crs, self.shapes = list(range(len(names), len(columns))), crs, shapes
-
-    @property
-    def default_columns(self) -> list[int]:
-        """As in GIS programs, heights count only if they are asked for."""
-        return self.axes[:2]
+        x, y, z, m = _coordinates(shapes)
+        added = {"m": m} if shapely.has_m(shapes).any() else {}  # A measure is no axis.
+        first_axis = len(names) + len(added)
+        is_geographic = self.crs and self.crs.is_geographic
+        added |= {"longitude": x, "latitude": y} if is_geographic else {"x": x, "y": y}
+        added |= {"z": z} if shapely.has_z(shapes).any() else {}
+        names += [free_name(name, names) for name in added]
+        super().__init__([*attributes, *map(pl.Series, added.values())], names)
+        self.axes = list(range(first_axis, len(names)))
 
     def with_types(self) -> list[pl.Series]:
         """Return the attributes. A format with types holds the points as geometries."""
@@ -37,44 +34,28 @@ class Layer(Table):
 
 
 def _coordinates(shapes: np.ndarray) -> np.ndarray:
-    """Return a row of x, one of y and perhaps one of z, with NaN where a feature has no point."""
-    import shapely
-
-    has_z = shapely.has_z(shapes).any()
-    coordinates, rows = shapely.get_coordinates(shapes, include_z=has_z, return_index=True)
+    """Return a row each of x, y, z and m, with NaN where a feature has none."""
+    found, rows = shapely.get_coordinates(shapes, include_z=True, include_m=True, return_index=True)
     # Many programs store single points as multipoints, so only the number of vertices counts.
     if len(repeated := rows[1:][rows[1:] == rows[:-1]]):
         raise ValueError(
             f"feature {repeated[0] + 1} is a {shapes[repeated[0]].geom_type}, not a point"
         )
-    position = np.full((coordinates.shape[1], len(shapes)), np.nan)
-    position[:, rows] = coordinates.T
+    position = np.full((4, len(shapes)), np.nan)
+    position[:, rows] = found.T
     return position
 
 
-def shapes_of(rows: Labelled) -> np.ndarray:
-    return rows.table.shapes if isinstance(rows.table, Layer) else to_points(rows.position())
+def shapes_of(rows: Rows) -> np.ndarray:
+    return to_points(rows.position()) if rows.table.shapes is None else rows.table.shapes
 
 
 def to_points(position: np.ndarray) -> np.ndarray:
-    """Return Shapely's points, with None where a coordinate is missing."""
-    import shapely
-
+    """Return Shapely's points, with None where x or y is missing."""
     points = shapely.points(position)
-    points[np.isnan(position).any(axis=1)] = None
+    points[np.isnan(position[:, :2]).any(axis=1)] = None
     return points
 
 
-def to_wkb(shapes: np.ndarray) -> Any:
-    import pyarrow
-    import shapely
-
-    return pyarrow.array(shapely.to_wkb(shapes, flavor="iso"), pyarrow.binary())
-
-
-def reprojected(position: np.ndarray, crs: Any, wanted: Any = WGS84) -> np.ndarray:
-    """Convert the x and y of some rows, by default to longitude and latitude. Any z stays."""
-    import pyproj
-
-    convert = pyproj.Transformer.from_crs(crs, wanted, always_xy=True).transform
-    return np.column_stack([*convert(position[:, 0], position[:, 1]), position[:, 2:]])
+def to_wkb(shapes: np.ndarray) -> pl.Series:
+    return pl.Series(shapely.to_wkb(shapes, flavor="iso").tolist(), dtype=pl.Binary)

@@ -6,16 +6,18 @@ GeoParquet its CRS. Where that metadata is needed, the file goes through PyArrow
 
 import json
 import re
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import polars as pl
 
-from .labelled import Labelled
-from .layers import Layer, shapes_of, to_points, to_wkb
 from .source import Source
-from .table import Table
-from .values import free_name, from_arrow
+from .table import Rows, Table, Writer, check_width
+from .values import distinctly_named, free_name, from_arrow
+
+if TYPE_CHECKING:
+    import pyarrow
 
 #: In pandas' metadata, a time zone such as +05:30, which Polars cannot read.
 _FIXED_OFFSET = re.compile(r'"timezone": "[-+]')
@@ -23,90 +25,92 @@ _FIXED_OFFSET = re.compile(r'"timezone": "[-+]')
 _DEFAULT_CRS = "OGC:CRS84"
 
 
-class _Frame(Table):
-    """A frame in which a column of equally long lists, such as embeddings, counts as many."""
-
-    def __init__(self, whole_columns: list[pl.Series]) -> None:
-        columns = [column for values in whole_columns for column in _spread(values)]
-        super().__init__(columns, [values.name for values in columns])
-        self.whole_columns = whole_columns
-
-    def as_written(self) -> list[pl.Series]:
-        return self.whole_columns
-
-    with_types = as_written
-
-
-def _spread(values: pl.Series) -> list[pl.Series]:
-    if values.dtype == pl.List and (lengths := values.list.len().drop_nulls()).n_unique() == 1:
-        values = values.list.to_array(lengths[0]) if lengths[0] else values
-    if isinstance(values.dtype, pl.Array):
-        return [values.arr.get(k).alias(f"{values.name}[{k}]") for k in range(values.dtype.size)]
-    return [values]
-
-
-def read_parquet(source: Source, whole_rows: bool = False, as_layer: bool = False) -> Table:
-    """Read a table. With `as_layer`, GeoParquet that holds only points is read as a layer."""
+def read_parquet(source: Source) -> Table:
+    """Read a table. GeoParquet that holds only points is a layer."""
     with source.parsing() as file:
-        metadata = pl.read_parquet_metadata(file)
-        file.seek(0)
-        pandas = metadata.get("pandas", "")
-        if not ("geo" in metadata or (pandas and whole_rows) or _FIXED_OFFSET.search(pandas)):
-            return _Frame(pl.read_parquet(file).get_columns())
+        if _polars_will_do(source):
+            return _frame(pl.read_parquet(file).get_columns())
 
         import pyarrow.parquet
 
         arrow = pyarrow.parquet.ParquetFile(file).read()
-        geo = metadata.get("geo") if as_layer else None
-        layer = _layer(arrow, json.loads(geo)) if geo else None
-        table = layer or _Frame(from_arrow(arrow))
+        geo = (arrow.schema.metadata or {}).get(b"geo")
+        layer = _layer(arrow, json.loads(geo)) if geo and not source.prose else None
+        table = layer or _frame(from_arrow(arrow))
         table.parquet = arrow
         return table
 
 
-def _layer(arrow: Any, geo: dict[str, Any]) -> Layer | None:
-    import pyproj
+def _polars_will_do(source: Source) -> bool:
+    try:
+        with source.open() as file:
+            metadata = pl.read_parquet_metadata(file)
+    except pl.exceptions.PolarsError:  # It does not know the geometry type of GeoParquet 2.
+        return False
+    pandas = metadata.get("pandas", "")
+    return not ("geo" in metadata or (pandas and source.whole_rows) or _FIXED_OFFSET.search(pandas))
+
+
+def _frame(stored: list[pl.Series]) -> Table:
+    """Return a table where a column of equally long lists, such as embeddings, counts as many."""
+    columns: list[pl.Series] = []
+    for values in stored:
+        if values.dtype == pl.List and (lengths := values.list.len().drop_nulls()).n_unique() == 1:
+            values = values.list.to_array(lengths[0]) if lengths[0] else values
+        size = values.dtype.size if isinstance(values.dtype, pl.Array) else 0
+        check_width(len(columns) + size)
+        columns += [values.arr.get(k).alias(f"{values.name}[{k}]") for k in range(size)] or [values]
+    table = Table(columns, [values.name for values in columns])
+    table.stored = stored
+    return table
+
+
+def _layer(arrow: "pyarrow.Table", geo: dict) -> Table | None:
     import shapely
 
+    from .layers import Layer, to_points
+
     name = geo["primary_column"]
-    described = geo["columns"][name]
+    described, attributes = geo["columns"][name], from_arrow(arrow.drop_columns(name))
+    (geometry,) = from_arrow(arrow.select([name]))
     if described["encoding"] == "WKB":
-        shapes = shapely.from_wkb(arrow[name].to_numpy(zero_copy_only=False))
-    elif described["encoding"] == "point":  # GeoArrow's, with a field for each axis.
-        axes = arrow.select([name]).flatten().columns
-        shapes = to_points(np.column_stack([axis.to_numpy() for axis in axes]))
+        shapes = shapely.from_wkb(np.array(geometry.to_list(), object))
+    elif described["encoding"] == "point":  # GeoArrow's, with a field for each axis and for m.
+        fields = geometry.struct.unnest()
+        shapes = to_points(fields.drop("m", strict=False).to_numpy())
+        attributes = distinctly_named([*attributes, *fields.select(pl.col("^m$"))])
     else:
         return None
-    if (shapely.get_num_coordinates(shapes) > 1).any():
-        return None
-    crs = described.get("crs", _DEFAULT_CRS)
-    return Layer(from_arrow(arrow.drop_columns(name)), shapes, crs and pyproj.CRS(crs))
+    is_points = (shapely.get_num_coordinates(shapes) <= 1).all()
+    return Layer(attributes, shapes, described.get("crs", _DEFAULT_CRS)) if is_points else None
 
 
-def write_parquet(file: BinaryIO, rows: Labelled) -> None:
+def parquet_writer(rows: Rows, target: Path) -> Writer:
     """Write the rows with their labels. A layer becomes GeoParquet."""
     table = rows.table
-    if table.parquet is None and not isinstance(table, Layer):
-        pl.DataFrame(rows.attributes()).write_parquet(file)
-        return
+    if table.parquet is not None:
+        return lambda file, labels: _write_back(file, table.parquet, labels)
+    columns, geometry, metadata = table.with_types(), [], {}
+    if table.shapes is not None:
+        from .layers import to_wkb
 
+        name, crs = free_name("geometry", table.names), table.crs and table.crs.to_json_dict()
+        column: dict = {"encoding": "WKB", "geometry_types": [], "crs": crs}
+        geo = {"version": "1.0.0", "primary_column": name, "columns": {name: column}}
+        geometry, metadata = [to_wkb(table.shapes).alias(name)], {"geo": json.dumps(geo)}
+
+    def write(file: BinaryIO, labels: pl.Series) -> None:
+        frame = pl.DataFrame(distinctly_named([*columns, labels, *geometry]))
+        frame.write_parquet(file, metadata=metadata)
+
+    return write
+
+
+def _write_back(file: BinaryIO, arrow: "pyarrow.Table", labels: pl.Series) -> None:
     import pyarrow.parquet
 
-    arrow = _as_geoparquet(rows) if table.parquet is None else _appended(table.parquet, rows)
-    pyarrow.parquet.write_table(arrow, file)
-
-
-def _appended(arrow: Any, rows: Labelled) -> Any:
-    metadata, labels = arrow.schema.metadata or {}, rows.label_column()
+    metadata = arrow.schema.metadata or {}
     if b"pandas" in metadata:  # Where the names were numbers, pandas would try to make "label" one.
         metadata[b"pandas"] = json.dumps(json.loads(metadata[b"pandas"]) | {"column_indexes": []})
-    return arrow.append_column(labels.name, [labels.to_arrow()]).replace_schema_metadata(metadata)
-
-
-def _as_geoparquet(rows: Labelled) -> Any:
-    attributes = pl.DataFrame(rows.attributes()).to_arrow(compat_level=pl.CompatLevel.oldest())
-    name, crs = free_name("geometry", attributes.column_names), rows.table.crs
-    column = {"encoding": "WKB", "geometry_types": [], "crs": crs and crs.to_json_dict()}
-    geo = {"version": "1.0.0", "primary_column": name, "columns": {name: column}}
-    arrow = attributes.append_column(name, [to_wkb(shapes_of(rows))])
-    return arrow.replace_schema_metadata({"geo": json.dumps(geo)})
+    arrow = arrow.append_column(labels.name, [labels.to_arrow()])
+    pyarrow.parquet.write_table(arrow.replace_schema_metadata(metadata), file)

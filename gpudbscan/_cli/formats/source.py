@@ -1,19 +1,38 @@
-"""An input file: what kind it is, and its bytes or lines of text."""
+"""An input file: what kind it is, its bytes or lines of text, and the function that reads it."""
 
 import contextlib
 import gzip
 import io
-import os
+import pkgutil
 import re
 import sys
 import zipfile
+from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from ..arguments import STDIN
 from ..messages import listed
+from ..outputs import descriptor
+from .table import Table
 
+#: The reader of each kind of file. Its module, and so its library, is imported only when needed.
+_READERS = {
+    "text": "text_tables.parsing:read_text_table",
+    "spreadsheet": "sheets:read_sheet",
+    "ARFF": "arff:read_arff",
+    "JSON": "json_records:read_json",
+    "npy": "arrays:read_numpy",
+    "npz": "arrays:read_numpy",
+    "Parquet": "parquet:read_parquet",
+    "LAS": "las:read_las",
+    "PLY": "clouds:read_ply",
+    "PCD": "clouds:read_pcd",
+    "KITTI": "clouds:read_kitti",
+    "GeoPackage": "gdal:read_layer",
+    "shapefile": "gdal:read_layer",
+}
 #: How each kind of binary file starts, as a pattern.
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b\x08",
@@ -22,7 +41,7 @@ _SIGNATURES = {
     "Parquet": rb"PAR1",
     "LAS": rb"LASF.{20}\x01",
     "PLY": rb"ply\s+(format|comment)\s",
-    "PCD": rb"(#[^\n]*\n)*(VERSION [^\n]*\n)?FIELDS [^\n]*\nSIZE ",
+    "PCD": rb"(?i)(\s|#[^\n]*|VERSION[^\n]*)*+(FIELDS|COLUMNS)\s[^\n]*\s++(SIZE|POINTS)\s",
     "GeoPackage": rb"SQLite format 3\x00",
     "shapefile": rb"\x00\x00\x27\x0a\x00{20}",
     "spreadsheet": rb"\xd0\xcf\x11\xe0",
@@ -30,17 +49,24 @@ _SIGNATURES = {
     "bzip2": rb"BZh[1-9]1AY",
     "xz": rb"\xfd7zXZ",
     "Zstandard": rb"\x28\xb5\x2f\xfd",
+    "7z": rb"7z\xbc\xaf",
+    "E57": rb"ASTM-E57",
     "Feather": rb"ARROW1\x00",
+    "FITS": rb"SIMPLE  =",
     "FlatGeobuf": rb"fgb\x03",
     "HDF5": rb"\x89HDF",
+    "MATLAB": rb"MATLAB \d\.\d MAT",
+    "NetCDF": rb"CDF[\x01\x02\x05]",
     "pickle": rb"\x80[\x04\x05]\x95.{4}\x00{4}",
+    "TIFF": rb"II[*+]\x00|MM\x00[*+]",
+    "XML": rb"(\xef\xbb\xbf)?<\?xml ",
 }
 #: JSON with comments or a Markdown fence must be refused as JSON, and not as a text table.
 _JSON_GAP = r"(?:\s|(?:#|//|```)[^\r\n]*|/\*.*?\*/)*+"
 #: How each kind of text starts, once it is decoded. Any other is a text table, or documents.
 _TEXT_SIGNATURES = {
     "JSON": rf'{_JSON_GAP}(\[{_JSON_GAP})?\{{{_JSON_GAP}"[^"\n]*"\s*:',
-    "ARFF": r"(\s*%[^\n]*\n)*\s*(?i:@relation)\s",
+    "ARFF": r"(\s|%[^\r\n]*)*+(?i:@relation)\s",
 }
 #: A member by which each kind of zip archive is known.
 _MEMBERS = {
@@ -55,15 +81,18 @@ _START_BYTES = 1 << 16
 class Source:
     """A file that can be read more than once, even if it is a pipe or gzipped."""
 
-    def __init__(self, path: Path, encoding: str = "utf-8", content: bytes | None = None) -> None:
-        self.path, self.encoding = path, encoding
-        self._codec = "utf-8-sig" if encoding == "utf-8" else encoding
+    def __init__(self, path: Path, args: Namespace, whole_rows: bool = False) -> None:
+        """With `whole_rows` the rows will be written back, so every value must stay as it is."""
+        self.path, self.args, self.whole_rows = path, args, whole_rows
+        #: Whether a table in it holds documents, rather than points.
+        self.prose: bool = args.command == "text"
+        self.ending = ending_of(path)
         #: The bytes, unless they are read from `path` each time.
-        self.content = content
-        if content is None and path is STDIN:
+        self.content: bytes | None = None
+        if path is STDIN:
             self.content = sys.stdin.buffer.read()
-        elif content is None and not _can_reopen(path):
-            self.content = path.read_bytes()
+        elif not path.is_file() or descriptor(path) is not None:
+            self.content = path.read_bytes()  # On macOS a descriptor's readers share one offset.
         self.kind = self._find_kind()
         if self.kind == "gzip":
             with self.parsing() as file:
@@ -71,6 +100,13 @@ class Source:
             self.kind = self._find_kind()
         if self.kind == "zip":
             self.kind = self._kind_of_archive()
+
+    def read_table(self) -> Table:
+        if self.kind in _READERS:
+            return pkgutil.resolve_name(f"{__package__}.{_READERS[self.kind]}")(self)
+        if self.kind in ("gzip", "bzip2", "xz", "Zstandard", "7z"):
+            raise ValueError(f"{self.path} is compressed with {self.kind}; unpack it first")
+        raise ValueError(f"cannot read the {self.kind} file {self.path}; save it as Parquet or CSV")
 
     @property
     def size(self) -> int:
@@ -96,6 +132,10 @@ class Source:
             cause = str(error) or type(error).__name__
             raise ValueError(f"cannot read {self.path} as {self.kind}: {cause}") from error
 
+    @property
+    def _codec(self) -> str:
+        return "utf-8-sig" if self.args.encoding == "utf-8" else self.args.encoding
+
     def lines(self) -> Iterator[str]:
         """Yield the lines with their endings."""
         try:
@@ -103,7 +143,7 @@ class Source:
                 yield from file
         except UnicodeError as error:
             raise ValueError(
-                f"{self.path} is not {self.encoding} text; if it is text, name its encoding, "
+                f"{self.path} is not {self.args.encoding} text; if it is text, name its encoding, "
                 "as in --encoding cp1252 or --encoding utf-16"
             ) from error
 
@@ -116,8 +156,9 @@ class Source:
             if re.match(pattern, start.decode(self._codec, "replace"), re.DOTALL):
                 return kind
         # A KITTI scan is bare floats, so only its name tells it from other binary data.
-        named_bin = self.path.name.lower().removesuffix(".gz").endswith(".bin")
-        return "KITTI" if named_bin and not _is_text(start) else "text"
+        # The last character of a text may have been cut in two.
+        is_text = start and not _NOT_TEXT.search(start.decode(errors="replace")[:-1])
+        return "KITTI" if self.ending == ".bin" and not is_text else "text"
 
     def _kind_of_archive(self) -> str:
         with self.parsing() as file:
@@ -128,14 +169,9 @@ class Source:
             raise ValueError("it holds no arrays, spreadsheet or shapefile; unpack it first")
 
 
-def _can_reopen(path: Path) -> bool:
-    """Tell a file from a pipe or a descriptor, whose readers share one offset on macOS."""
-    return path.is_file() and not os.path.abspath(path).startswith(("/dev/stdin", "/dev/fd/"))
-
-
-def _is_text(start: bytes) -> bool:
-    # The last character may have been cut in two.
-    return bool(start) and not _NOT_TEXT.search(start.decode(errors="replace")[:-1])
+def ending_of(path: Path) -> str:
+    """Return the ending of a name in lower case, without any ".gz" after it."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def check_claim(claimed: int, room: int) -> None:

@@ -9,14 +9,18 @@ import polars as pl
 from gpudbscan._metrics.contract import EXACT_FLOATS
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "?")
-_NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
+#: These patterns never give back digits (++ and *+), or a long run would take quadratic time.
+_NUMBER = re.compile(r"[-+−]?((\d++[.,]?\d*+|[.,]\d++)(e[-+]?\d++)?|inf|infinity)", re.IGNORECASE)
 #: Also numbers with grouped digits, a unit or a currency, which must not pass for names.
-_NUMBER_LIKE = re.compile(r"[^\w#=@]{0,3}\d[\d\s.,'’_]*([-+de]\d+|\s[-\d\s.,]+)?\D{0,5}", re.I)
+_NUMBER_LIKE = re.compile(
+    r"[^\w#=@]{0,3}\d[\d\s.,'’_]*+([-+de]\d++|(?<=\s)[-\d\s.,]++)?\D{0,5}", re.I
+)
 #: Such as 1,250, which is a fraction in some countries and a whole number in others.
 _AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 #: Such as 1.250,5. The second group is the decimal mark.
 _BOTH_MARKS = re.compile(r"[-+−]?[1-9]\d{0,2}([.,'’\xa0\u202f])\d{3}(?:\1\d{3})*(?!\1)([.,])\d+")
-_DATE = re.compile(r"\d\d?\.\d\d?\.\d{2,4}")
+#: Such as 31.3.2024, 2024.03.31 or 18-24, which only look like numbers.
+_DATE_OR_RANGE = re.compile(r"(\d\d?\.\d\d?\.\d{2,4}|\d{4}\.\d\d?\.\d\d?|\d++-\d++)\D{0,5}")
 
 
 class Notation(NamedTuple):
@@ -37,7 +41,8 @@ def is_number(cell: str) -> bool:
 
 def is_number_like(cell: str) -> bool:
     cell = cell.strip()
-    return is_number(cell) or bool(_NUMBER_LIKE.fullmatch(cell) and not _DATE.fullmatch(cell))
+    like_one = _NUMBER_LIKE.fullmatch(cell) and not _DATE_OR_RANGE.fullmatch(cell)
+    return bool(like_one) or is_number(cell)
 
 
 def mostly_numbers(cells: Iterable[str]) -> bool:
@@ -46,14 +51,16 @@ def mostly_numbers(cells: Iterable[str]) -> bool:
     return 2 * sum(votes) >= len(votes) > 0
 
 
-def find_notation(cells: list[str], separator: str) -> Notation:
-    """Return the notation of a table's first cells, or raise if they can be read in two ways."""
+def find_notation(cells: list[str], commas_likely: bool) -> Notation:
+    """Return the notation of some cells, or raise if they can be read in two ways.
+
+    Where decimal commas are likely, a point may group thousands.
+    """
     for cell in cells:
         if match := _BOTH_MARKS.fullmatch(cell):
             return Notation(match[2], grouped=True)
     commas, points = ([cell for cell in cells if mark in cell and is_number(cell)] for mark in ",.")
-    # Semicolons suggest a country with decimal commas, where a point may group thousands.
-    suspects = commas or (points if separator == ";" else [])
+    suspects = commas or (points if commas_likely else [])
     if commas and points:
         doubt = f"{commas[0]} has a comma and {points[0]} has a point"
     elif suspects and all(map(_AMBIGUOUS.fullmatch, suspects)):
@@ -61,6 +68,10 @@ def find_notation(cells: list[str], separator: str) -> Notation:
     else:
         return Notation("," if commas else ".")
     raise ValueError(f"{doubt}; name the decimal mark with --decimal , or --decimal .")
+
+
+def has_decimal_comma(cell: str) -> bool:
+    return "," in cell and is_number(cell) and not _AMBIGUOUS.fullmatch(cell)
 
 
 def contains(cells: pl.Series, pattern: str) -> bool:

@@ -1,33 +1,47 @@
 """A table of any format, as named columns that can say where a bad value is."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from gpudbscan._api.reading.inputs import working_dtype
-
 from ..messages import listed
 from . import spelling
 
+if TYPE_CHECKING:
+    import pyarrow
+    import pyproj
 
-def to_series(values: np.ndarray) -> pl.Series:
-    """Convert a column of any stride, byte order and type."""
-    if values.dtype.kind == "O":
-        return pl.Series([np.asarray(cell).tolist() for cell in values])
-    dtype = working_dtype(values.dtype) if values.dtype.kind == "f" else values.dtype
-    return pl.Series(np.ascontiguousarray(values, dtype.newbyteorder("=")))
+#: The EPSG code of longitudes and latitudes as GPS gives them.
+WGS84 = 4326
+MOST_COLUMNS = 100_000
+#: A sheet or JSON leaves out its empty cells, so a tiny file can span a huge table. Up to this
+#: many cells, it does not matter how few are filled.
+FEW_CELLS = 2_000_000
+#: Writes rows that were converted before the clustering, each with its label, to an open file.
+Writer = Callable[[BinaryIO, pl.Series], None]
+
+
+def check_width(columns: int) -> None:
+    """Refuse too many columns before any is made, since each takes time however short it is."""
+    if columns > MOST_COLUMNS:
+        raise ValueError(f"the table has {columns:,} columns, and the limit is {MOST_COLUMNS:,}")
 
 
 class Table:
     """A file's columns. They are known by position, since names may be missing or repeated."""
 
-    #: For a point cloud or a layer, the pyproj CRS of its coordinates if it is known.
-    crs: Any = None
+    #: For a point cloud or a layer, the CRS of its coordinates if it is known.
+    crs: "pyproj.CRS | None" = None
+    #: For a layer, Shapely's point for each row, or None for a row without one.
+    shapes: np.ndarray | None = None
+    #: The columns to write back, where they are not those that are offered for clustering.
+    stored: list[pl.Series] | None = None
     #: A Parquet file as PyArrow read it, if it holds metadata that is to be written back.
-    parquet: Any = None
+    parquet: "pyarrow.Table | None" = None
 
     def __init__(
         self, columns: Sequence[pl.Series], names: list[str] | None, height: int | None = None
@@ -37,12 +51,8 @@ class Table:
         self.height = (len(columns[0]) if columns else 0) if height is None else height
         #: For a point cloud or a layer, the columns that hold x, y and perhaps z.
         self.axes: list[int] = []
+        self._uses = Counter(self.names)
         self._numbers: dict[int, pl.Series] = {}
-
-    @property
-    def default_columns(self) -> list[int]:
-        """The columns to cluster if the user names none, where the format decides that."""
-        return self.axes
 
     @property
     def used_as_numbers(self) -> Collection[int]:
@@ -55,11 +65,11 @@ class Table:
 
     def as_written(self) -> list[pl.Series]:
         """Return the columns with their names, and their values as the file has them."""
-        return [values.alias(self.heading(k)) for k, values in enumerate(self.columns)]
+        return self.stored or [each.alias(self.heading(k)) for k, each in enumerate(self.columns)]
 
     def with_types(self) -> list[pl.Series]:
         """Return the columns with their names, for a format that tells numbers from text."""
-        return [self.typed(k) for k in range(len(self.columns))]
+        return self.stored or [self.typed(k) for k in range(len(self.columns))]
 
     def typed(self, column: int) -> pl.Series:
         """Return one column of `with_types`."""
@@ -69,23 +79,14 @@ class Table:
         """Return some columns as finite floats, if the format has a quicker way than `numbers`."""
         return None
 
-    def floats(self, columns: list[int]) -> np.ndarray:
-        """Return some columns as floats, which are NaN where a value is missing."""
-        if (matrix := self.matrix(columns)) is not None:
-            return matrix.astype(np.float64, copy=False)
-        return np.column_stack([self.numbers(k).cast(pl.Float64).to_numpy() for k in columns])
-
     def title(self, column: int) -> str:
         """Return what messages call a column: its name, or its number if that is clearer."""
         name = self.names[column]
-        return name if name and self.names.count(name) == 1 else str(column + 1)
+        return name if name and self._uses[name] == 1 else str(column + 1)
 
-    def titles(self, columns: Iterable[int]) -> str:
-        return listed(map(self.title, columns))
-
-    @property
-    def all_titles(self) -> str:
-        return self.titles(range(len(self.columns)))
+    def titles(self, columns: Iterable[int] | None = None) -> str:
+        """Return the titles of some columns, or of all, for a message."""
+        return listed(map(self.title, range(len(self.names)) if columns is None else columns))
 
     def named_as(self, name: str) -> list[int]:
         """Return the columns of this name, or failing that, of this name in another case."""
@@ -102,7 +103,7 @@ class Table:
             return matches[0]
         if name.strip().isdecimal() and 1 <= int(name) <= len(self.columns):
             return int(name) - 1
-        raise ValueError(f"there is no column {name!r}; the columns are {self.all_titles}")
+        raise ValueError(f"there is no column {name!r}; the columns are {self.titles()}")
 
     def select(self, names: str) -> list[int]:
         """Return the positions in a list such as "x,y" or "2-5,7"."""
@@ -142,7 +143,7 @@ class Table:
             self._numbers[column] = self._convert(column)
         return self._numbers[column]
 
-    def _notation(self) -> spelling.Notation:
+    def _notation(self, column: int) -> spelling.Notation:
         return spelling.Notation()
 
     def _convert(self, column: int) -> pl.Series:
@@ -150,7 +151,7 @@ class Table:
         if values.dtype.is_decimal() or str(values.dtype) in ("Int128", "UInt128"):
             values = values.cast(pl.String)  # NumPy has no such types, so they are read as text.
         if values.dtype == pl.String:
-            numbers, unreadable = spelling.to_numbers(values, self._notation())
+            numbers, unreadable = spelling.to_numbers(values, self._notation(column))
             advice = "correct it, or check --columns, --sep, --decimal and --header"
             self.refuse(column, unreadable, "cannot read {} as a 64-bit number", advice)
             return numbers
@@ -159,3 +160,38 @@ class Table:
         if not values.dtype.is_numeric():
             raise ValueError(f"column {self.title(column)} holds {values.dtype}, not numbers")
         return values
+
+
+class Rows(NamedTuple):
+    """A table, and where its rows are."""
+
+    table: Table
+    #: The columns that hold x, y and perhaps z, or none if the rows have no position.
+    axes: list[int]
+    #: Their CRS or its EPSG code, or None if it is unknown.
+    crs: "pyproj.CRS | int | None" = None
+
+    def position(self) -> np.ndarray:
+        """Return the coordinates as floats, with NaN for those that are missing."""
+        if (matrix := self.table.matrix(self.axes)) is not None:
+            return matrix.astype(np.float64, copy=False)
+        columns = [self.table.numbers(k).cast(pl.Float64).to_numpy() for k in self.axes]
+        return np.column_stack(columns) if columns else np.empty((0, 2))
+
+
+def to_degrees(position: np.ndarray, crs: "pyproj.CRS | int") -> np.ndarray:
+    """Convert rows of x and y to longitude and latitude on WGS 84, and any z to metres."""
+    import pyproj
+
+    crs = pyproj.CRS(crs)
+    if not (crs.is_projected or crs.is_geographic):
+        raise ValueError(f"the file's CRS ({crs.name}) cannot be converted to degrees")
+    convert = pyproj.Transformer.from_crs(crs, WGS84, always_xy=True).transform
+    east, north = convert(position[:, 0], position[:, 1])
+    if (lost := np.isinf(east) & np.isfinite(position[:, :2]).all(axis=1)).any():
+        raise ValueError(f"a point at {position[lost][0]} lies outside the file's CRS ({crs.name})")
+    east = np.where(abs(east) > 180, east - np.copysign(360, east), east)
+    # Without an axis of its own, z has the unit of a map, or else is in metres.
+    z_has_unit = crs.is_projected or len(crs.axis_info) > 2
+    metres = crs.axis_info[-1].unit_conversion_factor if z_has_unit else 1
+    return np.column_stack([east, north, position[:, 2:] * metres])

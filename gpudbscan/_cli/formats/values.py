@@ -2,12 +2,17 @@
 
 import itertools
 import json
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
+from gpudbscan._api.reading.inputs import working_dtype
 from gpudbscan._metrics.contract import EXACT_FLOATS
+
+if TYPE_CHECKING:
+    import pyarrow
 
 to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
@@ -32,7 +37,15 @@ def distinctly_named(columns: list[pl.Series], any_case: bool = False) -> list[p
     return renamed
 
 
-def from_cells(cells: list[Any]) -> pl.Series:
+def from_numpy(values: np.ndarray) -> pl.Series:
+    """Convert a column of any stride, byte order and type."""
+    if values.dtype.kind == "O":
+        return pl.Series([np.asarray(cell).tolist() for cell in values])
+    dtype = working_dtype(values.dtype) if values.dtype.kind == "f" else values.dtype
+    return pl.Series(np.ascontiguousarray(values, dtype.newbyteorder("=")))
+
+
+def from_cells(cells: Sequence[object]) -> pl.Series:
     """Return Python's values in the type that they share, or else spelled out as text."""
     kinds = set(map(type, cells)) - {type(None)}
     if kinds & {int, float} and kinds <= {int, float}:
@@ -44,7 +57,7 @@ def from_cells(cells: list[Any]) -> pl.Series:
     return cells_as_text(cells)
 
 
-def cells_as_text(cells: list[Any]) -> pl.Series:
+def cells_as_text(cells: Sequence[object]) -> pl.Series:
     """Return Python's values as text. Lists and dictionaries become JSON."""
     texts = (
         to_json(cell) if isinstance(cell, list | dict) else None if cell is None else str(cell)
@@ -55,18 +68,17 @@ def cells_as_text(cells: list[Any]) -> pl.Series:
     return pl.Series(encodable, dtype=pl.String)
 
 
-def from_arrow(table: Any) -> list[pl.Series]:
+def from_arrow(table: "pyarrow.Table") -> list[pl.Series]:
     """Return the columns of an Arrow table. Times at an offset such as +05:30 become text."""
     columns = []
-    for k, field in enumerate(table.schema):
-        alone = table.select([k])
+    for field, values in zip(table.schema, table.columns, strict=True):
         if (getattr(field.type, "tz", None) or "").startswith(("+", "-")):
-            # Polars has only the time zones with a name.
-            columns.append(pl.Series(field.name, alone[0].cast("string")))
-        elif getattr(field.type, "extension_name", "").startswith("arrow."):  # Such as JSON.
-            columns.append(pl.Series(field.name, alone[0].cast(field.type.storage_type)))
-        else:
-            columns.append(pl.DataFrame(alone).to_series())
+            values = values.cast("string")  # Polars has only the time zones with a name.
+        elif getattr(field.type, "extension_name", "").startswith(("arrow.", "geoarrow.")):
+            values = values.cast(field.type.storage_type)  # Such as JSON, or a second geometry.
+        elif (field.metadata or {}).get(b"ARROW:extension:name", b"").startswith(b"pandas."):
+            values = pl.DataFrame(table.select([field.name])).to_series()  # Keeps its meaning.
+        columns.append(pl.Series(field.name, values))
     return columns
 
 
@@ -82,3 +94,13 @@ def as_text(values: pl.Series) -> pl.Series:
         return values.cast(pl.String)
     except pl.exceptions.PolarsError as error:  # Another library's type, such as a period.
         raise ValueError(f"column {values.name} has no form as text; write .parquet") from error
+
+
+def number_or_text(values: pl.Series, *others: type[pl.DataType]) -> pl.Series:
+    """Return a column for a format that has only numbers, booleans, text and the `others`."""
+    if values.dtype.is_float():
+        return values.fill_nan(None)
+    if values.dtype == pl.Datetime:
+        return values.dt.to_string("iso:strict")
+    is_held = values.dtype.is_integer() or values.dtype in (pl.Boolean, *others)
+    return values if is_held else as_text(values)

@@ -1,76 +1,131 @@
 """Writing labels, labelled rows and tables, in the format that a file's name promises."""
 
 import codecs
-import importlib
-from collections.abc import Iterable
+import csv
+import io
+import pkgutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
-from ..replacing import replacing
-from ..targets import format_of
-from . import clouds, gdal, geojson, las, parquet
-from .labelled import Labelled
-from .text_tables.table import TextTable
-from .text_tables.writing import write_csv
-from .values import distinctly_named
+from ..messages import counted, say
+from ..outputs import format_of, writing
+from .table import Rows, Writer
+from .text_tables.parsing import TextTable
+from .values import as_text, distinctly_named, free_name, number_or_text, to_json
 
-_LIBRARIES = {
-    "GeoJSON": ("pyproj",),
-    "GPKG": ("pyogrio", "pyproj", "shapely", "pyarrow"),
-    "LAS": ("laspy",),
-    "LAZ": ("laspy", "lazrs"),
-    "PLY": ("plyfile",),
+#: Each function converts rows for its format, or says what would be lost, and returns a `Writer`.
+_WRITERS = {
+    ".csv": "writers:csv_writer",
+    ".parquet": "parquet:parquet_writer",
+    ".geojson": "geojson:geojson_writer",
+    ".gpkg": "gdal:geopackage_writer",
+    ".las": "las_writing:las_writer",
+    ".laz": "las_writing:las_writer",
+    ".ply": "clouds:ply_writer",
 }
+#: The start that makes a spreadsheet run a cell, and the signed numbers that start the same way.
+_FORMULA = r"^(\s*[-+=@]|[\t\r])"
+_SIGNED_NUMBER = r"^ *[-+]([\d\s.,'’]*([eE][-+]?\d+)?%?|(?i:inf|infinity|nan)) *$"
 
 
-def check_libraries(formats: Iterable[str | None]) -> None:
-    """Import what these formats need, so that a missing extra is found before the work."""
-    for name in formats:
-        for library in _LIBRARIES.get(name or "", ()):
-            importlib.import_module(library)
+def prepare(rows: Rows | None, target: Path | None) -> Callable[[np.ndarray], None]:
+    """Return a function that writes the labels, after the `rows` if there are any.
+
+    Call it before clustering: it refuses rows that the target's format cannot hold.
+    """
+    if rows is None:
+        return lambda labels: write_table([pl.Series("label", labels)], target)
+    write = pkgutil.resolve_name(f"{__package__}.{_WRITERS[format_of(target)]}")(rows, target)
+
+    def write_labelled(labels: np.ndarray) -> None:
+        if (name := free_name("label", rows.table.names)) != "label":
+            say(f"the input has a column named label, so the new one is {name}")
+        with writing(target) as file:
+            write(file, pl.Series(name, labels))
+
+    return write_labelled
 
 
-def write_labels(labels: np.ndarray, target: Path | None) -> None:
-    write_columns([pl.Series("label", labels)], target)
+def write_table(columns: list[pl.Series], target: Path | None) -> None:
+    """Write a table of our own as CSV or Parquet."""
+    with writing(target) as file:
+        if format_of(target) == ".csv":
+            _write_csv(file, _as_cells(columns), _separator(target))
+        else:
+            pl.DataFrame(distinctly_named(columns)).write_parquet(file)
 
 
-def write_rows(rows: Labelled, target: Path | None) -> None:
-    """Write the input's rows with their labels."""
-    kind = format_of(target)
-    if target is None or kind == "CSV":
-        _write_rows_as_csv(rows, target)
-        return
-    with replacing(target) as file:
-        match kind:
-            case "Parquet":
-                parquet.write_parquet(file, rows)
-            case "GeoJSON":
-                geojson.write_geojson(file, rows)
-            case "GPKG":
-                gdal.write_geopackage(file, rows, target.stem)
-            case "LAS" | "LAZ":
-                las.write_las(file, rows, compress=kind == "LAZ")
-            case "PLY":
-                clouds.write_ply(file, rows)
-
-
-def _write_rows_as_csv(rows: Labelled, target: Path | None) -> None:
-    table, columns = rows.table, [*rows.table.as_written(), rows.label_column()]
+def csv_writer(rows: Rows, target: Path | None) -> Writer:
+    table, usual, encoding = rows.table, ",", "utf-8"
     if isinstance(table, TextTable):
         # Spreadsheets that saved semicolons or a byte-order mark expect to find them again.
-        separator = ";" if table.layout.dialect.separator == ";" else ","
-        byte_order_mark = table.layout.source.start().startswith(codecs.BOM_UTF8)
-        write_csv(columns, target, separator, byte_order_mark, table.used_as_numbers)
-    else:
-        write_csv(columns, target)
+        usual = ";" if table.layout.dialect.separator == ";" else usual
+        encoding += "-sig" * table.layout.source.start().startswith(codecs.BOM_UTF8)
+    numbers = table.used_as_numbers if isinstance(table, TextTable) else ()
+    cells, separator = _as_cells(table.as_written(), numbers), _separator(target, usual)
+    return lambda file, labels: _write_csv(file, [*cells, labels], separator, encoding)
 
 
-def write_columns(columns: list[pl.Series], target: Path | None) -> None:
-    """Write a table as CSV or Parquet."""
-    if target is None or format_of(target) == "CSV":
-        write_csv(columns, target)
-    else:
-        with replacing(target) as file:
-            pl.DataFrame(distinctly_named(columns)).write_parquet(file)
+def _separator(target: Path | None, usual: str = ",") -> str:
+    return "\t" if target and target.suffix.lower() in (".tsv", ".tab") else usual
+
+
+def _as_cells(columns: list[pl.Series], numbers: Collection[int] = ()) -> list[pl.Series]:
+    """Spell out columns so that no name or text can run as a formula. The `numbers` hold none."""
+    names, escaped = _escape(pl.Series([values.name for values in columns], dtype=pl.String))
+    cells = []
+    for k, (name, values) in enumerate(zip(names, columns, strict=True)):
+        if not (k in numbers or values.dtype.is_numeric() or values.dtype == pl.Boolean):
+            values, count = _escape(as_text(values))
+            escaped += count
+        cells.append(values.alias(name))
+    if escaped:
+        say(f"put ' before {counted(escaped, 'text')} that a spreadsheet would run as a formula")
+    return cells
+
+
+def _escape(texts: pl.Series) -> tuple[pl.Series, int]:
+    """Put ' before each formula. Return the texts, and the number of formulas."""
+    is_formula = texts.str.contains(_FORMULA)
+    if is_formula.any():
+        is_formula &= ~texts.str.contains(_SIGNED_NUMBER)
+    if not is_formula.any():
+        return texts, 0
+    return ("'" + texts).zip_with(is_formula.fill_null(False), texts), int(is_formula.sum())
+
+
+def _write_csv(
+    file: BinaryIO, columns: list[pl.Series], separator: str, encoding: str = "utf-8"
+) -> None:
+    # The header is written apart, since a frame cannot hold names that are empty or repeated.
+    csv.writer(header := io.StringIO(), delimiter=separator).writerow(c.name for c in columns)
+    file.write((header.getvalue().removesuffix("\r\n") + "\n").encode(encoding))
+    file.flush()  # Polars writes to the file's descriptor.
+    body = pl.DataFrame({str(k): values for k, values in enumerate(columns)})
+    body.write_csv(file, separator=separator, include_header=False)
+
+
+def as_property(values: pl.Series) -> pl.Series:
+    """Return a column as values that JSON has: finite numbers, booleans or text."""
+    has_infinity = values.dtype.is_float() and values.is_infinite().any()
+    return as_text(values) if has_infinity else number_or_text(values)
+
+
+def as_features(properties: list[pl.Series], geometries: Iterable[object]) -> Iterator[dict]:
+    rows = pl.DataFrame(distinctly_named(properties)).iter_rows(named=True)
+    for row, geometry in zip(rows, geometries, strict=True):
+        yield {"type": "Feature", "properties": row, "geometry": geometry}
+
+
+def write_features(file: BinaryIO, features: Iterable[dict], members: Mapping[str, object]) -> None:
+    """Write a GeoJSON collection with a feature on each line, without holding all of its text."""
+    empty = to_json({"type": "FeatureCollection", **members, "features": []})
+    file.write(empty.removesuffix("]}").encode())
+    for number, feature in enumerate(features):
+        # A lone surrogate, such as half of an emoji, has no UTF-8 form and keeps its escape.
+        file.write(f"{',' if number else ''}\n{to_json(feature)}".encode(errors="backslashreplace"))
+    file.write(b"\n]}\n")

@@ -3,7 +3,6 @@
 import gzip
 import os
 import struct
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -122,7 +121,8 @@ def test_impossible_counts_of_header_records_are_refused(refusal, place):
 def test_las_comes_back_whole(run, monkeypatch, name, out):
     if out.endswith(".laz"):
         require_lazrs()
-    monkeypatch.setattr("gpudbscan._cli.formats.las._CHUNK_POINTS", 128)
+    for module in "las", "las_writing":
+        monkeypatch.setattr(f"gpudbscan._cli.formats.{module}._BLOCK_POINTS", 128)
     SAVERS[name](name)
     run(f"cluster {name} --eps 1.6 -o {out}")
     before, after = laspy.read(name), laspy.read(out)
@@ -195,9 +195,9 @@ def test_a_table_becomes_a_cloud(run):
     assert plyfile.PlyData.read("t.ply")["vertex"].data.dtype.names == ("x", "y", "z", "label")
 
 
-def test_text_is_not_dropped_from_a_cloud(run):
+def test_text_is_not_dropped_from_a_cloud(refusal):
     Path("t.csv").write_text("name,x,y\na,0.5,1.5\nb,2.5,3.5\n")
-    assert "column name holds String" in run("cluster t.csv --eps 1 -o t.las", status=2).err
+    assert "column name holds String" in refusal("cluster t.csv --eps 1 -o t.las")
     assert sorted(os.listdir()) == ["moons.csv", "t.csv"]
 
 
@@ -215,7 +215,10 @@ def test_a_pcd_as_pcl_writes_it(run):
     points = np.column_stack([CLOUD, np.zeros((300, 2))]).astype("<f4")
     Path("a.pcd").write_bytes(header.encode() + points.tobytes() + bytes(4096))
     header, *rows = run("cluster a.pcd --eps 1.6 --keep-columns").out.splitlines()
-    assert (header, [int(row.split(",")[-1]) for row in rows]) == ("x,y,z,rgb,label", LABELS)
+    assert (header, [int(row.split(",")[-1]) for row in rows]) == (
+        "x,y,z,red,green,blue,label",
+        LABELS,
+    )
 
 
 def test_text_named_bin_is_still_text(run):
@@ -232,9 +235,9 @@ def test_text_named_bin_is_still_text(run):
         ("plyfile", "kitti.bin -o a.ply"),
     ],
 )
-def test_a_missing_library_is_named(refusal, monkeypatch, library, line):
+def test_a_missing_library_is_named(refusal, without, library, line):
     SAVERS[line.split()[0]](line.split()[0])
-    monkeypatch.setitem(sys.modules, library, None)
+    without(library)
     assert f'{library}; in the gpudbscan clone, run: pip install ".[clouds]"' in refusal(
         f"cluster {line}"
     )
@@ -243,3 +246,74 @@ def test_a_missing_library_is_named(refusal, monkeypatch, library, line):
 def test_the_kitti_scan(run, data_dir):
     err = run("cluster --eps 0.5 --min-samples 10", data_dir / "kitti_scan.bin").err
     assert "130 clusters, 111,780 core points, 2,533 noise points" in err
+
+
+THREE = np.array([[0, 0, 0], [0, 0, 1], [9, 9, 9]])
+PAIR = "--eps 2 --min-samples 2"
+
+
+@pytest.mark.parametrize("others", [[255, 0, 0], [0.5, 0.25, 0.125], [0, 0, 1], [7, 8, 9, 1, 2]])
+@pytest.mark.parametrize("X", [np.vstack([THREE, [9, 9, 10]]), CLOUD], ids=["four", "many"])
+def test_a_bin_of_another_width_is_asked_about(run, refusal, X, others):
+    np.column_stack([X, np.tile(others, (len(X), 1))]).astype("<f4").tofile("a.bin")
+    assert "--bin-width" in refusal(f"cluster a.bin {PAIR}")
+    out = run(f"cluster a.bin {PAIR} --bin-width {3 + len(others)}").out
+    assert labels_in(out) == expected(X, 2, min_samples=2)
+
+
+def test_a_bin_of_three_points_is_not(run):
+    np.column_stack([THREE, [0.5, 0, 1]]).astype("<f4").tofile("a.bin")
+    assert labels_in(run(f"cluster a.bin {PAIR}").out) == [0, 0, -1]
+
+
+@pytest.mark.parametrize("name", ["a.xyz", "a.PTS", "a.xyzrgb", "a.xyzn"])
+@pytest.mark.parametrize("top", ["", "3\n", "//X Y Z R G B\n"])
+def test_colours_and_normals_in_text_are_not_clustered(run, name, top):
+    Path(name).write_text(top + "0 0 0 255 0 0\n0 0 1 0 255 0.5\n9 9 9 0 0 255\n")
+    assert labels_in(run(f"cluster {name} {PAIR}").out) == [0, 0, -1]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "VERSION .5\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nWIDTH 3\nHEIGHT 1\nPOINTS 3",
+        "# old\nCOLUMNS x y z\nPOINTS 3",
+        "VERSION\t0.7\r\n\nFIELDS\tx\ty\tz\nSIZE 4 4 4\nTYPE f f f\nWIDTH 1\nHEIGHT 3",
+    ],
+)
+@pytest.mark.parametrize("storage", ["ascii", "binary"])
+def test_pcd_as_other_programs_write_it(run, header, storage):
+    text, binary = b"0\t0\t0\r\n0  0 1 \n\n9 9 9\n", THREE.astype("<f4").tobytes()
+    data = text if storage == "ascii" else binary
+    Path("a.pcd").write_bytes(f"{header}\nDATA {storage}\n".encode() + data)
+    assert labels_in(run(f"cluster a.pcd {PAIR}").out) == [0, 0, -1]
+
+
+@pytest.mark.parametrize("newline", ["\n", " \n", " \r\n"])
+def test_ply_with_spaces_and_accents_in_its_header(run, newline):
+    lines = ["ply", "format binary_little_endian 1.0", "comment café", "element vertex 3"]
+    lines += [*(f"property float {axis}" for axis in "xyz"), "end_header", ""]
+    Path("a.ply").write_bytes(newline.join(lines).encode() + THREE.astype("<f4").tobytes())
+    assert labels_in(run(f"cluster a.ply {PAIR}").out) == [0, 0, -1]
+
+
+@pytest.mark.parametrize("kind", ["rgb F", "rgb U", "rgba U"])
+def test_colours_and_normals_get_each_formats_names(run, kind):
+    name, letter = kind.split()
+    header = f"FIELDS x y z {name} normal_x normal_y normal_z\nSIZE {'4 ' * 7}\n"
+    header += f"TYPE F F F {letter} F F F\nPOINTS 3\nDATA binary\n"
+    points = np.column_stack([THREE, [0, 0, 0], np.eye(3)]).astype("<f4")
+    points.view("<u4")[:, 3] = [0xFFFF0000, 0xFF80FF01, 0x00000102]  # As floats, NaN and tiny.
+    colours = [(255, 0, 0), (128, 255, 1), (0, 1, 2)]
+    Path("a.pcd").write_bytes(header.encode() + points.tobytes())
+    table = pl.read_csv(run(f"cluster a.pcd {PAIR} --keep-columns").out.encode())
+    assert table.select("red", "green", "blue").rows() == colours
+    assert (table["normal_y"].to_list(), "alpha" in table) == ([0, 1, 0], name == "rgba")
+    for line in "a.pcd -o b.ply", "b.ply -o c.las", "c.las -o d.ply":
+        run(f"cluster {line} {PAIR}")
+    scan = laspy.read("c.las")
+    assert (scan.point_format.id, scan.green.tolist()) == (7, [0, 255 * 256, 256])
+    for name in "b.ply", "d.ply":
+        vertices = plyfile.PlyData.read(name)["vertex"].data
+        assert vertices[["red", "green", "blue"]].tolist() == colours
+        assert (vertices["red"].dtype, vertices["ny"].tolist()) == (np.uint8, [0, 1, 0])

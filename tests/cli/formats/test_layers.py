@@ -4,13 +4,12 @@ import contextlib
 import datetime
 import json
 import sqlite3
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.cli.support import MOONS, expected, labels_in
+from tests.cli.support import MOONS, expected, labels_in, posix
 
 pl = pytest.importorskip("polars")
 geopandas = pytest.importorskip("geopandas")
@@ -79,8 +78,12 @@ def test_attributes_and_crs_are_kept(run, name, out):
         after, table = geopandas.read_file(out), pyogrio.read_arrow(out, columns=[*ATTRIBUTES])[1]
         assert table.select([*ATTRIBUTES]).to_pydict() == ATTRIBUTES
     assert list(after.columns) == [*ATTRIBUTES, "label", "geometry"]
-    assert (after["label"].tolist(), after.crs.to_epsg()) == (ON_THE_MAP, 32633)
-    assert after.geometry.geom_equals_exact(geopandas.read_file(name).geometry, 0).all()
+    code = 4326 if out == "b.geojson" else 32633
+    assert (after["label"].tolist(), after.crs.to_epsg()) == (ON_THE_MAP, code)
+    assert after.geometry.geom_equals_exact(
+        geopandas.read_file(name).geometry.to_crs(code), 0
+    ).all()
+    assert out != "b.geojson" or "crs" not in json.loads(Path(out).read_bytes())
 
 
 UNEVEN = [
@@ -115,6 +118,28 @@ def test_geojson_keeps_every_digit_of_a_table(run):
     assert feature["properties"]["lat"] == 10.100000000000001
 
 
+def test_geojson_has_degrees_and_heights_in_metres(run):
+    points = shapely.points([[4e5, 3e5, 100]])
+    geopandas.GeoDataFrame(geometry=points, crs="EPSG:2991+6360").to_file("a.gpkg")
+    Path("t.csv").write_text("lat,lon\n10.5,350.5\n")
+    for line, place in ("a.gpkg", [-120.5, 44.45, 30.48]), ("t.csv --latlon", [-9.5, 10.5]):
+        run(f"cluster {line} --eps 1m -o b.geojson")
+        (feature,) = json.loads(Path("b.geojson").read_text())["features"]
+        assert feature["geometry"]["coordinates"] == pytest.approx(place, abs=0.01)
+
+
+@pytest.mark.parametrize("crs", [4326, 32660])
+@pytest.mark.parametrize("count", [2, 4])
+def test_outlines_are_cut_at_the_date_line(run, crs, count):
+    corners = shapely.points([[179.9, 10], [-179.9, 10.1], [-179.9, 10], [179.9, 10.1]][:count])
+    geopandas.GeoDataFrame(geometry=corners, crs=4326).to_crs(crs).to_file("a.gpkg")
+    run("cluster a.gpkg --eps 30km --min-samples 2 --summary s.geojson")
+    (outline,) = geopandas.read_file("s.geojson").geometry
+    sides = sorted(piece.bounds[::2] for piece in outline.geoms)
+    np.testing.assert_allclose(sides, [[-180, -179.9], [179.9, 180]])
+    assert count == 2 or all(piece.exterior.is_ccw for piece in outline.geoms)
+
+
 def test_features_may_follow_one_another(run):
     Path("a.geojson").write_text(f"{json.dumps({'type': 'Feature'} | point(1, 2))}\n" * 2)
     assert labels_in(run("cluster a.geojson --eps 1m --min-samples 2").out) == [0, 0]
@@ -134,11 +159,47 @@ def test_a_geopackage_keeps_local_times(run, zone, ending):
     assert pl.read_parquet("b.parquet")["at"][0] == (as_text or moment[0])
 
 
-@pytest.mark.parametrize("encoding", ["WKB", "geoarrow"])
-def test_geoparquet_of_points_is_a_layer(run, encoding):
+GEOPARQUETS = [{}, {"geometry_encoding": "geoarrow"}]
+if "2.0.0" in pytest.importorskip("geopandas.io.arrow").SUPPORTED_VERSIONS:
+    GEOPARQUETS.append({"schema_version": "2.0.0"})
+
+
+@pytest.mark.parametrize("options", GEOPARQUETS, ids=str)
+def test_a_second_geometry_is_an_attribute(run, options):
+    points = geopandas.GeoSeries(shapely.points(METRES), crs=32633)
+    frame = geopandas.GeoDataFrame({"home": points, "area": points.buffer(1, 1)}, geometry=points)
+    frame.to_parquet("a.parquet", **options)
+    for out, read in ("b.csv", pl.read_csv), ("b.gpkg", geopandas.read_file):
+        run(f"cluster a.parquet --eps 100m --keep-columns -o {out}")
+        assert read(out)["label"].to_list() == ON_THE_MAP
+        assert len(set(read(out)["home"])) == len(set(read(out)["area"])) == 300
+
+
+@pytest.mark.parametrize("encoding", ["point", "WKB"])
+@pytest.mark.parametrize("axes", ["xym", "xyzm"])
+def test_a_measure_is_no_height(run, axes, encoding):
+    rows = [dict(zip(axes, values, strict=False)) for values in [(0, 0, 5, 7), (0, 1, 6, 90)]]
+    points = pl.Series("geometry", rows, pl.Struct(dict.fromkeys(axes, pl.Float64)))
+    if encoding == "WKB":
+        texts = [f"POINT {axes[2:]} ({' '.join(map(str, row.values()))})" for row in rows]
+        points = pl.Series("geometry", [shapely.from_wkt(text).wkb for text in texts])
+    geo = {
+        "primary_column": "geometry",
+        "columns": {"geometry": {"encoding": encoding, "crs": None}},
+    }
+    points.to_frame().write_parquet("a.parquet", metadata={"geo": json.dumps(geo)})
+    run("cluster a.parquet --eps 2 --min-samples 2 -o b.gpkg")
+    for name in "a.parquet", "b.gpkg":
+        out = run(f"cluster {name} --eps 2 --min-samples 2 --keep-columns").out
+        found = pl.read_csv(out.encode())
+        assert (found.select(*axes).to_dicts(), "z" in found) == (rows, "z" in axes)
+
+
+@pytest.mark.parametrize("options", GEOPARQUETS, ids=str)
+def test_geoparquet_of_points_is_a_layer(run, options):
     save("a.gpkg")
     before = geopandas.read_file("a.gpkg").set_index("code")
-    before.to_parquet("a.parquet", geometry_encoding=encoding)
+    before.to_parquet("a.parquet", **options)
     for out, read in ("b.parquet", geopandas.read_parquet), ("b.gpkg", geopandas.read_file):
         run(f"cluster a.parquet --eps 80m --keep-columns -o {out}")
         after = read(out)
@@ -167,9 +228,9 @@ def test_a_shapefile_keeps_its_text_and_long_ids(run, refusal):
     assert row in run(f"{line} --encoding cp1252").out
 
 
-def test_a_crs_that_geojson_cannot_name_is_converted(run):
+def test_a_crs_without_a_code_is_converted_for_geojson(run):
     save("a.gpkg", MOONS * 1000, "+proj=aeqd +lat_0=60 +lon_0=10 +datum=WGS84")
-    assert "longitude and latitude" in run("cluster a.gpkg --eps 100 -o b.geojson").err
+    run("cluster a.gpkg --eps 100 -o b.geojson")
     np.testing.assert_allclose(
         geopandas.read_file("b.geojson").total_bounds, [10, 60] * 2, atol=0.1
     )
@@ -255,6 +316,7 @@ def test_a_truncated_layer_takes_one_line(refusal, name):
         assert f"cannot read {layer}" in refusal(f"cluster {layer} --eps 80m --missing noise")
 
 
+@posix  # Windows allows neither ? nor : in a name.
 def test_a_name_is_not_taken_for_an_address(run, refusal):
     save("b.gpkg")
     for name in "a#b?c.gpkg", "zip:b.gpkg", "a!b.gpkg":
@@ -270,8 +332,8 @@ def test_rows_without_a_position_make_no_map(refusal):
     assert "rows with a position" in refusal("cluster t.npy --eps 1 -o b.geojson")
 
 
-def test_a_missing_library_is_named(refusal, monkeypatch):
+def test_a_missing_library_is_named(refusal, without):
     save("a.gpkg")
-    monkeypatch.setitem(sys.modules, "pyogrio", None)
+    without("pyogrio")
     for line in "a.gpkg", "moons.csv -o b.gpkg":
         assert 'pip install ".[layers]"' in refusal(f"cluster {line}")

@@ -1,7 +1,6 @@
 """Spreadsheets and ARFF files give the labels of their numbers, to the last digit."""
 
 import datetime
-import sys
 from pathlib import Path
 
 import pytest
@@ -29,6 +28,7 @@ LAYOUTS = {
     "no header": ROWS,
     "title": [["Survey"], [], ["x", "y"], *ROWS],
     "away from the corner": [[], [], *([None, *row] for row in [["x", "y"], *ROWS])],
+    "empty rows": [["x", "y"], [], *ROWS[:9], [], [None, None], *ROWS[9:]],
     "ids and notes": [
         ["ID", "x", "y", "a\nnote"],
         *([k, *row, "a\nb"] for k, row in enumerate(ROWS)),
@@ -67,6 +67,15 @@ def test_doubts_are_named_by_the_sheets_row(run, refusal):
     assert "(line 4), column x: missing" in refusal("cluster a.xlsx --skip-footer 1")
 
 
+def test_an_empty_row_may_be_a_missing_point(run):
+    save(data=[["x", "y"], [0.5, 0.5], [], [0.5, 1.5]])
+    assert labels_in(run("cluster a.xlsx --eps 1 --min-samples 2 --missing noise").out) == [
+        0,
+        -1,
+        0,
+    ]
+
+
 def test_one_of_several_sheets_is_chosen(run, refusal):
     save(notes=[["Read me"]], data=LAYOUTS["plain"])
     assert "it holds notes, data; choose one with --sheet" in refusal("cluster a.xlsx")
@@ -92,13 +101,13 @@ def test_midnight_is_a_time_like_the_others(run):
     assert pl.read_parquet("b.parquet")["at"].to_list() == moments
 
 
-def test_a_damaged_workbook_takes_one_line(refusal, monkeypatch):
+def test_a_damaged_workbook_takes_one_line(refusal, without):
     save(data=ROWS)
-    with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "python_calamine", None)
-        assert 'pip install ".[excel]"' in refusal("cluster a.xlsx")
+    Path("b.xlsx").write_bytes(Path("a.xlsx").read_bytes())
     Path("a.xlsx").write_bytes(Path("a.xlsx").read_bytes()[:-200])
     assert "cannot read a.xlsx" in refusal("cluster a.xlsx")
+    without("python_calamine")
+    assert 'pip install ".[excel]"' in refusal("cluster b.xlsx")
 
 
 ARFF = """% Two moons
@@ -124,9 +133,35 @@ def test_arff(run, ending):
     assert rows.row(2)[:5] == (2, *MOONS[2], datetime.date(2024, 3, 1), None)
 
 
-def test_arff_does_not_round_ids_silently(run):
+def test_arff_keeps_long_ids(run):
     Path("a.arff").write_text(f"{ARFF}{2**53 + 1},0.5,0.5,2024-03-01,1\n")
-    assert "long ids in id" in run("cluster a.arff --eps 0.1").err
+    assert f"{2**53 + 1},0.5,0.5," in run("cluster a.arff --eps 0.1 --keep-columns").out
+
+
+@pytest.mark.parametrize("gap", [",", " ", " , ", "\t"])
+def test_arff_as_weka_reads_it(run, gap):
+    head = "@relation r\n@attribute note string\n@attribute x real % first\n"
+    head += "@attribute kind { a , 'b c' }\n@attribute\tat date\n@data\n% rows\n"
+    rows = [
+        [r"'it\'s, 5%'", "0.5", "a", "2024-03-01T10:00:00"],
+        ['"é"', "1.5", "'b c'", "? % late"],
+        ["'?'", "9.5", "?", "?"],
+    ]
+    Path("a.arff").write_text(head + "\n".join(map(gap.join, rows)), "utf-8")
+    run("cluster a.arff --eps 2 --min-samples 2 --keep-columns -o b.parquet")
+    assert pl.read_parquet("b.parquet").rows() == [
+        ("it's, 5%", 0.5, "a", datetime.datetime(2024, 3, 1, 10), 0),
+        ("é", 1.5, "b c", None, 0),
+        ("?", 9.5, None, None, -1),
+    ]
+
+
+def test_arff_with_unquoted_spaces_or_sparse_rows(run, refusal):
+    head = "@relation r\n@attribute x real\n@attribute kind {Iris setosa}\n@data\n"
+    Path("a.arff").write_text(head + "0.5,Iris setosa\n")
+    assert "0.5,Iris setosa,-1" in run("cluster a.arff --eps 1 --keep-columns").out
+    Path("a.arff").write_text(head + "{0 0.5}\n")
+    assert "sparse" in refusal("cluster a.arff")
 
 
 @pytest.mark.parametrize("length", [40, -20])

@@ -88,6 +88,17 @@ SAME = {
     "names with an inch mark": beside("name", '5" disk', "b", '6" disk', "c"),
     "a line break in a name": beside('"name\n(short)"', *"abcd"),
     "names, no header": beside(None, "Site 1", "Site 2", "Site 3", "Site 4"),
+    "a year as a name": beside("town", *"abcd").replace("x,y", "2022,2021"),
+    "years below a title": "Rainfall\n" + beside("town", *"abcd").replace("x,y", "2021,2022"),
+    "a year beside a name": "x,2022\n" + ROWS,
+    "ranges as names": "0-1,2-3\n" + ROWS,
+    "limits as names": "<5,65+\n" + ROWS,
+    "wavelengths as names": "400nm,410nm\n" + ROWS,
+    "a column of ranges": beside("age", "0-1", "2-3", "4-5", "6-7"),
+    "dates with slashes": beside("day", *["2024/03/04"] * 4),
+    "dates with dots": beside("day", *["2024.03.04"] * 4),
+    "ids with thousands": beside("id", '"25,100"', '"1,250"', "7", "9"),
+    "a long run of digits": beside("note", *["7" * 60_000 + "letters"] * 4),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "npy": saved(np.save, np.array(POINTS, ">f4")),
     "npz": saved(np.savez, X=POINTS, y=[0, 0, 1, 1]),
@@ -153,6 +164,25 @@ def test_three_digits_after_a_mark_are_not_guessed(read, mark, other):
     assert read(f"x;y\n1{mark}250;1{other}000{mark}5\n").X.tolist() == [[1.25, 1000.5]]
 
 
+@pytest.mark.parametrize("other", ['"25,100"', '"1,5"'])
+def test_a_column_that_is_not_used_raises_no_doubt(read, other):
+    assert read(beside("people", *[other] * 4), "--columns x,y").X.tolist() == POINTS
+
+
+@pytest.mark.parametrize("content", ['x,y\n0.5,"25,100"\n', "x\ty\n1,5\t1.250\n"])
+def test_a_column_that_is_used_does(read, content):
+    with pytest.raises(ValueError, match="could be a fraction or a number of thousands"):
+        read(content)
+
+
+def test_a_year_above_numbers_of_its_size_is_not_guessed(read):
+    assert read("town,2022\nAsh,1.5\nElm,2.5\n").X.tolist() == [[1.5], [2.5]]
+    assert read("Ash,2022\nElm,1999\n").X.tolist() == [[2022], [1999]]
+    for below in "Ash,1500\nElm,23\n", "Ash,1999.5\n", "Ash,15\n":
+        with pytest.raises(ValueError, match="--header or --no-header"):
+            read("town,2022\n" + below)
+
+
 @pytest.mark.parametrize("number", ["1\xa0250,5", "1\u202f250,5", "1'250.5"])
 def test_digits_grouped_by_other_marks(read, number):
     assert read(f"x;y\n{number};7\n").X.tolist() == [[1250.5, 7]]
@@ -205,6 +235,10 @@ def test_one_column_of_decimal_commas_is_not_split(read):
         ('{"x": [0.5, 1.5], "y": [2.5, 3.5]}', "one object with the data inside"),
         ('{"x": {"0": 0.5, "1": 1.5}}', "one object with the data inside"),
         ('[{"x": 0.5}, 7]', "entry 2 is not an object"),
+        ('{"type": "Point", "coordinates": [1, 2]}', "a bare GeoJSON Point"),
+        ('{"type": "MultiPoint", "coordinates": [[1, 2]]}', "a bare GeoJSON MultiPoint"),
+        ('{"type": "GeometryCollection", "geometries": []}', "a bare GeoJSON"),
+        (b"SIMPLE  =                    T".ljust(2880) + b"\xff", "the FITS file"),
         (bz2.compress(CLEAN.encode()), "bzip2; unpack it"),
         (lzma.compress(CLEAN.encode()), "xz; unpack it"),
         (pickle.dumps(POINTS), "the pickle file .* save it as Parquet"),

@@ -30,7 +30,7 @@ def rows_in(text, **dialect):
 
 @pytest.mark.parametrize("below", ["", "# a comment\n"])
 def test_csv_keeps_the_spelling_of_each_value(run, below):
-    Path("t.csv").write_text(TABLE + below)
+    Path("t.csv").write_text(TABLE + below, newline="")
     wanted = [[*row, label] for row, label in zip(rows_in(TABLE), ["label", "0", "0"], strict=True)]
     assert rows_in(run(f"cluster t.csv {KEEP}").out) == wanted
     run(f"cluster t.csv {KEEP} -o t.tsv")
@@ -38,7 +38,7 @@ def test_csv_keeps_the_spelling_of_each_value(run, below):
 
 
 def test_parquet_gets_numbers_only_where_nothing_is_lost(run):
-    Path("t.csv").write_text(TABLE)
+    Path("t.csv").write_text(TABLE, newline="")
     run(f"cluster t.csv {KEEP} -o t.parquet")
     row = pl.read_parquet("t.parquet").row(1)
     assert row == (

@@ -1,1 +1,1 @@
-"""CSV and its looser relatives: finding their layout, parsing them, and writing CSV."""
+"""CSV and its looser relatives: finding their layout, and parsing them."""

@@ -4,24 +4,27 @@ import functools
 import itertools
 import re
 import statistics
-from argparse import Namespace
 from collections.abc import Iterable
 
 import polars as pl
 
 from .. import spelling
 from ..source import Source
-from .rows import Dialect, Row
+from ..table import check_width
+from .rows import Dialect, Row, check_length
 
 HEAD_ROWS = 200
+#: In these files x, y and z may be followed by colours or normals, and preceded by a row count.
+XYZ_ENDINGS = (".xyz", ".xyzn", ".xyzrgb", ".pts")
+_YEAR = re.compile(r"(18|19|20)\d\d")
 
 
 class Layout:
     """What the options say about a table, completed from its first rows."""
 
-    def __init__(self, source: Source, args: Namespace, prose: bool = False) -> None:
-        """With `prose`, the table holds sentences, so spaces do not separate its fields."""
-        self.source, self.args = source, args
+    def __init__(self, source: Source) -> None:
+        self.source, self.args = source, source.args
+        args, prose = source.args, source.prose  # In prose, spaces do not separate the fields.
         self.dialect, start = self._find_dialect(args.sep or ("\t;|," if prose else "\t;|, "))
         rows = [row for row in start if not row.is_comment and row.filled]
         if not rows:
@@ -29,6 +32,10 @@ class Layout:
             raise ValueError(f"{source.path} has no rows{hint}")
         typical = rows[len(rows) // 2 :]  # These are below any titles and the header.
         self.width = _commonest(len(row.cells) for row in typical)
+        check_width(self.width)
+        self.is_xyz, above = source.ending in XYZ_ENDINGS, args.skip_lines
+        if self.is_xyz and len(rows[0].cells) == 1 < self.width and rows[0].cells[0].isdecimal():
+            above = rows.pop(0).line
         columns = itertools.zip_longest(*(row.cells[: self.width] for row in typical), fillvalue="")
         #: The columns that mostly hold numbers.
         self.numeric = [k for k, cells in enumerate(columns) if spelling.mostly_numbers(cells)]
@@ -38,7 +45,7 @@ class Layout:
         self.titles = rows.index(header) if header else 0
         header = header or self._commented_header(start, rows[0])
         #: The rows start after this line.
-        self.top = header.line + "".join(header.cells).count("\n") if header else args.skip_lines
+        self.top = header.line + "".join(header.cells).count("\n") if header else above
         #: The header's cells as they are written, and the names without padding or a comment's #.
         self.header = header.cells if header else None
         self.names = [cell.strip() for cell in header.cells] if header else None
@@ -52,20 +59,30 @@ class Layout:
             self._check_first_row_is_data()
 
     @functools.cached_property
-    def notation(self) -> spelling.Notation:
-        """How the numbers are written. It raises a ValueError if the first rows leave a doubt."""
+    def shared_notation(self) -> spelling.Notation | None:
+        """How all the numbers are written, or None if the first rows leave a doubt."""
         if self.args.decimal:
             return spelling.Notation(self.args.decimal, grouped=True)
-        cells = [cell for row in self.head for cell in self._numeric_cells(row)]
-        return spelling.find_notation(cells, self.dialect.separator)
-
-    @functools.cached_property
-    def certain_decimal(self) -> str | None:
-        """The decimal mark, or None if in doubt, which may concern only columns that go unused."""
         try:
-            return self.notation.decimal
+            return spelling.find_notation(self._head_numbers, self.dialect.separator == ";")
         except ValueError:
             return None
+
+    @property
+    def certain_decimal(self) -> str | None:
+        return self.shared_notation.decimal if self.shared_notation else None
+
+    def notation(self, column: int) -> spelling.Notation:
+        """Return how a column's numbers are written. A doubt about other columns is no obstacle."""
+        if self.shared_notation:
+            return self.shared_notation
+        commas = any(map(spelling.has_decimal_comma, self._head_numbers))
+        cells = [row.cells[column].strip() for row in self.head if column < len(row.cells)]
+        return spelling.find_notation(cells, commas or self.dialect.separator == ";")
+
+    @functools.cached_property
+    def _head_numbers(self) -> list[str]:
+        return [cell for row in self.head for cell in self._numeric_cells(row)]
 
     @functools.cached_property
     def _body(self) -> pl.DataFrame:
@@ -133,6 +150,7 @@ class Layout:
         top, count = self.args.skip_lines, HEAD_ROWS + 1
         while True:
             lines = list(itertools.islice(self.source.lines(), top, top + count))
+            check_length(pl.Series(lines, dtype=pl.String))
             rows = dialect.as_rows(dialect.split_rows(lines, top + 1))
             data = [k for k, row in enumerate(rows) if not row.is_comment]
             if len(data) > HEAD_ROWS:
@@ -159,8 +177,10 @@ class Layout:
         if self.width > 2 and rows[0].cells == ["", *map(str, range(self.width - 1))]:
             return rows[0]  # pandas writes this above an index and unnamed columns.
         words = list(itertools.takewhile(lambda row: not self._holds_values(row), rows))
+        only_titles = not words or words[-1].filled <= self.numeric[-1]
+        if only_titles and self._has_numbers_as_names(rows[len(words) :]):
+            words = rows[: len(words) + 1]
         if not words:
-            self._check_for_numbers_as_names(rows)
             return None
         *titles, header = words
         if header.filled <= self.numeric[-1]:
@@ -176,20 +196,35 @@ class Layout:
                 )
         return header
 
-    def _check_for_numbers_as_names(self, rows: list[Row]) -> None:
-        """Stop at a first row that may be a header of numbers, such as 0,1,2 or 2010,2020."""
+    def _has_numbers_as_names(self, rows: list[Row]) -> bool:
+        """Tell a header such as "town,2022" from a row of data, and stop if it may be either."""
+        below = [self._numeric_cells(row) for row in rows[1:]]
+        values = [cell for cells in below for cell in cells if not spelling.is_missing(cell)]
+        if self.is_xyz or not values:
+            return False
         first = self._numeric_cells(rows[0])
-        if len(rows) == 1 or not all(map(str.isdecimal, first)):
-            return
-        values, below = list(map(int, first)), map(self._numeric_cells, rows[1:])
-        rising = len(values) > 1 and values == sorted(set(values))
-        consecutive = rising and values[-1] - values[0] < len(values)
-        only_whole_row = not any(all(re.fullmatch(r"-?\d+", c) for c in cells) for cells in below)
-        if consecutive or (only_whole_row and (rising or values == [0])):
+        not_years = [cell for cell in first if not _YEAR.fullmatch(cell)]
+        if any(map(_is_name, not_years)) and not any(map(spelling.is_number, not_years)):
+            return all(map(spelling.is_number, values))  # Such as x,y,2022 or 400nm,410nm.
+        if not all(re.fullmatch(r"\d{1,18}", cell) for cell in first):
+            return False
+        is_whole = re.compile(r"-?\d+").fullmatch
+        has_text = 0 not in self.numeric or rows[0].filled > len(self.numeric)
+        years_stand_out = has_text and not not_years and not all(map(_YEAR.fullmatch, values))
+        small = all(re.fullmatch(r"\D?\d{0,3}([.,]\d*)?", cell) for cell in values)
+        if years_stand_out and small and not all(map(is_whole, values)):
+            return True
+        numbers = list(map(int, first))
+        rising = len(numbers) > 1 and numbers == sorted(set(numbers))
+        consecutive = rising and numbers[-1] - numbers[0] < len(numbers)
+        like_names = rising or numbers == [0] or not not_years
+        only_whole_row = not any(all(map(is_whole, cells)) for cells in below)
+        if years_stand_out or consecutive or (only_whole_row and like_names):
             raise ValueError(
                 f"line {rows[0].line} could be numbered column names or a row of data; "
                 "pass --header or --no-header"
             )
+        return False
 
     def _check_first_row_is_data(self) -> None:
         """Stop at a row of units or a row count, whose label would shift all the others."""
@@ -227,3 +262,9 @@ def _commonest(counts: Iterable[int]) -> int:
 
 def _is_value(cell: str) -> bool:
     return spelling.is_missing(cell) or spelling.is_number_like(cell)
+
+
+def _is_name(cell: str) -> bool:
+    """Tell a name such as "x", "18-24", "65+" or "400nm" from a value such as "NA" or "$1,250"."""
+    is_amount = re.fullmatch(r"\W{0,3}[\d\s.,'’]++", cell) or spelling.is_number(cell)
+    return not (is_amount or spelling.is_missing(cell))

@@ -3,33 +3,71 @@
 import io
 import itertools
 import re
-from collections.abc import Collection
 from typing import Any, BinaryIO
 
 import polars as pl
 
 from ...messages import counted, say
 from .. import spelling
-from .layout import Layout
-from .table import TextTable
+from ..source import Source
+from ..table import Table
+from .layout import HEAD_ROWS, Layout
+from .rows import check_length
 
+_Types = list[type[pl.DataType]]
 #: Polars raises OSError for text that starts with "x^", which it takes for zlib data.
 _PARSING_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 _MARKDOWN_FENCE = "```"
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 
 
-def read_text_table(layout: Layout, text_columns: Collection[str] | None) -> TextTable:
-    """Read the rows. The `text_columns`, by name or number, stay text; None stands for all."""
+class TextTable(Table):
+    """A parsed text table. Its columns are text, except those that Polars could read as numbers."""
+
+    def __init__(self, columns: list[pl.Series], layout: Layout) -> None:
+        super().__init__(columns, layout.names)
+        self.layout = layout
+
+    def as_written(self) -> list[pl.Series]:
+        if self.layout.header is None:
+            return super().as_written()
+        return list(map(pl.Series.alias, self.columns, self.layout.header))
+
+    def typed(self, column: int) -> pl.Series:
+        """Return a column as numbers if it was used as numbers, or if that loses nothing."""
+        if column in self.used_as_numbers:
+            return self.numbers(column).alias(self.heading(column))
+        values = spelling.numbers_if_lossless(self.columns[column], self.layout.certain_decimal)
+        return values.alias(self.heading(column))
+
+    def is_numeric(self, column: int) -> bool:
+        if self.columns[column].dtype != pl.String:
+            return True
+        cells = self.columns[column].drop_nulls().head(HEAD_ROWS).to_list()
+        return spelling.mostly_numbers(cells) or all(map(spelling.is_missing, cells))
+
+    def _notation(self, column: int) -> spelling.Notation:
+        return self.layout.notation(column)
+
+    def _complaint(self, row: int, problem: str, advice: str) -> str:
+        if option := self.layout.option_that_skips(row, self.height):
+            advice = f"if it is not a row of data, pass {option}; otherwise, {advice}"
+        return f"row {row + 1} (line {self.layout.row(row).line}), {problem}; {advice}"
+
+
+def read_text_table(source: Source) -> TextTable:
+    layout = Layout(source)
     if layout.titles:
         say(f"skipped {counted(layout.titles, 'title line')} above the header on line {layout.top}")
-    types = _column_types(layout, text_columns)
+    types = _column_types(layout)
     frame = _parse_as_saved(layout, types)
     frame = _parse_tidied(layout, types) if frame is None else frame
+    for texts in frame.select(pl.col(pl.String)):
+        check_length(texts)
     return TextTable(_without_footer(frame, layout).get_columns(), layout)
 
 
-def _read_csv(file: BinaryIO, layout: Layout, types: list[Any], **options: Any) -> pl.DataFrame:
+def _read_csv(file: BinaryIO, layout: Layout, types: _Types, **options: Any) -> pl.DataFrame:
     """Parse in the given types, or all as text if a cell further down does not fit, such as NA."""
     file.seek(0)
     try:
@@ -47,12 +85,14 @@ def _read_csv(file: BinaryIO, layout: Layout, types: list[Any], **options: Any) 
     return _read_csv(file, layout, [pl.String] * layout.width, **options)
 
 
-def _column_types(layout: Layout, text_columns: Collection[str] | None) -> list[Any]:
+def _column_types(layout: Layout) -> _Types:
     """Return the type in which to parse each column. Unusual numbers stay text for `spelling`."""
-    types: list[Any] = [pl.String] * layout.width
-    if text_columns is None or not _polars_reads_the_decimals(layout):
+    types: _Types = [pl.String] * layout.width
+    if layout.source.whole_rows or not _polars_reads_the_decimals(layout):
         return types
-    as_text = {name.strip().casefold() for name in text_columns}
+    # Groups are compared as they are spelled, and a time such as 20240229 is no number.
+    named = layout.args.group, layout.args.time_format and layout.args.time
+    as_text = {name.strip().casefold() for name in named if name}
     for k in layout.numeric:
         if str(k + 1) in as_text or (layout.names and layout.names[k].casefold() in as_text):
             continue
@@ -74,9 +114,9 @@ def _polars_reads_the_decimals(layout: Layout) -> bool:
         return not any(b"." in part for part in iter(lambda: file.read(1 << 18), b""))
 
 
-def _parse_as_saved(layout: Layout, types: list[Any]) -> pl.DataFrame | None:
+def _parse_as_saved(layout: Layout, types: _Types) -> pl.DataFrame | None:
     """Parse the file itself if every line from the first row on is a row; otherwise return None."""
-    if not (layout.head and layout.numeric and layout.source.encoding == "utf-8"):
+    if not (layout.head and layout.numeric and layout.args.encoding == "utf-8"):
         return None
     lines = list(itertools.islice(layout.source.lines(), layout.head[0].line))
     if not all(line.endswith("\n") for line in lines) or "".join(lines[layout.top : -1]).strip():
@@ -104,7 +144,7 @@ def _holds_only_rows(frame: pl.DataFrame, layout: Layout) -> bool:
     return first_cells.dtype != pl.String or not first_cells.str.contains(r"^\s*(#|$)").any()
 
 
-def _parse_tidied(layout: Layout, types: list[Any]) -> pl.DataFrame:
+def _parse_tidied(layout: Layout, types: _Types) -> pl.DataFrame:
     """Parse the rows once they are standard CSV, without comments, blank lines and padding."""
     dialect, rows = layout.dialect, layout.rows
     if (unbalanced := dialect.unbalanced(rows)).height:

@@ -12,6 +12,13 @@ import polars as pl
 
 #: A quoted cell without its closing quote. Inside it, "" stands for one quote.
 _OPEN_QUOTE = r' *"(?:[^"]|"")*'
+#: The most bytes in a cell, and in one of the first lines, which are read in several ways.
+_LONGEST_TEXT = 10_000_000
+
+
+def check_length(texts: pl.Series) -> None:
+    if (texts.str.len_bytes() > _LONGEST_TEXT).any():
+        raise ValueError(f"a line or a cell is longer than the limit of {_LONGEST_TEXT:,} bytes")
 
 
 class Row(NamedTuple):

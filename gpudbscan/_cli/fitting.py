@@ -1,0 +1,148 @@
+"""Checking the options, turning them into the library's parameters, and clustering."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import gpudbscan
+from gpudbscan._api.fit import fit
+from gpudbscan._api.settings import Settings, check_count
+from gpudbscan._api.types import SearchOptions
+
+from .geography import ON_A_SPHERE, in_map_units
+from .messages import say
+from .points import Points
+
+_PROGRESS_FROM_ROWS = 20_000
+_DEFAULT_MIN_SAMPLES = 5
+_NOT_FOR_HDBSCAN = ("eps", "border", "numbering", "time")
+
+
+class Clusters(NamedTuple):
+    """The labels of the rows of X. A fit without groups also gives the cores or the backend."""
+
+    labels: np.ndarray
+    core_rows: np.ndarray | None = None
+    backend: str | None = None
+
+
+def check_options(args: Namespace) -> None:
+    """Refuse options that disagree, without waiting for a large file to be read.
+
+    It also turns --latlon into `args.metric = "latlon"`.
+    """
+    if args.latlon and args.metric not in (None, *ON_A_SPHERE):
+        raise ValueError("--latlon measures along the Earth's surface, so it takes no --metric")
+    args.metric = "latlon" if args.latlon else args.metric
+    if args.eps and args.metric == "latlon":
+        _check_unit(args)
+    if args.latitude is not None and args.metric not in ON_A_SPHERE:
+        raise ValueError("--latitude needs --latlon or --metric haversine")
+    if args.p is not None and args.metric != "minkowski":
+        raise ValueError("--p needs --metric minkowski")
+    if (args.time is None) != (args.time_eps is None):
+        raise ValueError("--time and --time-eps go together; pass both or neither")
+    if args.time_format and args.time is None:
+        raise ValueError("--time-format needs --time")
+    if args.hdbscan and (given := [k for k in _NOT_FOR_HDBSCAN if getattr(args, k) is not None]):
+        raise ValueError(f"--hdbscan takes no --{given[0]}")
+    check_count(min_samples(args), "min_samples")
+    Settings(**_search_options(args.metric or "euclidean", args), **_label_options(args))
+
+
+def _check_unit(args: Namespace) -> None:
+    if not args.eps.in_metres:
+        raise ValueError(
+            "for latitudes and longitudes --eps takes a unit, as in 50m, 2km, 300ft or 1mi; "
+            "to cluster degrees as plain numbers, pass --metric euclidean"
+        )
+
+
+def min_samples(args: Namespace) -> int:
+    return _DEFAULT_MIN_SAMPLES if args.min_samples is None else args.min_samples
+
+
+def _search_options(metric: str, args: Namespace, progress: bool = False) -> SearchOptions:
+    """Return the parameters that say how, and where, distances are measured."""
+    return SearchOptions(
+        metric=metric, p=args.p, boxsize=args.boxsize, backend=args.backend, progress=progress
+    )
+
+
+def _label_options(args: Namespace) -> dict:
+    """Return the parameters that shape the clusters, leaving out those that were not given."""
+    names = "border", "min_cluster_size", "max_cluster_size", "numbering", "time_eps"
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def _shows_progress(points: Points) -> bool:
+    return sys.stderr.isatty() and points.height >= _PROGRESS_FROM_ROWS
+
+
+def eps_for(points: Points, args: Namespace, file: Path | None = None) -> float | None:
+    """Return --eps in the unit of the points, or a suggestion for the `file`; None for HDBSCAN."""
+    if args.hdbscan:
+        return None
+    if not args.eps:
+        return _suggested_eps(points, args, file)
+    if points.metric == "latlon":
+        _check_unit(args)
+    elif args.eps.in_metres:
+        return in_map_units(args.eps.value, points.table, points.columns)
+    return args.eps.value
+
+
+def _suggested_eps(points: Points, args: Namespace, file: Path | None) -> float:
+    X, basis = points.X, f" for {file}" if file else ""
+    if points.group is not None:
+        X = X[points.group == np.bincount(points.group).argmax()]
+        basis = " for the largest group" + (f" of {file}" if file else "")
+    if points.weight is not None:
+        basis += ", without the weights"
+    if points.time is not None:
+        basis += ", without the times"
+    options = _search_options(points.metric, args, _shows_progress(points))
+    eps = gpudbscan.suggest_eps(X, min_samples(args), **options)
+    unit = "m" if points.metric == "latlon" else ""
+    # Printed in full, so that passing it as --eps repeats the result.
+    say(f"no --eps given: using {eps}{unit}, as suggested{basis}")
+    return eps
+
+
+def label(points: Points, eps: float | None, args: Namespace) -> Clusters:
+    """Cluster one file that has rows: by DBSCAN, or by HDBSCAN if eps is None."""
+    options: dict = {**_search_options(points.metric, args, _shows_progress(points))}
+    options |= _label_options(args)
+    if eps is None:
+        return _label_by_hdbscan(points, options, args)
+    options |= {"min_samples": min_samples(args)}
+    options |= {"sample_weight": points.weight, "times": points.time}
+    if points.group is not None:
+        return Clusters(gpudbscan.dbscan_batch(points.X, eps, groups=points.group, **options))
+    # Not the estimator, which imports scikit-learn and copies the core points.
+    found = fit(points.X, eps, **options)
+    return Clusters(found.labels, found.core_rows, found.backend)
+
+
+def _label_by_hdbscan(points: Points, options: dict, args: Namespace) -> Clusters:
+    if (p := options.pop("p")) is not None:
+        options["metric_params"] = {"p": p}
+    model = gpudbscan.HDBSCAN(min_samples=args.min_samples, **options)
+    if points.group is None:
+        return _fit_hdbscan(model, points.X, points.weight)
+    labels, order = np.full(len(points.group), -1), np.argsort(points.group, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(points.group[order])) + 1):
+        weight = None if points.weight is None else points.weight[rows]
+        labels[rows] = _fit_hdbscan(model, points.X[rows], weight).labels
+    return Clusters(labels)
+
+
+def _fit_hdbscan(model: "gpudbscan.HDBSCAN", X: np.ndarray, weight: np.ndarray | None) -> Clusters:
+    """Fit HDBSCAN. A set too small for a core point, which it would refuse, is all noise."""
+    total_weight = X.shape[0] if weight is None else weight.sum()
+    if X.shape[0] < 2 or total_weight < (model.min_samples or model.min_cluster_size):
+        return Clusters(np.full(X.shape[0], -1))
+    return Clusters(model.fit(X, sample_weight=weight).labels_, None, model.backend_)

@@ -12,7 +12,8 @@ from importlib import import_module
 #: libraries that the others do not.
 SUITES = {
     "targets": ("beside_peers", "the headline rows, beside the fastest peers"),
-    "scaling": ("beside_peers", "growth, memory and start-up"),
+    "scaling": ("beside_peers", "growth and memory"),
+    "start-up": ("start_up", "installing, and the first calls after it"),
     "metrics": ("beside_peers", "every tuned metric and kind of input, beside scikit-learn"),
     "grid": ("beside_peers", "one factor at a time, beside every peer"),
     "slow": ("beside_peers", "the inputs that take quadratic time"),

@@ -5,11 +5,10 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import limits, machine, report, start_up
+from benchmarks import limits, machine, report
 from benchmarks.run import Row, Settings, run, select
 from benchmarks.suites import SUITES
 
-START_UP = "start-up"
 _CHECK_SECONDS = {"targets": 40, "scaling": 10}
 
 
@@ -26,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     cases = list(SUITES[options.suite]())
-    names = [case.name for case in cases] + ([START_UP] if options.suite == "scaling" else [])
+    names = [case.name for case in cases]
     chosen = select(options.only, names)
     hardware = machine.describe()
     settings = Settings(
@@ -53,9 +52,6 @@ def main(options: argparse.Namespace) -> int:
             print(report.row_line(rows[-1]), flush=True)
             save()  # an interrupted suite keeps its finished rows
     figures += limits.growth(rows)
-    if START_UP in chosen:
-        for name, seconds, most in start_up.figures():
-            figures.append(limits.Limit(f"{START_UP}: {name}", seconds, most, " s"))
     save()
     if figures:
         print("", report.LIMITS_HEAD, *map(report.limit_line, figures), sep="\n")

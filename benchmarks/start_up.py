@@ -1,113 +1,87 @@
-"""What first calls cost in a new process, after NumPy, SciPy and scikit-learn are imported.
+"""Install the checkout into a new environment, and time first calls there with default settings.
 
-`python -m benchmarks.start_up CALL...` prints the seconds that each of those calls takes.
+Each figure is the median of five new processes, which have imported `sklearn.cluster` and have an
+empty cache. It includes importing gpudbscan. `first_calls.py` has the calls.
 """
 
-import compileall
-import importlib
-import importlib.util
+import argparse
 import os
+import statistics
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+import venv
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from scipy import sparse
-from sklearn import cluster
+from benchmarks import first_calls
+from benchmarks.report import duration, table_head, table_line
 
-_FIVE_POINTS = [[1, 2], [2, 2], [8, 7], [8, 8], [25, 80]]
-_SMALL, _LARGE = 2000, 200_000
+_CHECKOUT = Path(__file__).parents[1]
+_PROCESSES = 5
 
 
-def _blobs(count: int, columns: int) -> np.ndarray:
-    rng = np.random.default_rng(0)
-    centres = rng.uniform(-10, 10, (8, columns))
-    return centres[rng.integers(8, size=count)] + rng.normal(size=(count, columns))
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--python", help="that of an environment in which gpudbscan is installed")
 
 
-def _small_calls() -> dict[str, Callable[[Any], Any]]:
-    """Return twelve calls. Each takes the gpudbscan module."""
-    rng = np.random.default_rng(0)
-    plane, wide, embeddings = (_blobs(_SMALL, columns) for columns in (2, 20, 384))
-    words = sparse.random(_SMALL, 500, 0.02, "csr", random_state=0)
-    topics = rng.integers(10, size=_SMALL)
-    titles = [" ".join(f"w{topic}x{k}" for k in rng.integers(30, size=8)) for topic in topics]
-    return {
-        "float64": lambda g: g.dbscan(plane, 0.3),
-        "float32": lambda g: g.dbscan(plane.astype(np.float32), 0.3),
-        "integers": lambda g: g.dbscan((wide[:, :3] * 100).astype(int), 60),
-        "wide": lambda g: g.dbscan(wide, 4.5),
-        "manhattan": lambda g: g.dbscan(wide[:, :8], 5, metric="manhattan"),
-        "cosine": lambda g: g.dbscan(embeddings.astype(np.float32), 0.025, metric="cosine"),
-        "haversine": lambda g: g.dbscan(plane / 10, 0.03, metric="haversine"),
-        "weights": lambda g: g.dbscan(plane, 0.3, sample_weight=rng.random(_SMALL)),
-        "sparse": lambda g: g.dbscan(words, 0.6, metric="cosine"),
-        "predict": lambda g: g.DBSCAN(0.3).fit(plane).predict(plane[::2] + 0.1),
-        "suggest_eps": lambda g: g.suggest_eps(plane, 5),
-        "text": lambda g: g.TextClusterer().fit(titles),
-    }
+def _install(python: str, **environment: str) -> float:
+    """Return the seconds that pip takes to build and install the checkout."""
+    command = [python, "-m", "pip", "install", "--quiet", "--force-reinstall", "--no-deps"]
+    began = time.perf_counter()
+    subprocess.run([*command, _CHECKOUT], env=os.environ | environment, check=True)
+    return time.perf_counter() - began
 
 
-def _calls() -> dict[str, Callable[[Any], Any]]:
-    large, middling = _blobs(_LARGE, 2), _blobs(_LARGE // 10, 2)
-    return _small_calls() | {
-        "five": lambda g: g.DBSCAN(eps=3, min_samples=2).fit_predict(_FIVE_POINTS),
-        "dense": lambda g: g.dbscan(large[:_SMALL], 50),
-        "large": lambda g: g.dbscan(large, 0.05),
-        "large-float32": lambda g: g.dbscan(large.astype(np.float32), 0.05),
-        "large-manhattan": lambda g: g.dbscan(large, 0.05, metric="manhattan"),
-        "large-haversine": lambda g: g.dbscan(large / 10, 0.005, metric="haversine"),
-        "middling": lambda g: g.dbscan(middling, 0.1),
-        "scikit-learn": lambda g: cluster.dbscan(middling, 0.1),
-    }
+def _new_environment(folder: str) -> tuple[str, float]:
+    """Return its Python, and the seconds that building the kernels added to the install."""
+    venv.create(folder, with_pip=True)
+    python = os.path.join(folder, "Scripts" if os.name == "nt" else "bin", "python")
+    no_kernels = {"HATCH_BUILD_NO_HOOKS": "true"}
+    command = [python, "-m", "pip", "install", "--quiet", str(_CHECKOUT)]
+    subprocess.run(command, env=os.environ | no_kernels, check=True)
+    plain = _install(python, **no_kernels)
+    return python, _install(python) - plain
 
 
-def _seconds(cache: str, *names: str) -> list[float]:
-    environment = {**os.environ, "NUMBA_CACHE_DIR": cache, "GPUDBSCAN_COMPILE": "auto"}
-    command = [sys.executable, "-m", __name__, *names]
-    printed = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[1])
-    return [*map(float, printed.split())]
+def _seconds(python: str, library: str, names: list[str]) -> list[float]:
+    """Return the median time of each call, when new processes make them in this order."""
+    plain = {name: value for name, value in os.environ.items() if "GPUDBSCAN" not in name}
+    runs = []
+    for _ in range(_PROCESSES):
+        with tempfile.TemporaryDirectory() as empty:
+            printed = subprocess.check_output(
+                [python, "-I", first_calls.__file__, library, *names],
+                env=plain | {"GPUDBSCAN_CACHE_DIR": empty},
+            )
+        runs.append([*map(float, printed.split())])
+    return [*map(statistics.median, zip(*runs, strict=True))]
 
 
-def _cold(*names: str) -> list[float]:
-    with tempfile.TemporaryDirectory() as cache:
-        return _seconds(cache, *names)
+def _report(python: str) -> None:
+    def line(case: str, ours: float, theirs: float | None, target: float) -> None:
+        cells = ("" if each is None else duration(each) for each in (ours, theirs, target))
+        print(table_line([case, *cells]), flush=True)
+
+    print(table_head("Case", "gpudbscan", "scikit-learn", "Target"))
+    libraries = "gpudbscan", "sklearn.cluster"
+    for name in first_calls.SINGLE_FITS:
+        ours, theirs = (_seconds(python, library, [name])[0] for library in libraries)
+        line(name, ours, theirs, 0.1)
+    unlike = list(first_calls.unlike_calls())
+    line("Twelve unlike first calls", sum(_seconds(python, "gpudbscan", unlike)), None, 1.5)
+    loop = [first_calls.SMALLEST_FIT] * 15
+    ours, theirs = (max(_seconds(python, library, loop)[1:]) for library in libraries)
+    line("The slowest of the next fourteen fits of 1,500 rows", ours, theirs, 0.0005)
+    for name in first_calls.RARE_FITS:
+        line(f"Not built in: {name}", _seconds(python, "gpudbscan", [name])[0], None, 1.5)
 
 
-def figures() -> Iterator[tuple[str, float, float]]:
-    """Yield the name of each figure, its seconds, and their limit.
-
-    The seconds include importing gpudbscan. The cache is empty, except for the last figure.
-    """
-    package: Any = importlib.util.find_spec("gpudbscan")
-    compileall.compile_dir(Path(package.origin).parent, quiet=2)  # As installing it does.
-    yield "the README's five points", sum(_cold("five")), 0.2
-    yield "twelve first calls", sum(_cold(*_small_calls())), 4
-    yield "2,000 points that are all neighbours", sum(_cold("dense")), 1.5
-    with tempfile.TemporaryDirectory() as cache:
-        for_each_twice = [name for name in _calls() if name.startswith("large") for _ in range(2)]
-        times = iter(_seconds(cache, *for_each_twice))
-        for name in for_each_twice[::2]:
-            waited, most = next(times) - next(times), 3 if name == "large" else 1.5
-            yield f"compiling for {name}", waited, most
-        _seconds(cache, "middling")
-        ours, theirs = (
-            min(_seconds(cache, name)[0] for _ in range(3)) for name in ("middling", "scikit-learn")
-        )
-    yield "with a warm cache, beyond scikit-learn's", ours - theirs, 0.3
-
-
-def main(names: list[str]) -> None:
-    calls = _calls()
-    for name in names:
-        began = time.perf_counter()
-        calls[name](None if name == "scikit-learn" else importlib.import_module("gpudbscan"))
-        print(time.perf_counter() - began)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+def main(options: argparse.Namespace) -> int:
+    if options.python:
+        _report(options.python)
+        return 0
+    with tempfile.TemporaryDirectory() as folder:
+        python, added = _new_environment(folder)
+        _report(python)
+    print(table_line(["Time added to `pip install .`", duration(added), "", duration(60)]))
+    return 0

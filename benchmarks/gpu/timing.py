@@ -122,7 +122,7 @@ def first_rows(problem: Problem, share: int) -> Problem:
 
 
 def compile_for_numpy(problem: Problem) -> None:
-    """Fill Numba's disk cache. In processes of their own, many rows can do that at once."""
+    """Fill the CPU's kernel cache. In processes of their own, many rows can do that at once."""
     prepare("gpudbscan", problem, "numpy")()
 
 

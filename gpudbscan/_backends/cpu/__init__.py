@@ -1,1 +1,1 @@
-"""The NumPy backend: kernels compiled by Numba, on a pool of threads."""
+"""The NumPy backend: kernels compiled by LLVM, on a pool of threads."""

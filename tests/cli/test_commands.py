@@ -180,8 +180,8 @@ def without_extras(monkeypatch):
 
 @pytest.mark.usefixtures("without_extras")
 def test_demo_and_info_need_no_extra(run):
-    heads, rings, moons, blobs = (line.split() for line in run("demo").out.splitlines()[2:])
-    assert heads[-2:] == ["compiling", "clustering"]
+    heads, rings, moons, blobs = (line.split() for line in run("demo").out.splitlines())
+    assert heads[-2:] == ["second", "fit"]
     assert (rings[4], moons[4], blobs[4]) == ("2", "2", "12")
     out = run("info").out
     assert np.__version__ in out

@@ -17,8 +17,7 @@ _ROW = "{:<6} {:>10} {:>5} {:>12} {:>9} {:>7}  {:<8} {:>10} {:>11}"
 def _cases() -> Iterator[tuple[str, np.ndarray, float, int]]:
     """Yield names, points, eps and min_samples.
 
-    The small sets come first, since they need no compiled kernels. They are made without
-    scikit-learn, whose import alone takes a second.
+    They are made without scikit-learn, whose import alone takes a second.
     """
     rng, turn = np.random.default_rng(0), np.linspace(0, 1, _FEW // 2)
 
@@ -42,18 +41,16 @@ def run(args: Namespace) -> None:
         from gpudbscan.plot import clusters
 
         args.plot.mkdir(parents=True, exist_ok=True)
-    print("Small sets run as plain Python, which is slower but needs no compiling.")
-    print("The large set runs compiled. It is fitted twice, to time the compiling apart.")
     heads = "data", "points", "eps", "min_samples", "clusters", "noise", "backend"
-    print(_ROW.format(*heads, "compiling", "clustering"), flush=True)
+    print(_ROW.format(*heads, "first fit", "second fit"), flush=True)
     for name, X, eps, min_samples in _cases():
         seconds = []
-        for _ in range(2 if len(X) == _MANY else 1):
+        for _ in range(2):
             start = time.perf_counter()
             found = fit(X, eps, min_samples=min_samples, backend=args.backend)
             seconds.append(time.perf_counter() - start)
         counts = found.labels.max() + 1, f"{np.count_nonzero(found.labels < 0):,}", found.backend
-        times = f"{max(seconds[0] - seconds[-1], 0):.1f} s", f"{seconds[-1] * 1000:,.1f} ms"
+        times = (f"{each * 1000:,.1f} ms" for each in seconds)
         print(_ROW.format(name, f"{len(X):,}", eps, min_samples, *counts, *times), flush=True)
         if args.plot:
             with picture(args.plot / f"gpudbscan-{name}.png") as axes:

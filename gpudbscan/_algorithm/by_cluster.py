@@ -5,12 +5,11 @@ cluster is cut into short *runs* of positions, and one thread adds up one column
 totals of a cluster's runs are then added up in the same way, until one is left.
 """
 
-from typing import Protocol
-
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend, namespace
 from gpudbscan._backends.language import INFINITY, double, prefetch, record
+from gpudbscan._metrics.contract import Formula
 
 #: The most positions in a run. A GPU is slow if a few of its threads have much to do.
 _RUN = 256
@@ -38,10 +37,6 @@ class Terms:
     rows: Array
     weighted: bool
     factors: Array
-
-
-class Formula(Protocol):
-    def distance(self, row: int, cluster: int, /) -> float: ...
 
 
 def _total_run(item: int, starts: Array, terms: Terms, found: Totals) -> None:

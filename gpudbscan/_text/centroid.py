@@ -1,28 +1,38 @@
 """DBSCAN on the centroids of a k-means partition."""
 
 import copy
+import functools
 import math
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array, check_random_state
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
 from gpudbscan._api.base_estimator import Clusterer
+from gpudbscan._api.docstrings import with_shared_parameters
+from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.estimator import DBSCAN
 from gpudbscan._api.reading import data_frames, geography, inputs, transfer
 from gpudbscan._api.settings import Settings, check_choice, check_count, check_positive, refuse
-from gpudbscan._api.types import BackendName
+from gpudbscan._api.types import BackendName, MatrixLike, MetricLike, Seed
 
 from . import neighbours
-from .matrices import Sample, on_host, working_on
+from .matrices import Rows, Sample, on_host, working_on
 from .stages import selection
 from .stages.distances import PLAIN_METRICS, all_distances
-from .stages.groups import Groups
+from .stages.first_stage import FirstStage
 from .stages.scores import Scorer
-from .stages.selection import absorb_noise, all_radii, level_radii
+from .stages.selection import Sweep, absorb_noise
+
+Noise: TypeAlias = Literal["nearest", "cluster", "keep"]
+#: A function from the centroids' clusters to their scores, and one that makes it from `groups_`.
+Score: TypeAlias = Callable[[np.ndarray], dict[str, float]]
+Scoring: TypeAlias = Callable[[np.ndarray], Score]
 
 _NOISE_RULES = ("nearest", "cluster", "keep")
 #: min_samples="auto" tries these shares of the total weight, and one average group if that is less.
@@ -31,6 +41,7 @@ _DENSITIES = (0.005, 0.01, 0.02)
 _LINKED_ROWS = 3000
 
 
+@with_shared_parameters
 class CentroidDBSCAN(Clusterer):
     """Reduce the rows to small groups with k-means, then cluster the centroids with DBSCAN.
 
@@ -58,9 +69,11 @@ class CentroidDBSCAN(Clusterer):
     metric : str or callable, default="auto"
         Any metric of `DBSCAN` but "precomputed". "auto" is cosine for sparse input and Euclidean
         for dense. Under cosine the rows are scaled to unit length first.
-    metric_params, backend
-        As for `DBSCAN`, on the centroids. The default first stage is fitted on the host, on a
-        sample of dense input, whose rows are then assigned to centroids on the backend.
+    metric_params : dict, default=None
+        Arguments of the metric, such as `p` or the column weights `w` of "minkowski".
+    backend : {"auto", "numpy", "cupy"}, default="auto"
+        Where dense rows are assigned to centroids, and DBSCAN runs. The default first stage is
+        fitted on the host, on a sample of dense input.
     random_state : int, RandomState or None, default=0
         Seeds the samples, and a first stage that has no seed of its own.
 
@@ -70,7 +83,7 @@ class CentroidDBSCAN(Clusterer):
     groups_ : ndarray of shape (n_samples,)
         The centroid of each row.
     centroids_ : ndarray or sparse array of shape (n_groups, n_features)
-        Sparse for sparse input. Groups without rows are left out.
+        Sparse for sparse input. FirstStage without rows are left out.
     centroid_sizes_, centroid_labels_, centroid_roles_ : ndarray of shape (n_groups,)
         Each centroid's row count, its DBSCAN label (-1 for noise), and "core", "border" or "noise".
     n_clusters_ : int
@@ -93,24 +106,34 @@ class CentroidDBSCAN(Clusterer):
     """
 
     __module__ = "gpudbscan"
-    _PRIVATE = ("_groups", "_clusters")
+    _PRIVATE = ("_first_stage", "_clusters")
+    groups_: np.ndarray
+    centroids_: np.ndarray
+    centroid_sizes_: np.ndarray
     centroid_labels_: np.ndarray
+    centroid_roles_: np.ndarray
+    n_clusters_: int
+    eps_: float
+    min_samples_: int
+    metric_: MetricLike
+    backend_: str
     scores_: dict[str, float]
+    sweep_: Sweep
 
     def __init__(
         self,
-        eps: float | str = "auto",
+        eps: float | Literal["auto"] = "auto",
         *,
-        min_samples: int | str = "auto",
+        min_samples: int | Literal["auto"] = "auto",
         n_clusters: int | None = None,
-        noise: str = "nearest",
+        noise: Noise = "nearest",
         n_centroids: int = 200,
-        first_stage: Any = None,
+        first_stage: BaseEstimator | None = None,
         weighted: bool = True,
-        metric: Any = "auto",
-        metric_params: dict[str, Any] | None = None,
+        metric: MetricLike = "auto",
+        metric_params: Mapping[str, object] | None = None,
         backend: BackendName = "auto",
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.eps = eps
         self.min_samples = min_samples
@@ -124,14 +147,23 @@ class CentroidDBSCAN(Clusterer):
         self.backend = backend
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, *, graph: Any = None, scoring: Any = None) -> Self:
+    @entry_point
+    def fit(
+        self,
+        X: MatrixLike,
+        y: object = None,
+        *,
+        graph: sparse.csr_array | None = None,
+        scoring: Scoring | None = None,
+    ) -> Self:
         """Cluster X.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             On the host or a GPU.
-        y : ignored
+        y : None
+            Ignored.
         graph : sparse matrix of shape (n_samples, n_samples), default=None
             Links between similar rows, which a good clustering keeps inside its clusters. By
             default they join the nearest neighbours in a sample of X.
@@ -139,23 +171,37 @@ class CentroidDBSCAN(Clusterer):
             Replaces the scores of `sweep_`. It takes `groups_`, and returns a function from the
             clusters of the centroids to a dictionary of numbers. The highest "score" wins.
         """
+        return self._fit(X, graph, scoring)
+
+    def _fit(
+        self,
+        given: object,
+        graph: sparse.csr_array | None,
+        scoring: Scoring | None = None,
+        landmarks: Sample | None = None,
+        topic_powers: tuple[float, float] | None = None,
+    ) -> Self:
+        """Fit. With `topic_powers`, the clusterings are scored as topics of the `landmarks`."""
         check_parameters(self)
-        X = self._checked(X, reset=True)
+        X = self._checked(given, reset=True)
         if graph is not None and getattr(graph, "shape", None) != (square := (X.shape[0],) * 2):
             raise ValueError(f"graph must be a sparse matrix of shape {square}")
         usual = "cosine" if sparse.issparse(X) else "euclidean"
         self.metric_ = usual if self.metric == "auto" else self.metric
-        with _backends.device_of(inputs.stored_values(X)), _backends.serial_blas():
-            self._groups = Groups(X, angular=self.metric_ == "cosine")
-            self.groups_, sample = self._groups.fit(
+        with _backends.serial_blas():
+            stage = self._first_stage = FirstStage(X, angular=self.metric_ == "cosine")
+            self.groups_, sample = stage.fit(
                 self.backend, X, self.first_stage, self.n_centroids, self.random_state
             )
-            self.centroids_ = self._groups.centroids()
-            self.centroid_sizes_ = np.bincount(self.groups_)
+            self.centroids_, self.centroid_sizes_ = stage.centroids(), np.bincount(self.groups_)
             distances = all_distances(self._points(), self.metric_, self.metric_params)
             graph = self._sample_graph(sample) if graph is None else graph
-            scorer = Scorer(self.groups_, sample, graph, distances, self._groups.angular)
-            self.sweep_ = self._sweep(distances, scorer, scoring)
+            scorer = Scorer(self.groups_, landmarks or sample, graph, distances, stage.angular)
+            if topic_powers is not None:
+                score: Score | None = functools.partial(scorer.topic_scores, powers=topic_powers)
+            else:
+                score = scoring(self.groups_) if scoring else None
+            self.sweep_ = self._sweep(distances, scorer, score)
             self._label(distances, self.n_clusters)
             labels = self.centroid_labels_
             self.scores_ = scorer.scores(labels, absorb_noise(labels, distances)[0]) | self.scores_
@@ -175,42 +221,37 @@ class CentroidDBSCAN(Clusterer):
         model._label(distances, check_count(n_clusters, "n_clusters"))
         return model
 
-    def predict(self, X: Any) -> np.ndarray:
+    @entry_point
+    def predict(self, X: MatrixLike) -> np.ndarray:
         """Give each row the cluster of the centroid that the first stage assigns it to.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features)
+            On the host or a GPU.
 
         Returns
         -------
         labels : ndarray of shape (n_queries,)
         """
         check_is_fitted(self, "labels_")
-        X = self._checked(X, reset=False)
-        with _backends.device_of(inputs.stored_values(X)):
-            return self._clusters[self._groups.predict(self.backend, X)]
+        return self._clusters[
+            self._first_stage.predict(self.backend, self._checked(X, reset=False))
+        ]
 
-    def _export(self) -> dict[str, Any]:
-        return {"groups": self._groups.export(), "clusters": self._clusters}
+    def _export(self) -> dict[str, object]:
+        return {"groups": self._first_stage.export(), "clusters": self._clusters}
 
     def _restore(self, fitted: dict[str, Any]) -> None:
-        self._groups, self._clusters = Groups.restore(fitted["groups"]), fitted["clusters"]
+        self._first_stage, self._clusters = FirstStage.restore(fitted["groups"]), fitted["clusters"]
 
-    def _sweep(self, distances: np.ndarray, scorer: Scorer, scoring: Any) -> selection.Table:
+    def _sweep(self, distances: np.ndarray, scorer: Scorer, score: Score | None) -> Sweep:
         """Return `sweep_`: the clusterings of the centroids that are tried, and their scores."""
-
-        def radii(tree: Any) -> Any:
-            if self.eps != "auto":
-                return [float(self.eps)]
-            # A user's scores do not see the noise, so radii that differ only in that score alike.
-            return level_radii(tree, self.n_clusters) if scoring else all_radii(tree)
-
         weights, sizes = self._weights(), self.centroid_sizes_
         thresholds = self._min_samples_to_try(int(weights.sum()))
-        tried = list(selection.clusterings(distances, weights, thresholds, radii))
-        if scoring:
-            score = scoring(self.groups_)
+        eps = None if self.eps == "auto" else float(self.eps)
+        tried = list(selection.clusterings(distances, weights, thresholds, eps, self.n_clusters))
+        if score:
             scores = [score(found.without_noise) for found in tried]
             return selection.tabulate(tried, scores, sizes) | {"cuts": np.zeros(len(tried), bool)}
         scores = [scorer.scores(found.labels, found.without_noise) for found in tried]
@@ -224,8 +265,8 @@ class CentroidDBSCAN(Clusterer):
         self.eps_, self.min_samples_, self.scores_ = row.pop("eps"), row.pop("min_samples"), row
         if self.metric_ == "haversine":  # The sweep ends beyond the longest distance.
             self.eps_ = min(self.eps_, math.pi)
-        search: dict[str, Any] = {"metric": self.metric_, "metric_params": self.metric_params}
-        second = DBSCAN(self.eps_, min_samples=self.min_samples_, backend=self.backend, **search)
+        second = DBSCAN(self.eps_, min_samples=self.min_samples_, backend=self.backend)
+        second.set_params(metric=self.metric_, metric_params=self.metric_params)
         labels = second.fit_predict(self._points(), sample_weight=self._weights())
         self.centroid_labels_, self.backend_ = labels, second.backend_
         self.centroid_roles_ = np.where(labels < 0, "noise", "border")
@@ -238,7 +279,7 @@ class CentroidDBSCAN(Clusterer):
         self._clusters, self.n_clusters_ = labels.copy(), int(labels.max()) + 1
         self.labels_ = labels[self.groups_]
 
-    def _checked(self, X: Any, reset: bool) -> Any:
+    def _checked(self, X: object, reset: bool) -> Rows:
         """Return finite floats. Dense ones stay on their GPU, if the first stage is ours."""
         X = geography.coordinates(X) if self.metric == "latlon" else X
         if _backends.on_device(X) and not inputs.is_sparse(X) and self.first_stage is None:
@@ -264,13 +305,13 @@ class CentroidDBSCAN(Clusterer):
         # A hint may ask for more clusters than those densities allow.
         return sorted(tried | {1} if self.n_clusters else tried)
 
-    def _points(self) -> Any:
+    def _points(self) -> np.ndarray:
         """Return the centroids in a form that the metric takes."""
         if not sparse.issparse(self.centroids_):
             return self.centroids_
         if self.metric_ in PLAIN_METRICS and not self.metric_params:
-            return self._groups.centres.astype(np.float64, copy=False)
-        return self.centroids_.toarray().astype(np.float64, copy=False)
+            return self._first_stage.centres.astype(np.float64, copy=False)
+        return sparse.csr_array(self.centroids_).toarray().astype(np.float64, copy=False)
 
     def _sample_graph(self, sample: Sample) -> sparse.csr_array:
         """Link the nearest neighbours among a few of the sample's rows."""
@@ -278,11 +319,11 @@ class CentroidDBSCAN(Clusterer):
         points = sample.points[chosen].astype(np.float64)
         count = neighbours.neighbour_count(len(chosen), most=_LINKED_ROWS)
         with working_on(self.backend, points) as backend:
-            found = _backends.to_host(neighbours.nearest(backend, points, points, count))
+            found = neighbours.nearest(backend, points, points, count)
         graph = neighbours.as_graph(found)
         return neighbours.renumbered(graph, sample.rows[chosen], len(self.groups_))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags

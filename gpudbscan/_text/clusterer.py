@@ -1,34 +1,44 @@
 """Clustering documents by topic."""
 
 import copy
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
-from sklearn.utils import check_random_state
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
 from gpudbscan._api.base_estimator import Clusterer
-from gpudbscan._api.reading import data_frames, inputs
+from gpudbscan._api.docstrings import with_shared_parameters
+from gpudbscan._api.entry_point import entry_point
+from gpudbscan._api.reading import data_frames
 from gpudbscan._api.settings import check_count, refuse
-from gpudbscan._api.types import BackendName
+from gpudbscan._api.types import BackendName, MatrixLike, Seed
 
-from .centroid import CentroidDBSCAN, check_parameters
-from .description.digest import Digest, Words
-from .matrices import Sample, fixed_sample
-from .reading.documents import count_documents, documents_or_counts
-from .reading.encoder import Encoder
+from .centroid import CentroidDBSCAN, Noise, check_parameters
+from .description.digest import Digest, Topics, Words
+from .description.terms import Term
+from .matrices import Rows, Sample, fixed_sample
+from .reading.documents import Documents, count_documents, documents_or_counts
+from .reading.encoder import Encoder, EncoderLike
 from .reading.vocabulary import Vocabulary, fit_vocabulary
-from .space import PROJECTIONS, Space
+from .space import PROJECTIONS, TopicSpace
 from .space.components import PrincipalComponents
 from .space.one_topic import is_one_topic
 from .space.recipes import WORDS
 from .space.words import LatentSemantics, TfIdf
 
+#: Strings, or a matrix of their term counts.
+DocumentsLike: TypeAlias = Iterable[str] | MatrixLike
+
 #: Beside embeddings, words only name the topics, and this many documents are enough for that.
 _NAMING_ROWS = 50_000
 
 
+@with_shared_parameters
 class TextClusterer(Clusterer):
     """Cluster documents by topic, from their words or their embeddings, and describe the topics.
 
@@ -38,10 +48,19 @@ class TextClusterer(Clusterer):
 
     Parameters
     ----------
-    eps, min_samples, n_clusters, noise, first_stage, random_state
-        As for `CentroidDBSCAN`. `min_samples` counts documents.
+    eps : float or "auto", default="auto"
+        The cosine distance within which two centroids are neighbours. "auto" scores the topics of
+        many radii, and takes the best.
+    min_samples : int or "auto", default="auto"
+        The documents within eps of a core centroid. "auto" tries a few shares, up to 2%.
+    n_clusters : int, default=None
+        A hint: the "auto" parameters are chosen to come closest to this many topics.
+    noise : {"nearest", "cluster", "keep"}, default="nearest"
+        The documents of noise centroids join the nearest topic, form an extra last one, or stay -1.
     n_centroids : int or "auto", default="auto"
         The groups that k-means makes: by default 200 from words, and 400 from embeddings.
+    first_stage : estimator, default=None
+        Replaces k-means. It must set `cluster_centers_` and `labels_`.
     representation : {"topics", "tfidf"}, default="topics"
         How words become vectors. "topics" is tf-idf reduced to 100 dimensions and averaged over
         neighbouring documents. "tfidf" is plain counts times ln(N/df).
@@ -58,6 +77,8 @@ class TextClusterer(Clusterer):
         The most terms to list for a cluster.
     backend : {"auto", "numpy", "cupy"}, default="auto"
         Where dense vectors are projected, searched, smoothed and assigned, and DBSCAN runs.
+    random_state : int, RandomState or None, default=0
+        Seeds the samples and k-means.
 
     Attributes
     ----------
@@ -95,23 +116,26 @@ class TextClusterer(Clusterer):
     #: The label of documents that have no vector.
     _leftover: int
     clusterer_: CentroidDBSCAN | None
+    n_clusters_: int
+    topics_: Topics
+    top_terms_: list[list[Term]]
 
     def __init__(
         self,
-        eps: float | str = "auto",
+        eps: float | Literal["auto"] = "auto",
         *,
-        min_samples: int | str = "auto",
+        min_samples: int | Literal["auto"] = "auto",
         n_clusters: int | None = None,
-        noise: str = "nearest",
-        n_centroids: int | str = "auto",
-        first_stage: Any = None,
-        representation: str = "topics",
-        vectorizer: Any = None,
-        encoder: Any = None,
-        progress: bool | str = "auto",
+        noise: Noise = "nearest",
+        n_centroids: int | Literal["auto"] = "auto",
+        first_stage: BaseEstimator | None = None,
+        representation: Literal["topics", "tfidf"] = "topics",
+        vectorizer: BaseEstimator | None = None,
+        encoder: EncoderLike | None = None,
+        progress: bool | Literal["auto"] = "auto",
         n_top_terms: int = 10,
         backend: BackendName = "auto",
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.eps = eps
         self.min_samples = min_samples
@@ -127,7 +151,14 @@ class TextClusterer(Clusterer):
         self.backend = backend
         self.random_state = random_state
 
-    def fit(self, X: Any = None, y: Any = None, *, embeddings: Any = None) -> Self:
+    @entry_point
+    def fit(
+        self,
+        X: DocumentsLike | None = None,
+        y: object = None,
+        *,
+        embeddings: MatrixLike | None = None,
+    ) -> Self:
         """Cluster documents.
 
         Parameters
@@ -135,7 +166,8 @@ class TextClusterer(Clusterer):
         X : iterable of str, or array-like or sparse matrix of shape (n_documents, n_terms)
             The documents, which may be the one column of a table, or their term counts. With
             `embeddings` they only name the topics, and may be left out.
-        y : ignored
+        y : None
+            Ignored.
         embeddings : array-like of shape (n_documents, n_dimensions), default=None
             Vectors whose angles reflect the meaning, on the host or a GPU. Given these, the
             encoder is not run until `predict`.
@@ -146,29 +178,44 @@ class TextClusterer(Clusterer):
             _refuse_vectors(y)
         for name in ("n_features_in_", "feature_names_in_"):  # Not every kind of input sets them.
             self.__dict__.pop(name, None)
-        space = Space(PROJECTIONS[self.representation]() if by_words else PrincipalComponents())
-        clusterer, self._encoder = self._new_clusterer(space), Encoder(self.encoder)
+        self._space = TopicSpace(PROJECTIONS[self.representation if by_words else "embeddings"]())
+        clusterer, self._encoder = self._new_clusterer(), Encoder(self.encoder)
         documents, words = _read(X, embeddings), None
-        if by_words:
-            self._vocabulary, words = self._fit_words(X, documents, space.projection)
+        rows: Rows
+        if isinstance(self._space.projection, TfIdf):
+            self._vocabulary, words = self._fit_words(X, documents, self._space.projection)
             rows, usable = words.weights, np.diff(words.weights.indptr) > 0
         else:
             rows, usable = self._encoder.embeddings_of(documents, embeddings, self.progress)
             self._vocabulary, self.n_features_in_ = None, rows.shape[1]
             if documents is not None:
                 _, words = self._fit_words(X, documents, LatentSemantics(), _NAMING_ROWS)
-
-        self._space = space
         groups, sample = self._fit_clusterer(clusterer, rows, usable)
         texts = documents if isinstance(documents, list) else None
         self._digest = Digest.of(groups, usable, sample, words, texts, self.vectorizer is None)
         return self._label(self._digest)
 
-    def fit_predict(self, X: Any = None, y: Any = None, *, embeddings: Any = None) -> np.ndarray:
-        """Cluster documents as `fit` does, and return `labels_`."""
+    @entry_point
+    def fit_predict(
+        self,
+        X: DocumentsLike | None = None,
+        y: object = None,
+        *,
+        embeddings: MatrixLike | None = None,
+    ) -> np.ndarray:
+        """Cluster documents as `fit` does, and return `labels_`.
+
+        Parameters
+        ----------
+        X, y, embeddings
+            The documents or their term counts, nothing, and their embeddings.
+        """
         return self.fit(X, y, embeddings=embeddings).labels_
 
-    def predict(self, X: Any = None, *, embeddings: Any = None) -> np.ndarray:
+    @entry_point
+    def predict(
+        self, X: DocumentsLike | None = None, *, embeddings: MatrixLike | None = None
+    ) -> np.ndarray:
         """Give each new document the cluster of its centroid.
 
         Parameters
@@ -193,8 +240,8 @@ class TextClusterer(Clusterer):
         elif embeddings is not None:
             raise ValueError("the model was fitted on words, so it cannot take embeddings")
         else:
-            rows = self._space.projection.weigh(self._counts(X, documents))
-            usable = np.diff(rows.indptr) > 0
+            weights = self._space.projection.weigh(self._counts(X, documents))
+            rows, usable = weights, np.diff(weights.indptr) > 0
         labels = np.full(len(usable), self._leftover, np.intp)
         if self.clusterer_ is not None and usable.any():
             vectors = self._space.embed(self.backend, _only(rows, usable))
@@ -219,7 +266,7 @@ class TextClusterer(Clusterer):
         return model._label(self._digest)
 
     def _fit_clusterer(
-        self, clusterer: CentroidDBSCAN, rows: Any, usable: np.ndarray
+        self, clusterer: CentroidDBSCAN, rows: Rows, usable: np.ndarray
     ) -> tuple[np.ndarray, Sample]:
         """Fit the space and `clusterer_` to the usable rows.
 
@@ -229,13 +276,18 @@ class TextClusterer(Clusterer):
         if not usable.any():
             return np.zeros(len(usable), np.intp), Sample(np.zeros(0, int), np.zeros((0, 1)))
         random = check_random_state(self.random_state)
-        found = self._space.fit_embed(self.backend, _only(rows, usable), random)
-        finds_count = self.eps == "auto" and self.n_clusters is None
-        if finds_count and self._space.smoother and is_one_topic(found.sample.points, random):
-            clusterer.set_params(n_clusters=1)
-        self.clusterer_ = clusterer.fit(found.vectors, graph=found.graph, scoring=found.scoring)
+        vectors, sample, links = self._space.fit_embed(self.backend, _only(rows, usable), random)
+        if (recipe := self._space.projection.recipe) is None:
+            self.clusterer_ = clusterer.fit(vectors)
+        else:
+            if self.eps == "auto" and not self.n_clusters and is_one_topic(sample.points, random):
+                clusterer.set_params(n_clusters=1)
+            # Smoothing makes any corpus look clustered, so the sample from before it is scored.
+            powers = recipe.agreement_power, recipe.gap_power
+            with _backends.device_of(vectors):
+                self.clusterer_ = clusterer._fit(vectors, links, None, sample, powers)
         groups = _for_all_rows(clusterer.groups_, usable, len(clusterer.centroid_sizes_))
-        return groups, Sample(np.flatnonzero(usable)[found.sample.rows], found.sample.points)
+        return groups, Sample(np.flatnonzero(usable)[sample.rows], sample.points)
 
     def _label(self, digest: Digest) -> Self:
         """Set the labels and their description from those of the clusterer."""
@@ -252,7 +304,7 @@ class TextClusterer(Clusterer):
         self.top_terms_, self.topics_ = digest.describe(self.labels_, self.n_top_terms)
         return self
 
-    def _export(self) -> dict[str, Any]:
+    def _export(self) -> dict[str, object]:
         shown = {text for texts in self.topics_["documents"] for text in texts}
         return {
             "vocabulary": self._vocabulary and self._vocabulary.saved,
@@ -266,7 +318,7 @@ class TextClusterer(Clusterer):
             None if fitted["vocabulary"] is None else Vocabulary(fitted["vocabulary"])
         )
         self._digest = fitted["digest"] and Digest.restore(fitted["digest"])
-        self._space, self._leftover = Space.restore(fitted["space"]), fitted["leftover"]
+        self._space, self._leftover = TopicSpace.restore(fitted["space"]), fitted["leftover"]
         self._encoder = Encoder(self.encoder)
 
     def _check_parameters(self, by_words: bool) -> None:
@@ -278,18 +330,18 @@ class TextClusterer(Clusterer):
         if self.progress not in ("auto", True, False):
             raise refuse("progress", '"auto", True or False', self.progress)
 
-    def _new_clusterer(self, space: Space) -> CentroidDBSCAN:
+    def _new_clusterer(self) -> CentroidDBSCAN:
         """Return a checked `CentroidDBSCAN`, with the parameters that it shares with this model."""
         clusterer = CentroidDBSCAN(metric="cosine")
         shared = clusterer.get_params().keys() & self.get_params(deep=False)
         clusterer.set_params(**{name: getattr(self, name) for name in shared})
         if self.n_centroids == "auto":
-            clusterer.set_params(n_centroids=(space.projection.recipe or WORDS).centroids)
+            clusterer.set_params(n_centroids=(self._space.projection.recipe or WORDS).centroids)
         check_parameters(clusterer)
         return clusterer
 
     def _fit_words(
-        self, X: Any, documents: Any, weighting: TfIdf, most: int | None = None
+        self, X: object, documents: Documents, weighting: TfIdf, most: int | None = None
     ) -> tuple[Vocabulary | None, Words]:
         """Count and weigh the terms of all documents, or of at most `most`.
 
@@ -311,46 +363,46 @@ class TextClusterer(Clusterer):
         terms = weighting.columns if names is None else names[weighting.columns]
         return vocabulary, Words(rows, weighting.weigh(counts), terms)
 
-    def _counts(self, X: Any, documents: Any) -> Any:
+    def _counts(self, X: object, documents: Documents) -> sparse.csr_array:
         """Return the count matrix of new documents, in the columns that `fit` saw."""
-        if isinstance(documents, list) != (self._vocabulary is not None):
-            kind = "a count matrix" if isinstance(documents, list) else "strings"
-            raise ValueError(f"the model was fitted on {kind}, so X must be {kind} too")
-        if self._vocabulary is not None:
+        if isinstance(documents, list) and self._vocabulary is not None:
             return self._vocabulary.count(documents)
+        if isinstance(documents, list) or self._vocabulary is not None:
+            kind = "a count matrix" if self._vocabulary is None else "strings"
+            raise ValueError(f"the model was fitted on {kind}, so X must be {kind} too")
         if hasattr(X, "columns"):
             validate_data(self, X, reset=False, skip_check_array=True)
         self._check_width(documents, "X")
         return documents
 
-    def _check_width(self, matrix: Any, name: str) -> None:
+    def _check_width(self, matrix: Rows, name: str) -> None:
         if matrix.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"{name} has {matrix.shape[1]} columns, but fit was given {self.n_features_in_}"
             )
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.positive_only = True
         return tags
 
 
-def _read(X: Any, embeddings: Any) -> Any:
+def _read(X: object, embeddings: object) -> Documents | None:
     """Return strings or counts, or None where embeddings stand alone."""
     if X is None and embeddings is None:
         raise ValueError("pass documents as X, or their embeddings, or both")
     return None if X is None else documents_or_counts(X)
 
 
-def _refuse_vectors(y: Any) -> None:
+def _refuse_vectors(y: object) -> None:
     """Refuse embeddings in the place of y. Other topic models take them there."""
-    shape: Any = getattr(y, "shape", ())
+    shape: tuple[int, ...] = getattr(y, "shape", ())
     if len(shape) == 2 and shape[1] > 1 and "float" in str(getattr(y, "dtype", "")):
         raise ValueError("y is ignored, but looks like embeddings: pass those as `embeddings=`")
 
 
-def _only(rows: Any, usable: np.ndarray) -> Any:
-    with _backends.device_of(inputs.stored_values(rows)):
+def _only(rows: Rows, usable: np.ndarray) -> Rows:
+    with _backends.device_of(rows):
         return rows if usable.all() else rows[np.flatnonzero(usable)]
 
 

@@ -2,21 +2,26 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from gpudbscan import _backends
 from gpudbscan._api.reading import data_frames, inputs
+from gpudbscan._api.types import BackendName
 from gpudbscan._backends import Array, Backend
+
+#: Dense rows on either backend, or sparse ones on the host.
+Rows: TypeAlias = Array | sparse.csr_array
 
 
 class Sample(NamedTuple):
     """Some of the rows, on the host: their numbers, and a dense or sparse matrix of them."""
 
     rows: np.ndarray
-    points: Any
+    points: Rows
 
 
 def fixed_sample(count: int, most: int) -> np.ndarray:
@@ -24,7 +29,7 @@ def fixed_sample(count: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
-def on_host(X: Any) -> Any:
+def on_host(X: object) -> object:
     """Return X on the host, where scikit-learn runs. A table's large integers are rounded."""
     X = inputs.plain_tensor(X)
     if data_frames.is_frame(X) or getattr(getattr(X, "dtype", None), "kind", None) in ("M", "m"):
@@ -32,9 +37,9 @@ def on_host(X: Any) -> Any:
     return _backends.to_host(X)
 
 
-def in_columns(X: Any, columns: np.ndarray) -> sparse.csr_array:
+def in_columns(matrix: Rows, columns: np.ndarray) -> sparse.csr_array:
     """Select ascending columns of a sparse matrix, at a cost that ignores its width."""
-    X = inputs.as_matrix(X, allow_empty=True)
+    X = sparse.csr_array(inputs.as_matrix(matrix, allow_empty=True))
     if X.shape[1] <= X.nnz:  # A table of all columns is quicker than a search, and not too large.
         table = np.full(X.shape[1], -1)
         table[columns] = np.arange(len(columns))
@@ -61,8 +66,8 @@ def shared_columns(X: sparse.csr_array) -> np.ndarray:
     return columns[uses > 1]
 
 
-def squared_lengths(X: Any) -> Array:
-    if sparse.issparse(X):
+def squared_lengths(X: Rows) -> Array:
+    if inputs.is_sparse(X):
         return sparse.csr_array(X).multiply(X).sum(axis=1)
     return _backends.namespace(X).einsum("ij,ij->i", X, X)
 
@@ -74,22 +79,28 @@ def unit_rows(X: Array) -> Array:
 
 
 def by_chunks(
-    backend: Backend, function: Callable[[slice], Array], shape: Any, dtype: Any, row_bytes: int
+    backend: Backend,
+    function: Callable[[slice], Array],
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
+    row_bytes: int,
 ) -> Array:
     """Fill a new array with a function's result for each slice of rows, on all of the workers.
 
     `row_bytes` is the scratch memory that the function needs for one row.
     """
+    if len(chunks := backend.chunks(shape[0], row_bytes)) == 1:
+        return function(chunks[0]).astype(dtype, copy=False)
     result = backend.xp.empty(shape, dtype)
 
     def fill(rows: slice) -> None:
         result[rows] = function(rows)
 
-    backend.each(fill, backend.chunks(len(result), row_bytes))
+    backend.each(fill, chunks)
     return result
 
 
-def membership(labels: np.ndarray, count: int, dtype: Any = np.float64) -> sparse.csr_array:
+def membership(labels: np.ndarray, count: int, dtype: DTypeLike = np.float64) -> sparse.csr_array:
     """Return the matrix whose product with X sums the rows of each of `count` labels."""
     size = len(labels)
     parts = np.ones(size, dtype), labels, np.arange(size + 1)
@@ -122,7 +133,7 @@ def _orthonormal(vectors: np.ndarray) -> np.ndarray:
 
 
 @contextlib.contextmanager
-def working_on(name: str, X: Any) -> Iterator[Backend]:
+def working_on(name: BackendName, X: Rows) -> Iterator[Backend]:
     """Open the backend of that name for array work on X. Sparse rows stay on the host."""
     values = inputs.stored_values(X)
     with _backends.device_of(values), _backends.serial_blas():

@@ -3,18 +3,14 @@
 *Landmarks* are the sampled documents among which each document's neighbours are looked for.
 """
 
-import itertools
-import math
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
-from gpudbscan import _backends
-from gpudbscan._api.reading import transfer
+from gpudbscan._algorithm.highest import highest
+from gpudbscan._api.reading import inputs, transfer
 from gpudbscan._backends import Array, Backend
 
-from .matrices import by_chunks, membership, squared_lengths, unit_rows
+from .matrices import Rows, by_chunks, membership, squared_lengths, unit_rows
 
 #: A row is compared with at most this many landmarks.
 CANDIDATES = 3000
@@ -30,96 +26,68 @@ def neighbour_count(rows: int, most: int) -> int:
     return max(min(rows // 100, most), min(10, -(-rows // 2)))
 
 
-def highest(scores: Array, count: int) -> Array:
-    """Return the columns of each row's `count` highest scores, in no order."""
-    xp, (rows, width) = _backends.namespace(scores), scores.shape
-    if count == 1:
-        return scores.argmax(axis=1)[:, None]
-    depth = math.isqrt(width // count)
-    if depth < 4:
-        return xp.argpartition(scores, width - count, axis=1)[:, width - count :]
-    # Taking maxima is many times faster than partitioning. So deal the columns into piles: the
-    # highest scores lie in the piles with the highest maxima, or in the columns left over.
-    piles = width // depth
-    maxima = scores[:, : piles * depth].reshape(rows, depth, piles).max(axis=1)
-    best = xp.argpartition(maxima, piles - count, axis=1)[:, piles - count :]
-    dealt = (best[:, None, :] + piles * xp.arange(depth)[:, None]).reshape(rows, -1)
-    left_over = xp.broadcast_to(xp.arange(piles * depth, width), (rows, width % depth))
-    columns = xp.concatenate([dealt, left_over], axis=1)
-    found = xp.argpartition(_in_rows(scores, columns), columns.shape[1] - count, axis=1)
-    return _in_rows(columns, found[:, -count:])
-
-
-def _in_rows(array: Array, columns: Array) -> Array:
-    """Do what `take_along_axis` does for axis 1, in half the time."""
-    starts = _backends.namespace(array).arange(len(array)) * array.shape[1]
-    return array.take(columns + starts[:, None])
-
-
-def nearest(backend: Backend, rows: Any, targets: Any, count: int = 1) -> Array:
+def nearest(backend: Backend, rows: Rows, targets: Rows, count: int = 1) -> np.ndarray:
     """Return the numbers of each row's nearest targets, exactly and by Euclidean distance."""
+
+    def on_backend(X: Rows) -> Rows:
+        return X if inputs.is_sparse(X) else transfer.moved(backend, X, X.dtype)
+
     half_squares = backend.xp.asarray(squared_lengths(targets) / 2)
-    if sparse.issparse(targets):
-        columns = targets.T.tocsr()
-    else:
-        columns = transfer.moved(backend, targets.T, targets.dtype)
+    columns = sparse.csr_array(targets).T.tocsr() if inputs.is_sparse(targets) else targets.T
+    columns = on_backend(columns)
 
     def search(part: slice) -> Array:
-        some = (
-            rows[part] if sparse.issparse(rows) else transfer.moved(backend, rows[part], rows.dtype)
-        )
-        products = some @ columns
-        scores = products.toarray() if sparse.issparse(products) else products
+        products = on_backend(rows[part]) @ columns
+        scores = products.toarray() if inputs.is_sparse(products) else products
         scores -= half_squares
-        return highest(scores, count)
+        return highest(backend, scores, count)[0]
 
-    return by_chunks(backend, search, (rows.shape[0], count), np.int32, 16 * targets.shape[0])
+    shape = rows.shape[0], count
+    return backend.to_host(by_chunks(backend, search, shape, np.int32, 16 * targets.shape[0]))
 
 
 def cell_centres(backend: Backend, landmarks: Array) -> Array:
     """Return the centres of cells of shuffled unit vectors, by a few steps of k-means."""
-    xp = backend.xp
     if len(landmarks) <= CANDIDATES:
         return landmarks[:1]
     centres, sample = landmarks[: len(landmarks) // _CELL_SIZE + 1], landmarks[:CANDIDATES]
     for _ in range(3):
-        in_cell = xp.arange(len(centres))[:, None] == (sample @ centres.T).argmax(axis=1)
-        centres = unit_rows(in_cell.astype(np.float32) @ sample)
+        in_cell = np.arange(len(centres))[:, None] == nearest(backend, sample, centres)[:, 0]
+        centres = unit_rows(backend.xp.asarray(in_cell.astype(np.float32)) @ sample)
     return centres
 
 
 def most_similar(
     backend: Backend, rows: Array, landmarks: Array, centres: Array, count: int
 ) -> tuple[Array, Array]:
-    """Return the numbers of each unit row's most similar landmarks, and its cosines with them.
+    """Return the numbers of each unit row's most similar landmarks, best first, and the cosines.
 
     A row belongs to the cell of its nearest centre, and is compared only with the `CANDIDATES`
     landmarks nearest to that centre. Among no more landmarks than that, the search is exact.
     """
     xp, width = backend.xp, min(CANDIDATES, len(landmarks))
-    candidates = xp.sort(highest(centres @ landmarks.T, width), axis=1)
-    cells = _backends.to_host(nearest(backend, rows, centres))[:, 0]
-    order = xp.asarray(np.argsort(cells, kind="stable"))
-    ends = np.cumsum(np.bincount(cells)).tolist()
+    by_distance = np.argpartition(-backend.to_host(centres @ landmarks.T), width - 1)
+    candidates = xp.asarray(np.sort(by_distance[:, :width]))
+    cells = nearest(backend, rows, centres)[:, 0]
+    order = np.argsort(cells, kind="stable")
     numbers = xp.empty((len(rows), count), np.int32)
     cosines = xp.empty((len(rows), count), np.float32)
 
-    def search(job: tuple[int, Array]) -> None:
-        cell, members = job
-        scores = rows.take(members, axis=0) @ landmarks.take(candidates[cell], axis=0).T
-        best = highest(scores, count)
-        numbers[members], cosines[members] = candidates[cell].take(best), _in_rows(scores, best)
+    def search(part: slice) -> None:
+        members, own_cells = xp.asarray(order[part]), cells[order[part]]
+        some, scores = rows.take(members, axis=0), xp.empty((len(members), width), np.float32)
+        runs = np.unique(own_cells, return_index=True, return_counts=True)
+        for cell, start, size in zip(*runs, strict=True):
+            near, run = landmarks.take(candidates[cell], axis=0), slice(start, start + size)
+            xp.dot(some[run], near.T, out=scores[run])
+        best, cosines[members] = highest(backend, scores, count)
+        numbers[members] = candidates.take(best + xp.asarray(own_cells[:, None] * np.intp(width)))
 
-    jobs = [
-        (cell, order[start:stop][part])
-        for cell, (start, stop) in enumerate(itertools.pairwise([0, *ends]))
-        for part in backend.chunks(stop - start, 4 * width)
-    ]
-    backend.each(search, jobs)
+    backend.each(search, backend.chunks(len(rows), 4 * width))
     return numbers, cosines
 
 
-def as_graph(neighbours: np.ndarray, linked: Any = True) -> sparse.csr_array:
+def as_graph(neighbours: np.ndarray, linked: np.ndarray | bool = True) -> sparse.csr_array:
     """Return the square matrix with a 1 for each of a row's neighbours that `linked` marks."""
     size, count = neighbours.shape
     values = np.broadcast_to(linked, neighbours.shape).astype(np.float32)

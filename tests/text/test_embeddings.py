@@ -18,7 +18,7 @@ from gpudbscan import TextClusterer, reference_dbscan
 from gpudbscan._text import neighbours
 from gpudbscan._text.space import recipes
 from gpudbscan._text.space.components import PrincipalComponents
-from gpudbscan._text.stages import groups
+from gpudbscan._text.stages import first_stage
 from tests.simulator.events import events_of
 from tests.support import generators, to_device
 
@@ -33,7 +33,7 @@ def small_samples(monkeypatch):
     """Few landmarks in several cells, and few rows for k-means, so that most rows are in none."""
     monkeypatch.setattr(PrincipalComponents, "recipe", recipes.EMBEDDINGS._replace(landmarks=600))
     monkeypatch.setattr(neighbours, "CANDIDATES", 250)
-    monkeypatch.setattr(groups, "SAMPLE_SIZE", 1000)
+    monkeypatch.setattr(first_stage, "SAMPLE_SIZE", 1000)
 
 
 @pytest.mark.parametrize(

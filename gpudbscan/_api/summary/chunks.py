@@ -15,7 +15,7 @@ from ..request import Request
 from ..settings import Settings
 from ..types import ColumnLike
 from .dense import describe
-from .members import Reach, Weights, relative
+from .members import Distances, Weights, relative
 from .origins import Origins, first_rows, offsets
 from .parts import Boxes, Part
 from .table import Summary
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from dask.delayed import Delayed
 
 Found = TypeVar("Found")
-Table = TypeVar("Table", Weights, Boxes, Reach, Origins)
+Table = TypeVar("Table", Weights, Boxes, Distances, Origins)
 
 #: One task merges the results of this many others.
 _FAN_IN = 8
@@ -80,7 +80,7 @@ class Chunks:
     def occupied_bins(self, labels: Array) -> np.ndarray:
         return self._each(Part.occupied_bins, np.logical_or.reduce, labels)
 
-    def reach(self, weights: Weights | None, labels: Array, centres: Array) -> Reach:
+    def reach(self, weights: Weights | None, labels: Array, centres: Array) -> Distances:
         return self._each(Part.reach, _merge_reaches, weights, labels, centres)
 
     def kept(self) -> list[tuple["Delayed", "Delayed"]]:
@@ -145,11 +145,11 @@ def _merge_boxes(tables: list[Boxes]) -> Boxes:
 
 
 @np.errstate(all="ignore")
-def _merge_reaches(tables: list[Reach]) -> Reach:
+def _merge_reaches(tables: list[Distances]) -> Distances:
     joined, starts = _sorted_by_label(tables, "nearest")
     farthest = np.maximum.reduceat(joined.farthest, starts)
     ratios = relative(joined.farthest, farthest.repeat(np.diff(starts, append=len(joined.label))))
     squares = np.add.reduceat(joined.squares * ratios**2, starts)
-    return Reach(
+    return Distances(
         joined.label[starts], farthest, squares, joined.nearest[starts], joined.row[starts]
     )

@@ -11,7 +11,7 @@ from .members import Weights, total_shares
 from .outlines import Outlines
 from .parts import Boxes, Part
 from .table import Summary
-from .walls import Walls, widest_gaps
+from .walls import Wrapping, widest_gaps
 
 if TYPE_CHECKING:
     from .chunks import Chunks
@@ -58,7 +58,7 @@ def _boxes_in_one_piece(rows: "Part | Chunks", weights: Weights | None) -> tuple
     return boxes, xp.asarray(is_wide.any(axis=1))
 
 
-def _centres_in_box(means: Array, boxes: Boxes, walls: Walls, weights: Weights | None) -> Array:
+def _centres_in_box(means: Array, boxes: Boxes, walls: Wrapping, weights: Weights | None) -> Array:
     """Return the means, after wrapping them into any periodic box, and their boxes with them."""
     xp, low, high = namespace(means), boxes.low, boxes.high
     centres = xp.minimum(xp.maximum(means, low), high)  # Rounding may have left the box.
@@ -73,7 +73,7 @@ def _centres_in_box(means: Array, boxes: Boxes, walls: Walls, weights: Weights |
     return centres
 
 
-def _centres_on_sphere(means: Array, boxes: Boxes, walls: Walls, is_cut: Array) -> Array:
+def _centres_on_sphere(means: Array, boxes: Boxes, walls: Wrapping, is_cut: Array) -> Array:
     """Return the latitude and longitude at which each mean of unit vectors points."""
     xp, low, high = namespace(means), boxes.low, boxes.high
     (x, y, z), turn = means.T, walls.periods.item()

@@ -31,7 +31,7 @@ class Weights(NamedTuple):
     lowest: Array
 
 
-class Reach(NamedTuple):
+class Distances(NamedTuple):
     """By cluster: how far the rows are from its centre."""
 
     label: Array
@@ -92,14 +92,14 @@ class Members:
         total = weights.total.take(self.places_in(weights.label)).take(self.sorted.cluster)
         return xp.where(total == 0, 1.0, xp.ldexp(self.weights, -xp.frexp(total)[1])) * _SHARE
 
-    def reach_of(self, distances: Array, weights: Weights | None) -> Reach:
+    def reach_of(self, distances: Array, weights: Weights | None) -> Distances:
         """Sum up the distances, by position, from the rows to their centres."""
         rows = self.sorted
         ends = rows.totals(distances)
         ratios = relative(distances, ends.high.take(rows.cluster))
         squares = rows.totals(ratios * ratios, self.shares(weights)).sums
         row = rows.first_rows(~(distances > ends.low.take(rows.cluster)))  # NaN is not farther.
-        return Reach(self.label, ends.high, squares, ends.low, row + self.first_row)
+        return Distances(self.label, ends.high, squares, ends.low, row + self.first_row)
 
     def host_distances(self, X: Matrix, centres: Matrix) -> Array:
         """Return by position each row's distance to its centre, for a metric without kernels."""

@@ -10,7 +10,7 @@ from gpudbscan._backends.forks import imported
 from ..reading.dask_inputs import is_dask
 from .hulls import Corners, convex_hulls
 from .parts import Boxes
-from .walls import Walls, unwrapped
+from .walls import Wrapping, unwrapped
 
 
 class _Layout(NamedTuple):
@@ -19,7 +19,7 @@ class _Layout(NamedTuple):
     label: np.ndarray
     #: Each row is moved by whole periods to near the middle of its cluster's box.
     middle: np.ndarray
-    walls: Walls
+    walls: Wrapping
     #: It is then divided by these powers of two, so that no product overflows or vanishes.
     exponents: np.ndarray
 
@@ -43,7 +43,7 @@ class Outlines:
     """Holds the parts, each as its rows and their labels, until the outlines are needed."""
 
     def __init__(
-        self, parts: list[tuple[Any, Any]], boxes: Boxes, walls: Walls, origin: Array | None
+        self, parts: list[tuple[Any, Any]], boxes: Boxes, walls: Wrapping, origin: Array | None
     ) -> None:
         self.parts, self.walls, self.origin = parts, walls, 0.0 if origin is None else origin
         self.boxes = [column.copy() for column in (boxes.label, boxes.low, boxes.high)]

@@ -12,7 +12,7 @@ from gpudbscan._metrics.minkowski import Minkowski
 
 from ..request import Request
 from ..types import ColumnLike
-from .members import Members, Reach, Weights
+from .members import Distances, Members, Weights
 from .walls import occupied_bins, unwrapped, walls_of
 
 
@@ -68,7 +68,7 @@ class Part(Members):
         points = self.X.take(self.sorted.rows.take(positions), axis=0)
         return positions, self.backend.widen(points), places.take(cluster.take(positions))
 
-    def reach(self, weights: Weights | None, labels: Array, centres: Array) -> Reach:
+    def reach(self, weights: Weights | None, labels: Array, centres: Array) -> Distances:
         """Measure the rows from the centres of the clusters with these labels."""
         return self.reach_of(self._distances(centres.take(self.places_in(labels), axis=0)), weights)
 

@@ -10,7 +10,7 @@ from gpudbscan import _backends
 from gpudbscan._backends import Array
 
 from ..reading import inputs
-from .members import Reach, Weights, total_shares
+from .members import Distances, Weights, total_shares
 
 _NUMBERS = "label", "size", "weight", "radius", "spread", "representative"
 _POINTS = "center", "low", "high"
@@ -68,7 +68,7 @@ class Summary:
     @classmethod
     def of(
         cls,
-        reach: Reach,
+        reach: Distances,
         size: Array,
         weights: Weights | None,
         center: Array,

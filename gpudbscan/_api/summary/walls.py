@@ -17,7 +17,7 @@ _SPHERES = {"latlon": (360.0, EARTH_RADIUS), "haversine": (2 * math.pi, 1.0)}
 _BINS = 64
 
 
-class Walls(NamedTuple):
+class Wrapping(NamedTuple):
     """The columns that wrap around, their periods, and where the first period begins."""
 
     columns: list[int]
@@ -27,16 +27,16 @@ class Walls(NamedTuple):
     sphere_radius: float | None = None
 
 
-def walls_of(settings: Settings, columns: int) -> Walls:
+def walls_of(settings: Settings, columns: int) -> Wrapping:
     """Return the date line of a geographic metric, or else the walls of any periodic box."""
     if isinstance(settings.metric, str) and settings.metric in _SPHERES:
         turn, radius = _SPHERES[settings.metric]
-        return Walls([1], np.array([turn]), -turn / 2, radius)
+        return Wrapping([1], np.array([turn]), -turn / 2, radius)
     box = box_lengths(0 if settings.boxsize is None else settings.boxsize, columns)
-    return Walls(np.flatnonzero(box < math.inf).tolist(), box[box < math.inf])
+    return Wrapping(np.flatnonzero(box < math.inf).tolist(), box[box < math.inf])
 
 
-def occupied_bins(points: Array, cluster: Array, count: int, walls: Walls) -> Array:
+def occupied_bins(points: Array, cluster: Array, count: int, walls: Wrapping) -> Array:
     """Mark the bins that hold a row, in shape (clusters, columns, bins)."""
     xp, periods = namespace(points), walls.periods
     bins = xp.floor(points[:, walls.columns] / xp.asarray(periods) * _BINS).astype(np.intp) % _BINS
@@ -45,7 +45,7 @@ def occupied_bins(points: Array, cluster: Array, count: int, walls: Walls) -> Ar
     return occupied
 
 
-def widest_gaps(occupied: np.ndarray, walls: Walls) -> np.ndarray:
+def widest_gaps(occupied: np.ndarray, walls: Wrapping) -> np.ndarray:
     """Return the middle of the widest gap in each line of `occupied_bins`.
 
     That lies within half a period of the lower wall. A cluster that goes all the way round has no

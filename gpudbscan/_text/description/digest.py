@@ -5,25 +5,37 @@ topics without the documents.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
+from scipy import sparse
 
 from ..matrices import Sample, fixed_sample, membership, shared_columns
 from ..reading.tokens import tokenize
 from .examples import Examples
-from .terms import PHRASE_DOCUMENTS, TermTable, count_phrases, with_phrases
+from .terms import PHRASE_DOCUMENTS, Term, TermTable, count_phrases, with_phrases
 
 #: A topic is named by this many terms.
 _NAME_TERMS = 3
 _NO_WORDS = "(no usable words)"
 
 
+class Topics(TypedDict):
+    """The columns of `topics_`."""
+
+    label: np.ndarray
+    size: np.ndarray
+    name: list[str]
+    terms: list[list[Term]]
+    rows: list[list[int]]
+    documents: list[list[str]]
+
+
 class Words(NamedTuple):
     """The term weights of some of the documents, and the term of each column."""
 
     rows: np.ndarray
-    weights: Any
+    weights: sparse.csr_array
     terms: np.ndarray
 
 
@@ -60,7 +72,7 @@ class Digest:
         examples = Examples.of(sample, groups, np.flatnonzero(~usable), texts)
         return cls(groups, usable, examples, terms, phrases)
 
-    def describe(self, labels: np.ndarray, most: int) -> tuple[list[list[Any]], dict[str, Any]]:
+    def describe(self, labels: np.ndarray, most: int) -> tuple[list[list[Term]], Topics]:
         """Return `top_terms_`, with at most `most` terms each, and `topics_` for these labels."""
         count = labels.max() + 1
         topic_of = np.full(self.groups.max() + 1, -1)
@@ -71,12 +83,12 @@ class Digest:
         if self.phrases is not None:
             for topic, (columns, uses) in enumerate(self.phrases.by_topic(members)):
                 counted = dict(zip(self.phrases.terms[columns], uses.tolist(), strict=True))
-                terms[topic] = with_phrases(terms[topic], counted)
+                terms[topic] = [*with_phrases(list(map(str, terms[topic])), counted)]
         rows, texts = self.examples.of_topics(self.groups, labels), self.examples.texts
         documents = [[texts[row] for row in some if row in texts] for some in rows]
         return top_terms, _table(labels, terms, rows, documents)
 
-    def export(self, shown: set[str]) -> dict[str, Any]:
+    def export(self, shown: set[str]) -> dict[str, object]:
         """Return plain data, which has no texts but those that are `shown`."""
         texts = {row: text for row, text in self.examples.texts.items() if text in shown}
         return vars(self) | {
@@ -92,15 +104,14 @@ class Digest:
 
 
 def _table(
-    labels: np.ndarray, terms: list[list[Any]], rows: list[list[int]], documents: list[list[str]]
-) -> dict[str, Any]:
-    """Return the columns of `topics_`."""
+    labels: np.ndarray, terms: list[list[Term]], rows: list[list[int]], documents: list[list[str]]
+) -> Topics:
     names = []
     for topic, (words, texts) in enumerate(zip(terms, documents, strict=True)):
         unnamed = _NO_WORDS if texts else f"topic {topic}"
         names.append(", ".join(map(str, words[:_NAME_TERMS])) or unnamed)
         if not words:  # Its documents share no word, so show what they do say.
-            terms[topic] = list(dict.fromkeys(tokenize(" ".join(texts))))[:10]
+            terms[topic] = [*dict.fromkeys(tokenize(" ".join(texts)))][:10]
     sizes = np.bincount(labels + 1)[1:]
-    columns = {"label": np.arange(len(sizes)), "size": sizes, "name": names, "terms": terms}
-    return columns | {"rows": rows, "documents": documents}
+    label = np.arange(len(sizes))
+    return Topics(label=label, size=sizes, name=names, terms=terms, rows=rows, documents=documents)

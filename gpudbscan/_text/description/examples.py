@@ -1,12 +1,13 @@
 """Choosing the documents that represent a topic."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy import sparse
 
-from ..matrices import Sample, membership
+from gpudbscan._api.reading import inputs
+
+from ..matrices import Rows, Sample, membership
 
 #: This many documents are kept of each group, and shown for each topic.
 _EXAMPLES = 3
@@ -18,12 +19,14 @@ class Examples:
 
     rows: np.ndarray
     #: Their unit vectors. A few documents that have no vector come last in `rows`.
-    points: Any
+    points: Rows
     #: By row. A saved model has only those that its table of topics shows.
     texts: dict[int, str]
 
     @classmethod
-    def of(cls, sample: Sample, groups: np.ndarray, unusable: np.ndarray, texts: Any) -> Self:
+    def of(
+        cls, sample: Sample, groups: np.ndarray, unusable: np.ndarray, texts: list[str] | None
+    ) -> Self:
         """Choose among a sample, and among the `unusable` rows, which have no vector."""
         own = groups[sample.rows]
         order = _by_centrality(sample.points, own, np.ones(len(own)))
@@ -47,12 +50,12 @@ class Examples:
         return [rows[labels[rows] == k][:_EXAMPLES].tolist() for k in range(labels.max() + 1)]
 
 
-def _by_centrality(points: Any, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _by_centrality(points: Rows, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Order the rows by label, and then from the most similar to its weighted mean down."""
     if not len(labels):
         return labels
     sums = (membership(labels, labels.max() + 1) * weights).astype(points.dtype) @ points
-    if sparse.issparse(points):  # A copy of its label's sum for each row would be nearly dense.
+    if inputs.is_sparse(points):  # A copy of its label's sum for each row would be nearly dense.
         similarity = (points @ sums.T).toarray()[np.arange(len(labels)), labels]
     else:
         similarity = np.einsum("ij,ij->i", points, sums[labels])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from ..matrices import membership
 from ..reading.tokens import STOP_WORDS, fold, tokenize
+
+#: A word or phrase, or for a matrix of counts, the name or number of a column.
+Term: TypeAlias = str | int
 
 #: Phrases are counted in this many documents, and in this many characters of each.
 PHRASE_DOCUMENTS, _PHRASE_CHARACTERS = 5000, 500
@@ -29,7 +32,9 @@ class TermTable:
     terms: np.ndarray
 
     @classmethod
-    def of(cls, weights: Any, terms: np.ndarray, groups: np.ndarray, count: int) -> Self:
+    def of(
+        cls, weights: sparse.csr_array, terms: np.ndarray, groups: np.ndarray, count: int
+    ) -> Self:
         sums = membership(groups, count) @ sparse.csr_array(weights)
         return cls(sums.astype(np.float32), np.bincount(groups, minlength=count), terms)
 
@@ -40,7 +45,7 @@ class TermTable:
         for start, stop in zip(sums.indptr[:-1], sums.indptr[1:], strict=True):
             yield sums.indices[start:stop], sums.data[start:stop]
 
-    def ranked(self, members: sparse.csr_array, most: int) -> list[list[Any]]:
+    def ranked(self, members: sparse.csr_array, most: int) -> list[list[Term]]:
         """Rank each topic's terms by their mean weight in it, less their mean weight elsewhere."""
         totals, ranked = self.sums.sum(axis=0, dtype=np.float64), []
         for size, (columns, inside) in zip(

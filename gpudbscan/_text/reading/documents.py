@@ -1,7 +1,7 @@
 """Reading the argument X: documents as strings, or a matrix of their term counts."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -11,8 +11,10 @@ from gpudbscan._api.reading import data_frames, inputs
 
 from ..matrices import on_host
 
+Documents: TypeAlias = list[str] | sparse.csr_array
 
-def documents_or_counts(X: Any) -> Any:
+
+def documents_or_counts(X: object) -> Documents:
     """Return a list of strings, or a checked CSR matrix."""
     if len(getattr(X, "shape", ())) > 1:
         if (texts := _one_column_of_text(X)) is None:
@@ -34,11 +36,11 @@ def documents_or_counts(X: Any) -> Any:
     return documents
 
 
-def count_documents(documents: Any) -> int:
+def count_documents(documents: Documents) -> int:
     return len(documents) if isinstance(documents, list) else documents.shape[0]
 
 
-def _one_column_of_text(X: Any) -> list[Any] | None:
+def _one_column_of_text(X: object) -> list[str] | None:
     if data_frames.is_frame(X):
         return data_frames.texts(X)
     if isinstance(X, np.ndarray) and X.shape[1:] == (1,) and X.dtype.kind in "OUT":
@@ -47,7 +49,7 @@ def _one_column_of_text(X: Any) -> list[Any] | None:
     return None
 
 
-def checked_counts(X: Any) -> sparse.csr_array:
+def checked_counts(X: object) -> sparse.csr_array:
     X = check_array(
         on_host(X),
         accept_sparse="csr",

@@ -10,7 +10,7 @@ from gpudbscan._api.reading import data_frames, inputs
 from gpudbscan._backends import Array
 
 
-def _stacked(embeddings: Any) -> Any:
+def _stacked(embeddings: Any) -> object:
     """Return a table's column with a vector in each cell as a matrix, and all else as it is."""
     if data_frames.is_frame(embeddings) and embeddings.shape[1] == 1:
         cells = list(data_frames.first_column(embeddings).to_numpy())
@@ -27,7 +27,7 @@ def _stacked(embeddings: Any) -> Any:
     return np.stack(cells)
 
 
-def read_embeddings(embeddings: Any) -> tuple[Array, np.ndarray]:
+def read_embeddings(embeddings: object) -> tuple[Array, np.ndarray]:
     """Return a dense matrix where it lives and in its dtype, and marks of its non-zero rows."""
     try:
         matrix = inputs.read_matrix(_stacked(embeddings), "round")[0]

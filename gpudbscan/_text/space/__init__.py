@@ -5,69 +5,61 @@ their neighbours until each topic is compact (`smoothing`).
 """
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from gpudbscan._api.reading import transfer
+from gpudbscan._api.types import BackendName
 
-from ..matrices import Sample, working_on
-from ..neighbours import renumbered
-from ..stages.groups import SAMPLE_SIZE
+from ..matrices import Rows, Sample, working_on
+from ..stages.first_stage import SAMPLE_SIZE
 from .components import PrincipalComponents
-from .scores import TopicScorer
 from .smoothing import Smoother, fit_smoother
 from .words import LatentSemantics, TfIdf
 
-PROJECTIONS: dict[str, Any] = {
-    kind.name: kind for kind in (LatentSemantics, TfIdf, PrincipalComponents)
-}
-
-
-class Embedded(NamedTuple):
-    """The documents of a fit, ready to be clustered."""
-
-    vectors: Any
-    #: Some of the documents, as they were before smoothing.
-    sample: Sample
-    #: The arguments of these names for `CentroidDBSCAN.fit`.
-    graph: Any = None
-    scoring: Any = None
+PROJECTIONS = {kind.name: kind for kind in (LatentSemantics, TfIdf, PrincipalComponents)}
 
 
 @dataclass
-class Space:
-    """A projection and its smoother. Plain tf-idf has no recipe, and gets no smoother."""
+class TopicSpace:
+    """A projection and its smoother. Plain tf-idf is neither projected nor smoothed."""
 
-    projection: Any
+    projection: TfIdf | PrincipalComponents
     smoother: Smoother | None = None
 
-    def fit_embed(self, backend: str, rows: Any, random: np.random.RandomState) -> Embedded:
-        """Fit the space to some rows of term weights or embeddings, of which none is zero."""
-        if (recipe := self.projection.recipe) is None:
+    def fit_embed(
+        self, backend: BackendName, rows: Rows, random: np.random.RandomState
+    ) -> tuple[Rows, Sample, sparse.csr_array | None]:
+        """Fit the space to some rows of term weights or embeddings, of which none is zero.
+
+        Return their vectors, a sample of them before smoothing, and any links within that sample.
+        """
+        if not isinstance(self.projection, LatentSemantics | PrincipalComponents):
             chosen = random.permutation(rows.shape[0])[:SAMPLE_SIZE]
-            return Embedded(rows, Sample(chosen, rows[chosen]))
+            return rows, Sample(chosen, rows[chosen]), None
         with working_on(backend, rows) as opened:
             self.projection.fit(opened, rows, random)
             points = self.projection.project(opened, rows)
         # Sparse rows were projected on the host, but their dense points may go to a GPU.
         with working_on(backend, points) as opened:
-            points = transfer.moved(opened, points, np.float32)
-            self.smoother, vectors, sample, graph = fit_smoother(opened, points, recipe, random)
-        links = renumbered(graph, sample.rows, len(vectors))
-        return Embedded(vectors, sample, links, partial(TopicScorer, sample, graph, recipe))
+            points, recipe = transfer.moved(opened, points, np.float32), self.projection.recipe
+            self.smoother, vectors, landmarks, links = fit_smoother(opened, points, recipe, random)
+        return vectors, landmarks, links
 
-    def embed(self, backend: str, rows: Any) -> Any:
+    def embed(self, backend: BackendName, rows: Rows) -> Rows:
         """Return the vectors of new rows."""
-        if self.smoother is None:
+        if not (
+            self.smoother and isinstance(self.projection, LatentSemantics | PrincipalComponents)
+        ):
             return rows
         with working_on(backend, rows) as opened:
             points = self.projection.project(opened, rows)
         with working_on(backend, points) as opened:
             return self.smoother.smooth(opened, transfer.moved(opened, points, np.float32))
 
-    def export(self) -> dict[str, Any]:
+    def export(self) -> dict[str, object]:
         smoother = self.smoother and vars(self.smoother)
         return {"kind": self.projection.name, "arrays": vars(self.projection), "smoother": smoother}
 

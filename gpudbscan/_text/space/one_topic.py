@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 
 from ..matrices import unit_rows
-from ..neighbours import as_graph, highest, neighbour_count
+from ..neighbours import as_graph, neighbour_count
 
 #: A few hundred documents show most structure. More are looked at only if those show none.
 _SAMPLE_SIZES = (500, 3000)
@@ -48,7 +48,7 @@ def _bottlenecks(points: np.ndarray) -> np.ndarray:
     wanted = min(_BOTTLENECKS, max(size // (2 * count), 1))
     cosines = points @ points.T
     np.fill_diagonal(cosines, -1)
-    nearest = highest(cosines, count)
+    nearest = np.argpartition(cosines, -count)[:, -count:]
     graph = as_graph(nearest, np.take_along_axis(cosines, nearest, axis=1) > 0)
     if size < 3 or connected_components(graph, directed=False)[0] > 1:
         return np.zeros(wanted)

@@ -27,7 +27,7 @@ class Recipe(NamedTuple):
     closeness: int
     #: The number of groups that k-means makes by default.
     centroids: int
-    #: The powers of `agreement` and `gap` in the score of a clustering; see `TopicScorer`.
+    #: The powers of `agreement` and `gap` in the score of a clustering; see `Scorer.topic_scores`.
     agreement_power: float
     gap_power: float
 

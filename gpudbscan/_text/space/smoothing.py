@@ -45,7 +45,7 @@ class Smoother:
         numbers, cosines = neighbours.most_similar(
             backend, points, landmarks, centres, self.neighbours
         )
-        _drop_unlike(backend, cosines, self.likeness)
+        _drop_unlike(cosines, self.likeness)
         return _from_landmarks(backend, smoothed, numbers, cosines, self.closeness)
 
 
@@ -64,7 +64,7 @@ def fit_smoother(
     # `likeness` protects topics of fewer than `count` documents. In a large corpus those would be
     # lost anyway, being smaller than one k-means group.
     likeness = recipe.likeness if size <= count * recipe.centroids else 0
-    _drop_unlike(backend, cosines, likeness)
+    _drop_unlike(cosines, likeness)
     graph = neighbours.as_graph(to_host(numbers[:size]), to_host(cosines[:size] > 0))
     graph = graph.maximum(sparse.eye_array(size, dtype=np.float32))  # No landmark lacks a link.
     smoothed = _diffuse(backend, unit_rows(landmarks[:, -recipe.columns :]), graph, recipe)
@@ -72,13 +72,16 @@ def fit_smoother(
     landmarks, smoothed, centres = (to_host(a).copy() for a in (landmarks, smoothed, centres))
     smoother = Smoother(landmarks, smoothed, centres, count, recipe.closeness, likeness)
     vectors = vectors.take(backend.xp.asarray(copies), axis=0)
-    return smoother, vectors, Sample(first[:size], landmarks), graph
+    # A link to itself says nothing about a document's topic, unless it has no other.
+    graph -= sparse.diags_array(graph.diagonal() * (np.diff(graph.indptr) > 1))
+    links = neighbours.renumbered(graph, first[:size], len(points))
+    return smoother, vectors, Sample(first[:size], landmarks), links
 
 
-def _drop_unlike(backend: Backend, cosines: Array, likeness: float) -> None:
+def _drop_unlike(cosines: Array, likeness: float) -> None:
     """Zero the cosines far below a row's second highest. Its highest may be with itself."""
     if likeness and cosines.shape[1] > 1:
-        cosines *= cosines > likeness * backend.xp.sort(cosines, axis=1)[:, -2:-1]
+        cosines *= cosines > likeness * cosines[:, 1:2]
 
 
 def _shuffled_distinct(
@@ -93,7 +96,7 @@ def _shuffled_distinct(
     def hashed(rows: slice) -> Array:
         return xp.rint(1024 * points[rows]).astype(np.float64) @ factors
 
-    hashes = by_chunks(backend, hashed, len(points), np.float64, 16 * points.shape[1])
+    hashes = by_chunks(backend, hashed, (len(points),), np.float64, 16 * points.shape[1])
     _, first, copies = np.unique(to_host(hashes), return_index=True, return_inverse=True)
     order = random.permutation(len(first))
     return first[order], np.argsort(order)[copies]
@@ -106,12 +109,12 @@ def _diffuse(backend: Backend, vectors: Array, graph: sparse.csr_array, recipe: 
     agree, and those of a link between topics do not. So after each round, the links whose ends
     are still farthest apart are weakened, as in Perona and Malik's anisotropic diffusion.
     """
-    linked, at_first = map(backend.xp.asarray, _both_ways(graph, 3 * recipe.neighbours // 2))
+    table, at_first = _both_ways(graph, 3 * recipe.neighbours // 2)
+    linked, weights = backend.xp.asarray(table), backend.xp.asarray(at_first)
     # A small corpus gets few steps, since more would blur all of it to one point.
     neighbourhoods = len(vectors) / neighbours.neighbour_count(len(vectors), recipe.neighbours)
     steps = min(recipe.steps, max(round(neighbourhoods / _NEIGHBOURHOODS_PER_STEP), 2))
     for rounds_done in range(recipe.rounds):
-        weights = at_first
         if rounds_done:
             weights = _weakened(backend, vectors, linked, at_first, recipe.crossing)
         weights, before = (1 + _MOMENTUM) * weights / weights.sum(axis=1)[:, None], vectors
@@ -138,7 +141,7 @@ def _both_ways(graph: sparse.csr_array, most: int) -> tuple[np.ndarray, np.ndarr
 
 
 def _weakened(
-    backend: Backend, vectors: Array, linked: Array, weights: Array, crossing: float
+    backend: Backend, vectors: Array, linked: Array, weights: np.ndarray, crossing: float
 ) -> Array:
     """Weaken each link by its length, so that the longest `crossing` share keep less than half."""
 
@@ -148,9 +151,9 @@ def _weakened(
     row_bytes = 4 * linked.shape[1] * vectors.shape[1]
     lengths = by_chunks(backend, measure, linked.shape, np.float32, row_bytes)
     sample = slice(2000)  # Enough for a quantile, since the rows are shuffled.
-    some = to_host(lengths[sample][weights[sample] > 0])
+    some = to_host(lengths[sample])[weights[sample] > 0]
     long = max(float(np.quantile(some, 1 - crossing)), _ROUNDING)
-    return weights / (1 + (lengths / long) ** 2)
+    return backend.xp.asarray(weights) / (1 + (lengths / long) ** 2)
 
 
 def _from_landmarks(

@@ -1,7 +1,5 @@
 """Term counts to unit vectors whose cosine distance reflects the topic."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -30,12 +28,12 @@ class TfIdf:
     recipe: Recipe | None = None
     stop_words = ENGLISH_STOP_WORDS
 
-    def choose_terms(self, counts: Any) -> None:
+    def choose_terms(self, counts: sparse.csr_array) -> None:
         """Set the `columns` of the counts that are kept, and the `idf` of each."""
         columns, frequencies = column_uses(counts)
         self.columns, self.idf = columns, np.log(counts.shape[0] / frequencies)
 
-    def weigh(self, counts: Any) -> sparse.csr_array:
+    def weigh(self, counts: sparse.csr_array) -> sparse.csr_array:
         """Return a unit or empty row of term weights for each document."""
         weights = in_columns(counts, self.columns).astype(np.float64)
         weights.data = self._damped(weights.data) * self.idf[weights.indices]
@@ -49,9 +47,10 @@ class TfIdf:
 class LatentSemantics(TfIdf):
     """Damped tf-idf, projected on the main directions in which terms occur together."""
 
-    name, recipe, stop_words = "topics", WORDS, STOP_WORDS
+    name, stop_words = "topics", STOP_WORDS
+    recipe: Recipe = WORDS
 
-    def choose_terms(self, counts: Any) -> None:
+    def choose_terms(self, counts: sparse.csr_array) -> None:
         columns, frequencies = column_uses(counts)
         shared = frequencies > 1  # A term in one document ties it to no other.
         self.columns = columns[shared]
@@ -61,14 +60,16 @@ class LatentSemantics(TfIdf):
     def _damped(self, counts: np.ndarray) -> np.ndarray:
         return np.minimum(counts, 1) + np.log(np.maximum(counts, 1))
 
-    def fit(self, backend: Backend, weights: Any, random: np.random.RandomState) -> None:
+    def fit(
+        self, backend: Backend, weights: sparse.csr_array, random: np.random.RandomState
+    ) -> None:
         """Find the directions, from rows that are not empty. Copies of a document count once."""
         fingerprints = weights @ random.standard_normal(weights.shape[1])
         distinct = weights[np.unique(fingerprints, return_index=True)[1]].astype(np.float32)
         self.directions = _directions(distinct, random)
         self.mean = normalize(distinct @ self.directions).mean(axis=0)
 
-    def project(self, backend: Backend, weights: Any) -> np.ndarray:
+    def project(self, backend: Backend, weights: sparse.csr_array) -> np.ndarray:
         # Subtract the mean, since what all documents share says nothing about their topics.
         return normalize(normalize(weights.astype(np.float32) @ self.directions) - self.mean)
 

@@ -1,6 +1,6 @@
 """Choosing eps and min_samples without labels, by scoring the clusterings of the centroids."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,10 @@ from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 
 #: The columns of `sweep_`, with a row for each clustering.
-Table = dict[str, np.ndarray]
-#: Picks the radii at which to cut a tree.
-Radii = Callable[[Dendrogram | None], Iterable[float]]
+Sweep = dict[str, np.ndarray]
 
-#: How many radii `all_radii` keeps; how many levels `level_radii` keeps by rank, and by length.
-_MOST_RADII, _MOST_LEVELS, _LONGEST_LEVELS = 256, 40, 4
+#: How many levels `_level_radii` keeps by their rank, and how many by their length.
+_MOST_LEVELS, _LONGEST_LEVELS = 40, 4
 #: At a low min_samples, cores depend on the k-means draw, and the best score varies by about 3%
 #: between seeds. So a clustering that cuts up larger clusters must score about 10% more to win.
 _CUT_DISCOUNT = 0.9
@@ -46,9 +44,13 @@ def absorb_noise(labels: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray,
 
 
 def clusterings(
-    distances: np.ndarray, weights: np.ndarray, thresholds: list[int], radii: Radii
+    distances: np.ndarray,
+    weights: np.ndarray,
+    thresholds: list[int],
+    eps: float | None,
+    n_clusters: int | None,
 ) -> Iterator[Clustering]:
-    """Yield the distinct clusterings for each min_samples in `thresholds`, at several radii.
+    """Yield the distinct clusterings for each min_samples in `thresholds`, at any given eps.
 
     One spanning tree gives the clusters of all radii. A border centroid joins its nearest core.
     """
@@ -56,12 +58,12 @@ def clusterings(
     request = Request(distances, Settings("precomputed", backend="numpy"))
     for min_samples in thresholds:
         tree, previous = _hierarchy(request, weights, min_samples), np.zeros(0, int)
-        for eps in radii(tree):
-            cores = np.full(len(weights), -1) if tree is None else tree.cut(eps)
+        for radius in _level_radii(tree, n_clusters) if eps is None else [eps]:
+            cores = np.full(len(weights), -1) if tree is None else tree.cut(radius)
             without_noise, away = absorb_noise(cores, distances)
-            labels = np.where(away <= eps, without_noise, -1)
+            labels = np.where(away <= radius, without_noise, -1)
             if not np.array_equal(labels, previous):
-                yield Clustering(eps, min_samples, labels, without_noise)
+                yield Clustering(radius, min_samples, labels, without_noise)
             previous = labels
 
 
@@ -73,13 +75,7 @@ def _hierarchy(request: Request, weights: np.ndarray, min_samples: int) -> Dendr
     return Dendrogram.of(tree)
 
 
-def all_radii(tree: Dendrogram | None) -> np.ndarray:
-    """Return a radius for each distinct set of cores and clusters, or an even choice of many."""
-    radii = _between_heights(tree)
-    return radii[np.unique(np.linspace(0, len(radii) - 1, _MOST_RADII).round().astype(int))]
-
-
-def level_radii(tree: Dendrogram | None, n_clusters: int | None) -> np.ndarray:
+def _level_radii(tree: Dendrogram | None, n_clusters: int | None) -> np.ndarray:
     """Return one radius for each *level*: a range of radii with the same number of clusters.
 
     It is the level's largest, which leaves the least noise. Of many levels, these are kept:
@@ -87,9 +83,12 @@ def level_radii(tree: Dendrogram | None, n_clusters: int | None) -> np.ndarray:
     - those with the longest ranges, as the level of well separated clusters has;
     - those that come closest to `n_clusters`.
     """
-    radii = _between_heights(tree)
     if tree is None:
-        return radii
+        return np.ones(1)
+    # Midway between the tree's heights, the rounding of distances changes nothing.
+    top = tree.heights.max() or 1.0
+    heights = np.unique(np.append(tree.heights, [0, 2 * top]))
+    radii = ((heights[:-1] + heights[1:]) / 2)[np.diff(heights) > 1e-9 * top]
     counts = tree.cluster_counts(radii)
     last = np.flatnonzero((counts != np.append(counts[1:], 0)) & (counts > 0))
     from_top = np.geomspace(1, len(last), _MOST_LEVELS).round().astype(int)
@@ -101,15 +100,7 @@ def level_radii(tree: Dendrogram | None, n_clusters: int | None) -> np.ndarray:
     return radii[np.unique(kept)]
 
 
-def _between_heights(tree: Dendrogram | None) -> np.ndarray:
-    """Return radii midway between a tree's heights, where rounded distances change nothing."""
-    heights = np.zeros(1) if tree is None else tree.heights
-    top = heights.max() or 1.0
-    heights = np.unique(np.append(heights, [0, 2 * top]))
-    return ((heights[:-1] + heights[1:]) / 2)[np.diff(heights) > 1e-9 * top]
-
-
-def tabulate(tried: list[Clustering], scores: list[dict[str, float]], sizes: np.ndarray) -> Table:
+def tabulate(tried: list[Clustering], scores: list[dict[str, float]], sizes: np.ndarray) -> Sweep:
     """Return the columns that describe clusterings, and those of their scores."""
     return {
         "eps": np.array([found.eps for found in tried]),
@@ -120,7 +111,7 @@ def tabulate(tried: list[Clustering], scores: list[dict[str, float]], sizes: np.
     }
 
 
-def mark_cuts(table: Table, tried: list[Clustering]) -> np.ndarray:
+def mark_cuts(table: Sweep, tried: list[Clustering]) -> np.ndarray:
     """Mark the clusterings that use a lower min_samples to cut up a *firm* cluster.
 
     The firm clusters are those of the best clustering at the highest min_samples.
@@ -132,7 +123,7 @@ def mark_cuts(table: Table, tried: list[Clustering]) -> np.ndarray:
     return lower & ((without_noise != without_noise[:, first[cluster]]) & (firm >= 0)).any(axis=1)
 
 
-def best(table: Table, n_clusters: int | None) -> int:
+def best(table: Sweep, n_clusters: int | None) -> int:
     """Return the row with the best score, among those closest to `n_clusters` if that is given.
 
     A low min_samples is there to find small clusters. Where it cuts up large ones instead, it

@@ -1,18 +1,20 @@
 """The first stage: reduce the rows to small groups, each with a centroid."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 from threadpoolctl import ThreadpoolController
 
 from gpudbscan import _backends
+from gpudbscan._api.reading import inputs
+from gpudbscan._api.types import BackendName, Seed
 
-from ..matrices import Sample, in_columns, squared_lengths, unit_rows, working_on
+from ..matrices import Rows, Sample, column_uses, in_columns, squared_lengths, unit_rows, working_on
 from ..neighbours import nearest
 
 #: Of dense input, the default stage sees at most this many rows, or 50 for each centroid.
@@ -25,7 +27,9 @@ def _quick_k_means(count: int) -> MiniBatchKMeans:
     return MiniBatchKMeans(count, init=_k_means_plus_plus, max_iter=2, **options)
 
 
-def _k_means_plus_plus(rows: np.ndarray, count: int, random_state: Any) -> np.ndarray:
+def _k_means_plus_plus(
+    rows: np.ndarray, count: int, random_state: np.random.RandomState
+) -> np.ndarray:
     """Pick rows by k-means++. scikit-learn's version takes ten times as long."""
     exact, chosen = rows.astype(np.float64), [random_state.randint(len(rows))]
     squares, gaps = squared_lengths(exact), np.full(len(rows), np.inf)
@@ -37,7 +41,7 @@ def _k_means_plus_plus(rows: np.ndarray, count: int, random_state: Any) -> np.nd
     return rows[chosen]
 
 
-class Groups:
+class FirstStage:
     """The groups that a *stage*, k-means or the user's estimator, makes. Empty ones are left out.
 
     The stage sees only the used `columns` of sparse input, since its centres are dense. If only
@@ -45,11 +49,11 @@ class Groups:
     `origin`, since k-means expands |x - c|² and loses large offsets.
     """
 
-    def __init__(self, X: Any, angular: bool) -> None:
+    def __init__(self, X: Rows, angular: bool) -> None:
         self.width, self.dtype, self.angular = X.shape[1], X.dtype, angular
         self.columns, self.origin = None, np.zeros((), X.dtype)
-        if sparse.issparse(X):
-            used = np.unique(X.indices[X.data != 0])
+        if inputs.is_sparse(X):
+            used, _ = column_uses(X)
             self.columns = used if len(used) else np.zeros(1, int)
         elif not angular:
             sample = _backends.to_host(X[:: max(1, len(X) // 1000)])
@@ -57,7 +61,7 @@ class Groups:
             # Shift only columns that lie far from zero, since a user's stage may measure angles.
             self.origin = np.where(abs(median) > 10 * abs(sample - median).mean(axis=0), median, 0)
 
-    def prepare(self, X: Any) -> Any:
+    def prepare(self, X: Rows) -> Rows:
         """Return rows as the stage sees them. Dense rows stay where they are."""
         X = X.astype(self.dtype, copy=False)
         if self.columns is not None:
@@ -65,20 +69,25 @@ class Groups:
             if self.angular and not np.isin(np.sqrt(squared_lengths(X)).round(5), (0, 1)).all():
                 X = normalize(X)
             return in_columns(X, self.columns)
-        X = X.toarray() if sparse.issparse(X) else X
+        X = X.toarray() if inputs.is_sparse(X) else X
         if self.angular:
             return unit_rows(X)
         return X - _backends.namespace(X).asarray(self.origin) if self.origin.any() else X
 
     def fit(
-        self, backend: str, X: Any, first_stage: Any, count: int, random_state: Any
+        self,
+        backend: BackendName,
+        X: Rows,
+        first_stage: BaseEstimator | None,
+        count: int,
+        random_state: Seed,
     ) -> tuple[np.ndarray, Sample]:
         """Fit a copy of `first_stage`, or else k-means with `count` centres.
 
         Return the group of each row, and the rows that the stage saw.
         """
         most, chosen = max(SAMPLE_SIZE, 50 * count), np.arange(X.shape[0])
-        on_sample = first_stage is None and not sparse.issparse(X)
+        on_sample = first_stage is None and not inputs.is_sparse(X)
         if on_sample and len(chosen) > most:
             chosen = check_random_state(random_state).permutation(chosen)[:most]
         seen = self.prepare(_backends.to_host(X[chosen] if len(chosen) < X.shape[0] else X))
@@ -92,7 +101,7 @@ class Groups:
                 f"first_stage must set cluster_centers_ and labels_, and {first_stage!r} does not"
             )
         centres = stage.cluster_centers_
-        self.centres = centres.toarray() if sparse.issparse(centres) else centres
+        self.centres = centres.toarray() if inputs.is_sparse(centres) else centres
         labels = self._nearest(backend, X) if on_sample else stage.labels_
         used = np.unique(labels[labels >= 0])
         if not len(used):
@@ -105,7 +114,9 @@ class Groups:
         self.stage = stage if hasattr(first_stage, "predict") else None
         return self._renumbered(backend, X, labels), Sample(chosen, seen)
 
-    def _fit_stage(self, stage: Any, rows: Any, random_state: Any, serial: bool) -> None:
+    def _fit_stage(
+        self, stage: BaseEstimator, rows: Rows, random_state: Seed, serial: bool
+    ) -> None:
         """Suit the stage's parameters to the prepared rows, and fit it."""
         given = stage.get_params()
         if (given.get("n_clusters") or 0) > rows.shape[0]:
@@ -114,27 +125,27 @@ class Groups:
             stage.set_params(random_state=random_state)
         if isinstance(given.get("init"), np.ndarray):
             start = self.prepare(given["init"])
-            stage.set_params(init=start.toarray() if sparse.issparse(start) else start)
+            stage.set_params(init=start.toarray() if inputs.is_sparse(start) else start)
         # Mini-batches are too small to gain from OpenMP, which stalls on a busy machine and hangs
         # after a fork.
         with ThreadpoolController().select(user_api="openmp").limit(limits=1 if serial else None):
             stage.fit(rows)
 
-    def export(self) -> dict[str, Any]:
+    def export(self) -> dict[str, object]:
         return dict(vars(self))
 
     @classmethod
-    def restore(cls, data: dict[str, Any]) -> Self:
-        groups = cls.__new__(cls)
-        vars(groups).update(data)
-        return groups
+    def restore(cls, data: dict[str, object]) -> Self:
+        restored = cls.__new__(cls)
+        vars(restored).update(data)
+        return restored
 
-    def predict(self, backend: str, X: Any) -> np.ndarray:
+    def predict(self, backend: BackendName, X: Rows) -> np.ndarray:
         if self.stage is None:
             return self._nearest(backend, X)
         return self._renumbered(backend, X, self.stage.predict(self.prepare(X)))
 
-    def _renumbered(self, backend: str, X: Any, labels: np.ndarray) -> np.ndarray:
+    def _renumbered(self, backend: BackendName, X: Rows, labels: np.ndarray) -> np.ndarray:
         """Turn the stage's labels into groups. A row whose label has none joins the nearest."""
         groups = self.numbers[labels]
         lost = np.flatnonzero(groups < 0)
@@ -142,12 +153,12 @@ class Groups:
             groups[lost] = self._nearest(backend, X[lost])
         return groups
 
-    def _nearest(self, backend: str, X: Any) -> np.ndarray:
+    def _nearest(self, backend: BackendName, X: Rows) -> np.ndarray:
         rows = self.prepare(X)
         with working_on(backend, rows) as opened:
-            return _backends.to_host(nearest(opened, rows, self.centres))[:, 0].astype(np.intp)
+            return nearest(opened, rows, self.centres)[:, 0].astype(np.intp)
 
-    def centroids(self) -> Any:
+    def centroids(self) -> Rows:
         """Return the centres in the columns of the input, sparse if that was."""
         if self.columns is None:
             return self.centres + self.origin.astype(np.float64)

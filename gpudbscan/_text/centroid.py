@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
+from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
 from gpudbscan._api.base_estimator import Clusterer
 from gpudbscan._api.docstrings import with_shared_parameters
 from gpudbscan._api.entry_point import entry_point
@@ -37,6 +38,8 @@ Scoring: TypeAlias = Callable[[np.ndarray], Score]
 _NOISE_RULES = ("nearest", "cluster", "keep")
 #: min_samples="auto" tries these shares of the total weight, and one average group if that is less.
 _DENSITIES = (0.005, 0.01, 0.02)
+#: How many radii are tried for each of those, besides one for each number of clusters.
+_MOST_RADII = 256
 #: The most rows whose neighbours are linked to score clusterings.
 _LINKED_ROWS = 3000
 
@@ -247,10 +250,16 @@ class CentroidDBSCAN(Clusterer):
 
     def _sweep(self, distances: np.ndarray, scorer: Scorer, score: Score | None) -> Sweep:
         """Return `sweep_`: the clusterings of the centroids that are tried, and their scores."""
+
+        def radii(tree: Dendrogram | None) -> Iterable[float]:
+            if self.eps != "auto":
+                return [float(self.eps)]
+            # Only our usual scores see the noise, which is most of what changes within a level.
+            return selection.radii_to_try(tree, self.n_clusters, 0 if score else _MOST_RADII)
+
         weights, sizes = self._weights(), self.centroid_sizes_
         thresholds = self._min_samples_to_try(int(weights.sum()))
-        eps = None if self.eps == "auto" else float(self.eps)
-        tried = list(selection.clusterings(distances, weights, thresholds, eps, self.n_clusters))
+        tried = list(selection.clusterings(distances, weights, thresholds, radii))
         if score:
             scores = [score(found.without_noise) for found in tried]
             return selection.tabulate(tried, scores, sizes) | {"cuts": np.zeros(len(tried), bool)}

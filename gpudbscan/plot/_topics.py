@@ -1,6 +1,6 @@
 """A picture of the topics of a corpus."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -45,7 +45,7 @@ def topics(
         ax.figure.set(figwidth=8, figheight=1.2 + 0.25 * max(len(shown), 4))
     bars = ax.barh(range(len(shown)), sizes[shown], color=cluster_colours(len(sizes))[shown])
     ax.bar_label(bars, fmt="{:,.0f}", padding=3)
-    names = [f"{topic + first_label}: {_name(table, topic)}" for topic in shown]
+    names = [f"{topic + first_label}: {_shortened(table['name'][topic])}" for topic in shown]
     # Terms are the user's text, in which dollar signs start no formula.
     ax.set_yticks(range(len(shown)), names, parse_math=False, usetex=False)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
@@ -56,8 +56,7 @@ def topics(
     return ax
 
 
-def _name(table: dict[str, Any], topic: int) -> str:
-    name = table["name"][topic]
+def _shortened(name: str) -> str:
     return name if len(name) <= _LABEL_CHARACTERS else name[: _LABEL_CHARACTERS - 1] + "…"
 
 

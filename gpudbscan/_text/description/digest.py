@@ -111,7 +111,7 @@ def _table(
         unnamed = _NO_WORDS if texts else f"topic {topic}"
         names.append(", ".join(map(str, words[:_NAME_TERMS])) or unnamed)
         if not words:  # Its documents share no word, so show what they do say.
-            terms[topic] = [*dict.fromkeys(tokenize(" ".join(texts)))][:10]
+            terms[topic] = [*dict.fromkeys(tokenize(" ".join(texts))[:10])]
     sizes = np.bincount(labels + 1)[1:]
     label = np.arange(len(sizes))
     return Topics(label=label, size=sizes, name=names, terms=terms, rows=rows, documents=documents)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from sklearn.metrics import pairwise_distances
 
-from gpudbscan._algorithm.hierarchy.all_pairs import AllPairs
+from gpudbscan._algorithm.hierarchy.all_pairs import matrices_within
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._api.types import MetricLike
@@ -21,11 +21,8 @@ def all_distances(
     if metric in PLAIN_METRICS and not params:
         # scikit-learn is fast on wide rows, but its matrix product would lose a large offset.
         return pairwise_distances(points - (metric != "cosine") * points[0], metric=metric)
-    request, rows = (
-        Request(points, Settings(metric, params, backend="numpy")),
-        np.arange(len(points)),
-    )
-    distances = AllPairs(request.dataset()).between(rows, rows)
+    dataset = Request(points, Settings(metric, params, backend="numpy")).dataset()
+    (distances,) = matrices_within(dataset, [np.arange(len(points))])
     # An undefined distance, such as Dice's between rows of zeros, is the farthest.
     finite = np.isfinite(distances)
     return np.where(finite, distances, distances[finite].max(initial=1))

@@ -1,6 +1,6 @@
 """Choosing eps and min_samples without labels, by scoring the clusterings of the centroids."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from gpudbscan._api.settings import Settings
 #: The columns of `sweep_`, with a row for each clustering.
 Sweep = dict[str, np.ndarray]
 
-#: How many levels `_level_radii` keeps by their rank, and how many by their length.
+#: How many levels `radii_to_try` keeps by their rank, and how many by their length.
 _MOST_LEVELS, _LONGEST_LEVELS = 40, 4
 #: At a low min_samples, cores depend on the k-means draw, and the best score varies by about 3%
 #: between seeds. So a clustering that cuts up larger clusters must score about 10% more to win.
@@ -47,10 +47,9 @@ def clusterings(
     distances: np.ndarray,
     weights: np.ndarray,
     thresholds: list[int],
-    eps: float | None,
-    n_clusters: int | None,
+    radii: Callable[[Dendrogram | None], Iterable[float]],
 ) -> Iterator[Clustering]:
-    """Yield the distinct clusterings for each min_samples in `thresholds`, at any given eps.
+    """Yield the distinct clusterings for each min_samples in `thresholds`, at several radii.
 
     One spanning tree gives the clusters of all radii. A border centroid joins its nearest core.
     """
@@ -58,12 +57,12 @@ def clusterings(
     request = Request(distances, Settings("precomputed", backend="numpy"))
     for min_samples in thresholds:
         tree, previous = _hierarchy(request, weights, min_samples), np.zeros(0, int)
-        for radius in _level_radii(tree, n_clusters) if eps is None else [eps]:
-            cores = np.full(len(weights), -1) if tree is None else tree.cut(radius)
+        for eps in radii(tree):
+            cores = np.full(len(weights), -1) if tree is None else tree.cut(eps)
             without_noise, away = absorb_noise(cores, distances)
-            labels = np.where(away <= radius, without_noise, -1)
+            labels = np.where(away <= eps, without_noise, -1)
             if not np.array_equal(labels, previous):
-                yield Clustering(radius, min_samples, labels, without_noise)
+                yield Clustering(eps, min_samples, labels, without_noise)
             previous = labels
 
 
@@ -75,10 +74,11 @@ def _hierarchy(request: Request, weights: np.ndarray, min_samples: int) -> Dendr
     return Dendrogram.of(tree)
 
 
-def _level_radii(tree: Dendrogram | None, n_clusters: int | None) -> np.ndarray:
-    """Return one radius for each *level*: a range of radii with the same number of clusters.
+def radii_to_try(tree: Dendrogram | None, n_clusters: int | None, others: int) -> np.ndarray:
+    """Return a radius for each *level*, and up to so many `others`, evenly spaced by rank.
 
-    It is the level's largest, which leaves the least noise. Of many levels, these are kept:
+    A level is a range of radii with the same number of clusters. It gets its largest, which leaves
+    the least noise. Of many levels, these are kept:
     - all the coarsest, and ever fewer of the finer ones;
     - those with the longest ranges, as the level of well separated clusters has;
     - those that come closest to `n_clusters`.
@@ -97,7 +97,7 @@ def _level_radii(tree: Dendrogram | None, n_clusters: int | None) -> np.ndarray:
     if n_clusters:
         miss = abs(counts[last] - n_clusters)
         kept = np.append(kept, last[miss == miss.min()])
-    return radii[np.unique(kept)]
+    return radii[np.union1d(kept, np.linspace(0, len(radii) - 1, others).round().astype(int))]
 
 
 def tabulate(tried: list[Clustering], scores: list[dict[str, float]], sizes: np.ndarray) -> Sweep:

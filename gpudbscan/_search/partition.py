@@ -7,7 +7,7 @@ from gpudbscan._backends.language import record
 
 
 @record
-class Walls:
+class PartitionWalls:
     """Wall `k` separates part `k - 1` from part `k`. Each range of parts is split in its middle."""
 
     #: For each wall, the column that it cuts and the value at which it does.
@@ -19,7 +19,7 @@ class Walls:
 
 
 def _descend(
-    point: int, walls: Walls, points: Array, rows: Array, count: int, found: Array
+    point: int, walls: PartitionWalls, points: Array, rows: Array, count: int, found: Array
 ) -> None:
     start = 0
     stop = int(walls.parts)
@@ -33,7 +33,7 @@ def _descend(
     found[point] = start
 
 
-def find_parts(backend: Backend, walls: Walls, points: Array, rows: Array) -> Array:
+def find_parts(backend: Backend, walls: PartitionWalls, points: Array, rows: Array) -> Array:
     """Return each point's part, given `points` in shape (axes, rows) and their row numbers."""
     found = backend.xp.empty(len(rows), np.int32)
     backend.launch(_descend, len(rows), walls, points, rows, len(rows), found)

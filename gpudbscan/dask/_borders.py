@@ -7,7 +7,7 @@ adjacent part gets a turn to improve the claims of a rim, and the row's own part
 
 import numpy as np
 
-from gpudbscan._algorithm.dbscan.borders import Claims, claim, select_cores
+from gpudbscan._algorithm.dbscan.borders import claim, select_cores
 from gpudbscan._algorithm.dbscan.numbering import UNCLAIMED, to_labels, to_tags
 
 from ._search import Searcher, by_position, by_row
@@ -43,7 +43,7 @@ def improve_claims(
         tags = by_position(search, search.references, cores["tags"].take(theirs))
         held = {name: by_position(search, search.queries, claims[name][ours]) for name in claims}
         near = select_cores(search, search.references.present, tags)
-        claim(search, search.queries.present, near, Claims(held["tags"], held["nearest"]), border)
+        claim(search, search.queries.present, near, held["tags"], border, held["nearest"])
         for name, values in held.items():
             claims[name][ours] = by_row(search, values, len(ours))
     return claims

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpudbscan._search.partition import Walls, find_parts
+from gpudbscan._search.partition import PartitionWalls, find_parts
 
 from ._space import SplitSpace, host, widest_first
 from ._tables import Table
@@ -40,4 +40,6 @@ class Cells:
     def of_rows(self, table: Table) -> np.ndarray:
         """Return the cell that each row lies in."""
         at, rows = self.space.locate(table["points"]), table["rows"].astype(np.int64)
-        return find_parts(host(), Walls(self.axes, self.walls, self.ties, self.count), at, rows)
+        return find_parts(
+            host(), PartitionWalls(self.axes, self.walls, self.ties, self.count), at, rows
+        )

@@ -11,14 +11,6 @@ from .numbering import UNCLAIMED
 BORDER_RULES = ("first", "last", "nearest", "noise")
 
 
-class Claims(NamedTuple):
-    """For each query, the tag of the best core that it has met so far."""
-
-    tags: Array
-    #: The distance to that core, if it is needed after the scan.
-    distances: Array | None = None
-
-
 class Cores(NamedTuple):
     """The cores among a search's references: its selection of them, and their tags."""
 
@@ -74,19 +66,27 @@ def assign_borders(search: Search, core: Array, others: Array, tags: Array, bord
     if border != "noise" and backend.may_hold_any(core) and backend.may_hold_any(others):
         backend.stage("borders")
         inward = search.transposed()
-        claim(inward, others, select_cores(inward, core, tags), Claims(tags), border)
+        claim(inward, others, select_cores(inward, core, tags), tags, border)
 
 
 def select_cores(search: Search, core: Array, tags: Array) -> Cores:
     return Cores(search.select(References(core, tags)), tags)
 
 
-def claim(search: Search, queries: Array, cores: Cores, claims: Claims, border: str) -> None:
-    """Improve the claims of the marked queries with the cores near them."""
-    visitor: NeighbourVisitor = ClaimLowest(claims.tags, cores.tags)
+def claim(
+    search: Search,
+    queries: Array,
+    cores: Cores,
+    claims: Array,
+    border: str,
+    nearest: Array | None = None,
+) -> None:
+    """Improve the claims of the marked queries: the tag of the best core that each has met.
+
+    `nearest` may hold the distances to those cores, and is then kept up to date.
+    """
+    visitor: NeighbourVisitor = ClaimLowest(claims, cores.tags)
     if border == "nearest":
-        nearest = claims.distances
-        if nearest is None:
-            nearest = search.backend.xp.full(len(claims.tags), INFINITY)
-        visitor = ClaimNearest(claims.tags, cores.tags, nearest)
+        nearest = search.backend.xp.full(len(claims), INFINITY) if nearest is None else nearest
+        visitor = ClaimNearest(claims, cores.tags, nearest)
     search.scan(visitor, queries, cores.selected)

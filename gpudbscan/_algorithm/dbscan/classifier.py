@@ -6,7 +6,7 @@ from gpudbscan._backends import Array
 from gpudbscan._metrics import Csr
 from gpudbscan._search import Dataset, prepare
 
-from .borders import Claims, Cores, claim, select_cores
+from .borders import Cores, claim, select_cores
 from .numbering import UNCLAIMED, labels_by_row, to_tags
 from .reduce import distinct_rows
 
@@ -26,9 +26,9 @@ class Classifier:
         search = self.index.search(self.eps, X)
         queries = search.queries
         cores = self.cores or select_cores(search, search.references.present, self.tags)
-        claims = Claims(search.backend.xp.full(queries.size, UNCLAIMED, np.int32))
+        claims = search.backend.xp.full(queries.size, UNCLAIMED, np.int32)
         claim(search, queries.present, cores, claims, self.border)
-        labels, _ = labels_by_row(search, claims.tags, queries.present, self.border, queries.count)
+        labels, _ = labels_by_row(search, claims, queries.present, self.border, queries.count)
         search.backend.finish()
         self.cores = cores
         return labels

@@ -22,11 +22,14 @@ class Indexer:
         """
         self.dataset, self.min_samples, self.measured = dataset, min_samples, measured
         self.radii_left = radii
+        #: The name of the engine that last found neighbours, whether or not they were then stored.
+        self.engine = ""
         self.index: Index | None = None
         self.reduction: Reduction | None = None
 
     def search(self, eps: float) -> Search:
-        if self.index is None or not self.index.suits(eps) or self._omits_rows_by_radius():
+        is_for_one_radius = self.reduction is not None and not self.reduction.any_radius
+        if self.index is None or is_for_one_radius or not self.index.suits(eps):
             self.index = None  # Free it before the next is built.
             self.index = self._build(eps)
         search, uses = self.index.search(eps), self.radii_left
@@ -37,14 +40,13 @@ class Indexer:
 
     def known_cores(self, search: Search) -> Array | None:
         """Mark the positions whose points are cores thanks to rows that were left out."""
-        return self.reduction and self.reduction.known_cores(search.backend, search.references)
+        if self.reduction is None:
+            return None
+        return self.reduction.known_cores(search.backend, search.references)
 
     def label_omitted_rows(self, labels: Array, is_core: Array) -> None:
         if self.reduction:
             self.reduction.label_omitted_rows(self.dataset.backend, labels, is_core)
-
-    def _omits_rows_by_radius(self) -> bool:
-        return self.reduction is not None and not self.reduction.any_radius
 
     def _build(self, eps: float) -> Index:
         prepared = prepare(self.dataset, eps)

@@ -102,10 +102,6 @@ def _set_gains(metric: Metric, eps: np.ndarray) -> np.ndarray:
     return (reaches[-1] / reaches)[of_set]
 
 
-def _high_quantile(values: np.ndarray) -> float:
-    return float(np.sort(values)[len(values) * 7 // 8])
-
-
 def is_plain(metric: Metric, seen: Overview, sets: Sets | None) -> bool:
     """Tell whether the points can be screened as they are, which is exact at any extent."""
     unchanged = metric.scales is None and metric.periods is None and sets is None
@@ -135,16 +131,20 @@ class ScreenCoordinates:
         self.centre = seen.ascending[len(seen.sample) // 2].copy()
         radius = _radius(metric, seen, eps)
         with np.errstate(over="ignore", invalid="ignore"):
-            rows = np.concatenate([seen.extremes, seen.sample])
-            offsets = np.subtract(rows, self.centre, dtype=np.float64) * scales
+            # The sample is laid out in the order in which NumPy is quickest, so keep to that.
+            offsets = np.empty_like(
+                seen.sample, np.float64, shape=(len(seen.sample) + 2, self.columns)
+            )
+            offsets[:2], offsets[2:] = seen.extremes, seen.sample
+            offsets = (offsets - self.centre) * scales
             # A clamp must not cut a periodic box, so its walls count as the extremes.
             if metric.periods is not None:
                 walls = (np.array([[0.0], [1.0]]) * metric.periods - self.centre) * scales
                 offsets[:2] = np.where(metric.periods < math.inf, walls, offsets[:2])
-            self.gain = self._choose_gain(radius, offsets, scales)
+            self.gain = self._choose_gain(radius, seen, scales)
             offsets = np.fmax(np.minimum(offsets * self.gain, _FLOAT64_EXTENT), -_FLOAT64_EXTENT)
         self.scales = scales * self.gain
-        self.largest_gain = self.gain * float(self.set_gains.max())
+        self.largest_gain = self.gain * (1.0 if sets is None else float(self.set_gains.max()))
         #: The corners of the box around all points, and the sample, measured from `middle` and
         #: before the gains of the sets.
         self.extremes, self.sample = offsets[:2], offsets[2:]
@@ -153,12 +153,13 @@ class ScreenCoordinates:
         extent = max(3 * usual, furthest) * self.largest_gain / self.gain
         self._choose_precision(extent, is_plain(metric, seen, sets))
 
-    def _choose_gain(self, radius: float, offsets: np.ndarray, scales: np.ndarray) -> float:
+    def _choose_gain(self, radius: float, seen: Overview, scales: np.ndarray) -> float:
         """Bring the radius near 1, unless the scales or ordinary squares would then overflow."""
-        size = _high_quantile(np.abs(offsets).max(axis=1)) + np.abs(self.centre * scales).max()
-        if self.metric.periods is not None:
-            size += np.abs(offsets[:2]).max(where=self.metric.periods < math.inf, initial=0)
-        ceilings = 1e300 / max(scales.max(), 1.0), 1e120 / min(max(size, 1e-200), _LARGEST)
+        outliers = len(seen.ascending) // 16
+        size = float(np.abs(seen.ascending.take([outliers, -1 - outliers], axis=0) * scales).max())
+        if (periods := self.metric.periods) is not None:
+            size += (periods * scales).max(where=periods < math.inf, initial=0)
+        ceilings = 1e300 / max(*scales.tolist(), 1.0), 1e120 / min(max(size, 1e-200), _LARGEST)
         return _power_of_two_below(min(2 / min(max(radius, 1e-300), _LARGEST), *ceilings))
 
     def _choose_precision(self, extent: float, plain: bool) -> None:
@@ -180,7 +181,7 @@ class ScreenCoordinates:
         if self.metric.periods is not None:
             self.noise *= 4  # The period and its difference from a gap are rounded too.
         # A difference too large for a double must count as clamped.
-        smallest = float(self.scales.min(initial=1.0, where=self.scales > 0))
+        smallest = min([1.0, *filter(None, self.scales.tolist())])
         self.clamp = min(self.clamp, _LARGEST * smallest)
 
     def box(self, rows: np.ndarray) -> tuple[list[float], list[float]]:
@@ -234,6 +235,17 @@ class ScreenCoordinates:
             self.set_spacing,
         )
 
+    def _sure_radius(self, eps: float) -> float:
+        """Return the embedded distance up to which points are neighbours, in any of the sets."""
+        metric = self.metric
+        if self.sets is None:
+            return min(metric.inner(eps), metric.reach.at(eps))
+        radii = np.unique(self.sets.eps)
+        return min(
+            min(metric.inner(radius), metric.reach.at(radius)) * gain
+            for radius, gain in zip(radii.tolist(), _set_gains(metric, radii).tolist(), strict=True)
+        )
+
     def band(self, eps: float, *embeddings: Embedding) -> Band:
         """Return the error band for pairs of points from these embeddings."""
         # The coordinates of each end of a pair are off by `noise` each and `error` in length.
@@ -242,18 +254,11 @@ class ScreenCoordinates:
         norm = self.metric.norm
         slack = 2 * error * {MAX_NORM: 1, SQUARE_NORM: 1, SUM_NORM: root}[norm]
         # The screen's sum and the formula's each lose a rounding or two for each column.
-        rounding = 2 * (self.dims + 8) * float(np.finfo(self.dtype).eps)
+        rounding = 2 * (self.dims + 8) * (2.0**-23 if self.dtype is np.float32 else 2.0**-52)
         outer = (self.metric.reach.at(eps) * self.gain + slack) * (1 + rounding)
         inner = -math.inf
         if eps < math.inf and all(each.confirms for each in embeddings):
-            radii = [eps] if self.sets is None else np.unique(self.sets.eps).tolist()
-            gains = (
-                [1.0] if self.sets is None else _set_gains(self.metric, np.array(radii)).tolist()
-            )
-            inner = self.gain * min(
-                min(self.metric.inner(radius), self.metric.reach.at(radius)) * gain
-                for radius, gain in zip(radii, gains, strict=True)
-            )
+            inner = self.gain * self._sure_radius(eps)
             inner = (inner - slack) * (1 - rounding) if outer < math.inf else -math.inf
         return Band(inner, outer, slack, rounding)
 

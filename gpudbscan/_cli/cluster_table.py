@@ -1,6 +1,7 @@
 """The file of --summary, which has a row for each cluster."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,6 @@ import gpudbscan
 from gpudbscan._api.summary.table import Summary
 
 from .formats import writers
-from .formats.table import to_degrees
 from .geography import ON_A_SPHERE
 from .outputs import format_of, writing
 from .points import Points
@@ -33,23 +33,24 @@ class ClusterTable:
         options |= {"groups": points.group, "sample_weight": points.weight}
         summary = gpudbscan.summarize(points.X, labels, **options)
         if self.is_map:
-            on_map = summary if points.metric == "latlon" else self._from_above(points, labels)
-            outlines = [feature["geometry"] for feature in on_map.__geo_interface__["features"]]
-            self.outlines += map(_cut_at_the_date_line, outlines) if points.rows.crs else outlines
+            self.outlines += self._outlines(points, labels, summary)
         part = _as_frame(summary, points, self.args.group)
         file = [] if source is None else [pl.Series("file", [source.name] * len(part), pl.String)]
         self.parts.append(pl.DataFrame([*file, *part]))
 
-    def _from_above(self, points: Points, labels: np.ndarray) -> Summary:
-        """Return a summary of the rows' x and y, in degrees if they have a CRS."""
-        rows = points.rows
-        position = rows.position()[slice(None) if points.present is None else points.present, :2]
-        if rows.crs:
-            degrees = to_degrees(position, rows.crs)[:, ::-1]
-            return gpudbscan.summarize(degrees, labels, metric="latlon", groups=points.group)
+    def _outlines(self, points: Points, labels: np.ndarray, summary: Summary) -> Iterable[dict]:
+        """Return each cluster's convex outline as seen from above, in degrees if there is a CRS."""
+        rows, kept = points.rows, slice(None) if points.present is None else points.present
+        if points.metric == "latlon":
+            return map(_cut_at_the_date_line, _geometries(summary))
+        if (degrees := rows.in_degrees()) is not None:
+            X = degrees[kept, 1::-1]
+            summary = gpudbscan.summarize(X, labels, metric="latlon", groups=points.group)
+            return map(_cut_at_the_date_line, _geometries(summary))
         boxed = rows.axes == points.columns and self.args.boxsize is not None
         box = np.resize(self.args.boxsize, 2) if boxed else None
-        return gpudbscan.summarize(position, labels, boxsize=box, groups=points.group)
+        X = rows.position()[kept, :2]
+        return _geometries(gpudbscan.summarize(X, labels, boxsize=box, groups=points.group))
 
     def write(self) -> None:
         if self.target is None:
@@ -61,6 +62,10 @@ class ClusterTable:
         features = writers.as_features(list(map(writers.as_property, table)), self.outlines)
         with writing(self.target) as file:
             writers.write_features(file, features, {})
+
+
+def _geometries(summary: Summary) -> list[dict]:
+    return [feature["geometry"] for feature in summary.__geo_interface__["features"]]
 
 
 def _cut_at_the_date_line(outline: dict) -> dict:

@@ -88,8 +88,9 @@ def _metres_in_units(table: Table, columns: list[int]) -> np.ndarray | None:
 
 def scales_to_one_unit(table: Table, columns: list[int]) -> np.ndarray | None:
     """Return the factors that bring heights to the unit of x and y, if they have another."""
-    units = _metres_in_units(table, columns)
-    return None if units is None or len(set(units)) == 1 else units / units[np.argmin(columns)]
+    if (units := _metres_in_units(table, columns)) is None or np.allclose(units, units[0], 1e-9, 0):
+        return None
+    return units / units[np.argmin(columns)]
 
 
 def in_map_units(metres: float, table: Table, columns: list[int]) -> float:

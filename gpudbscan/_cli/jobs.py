@@ -11,7 +11,6 @@ from . import outputs
 from .arguments import STDIN
 from .formats import writers
 from .formats.source import ending_of
-from .formats.table import to_degrees
 from .formats.text_tables.layout import XYZ_ENDINGS
 from .messages import counted, listed, say
 from .outputs import SPATIAL, TABLES, format_of
@@ -50,8 +49,8 @@ class Job(NamedTuple):
                 "a map or a point cloud needs rows with a position: two or three --columns, "
                 "or --latlon; write .csv or .parquet instead"
             )
-        if format_of(args.summary) == ".geojson" and rows.table.crs and points.height:
-            to_degrees(rows.position()[:1], rows.table.crs)
+        if format_of(args.summary) == ".geojson" and rows.table.crs:
+            rows.in_degrees()  # This refuses a CRS that cannot be converted.
         return OpenJob(
             self.source, points, writers.prepare(rows if keeps_rows else None, self.target)
         )

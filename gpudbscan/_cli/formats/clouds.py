@@ -40,7 +40,7 @@ def read_ply(source: Source) -> Table:
 
     with source.parsing() as file:
         header = b"".join(re.findall(rb"(?s)^.*?[\r\n]end_header[ \t]*", source.start()))
-        counts = re.findall(rb"element[ \t]++\S++[ \t]++(\d++)\s*?[\r\n]", header)
+        counts = re.findall(rb"element[ \t]++\S++[ \t]++(\d++)\s*?[\r\n]", header or source.start())
         check_claim(sum(map(int, counts)), source.size)
         # plyfile takes only ASCII, and no space after the first line or the last.
         text = header.decode("ascii", "backslashreplace").rstrip(" \t")

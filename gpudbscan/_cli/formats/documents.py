@@ -39,7 +39,7 @@ def read_documents(args: Namespace) -> Documents:
         if args.format:
             raise ValueError("--format is for one document per line, and --column for a table")
         return _column(source, args)
-    if source.kind not in ("text", "JSON"):
+    if source.kind not in ("text", "JSON", "XML"):
         known = source.read_table().titles()
         raise ValueError(f"{args.file} has the columns {known}; choose one with --column")
     if (source.ending in _TABLE_ENDINGS or source.kind == "JSON") and not args.format:

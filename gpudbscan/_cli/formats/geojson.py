@@ -18,7 +18,7 @@ from ..messages import say
 from .json_records import cells_by_key
 from .layers import Layer
 from .source import Source
-from .table import WGS84, Rows, Table, Writer, to_degrees
+from .table import WGS84, Rows, Table, Writer
 from .values import free_name, from_cells
 from .writers import as_features, as_property, write_features
 
@@ -68,9 +68,9 @@ def _properties(features: list[dict]) -> list[pl.Series]:
 
 def geojson_writer(rows: Rows, target: Path) -> Writer:
     """Write the rows as points in degrees on WGS 84, which is the only CRS of RFC 7946."""
-    if rows.crs is None:
+    if (degrees := rows.in_degrees()) is None:
         say("note: the points have no CRS, and programs that read GeoJSON will assume degrees")
-    position = rows.position() if rows.crs is None else to_degrees(rows.position(), rows.crs)
+    position = rows.position() if degrees is None else degrees
     if isinstance(rows.table, _Collection):
         return _collection_writer(rows.table, position)
     properties = list(map(as_property, rows.table.with_types()))
@@ -79,10 +79,10 @@ def geojson_writer(rows: Rows, target: Path) -> Writer:
     )
 
 
-def _collection_writer(table: _Collection, degrees: np.ndarray) -> Writer:
+def _collection_writer(table: _Collection, position: np.ndarray) -> Writer:
     """Give each feature its label, and change nothing else unless it is in another CRS."""
     if not pyproj.CRS(WGS84).equals(table.crs, ignore_axis_order=True):
-        for feature, point in zip(table.features, _points(degrees), strict=True):
+        for feature, point in zip(table.features, _points(position), strict=True):
             feature["geometry"] = point
         for each in table.members, *table.features:
             for stale in each.keys() & {"crs", "bbox"}:

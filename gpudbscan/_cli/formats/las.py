@@ -25,6 +25,7 @@ _MOST_SPARE_POINTS = 1 << 24
 #: GeoTIFF's keys. The last four hold EPSG codes.
 _MODEL, _PROJECTION, _MAP_UNIT, _HEIGHTS, _HEIGHT_UNIT = 1024, 3072, 3076, 4096, 4099
 _PROJECTED_MODEL = 1
+_LOCAL = 'LOCAL_CS["a projection without an EPSG code",UNIT["metre",1]]'
 
 
 class _Dimensions(Sequence[pl.Series]):
@@ -87,12 +88,13 @@ def _crs(header: laspy.LasHeader) -> pyproj.CRS | None:
     records = header.vlrs.get("GeoKeyDirectoryVlr")
     keys = {key.id: key.value_offset for record in records for key in record.geo_keys}
     crs = header.parse_crs()
-    has_wkt = any(getattr(each, "string", "") for each in [*header.vlrs, *(header.evlrs or [])])
-    if not has_wkt and (keys.get(_PROJECTION) or keys.get(_MODEL) == _PROJECTED_MODEL):
-        if not (crs and crs.is_projected):  # Then laspy has given the datum's, in degrees.
-            local = 'LOCAL_CS["a projection without an EPSG code",UNIT["metre",1]]'
-            crs = pyproj.CRS(local) if keys.get(_MAP_UNIT) else None
-        crs = crs and _in_unit(crs, keys.get(_MAP_UNIT))
+    texts = laspy.vlrs.vlrlist.VLRList([*header.vlrs, *(header.evlrs or [])])
+    if not any(record.string for record in texts.get("WktCoordinateSystemVlr")):
+        usual_model = _PROJECTED_MODEL if keys.get(_PROJECTION) or not crs else None
+        if crs and crs.is_projected:
+            crs = _in_unit(crs, keys.get(_MAP_UNIT))
+        elif keys.get(_MODEL, usual_model) == _PROJECTED_MODEL:  # Then `crs` is only its datum.
+            crs = _in_unit(pyproj.CRS(_LOCAL), keys[_MAP_UNIT]) if keys.get(_MAP_UNIT) else None
     if crs is None or len(crs.axis_info) > 2:
         return crs
     codes = pyproj.get_codes("EPSG", "VERTICAL_CRS") if keys.get(_HEIGHTS) else []

@@ -158,6 +158,9 @@ def _new_file_writer(rows: Rows, compress: bool) -> Writer:
     if (colours := colours_in_16_bits(fields)) is not None:
         fields |= dict(zip(COLOURS, colours, strict=True))
     header = laspy.LasHeader(version="1.4", point_format=6 if colours is None else 7)
+    header.global_encoding.wkt = True  # These point formats require it, with or without a CRS.
+    if rows.crs is not None:
+        header.vlrs.append(WktCoordinateSystemVlr(_wkt_1(pyproj.CRS(rows.crs))))
     position = np.array([fields.pop(axis) for axis in "xyz"], np.float64)
     if not np.isfinite(position).all():
         raise ValueError("LAS cannot hold a point with a missing coordinate; write .parquet")
@@ -167,11 +170,6 @@ def _new_file_writer(rows: Rows, compress: bool) -> Writer:
         # The least power of ten in which a 32-bit integer can count that far.
         header.scales = 10.0 ** np.ceil(np.log10(reach / (2**31 - 2)))
         say(f"LAS stores whole numbers, so coordinates are rounded to {header.scales.max():g}")
-    header.global_encoding.wkt = True  # These point formats require it, with or without a CRS.
-    if rows.crs is not None:
-        crs = pyproj.CRS(rows.crs)
-        crs = crs if crs.is_compound else crs.to_2d()  # The first version of WKT has no 3-D datums.
-        header.vlrs.append(WktCoordinateSystemVlr(crs.to_wkt("WKT1_GDAL")))
     ones = np.ones(position.shape[1], np.uint8)
     dimensions = {"return_number": ones, "number_of_returns": ones}
     dimensions |= dict(zip("xyz", position, strict=True))
@@ -186,6 +184,14 @@ def _new_file_writer(rows: Rows, compress: bool) -> Writer:
         scan.write(file, do_compress=compress)
 
     return write
+
+
+def _wkt_1(crs: pyproj.CRS) -> str:
+    """Spell a CRS in the first version of WKT, as LAS requires. It has no datums with heights."""
+    try:
+        return (crs if crs.is_compound else crs.to_2d()).to_wkt("WKT1_GDAL")
+    except pyproj.exceptions.CRSError as error:
+        raise ValueError(f"LAS cannot hold the CRS {crs.name}; write .gpkg or .parquet") from error
 
 
 def _dimension_for(name: str, values: np.ndarray, header: laspy.LasHeader) -> str:

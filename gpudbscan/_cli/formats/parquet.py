@@ -112,5 +112,8 @@ def _write_back(file: BinaryIO, arrow: "pyarrow.Table", labels: pl.Series) -> No
     metadata = arrow.schema.metadata or {}
     if b"pandas" in metadata:  # Where the names were numbers, pandas would try to make "label" one.
         metadata[b"pandas"] = json.dumps(json.loads(metadata[b"pandas"]) | {"column_indexes": []})
+    if b"geo" in metadata and (geo := json.loads(metadata[b"geo"])).get("version", "") >= "2":
+        # PyArrow writes the geometries as plain bytes, which only the first version allows.
+        metadata[b"geo"] = json.dumps(geo | {"version": "1.1.0"})
     arrow = arrow.append_column(labels.name, [labels.to_arrow()])
     pyarrow.parquet.write_table(arrow.replace_schema_metadata(metadata), file)

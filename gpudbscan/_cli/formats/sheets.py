@@ -31,7 +31,7 @@ _MOST_CELLS = 100_000_000
 #: In a sheet of many cells, at least one in this many must be filled.
 _SPARSEST = 20
 #: In .xlsx, the column and the row of a cell that is not empty.
-_XLSX_CELL = re.compile(rb"""<(?:\w++:)?c\s[^<>]*?\br=["']([A-Z]++)(\d++)[^<>/]*+>""")
+_XLSX_CELL = re.compile(rb"""<(?:\w++:)?c\s[^<>]*?\br=["']([A-Z]++)(\d++)[^<>/]*+>(?!</)""")
 #: In .ods, the start of a row or a cell, and its attributes.
 _ODS_TAG = re.compile(rb"<table:(?:covered-)?table-(row|cell)(?=[\s/>])([^<>]*)")
 

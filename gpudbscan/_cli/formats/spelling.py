@@ -56,10 +56,12 @@ def find_notation(cells: list[str], commas_likely: bool) -> Notation:
 
     Where decimal commas are likely, a point may group thousands.
     """
-    for cell in cells:
-        if match := _BOTH_MARKS.fullmatch(cell):
-            return Notation(match[2], grouped=True)
     commas, points = ([cell for cell in cells if mark in cell and is_number(cell)] for mark in ",.")
+    if both := next(filter(None, map(_BOTH_MARKS.fullmatch, cells)), None):
+        grouping = points if both[2] == "," else commas
+        if not (fractions := [cell for cell in grouping if not _AMBIGUOUS.fullmatch(cell)]):
+            return Notation(both[2], grouped=True)
+        commas, points = ([both[0]], fractions) if both[2] == "," else (fractions, [both[0]])
     suspects = commas or (points if commas_likely else [])
     if commas and points:
         doubt = f"{commas[0]} has a comma and {points[0]} has a point"

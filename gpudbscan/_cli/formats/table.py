@@ -178,6 +178,12 @@ class Rows(NamedTuple):
         columns = [self.table.numbers(k).cast(pl.Float64).to_numpy() for k in self.axes]
         return np.column_stack(columns) if columns else np.empty((0, 2))
 
+    def in_degrees(self) -> np.ndarray | None:
+        """Return the position on WGS 84, or None if no CRS says where that is."""
+        degrees = to_degrees(self.position(), self.crs) if self.crs else None
+        # Some files name a datum but use a local grid.
+        return None if degrees is None or (abs(degrees[:, 1]) > 90).any() else degrees
+
 
 def to_degrees(position: np.ndarray, crs: "pyproj.CRS | int") -> np.ndarray:
     """Convert rows of x and y to longitude and latitude on WGS 84, and any z to metres."""

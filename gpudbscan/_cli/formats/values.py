@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -26,12 +27,17 @@ def free_name(name: str, taken: Iterable[str]) -> str:
 
 def distinctly_named(columns: list[pl.Series], any_case: bool = False) -> list[pl.Series]:
     """Rename the columns that have no name, or the same name as an earlier column."""
-    names, seen, renamed = [values.name for values in columns], set(), []
+    taken, seen, renamed = {values.name.casefold() for values in columns}, set(), []
+    repeats: Counter[str] = Counter()
     for number, values in enumerate(columns, 1):
         key = values.name.casefold() if any_case else values.name
         if not key or key in seen:
-            values = values.alias(free_name(values.name or f"column_{number}", names))
-            names.append(values.name)
+            name = stem = values.name or f"column_{number}"
+            while name.casefold() in taken:
+                repeats[stem] += 1
+                name = f"{stem}_{repeats[stem]}"
+            taken.add(name.casefold())
+            values = values.alias(name)
         seen.add(key)
         renamed.append(values)
     return renamed

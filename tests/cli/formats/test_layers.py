@@ -140,6 +140,15 @@ def test_outlines_are_cut_at_the_date_line(run, crs, count):
     assert count == 2 or all(piece.exterior.is_ccw for piece in outline.geoms)
 
 
+def test_a_local_grid_in_geojson_stays_as_it_is(run):
+    save_features([point(5e5, 5e6)])
+    results = "-o b.geojson --summary s.geojson"
+    run(f"cluster a.geojson --metric euclidean --eps 1 --min-samples 1 {results}")
+    for name in "b.geojson", "s.geojson":
+        (feature,) = json.loads(Path(name).read_text())["features"]
+        assert feature["geometry"]["coordinates"] == [5e5, 5e6]
+
+
 def test_features_may_follow_one_another(run):
     Path("a.geojson").write_text(f"{json.dumps({'type': 'Feature'} | point(1, 2))}\n" * 2)
     assert labels_in(run("cluster a.geojson --eps 1m --min-samples 2").out) == [0, 0]
@@ -269,6 +278,12 @@ def test_a_layer_and_a_cloud_exchange_their_crs(run):
     run("cluster b.las --eps 100m -o c.gpkg")
     after = geopandas.read_file("c.gpkg")
     assert (after["label_1"].tolist(), after["n"][7], after.crs.to_epsg()) == (ON_THE_MAP, 7, 32633)
+
+
+def test_a_crs_that_las_cannot_hold_is_refused(refusal):
+    pytest.importorskip("laspy")
+    geopandas.GeoDataFrame(geometry=shapely.points([[0, 0]]), crs=8857).to_file("a.gpkg")
+    assert "cannot hold the CRS WGS 84 / Equal Earth" in refusal("cluster a.gpkg --eps 1 -o b.las")
 
 
 def test_heights_are_kept_but_not_clustered(run):

@@ -164,7 +164,7 @@ def test_three_digits_after_a_mark_are_not_guessed(read, mark, other):
     assert read(f"x;y\n1{mark}250;1{other}000{mark}5\n").X.tolist() == [[1.25, 1000.5]]
 
 
-@pytest.mark.parametrize("other", ['"25,100"', '"1,5"'])
+@pytest.mark.parametrize("other", ['"25,100"', '"1,5"', '"1.250,5"'])
 def test_a_column_that_is_not_used_raises_no_doubt(read, other):
     assert read(beside("people", *[other] * 4), "--columns x,y").X.tolist() == POINTS
 
@@ -177,6 +177,9 @@ def test_a_column_that_is_used_does(read, content):
 
 def test_a_year_above_numbers_of_its_size_is_not_guessed(read):
     assert read("town,2022\nAsh,1.5\nElm,2.5\n").X.tolist() == [[1.5], [2.5]]
+    assert read("town,2022\nAsh,52000.5\n").X.tolist() == [[52000.5]]
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        read("dose,50\n" + "Ash,1.5\n" * 10)
     assert read("Ash,2022\nElm,1999\n").X.tolist() == [[2022], [1999]]
     for below in "Ash,1500\nElm,23\n", "Ash,1999.5\n", "Ash,15\n":
         with pytest.raises(ValueError, match="--header or --no-header"):

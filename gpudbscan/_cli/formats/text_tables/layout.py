@@ -16,7 +16,9 @@ from .rows import Dialect, Row, check_length
 HEAD_ROWS = 200
 #: In these files x, y and z may be followed by colours or normals, and preceded by a row count.
 XYZ_ENDINGS = (".xyz", ".xyzn", ".xyzrgb", ".pts")
-_YEAR = re.compile(r"(18|19|20)\d\d")
+_YEAR, _WHOLE = re.compile(r"(18|19|20)\d\d"), re.compile(r"-?\d+")
+#: The start of a number that is about as large as a year.
+_THOUSANDS = re.compile(r"\d{4}(?!\d)")
 
 
 class Layout:
@@ -30,9 +32,9 @@ class Layout:
         if not rows:
             hint = "; if its rows start with #, pass --no-comments" if start else ""
             raise ValueError(f"{source.path} has no rows{hint}")
+        check_width(max(len(row.cells) for row in rows))
         typical = rows[len(rows) // 2 :]  # These are below any titles and the header.
         self.width = _commonest(len(row.cells) for row in typical)
-        check_width(self.width)
         self.is_xyz, above = source.ending in XYZ_ENDINGS, args.skip_lines
         if self.is_xyz and len(rows[0].cells) == 1 < self.width and rows[0].cells[0].isdecimal():
             above = rows.pop(0).line
@@ -203,23 +205,24 @@ class Layout:
         if self.is_xyz or not values:
             return False
         first = self._numeric_cells(rows[0])
-        not_years = [cell for cell in first if not _YEAR.fullmatch(cell)]
-        if any(map(_is_name, not_years)) and not any(map(spelling.is_number, not_years)):
+        others = [cell for cell in first if not _YEAR.fullmatch(cell)]
+        if any(map(_is_name, others)) and not any(map(spelling.is_number, others)):
             return all(map(spelling.is_number, values))  # Such as x,y,2022 or 400nm,410nm.
         if not all(re.fullmatch(r"\d{1,18}", cell) for cell in first):
             return False
-        is_whole = re.compile(r"-?\d+").fullmatch
+
+        all_years = not others
         has_text = 0 not in self.numeric or rows[0].filled > len(self.numeric)
-        years_stand_out = has_text and not not_years and not all(map(_YEAR.fullmatch, values))
-        small = all(re.fullmatch(r"\D?\d{0,3}([.,]\d*)?", cell) for cell in values)
-        if years_stand_out and small and not all(map(is_whole, values)):
+        odd_years = has_text and all_years and not all(map(_YEAR.fullmatch, values))
+        has_fractions = not all(map(_WHOLE.fullmatch, values))
+        if odd_years and has_fractions and not any(map(_THOUSANDS.match, values)):
             return True
+        only_whole_row = not any(all(map(_WHOLE.fullmatch, cells)) for cells in below)
         numbers = list(map(int, first))
         rising = len(numbers) > 1 and numbers == sorted(set(numbers))
         consecutive = rising and numbers[-1] - numbers[0] < len(numbers)
-        like_names = rising or numbers == [0] or not not_years
-        only_whole_row = not any(all(map(is_whole, cells)) for cells in below)
-        if years_stand_out or consecutive or (only_whole_row and like_names):
+        like_names = rising or numbers == [0] or all_years or (has_text and len(below) >= 10)
+        if odd_years or consecutive or (only_whole_row and like_names):
             raise ValueError(
                 f"line {rows[0].line} could be numbered column names or a row of data; "
                 "pass --header or --no-header"

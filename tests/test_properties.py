@@ -103,14 +103,14 @@ def large_point_set(rng, columns):
 
     Leaves of the usual size give two levels. With 4 points in each there are five.
     """
-    leaf, count = pick(rng, (4, 2100), (64, 4200))
+    count, changes = pick(rng, (2100, {"widest_leaf": 4}), (4200, {}))
     shape = count + rng.integers(300), columns
     X = np.cumsum(rng.normal(size=shape) * rng.lognormal(0, 0.5, (shape[0], 1)), axis=0)
     X[::10] = rng.uniform(X.min(axis=0), X.max(axis=0), X[::10].shape)
     X = pick(rng, X, X.round() / 10)  # On a lattice of tenths, many distances are a rounding apart.
     weights = pick(rng, None, rng.integers(-1, 20, len(X)) / 10)
     rules = {"metric": "euclidean", "min_samples": int(rng.integers(4, 10)), "weights": weights}
-    return rng.permutation(X) + pick(rng, 0, 1e3), rules, {"widest_leaf": leaf}
+    return rng.permutation(X) + pick(rng, 0, 1e3), rules, changes
 
 
 KINDS = {

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from gpudbscan import DBSCAN, dbscan_batch, k_distances, reference_dbscan
 from gpudbscan._api.fit import fit
+from tests.simulator.events import events_of
 from tests.support import assert_matches_reference, draw_eps, draw_rules, generators, point_sets
 
 
@@ -19,7 +20,7 @@ def _in_box(data, columns):
     return np.where(sides > 0, X % np.where(sides > 0, sides, 1), X), sides
 
 
-@pytest.mark.parametrize("columns", [2, 5])
+@pytest.mark.parametrize("columns", [2, 3, 5])
 @given(data=st.data())
 def test_fits(backend, tune, columns, data):
     tune(fewest_rows_to_thin=0, bin_fill=1 / 2000, direct_leaves=96 * (backend == "cupy"))
@@ -47,3 +48,23 @@ def test_batches_queries_and_k_distances(backend):
     assert model.predict(new).tolist() == [min(labels[rows], default=-1) for rows in near]
     distances = KDTree(X, boxsize=50).query(X, 4)[0][:, 3]
     assert_array_equal(k_distances(X, 4, boxsize=50, backend=backend), distances)
+
+
+@pytest.mark.parametrize("cells", [(9, 9, 9), (1, 30, 30), (30, 2, 3), (3, 30, 1), (40, 3), (900,)])
+def test_neighbours_through_faces_edges_and_corners_are_counted_once(backend, cells):
+    sides, rng = np.array(cells) * 1.05, np.random.default_rng(0)
+    X = rng.random((1500, len(cells))) * sides
+    counts = KDTree(X, boxsize=sides).query_ball_point(X, 1, return_length=True)
+    for least in np.percentile(counts, [25, 75]).astype(int).tolist():
+        found = fit(X, 1, min_samples=least, boxsize=sides, backend=backend)
+        assert found.engine == "cell"
+        assert_array_equal(found.core_rows, np.flatnonzero(counts >= least))
+    assert_matches_reference(X, 1, backend, boxsize=sides, min_samples=least)
+
+
+def test_no_warp_has_much_more_to_do_at_the_walls(simulated):
+    X = np.random.default_rng(0).random((30_000, 3), np.float32)
+    periodic, plain = (
+        events_of(fit, X, 0.025, min_samples=2, boxsize=side, backend="cupy") for side in (1, None)
+    )
+    assert periodic.longest_warp < 5 * plain.longest_warp

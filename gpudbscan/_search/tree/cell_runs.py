@@ -6,7 +6,7 @@ better to let each query find its own part of them and read that, with no boxes 
 
 import numpy as np
 
-from gpudbscan._backends import Array, Backend
+from gpudbscan._backends import Array
 from gpudbscan._backends.language import (
     Constant,
     count_bits,
@@ -23,8 +23,10 @@ from gpudbscan._backends.language import (
     small_integers,
 )
 
+from ..coordinates import ScreenCoordinates
 from .scan import Scan
 from .walk import Ranges
+from .walls import Walls, find_walls
 
 #: Cells are used in up to this many columns.
 MOST_COLUMNS = 3
@@ -43,7 +45,10 @@ class SortedKeys:
 
 @record
 class CellRuns:
-    """A run is three consecutive cells. A query has 1, 3 or 9, each a fixed step from its cell."""
+    """A run is three consecutive cells. A query has 1, 3 or 9, each a fixed step from its cell.
+
+    In a periodic box it has more, through the walls that it lies beside.
+    """
 
     queries: SortedKeys
     references: SortedKeys
@@ -51,6 +56,7 @@ class CellRuns:
     cell: np.int64
     #: For each run, the difference between the keys of its first cell and of the query's.
     steps: Array
+    walls: Walls
     #: Ranges of up to this many leaves in all are read directly.
     most_leaves: int
     #: One team gathers the queries of this many leaves in `queue`, to keep its members busy.
@@ -70,7 +76,10 @@ class CellRuns:
             return False
         leaves = 0
         for run in rolled_range(ranges.count):
-            leaves += ranges.listed_edge(home, 2 * run + 1) - ranges.listed_edge(home, 2 * run)
+            length = ranges.listed_edge(home, 2 * run + 1) - ranges.listed_edge(home, 2 * run)
+            # Few of a leaf's queries go through a wall, so such a run counts only if it is long.
+            if length > self.most_leaves or not self.walls.is_needless(run, 0):
+                leaves += length
         return leaves <= self.most_leaves
 
     def enqueue(self, at: int, i: int, active: int) -> int:
@@ -96,8 +105,10 @@ class CellRuns:
         middle = ranges.count >> 1
         read_from = self.references.count
         read_to = 0
-        for turn in rolled_range(middle + 1 if scan.selection.earlier_only else ranges.count):
-            run = middle - turn if scan.selection.earlier_only else ranges.in_turn(turn)
+        tree = scan.test.queries
+        beside = self.walls.beside(tree, tree.coordinates, tree.coordinates, i)
+        run = middle
+        while run >= 0:
             first_key = self.first_key(i, run)
             end_key = self.end_key(i, run)
             start = ranges.listed_edge(home, 2 * run) * width
@@ -117,12 +128,23 @@ class CellRuns:
             read_to = max(read_to, stop)
             if _read_run(scan, i, start, min(stop, i) if scan.selection.earlier_only else stop):
                 return
+            run = self.next_run(run, ranges.count, scan.selection.earlier_only, beside)
+
+    def next_run(self, run: int, count: int, earlier_only: bool, beside: int) -> int:
+        """Go upward from the middle run and then downward, to -1, past those that are needless."""
+        middle = count >> 1
+        if run >= middle and not earlier_only:
+            run = self.walls.next_needed(run, 1, beside)
+            if run < count:
+                return run
+        return self.walls.next_needed(min(run, middle), -1, beside)
 
 
-def idle_runs(backend: Backend, keys: Array) -> CellRuns:
+def idle_runs(coordinates: ScreenCoordinates, keys: Array) -> CellRuns:
     """Return runs for ranges that are not listed. No leaf reads them."""
+    backend, walls = coordinates.backend, find_walls(coordinates, 0, np.zeros(1, np.uint8))
     side, steps = SortedKeys(keys, 0), backend.inline(np.zeros(1, np.int64))
-    return CellRuns(side, side, np.int64(0), steps, 0, 1, backend.xp.empty(0, np.int32))
+    return CellRuns(side, side, np.int64(0), steps, walls, 0, 1, backend.xp.empty(0, np.int32))
 
 
 @record

@@ -5,7 +5,6 @@ than eps, so neighbours lie in the 1, 3 or 9 adjacent runs of cells, and each ru
 leaves. The grid only proposes: cell walls never decide a pair.
 """
 
-import itertools
 import math
 from typing import NamedTuple
 
@@ -16,10 +15,11 @@ from gpudbscan._backends.language import Constant, constant, device, prefetch, r
 from gpudbscan._metrics.contract import Embedding
 
 from ..coordinates import Band, Projection, ScreenCoordinates
-from .boxes import LOOK_AHEAD, Tree
+from .boxes import LOOK_AHEAD
 from .cell_runs import CellRuns, NoRuns, SortedKeys, find_ranges
 from .index import Route, Side, TreeIndex
 from .walk import Ranges
+from .walls import empty_needless_ranges, find_walls
 
 _MOST_FINE_BITS = 8
 
@@ -29,7 +29,9 @@ class Grid(NamedTuple):
 
     origin: list[float]
     counts: list[int]
+    #: The least side of a cell, and its side in each column. Cells tile a periodic box exactly.
     side: float
+    sides: list[float]
     #: Bits of each axis that place a point inside its cell.
     fine_bits: int
     #: How many times wider than needed the cells had to be for a key to fit in 63 bits.
@@ -49,12 +51,14 @@ def fit_grid(coordinates: ScreenCoordinates, embedding: Embedding) -> Grid:
         if excess <= 1:
             break
         side *= 2 if excess < 1e9 else 256
-    origin = [
-        middle + (a + b - count * side) / 2
-        for middle, a, b, count in zip(coordinates.middle.tolist(), low, high, counts, strict=True)
-    ]
+    origin, sides = [], [side] * coordinates.columns
+    for k, middle in enumerate(coordinates.middle.tolist()):
+        if coordinates.periodic[k]:
+            counts[k] = max(int((high[k] - low[k]) / side), 1)
+            sides[k] = max((high[k] - low[k]) / counts[k], side)
+        origin.append(middle + (low[k] + high[k] - counts[k] * sides[k]) / 2)
     fine_bits = min(int(-math.log2(excess)) // coordinates.columns, _MOST_FINE_BITS)
-    return Grid(origin, counts, side, fine_bits, side / needed)
+    return Grid(origin, counts, side, sides, fine_bits, side / needed)
 
 
 @record
@@ -63,8 +67,8 @@ class KeyRule:
 
     origin: Array
     counts: Array
-    #: Fine steps in one unit of the screen coordinates.
-    resolution: float
+    #: Fine steps in one unit of the screen coordinates, for each column.
+    resolution: Array
     fine_bits: int
     row_bits: int
     #: Whether only the `count` points of `rows` are indexed. If not, any int64 array will do.
@@ -95,20 +99,26 @@ def _make_key(at: int, projection: Projection, rule: KeyRule, keys: Array) -> No
         offset = projection.coordinate(row, k + projection.grouped) - rule.origin[k]
         count = rule.counts[k]
         last = (count << rule.fine_bits) - 1.0
-        place = int(min(offset * rule.resolution, last) if offset > 0.0 else 0.0)
+        place = int(min(offset * rule.resolution[k], last) if offset > 0.0 else 0.0)
         cell = cell * count + (place >> rule.fine_bits)
         fine |= _spread(place & ((1 << rule.fine_bits) - 1), projection.columns) << k
     keys[at] = (((cell << (rule.fine_bits * projection.columns)) | fine) << rule.row_bits) | row
 
 
-def _widen_at_walls(leaf: int, tree: Tree, safe: Array, beyond: int, ranges: Ranges) -> None:
-    """Give a leaf that is not between the `safe` corners one range, from leaf 0 to `beyond`."""
-    at_wall = False
-    for k in range(tree.dims):
-        side = tree.offset(leaf) + k * tree.width
-        at_wall = at_wall or tree.low[side] < safe[k] or tree.high[side] > safe[tree.dims + k]
-    for edge in range(2 * ranges.count if at_wall else 0):
-        ranges.bounds[2 * leaf * ranges.count + edge] = 0 if edge < ranges.count else beyond
+def _runs_around(grid: Grid, coordinates: ScreenCoordinates) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ascending steps from a cell to the first of each run, and the walls crossed."""
+    runs, stride = [(-1, 0)], 1
+    for k in reversed(range(coordinates.columns)):
+        count, moves = grid.counts[k], [(0, 0)]
+        if k < coordinates.columns - 1 and count > 1:  # A run itself covers the last axis.
+            moves += [(-1, 0), (1, 0)]
+        if coordinates.periodic[k] and count > 2:  # Fewer cells are all adjacent anyway.
+            low_wall = 1 << 2 * (k + coordinates.dims - coordinates.columns)
+            moves += [(count - 1, low_wall), (1 - count, 2 * low_wall)]
+        runs = [(step + by * stride, walls | wall) for step, walls in runs for by, wall in moves]
+        stride *= count
+    steps, crossed = zip(*sorted(runs), strict=True)
+    return np.array(steps, np.int64), np.array(crossed, np.uint8)
 
 
 class CellIndex(TreeIndex):
@@ -136,7 +146,7 @@ class CellIndex(TreeIndex):
         rule = KeyRule(
             inline(np.array(grid.origin)),
             inline(np.array(grid.counts)),
-            2**grid.fine_bits / grid.side,
+            inline(2**grid.fine_bits / np.array(grid.sides)),
             grid.fine_bits,
             self.coordinates.row_bits,
             constant(rows is not None),
@@ -162,15 +172,16 @@ class CellIndex(TreeIndex):
         if band.outer > grid.side:  # New queries can bring a wider band than the cells allow.
             return super().route(queries, band)
         query_leaves, leaves = queries.boxes.sizes[0], self.references.boxes.sizes[0]
-        strides = [math.prod(grid.counts[k:]) for k in range(1, len(grid.counts))]
-        steps = [sum(moves) - 1 for moves in itertools.product(*((-s, 0, s) for s in strides))]
+        steps, crossed = _runs_around(grid, self.coordinates)
+        walls = find_walls(self.coordinates, band.outer, crossed)
         cell = 1 << (grid.fine_bits * self.coordinates.columns + self.coordinates.row_bits)
         direct = thresholds.direct_leaves > 0
         runs = CellRuns(
             SortedKeys(queries.keys, len(queries.keys)),
             SortedKeys(self.references.keys, len(self.references.keys)),
             np.int64(cell),
-            backend.inline(np.array(steps, np.int64) * cell),
+            backend.inline(steps * cell),
+            walls,
             thresholds.direct_leaves,
             min(query_leaves // thresholds.fewest_teams + 1, thresholds.most_leaves_per_team),
             backend.xp.empty(queries.boxes.order.size if direct else 0, np.int32),
@@ -183,19 +194,9 @@ class CellIndex(TreeIndex):
         )
         items = -(-query_leaves // batch) * len(steps)
         backend.launch(find_ranges, items, runs, keys_per_leaf, batch, ranges, grain=LIGHT // 256)
-        if self.coordinates.metric.periods is not None:
-            self._open_walls(queries, band, ranges)
+        if walls.periodic:
+            arguments = queries.boxes.tree, walls, ranges
+            backend.launch(empty_needless_ranges, query_leaves, *arguments, grain=LIGHT // 64)
         if direct:
             return Route(ranges, runs, runs.leaves_per_team, thresholds.cell_walk_registers)
         return Route(ranges, NoRuns(constant(1)))
-
-    def _open_walls(self, queries: Side, band: Band, ranges: Ranges) -> None:
-        """Let the leaves within eps of a periodic wall walk the whole tree, whose gaps wrap."""
-        backend, coordinates = self.backend, self.coordinates
-        safe = np.array([[-math.inf], [math.inf]]) * np.ones(coordinates.dims)
-        inward = coordinates.extremes + np.array([[1.01], [-1.01]]) * band.outer
-        safe[:, -coordinates.columns :][:, coordinates.periodic] = inward[:, coordinates.periodic]
-        # A range this long is never read directly.
-        beyond = ranges.reference_leaves + backend.thresholds.direct_leaves + 1
-        arguments = queries.boxes.tree, backend.inline(safe), beyond, ranges
-        backend.launch(_widen_at_walls, ranges.query_leaves, *arguments, grain=LIGHT // 8)

@@ -78,7 +78,7 @@ class TreeIndex(Index[Array]):
         runs: CellRuns | NoRuns = NoRuns(constant(1))
         may_use_cells = self.coordinates.columns <= MOST_COLUMNS and band.outer < math.inf
         if self.backend.thresholds.direct_leaves and may_use_cells:
-            runs = idle_runs(self.backend, queries.keys)  # One compiled walk serves both engines.
+            runs = idle_runs(self.coordinates, queries.keys)  # Both engines share a compiled walk.
         leaves, own = self.references.boxes.sizes[0], queries.boxes
         if queries is not self.references and band.outer == math.inf:
             return Route(from_nearest_leaf(self.backend, own, self.references.boxes), runs)

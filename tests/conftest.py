@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, Phase, settings
 from gpudbscan import _backends
 from gpudbscan._backends import thresholds
 from tests import simulator
+from tests.simulator.overflows import trapping_overflows
 from tests.support import GPU
 
 # Kernels compile inside examples, and the backend fixture holds no state between them.
@@ -18,6 +19,11 @@ _QUICK = {"max_examples": 30, "derandomize": True, "phases": [Phase.explicit, Ph
 settings.register_profile("quick", **_QUICK, **_COMMON)
 settings.register_profile("thorough", max_examples=1000, **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_addoption(parser):
+    add = parser.getgroup("gpudbscan").addoption
+    add("--trap-overflows", action="store_true", help="check the integer arithmetic of GPU kernels")
 
 
 def pytest_configure(config):
@@ -34,7 +40,7 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture
-def cupy(monkeypatch):
+def cupy(request, monkeypatch):
     """The module, on the machine's GPU if it has one, else on the simulated device."""
     reason = simulator.why_missing()
     if reason == simulator.HAS_CARD:
@@ -43,7 +49,9 @@ def cupy(monkeypatch):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     monkeypatch.setattr(simulator.settings, "connected", True)
     assert _backends.why_unavailable("cupy") is None
-    return importlib.import_module("cupy")
+    checked = request.config.getoption("--trap-overflows")
+    with trapping_overflows() if checked else contextlib.nullcontext():
+        yield importlib.import_module("cupy")
 
 
 @pytest.fixture

@@ -64,7 +64,7 @@ class Backend(ABC):
         kernel: Callable[..., None],
         count: int,
         *arguments: Any,
-        grain: int = LIGHT,
+        grain: float = LIGHT,
         tracked: bool = False,
         registers: int = ALL_REGISTERS,
     ) -> None:

@@ -21,6 +21,8 @@ from gpudbscan._backends.language import (
 )
 from gpudbscan._metrics.angular import Cosine
 from gpudbscan._metrics.minkowski import Minkowski
+from tests.simulator.events import events_of
+from tests.simulator.overflows import trapping_overflows
 from tests.support import assert_matches_reference, blobs, draw_eps, draw_rules, point_sets
 
 
@@ -42,23 +44,23 @@ def launched(cupy, monkeypatch):
     return kernels
 
 
-def _compile(kernel, architecture, *options):
+def _compile(code, architecture, *options):
     """Return the PTX of a kernel, and the compiler's log. CuPy too would add `-ftz`."""
     from cupy.cuda import nvrtc
 
-    program = nvrtc.createProgram(kernel.code, "kernel.cu", (), ())
+    program = nvrtc.createProgram(code, "kernel.cu", (), ())
     nvrtc.compileProgram(program, (*options, "-ftz=true", f"--gpu-architecture={architecture}"))
     results = nvrtc.getPTX(program).decode(), nvrtc.getProgramLog(program)
     nvrtc.destroyProgram(program)
     return results
 
 
-def _ptx(kernel, *options):
-    return _compile(kernel, "compute_90", *options)[0]
+def _ptx(code, *options):
+    return _compile(code, "compute_90", *options)[0]
 
 
 def _spills(kernel, architecture):
-    log = _compile(kernel, f"sm_{architecture}", *kernel.options, "--ptxas-options=-v")[1]
+    log = _compile(kernel.code, f"sm_{architecture}", *kernel.options, "--ptxas-options=-v")[1]
     return int(re.search(r"(\d+) bytes stack", log)[1]) > 0
 
 
@@ -103,7 +105,7 @@ def test_a_search_does_no_float64_arithmetic_outside_the_formula(launched, monke
     dbscan(blobs(300, columns).astype(np.float32), 1.3 * columns**0.5, backend="cupy")
     assert len(_walks(launched)) == 3
     for kernel in _walks(launched):
-        assert not re.search(r"(add|sub|mul|fma|cvt|min|max)[.\w]*\.f64", _ptx(kernel))
+        assert not re.search(r"(add|sub|mul|fma|cvt|min|max)[.\w]*\.f64", _ptx(kernel.code))
 
 
 def test_a_search_holds_only_the_formula_in_use(launched):
@@ -123,8 +125,8 @@ def test_the_formula_is_neither_fused_nor_flushed(cupy, launched):
     launched.clear()
     backend.launch(_measure, 1, formula, cupy.zeros(1))
     (kernel,) = launched.values()
-    assert not re.search(r"fma\.|cvt\.ftz\.f64", _ptx(kernel, *kernel.options))
-    assert "fma." in _ptx(kernel, "--std=c++17")
+    assert not re.search(r"fma\.|cvt\.ftz\.f64", _ptx(kernel.code, *kernel.options))
+    assert "fma." in _ptx(kernel.code, "--std=c++17")
 
 
 @small_integers
@@ -170,3 +172,53 @@ def test_meetings(device):
 def test_a_long_launch_goes_in_pieces(device, tune):
     tune(most_threads=96)
     assert_matches_reference(blobs(500, 2), 0.4, device)
+
+
+def test_a_costlier_scan_of_as_many_rows_goes_in_smaller_pieces(simulated, monkeypatch):
+    """A launch's share of work is cut down here, as if these were a million rows."""
+    cuda = _backends.cuda_module()
+    monkeypatch.setattr(cuda, "_multiprocessors", lambda device: 1)
+    monkeypatch.setattr(cuda, "_THREADS_PER_PROCESSOR", 32)
+    monkeypatch.setattr(cuda, "_GRAINS_PER_PROCESSOR", 1 / 16)
+    most_work = []
+    for columns in 32, 128:
+        X = np.random.default_rng(0).random((512, columns), np.float32)
+        events = events_of(dbscan, X, columns / 6, metric="manhattan", backend="cupy")
+        most_work.append(max(event.work for event in events if event.name == "gpudbscan_walk"))
+    assert most_work[1] < 1.5 * most_work[0]
+
+
+def test_an_item_of_over_a_millisecond_makes_launches_smaller_still(simulated):
+    backend, out = _cupy_backend(), simulated.empty(4 * 9000)
+    values = simulated.zeros(32 * 9000)
+    launches = [
+        events_of(backend.launch, _meet, 9000, values, out, grain=grain).launches
+        for grain in (1, 1 / 16)
+    ]
+    assert launches == [1, 3]
+
+
+@pytest.mark.parametrize("columns", [2, 40])
+def test_no_integer_overflows_on_values_far_apart(simulated, columns):
+    X = np.vstack([blobs(1100, columns), np.outer([1e300, -1e300, 1e20, 5e-324], [1] * columns)])
+    with trapping_overflows():
+        assert_matches_reference(X, 0.2 * columns, "cupy")
+
+
+def test_this_version_of_cupy_translates_the_kernels_of_a_fit(monkeypatch):
+    """It needs no device, and so also runs with a CuPy that the simulated device cannot take."""
+    pytest.importorskip("cupy")
+    from gpudbscan._backends.cuda import arguments, compiler
+
+    def translate(backend, kernel, count, *values, **options):
+        if "_backends" not in kernel.__module__:
+            keys = arguments.pack(values)[0]
+            code = compiler.source(kernel, keys, compiler.Variant(np.int64, team=1))
+            entries.extend(re.findall(r"\.entry (\w+)", _ptx(code, *compiler.OPTIONS)))
+        launch(backend, kernel, count, *values, **options)
+
+    entries, launch = [], _backends.NumpyBackend.launch
+    monkeypatch.setattr(arguments, "address_of", lambda array: 0)
+    monkeypatch.setattr(_backends.NumpyBackend, "launch", translate)
+    dbscan(blobs(100, 2), 0.5, backend="numpy")
+    assert "gpudbscan_walk" in entries

@@ -7,7 +7,8 @@ NVRTC compiles every kernel to PTX, CuPy's own too, and an interpreter runs it:
   the warps in random turns;
 - `libraries` and `sparse` put NumPy in place of Thrust, CUB's device-wide steps, cuBLAS and
   cuSPARSE, which come only as machine code;
-- `compiling` stands between CuPy and NVRTC, and `events` counts what a call asks of the device.
+- `compiling` stands between CuPy and NVRTC, and `events` counts what a call asks of the device;
+- `overflows` adds checks of integer arithmetic to our kernels, on request.
 
 It reports an access that is misaligned, outside its array, to freed memory or to another device,
 and a vote or shuffle that some lanes miss. Other mistakes show as wrong results: new memory holds

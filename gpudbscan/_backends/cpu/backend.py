@@ -1,6 +1,7 @@
 """The NumPy backend: compiled kernels on a pool of threads."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -64,7 +65,7 @@ class NumpyBackend(Backend):
         kernel: Callable[..., None],
         count: int,
         *arguments: object,
-        grain: int = LIGHT,
+        grain: float = LIGHT,
         tracked: bool = False,
         registers: int = ALL_REGISTERS,
     ) -> None:
@@ -72,7 +73,7 @@ class NumpyBackend(Backend):
             interpret(kernel, count, arguments)
             return
         run_items = Closure(self.compiling, _run_items, kernel, arguments)
-        bar = self.bar if tracked else None
+        bar, grain = self.bar if tracked else None, math.ceil(grain)
         if bar is not None:
             bar.reset(count)
         if crew.is_worth_sharing(count, grain, self.workers) or (bar is not None and count):

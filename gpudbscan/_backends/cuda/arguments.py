@@ -4,18 +4,21 @@ Each argument also has a *key*, which says what the compiled kernel depends on:
 
 - a `Slot` for an array, an inline array or a scalar, whose value is in the bytes;
 - an int for a compile-time constant, or `FOUR` itself; these take no bytes;
-- for a record, a plain tuple of its class and the keys of its fields.
+- a `RecordKey` for a record.
 """
 
 import functools
 import struct
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..language import FOUR, Constant
+from ..language import FOUR, Constant, Four
+
+if TYPE_CHECKING:
+    import cupy
 
 #: The room for one inline array. Everything else takes 8 bytes.
 INLINE_BYTES = 128
@@ -31,6 +34,13 @@ class Slot:
     dtype: np.dtype
 
 
+class RecordKey(NamedTuple):
+    cls: type
+    fields: "tuple[Key, ...]"
+
+
+Key: TypeAlias = Slot | int | Four | RecordKey
+
 # With one object for each kind of slot, keys hash and compare by identity, which is quick.
 _slot = functools.cache(Slot)
 _INT = _slot("int", np.dtype(np.int64))
@@ -45,13 +55,13 @@ class InlineArray:
         self.data = values.tobytes().ljust(INLINE_BYTES, b"\0")
 
 
-def address_of(array: Any) -> int:
+def address_of(array: "cupy.ndarray") -> int:
     return array.data.ptr
 
 
-def pack(arguments: Iterable[Any]) -> tuple[tuple[Hashable, ...], bytes, int]:
+def pack(arguments: Iterable[Any]) -> tuple[tuple[Key, ...], bytes, int]:
     """Return the arguments' keys, their bytes, and the largest of their ints and array sizes."""
-    keys: list[Hashable] = []
+    keys: list[Key] = []
     parts: list[bytes] = []
     sizes = [0]
     for value in arguments:
@@ -70,7 +80,7 @@ def pack(arguments: Iterable[Any]) -> tuple[tuple[Hashable, ...], bytes, int]:
             parts.append(value.data)
         elif isinstance(value, tuple):
             fields, data, size = _pack_record(value)
-            keys.append((kind, *fields))
+            keys.append(RecordKey(kind, fields))
             parts.append(data)
             sizes.append(size)
         elif kind is bool:
@@ -90,7 +100,7 @@ def pack(arguments: Iterable[Any]) -> tuple[tuple[Hashable, ...], bytes, int]:
     return tuple(keys), b"".join(parts), max(sizes)
 
 
-def _pack_record(record: Any) -> tuple[tuple[Hashable, ...], bytes, int]:
+def _pack_record(record: tuple[object, ...]) -> tuple[tuple[Key, ...], bytes, int]:
     """Pack a record at its first launch only: it is immutable, and keeps its arrays alive."""
     notes = vars(record)
     if "packed" not in notes:

@@ -2,8 +2,8 @@
 
 import functools
 import struct
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import cupy
 import numpy as np
@@ -12,24 +12,27 @@ from .. import language, thresholds
 from ..contract import ALL_REGISTERS, LIGHT, Backend, Result
 from ..language import Array
 from . import compiler
-from .arguments import INLINE_BYTES, InlineArray, pack
+from .arguments import INLINE_BYTES, InlineArray, Key, pack
 from .compiler import Variant
 
-#: Long work is cut into several launches, so that it can be interrupted. Each gets this many
-#: grains of items, and at least this many threads.
-_GRAINS_PER_LAUNCH, _FEWEST_THREADS = 1 << 14, 1 << 20
+Job = TypeVar("Job")
+
+#: Long work is cut into several launches, so that Ctrl-C is noticed and no display driver resets
+#: the card. A multiprocessor is about as quick as a core, so this many grains for each take half a
+#: second. But each gets at least enough threads to keep it busy.
+_GRAINS_PER_PROCESSOR, _THREADS_PER_PROCESSOR = 512, 512
 #: Compute capabilities: the first with the tensor cores that we use, and the first in CUDA 13.
 _FIRST_WITH_TENSOR_CORES, _FIRST_IN_CUDA_13 = 80, 75
 #: The first item of a launch and its end, which come before the packed arguments.
 _item_range = struct.Struct("qq").pack
 #: The kernels that have been compiled, or loaded from CuPy's cache.
-_loaded: set[Any] = set()
+_loaded: set[cupy.RawKernel] = set()
 
 
 @functools.cache
 def _compiled(
-    kernel: Callable[..., None], keys: tuple[Hashable, ...], registers: int, variant: Variant
-) -> Any:
+    kernel: Callable[..., None], keys: tuple[Key, ...], registers: int, variant: Variant
+) -> cupy.RawKernel:
     code = compiler.source(kernel, keys, variant)
     options = (*compiler.OPTIONS, f"--maxrregcount={registers}")
     return cupy.RawKernel(code, compiler.entry_name(kernel), options=options)
@@ -45,6 +48,11 @@ def current_device() -> int:
 
 def compute_capability() -> int:
     return int(cupy.cuda.Device().compute_capability)
+
+
+@functools.cache
+def _multiprocessors(device: int) -> int:
+    return cupy.cuda.Device(device).attributes["MultiProcessorCount"]
 
 
 def probe() -> None:
@@ -65,11 +73,11 @@ def device_names() -> list[str]:
     ]
 
 
-def adopt(array: Any) -> Array:
+def adopt(array: object) -> Array:
     """View any library's CUDA array as a CuPy array, ordered on the current stream."""
     if isinstance(array, cupy.ndarray):
         return array
-    if getattr(array, "requires_grad", False):
+    if getattr(array, "requires_grad", False) and hasattr(array, "detach"):
         array = array.detach()
     return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
 
@@ -97,6 +105,7 @@ class CupyBackend(Backend):
 
     def __init__(self, budget: int | None = None) -> None:
         self.xp, self.device = cupy, current_device()
+        self._processors = _multiprocessors(self.device)
         if budget is None:
             cached = cupy.get_default_memory_pool().free_bytes()
             budget = (cupy.cuda.runtime.memGetInfo()[0] + cached) // 4
@@ -110,10 +119,10 @@ class CupyBackend(Backend):
     def lane_count(self, width: int) -> int:
         return 1
 
-    def span(self, width: int) -> Any:
+    def span(self, width: int) -> language.Four:
         return language.FOUR
 
-    def inline(self, values: np.ndarray) -> Any:
+    def inline(self, values: np.ndarray) -> InlineArray | Array:
         fits = values.nbytes <= INLINE_BYTES
         return InlineArray(values) if fits else cupy.asarray(values)
 
@@ -124,8 +133,8 @@ class CupyBackend(Backend):
         self,
         kernel: Callable[..., None],
         count: int,
-        *arguments: Any,
-        grain: int = LIGHT,
+        *arguments: object,
+        grain: float = LIGHT,
         tracked: bool = False,
         registers: int = ALL_REGISTERS,
     ) -> None:
@@ -145,9 +154,8 @@ class CupyBackend(Backend):
         bar = self.bar if tracked else None
         if bar is not None:
             bar.reset(count)
-        size = max(grain * _GRAINS_PER_LAUNCH, _FEWEST_THREADS // team)
-        size = min(size, limits.most_threads // team)
-        earlier = None
+        share = max(int(grain * _GRAINS_PER_PROCESSOR), _THREADS_PER_PROCESSOR // team)
+        size, earlier = min(share * self._processors, limits.most_threads // team), None
         for start in range(0, count, size):
             stop = min(start + size, count)
             blocks, packed = -(-(stop - start) * team // block), _item_range(start, stop) + data
@@ -167,7 +175,7 @@ class CupyBackend(Backend):
         with cupy.cuda.Device(self.device):
             return super().run(work, input_bytes, progress)
 
-    def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
+    def each(self, function: Callable[[Job], None], jobs: Sequence[Job]) -> None:
         for job in jobs:
             function(job)
 

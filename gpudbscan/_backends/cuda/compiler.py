@@ -3,19 +3,24 @@
 import ast
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
-from cupyx.jit import _compile, _cuda_types
+from cupyx.jit import _compile
+from cupyx.jit._compile import Environment
+from cupyx.jit._cuda_types import Ptr, Scalar, TypeBase
 from cupyx.jit._internal_types import BuiltinFunc, Constant, Data, Range
 
-from ..language import FOUR
+from ..language import Four
 from ..sources import source_of
-from .arguments import INLINE_BYTES, Slot
+from .arguments import INLINE_BYTES, Key, RecordKey, Slot
 from .primitives import LANES, PRELUDE, PRIMITIVES, WARP_PRIMITIVES, Primitive
 
+#: An expression, as C++ or as a value known at compile time.
+Operand: TypeAlias = Data | Constant
+Function: TypeAlias = Callable[..., object]
 #: Fused multiply-adds would move ties, so only the `multiply_add` primitive gets one.
 OPTIONS = ("--std=c++17", "--fmad=false")
 
@@ -43,21 +48,21 @@ class _Expression(BuiltinFunc):
     def __init__(self, primitive: Primitive, variant: Variant) -> None:
         self.primitive, self.variant = primitive, variant
 
-    def call(self, env: Any, *arguments: Any) -> Any:
+    def call(self, env: Environment, *arguments: Operand) -> Data:
         template, result, support = self.primitive
         values = [Data.init(argument, env) for argument in arguments]
         codes = [value.code for value in values]
         env.generated.add_code(support)
         if isinstance(result, str):
-            return Data(template.format(*codes), _Struct(result.format(*codes), object, {}))
+            return Data(template.format(*codes), _Named(result.format(*codes)))
         kinds = [vars(value.ctype).get("child_type", value.ctype) for value in values]
         if result is LANES:
             four = any(value.ctype is _FOUR or isinstance(value.ctype, _Lanes) for value in values)
             kind = _Lanes(kinds[0]) if four else kinds[0]
         elif isinstance(result, slice):
-            kind = _cuda_types.Scalar(np.result_type(*(kind.dtype for kind in kinds[result])))
+            kind = Scalar(np.result_type(*(kind.dtype for kind in kinds[result])))
         else:
-            kind = _cuda_types.Scalar(self.variant.integer if result is int else result)
+            kind = Scalar(self.variant.integer if result is int else result)
         return Data(f"(({kind})({template.format(*codes, T=kind)}))", kind)
 
 
@@ -65,15 +70,15 @@ class _Range(BuiltinFunc):
     """An ascending `range` of the kernel's integers."""
 
     def __init__(self, variant: Variant, unroll: int | None = None) -> None:
-        self.integer, self.unroll = _cuda_types.Scalar(variant.integer), unroll
+        self.integer, self.unroll = Scalar(variant.integer), unroll
 
-    def call(self, env: Any, *arguments: Any) -> Any:
+    def call(self, env: Environment, *arguments: Operand) -> Range:
         given = [Constant(0), *arguments] if len(arguments) == 1 else arguments
         start, stop, step = (Data.init(value, env) for value in [*given, Constant(1)][:3])
         return Range(start, stop, step, self.integer, True, unroll=self.unroll)
 
 
-def _meaning(value: Any, variant: Variant) -> Any:
+def _meaning(value: object, variant: Variant) -> object:
     """Return what a global name or a literal stands for on CUDA."""
     if type(value) is int:
         return variant.integer(value)
@@ -86,21 +91,23 @@ def _meaning(value: Any, variant: Variant) -> Any:
 
 
 @functools.cache
-def _parsed(function: Any, variant: Variant) -> tuple[str, Any, dict[str, Any]]:
+def _parsed(function: Function, variant: Variant) -> tuple[str, ast.FunctionDef, dict[str, object]]:
     """Return a function's source, its syntax tree, and the meanings of its global names."""
     text = source_of(function)
-    tree: Any = ast.parse(text).body[0]
+    tree = cast(ast.FunctionDef, ast.parse(text).body[0])
     tree.decorator_list = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant):
-            node.value = _meaning(node.value, variant)
+            vars(node)["value"] = _meaning(node.value, variant)
     found = inspect.getclosurevars(function)
     names = {**found.builtins, **found.globals}
     meanings = {name: _meaning(value, variant) for name, value in names.items()}
     return text, tree, meanings | {"rolled_range": _Range(variant, unroll=1)}
 
 
-def _translate(function: Any, kinds: list[Any], variant: Variant, generated: Any) -> Any:
+def _translate(
+    function: Function, kinds: list[TypeBase], variant: Variant, generated: _Code
+) -> tuple[str, TypeBase]:
     """Add a function to the generated code, and return its C++ name and its result type."""
     known, key = generated.device_function, (function, *map(str, kinds))
     if key not in known:
@@ -117,20 +124,20 @@ def _translate(function: Any, kinds: list[Any], variant: Variant, generated: Any
 class _Call(BuiltinFunc):
     """A call of a device function, or of a method of `owner`."""
 
-    def __init__(self, function: Any, variant: Variant, *owner: Any) -> None:
+    def __init__(self, function: Function, variant: Variant, *owner: Data) -> None:
         self.function, self.variant, self.owner = function, variant, owner
 
-    def call(self, env: Any, *arguments: Any) -> Any:
+    def call(self, env: Environment, *arguments: Operand) -> Data:
         values = [Data.init(argument, env) for argument in (*self.owner, *arguments)]
         kinds = [value.ctype for value in values]
         name, result = _translate(self.function, kinds, self.variant, env.generated)
         return Data(f"{name}({', '.join(value.code for value in values)})", result)
 
 
-class _Lanes(_cuda_types.TypeBase):
+class _Lanes(TypeBase):
     """Four values. `cupyx.jit` leaves `+` and `-` to a type's `_add` and `_sub`."""
 
-    def __init__(self, child_type: Any) -> None:
+    def __init__(self, child_type: TypeBase) -> None:
         self.child_type = child_type
 
     def __str__(self) -> str:
@@ -139,29 +146,39 @@ class _Lanes(_cuda_types.TypeBase):
     def __eq__(self, other: object) -> bool:
         return str(self) == str(other)
 
-    def _add(self, env: Any, a: Any, b: Any) -> Any:
+    def _add(self, env: Environment, a: Data, b: Data) -> Data:
         return Data(f"({a.code} + {b.code})", self)
 
-    def _sub(self, env: Any, a: Any, b: Any) -> Any:
+    def _sub(self, env: Environment, a: Data, b: Data) -> Data:
         return Data(f"({a.code} - {b.code})", self)
 
 
-class _Struct(_cuda_types.TypeBase):
-    """A record. `cupyx.jit` looks its members up as methods that take the instance."""
+class _Named(TypeBase):
+    """A C++ class whose values kernels only pass on."""
 
-    def __init__(self, name: str, cls: type, members: dict[str, Any], variant: Any = None) -> None:
-        self._name, self._cls, self._members, self._variant = name, cls, members, variant
+    def __init__(self, name: str) -> None:
+        self._name = name
 
     def __str__(self) -> str:
         return self._name
 
-    def __getattr__(self, name: str) -> Any:
-        def member(_: Any, instance: Any) -> Any:
+
+class _Record(_Named):
+    """A record. `cupyx.jit` looks its members up as methods that take the instance."""
+
+    def __init__(
+        self, name: str, cls: type, members: dict[str, TypeBase | int], variant: Variant
+    ) -> None:
+        super().__init__(name)
+        self._cls, self._members, self._variant = cls, members, variant
+
+    def __getattr__(self, name: str) -> MethodType:
+        def member(_: _Record, instance: Data) -> Data | _Call:
             if name not in self._members:
                 return _Call(getattr(self._cls, name), self._variant, instance)
             kind = self._members[name]
             if isinstance(kind, int):
-                return Data(f"Int({kind})", _cuda_types.Scalar(self._variant.integer))
+                return Data(f"Int({kind})", Scalar(self._variant.integer))
             return Data(f"{instance.code}.{name}", kind)
 
         if name.startswith("_"):
@@ -169,57 +186,57 @@ class _Struct(_cuda_types.TypeBase):
         return MethodType(member, self)
 
 
-_FOUR = _Struct("Four", object, {})
+_FOUR = _Named("Four")
 
 
 class _Entry:
     """The `__global__` function, which takes the packed arguments and rebuilds the records."""
 
     def __init__(self, variant: Variant) -> None:
-        self.variant, self.integer = variant, _cuda_types.Scalar(variant.integer)
+        self.variant, self.integer = variant, Scalar(variant.integer)
         #: The members of the one struct that the kernel is launched with.
         self.slots = ["long long start, stop;"]
         #: The declaration of each record, and its type by its key.
         self.structs: list[str] = []
-        self.kinds: dict[Hashable, Any] = {}
+        self.kinds: dict[RecordKey, _Record] = {}
 
-    def kind(self, key: Any) -> Any:
+    def kind(self, key: Key) -> TypeBase:
         """Return the C++ type of an argument or a field."""
         if isinstance(key, int) or (isinstance(key, Slot) and key.form == "int"):
             return self.integer
-        if key is FOUR:
+        if isinstance(key, Four):
             return _FOUR
         if isinstance(key, Slot):
-            scalar = _cuda_types.Scalar(key.dtype)
-            return scalar if key.form == "scalar" else _cuda_types.Ptr(scalar)
+            scalar = Scalar(key.dtype)
+            return scalar if key.form == "scalar" else Ptr(scalar)
         if key not in self.kinds:
-            self.kinds[key] = self._declare(*key)
+            self.kinds[key] = self._declare(key)
         return self.kinds[key]
 
-    def _declare(self, cls: Any, *keys: Any) -> _Struct:
-        """Declare the struct of a record, given the keys of its fields."""
-        fields = dict(zip(cls._fields, keys, strict=True))
+    def _declare(self, record: RecordKey) -> _Record:
+        cls = record.cls
+        fields = dict(zip(cast(type[NamedTuple], cls)._fields, record.fields, strict=True))
         stored = " ".join(f"{self.kind(key)} {field};" for field, key in fields.items())
         name = f"{cls.__name__}{len(self.structs)}"
         self.structs.append(f"struct {name} {{ {stored} }};")
         members = {
             field: key if isinstance(key, int) else self.kind(key) for field, key in fields.items()
         }
-        return _Struct(name, cls, members, self.variant)
+        return _Record(name, cls, members, self.variant)
 
-    def values(self, keys: Any) -> Iterator[str]:
+    def values(self, keys: Iterable[Key]) -> Iterator[str]:
         """Yield the C++ expression of each argument, and give each array and scalar its slot."""
         for key in keys:
-            if isinstance(key, tuple):
-                yield f"{self.kind(key)}{{{', '.join(self.values(key[1:]))}}}"
-            elif key is FOUR:
+            if isinstance(key, RecordKey):
+                yield f"{self.kind(key)}{{{', '.join(self.values(key.fields))}}}"
+            elif isinstance(key, Four):
                 yield "Four()"
             else:
                 yield f"Int({key})" if isinstance(key, int) else self._unpack(key)
 
     def _unpack(self, slot: Slot) -> str:
         """Add a member to the struct of arguments, and return the expression that reads it."""
-        name, scalar = f"slot{len(self.slots)}", _cuda_types.Scalar(slot.dtype)
+        name, scalar = f"slot{len(self.slots)}", Scalar(slot.dtype)
         declared, read = {
             "array": (f"{scalar}* {name}", ""),
             "inline": (f"{scalar} {name}[{INLINE_BYTES // slot.dtype.itemsize}]", f"({scalar}*)"),
@@ -235,7 +252,7 @@ def entry_name(kernel: Callable[..., None]) -> str:
     return f"gpudbscan_{kernel.__name__.lstrip('_')}"
 
 
-def source(kernel: Callable[..., None], keys: tuple[Hashable, ...], variant: Variant) -> str:
+def source(kernel: Callable[..., None], keys: tuple[Key, ...], variant: Variant) -> str:
     """Return the CUDA C++ of a kernel for the arguments that `pack` described by `keys`."""
     entry, generated = _Entry(variant), _Code()
     values = ", ".join(entry.values(keys))

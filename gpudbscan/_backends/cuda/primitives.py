@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -177,17 +177,17 @@ class Primitive(NamedTuple):
     template: str
     #: A dtype; `int` for the kernel's integer type; a slice of the arguments, whose common type
     #: it is; `LANES`; or a template for the name of a C++ class.
-    result: Any
+    result: type | slice | str | None
     #: Definitions that it needs beyond the prelude.
     support: str = ""
 
 
 _FIRST, _ALL = slice(1), slice(None)
 #: The type of the first argument's elements; four of them if any argument stands for four.
-LANES = object()
+LANES = None
 _ABSOLUTE = Primitive("absolute({0})", LANES)
 
-PRIMITIVES: dict[Callable[..., Any], Primitive] = {
+PRIMITIVES: dict[Callable[..., object], Primitive] = {
     **{f: Primitive(f.__name__ + "(widen({0}))", np.float64) for f in language.MATH},
     int: Primitive("{0}", int),
     min: Primitive("lesser<{T}>({0}, {1})", _ALL),
@@ -223,7 +223,7 @@ PRIMITIVES: dict[Callable[..., Any], Primitive] = {
 }
 
 #: The meetings, in a kernel whose team is a warp.
-WARP_PRIMITIVES: dict[Callable[..., Any], Primitive] = {
+WARP_PRIMITIVES: dict[Callable[..., object], Primitive] = {
     language.anyone: Primitive("__any_sync(~0u, {0} != 0)", np.bool_),
     language.pooled: Primitive("__ballot_sync(~0u, {0} != 0)", int),
     language.pooled_least: Primitive("pooled_least({0})", _FIRST, _POOLED_LEAST),

@@ -51,7 +51,7 @@ class TreeIndex(Index[Array]):
     #: The points in a leaf.
     width: int
     #: About a millisecond of the walk, in leaves of queries.
-    grain: int
+    grain: float
     #: An index suits radii down to this many times smaller than its own.
     most_narrowing: float
 

@@ -41,6 +41,8 @@ _COLUMNS_PER_PAIR = 300
 _INTEGER_COLUMNS_PER_PAIR = 700
 #: The same on tensor cores, in bytes of the tile's factors.
 _FACTOR_BYTES_PER_PAIR = 160_000
+#: Tensor cores screen tiles at least this many times as fast as the plain screen.
+_TENSOR_SPEED = 8
 #: Finding a pair's distance takes as long as storing the pair for each so many columns.
 _COLUMNS_PER_MEASUREMENT = 60
 #: Setting up the graph takes as long as storing this many pairs.
@@ -94,7 +96,7 @@ class TileIndex(TreeIndex):
         backend, (count, columns) = coordinates.backend, embedding.points.shape
         # At worst a leaf meets every point in every column; up to a few columns it never does.
         work = self.width * columns * min(count, 8 ** min(columns, 12))
-        self.grain = min((1 << 27) // work + 1, 256)
+        self.grain = min((1 << 27) / work, 256)
         self.rotation = _choose_rotation(coordinates, embedding.points)
         super().__init__(coordinates, X, embedding, rows)
         outer = screened_bound(coordinates, coordinates.band(coordinates.eps, embedding).outer)
@@ -169,6 +171,7 @@ class TileSearch(TreeSearch):
         self.tile_cost = index.coordinates.dims / columns_per_pair
         if self.tensors is not None:
             self.tile_cost = self.tensors.tile_bytes / _FACTOR_BYTES_PER_PAIR
+            self.grain *= _TENSOR_SPEED
         self.measuring_cost = 1.6 + index.coordinates.columns / _COLUMNS_PER_MEASUREMENT
 
     def pairs_worth_storing(self) -> float:

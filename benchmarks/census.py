@@ -72,19 +72,14 @@ def _box(rows: int, periodic: bool) -> Call:
     return partial(gpudbscan.dbscan, X, eps, min_samples=2, boxsize=1 if periodic else None)
 
 
-def _groups(rows: int, on_device: bool) -> Call:
+def _groups(rows: int) -> Call:
     X, groups = _blobs(rows, 2)
-    return partial(gpudbscan.dbscan_batch, X, 0.2, groups=groups if on_device else to_host(groups))
-
-
-def _mahalanobis(rows: int, estimated: bool) -> Call:
-    X = _blobs(rows, 4)[0]
-    given = {} if estimated else {"VI": np.linalg.inv(np.cov(to_host(X).T))}
-    return partial(gpudbscan.dbscan, X, 0.1, metric="mahalanobis", metric_params=given)
+    return partial(gpudbscan.dbscan_batch, X, 0.2, groups=groups)
 
 
 _HDBSCAN = {"launches": 160, "waits": 20, "compilations": 45, "seconds to compile": 4.0}
-_ON_DEVICE = {"KB downloaded": 1.1}
+#: Room for the samples that guide a fit. The groups alone would be twice as much.
+_ON_DEVICE = {"KB downloaded": 80.0}
 _MEDOIDS = partial(_fit, gpudbscan.HDBSCAN(25, store_centers="medoid"), 8)
 ROWS = {
     "dbscan-2d": Row(partial(_fit, gpudbscan.DBSCAN(0.14), 2), {}),
@@ -100,11 +95,8 @@ ROWS = {
     "periodic": Row(
         partial(_box, periodic=True), {"longest warp": 3}, partial(_box, periodic=False)
     ),
-    # Their baselines have nothing to download but the sample that every fit takes.
-    "groups": Row(partial(_groups, on_device=True), _ON_DEVICE, partial(_groups, on_device=False)),
-    "mahalanobis": Row(
-        partial(_mahalanobis, estimated=True), _ON_DEVICE, partial(_mahalanobis, estimated=False)
-    ),
+    "groups": Row(_groups, _ON_DEVICE),
+    "mahalanobis": Row(partial(_fit, gpudbscan.DBSCAN(0.1, metric="mahalanobis"), 4), _ON_DEVICE),
 }
 _COUNTED = "launches", "library calls", "waits", "KB downloaded", "longest warp"
 _COMPILED = "compilations", "seconds to compile"

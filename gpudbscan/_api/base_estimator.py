@@ -35,6 +35,10 @@ else:
     class Clusterer(Saved, ClusterMixin, BaseEstimator):
         """A clusterer of scikit-learn that is saved in our own format."""
 
+        def __setattr__(self, name: str, value: object) -> None:
+            """Keep a number that CuPy computed, such as an eps, as if NumPy had."""
+            super().__setattr__(name, _backends.number_on_host(value))
+
 
 class DensityClusterer(Clusterer):
     """An estimator that has a `metric` and the options that say where it runs."""

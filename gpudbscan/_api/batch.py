@@ -17,7 +17,7 @@ from .reading.groups import read_groups
 from .reading.sets import Batch, Stacked, in_set, read_batch
 from .reading.times import check_presence, time_values
 from .reading.weights import as_weights
-from .request import Request
+from .request import Request, deliver_like
 from .settings import ALL_OPTIONS, Settings, check_count, read_options
 from .sweep import check_radii
 from .types import ColumnLike, DBSCANOptions, MatrixLike, Radius
@@ -161,9 +161,9 @@ def _by_groups(
     def stacked(values: Array | None) -> Stacked | None:
         if values is None:
             return None
-        return Stacked(values[_backends.namespace(values).asarray(order)], lengths)
+        return Stacked(values[deliver_like(values, order)], lengths)
 
-    rows, labels = xp.asarray(order), xp.empty(len(order), np.intp)
+    rows, labels = deliver_like(inputs.stored_values(X), order), xp.empty(len(order), np.intp)
     points = Stacked(X[rows] if inputs.is_sparse(X) else X.take(rows, axis=0), lengths)
     batch = Batch(points, stacked(weights), stacked(time_values(times, settings, len(order))))
     for numbers, found in _cluster_sets(batch, radii, min_samples, settings, keys):

@@ -16,7 +16,8 @@ def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
     """Complete a function's docstring, and run it on the GPU that holds its input, if one does.
 
     CuPy works on the current device, whichever device an array is on. So the code below an entry
-    point needs `device_of` only for arrays that may be on another, such as a fitted model's.
+    point needs `device_of` only for arrays that may be on another, such as a fitted model's. It
+    gets a single number on the host, also where CuPy computed it.
     """
 
     @with_shared_parameters
@@ -26,7 +27,9 @@ def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
             given = given[0] if isinstance(given, list | tuple) and given else given
             if _backends.on_device(given):
                 with _backends.device_of(given):
-                    return function(*args, **kwargs)
+                    plain = _backends.number_on_host
+                    named = {name: plain(value) for name, value in kwargs.items()}
+                    return function(*map(plain, args), **named)
         return function(*args, **kwargs)
 
     return on_device_of_input

@@ -13,6 +13,7 @@ from typing import Any, Self, TypeGuard, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
 from gpudbscan._algorithm.dbscan.sizes import NUMBERINGS, SizeRules
 from gpudbscan._backends.forks import imported
@@ -89,6 +90,7 @@ def check_positive(value: object, name: str) -> float:
 
 
 def check_count(count: object, name: str) -> int:
+    count = _backends.number_on_host(count)
     if not isinstance(count, (int, Integral)) or int(count) < 1:
         raise refuse(name, "an integer of at least 1", count)
     return int(count)
@@ -134,6 +136,9 @@ class Settings:
     def __post_init__(self) -> None:
         #: Whether the metric has kernels. The others are left to scikit-learn, on the host.
         self.tuned = isinstance(self.metric, str) and self.metric in TUNED
+        if self.boxsize is not None or self.metric_params:
+            on_host = _backends.parameter_on_host((self.boxsize, self.metric_params))
+            self.boxsize, self.metric_params = on_host
         self._check_metric()
         self._check_algorithm()
         check_choice(self.backend, "backend", _BACKENDS)

@@ -20,7 +20,7 @@ from .types import (
 
 def check_radii(values: object, name: str, settings: Settings) -> np.ndarray:
     """Check the sequence of radii in the argument of that name, and return them as floats."""
-    radii = np.asarray(_backends.to_host(values), object)
+    radii = np.asarray(_backends.parameter_on_host(values), object)
     if radii.ndim != 1:
         raise refuse(name, "a 1-D sequence of radii", values)
     return np.array([settings.read_eps(eps, name) for eps in radii.tolist()])

@@ -110,3 +110,20 @@ def any_true(marks: Array) -> bool:
     if not on_device(marks):
         return bool(marks.any())
     return marks.size > 0 and bool(marks.ravel().view(np.uint8).max())
+
+
+def parameter_on_host(value: Any) -> Any:
+    """Return a parameter as NumPy would have computed it, also inside a list or a dict.
+
+    Where NumPy gives a number, CuPy gives an array of no dimensions.
+    """
+    if type(value) in (list, tuple):
+        return type(value)(map(parameter_on_host, value))
+    if type(value) is dict:
+        return {key: parameter_on_host(entry) for key, entry in value.items()}
+    return to_host(value)[()] if on_device(value) else value
+
+
+def number_on_host(value: Any) -> Any:
+    """Return a single number on a GPU as NumPy's. Anything else, which may be data, stays."""
+    return to_host(value)[()] if getattr(value, "ndim", None) == 0 and on_device(value) else value

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from gpudbscan._backends import Array, to_host
+from gpudbscan._backends import Array, choose, on_device, to_host
 from gpudbscan._backends.forks import imported
 
 from .contract import exact_difference, is_large
+from .covariance import measure_spread
 
 #: An eigenvalue of the correlation matrix counts as zero below this share of the largest. Rounding
 #: alone leaves about a hundredth of that where one column is a sum of others.
@@ -15,45 +16,40 @@ _TOLERANCE, _FLOAT32_TOLERANCE = 1e-13, 1e-10
 _MOST_NOISE = 0.01
 
 
-def _host_rows(X: Array, name: str) -> np.ndarray:
-    """Return X for a statistic, computed on the host so that all backends get the same bits."""
+def _check_rows(X: Array, name: str) -> None:
     if not hasattr(X, "flags"):
         raise ValueError("this metric is not valid for sparse input X; pass X.toarray()")
     if X.shape[0] < 2:
         raise ValueError(f"metric_params[{name!r}] cannot be estimated from 1 sample")
+
+
+def variances(X: Array) -> np.ndarray:
+    """Return each column's variance, or infinity where it is constant and so adds nothing.
+
+    NumPy computes it on the host, so that every backend gets the bits that SciPy would.
+    """
+    _check_rows(X, "V")
     X = to_host(X)
     rows = exact_difference(X, X.min(axis=0)) if is_large(X) else np.asarray(X, np.float64)
     # The mean of a constant column is rounded, which would give it a variance.
     constant = (rows == rows[0]).all(axis=0)
-    return np.where(constant, 0.0, rows) if constant.any() else rows
-
-
-def variances(X: Array) -> np.ndarray:
-    """Return each column's variance, or infinity where it is constant and so adds nothing."""
-    found = _host_rows(X, "V").var(axis=0, ddof=1)
+    found = (np.where(constant, 0.0, rows) if constant.any() else rows).var(axis=0, ddof=1)
     return np.where(found == 0, np.inf, found)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def inverse_covariance(X: Array) -> np.ndarray:
     """Return the `VI` of the Mahalanobis distance, in which redundant columns add nothing."""
-    rows = _host_rows(X, "VI")
-    # The rounding of a mean far from zero would pass for variance.
-    covariance = np.atleast_2d(np.cov((rows - rows[0]).T))
-    if not np.isfinite(covariance).all():
-        raise ValueError("the covariance of X overflows; scale its columns down")
-    few_bits = X.dtype.kind == "f" and X.dtype.itemsize <= 4
-    steps = [_rounding_step(column, X.dtype) for column in rows.T]
-    return invert(covariance, _FLOAT32_TOLERANCE if few_bits else _TOLERANCE, np.array(steps))
-
-
-@np.errstate(over="ignore")
-def _rounding_step(column: np.ndarray, dtype: np.dtype) -> float:
-    """Return the gap between floats at a column's largest value, in the type it was rounded to."""
-    if dtype.kind != "f" or dtype.itemsize >= 8:
-        # A table's float32 column arrives widened. Whole numbers fit float32 without any rounding.
-        widened = (column.astype(np.float32) == column).all() and (column != np.rint(column)).any()
-        dtype = np.dtype(np.float32 if widened else np.float64)
-    return float(np.spacing(dtype.type(np.abs(column).max())))
+    _check_rows(X, "VI")
+    spread = measure_spread(choose("cupy" if on_device(X) else "numpy", X, 1, None), X)
+    # A column's step is the gap between floats at its largest value, in the type it was rounded to.
+    if X.dtype.kind == "f" and X.dtype.itemsize <= 4:
+        steps = np.spacing(spread.largest.astype(X.dtype))
+        return invert(spread.covariance, _FLOAT32_TOLERANCE, steps)
+    # A table's float32 column arrives widened. Whole numbers fit float32 without any rounding.
+    narrow = np.spacing(spread.largest.astype(np.float32))
+    widened = spread.fits_float32 & np.isfinite(narrow)
+    return invert(spread.covariance, steps=np.where(widened, narrow, np.spacing(spread.largest)))
 
 
 def invert(

@@ -18,6 +18,7 @@ from gpudbscan._api.types import (
     Radius,
     TimeSpan,
 )
+from gpudbscan._backends import parameter_on_host, to_host
 
 from .reference_distances import distances_by_row, within_time
 
@@ -40,9 +41,9 @@ def reference_dbscan(
     time_eps: TimeSpan | None = None,
     times: ColumnLike | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Cluster host data by the definition, in quadratic time, to check `dbscan` against.
+    """Cluster by the definition, in quadratic time, to check `dbscan` against.
 
-    It does not validate its parameters.
+    It works on the host, wherever X is, and does not validate its parameters.
 
     Returns
     -------
@@ -58,6 +59,8 @@ def reference_dbscan(
     (array([0, 1]), array([ 0,  0, -1]))
     """
     eps = Settings(metric).read_eps(eps) if isinstance(eps, str) else float(eps)
+    X, sample_weight, times = map(to_host, (X, sample_weight, times))
+    metric_params, boxsize = parameter_on_host((metric_params, boxsize))
     n, distances = distances_by_row(X, eps, metric, metric_params, p, boxsize)
     distances = within_time(distances, times, time_eps, n)
     weights = np.broadcast_to(np.asarray(1 if sample_weight is None else sample_weight, float), n)

@@ -16,7 +16,7 @@ import numpy as np
 from dask.delayed import Delayed
 from numpy.typing import ArrayLike
 
-from gpudbscan._api.docstrings import with_shared_parameters
+from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.fit import fit_request
 from gpudbscan._api.reading import dask_inputs, inputs
 from gpudbscan._api.reading.weights import checked_weights
@@ -53,7 +53,7 @@ PART_BYTES, PART_ROWS = 32_000_000, 2_000_000
 _SCRATCH_FACTOR = 4
 
 
-@with_shared_parameters
+@entry_point
 def dbscan(
     X: "da.Array | DataFrame",
     eps: Radius = 0.5,

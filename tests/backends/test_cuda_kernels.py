@@ -220,5 +220,6 @@ def test_this_version_of_cupy_translates_the_kernels_of_a_fit(monkeypatch):
     entries, launch = [], _backends.NumpyBackend.launch
     monkeypatch.setattr(arguments, "address_of", lambda array: 0)
     monkeypatch.setattr(_backends.NumpyBackend, "launch", translate)
+    monkeypatch.setattr(_backends.NumpyBackend, "closure", lambda *arguments: None)
     dbscan(blobs(100, 2), 0.5, backend="numpy")
     assert "gpudbscan_walk" in entries

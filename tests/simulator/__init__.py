@@ -43,7 +43,7 @@ class Settings:
     connected: bool = True
     #: A larger array is refused as out of memory.
     largest_allocation: float = math.inf
-    #: In one of this many warps, the lanes drift apart between meetings. At 0 they never do.
+    #: In one of this many warps of our kernels, the lanes drift apart. At 0 they never do.
     drifting_one_in: int = 16
     #: Whether NVRTC goes on from PTX to machine code, and so takes as long as for a card.
     makes_machine_code: bool = False

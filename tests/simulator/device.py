@@ -178,6 +178,9 @@ class _Launch(ctypes.Structure):
 
 
 def launch(kernel, grid, block, dynamic_shared, parameters, device):
+    # CUDA lets lanes that have left miss a meeting, but our kernel language does not. And CuPy's
+    # `partition` counts on lanes that keep in step.
+    is_ours = kernel.name.startswith("gpudbscan")
     state = _Launch(
         base=memory.base,
         size=_SPAN,
@@ -193,9 +196,8 @@ def launch(kernel, grid, block, dynamic_shared, parameters, device):
         grid=grid,
         block=block,
         seed=_dice.getrandbits(64),
-        drifting_one_in=settings.drifting_one_in,
-        # CUDA lets lanes that have left miss a meeting, but our kernel language does not.
-        whole_warps=kernel.name.startswith("gpudbscan"),
+        drifting_one_in=settings.drifting_one_in * is_ours,
+        whole_warps=is_ours,
     )
     constants = kernel.constants, ctypes.c_uint64(len(kernel.constants) // 8)
     scheduler().run(ctypes.byref(state), kernel.code, kernel.table, *constants)

@@ -216,6 +216,7 @@ class HDBSCAN(DensityClusterer):
             model._set_clusters(choice, choose_clusters(self._tree.dendrogram(self.n_jobs), choice))
         return model
 
+    @entry_point
     def dbscan_clustering(self, cut_distance: float | str, min_cluster_size: int = 5) -> Array:
         """Return the labels of `DBSCAN(cut_distance, border="noise")`, read off the tree.
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpudbscan._backends import on_device, to_host
 from gpudbscan._backends.forks import imported
 from gpudbscan._metrics import TUNED, depends_on_data
 
@@ -131,7 +132,10 @@ def as_array(values: Any, read: Reader = np.asarray) -> "da.Array":
     """Return an array of any kind as a Dask array. Of a Dask series, `read` each partition."""
     if hasattr(values, "to_dask_array") and values.ndim == 1:
         return _from_partitions(values, read)
-    return _with_known_chunks(imported("dask.array").asarray(values))
+    array = imported("dask.array").asarray(values if is_dask(values) else to_host(values))
+    if on_device(array._meta):  # Dask would join chunks on whichever GPU is current.
+        array = array.map_blocks(to_host, meta=np.empty(array._meta.shape, array.dtype))
+    return _with_known_chunks(array)
 
 
 def _partition_weights(partition: "pd.Series") -> np.ndarray:

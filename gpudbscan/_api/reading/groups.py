@@ -5,23 +5,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudbscan import _backends
+from gpudbscan._backends import Array
 
 from .inputs import as_array
 
 
 class GroupedRows(NamedTuple):
-    """The sets of a table, in the sorted order of their keys. All arrays are on the host."""
+    """The sets of a table, in the sorted order of their keys."""
 
     #: The key of each set, as a NumPy array or a pandas index.
     keys: Any
-    #: The rows, set after set, and how many each set has.
-    order: np.ndarray
+    #: The rows, set after set, where the groups were given.
+    order: Array
+    #: How many rows each set has.
     lengths: np.ndarray
 
-    def of_row(self) -> np.ndarray:
+    def of_row(self) -> Array:
         """Return the number of each row's set."""
-        numbers = np.empty_like(self.order)
-        numbers[self.order] = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        xp = _backends.namespace(self.order)
+        opens_set, numbers = xp.zeros_like(self.order), xp.empty_like(self.order)
+        opens_set[xp.asarray(np.cumsum(self.lengths)[:-1])] = 1
+        numbers[self.order] = opens_set.cumsum()
         return numbers
 
 
@@ -34,7 +38,9 @@ def _coded(groups: Any) -> tuple[np.ndarray, Any]:
     if hasattr(groups, "factorize") and getattr(groups, "ndim", 0) == 1:
         codes, distinct = groups.factorize()
         return codes, np.asarray(distinct) if hasattr(distinct, "categories") else distinct
-    keys = _backends.to_host(as_array(groups, "groups"))
+    keys = as_array(groups, "groups")
+    if _backends.on_device(keys):
+        return _backends.to_current_device(keys), None
     if keys.dtype.kind == "U" and isinstance(groups, list | tuple):
         keys = np.array(groups, object)  # Beside a string, NumPy spells out NaN and numbers too.
     if keys.dtype != object or keys.ndim != 1:
@@ -51,15 +57,17 @@ def read_groups(groups: object, count: int) -> GroupedRows:
         keys, distinct = _coded(groups)
         if keys.shape != (count,):
             raise ValueError(f"groups must have shape {(count,)}, a value a row; got {keys.shape}")
-        if (keys != keys if distinct is None else keys < 0).any():
+        if _backends.any_true(keys != keys if distinct is None else keys < 0):
             raise ValueError("groups has missing values")
         if distinct is not None:
             ascending = distinct.argsort()
             keys = np.argsort(ascending).astype(np.min_scalar_type(len(distinct))).take(keys)
     except TypeError as error:
         raise ValueError(f"groups has missing values, or values of mixed types: {error}") from error
-    order = np.argsort(keys, kind="stable")
-    keys = keys[order]
-    starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]])[:count])
-    named = keys[starts] if distinct is None else distinct[ascending]
-    return GroupedRows(named, order, np.diff(starts, append=count))
+    xp = _backends.namespace(keys)
+    order = xp.argsort(keys, kind="stable")
+    keys, opens_set = keys[order], xp.ones(count, bool)
+    opens_set[1:] = keys[1:] != keys[:-1]
+    starts = xp.flatnonzero(opens_set)
+    named = _backends.to_host(keys[starts]) if distinct is None else distinct[ascending]
+    return GroupedRows(named, order, np.diff(_backends.to_host(starts), append=count))

@@ -19,7 +19,7 @@ from .rows import summarize_rows
 from .table import Summary
 
 
-def _in_one_numbering(labels: Array, set_of_row: np.ndarray) -> tuple[Array, int]:
+def _in_one_numbering(labels: Array, set_of_row: Array) -> tuple[Array, int]:
     """Give each set a range of labels of its own. Also return the length of such a range."""
     if not len(labels):
         return labels, 1
@@ -27,7 +27,7 @@ def _in_one_numbering(labels: Array, set_of_row: np.ndarray) -> tuple[Array, int
         xp, span = _backends.namespace(labels), max(int(labels.max()) + 1, 1)
         if span * (int(set_of_row.max()) + 1) >= 2**63:
             raise ValueError(f"labels as large as {span - 1} cannot be told apart in so many sets")
-        return xp.where(labels < 0, labels, xp.asarray(set_of_row) * span + labels), span
+        return xp.where(labels < 0, labels, deliver_like(labels, set_of_row) * span + labels), span
 
 
 def summarize_groups(X: Any, labels: Any, weights: Any, groups: Any, settings: Settings) -> Summary:

@@ -19,6 +19,7 @@ SUITES = {
     "slow": ("beside_peers", "the inputs that take quadratic time"),
     "hierarchy": ("hierarchy", "HDBSCAN, spanning_tree and k_distances, beside their peers"),
     "cliffs": ("cliffs", "untidy inputs beside their clean twins"),
+    "long-range": ("long_range", "the same for HDBSCAN and other searches without a radius"),
     "interfaces": ("interfaces", "each feature through each interface"),
     "answers": ("answers", "summaries, size limits, times and plots, beside code by hand"),
     "files": ("files", "the command line's reading and writing"),

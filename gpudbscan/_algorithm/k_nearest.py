@@ -39,8 +39,11 @@ class KeepNearest(NearestVisitor):
     def keeps(self) -> int:
         return self.k - 1
 
-    def gains(self, i: int, j: int, distance: float) -> bool:
+    def may_use(self, i: int, distance: float) -> bool:
         return distance < self.limit(i)
+
+    def gains(self, i: int, j: int, distance: float) -> bool:
+        return self.may_use(i, distance)
 
     def meet(self, i: int, j: int, distance: float) -> bool:
         top = self.top(i)

@@ -25,6 +25,7 @@ from .arithmetic import cosine_distance, scale_for
 from .contract import (
     FLOAT32_ROUNDOFF,
     ROUNDOFF,
+    BoxBounds,
     Embedding,
     Formula,
     Metric,
@@ -34,6 +35,9 @@ from .contract import (
 )
 from .sparse_forms import ScaledSparseRows, SparseCosineFormula, cosine_form
 from .sparse_rows import Csr
+
+#: An arc this short is as good a bound as its chord, and needs no sine.
+_SHORT_ARC, _HALF_CIRCLE = 1e-4, math.pi
 
 
 @record
@@ -99,6 +103,17 @@ class CosineFormula:
         return cosine_distance(product, self.left.squares[i] * self.right.squares[j])
 
 
+@record
+class ZeroRowBound:
+    """A row of zeros is at distance 1 from every box. Of other rows, or boxes, this says nothing."""
+
+    squares: Array
+    of_rows: bool
+
+    def distance(self, i: int, j: int) -> float:
+        return 1.0 if self.of_rows and self.squares[i] == 0.0 else 0.0
+
+
 class Cosine(Metric):
     """`1 - a.b / sqrt((a.a)(b.b))`: half the squared chord. Centred, it is the correlation."""
 
@@ -126,6 +141,11 @@ class Cosine(Metric):
 
     def formula(self, backend: Backend, left: ScaledRows, right: ScaledRows) -> Formula:
         return CosineFormula(left, right)
+
+    def box_bounds(
+        self, backend: Backend, left: ScaledRows, left_boxes: Array, right_boxes: Array
+    ) -> BoxBounds:
+        return BoxBounds(ZeroRowBound(left.squares, True), ZeroRowBound(left.squares, False))
 
     def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
         return cosine_form(backend, X)
@@ -158,8 +178,25 @@ class HaversineFormula:
         return 2.0 * asin(sqrt(min(max(square, 0.0), 1.0)))
 
 
+@record
+class Chord(Reach):
+    """The chord under an arc of the unit sphere. `gain` turns a distance into that arc."""
+
+    gain: float
+    rounding: float
+    rooted: bool
+
+    def at(self, distance: float) -> float:
+        arc = distance * self.gain
+        return 2.0 * sin(0.5 * arc) if arc > _SHORT_ARC and arc < _HALF_CIRCLE else arc
+
+
 class Haversine(Metric):
     """The angle between two (latitude, longitude) points in radians."""
+
+    @property
+    def long_reach(self) -> Reach:
+        return Chord(self.reach.gain, 0.0, False)
 
     def inner(self, eps: float) -> float:
         return 2 * math.sin(min(eps, math.pi) / 2)

@@ -46,6 +46,14 @@ class Formula(Protocol):
 
 
 @record
+class BoxBounds:
+    """Formulas that never exceed the distance from a row, or any in a box, to any in another."""
+
+    from_row: Formula
+    from_box: Formula
+
+
+@record
 class Reach:
     """How far apart in the embedding two points at a given distance can be."""
 
@@ -119,6 +127,20 @@ class Metric(ABC):
     @abstractmethod
     def formula(self, backend: Backend, left: Any, right: Any) -> Formula:
         """Return the formula for the stored rows of two embeddings."""
+
+    def box_bounds(
+        self, backend: Backend, left: Any, left_boxes: Array, right_boxes: Array
+    ) -> BoxBounds | None:
+        """Return bounds from stored rows, and from boxes of those, to boxes of other rows.
+
+        Each box is two rows: the lowest and the highest values of the rows in it.
+        """
+        return None
+
+    @property
+    def long_reach(self) -> Reach:
+        """A `reach` that stays tight at any distance, for searches without a radius."""
+        return self.reach
 
     def inner(self, eps: float) -> float:
         """Return the distance in the embedding up to which points are sure to be within eps."""

@@ -1,6 +1,7 @@
 """Euclidean, Manhattan, Chebyshev and the other p-norms, with weights and periodic boxes."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from .contract import (
     ROUNDOFF,
     SQUARE_NORM,
     SUM_NORM,
+    BoxBounds,
     Embedding,
     Formula,
     Metric,
@@ -33,6 +35,8 @@ from .contract import (
 )
 from .sparse_forms import SparseMinkowskiFormula, minkowski_form
 from .sparse_rows import Csr, SparseRows
+
+_LARGEST = sys.float_info.max
 
 
 @device
@@ -73,6 +77,40 @@ class RowGaps:
         for k in rolled_range(self.columns):
             widest = max(widest, self.gap(i, j, k))
         return widest
+
+
+@record
+class BoxGaps(RowGaps):
+    """The least gaps between two boxes, each given as the rows of its two corners.
+
+    Rounding never reverses an order, so sums and maxima of these gaps are exact lower bounds.
+    """
+
+    left: Array
+    right: Array
+    columns: int
+    plain: bool
+    weights: Array
+    box: Array
+    #: 1, or 0 if each box on the left is a single row.
+    has_top: Constant
+
+    def past(self, i: int, top: int, corner: int, k: int) -> float:
+        """Return how far the low or the top corner of a left box lies past a right corner."""
+        own = i + (i + top) * self.has_top
+        return difference(self.left[own * self.columns + k], self.right[corner * self.columns + k])
+
+    def nearest(self, i: int, j: int, k: int) -> float:
+        return max(max(-self.past(i, 1, 2 * j, k), self.past(i, 0, 2 * j + 1, k)), 0.0)
+
+    def farthest(self, i: int, j: int, k: int) -> float:
+        return max(self.past(i, 1, 2 * j, k), -self.past(i, 0, 2 * j + 1, k))
+
+    def gap(self, i: int, j: int, k: int) -> float:
+        gap = self.nearest(i, j, k)
+        if self.plain:
+            return gap
+        return min(gap, self.box[k] - self.farthest(i, j, k)) if self.weights[k] > 0.0 else 0.0
 
 
 # Each family of norms has a record of its own, so that a search holds only the formula in use.
@@ -124,6 +162,24 @@ class PowerFormula:
         return widest * pow(total, 1.0 / self.p)
 
 
+@record
+class PowerBound:
+    """The p-norm of the gaps to a box, less the rounding of powers, which may reverse an order."""
+
+    norm: PowerFormula
+    gaps: BoxGaps
+    kept_share: float
+
+    def distance(self, i: int, j: int) -> float:
+        distance = self.norm.distance(i, j)
+        for k in rolled_range(self.gaps.columns):
+            if self.gaps.nearest(i, j, k) != self.gaps.farthest(i, j, k):
+                # Without weights, no row is nearer than its widest gap.
+                widest = self.gaps.widest(i, j) if self.gaps.plain else 0.0
+                return max(min(distance, _LARGEST) * self.kept_share - TINIEST, widest)
+        return distance  # All pairs have these very gaps.
+
+
 class Minkowski(Metric):
     """`(sum(w * |a - b|**p))**(1/p)`, screened in the nearest of the 1-, 2- and maximum norms."""
 
@@ -154,6 +210,7 @@ class Minkowski(Metric):
         exponent = 1 / p - {MAX_NORM: 0.0, SUM_NORM: 1.0, SQUARE_NORM: 0.5}[self.norm]
         ratio = math.exp(min(exponent * math.log(columns), 700))
         pow_rounding = 0.0 if p in (1, 2, INFINITY) else 4 * (columns + 200) * ROUNDOFF / min(p, 1)
+        self.pow_rounding = pow_rounding
         self.inner_share = (1 - pow_rounding) / max(ratio, 1)
         gain = (1 + pow_rounding) / min(ratio, 1)
         self.reach = Reach(gain, rounding=columns * TINIEST, rooted=squared)
@@ -179,7 +236,23 @@ class Minkowski(Metric):
 
     def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
         weights, box = backend.inline(self.weights), backend.inline(self.box)
-        gaps = RowGaps(left, right, self.columns, self.plain, weights, box)
+        return self._norm_of(RowGaps(left, right, self.columns, self.plain, weights, box))
+
+    def box_bounds(
+        self, backend: Backend, left: Array, left_boxes: Array, right_boxes: Array
+    ) -> BoxBounds:
+        weights, box = backend.inline(self.weights), backend.inline(self.box)
+        common = right_boxes, self.columns, self.plain, weights, box
+        from_row = self._bound_of(BoxGaps(left, *common, Constant(0)))
+        return BoxBounds(from_row, self._bound_of(BoxGaps(left_boxes, *common, Constant(1))))
+
+    def _bound_of(self, gaps: BoxGaps) -> Formula:
+        norm = self._norm_of(gaps)
+        if isinstance(norm, PowerFormula):
+            return PowerBound(norm, gaps, max(1 - 2 * self.pow_rounding, 0.0))
+        return norm
+
+    def _norm_of(self, gaps: RowGaps) -> Formula:
         if self.p in (1, 2):
             return SumFormula(gaps, constant(self.p == 2), not self.squared)
         return ChebyshevFormula(gaps) if self.p == INFINITY else PowerFormula(gaps, self.p)

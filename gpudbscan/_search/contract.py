@@ -67,6 +67,10 @@ class NeighbourVisitor:
         """Return False if meeting `j`, or any copy of its row, would change nothing."""
         return True
 
+    def may_use(self, i: int, distance: float) -> bool:
+        """Return False if no reference at this distance, or beyond it, would change anything."""
+        return distance <= self.limit(i)
+
     def shared_tag(self, base: int, active: int, width: Constant) -> int:
         """If all these queries are in one cluster, return its tag; otherwise `MIXED`.
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import INFINITY, record
+from gpudbscan._backends.language import INFINITY, Constant, at_most, load, record
 from gpudbscan._metrics import Csr
 from gpudbscan._metrics.angular import Cosine
 from gpudbscan._search import Dataset, build_index
@@ -31,6 +31,8 @@ class Attach(NearestVisitor):
     lengths: Array
     claims: Array
     alpha: float
+    #: No cluster holds rows at this radius, so ties among such heavy edges need not be settled.
+    horizon: float
 
     def limit(self, i: int) -> float:
         # Once no edge can be lighter, only a shorter one is of use.
@@ -39,6 +41,19 @@ class Attach(NearestVisitor):
 
     def weight(self, i: int, j: int, distance: float) -> float:
         return max(max(self.own_core_distances[i], self.core_distances[j]), distance / self.alpha)
+
+    def useful(self, i: int, at: int, width: Constant) -> int:
+        # Once no edge can be lighter or shorter, only a lower label is of use.
+        if self.lengths[i] > 0.0 or self.weights[i] > self.own_core_distances[i]:
+            return -1
+        return at_most(load(self.labels, at, width), self.claims[i] - 1)
+
+    def may_use(self, i: int, distance: float) -> bool:
+        least = max(self.own_core_distances[i], distance / self.alpha)
+        if least != self.weights[i]:
+            return least < self.weights[i]
+        may_win_tie = distance == self.lengths[i] and self.claims[i] > 0 and least < self.horizon
+        return may_win_tie or distance < self.lengths[i]
 
     def gains(self, i: int, j: int, distance: float) -> bool:
         if self.weight(i, j, distance) != self.weights[i]:
@@ -83,6 +98,7 @@ class HierarchyClassifier:
         self.core_distances = fitted.core_distances.take(rows)
         self.labels = xp.where(labels < 0, noise, labels).astype(np.int32).take(rows)
         self.radii = xp.concatenate([fitted.radii, xp.zeros(1)])
+        self.horizon = float(self.radii.max())
         #: A heavy row of zeros is a cluster by itself under cosine, to which no edge can lead.
         self.label_of_zeros = noise
         if isinstance(dataset.metric, Cosine) and fitted.weights is not None:
@@ -108,6 +124,7 @@ class HierarchyClassifier:
             lengths,
             claims,
             fitted.alpha,
+            self.horizon,
         )
         search.scan(attach, order.present, search.select(References()))
         found = xp.where(weights < self.radii.take(claims), claims, -1)

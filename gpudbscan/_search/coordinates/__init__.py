@@ -2,7 +2,8 @@
 
 They are fitted to the references. Coordinates of a query far beyond those are *clamped* to a
 limit. That can only shorten distances, so the screen still misses no neighbour, but it cannot
-confirm one for a query near the limit.
+confirm one for a query near the limit. Without a radius there is nothing to confirm, and clamping
+would hide which references are nearest, so that limit is only where squares would overflow.
 """
 
 import math
@@ -24,6 +25,8 @@ _LARGEST = sys.float_info.max
 #: float32 is used while its rounding stays below about a thousandth of eps.
 _FLOAT32_EXTENT = 2.0**14
 _FLOAT64_EXTENT = 1e140
+#: Without a radius, this is where float32 coordinates are clamped.
+_FLOAT32_FAR = 1e12
 #: Without a radius, only voids of this many typical gaps are closed.
 _LOOSE_MARGIN = 2.0**24
 #: Up to this many columns, kernels are compiled for the exact number.
@@ -183,6 +186,9 @@ class ScreenCoordinates:
         # A difference too large for a double must count as clamped.
         smallest = min([1.0, *filter(None, self.scales.tolist())])
         self.clamp = min(self.clamp, _LARGEST * smallest)
+        #: Beyond the clamp, a coordinate's error is a share of any distance, within the `rounding`.
+        far = _FLOAT32_FAR if self.dtype is np.float32 else _FLOAT64_EXTENT
+        self.limit = self.clamp if self.eps < math.inf else min(far, _LARGEST * smallest)
 
     def box(self, rows: np.ndarray) -> tuple[list[float], list[float]]:
         """Return the corners of a box around `extremes` or `sample` in any set."""
@@ -226,7 +232,7 @@ class ScreenCoordinates:
             count_for_kernels(self.columns),
             inline(np.zeros(self.columns, points.dtype) if already else self.centre),
             inline(np.ones(self.columns) if already else self.scales),
-            math.inf if already else self.clamp,
+            math.inf if already else self.limit,
             constant(self.sets is not None),
             inline(np.zeros(1, np.int32)) if self.sets is None else self.sets.of_row,
             inline(self.set_gains)

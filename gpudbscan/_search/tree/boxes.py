@@ -92,6 +92,9 @@ class Originals:
     columns: int
     #: How many of them the tree holds.
     count: int
+    #: Two rows for each node: its lowest and its highest values. See `exact_boxes.py`.
+    corners: Array
+    has_corners: bool
 
 
 @device
@@ -120,6 +123,26 @@ def _enclose(tree: Tree, node: int, lows: Array, highs: Array, first: int) -> bo
 
 
 @device
+def _find_corners(tree: Tree, given: Originals, level: int, node: int) -> None:
+    """Find a node's corners from its rows, or from the corners of its children."""
+    columns = given.columns
+    low = 2 * (int(tree.level_starts[level]) + node) * columns
+    high = low + columns
+    first = node * tree.width
+    last = (given.count - 1) >> (level * first_bit(tree.width))
+    regroup()
+    for child in rolled_range(first, min(first + tree.width, last + 1)):
+        at = 2 * (int(tree.level_starts[level - 1]) + child) if level else int(tree.rows[child])
+        for k in rolled_range(member(), columns, members()):
+            below = given.corners[at * columns + k] if level else given.values[at * columns + k]
+            above = given.corners[(at + 1) * columns + k] if level else below
+            given.corners[low + k] = min(given.corners[low + k], below) if child > first else below
+            given.corners[high + k] = (
+                max(given.corners[high + k], above) if child > first else above
+            )
+
+
+@device
 def _is_pile(tree: Tree, given: Originals, level: int, node: int) -> bool:
     """Tell whether a node is full, and its children are piles, or points, that hold one row."""
     shift = level * first_bit(tree.width)
@@ -145,6 +168,8 @@ def _finish_node(
     first = node * tree.width + (int(tree.level_starts[level - 1]) if level else 0)
     single_point = _enclose(tree, at, lows, highs, first)
     tree.piles[at] = single_point and _is_pile(tree, given, level, node)
+    if given.has_corners:
+        _find_corners(tree, given, level, node)
     # After the node that holds the last point, the level is padded with boxes near nothing.
     if node == (given.count - 1) >> (level * first_bit(tree.width)) >> first_bit(tree.width):
         for absent in rolled_range(at + 1 + member(), tree.level_starts[level + 1], members()):
@@ -201,10 +226,18 @@ class BoxTree(NamedTuple):
     #: The number of nodes on each level, and in all, padding included.
     sizes: tuple[int, ...]
     nodes: int
+    #: Those of `Originals`, if they were asked for.
+    corners: Array
 
 
 def build_tree(
-    backend: Backend, source: SortedRows, X: Array, dims: int, width: int, dtype: type
+    backend: Backend,
+    source: SortedRows,
+    X: Array,
+    dims: int,
+    width: int,
+    dtype: type,
+    has_corners: bool,
 ) -> BoxTree:
     """Build the tree of the rows of X that the source lists."""
     xp, count = backend.xp, len(source.keys)
@@ -226,9 +259,10 @@ def build_tree(
         xp.empty(nodes, bool),
         backend.inline(np.array(starts, np.int32)),
     )
-    given, present = Originals(X, X.shape[1], count), xp.empty(size, bool)
+    corners = xp.empty((2 * nodes * has_corners, X.shape[1]), X.dtype)
+    given, present = Originals(X, X.shape[1], count, corners, has_corners), xp.empty(size, bool)
     grain = LIGHT // (width * dims) + 1
     backend.launch(_fill_leaf, sizes[0], tree, source, given, present, grain=grain)
     for level in range(1, len(sizes)):
         backend.launch(_fill_parent, sizes[level], tree, given, level, grain=4 * grain)
-    return BoxTree(tree, Order(count, size, tree.rows, present), tuple(sizes), nodes)
+    return BoxTree(tree, Order(count, size, tree.rows, present), tuple(sizes), nodes, corners)

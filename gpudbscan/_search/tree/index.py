@@ -15,6 +15,7 @@ from ..coordinates import Band, Projection, ScreenCoordinates
 from ..neighbour_rule import detached, neighbour_rule
 from .boxes import BoxTree, SortedRows, build_tree
 from .cell_runs import MOST_COLUMNS, CellRuns, NoRuns, idle_runs
+from .exact_boxes import ExactBoxes, NoBoxes
 from .joined_leaves import join_leaves
 from .measuring_screen import measuring_screen
 from .nearest_leaves import from_nearest_leaf
@@ -115,7 +116,8 @@ class TreeIndex(Index[Array]):
         row_mask = np.int64((1 << coordinates.row_bits) - 1)
         source = SortedRows(projection, keys, row_mask, radius * abs(radius))
         given, shape = embedding.copies_in(X), (coordinates.dims, self.width)
-        boxes = build_tree(self.backend, source, given, *shape, coordinates.dtype)
+        has_corners = coordinates.eps == math.inf
+        boxes = build_tree(self.backend, source, given, *shape, coordinates.dtype, has_corners)
         return Side(boxes, self._keys_to_keep(keys), embedding._replace(points=None))  # type: ignore[arg-type]
 
 
@@ -140,6 +142,10 @@ class TreeSearch(Search[Selection]):
         self.stored = queries.embedding.stored
         self.leaf_size = index.width
         self.route, self.screen = index.route(queries, band), index.screen(queries)
+        bounds, rows = None, queries.boxes.tree.rows
+        if eps == math.inf:
+            corners = queries.boxes.corners, references.boxes.corners
+            bounds = metric.box_bounds(backend, self.stored, *corners)
         self.pair_test = PairTest(
             queries=queries.boxes.tree,
             references=references.boxes.tree,
@@ -149,12 +155,13 @@ class TreeSearch(Search[Selection]):
             span=backend.span(index.width),
             inner=screened_bound(coordinates, band.inner if band.inner > 0 else -1.0),
             outer=screened_bound(coordinates, band.outer),
-            reach=metric.reach,
+            reach=metric.reach if eps < math.inf else metric.long_reach,
             gain=coordinates.largest_gain * (1 + band.rounding),
             # The nearest row in space may be a whole radius away in time.
             slack=math.inf if metric.timed else band.slack * (1 + band.rounding),
             # Without a radius, searches measure every pair that they report.
             rule=detached(backend, rule) if eps < math.inf else rule,
+            exact_boxes=NoBoxes(rows) if bounds is None else ExactBoxes(bounds, rows),
         )
 
     def select(self, references: References) -> Selection:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import (
+    INFINITY,
     Lanes,
     at_most,
     cast_like,
@@ -31,6 +32,8 @@ from .walk import Screen
 #: Choosing the nearest lanes stops with this many too many, or after this many halvings.
 _SPARE_LANES, _MOST_HALVINGS = 1, 12
 _LEAVES_AHEAD = 16
+#: If the screen leaves more of a leaf than this, the formula is first asked about the leaf's box.
+_MANY_LANES = 8
 
 
 @device
@@ -112,6 +115,9 @@ class MeasuringScreen(Screen):
         width = test.references.width
         total = test.screen(i, first, wanted, self.bounds[i], width)
         near = wanted & at_most(total, self.bounds[i])
+        if count_bits(near) > _MANY_LANES and scan.visitor.limit(i) < INFINITY:
+            leaf = first >> first_bit(width)
+            near = 0 if test.exact_boxes.rule_out(scan.visitor, i, 1, leaf) else near
         while near:
             # The nearest lanes bring the limit down soonest. Their distances do not wait for it.
             lanes = near if self.keeps else near & -near

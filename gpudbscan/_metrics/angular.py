@@ -105,7 +105,7 @@ class CosineFormula:
 
 @record
 class ZeroRowBound:
-    """A row of zeros is at distance 1 from every box. Of other rows, or boxes, this says nothing."""
+    """A row of zeros is at distance 1 from every box. Of all else this says nothing."""
 
     squares: Array
     of_rows: bool

@@ -27,6 +27,8 @@ _FLOAT32_EXTENT = 2.0**14
 _FLOAT64_EXTENT = 1e140
 #: Without a radius, this is where float32 coordinates are clamped.
 _FLOAT32_FAR = 1e12
+#: Without a radius, float64 is also used if float32 cannot tell this share of the rows apart.
+_CROWD_SHARE = 0.02
 #: Without a radius, only voids of this many typical gaps are closed.
 _LOOSE_MARGIN = 2.0**24
 #: Up to this many columns, kernels are compiled for the exact number.
@@ -105,6 +107,13 @@ def _set_gains(metric: Metric, eps: np.ndarray) -> np.ndarray:
     return (reaches[-1] / reaches)[of_set]
 
 
+def _has_crowd(sample: np.ndarray, blur: float) -> bool:
+    """Tell whether many rows are not copies of another, but differ from one by less than this."""
+    rows = sample[np.argsort(sample.sum(axis=1))]
+    gaps = np.abs(rows[1:] - rows[:-1]).max(axis=1)
+    return np.count_nonzero((gaps > 0) & (gaps < blur)) > _CROWD_SHARE * len(rows)
+
+
 def is_plain(metric: Metric, seen: Overview, sets: Sets | None) -> bool:
     """Tell whether the points can be screened as they are, which is exact at any extent."""
     unchanged = metric.scales is None and metric.periods is None and sets is None
@@ -172,7 +181,8 @@ class ScreenCoordinates:
         self.noise = 1.01 * 2.0**-24 * self.clamp
         #: Where the sample's centre lies in screen coordinates.
         self.middle = np.zeros(self.columns)
-        if not self.clamp <= _FLOAT32_EXTENT:
+        is_blurred = self.eps == math.inf and _has_crowd(self.sample, 4 * self.noise)
+        if is_blurred or not self.clamp <= _FLOAT32_EXTENT:
             self.dtype, self.clamp = np.float64, min(self.clamp, _FLOAT64_EXTENT)
             self.noise = 2.0**-50 * self.clamp
             if plain:

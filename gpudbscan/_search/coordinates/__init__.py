@@ -111,7 +111,7 @@ def _has_crowd(sample: np.ndarray, blur: float) -> bool:
     """Tell whether many rows are not copies of another, but differ from one by less than this."""
     rows = sample[np.argsort(sample.sum(axis=1))]
     gaps = np.abs(rows[1:] - rows[:-1]).max(axis=1)
-    return np.count_nonzero((gaps > 0) & (gaps < blur)) > _CROWD_SHARE * len(rows)
+    return int(np.count_nonzero((gaps > 0) & (gaps < blur))) > _CROWD_SHARE * len(rows)
 
 
 def is_plain(metric: Metric, seen: Overview, sets: Sets | None) -> bool:

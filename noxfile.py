@@ -41,7 +41,17 @@ def oldest(session: nox.Session) -> None:
     lowest = [needed.split(",<")[0].replace(">=", "==") for needed in declared if ">=" in needed]
     pins = (*(f"{pin}.*" for pin in lowest), "cupy-cuda13x==14.2.*", "pandas==2.2.*")
     install(session, "test", "simulator", pins=pins)
-    session.run(*PYTEST, *session.posargs)
+    # The simulated device cannot take this CuPy, so its tests may be skipped even in CI.
+    session.run(*PYTEST, *session.posargs, env={"CI": None})
+
+
+@nox.session
+def simulated(session: nox.Session) -> None:
+    """Run all GPU tests on the simulated device, then the quick ones with checks of overflow."""
+    install(session, "test", "simulator")
+    without_cards = {"CUDA_VISIBLE_DEVICES": "", "CI": "true"}
+    for options in ("-m", "gpu"), ("-m", "gpu and not slow", "--trap-overflows"):
+        session.run(*PYTEST, *options, *session.posargs, env=without_cards)
 
 
 @nox.session

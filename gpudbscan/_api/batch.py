@@ -171,32 +171,34 @@ def _by_groups(
     return labels
 
 
-def _parts(batch: Batch, radii: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
-    """Yield the ascending numbers of sets that can share one search within the memory budget."""
-    sets = batch.points
-    filled = np.flatnonzero(sets.lengths)
+def _alike_sets(batch: Batch, radii: np.ndarray, settings: Settings) -> list[np.ndarray]:
+    """Sort the sets that have rows into groups of one kind, whose radii are of one scale."""
+    filled = np.flatnonzero(batch.points.lengths)
     if not len(filled):
-        return
+        return []
     joinable = settings.tuned and not depends_on_data(settings.metric, settings.params)
-    kinds = batch.kinds()[filled] if joinable else filled
+    kinds = batch.kinds()[filled] if joinable else filled  # Otherwise each is a kind of its own.
     orders = _EPS_ORDERS if settings.boxsize is None else _PERIODIC_EPS_ORDERS
-    # Sets go together if they are of one kind, and their radii of one scale.
     scales = (np.log2(radii.max()) - np.log2(radii[filled])) // orders
     order = np.lexsort((scales, kinds))
     changes = (np.diff(kinds[order]) != 0) | (np.diff(scales[order]) != 0)
-    for numbers in np.split(filled[order], np.flatnonzero(changes) + 1):
-        first = sets.joined(numbers[:1])
-        backend = Request(first, settings).backend
-        row_bytes = _BYTES_PER_ROW + _BYTES_PER_VALUE * first.shape[1]
-        room, lengths = min(backend.budget // row_bytes, inputs.MOST_ROWS), sets.lengths[numbers]
-        # A set that is quicker to search alone counts as filling a part.
-        lengths = np.where(lengths < backend.thresholds.fewest_rows_alone, lengths, room + 1)
-        rows_before, start = np.concatenate([[0], np.cumsum(lengths)]), 0
-        while start < len(numbers):
-            fitting = int(np.searchsorted(rows_before, rows_before[start] + room, "right")) - 1
-            stop = min(max(fitting, start + 1), start + _MOST_SETS)
-            yield numbers[start:stop]
-            start = stop
+    return np.split(filled[order], np.flatnonzero(changes) + 1)
+
+
+def _parts(batch: Batch, numbers: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
+    """Cut the ascending numbers of alike sets into runs that one search has the memory for."""
+    first, lengths = batch.points.joined(numbers[:1]), batch.points.lengths[numbers]
+    backend = Request(first, settings).backend
+    row_bytes = _BYTES_PER_ROW + _BYTES_PER_VALUE * first.shape[1]
+    room = min(backend.budget // row_bytes, inputs.MOST_ROWS)
+    # A set that is quicker to search alone counts as filling a part.
+    lengths = np.where(lengths < backend.thresholds.fewest_rows_alone, lengths, room + 1)
+    rows_before, start = np.concatenate([[0], np.cumsum(lengths)]), 0
+    while start < len(numbers):
+        fitting = int(np.searchsorted(rows_before, rows_before[start] + room, "right")) - 1
+        stop = min(max(fitting, start + 1), start + _MOST_SETS)
+        yield numbers[start:stop]
+        start = stop
 
 
 def _cluster_sets(
@@ -226,8 +228,9 @@ def _cluster_sets(
             labels_of(part[len(part) // 2 :])
             raise
 
-    for part in _parts(batch, radii, settings):
-        yield part, labels_of(part)
+    for alike in _alike_sets(batch, radii, settings):
+        for part in _parts(batch, alike, settings):
+            yield part, labels_of(part)
 
 
 def _cluster_part(

@@ -107,7 +107,8 @@ def _in_bytes(limit: object) -> int | None:
     size: object = limit
     if isinstance(limit, str) and (match := _SIZE.fullmatch(limit)):
         number, prefix, binary = match.groups()
-        size = float(number) * (1024 if binary else 1000) ** " kmgt".index((prefix or " ").lower())
+        power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+        size = float(number) * (1024 if binary else 1000) ** power
     if not _is_positive(size) or size < 1:
         raise refuse("memory_limit", 'None, a positive number of bytes or a size like "2GB"', limit)
     return int(size)

@@ -204,7 +204,7 @@ class Minkowski(Metric):
                 raise ValueError("metric_params: w, or 1 / V, must be 0 or from 1e-100 to 1e100")
             self.scales = np.where(weights > 0, weights ** (1 / p), 0.0)
 
-        if not 4 / 3 < p < 4:
+        if not 4 / 3 < p < 4:  # Norms are as near as their values of 1 / p: here 1, 1/2 and 0.
             self.norm = SUM_NORM if p < 2 else MAX_NORM
         # The p-norm lies between the screening norm and `ratio` times that.
         exponent = 1 / p - {MAX_NORM: 0.0, SUM_NORM: 1.0, SQUARE_NORM: 0.5}[self.norm]

@@ -199,6 +199,7 @@ class SpaceTime(Metric):
         sample = np.sort(backend.to_host(sample_rows(backend, times, _SAMPLE)))
         origin, step = sample[len(sample) // 2 :][:1], 1
         if isinstance(self.window, int):
+            # The sample suggests a step, and all the times must bear it out.
             step = math.gcd(*(time - origin.item() for time in sample.tolist())) % 2**63 or 1
             if self.window > _FEW_STEPS * step or not _on_grid(times, origin, step):
                 step = 1
@@ -219,6 +220,7 @@ class SpaceTime(Metric):
     def embed(self, backend: Backend, X: Any, eps: Radii, basis: _Basis | None = None) -> Embedding:
         xp, count = backend.xp, len(X)
         space = self.space.embed(backend, X.points, eps, basis and basis.space)
+        # Queries need not come in the steps of their references.
         on_grid = basis is None or _on_grid(X.times, basis.origin, basis.step)
         basis, lengths = basis or self._basis(backend, X.times, space), self._lengths(xp, eps)
         if basis.plane is not None:

@@ -1,9 +1,9 @@
 """The steps of a distributed fit. The client runs them, and sees a few numbers for each part.
 
-Rows are dealt into *parts* of bounded size, one for each cell of a k-d tree. A part's *rim* is its
-rows that lie near a wall of the cell. Only those can have neighbours in other parts, so tasks need
-either one part or two rims. Where eps is wide or the columns are many, the rim is the whole part,
-and every two parts are searched together.
+Rows are dealt into *parts* of bounded size, one for each region of a k-d tree. A part's *rim* is
+its rows that lie near a wall of the region. Only those can have neighbours in other parts, so tasks
+need either one part or two rims. Where eps is wide or the columns are many, the rim is the whole
+part, and every two parts are searched together.
 """
 
 import dataclasses
@@ -33,10 +33,10 @@ from gpudbscan._api.types import (
 
 from . import _blocks
 from ._borders import improve_claims, label_part, no_claims, tag_cores
-from ._cells import Cells
 from ._cores import CoreFinder
 from ._fragments import Fragments, find_fragments, find_links
 from ._numbering import number_fragments
+from ._regions import Regions
 from ._search import Searcher, request_for
 from ._shuffle import shuffle
 from ._sizes import renumber_by_size
@@ -146,9 +146,9 @@ def dbscan(
     if len(blocks) == 1:
         return _blocks.to_arrays([task(_fit_alone, settings, eps, min_samples, *blocks)], X, size)
     space = task(_blocks.open_space, settings, eps, blocks[0]).compute()
-    cells, finder = _survey(blocks, space, len(X), size, min_samples, weights is not None)
-    parts, rims, adjacent = _divide(blocks, cells, size)
-    labelled = _cluster(Searcher(settings, cells.space), finder, size, parts, rims, adjacent)
+    regions, finder = _survey(blocks, space, len(X), size, min_samples, weights is not None)
+    parts, rims, adjacent = _divide(blocks, regions, size)
+    labelled = _cluster(Searcher(settings, regions.space), finder, size, parts, rims, adjacent)
     del rims
     if size_rules.apply:
         labelled = renumber_by_size(size_rules, finder, size, parts, labelled)
@@ -172,36 +172,38 @@ def _survey(
     size: int,
     min_samples: int,
     weighted: bool,
-) -> tuple[Cells, CoreFinder]:
+) -> tuple[Regions, CoreFinder]:
     """Read X once: check it, place the walls, and learn what exact sums of its weights need."""
     surveys = [task(_blocks.survey, space, count, size, block) for block in blocks]
     sample = task(concatenate, *(survey[1] for survey in surveys))
-    cells, facts = dask.compute(task(Cells, space, len(blocks), sample), [s[0] for s in surveys])
+    regions, facts = dask.compute(
+        task(Regions, space, len(blocks), sample), [s[0] for s in surveys]
+    )
     errors, exponents, magnitudes, negatives = zip(*facts, strict=True)
-    cells.space.allow_for(float(np.max(errors)))
+    regions.space.allow_for(float(np.max(errors)))
     if weighted:  # Refuse weights that are all zero or too large to add up, as no block alone can.
         checked_weights(host(), magnitudes, len(blocks))
-    return cells, CoreFinder(min_samples, count, sorted(set().union(*exponents)), sum(negatives))
+    return regions, CoreFinder(min_samples, count, sorted(set().union(*exponents)), sum(negatives))
 
 
-def _mark_rim(space: SplitSpace, cell: Box, table: Table) -> tuple[Table, Table, Box | None]:
+def _mark_rim(space: SplitSpace, region: Box, table: Table) -> tuple[Table, Table, Box | None]:
     """Return a part with the column "on_rim", its rim, and the box around that."""
-    on_rim = space.rim(table["points"], cell)
+    on_rim = space.rim(table["points"], region)
     rim = take(table, np.flatnonzero(on_rim))
     return {**table, "on_rim": on_rim}, rim, space.box(rim["points"])
 
 
 def _divide(
-    blocks: list[Delayed], cells: Cells, size: int
+    blocks: list[Delayed], regions: Regions, size: int
 ) -> tuple[list[Delayed], list[Delayed], list[list[int]]]:
     """Return the parts, their rims, and for each the parts adjacent to it."""
     marked = [
-        task(_mark_rim, cells.space, cells.boxes[cell], table)
-        for cell, table in shuffle(blocks, cells.of_rows, cells.count, size).items()
+        task(_mark_rim, regions.space, regions.boxes[region], table)
+        for region, table in shuffle(blocks, regions.of_rows, regions.count, size).items()
     ]
     parts, rims, boxes = persist_fields(marked, 3)
     del marked  # This lets Dask drop the shuffle's pieces as it uses them.
-    return parts, rims, cells.space.adjacency(dask.compute(*boxes))
+    return parts, rims, regions.space.adjacency(dask.compute(*boxes))
 
 
 def _cluster(

@@ -30,8 +30,14 @@ def number_fragments(names: list[Delayed], links: list[Delayed], most: int) -> l
         )
     # Each cluster has one fragment that kept its name. Its number is the count of lower such names.
     kept = [task(_unchanged, *both) for both in zip(names, merged, strict=True)]
-    clusters = [task(_sorted_names, table) for table in persist_and_join(kept, most)]
-    return [fold(_count_lower, task(np.zeros_like, own), clusters, own) for own in merged]
+    return rank_among(
+        merged, [task(_sorted_names, table) for table in persist_and_join(kept, most)]
+    )
+
+
+def rank_among(arrays: list[Delayed], ascending: list[Delayed]) -> list[Delayed]:
+    """Count for each value of some arrays the lower values in all the `ascending` arrays."""
+    return [fold(_count_lower, task(np.zeros_like, own, np.intp), ascending, own) for own in arrays]
 
 
 def as_links(old: np.ndarray, new: np.ndarray) -> Table:
@@ -68,5 +74,5 @@ def _sorted_names(table: Table) -> np.ndarray:
     return np.sort(table["names"])
 
 
-def _count_lower(names: np.ndarray, counts: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    return counts + np.searchsorted(clusters, names)
+def _count_lower(values: np.ndarray, counts: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    return counts + np.searchsorted(ascending, values)

@@ -4,8 +4,6 @@ There may be too many clusters for one task, so their numbers are cut into *span
 enough. A cluster's new number is the count of kept clusters, in all spans, that come before it.
 """
 
-from typing import NamedTuple
-
 import dask
 import numpy as np
 from dask.delayed import Delayed
@@ -14,18 +12,9 @@ from gpudbscan._algorithm.dbscan.sizes import SizeRules, rounded_totals, sums_by
 from gpudbscan._algorithm.dbscan.weighted_cores import weight_slices
 
 from ._cores import CoreFinder
+from ._numbering import rank_among
 from ._tables import Table
 from ._tasks import add_up, fold, task
-
-
-class Kept(NamedTuple):
-    """The clusters of one span that are within the size limits, in their new order."""
-
-    span: range
-    #: Each one's place in the span, the key that it is sorted by, and its new number.
-    places: np.ndarray
-    keys: np.ndarray
-    numbers: np.ndarray
 
 
 def renumber_by_size(
@@ -33,12 +22,14 @@ def renumber_by_size(
 ) -> list[Delayed]:
     """Apply the rules to the labelled tables of the parts, in spans of `most` clusters."""
     labelled, highest = dask.persist(labelled, [task(_highest_label, table) for table in labelled])
-    clusters, kept = range(max(dask.compute(*highest)) + 1), []
-    for start in clusters[::most]:
-        span = clusters[start : start + most]
+    clusters = range(max(dask.compute(*highest)) + 1)
+    spans = [clusters[start : start + most] for start in clusters[::most]]
+    keys = []
+    for span in spans:
         shares = [task(_sizes, finder, span, *both) for both in zip(parts, labelled, strict=True)]
-        kept.append(task(_keep, rules, span, add_up(shares)))
-    numbered = [fold(_count_before, own, kept[:k] + kept[k + 1 :]) for k, own in enumerate(kept)]
+        keys.append(task(_keys, rules, span, add_up(shares)))
+    ranks = rank_among(keys, [task(np.sort, own) for own in keys])
+    numbered = [task(_numbered, *each) for each in zip(spans, keys, ranks, strict=True)]
     return [
         task(_relabelled, table, fold(_renumber, task(_all_noise, table), numbered, table))
         for table in labelled
@@ -66,30 +57,31 @@ def _sizes(finder: CoreFinder, span: range, part: Table, labelled: Table) -> np.
     return sums
 
 
-def _keep(rules: SizeRules, span: range, sums: np.ndarray) -> Kept:
+def _keys(rules: SizeRules, span: range, sums: np.ndarray) -> np.ndarray:
+    """Return keys that sort a span's clusters into their new order, with the dropped ones last.
+
+    NumPy sorts complex numbers by their real part and then the imaginary one, so each is a pair.
+    """
     sizes = rounded_totals(list(sums))
-    places = np.flatnonzero(rules.keeps(sizes))
-    keys = -sizes[places] if rules.numbering == "size" else np.zeros(len(places))
-    order = np.argsort(keys, kind="stable")
-    return Kept(span, places[order], keys[order], np.arange(len(places)))
+    first = np.where(rules.keeps(sizes), -sizes if rules.numbering == "size" else 0, np.inf)
+    return first + 1j * np.arange(span.start, span.stop)
 
 
-def _count_before(own: Kept, other: Kept) -> Kept:
-    """Add to the new numbers of one span the clusters of another that come first."""
-    wins_ties = other.span.start < own.span.start
-    before = np.searchsorted(other.keys, own.keys, "right" if wins_ties else "left")
-    return own._replace(numbers=own.numbers + before)
+def _numbered(span: range, keys: np.ndarray, ranks: np.ndarray) -> tuple[range, np.ndarray]:
+    """Return a span with the new number of each cluster, and a last -1 for rows outside it."""
+    return span, np.append(np.where(keys.real < np.inf, ranks, -1), -1)
 
 
 def _all_noise(labelled: Table) -> np.ndarray:
     return np.full_like(labelled["labels"], -1)
 
 
-def _renumber(labelled: Table, labels: np.ndarray, kept: Kept) -> np.ndarray:
+def _renumber(
+    labelled: Table, labels: np.ndarray, numbered: tuple[range, np.ndarray]
+) -> np.ndarray:
     """Fill in the new labels of the rows whose clusters are in one span."""
-    numbers = np.full(len(kept.span) + 1, -1, labels.dtype)  # The other rows find the last entry.
-    numbers[kept.places] = kept.numbers
-    return np.maximum(labels, numbers.take(_places(kept.span, labelled)))
+    span, numbers = numbered
+    return np.maximum(labels, numbers.take(_places(span, labelled)))
 
 
 def _relabelled(labelled: Table, labels: np.ndarray) -> Table:

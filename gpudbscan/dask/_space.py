@@ -97,14 +97,14 @@ class SplitSpace:
             near[axis] |= (highs[axis] >= low[axis] + period) | (lows[axis] <= high[axis] - period)
         return np.flatnonzero(near.all(axis=0))
 
-    def rim(self, points: np.ndarray, cell: Box) -> np.ndarray:
-        """Mark the rows of a cell that may have neighbours in other cells."""
-        # The walls of a periodic box lead to other cells, unless this one reaches both.
-        divided = self.wrapping[np.isfinite(cell[:, self.wrapping]).any(axis=0)]
-        cell = cell.copy()
-        cell[:, divided] = np.clip(cell[:, divided], 0, self.periods[divided])
+    def rim(self, points: np.ndarray, region: Box) -> np.ndarray:
+        """Mark the rows of a region that may have neighbours in other regions."""
+        # The walls of a periodic box lead to other regions, unless this one reaches both.
+        divided = self.wrapping[np.isfinite(region[:, self.wrapping]).any(axis=0)]
+        region = region.copy()
+        region[:, divided] = np.clip(region[:, divided], 0, self.periods[divided])
         # An open side gives NaN, which no coordinate passes.
-        low, high, at = self._beyond(cell[0], 1), self._beyond(cell[1], -1), self.locate(points)
+        low, high, at = self._beyond(region[0], 1), self._beyond(region[1], -1), self.locate(points)
         return np.logical_or.reduce((at <= low[:, None]) | (at >= high[:, None]))
 
     def box(self, points: np.ndarray) -> Box | None:

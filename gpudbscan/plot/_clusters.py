@@ -43,6 +43,7 @@ def _visible(points: np.ndarray, labels: np.ndarray, rows: np.ndarray, grid: int
     low, high = np.quantile(points[rows[:: len(rows) // 10_000]], (0.01, 0.99), axis=0)
     cells = np.floor((points[rows] - low) / np.where(high > low, high - low, 1) * grid)
     inside = ((cells >= 0) & (cells <= grid)).all(axis=1)
+    # One number for each label and cell. Rows beyond the grid are few, and are all drawn.
     keys = (labels[rows] * (grid + 1.0) + cells[:, 0]) * (grid + 1) + cells[:, 1]
     return np.r_[rows[inside][np.unique(keys[inside], return_index=True)[1]], rows[~inside]]
 

@@ -235,6 +235,14 @@ def test_size_limits_and_numbering(problem, data):
     check(**problem, **draw_sizes(data))
 
 
+@pytest.mark.parametrize("numbering", ["row", "size"])
+def test_size_rules_on_more_clusters_than_a_part_has_rows(numbering):
+    sizes = np.random.default_rng(0).integers(1, 5, 40)
+    X = np.repeat(np.arange(40.0), sizes)[:, None] * [3, 0]
+    limits = {"min_cluster_size": 2, "max_cluster_size": 3, "numbering": numbering}
+    check(X, 1.0, min_samples=1, part_rows=15, **limits)
+
+
 @FEWER
 @given(problem=problems(), data=st.data())
 def test_times(backend, problem, data):

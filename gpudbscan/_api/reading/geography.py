@@ -40,7 +40,8 @@ def _named(names: Sequence[str], patterns: tuple[str, str]) -> tuple[list[int], 
 def named_pair(names: Sequence[str]) -> list[int] | None:
     """Return the latitude and the longitude, if one column is plainly named as each."""
     latitude, longitude = _named(names, _PLAIN)
-    if not latitude and not longitude:  # As in PICKUPLAT and PICKUPLNG: alike but for those.
+    if not latitude and not longitude:
+        # Look for two names like PICKUPLAT and PICKUPLNG: with "lat" put in, one is the other.
         folded = [name.casefold() for name in names]
         twins = [re.sub("long?|lng", "lat", name) for name in folded]
         longitude = [k for k, twin in enumerate(twins) if twin != folded[k] and twin in folded]
@@ -68,6 +69,7 @@ def latitude_is_first(names: Sequence[str], beyond_pole: Callable[[int], bool]) 
         return in_order
     if _in_order(names, _AXES, _AXES_IN_A_WORD) is not False:
         return True
+    # The names are like x and y, which files use either way round. Only the values can tell.
     first, second = beyond_pole(0), beyond_pole(1)
     return second if first != second else None
 

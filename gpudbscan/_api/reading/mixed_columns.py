@@ -92,9 +92,10 @@ def measured_from(arrays: list[np.ndarray], origin: list[int]) -> np.ndarray:
 def _floats_hold(values: np.ndarray, start: int) -> bool:
     """Tell whether each value's distance from `start` has at most 53 significant bits."""
     offsets = values.astype(np.uint64) - np.uint64(start % 2**64)
-    sizes = np.where(values < start, -offsets, offsets)
-    lowest_bits = sizes & -sizes
-    return bool(((sizes >> 53 < lowest_bits) | (sizes == 0)).all())
+    sizes = np.where(values < start, -offsets, offsets)  # Unsigned numbers wrap around.
+    lowest_set_bits = sizes & -sizes
+    # No bit may be set 53 or more places above the lowest that is.
+    return bool(((sizes >> 53 < lowest_set_bits) | (sizes == 0)).all())
 
 
 def integers_hold(values: np.ndarray, dtype: np.dtype | type[np.integer]) -> bool:

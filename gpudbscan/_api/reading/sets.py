@@ -47,8 +47,9 @@ class Stacked:
     def rows(self, numbers: np.ndarray) -> slice | np.ndarray:
         """Return the rows of the sets with these ascending numbers, as a slice or an array."""
         stops, lengths = self.stops[numbers], self.lengths[numbers]
-        if numbers[-1] - numbers[0] < len(numbers):
+        if numbers[-1] - numbers[0] < len(numbers):  # The sets are consecutive.
             return slice(int(stops[0] - lengths[0]), int(stops[-1]))
+        # Each row is its place in the result, plus the rows left out before its set.
         return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
 
     def joined(self, numbers: np.ndarray) -> Any:

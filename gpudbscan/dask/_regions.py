@@ -8,11 +8,11 @@ from ._space import SplitSpace, host, widest_first
 from ._tables import Table
 
 
-class Cells:
-    """A k-d tree of `count` cells that hold equal shares of a sample.
+class Regions:
+    """A k-d tree of `count` regions that hold equal shares of a sample.
 
-    Wall `k` is the one that separates cell `k - 1` from cell `k`. Rows that lie on it are above it
-    from the row number `ties[k]` on, so that duplicates split like any other rows.
+    Wall `k` separates region `k - 1` from region `k`. Rows that lie on it are above it from the
+    row number `ties[k]` on, so that duplicates split like any other rows.
     """
 
     def __init__(self, space: SplitSpace, count: int, sample: Table) -> None:
@@ -25,7 +25,7 @@ class Cells:
         self._split(0, count, sample["coordinates"].T, sample["rows"])
 
     def _split(self, start: int, stop: int, at: np.ndarray, rows: np.ndarray) -> None:
-        """Place the walls between the cells from `start` to `stop`, which share these rows."""
+        """Place the walls between the regions from `start` to `stop`, which share these rows."""
         if stop - start == 1:
             return
         middle, axis = (start + stop) // 2, widest_first(at, self.space.scales)[0]
@@ -38,7 +38,7 @@ class Cells:
         self._split(middle, stop, at[:, above], rows[above])
 
     def of_rows(self, table: Table) -> np.ndarray:
-        """Return the cell that each row lies in."""
+        """Return the region that each row lies in."""
         at, rows = self.space.locate(table["points"]), table["rows"].astype(np.int64)
         return find_parts(
             host(), PartitionWalls(self.axes, self.walls, self.ties, self.count), at, rows

@@ -45,10 +45,15 @@ def check_format(option: str, target: Path | None, formats: Collection[str]) -> 
 def check_targets(
     inputs: Iterable[Path | None], labels: list[Path | None], others: list[Path | None]
 ) -> None:
-    """Refuse, before any work, outputs that cannot be written or would replace an input."""
+    """Refuse, before any work, outputs that cannot be written or would replace an input.
+
+    Among the targets of the `labels`, None is standard output. Among the `others` it is no output.
+    """
     read = {_identity(_STDIN_DESCRIPTOR if path is STDIN else path) for path in inputs if path}
     replaced, targets = set(), [*filter(None, labels + others)]
-    streams = [_STDOUT_DESCRIPTOR] * (None in labels) + [*filter(None, map(descriptor, targets))]
+    streams = [*filter(None, map(descriptor, targets))]
+    if None in labels:
+        streams.append(_STDOUT_DESCRIPTOR)
     for target in targets:
         if str(target) == "-":
             raise ValueError("only -o can write to standard output; name a file to write")

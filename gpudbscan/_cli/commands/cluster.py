@@ -62,7 +62,8 @@ def _run_many(planned: list[Job], summary: ClusterTable, args: Namespace) -> Non
         with blaming(source):
             if points.height:
                 # A length such as 50m may be another number in each file's CRS.
-                labels = fitting.label(points, suggested or fitting.eps_for(points, args), args)[0]
+                eps = suggested or fitting.eps_for(points, args)
+                labels = fitting.label(points, eps, args).labels
                 summary.add(points, labels, source)
             write(points.for_each_row(labels))
         rows += points.height

@@ -62,8 +62,9 @@ def read_pcd(source: Source) -> Table:
     for name in records.dtype.names or ():
         if name in ("rgb", "rgba") and records[name].itemsize == 4:  # Even a float is four bytes.
             blue, green, red, alpha = records[name].copy().view(np.uint8).reshape(-1, 4).T
-            colours = zip((*COLOURS, "alpha"), (red, green, blue, alpha)[: len(name)], strict=False)
-            fields |= {free_name(colour, records.dtype.names or ()): v for colour, v in colours}
+            parts = {"red": red, "green": green, "blue": blue}
+            parts |= {"alpha": alpha} if name == "rgba" else {}
+            fields |= {free_name(part, cloud.fields): values for part, values in parts.items()}
         elif not name.startswith("#"):  # pypcd4 gives padding a random name that starts with #.
             fields[name] = records[name]
     return _Cloud(fields)

@@ -109,23 +109,23 @@ def geopackage_writer(rows: Rows, target: Path) -> Writer:
     table, shapes, crs = rows.table, shapes_of(rows), pyproj.CRS(rows.crs) if rows.crs else None
     if crs and crs.is_engineering:
         say(f"note: the CRS ({crs.name}) gives only a unit, so no map can place these points")
-    fields, key = (
-        (table.fields, table.key) if isinstance(table, _GdalLayer) else (_fields(table), None)
-    )
-    geometry = free_name("geom", fields.column_names)
-    options = {"FID": key or free_name("fid", fields.column_names), "GEOMETRY_NAME": geometry}
+    geometry = to_wkb(shapes).alias(free_name("geom", table.names))
+    if isinstance(table, _GdalLayer):
+        key, fields = table.key, table.fields.append_column(geometry.name, [geometry.to_arrow()])
+    else:
+        key, fields = None, _as_fields([*table.with_types(), geometry])
+    options = {"FID": key or free_name("fid", fields.column_names), "GEOMETRY_NAME": geometry.name}
 
     def write(file: BinaryIO, labels: pl.Series) -> None:
         name = free_name(labels.name, fields.column_names)
-        labelled = fields.append_column(name, [labels.to_arrow()])
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided|.* geometries with M")
             pyogrio.write_arrow(
-                labelled.append_column(geometry, [_to_arrow(to_wkb(shapes))]),
+                fields.append_column(name, [labels.to_arrow()]),
                 buffer := io.BytesIO(),
                 layer=target.stem,
                 driver="GPKG",
-                geometry_name=geometry,
+                geometry_name=geometry.name,
                 geometry_type=_geometry_type(shapes),
                 crs=crs and crs.to_wkt(),
                 layer_options=options,
@@ -135,30 +135,24 @@ def geopackage_writer(rows: Rows, target: Path) -> Writer:
     return write
 
 
-def _fields(table: Table) -> pyarrow.Table:
-    """Return the attributes in types that GDAL stores without rounding them."""
+def _as_fields(given: list[pl.Series]) -> pyarrow.Table:
+    """Return columns in types that GDAL stores without rounding them."""
     columns, fields = [], []
-    for values in distinctly_named(table.with_types(), any_case=True):
+    for values in distinctly_named(given, any_case=True):
         # GDAL keeps milliseconds, so finer times become plain text.
         as_times = values.dtype == pl.Datetime and (values.dt.nanosecond() % 10**6 == 0).all()
         if values.dtype.is_integer():
             whole = values.cast(pl.Int64, strict=False)
             values = whole if whole.null_count() == values.null_count() else as_text(values)
-        columns.append(_to_arrow(number_or_text(values, pl.Date, pl.Binary)))
+        columns.append(number_or_text(values, pl.Date, pl.Binary).to_arrow())
         metadata = _DATE_AND_TIME if as_times else None
         fields.append(pyarrow.field(values.name, columns[-1].type, metadata=metadata))
-    # A table without columns forgets its height, so it is given one for a moment.
-    height = pyarrow.table({"": pyarrow.nulls(table.height)})
-    return pyarrow.table(columns, schema=pyarrow.schema(fields)) if columns else height.select([])
-
-
-def _to_arrow(values: pl.Series) -> pyarrow.Array:
-    return values.to_arrow(compat_level=pl.CompatLevel.oldest())
+    return pyarrow.table(columns, schema=pyarrow.schema(fields))
 
 
 def _geometry_type(shapes: np.ndarray) -> str:
     kinds = set(np.unique(shapely.get_type_id(shapes))) - {shapely.GeometryType.MISSING}
     if kinds <= {shapely.GeometryType.POINT} or kinds == {shapely.GeometryType.MULTIPOINT}:
         kind = "MultiPoint" if shapely.GeometryType.MULTIPOINT in kinds else "Point"
-        return kind + " Z" * bool(shapely.has_z(shapes).any())
+        return f"{kind} Z" if shapely.has_z(shapes).any() else kind
     return "Unknown"

@@ -27,6 +27,9 @@ _EXTRA_BYTES, _LASZIP = (b"LASF_Spec", 4), (b"laszip encoded", 22204)
 #: The description of an extra dimension: its type, its options and its name.
 _DESCRIPTION = struct.Struct("<2xBB32s156x")
 _UNTYPED, _INT32 = 0, 6
+_COMPRESSED = 0x80
+#: The point formats that have both waveforms and scanner channels.
+_WAVEFORMS_BY_CHANNEL = (9, 10)
 _LONGEST_NAME = 32
 #: Enough points at once for LAZ to be compressed on all cores.
 _BLOCK_POINTS = 1 << 19
@@ -81,6 +84,10 @@ class _Copy:
             raise ValueError(
                 f"a new LAS file would lose the waveforms in {external}; write .parquet"
             )
+        has_channels = header.point_format.id in _WAVEFORMS_BY_CHANNEL
+        if compress and has_channels and scan.columns[scan.find("scanner_channel")].n_unique() > 1:
+            raise ValueError("lazrs garbles the waveforms of several channels; write .las")
+        # The size of the header, and the number of records before the points.
         size, _, count = struct.unpack_from("<HII", scan.source.start(), 94)
         with scan.source.parsing() as file:
             self.header = bytearray(file.read(size))
@@ -111,8 +118,8 @@ class _Copy:
         file.write(self.header)
         file.writelines([*(record.packed(_BEFORE) for record in before), header.extra_vlr_bytes])
         # The start of the points, the count of records, the points' format and their size.
-        layout = file.tell(), len(before), form.id | 128 * self.compress, form.size + 4
-        struct.pack_into("<IIBH", self.header, 96, *layout)
+        code = form.id | _COMPRESSED if self.compress else form.id
+        struct.pack_into("<IIBH", self.header, 96, file.tell(), len(before), code, form.size + 4)
 
         compressor = lazrs.ParLasZipCompressor(file, settings) if self.compress else None
         records, values = self.scan.records.view(f"V{form.size}"), labels.to_numpy()
@@ -122,8 +129,11 @@ class _Copy:
             (compressor.compress_many if compressor else file.write)(points.tobytes())
         if compressor:
             compressor.done()
+        self._finish(file)
 
-        moved = {}
+    def _finish(self, file: BinaryIO) -> None:
+        """Write what follows the points, and then the header, which says where that is."""
+        header, moved = self.scan.header, {}
         for place, content in self.after.items():
             moved[place] = file.seek(0, os.SEEK_END)
             file.write(content)

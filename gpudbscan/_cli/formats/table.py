@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
@@ -52,12 +52,8 @@ class Table:
         #: For a point cloud or a layer, the columns that hold x, y and perhaps z.
         self.axes: list[int] = []
         self._uses = Counter(self.names)
-        self._numbers: dict[int, pl.Series] = {}
-
-    @property
-    def used_as_numbers(self) -> Collection[int]:
-        """The columns that `numbers` has read so far, which hold nothing else."""
-        return self._numbers.keys()
+        #: The columns that `numbers` has read so far, which hold nothing else.
+        self.used_as_numbers: dict[int, pl.Series] = {}
 
     def heading(self, column: int) -> str:
         """Return the name under which a column is written."""
@@ -139,9 +135,9 @@ class Table:
 
     def numbers(self, column: int) -> pl.Series:
         """Return a column as numbers, with null or NaN where a value is missing."""
-        if column not in self._numbers:
-            self._numbers[column] = self._convert(column)
-        return self._numbers[column]
+        if column not in self.used_as_numbers:
+            self.used_as_numbers[column] = self._convert(column)
+        return self.used_as_numbers[column]
 
     def _notation(self, column: int) -> spelling.Notation:
         return spelling.Notation()

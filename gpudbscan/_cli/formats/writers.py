@@ -60,18 +60,21 @@ def write_table(columns: list[pl.Series], target: Path | None) -> None:
 
 
 def csv_writer(rows: Rows, target: Path | None) -> Writer:
-    table, usual, encoding = rows.table, ",", "utf-8"
+    table, separator, encoding = rows.table, _separator(target), "utf-8"
+    numbers: Collection[int] = ()
     if isinstance(table, TextTable):
+        numbers = table.used_as_numbers
         # Spreadsheets that saved semicolons or a byte-order mark expect to find them again.
-        usual = ";" if table.layout.dialect.separator == ";" else usual
-        encoding += "-sig" * table.layout.source.start().startswith(codecs.BOM_UTF8)
-    numbers = table.used_as_numbers if isinstance(table, TextTable) else ()
-    cells, separator = _as_cells(table.as_written(), numbers), _separator(target, usual)
+        if separator == "," and table.layout.dialect.separator == ";":
+            separator = ";"
+        if table.layout.source.start().startswith(codecs.BOM_UTF8):
+            encoding = "utf-8-sig"
+    cells = _as_cells(table.as_written(), numbers)
     return lambda file, labels: _write_csv(file, [*cells, labels], separator, encoding)
 
 
-def _separator(target: Path | None, usual: str = ",") -> str:
-    return "\t" if target and target.suffix.lower() in (".tsv", ".tab") else usual
+def _separator(target: Path | None) -> str:
+    return "\t" if target and target.suffix.lower() in (".tsv", ".tab") else ","
 
 
 def _as_cells(columns: list[pl.Series], numbers: Collection[int] = ()) -> list[pl.Series]:

@@ -150,6 +150,15 @@ def test_waveforms_stay(copied, version, form):
     assert content[after.header.start_of_waveform_data_packet_record :] == waveforms
 
 
+def test_waveforms_are_not_garbled_by_compression(refusal):
+    require_lazrs()
+    save(version="1.4", form=9)
+    scan = laspy.read("a.las")
+    scan.scanner_channel = [0, 1, 0]
+    scan.write("a.las")
+    assert "several channels" in refusal(f"cluster a.las {PAIR} -o b.laz")
+
+
 def test_waveforms_in_another_file_are_not_left_behind(refusal):
     save(version="1.3", form=4)
     patch(6, b"\x04")

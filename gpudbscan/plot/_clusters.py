@@ -10,7 +10,13 @@ from numpy.typing import ArrayLike
 
 from gpudbscan import _backends
 from gpudbscan._api.entry_point import entry_point
-from gpudbscan._api.reading.labels import as_labels, fitted_labels, fitted_value
+from gpudbscan._api.reading.labels import (
+    as_labels,
+    fitted_labels,
+    fitted_value,
+    last_step,
+    seen_by_model,
+)
 from gpudbscan._api.settings import Settings
 from gpudbscan._api.summary import summarize
 from gpudbscan._api.types import (
@@ -144,7 +150,7 @@ def clusters(
     -------
     ax : matplotlib.axes.Axes
     """
-    model = model_or_labels
+    X, model = seen_by_model(X, model_or_labels), last_step(model_or_labels)
     metric = Settings(metric).metric if metric else fitted_value(model, "metric")
     metric = metric if isinstance(metric, str) else None
     if core_indices is None:

@@ -10,7 +10,7 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy.condensed import Clusters, Stages, condense
 from gpudbscan._algorithm.hierarchy.selection import chosen_ancestors
 from gpudbscan._api.hierarchy.hdbscan import HDBSCAN
-from gpudbscan._api.reading.labels import rows_by_cluster
+from gpudbscan._api.reading.labels import last_step, rows_by_cluster
 
 from ._style import axes_or_new, cluster_colours, cluster_keys
 
@@ -38,6 +38,7 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
     -------
     ax : matplotlib.axes.Axes
     """
+    model = last_step(model)
     if not isinstance(model, HDBSCAN):
         raise TypeError(f"model must be a fitted gpudbscan.HDBSCAN, not {type(model).__name__}")
     check_is_fitted(model, "labels_")

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from gpudbscan._api.reading.labels import last_step
 from gpudbscan._api.settings import check_count
 
 from ._style import axes_or_new, cluster_colours
@@ -36,6 +37,7 @@ def topics(
     -------
     ax : matplotlib.axes.Axes
     """
+    model = last_step(model)
     if not hasattr(model, "topics_"):
         raise ValueError(f"model must be a fitted TextClusterer, not {model!r:.80}")
     table, sizes = model.topics_, model.topics_["size"]

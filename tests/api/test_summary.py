@@ -13,8 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial import ConvexHull
 from sklearn.cluster import KMeans
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from gpudbscan import DBSCAN, summarize
+from gpudbscan import DBSCAN, dbcv, match_labels, summarize
 from gpudbscan._algorithm import by_cluster
 from gpudbscan._backends import on_device, to_host
 from gpudbscan._verify.reference_distances import distances_by_row
@@ -344,6 +346,63 @@ def test_tables_and_maps_take_it_as_it_is():
     shapes = pytest.importorskip("geopandas").GeoDataFrame.from_features(found)
     assert shapes.bounds.iloc[0].tolist() == [10, 60, 10.1, 60.1]
     assert shapes["size"].tolist() == [3, 1]
+
+
+DATES = pd.Series(pd.to_datetime([9, 1, 5, 7, 3, 8], unit="D").as_unit("ns"), list("abcdef"))
+ZONED = DATES.dt.tz_localize("Asia/Tokyo")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [DATES.dt.day.astype(int) + 2**60, DATES, DATES - DATES.min(), ZONED],
+    ids=["integers", "dates", "durations", "zoned"],
+)
+@pytest.mark.parametrize("library", ["pandas", "list", "polars", "pyarrow", "dask.dataframe"])
+def test_times_keep_their_type_and_zone(column, library):
+    polars, labels = pytest.importorskip("polars"), np.array([4, 4, -1, 2, 2, 4])
+    if library in ("pandas", "list"):
+        times = column if library == "pandas" else column.tolist()
+    else:
+        module = pytest.importorskip(library)
+        options = {"npartitions": 3} if "dask" in library else {}
+        times = (module.Array if library == "pyarrow" else module).from_pandas(column, **options)
+    found = summarize(np.eye(6), labels, times=times)
+    for table in found, found.to_dict():
+        for frame in pd.DataFrame(table), polars.DataFrame(table).to_pandas():
+            assert list(map(str, frame["start"])) == list(map(str, column.iloc[[4, 1]]))
+            assert list(map(str, frame["end"])) == list(map(str, column.iloc[[3, 0]]))
+
+
+def test_times_of_groups_and_sets(backend):
+    X, labels, times = np.eye(4, 2), np.zeros(4, int), np.array([3.5, 1, 2, 9])
+    given = to_device(times) if backend == "cupy" else times
+    found = summarize(X, labels, groups=list("baba"), times=given)
+    assert [(row["group"], row["start"], row["end"]) for row in found] == [
+        ("a", 1, 9),
+        ("b", 2, 3.5),
+    ]
+    assert found[-1] == found.__geo_interface__["features"][1]["properties"]
+    batch = summarize([X, X[:0], X], [labels, [], labels - 1], times=[times, [], times])
+    assert [own.end.tolist() for own in batch] == [[9], [], []]
+    with pytest.raises(ValueError, match="times must have shape"):
+        summarize(X, labels, times=[1])
+
+
+def test_a_notebook_shows_the_start_of_the_table_as_text():
+    page = summarize(np.eye(30), np.arange(30), groups=["<b>"] * 30)._repr_html_()
+    assert (page.count("<tr>"), page.count("&lt;b&gt;"), page.count("<b>")) == (21, 20, 0)
+    assert "30 clusters" in page
+
+
+def test_a_pipeline_stands_for_its_last_step():
+    X, model = blobs(200, 2) * [1, 1000], DBSCAN(0.2, metric="manhattan")
+    pipeline = make_pipeline(StandardScaler(), "passthrough", make_pipeline(model))
+    with pytest.raises(ValueError, match="DBSCAN is not fitted"):
+        summarize(X, pipeline)
+    scaled = pipeline.fit(X)[0].transform(X)
+    assert_equal_summaries(summarize(X, pipeline), summarize(scaled, model))
+    assert dbcv(X, pipeline) == dbcv(scaled, model)
+    assert_array_equal(match_labels(pipeline, pipeline), model.labels_)
 
 
 def test_the_repr_is_one_line():

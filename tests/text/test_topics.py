@@ -114,7 +114,20 @@ def test_phrases_stand_in_for_their_words():
     assert own.topics_["terms"] == own.top_terms_
 
 
-def test_filler_inside_a_phrase_may_be_a_term_of_plain_tf_idf():
+def test_names_have_phrases_of_stop_words_but_no_words_like_why():
+    rests, classes = documents(2, 30, length=2)
+    starts = ["Why is my top-up", "why verify my identity"]
+    texts = [f"{starts[c]}: {rest}" for c, rest in zip(classes, rests, strict=True)]
+    model = TextClusterer().fit(texts)
+    first, second = (model.topics_["name"][label] for label in model.labels_[::30])
+    assert first.startswith("top up, ")
+    assert second.startswith("identity, verify, ")
+    own = TextClusterer(vectorizer=CountVectorizer(), n_clusters=2).fit(texts)
+    assert own.topics_["terms"][own.labels_[0]][:3] == ["is", "top", "up"]
+    assert own.topics_["name"][own.labels_[0]].startswith("top, up, ")
+
+
+def test_filler_may_be_a_term_of_plain_tf_idf():
     texts = ["sort using python, using"] * 5 + ["bank loan"] * 5
     model = TextClusterer(representation="tfidf").fit(texts)
-    assert model.topics_["terms"][model.labels_[0]] == ["using", "sort using python"]
+    assert model.topics_["terms"][model.labels_[0]] == ["using", "python", "sort"]

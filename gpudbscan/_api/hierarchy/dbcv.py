@@ -14,7 +14,14 @@ from gpudbscan._backends.forks import imported
 from ..entry_point import entry_point
 from ..reading import inputs
 from ..reading.finite_rows import read_with_holes
-from ..reading.labels import as_labels, fitted_labels, fitted_value, metric_options, rows_by_cluster
+from ..reading.labels import (
+    as_labels,
+    fitted_labels,
+    fitted_value,
+    metric_options,
+    rows_by_cluster,
+    seen_by_model,
+)
 from ..request import Request
 from ..settings import SEARCH_OPTIONS, Settings, check_count, check_positive, read_options, refuse
 from ..types import ColumnLike, LabelsLike, MatrixLike, SearchOptions
@@ -109,7 +116,7 @@ def dbcv(
             "dbcv measures space alone, but this model's clusters are also parted by time_eps; "
             "to score them all the same, pass its labels_"
         )
-    request, numbers, count = _read(X, fitted_labels(labels), settings)
+    request, numbers, count = _read(seen_by_model(X, labels), fitted_labels(labels), settings)
     if not 2 <= check_count(sample_size, "sample_size") <= _LARGEST_SAMPLE:
         raise refuse("sample_size", f"an integer from 2 to {_LARGEST_SAMPLE:,}", sample_size)
     if request.precomputed and (dimension is None or inputs.is_sparse(request.X)):

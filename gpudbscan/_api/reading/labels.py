@@ -12,8 +12,23 @@ from gpudbscan._backends import Array
 from . import inputs
 
 
+def last_step(model: Any) -> Any:
+    """Return the model that a pipeline ends in, or anything else as it is."""
+    return last_step(model[-1]) if hasattr(type(model), "named_steps") else model
+
+
+def seen_by_model(X: Any, model: Any) -> Any:
+    """Return X after the steps of a pipeline that come before its last."""
+    if not hasattr(type(model), "named_steps"):
+        return X
+    for _, step in model.steps[:-1]:
+        X = X if step in (None, "passthrough") else step.transform(X)
+    return seen_by_model(X, model[-1])
+
+
 def fitted_labels(labels_or_model: object) -> Any:
     """Return the `labels_` of a model, or anything else as it is."""
+    labels_or_model = last_step(labels_or_model)
     if not hasattr(labels_or_model, "fit"):
         return labels_or_model
     if not hasattr(labels_or_model, "labels_"):
@@ -25,7 +40,8 @@ def fitted_value(labels_or_model: object, name: str) -> Any:
     """Return the value that a model chose for a parameter, or else was given, or else None."""
     if not hasattr(labels_or_model, "fit"):
         return None
-    return getattr(labels_or_model, f"{name}_", getattr(labels_or_model, name, None))
+    model = last_step(labels_or_model)
+    return getattr(model, f"{name}_", getattr(model, name, None))
 
 
 def metric_options(labels_or_model: object, given: Mapping[str, object]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The summaries of many sets. Where they can be joined, they are summarized as one table."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from ..reading.labels import as_labels
 from ..reading.sets import joined, one_set, weights_by_set
 from ..request import deliver_like
 from ..settings import Settings
+from ..types import ColumnLike, MatrixLike
 from .rows import summarize_rows
+from .spans import with_spans
 from .table import Summary
 
 
@@ -30,7 +33,14 @@ def _in_one_numbering(labels: Array, set_of_row: Array) -> tuple[Array, int]:
         return xp.where(labels < 0, labels, deliver_like(labels, set_of_row) * span + labels), span
 
 
-def summarize_groups(X: Any, labels: Any, weights: Any, groups: Any, settings: Settings) -> Summary:
+def summarize_groups(
+    X: MatrixLike,
+    labels: ColumnLike,
+    weights: ColumnLike | None,
+    groups: ColumnLike,
+    times: ColumnLike | None,
+    settings: Settings,
+) -> Summary:
     """Return one summary, with a `group` for each cluster."""
     if depends_on_data(settings.metric, settings.params):
         raise ValueError(
@@ -40,21 +50,32 @@ def summarize_groups(X: Any, labels: Any, weights: Any, groups: Any, settings: S
     labels = as_labels(labels)
     found = read_groups(groups, len(labels))
     labels, span = _in_one_numbering(labels, found.of_row())
-    whole = summarize_rows(X, labels, weights, settings)
+    whole = with_spans(summarize_rows(X, labels, weights, settings), labels, times)
     with _backends.device_of(whole.label):
         group = found.keys[_backends.to_host(whole.label) // span]
         return whole.changed(label=whole.label % span, group=group)
 
 
-def summarize_sets(sets: Any, labels: Any, sample_weight: Any, settings: Settings) -> list[Summary]:
+def spans_of_sets(found: list[Summary], labels: Sequence[ColumnLike], times: Any) -> list[Summary]:
+    if len(times) != len(found):
+        raise ValueError(f"times has {len(times)} entries for {len(found)} sets")
+    return list(map(with_spans, found, labels, times))
+
+
+def summarize_sets(
+    sets: Any,
+    given: Sequence[ColumnLike],
+    sample_weight: ColumnLike | None,
+    settings: Settings,
+) -> list[Summary]:
     """Return a summary for each set."""
-    if len(sets) != len(labels):
-        raise ValueError(f"labels has {len(labels)} entries for {len(sets)} sets")
+    if len(sets) != len(given):
+        raise ValueError(f"labels has {len(given)} entries for {len(sets)} sets")
     arrays = [one_set(points, number, settings) for number, points in enumerate(sets)]
     lengths = [array.shape[0] for array in arrays]
     labels = [
         as_labels(own, f"labels of set {number}", length)
-        for number, (own, length) in enumerate(zip(labels, lengths, strict=True))
+        for number, (own, length) in enumerate(zip(given, lengths, strict=True))
     ]
     weights = weights_by_set(sample_weight, lengths)
     filled = [array for array in arrays if array.shape[0]]

@@ -1,7 +1,9 @@
 """What `summarize` returns."""
 
 import dataclasses
-from collections.abc import Callable
+import html
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,13 +16,16 @@ from .members import Distances, Weights, total_shares
 
 _NUMBERS = "label", "size", "weight", "radius", "spread", "representative"
 _POINTS = "center", "low", "high"
+#: The most rows and columns that a notebook shows.
+_SHOWN = 20
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Summary(Sequence[dict[str, object]]):
     """An entry for each cluster, in order of their labels. Noise has none.
 
-    `pandas.DataFrame(summary.to_dict())` shows it as a table, and for 2-D or geographic rows
+    `pandas.DataFrame(summary)` and `polars.DataFrame(summary)` make a table of it, since its items
+    are the rows of `to_dict()`. For 2-D or geographic rows,
     `geopandas.GeoDataFrame.from_features(summary)` gives that table with convex outlines.
 
     Attributes
@@ -40,6 +45,8 @@ class Summary:
         The row nearest the centre, or the lowest of several.
     group : array-like of shape (n_clusters,) or None
         With `groups`, the one that the cluster lies in.
+    start, end : array-like of shape (n_clusters,) or None
+        With `times`, the earliest and the latest, in their type and time zone.
 
     Examples
     --------
@@ -58,6 +65,8 @@ class Summary:
     high: Array
     representative: Array
     group: Array | None = None
+    start: Array | None = None
+    end: Array | None = None
     #: What `to_dict` calls the columns of X. A sparse matrix has too many to list.
     names: list[str] = dataclasses.field(default_factory=list)
     #: For 2-D and geographic rows, a function that returns the corners of each cluster's outline.
@@ -85,8 +94,24 @@ class Summary:
     def __len__(self) -> int:
         return len(self.label)
 
+    def __iter__(self) -> Iterator[dict[str, object]]:
+        columns = self.to_dict()
+        for cells in zip(*map(_cells, columns.values()), strict=True):
+            yield dict(zip(columns, cells, strict=True))
+
+    def __getitem__(self, index: int) -> dict[str, object]:  # type: ignore[override]
+        at = range(len(self))[index]
+        return {name: _cells(column[at : at + 1])[0] for name, column in self.to_dict().items()}
+
+    def _repr_html_(self) -> str:
+        columns = dict(itertools.islice(self.to_dict().items(), _SHOWN))
+        lines = [list(columns), *zip(*(_cells(c[:_SHOWN]) for c in columns.values()), strict=True)]
+        rows = "".join(f"<tr>{''.join(map(_html_cell, line))}</tr>" for line in lines)
+        return f"<table><caption>{html.escape(repr(self)[1:-1])}</caption>{rows}</table>"
+
     def __repr__(self) -> str:
-        fields = (*_NUMBERS, *_POINTS) + ("group",) * (self.group is not None)
+        given = [name for name in ("group", "start", "end") if getattr(self, name) is not None]
+        fields = *_NUMBERS, *_POINTS, *given
         return f"<Summary of {len(self):,} cluster{'s' * (len(self) != 1)}: {', '.join(fields)}>"
 
     def changed(self, **fields: Any) -> Self:
@@ -110,6 +135,8 @@ class Summary:
         """
         columns = {} if self.group is None else {"group": self.group}
         columns |= {name: _backends.to_host(getattr(self, name)) for name in _NUMBERS}
+        if self.start is not None and self.end is not None:
+            columns |= {"start": _portable(self.start), "end": _portable(self.end)}
         for field in () if inputs.is_sparse(self.center) else _POINTS:
             lines = _backends.to_host(getattr(self, field)).T
             columns |= {f"{field}_{k}": line for k, line in zip(self.names, lines, strict=True)}
@@ -125,10 +152,7 @@ class Summary:
     def __geo_interface__(self) -> dict[str, Any]:
         """A GeoJSON collection of the clusters' convex outlines, with the columns of `to_dict`."""
         outlines = self.outlines()
-        columns = {name: _as_json(values) for name, values in self.to_dict().items()}
-        entries = (
-            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-        )
+        entries = ({name: _as_json(cell) for name, cell in entry.items()} for entry in self)
         features = [
             {
                 "type": "Feature",
@@ -141,8 +165,28 @@ class Summary:
         return {"type": "FeatureCollection", "features": features}
 
 
-def _as_json(values: np.ndarray) -> list[object]:
-    return values.tolist() if values.dtype.kind in "biuf" else list(map(str, values))
+def _portable(times: Any) -> Any:
+    """Return times in a form in which both pandas and Polars keep any time zone."""
+    times = _backends.to_host(times)
+    return times if isinstance(times, np.ndarray) and times.dtype != object else _cells(times)
+
+
+def _cells(column: Any) -> list[object]:
+    """Return Python's own values. Only dates and durations too fine for those stay NumPy's."""
+    if hasattr(column, "to_pylist"):
+        return column.to_pylist()
+    if isinstance(column, np.ndarray) and column.dtype.kind in "Mm":
+        coarse = column.astype(f"{column.dtype.kind}8[us]")
+        return coarse.tolist() if (coarse == column).all() else list(column)
+    return column.tolist() if isinstance(column, np.ndarray) else list(column)
+
+
+def _html_cell(cell: object) -> str:
+    return f"<td>{html.escape(f'{cell:.8g}' if isinstance(cell, float) else str(cell))}</td>"
+
+
+def _as_json(cell: object) -> object:
+    return cell if isinstance(cell, int | float) else str(cell)
 
 
 def _geometry(corners: list[list[float]]) -> dict[str, object]:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ..matrices import Sample, fixed_sample, membership, shared_columns
-from ..reading.tokens import tokenize
+from ..reading.tokens import NAMELESS_WORDS, tokenize
 from .examples import Examples
 from .terms import PHRASE_DOCUMENTS, Term, TermTable, count_phrases, with_phrases
 
@@ -78,12 +78,14 @@ class Digest:
         topic_of = np.full(self.groups.max() + 1, -1)
         topic_of[self.groups] = labels
         members = membership(topic_of + 1, count + 1)[1:]  # Without the line for noise.
-        top_terms = self.words.ranked(members, most) if self.words else [[] for _ in range(count)]
+        top_terms: list[list[Term]] = [[] for _ in range(count)]
+        if self.words is not None:
+            top_terms = [words[:most].tolist() for words, _ in self.words.ranked(members)]
         terms = [list(words) for words in top_terms]
         if self.phrases is not None:
-            for topic, (columns, uses) in enumerate(self.phrases.by_topic(members)):
-                counted = dict(zip(self.phrases.terms[columns], uses.tolist(), strict=True))
-                terms[topic] = [*with_phrases(list(map(str, terms[topic])), counted)]
+            for own, (phrases, uses) in zip(terms, self.phrases.ranked(members), strict=True):
+                counted = dict(zip(phrases, uses.tolist(), strict=True))
+                own[:] = with_phrases(list(map(str, own)), counted)[:most]
         rows, texts = self.examples.of_topics(self.groups, labels), self.examples.texts
         documents = [[texts[row] for row in some if row in texts] for some in rows]
         return top_terms, _table(labels, terms, rows, documents)
@@ -109,9 +111,11 @@ def _table(
     names = []
     for topic, (words, texts) in enumerate(zip(terms, documents, strict=True)):
         unnamed = _NO_WORDS if texts else f"topic {topic}"
-        names.append(", ".join(map(str, words[:_NAME_TERMS])) or unnamed)
+        # A user's vectoriser may keep words such as "why".
+        telling = [term for term in map(str, words) if not set(term.split()) <= NAMELESS_WORDS]
+        names.append(", ".join(telling[:_NAME_TERMS] or map(str, words[:_NAME_TERMS])) or unnamed)
         if not words:  # Its documents share no word, so show what they do say.
-            terms[topic] = [*dict.fromkeys(tokenize(" ".join(texts))[:10])]
+            words.extend(list(dict.fromkeys(tokenize(" ".join(texts))))[:10])
     sizes = np.bincount(labels + 1)[1:]
     label = np.arange(len(sizes))
     return Topics(label=label, size=sizes, name=names, terms=terms, rows=rows, documents=documents)

@@ -1,5 +1,6 @@
 """The words and phrases that set a topic apart."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 from ..matrices import membership
-from ..reading.tokens import STOP_WORDS, fold, tokenize
+from ..reading.tokens import LINKING_WORDS, NAMELESS_WORDS, PARTICLES, STOP_WORDS, fold, tokenize
 
 #: A word or phrase, or for a matrix of counts, the name or number of a column.
 Term: TypeAlias = str | int
@@ -38,24 +39,20 @@ class TermTable:
         sums = membership(groups, count) @ sparse.csr_array(weights)
         return cls(sums.astype(np.float32), np.bincount(groups, minlength=count), terms)
 
-    def by_topic(self, members: sparse.csr_array) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the columns and sums of each topic, given a matrix that marks its groups."""
-        sums = members @ self.sums
-        sums.sort_indices()
-        for start, stop in zip(sums.indptr[:-1], sums.indptr[1:], strict=True):
-            yield sums.indices[start:stop], sums.data[start:stop]
+    def ranked(self, members: sparse.csr_array) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the terms that set each topic apart, best first, and their sums in it.
 
-    def ranked(self, members: sparse.csr_array, most: int) -> list[list[Term]]:
-        """Rank each topic's terms by their mean weight in it, less their mean weight elsewhere."""
-        totals, ranked = self.sums.sum(axis=0, dtype=np.float64), []
-        for size, (columns, inside) in zip(
-            members @ self.sizes, self.by_topic(members), strict=True
-        ):
+        The matrix marks each topic's groups. A term's rank is by its mean weight in the topic, less
+        its mean weight elsewhere.
+        """
+        sums, totals = members @ self.sums, self.sums.sum(axis=0, dtype=np.float64)
+        sums.sort_indices()
+        for size, ends in zip(members @ self.sizes, itertools.pairwise(sums.indptr), strict=True):
+            columns, inside = sums.indices[slice(*ends)], sums.data[slice(*ends)]
             outside = (totals[columns] - inside) / max(self.sizes.sum() - size, 1)
             gain = inside / max(size, 1) - outside
-            order = np.argsort(-gain, kind="stable")[:most]
-            ranked.append(self.terms[columns[order[gain[order] > 0]]].tolist())
-        return ranked
+            order = np.argsort(-gain, kind="stable")[: np.count_nonzero(gain > 0)]
+            yield self.terms[columns[order]], inside[order]
 
 
 def count_phrases(texts: list[str], groups: np.ndarray, count: int) -> TermTable | None:
@@ -69,33 +66,41 @@ def count_phrases(texts: list[str], groups: np.ndarray, count: int) -> TermTable
 
 
 def _words_and_phrases(text: str) -> list[str]:
-    """Return the words, and the runs of two or three, that neither start nor end in a stop word."""
-    text = fold(text[:_PHRASE_CHARACTERS])
+    """Return the words but stop words, and the runs of two or three words that could be a name."""
+    text = fold(text[:_PHRASE_CHARACTERS]).replace("-", " ")
     words = tokenize(text)
-    ends = [place for place, word in enumerate(words) if word not in STOP_WORDS]
+    ends = [place for place, word in enumerate(words) if word not in NAMELESS_WORDS]
     runs = [
         " ".join(words[start : stop + 1])
         for rank, start in enumerate(ends)
         for stop in ends[rank + 1 : rank + 3]
         if stop - start < 3
+        and words[start] not in PARTICLES
+        and (words[start + 1] not in NAMELESS_WORDS or words[start + 1] in LINKING_WORDS)
     ]
     # A run that is not in the text as it stands was broken by punctuation.
-    return [words[place] for place in ends] + [run for run in runs if run in text]
+    return [word for word in words if word not in STOP_WORDS] + [run for run in runs if run in text]
 
 
 def with_phrases(words: list[str], uses: dict[str, float]) -> list[str]:
     """Replace each of a topic's words by the phrase that it usually stands in, if there is one.
 
-    `uses` has the number of the topic's documents with each word or phrase.
+    `uses` has the number of the topic's documents with each word or phrase, best first. A phrase of
+    only stop words has no word to replace, so it goes in before the first that ranks lower.
     """
+    ranks, words = {term: rank for rank, term in enumerate(uses)}, list(words)
     common = [term for term, count in uses.items() if " " in term and count >= _FEWEST_USES]
     # The most used come first, but a whole phrase goes before a part that is used hardly more.
     common.sort(key=lambda phrase: -uses[phrase] * len(phrase.split()) ** 0.5)
+    for phrase in common:
+        if set(phrase.split()) <= STOP_WORDS:
+            lower = (at for at, word in enumerate(words) if ranks.get(word, -1) > ranks[phrase])
+            words.insert(next(lower, len(words)), phrase)
     terms: list[str] = []
     for word in words:
-        if not any(word in term.split() for term in terms):
+        if not any(f" {word} " in f" {term} " for term in terms):
             # Filler is not counted, but plain tf-idf keeps it as a term. It stays as it is.
             enough = _PHRASE_SHARE * uses.get(word, math.inf)
-            usual = (p for p in common if word in p.split() and uses[p] >= enough)
+            usual = (p for p in common if f" {word} " in f" {p} " and uses[p] >= enough)
             terms.append(next(usual, word))
     return terms

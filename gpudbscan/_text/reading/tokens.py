@@ -16,6 +16,17 @@ _FILLER = """
     working
 """
 STOP_WORDS = ENGLISH_STOP_WORDS | set(_FILLER.split())
+#: Stop words that mean something in a phrase, such as "top up", "interest rate" or "call stack".
+_IN_PHRASES = """
+    amount back bill bottom call detail empty fill fire front full interest mill move name part side
+    system thick thin top
+"""
+#: More of those, which cannot start one.
+PARTICLES = {"down", "off", "out", "up"}
+#: The other stop words, which name no topic.
+NAMELESS_WORDS = STOP_WORDS - set(_IN_PHRASES.split()) - PARTICLES
+#: Those of them that may stand in the middle of a phrase, as in "linq to sql".
+LINKING_WORDS = {"and", "by", "for", "in", "of", "on", "to"}
 
 #: Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, whose words are not set apart by spaces or
 #: carry their particles with them.

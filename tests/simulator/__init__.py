@@ -27,6 +27,7 @@ import math
 import os
 import platform
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -60,6 +61,12 @@ def _has_card():
     return driver.cuInit(0) == 0  # It fails where there is no device.
 
 
+def _compiler_version():
+    if shutil.which("g++") is None:
+        return 0
+    return int(subprocess.check_output(["g++", "-dumpversion"]).split(b".")[0])
+
+
 @functools.cache
 def why_missing():
     """Return why the simulated device cannot run here, or None."""
@@ -67,7 +74,7 @@ def why_missing():
         return HAS_CARD
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         return "the simulated device needs x86-64 Linux"
-    if shutil.which("g++") is None:
+    if _compiler_version() < 12:  # The first with `_Float16`.
         return "the simulated device needs g++ 12 or later"
     try:
         version = importlib.metadata.version("cupy-cuda13x")

@@ -17,18 +17,19 @@ from scipy import sparse
 
 #: A call takes the library's module.
 Call = Callable[[ModuleType], object]
+#: The estimator, the shape and dtype of the input, and the parameters.
+Fit = tuple[str, tuple[int, int], str, dict[str, object]]
 
 _SMALL = 2000
 SMALLEST_FIT = "`DBSCAN`, 1,500 × 2"
-#: The estimator, the shape and dtype of the input, and the parameters.
-SINGLE_FITS = {
+SINGLE_FITS: dict[str, Fit] = {
     SMALLEST_FIT: ("DBSCAN", (1500, 2), "float64", {"eps": 0.3}),
     "`DBSCAN`, 6,000 × 2, float32": ("DBSCAN", (6000, 2), "float32", {"eps": 0.2}),
     "`DBSCAN`, 12,000 × 3, integers": ("DBSCAN", (12_000, 3), "int64", {"eps": 5}),
     "`DBSCAN`, 80,000 × 3": ("DBSCAN", (80_000, 3), "float64", {"eps": 0.25}),
     "`HDBSCAN`, 8,000 × 5": ("HDBSCAN", (8000, 5), "float64", {"copy": True}),
 }
-RARE_FITS = {
+RARE_FITS: dict[str, Fit] = {
     "Chebyshev": ("DBSCAN", (8000, 6), "float64", {"eps": 1, "metric": "chebyshev"}),
     "Hamming": ("DBSCAN", (8000, 64), "int64", {"eps": 0.9, "metric": "hamming"}),
     "`HDBSCAN` with p = 3": (

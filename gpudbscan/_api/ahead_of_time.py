@@ -74,18 +74,18 @@ def _sample(kind: Kind) -> Matrix:
 
 def _cluster_points(kind: Kind, backend: BackendName) -> None:
     """Make the usual calls on one kind of input."""
-    X, weights = _sample(kind), None
+    X, has_points = _sample(kind), kind.metric != "precomputed"
     options: SearchOptions = {"metric": kind.metric, "backend": backend}
-    has_points, weights = kind.metric != "precomputed", 1.0 + np.arange(X.shape[0]) % 2
+    weights = 1.0 + np.arange(X.shape[0]) % 2
     eps = float(np.median(gpudbscan.k_distances(X, _MIN_SAMPLES, **options)))
     for way in _WAYS:
         with thresholds.using(**way):
-            model = gpudbscan.DBSCAN(eps, **options).fit(X)
+            model = gpudbscan.DBSCAN(eps, metric=kind.metric, backend=backend).fit(X)
             gpudbscan.dbscan(X, eps, sample_weight=weights, **options)
             gpudbscan.dbscan_sweep(X, [eps, 1.1 * eps], **options)
             if has_points:
                 model.predict(X)
-    hierarchy = gpudbscan.HDBSCAN(**options).fit(X)
+    hierarchy = gpudbscan.HDBSCAN(metric=kind.metric, backend=backend).fit(X)
     if has_points:
         hierarchy.predict(X)
         gpudbscan.summarize(X, model)

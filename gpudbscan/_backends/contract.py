@@ -6,14 +6,20 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from .language import Array, constant, double
+from .language import Array, Constant, double
 from .thresholds import Thresholds
 
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
 Result = TypeVar("Result")
+Job = TypeVar("Job")
 
 #: The `grain` of a kernel that does a few operations for each item. One core takes about a
 #: millisecond for so many items, and costlier kernels state their grain as a fraction of this.
@@ -36,7 +42,7 @@ class Backend(ABC):
     """Arrays, kernel launches, and the scratch budget and progress bar of one call."""
 
     name: str
-    xp: Any
+    xp: ModuleType
     #: Bytes of scratch that an engine may hold at once.
     budget: int
     #: How many kernel items it takes to keep the hardware busy.
@@ -51,7 +57,7 @@ class Backend(ABC):
     #: Array work is done in chunks of at most this many bytes.
     chunk_bytes = 4 << 20
     #: The tqdm progress bar, while a call that asked for one runs.
-    bar: Any = None
+    bar: "tqdm | None" = None
     _compile_seconds, _announced = 0.0, False
 
     @abstractmethod
@@ -63,7 +69,7 @@ class Backend(ABC):
         self,
         kernel: Callable[..., None],
         count: int,
-        *arguments: Any,
+        *arguments: object,
         grain: float = LIGHT,
         tracked: bool = False,
         registers: int = ALL_REGISTERS,
@@ -76,7 +82,7 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
+    def each(self, function: Callable[[Job], None], jobs: Sequence[Job]) -> None:
         """Call a function that does array work, matrix products included, for each job."""
 
     @abstractmethod
@@ -121,15 +127,15 @@ class Backend(ABC):
         yield
         self._compile_seconds += time.perf_counter() - began
 
-    def aligned(self, size: int, dtype: Any) -> Array:
+    def aligned(self, size: int, dtype: DTypeLike) -> Array:
         """Return an uninitialised array that lanes can be read from at full speed."""
         return self.xp.empty(size, dtype)
 
-    def span(self, width: int) -> Any:
+    def span(self, width: int) -> Constant:
         """Return the width to give `load` where a single thread reads `width` elements."""
-        return constant(width)
+        return Constant(width)
 
-    def inline(self, values: np.ndarray) -> Any:
+    def inline(self, values: np.ndarray) -> Array:
         """Return a small host array in a form that kernels can read, but not write."""
         return values
 

@@ -28,46 +28,43 @@ import functools
 import math
 from collections import namedtuple
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, dataclass_transform
+from typing import TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
 
 #: A dense array of either backend. CuPy's has the interface of NumPy's, and no types of its own.
 Array: TypeAlias = np.ndarray
-Lanes: TypeAlias = Any
-Function = TypeVar("Function", bound=Callable[..., Any])
+Lanes: TypeAlias = np.ndarray
+Function = TypeVar("Function", bound=Callable[..., object])
 Record = TypeVar("Record")
+Scalar = TypeVar("Scalar", bound=float)
 Class = TypeVar("Class", bound=type)
 
 
-def _never_raising(function: Any, array_function: Any) -> Callable[..., float]:
+def _as_in_c(name: str) -> Callable[..., float]:
     """Return a function of `math` that gives NaN or infinity where C's does, and not an error."""
 
-    @functools.wraps(function)
+    @functools.wraps(function := getattr(math, name))
     def total(*arguments: float) -> float:
         try:
             return np.float64(function(*arguments))
         except (ValueError, OverflowError):
             with np.errstate(all="ignore"):
-                return array_function(*map(float, arguments))
+                return getattr(np, name)(*map(float, arguments))
 
     return total
 
 
 INFINITY = math.inf
-asin, cos, pow, sin, sqrt = (
-    _never_raising(getattr(math, name), getattr(np, name))
-    for name in ("asin", "cos", "pow", "sin", "sqrt")
-)
-MATH: tuple[Callable[..., Any], ...] = (asin, cos, pow, sin, sqrt)
+MATH = asin, cos, pow, sin, sqrt = tuple(map(_as_in_c, ("asin", "cos", "pow", "sin", "sqrt")))
 #: `range`, for a loop that CUDA is not to unroll, which saves registers and compile time.
 rolled_range = range
 #: The length of the int64 array that holds a closure; see `call_closure`.
 CLOSURE_WORDS = 256
 #: What the decorators below have marked.
-DEVICE_FUNCTIONS: set[Callable[..., Any]] = set()
-TEAM_KERNELS: set[Callable[..., Any]] = set()
-SMALL_INTEGER_KERNELS: set[Callable[..., Any]] = set()
+DEVICE_FUNCTIONS: set[Callable[..., object]] = set()
+TEAM_KERNELS: set[Callable[..., object]] = set()
+SMALL_INTEGER_KERNELS: set[Callable[..., object]] = set()
 
 
 def device(function: Function) -> Function:
@@ -155,12 +152,12 @@ def magnitude(a: Lanes) -> Lanes:
     return abs(a)
 
 
-def least(a: Lanes) -> Any:
+def least(a: Lanes) -> float:
     """Return the smallest value among the lanes that are not NaN; else NaN or infinity."""
     return np.fmin.reduce(a)
 
 
-def masked_sum(array: Array, at: int, mask: int, width: Constant) -> Any:
+def masked_sum(array: Array, at: int, mask: int, width: Constant) -> float:
     """Return the sum, in any order, of those of `width` elements from `at` on that a mask marks."""
     marked = [lane for lane in range(width) if mask >> lane & 1]
     return load(array, at, width)[marked].sum()
@@ -177,22 +174,22 @@ def add_pair_products(total: Lanes, words: Lanes, word: int) -> Lanes:
     return total + pairs @ words.dtype.type(word).reshape(1).view("int16")
 
 
-def at_most(a: Lanes, bound: float) -> Any:
+def at_most(a: Lanes, bound: float) -> int:
     """Return the mask of the lanes that are `<= bound`."""
     return _mask(a <= a.dtype.type(bound))
 
 
-def equal(a: Lanes, value: int) -> Any:
+def equal(a: Lanes, value: int) -> int:
     """Return the mask of the lanes that are `== value`."""
     return _mask(a == value)
 
 
-def first_bit(mask: int) -> Any:
+def first_bit(mask: int) -> int:
     """Return the number of the lowest set bit."""
     return (mask & -mask).bit_length() - 1
 
 
-def count_bits(mask: int) -> Any:
+def count_bits(mask: int) -> int:
     """Return the number of set bits."""
     return (mask % 2**64).bit_count()
 
@@ -207,41 +204,41 @@ def has_bits(a: Lanes, word: int) -> Lanes:
     return (~a.view("uint32") & (int(word) % 2**32) == 0).astype("float32")
 
 
-def low_bits(count: int) -> Any:
+def low_bits(count: int) -> int:
     """Return a mask of the lowest `count` bits, for `0 <= count <= 64`."""
     return (1 << count) - 1 if count < 64 else -1
 
 
-def double(value: float) -> Any:
+def double(value: float) -> float:
     """Convert to float64, keeping float32 subnormals."""
     return np.float64(value)
 
 
-def cast_like(example: float, value: float) -> Any:
+def cast_like(example: float, value: float) -> float:
     """Round a value to the floating-point type of another."""
     return type(example)(value)
 
 
-def difference(a: float, b: float) -> Any:
+def difference(a: float, b: float) -> float:
     """Return `a - b` as float64. Integers are subtracted exactly, then rounded."""
     return np.float64(a - b) if type(a) is type(b) is int else np.float64(a) - np.float64(b)
 
 
-def compare_and_swap(array: Array, at: int, old: int, new: int) -> Any:
+def compare_and_swap(array: Array, at: int, old: int, new: int) -> int:
     """Atomically replace an int32 if it equals `old`, and return what it was."""
     found = array[at]
     array[at] = new if found == old else found
     return found
 
 
-def fetch_add(array: Array, at: int, value: int) -> Any:
+def fetch_add(array: Array, at: int, value: int) -> int:
     """Atomically add to an int32, and return what it was."""
     found = array[at]
     array[at] = (found + value + 2**31) % 2**32 - 2**31
     return found
 
 
-def fetch_min(array: Array, at: int, value: int) -> Any:
+def fetch_min(array: Array, at: int, value: int) -> int:
     """Atomically lower an int32 to `value`, and return what it was."""
     found = array[at]
     array[at] = min(found, value)
@@ -289,7 +286,7 @@ def stride(width: Constant) -> int:
 
 
 @device
-def anyone(flag: Any) -> bool:
+def anyone(flag: int) -> bool:
     """A meeting: tell whether the flag, or mask, of any member is set."""
     return flag != 0
 
@@ -319,7 +316,7 @@ def pooled_least(value: float) -> float:
 
 
 @device
-def from_member(value: Any, who: int) -> Any:
+def from_member(value: Scalar, who: int) -> Scalar:
     """A meeting: return the value that one member has."""
     return value
 
@@ -341,25 +338,30 @@ def factor_offset(row: int, column: int, chunks: int) -> int:
     return ((row >> 5) * chunks + (column >> 4)) * 512 + within
 
 
-def sum_of_eight(lanes: Lanes) -> Any:
+def sum_of_eight(lanes: Lanes) -> Lanes:
     """A meeting: add up, in any order, the `FOUR` lanes of each of eight consecutive members."""
+    raise NotImplementedError
 
 
-def to_half(value: float) -> Any:
+def to_half(value: float) -> int:
     """Return the bits of the float16 that is nearest to a float32."""
+    raise NotImplementedError
 
 
-def from_half(bits: int) -> Any:
+def from_half(bits: int) -> float:
     """Return the float16 with these bits as a float32."""
+    raise NotImplementedError
 
 
-def hold(factors: Array, group: int, chunks: int, held_chunks: Constant) -> Any:
+def hold(factors: Array, group: int, chunks: int, held_chunks: Constant) -> object:
     """Load the leading chunks of a group of factors into the team's registers."""
+    raise NotImplementedError
 
 
-def not_negative(held: Any, own_term: float, factors: Array, terms: Array, group: int) -> Any:
+def not_negative(held: object, own_term: float, factors: Array, terms: Array, group: int) -> int:
     """A meeting: multiply each member's held factor with the 32 factors of a group.
 
     Returns the mask of those whose product, plus their entry in `terms`, plus `own_term`, is not
     negative. The sums are float32, and may be truncated where they should be rounded.
     """
+    raise NotImplementedError

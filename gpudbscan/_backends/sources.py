@@ -3,9 +3,11 @@
 By the first fit, an upgrade may have replaced the files that this process has loaded.
 """
 
+import functools
 import hashlib
 import inspect
 import os
+import sys
 import textwrap
 from collections.abc import Callable
 
@@ -33,7 +35,13 @@ FINGERPRINT = hashlib.sha256(b"".join(_AT_IMPORT.values())).hexdigest()
 
 
 def are_unchanged() -> bool:
-    """Tell whether the files on disk are still those that were there at import."""
+    """Tell whether all modules so far were imported from the files that `FINGERPRINT` names."""
+    return _files_are_unchanged(len(sys.modules))
+
+
+@functools.lru_cache(maxsize=1)
+def _files_are_unchanged(modules: int) -> bool:
+    """Only an import can bring in another version, so the files are read again only after one."""
     return _read_modules() == _AT_IMPORT
 
 

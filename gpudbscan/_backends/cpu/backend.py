@@ -4,20 +4,17 @@ import dataclasses
 import math
 import os
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import thresholds
-from ..contract import ALL_REGISTERS, LIGHT, Backend
+from ..contract import ALL_REGISTERS, LIGHT, Backend, Job
 from ..language import Array
 from . import crew, gathering, threads
 from .blas import serial_blas
 from .closures import Closure
 from .interpreter import interpret
-
-Job = TypeVar("Job")
 
 _DEFAULT_BUDGET = 512 << 20
 _CACHE_LINE = 64

@@ -174,7 +174,7 @@ def add_pair_products(total: Lanes, words: Lanes, word: int) -> Lanes:
     return total + pairs @ words.dtype.type(word).reshape(1).view("int16")
 
 
-def at_most(a: Lanes, bound: float) -> int:
+def at_most(a: Lanes, bound: float | Lanes) -> int:
     """Return the mask of the lanes that are `<= bound`."""
     return _mask(a <= a.dtype.type(bound))
 

@@ -171,7 +171,14 @@ class PairTest:
         return pooled(nodes)
 
     def reachable(
-        self, lows: Array, highs: Array, at: int, tree: Tree, box: int, columns: int, bound: float
+        self,
+        lows: Array,
+        highs: Array,
+        at: int,
+        tree: Tree,
+        box: int,
+        columns: int,
+        bound: float | Lanes,
     ) -> int:
         """Return the mask of the boxes, or points, from `at` on that come near one box of a tree.
 

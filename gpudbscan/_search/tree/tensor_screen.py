@@ -19,6 +19,7 @@ import numpy as np
 from gpudbscan._backends import LIGHT, Array, serial_blas
 from gpudbscan._backends.language import (
     Constant,
+    Lanes,
     anyone,
     at_most,
     cast_like,
@@ -136,9 +137,9 @@ class TensorScreen(Screen):
                     i, j, 0.0
                 )
 
-    def squared_distance(self, pair_test: PairTest, i: int, j: int) -> float:
+    def squared_distance(self, pair_test: PairTest, i: int, j: int) -> Lanes:
         """A meeting: do what `PairTest.screen` does, for each member whose `j` is not negative."""
-        total = cast_like(pair_test.outer, 0.0)
+        total = zero_lanes(pair_test.references.coordinates, pair_test.single)
         if not self.wide:
             return pair_test.screen(i, j, 1, pair_test.outer, pair_test.single) if j >= 0 else total
         # Each eight members take the pairs of those eight in turn, and read whole cache lines.

@@ -68,8 +68,8 @@ def _ask(row: int, other: int, rule: OneRadius | RadiusBySet) -> float:
 def detached(backend: Backend, rule: Rule) -> Rule:
     """Hide a rule behind a function pointer, where the backend has closures.
 
-    A kernel that is given the result is compiled once for every dtype and formula. Each call is
-    slower, so this is for kernels that seldom ask the rule.
+    A kernel that is given the result is compiled once for every dtype and formula. Even where every
+    pair is measured, the call costs too little to show.
     """
     if (closure := backend.closure(_ask, rule)) is None:
         return rule

@@ -16,6 +16,9 @@ def compile_closure(name: str, description: list[object]) -> bytes:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     entry = ir.Function(module, CLOSURE_FUNCTION, name)
     entry.attributes.add("nounwind")
+    # This orders and chooses among the level's instructions, and adds none. It makes small kernels
+    # up to twice as quick. llvmlite's own `add` knows only attributes without a value.
+    set.add(entry.attributes, f'"tune-cpu"="{llvm.get_host_cpu_name()}"')
     builder = ir.IRBuilder(entry.append_basic_block())
     closure, *numbers = entry.args
 

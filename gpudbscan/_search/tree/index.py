@@ -159,8 +159,7 @@ class TreeSearch(Search[Selection]):
             gain=coordinates.largest_gain * (1 + band.rounding),
             # The nearest row in space may be a whole radius away in time.
             slack=math.inf if metric.timed else band.slack * (1 + band.rounding),
-            # Without a radius, searches measure every pair that they report.
-            rule=detached(backend, rule) if eps < math.inf else rule,
+            rule=detached(backend, rule),
             exact_boxes=NoBoxes(rows) if bounds is None else ExactBoxes(bounds, rows),
         )
 

@@ -145,7 +145,7 @@ def nearest(
     """
     backend, xp, order = search.backend, search.backend.xp, search.queries
     selected = search.select(References()) if selected is None else selected
-    positions = xp.arange(order.count) if wanted is None else backend.marked(wanted)
+    positions = xp.arange(order.count) if wanted is None else backend.xp.flatnonzero(wanted)
     # Heaps that fit a cache are quicker, but each batch has a look at all the queries.
     most = max(
         backend.chunk_bytes * backend.jobs // (_ENTRY_BYTES * k), order.size // _MOST_BATCHES

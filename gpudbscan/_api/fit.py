@@ -35,7 +35,7 @@ class Fit(NamedTuple):
 
 
 def delivered(request: Request, found: Labelling) -> Fit:
-    core_rows = request.deliver(request.backend.marked(found.is_core))
+    core_rows = request.deliver(request.backend.xp.flatnonzero(found.is_core))
     return Fit(core_rows, request.deliver(found.labels), request.backend.name, found.engine)
 
 

@@ -149,10 +149,6 @@ class Backend(ABC):
         rows = max(room // row_bytes, 1)
         return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]
 
-    def marked(self, marks: Array) -> Array:
-        """Return the ascending indices at which a boolean array is true."""
-        return self.xp.flatnonzero(marks)
-
     def take_rows(self, array: Array, rows: Array) -> Array:
         """Return a copy of some rows of any dense array, where it lives."""
         return array.take(rows, axis=0)

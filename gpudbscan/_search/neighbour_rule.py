@@ -45,12 +45,6 @@ class RadiusBySet:
         return distance if distance <= self.eps[self.set_of_row[row]] else NOT_NEAR
 
 
-def neighbour_rule(backend: Backend, formula: Formula, eps: float, sets: Sets | None) -> Rule:
-    if sets is None:
-        return OneRadius(formula, eps)
-    return RadiusBySet(formula, sets.of_row, backend.xp.asarray(sets.eps))
-
-
 @record
 class DetachedRule:
     """Calls a rule that is compiled on its own."""
@@ -61,18 +55,21 @@ class DetachedRule:
         return call_closure(self.closure, row, other)
 
 
-def _ask(row: int, other: int, rule: OneRadius | RadiusBySet) -> float:
+def _ask(row: int, other: int, rule: Rule) -> float:
     return rule.distance_if_near(row, other)
 
 
-def detached(backend: Backend, rule: Rule) -> Rule:
-    """Hide a rule behind a function pointer, where the backend has closures.
+def neighbour_rule(backend: Backend, formula: Formula, eps: float, sets: Sets | None) -> Rule:
+    """Return the rule for a formula, behind a function pointer where the backend has closures.
 
-    A kernel that is given the result is compiled once for every dtype and formula. Even where every
-    pair is measured, the call costs too little to show.
+    A kernel that is given that is compiled once for every dtype and formula. Even where every pair
+    is measured, the call costs too little to show.
     """
+    rule: Rule = OneRadius(formula, eps)
+    if sets is not None:
+        rule = RadiusBySet(formula, sets.of_row, backend.xp.asarray(sets.eps))
     if (closure := backend.closure(_ask, rule)) is None:
         return rule
-    stand_in = DetachedRule(closure)
-    vars(stand_in)["rule"] = rule  # The closure points into its arrays.
-    return stand_in
+    detached = DetachedRule(closure)
+    vars(detached)["rule"] = rule  # The closure points into its arrays.
+    return detached

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from .. import thresholds
 from ..contract import ALL_REGISTERS, LIGHT, Backend, Job
 from ..language import Array
-from . import crew, gathering, threads
+from . import crew, threads
 from .blas import serial_blas
 from .closures import Closure
 from .interpreter import interpret
@@ -107,16 +107,16 @@ class NumpyBackend(Backend):
         if len(last) > cut:
             last.partition(cut)
 
-    def marked(self, marks: Array) -> Array:
-        if len(marks) <= LIGHT // 2:
-            return np.flatnonzero(marks)
-        return gathering.marked(self, marks)
-
     def take_rows(self, array: Array, rows: Array) -> Array:
-        is_small = len(rows) * array.shape[1] <= LIGHT // 2
-        if is_small or not gathering.has_words(array):
+        if len(rows) * array.shape[1] <= LIGHT or not array.flags.c_contiguous:
             return super().take_rows(array, rows)
-        return gathering.take_rows(self, array, rows)
+        out = np.empty((len(rows), array.shape[1]), array.dtype)
+
+        def take(part: slice) -> None:  # In its default mode, NumPy would fill a buffer first.
+            array.take(rows[part], axis=0, out=out[part], mode="clip")
+
+        threads.share_out(take, self.chunks(len(rows), 8 * array[0].nbytes), self.workers)
+        return out
 
     def aligned(self, size: int, dtype: DTypeLike) -> Array:
         if size < LIGHT // 4:

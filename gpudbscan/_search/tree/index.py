@@ -12,7 +12,7 @@ from gpudbscan._metrics.contract import SQUARE_NORM, Embedding
 
 from ..contract import Index, NearestVisitor, NeighbourVisitor, References, Search
 from ..coordinates import Band, Projection, ScreenCoordinates
-from ..neighbour_rule import detached, neighbour_rule
+from ..neighbour_rule import neighbour_rule
 from .boxes import BoxTree, SortedRows, build_tree
 from .cell_runs import MOST_COLUMNS, CellRuns, NoRuns, idle_runs
 from .exact_boxes import ExactBoxes, NoBoxes
@@ -159,7 +159,7 @@ class TreeSearch(Search[Selection]):
             gain=coordinates.largest_gain * (1 + band.rounding),
             # The nearest row in space may be a whole radius away in time.
             slack=math.inf if metric.timed else band.slack * (1 + band.rounding),
-            rule=detached(backend, rule),
+            rule=rule,
             exact_boxes=NoBoxes(rows) if bounds is None else ExactBoxes(bounds, rows),
         )
 

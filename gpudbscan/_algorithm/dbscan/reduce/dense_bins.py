@@ -233,4 +233,6 @@ def thin_dense_regions(
     X = embedding.copies_in(X)
     backend.launch(_judge_row, count, places, bins, X, count_for_kernels(X.shape[1]), needed)
     stand_ins = StandIns(needed, places, bins.lowest)
-    return Reduction(backend.marked(needed), stand_ins, any_radius=False, core_groups=bins.kinds)
+    return Reduction(
+        backend.xp.flatnonzero(needed), stand_ins, any_radius=False, core_groups=bins.kinds
+    )

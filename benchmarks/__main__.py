@@ -23,6 +23,7 @@ SUITES = {
     "interfaces": ("interfaces", "each feature through each interface"),
     "answers": ("answers", "summaries, size limits, times and plots, beside code by hand"),
     "files": ("files", "the command line's reading and writing"),
+    "quality": ("quality", "clusters without tuning, scored beside PLSCAN and Genie"),
     "topics": ("topics", "the quality and speed of TextClusterer, beside its peers"),
     "dask": ("distributed", "a fit on Dask workers with little memory"),
     "gpu": ("gpu", "tests, timings and constants on a GPU"),

@@ -20,9 +20,8 @@ from gpudbscan._api.reading.lengths import in_metres
 STDIN = Path("standard input")
 _FORMATS = ("csv", "tsv", "parquet", "geojson", "gpkg", "las", "laz", "ply")
 _LINE_KINDS = ("lines", "counts")
-_CLUSTER = """Label rows: clusters from 0, noise -1. FILE is a text table, Excel, JSON, ARFF,
-Parquet, .npy, .npz, LAS, LAZ, PLY, PCD, KITTI .bin, GeoJSON, GeoPackage, a shapefile, a folder of
-them, or - for standard input."""
+_CLUSTER = """Label rows: clusters from 0, noise -1. FILE: CSV, Excel, JSON, ARFF, Parquet,
+NumPy, LAS, LAZ, PLY, PCD, .bin, a map layer, a folder, or - for stdin."""
 
 
 class Radius(NamedTuple):
@@ -54,10 +53,14 @@ def _number_or_text(text: str) -> int | float | str:
         return text
 
 
-def _radius(text: str) -> Radius:
+def _radius(text: str) -> Radius | str:
+    if text == "auto":
+        return text
     value = in_metres(text) or _number_or_text(text)
     if isinstance(value, str) or not 0 < value < math.inf:
-        raise ArgumentTypeError(f"{text!r} is not a positive number like 0.5, or a length like 50m")
+        raise ArgumentTypeError(
+            f"{text!r} is not a positive number like 0.5, a length like 50m, or auto"
+        )
     return Radius(float(value), in_metres(text) is not None)
 
 
@@ -148,8 +151,8 @@ def _add_reading(command: ArgumentParser) -> None:
 
 def _add_neighbours(command: ArgumentParser) -> None:
     add, rules = _options_of(command), ("stop", "noise")
-    add("--eps EPS", "the radius, as in 0.5 or 50m (default: suggested)", type=_radius)
-    add("--min-samples M", "points within eps that make a core (default: 5)", type=_count)
+    add("--eps EPS", "DBSCAN's radius: 0.5, 50m, or auto to suggest one", type=_radius)
+    add("--min-samples M", "points that make a core (default with --eps: 5)", type=_count)
     add("--columns A,B", "what to cluster: names, numbers from 1, or 2-5")
     add("--latlon", "the columns are latitude and longitude")
     add("--latitude COLUMN", "which of those two is the latitude")
@@ -174,7 +177,8 @@ def _add_cluster(command: ArgumentParser) -> None:
     add("--max-cluster-size N", "larger clusters are noise", type=_number_or_text)
     add("--numbering BY", "row (default), or size: largest cluster first", choices=NUMBERINGS)
     add("--border RULE", f"border points: {', '.join(BORDER_RULES)}", choices=BORDER_RULES)
-    add("--hdbscan", "use HDBSCAN: for uneven density, without --eps")
+    add("--hdbscan", "use HDBSCAN, even with a size limit")
+    add("--n-clusters K", "find this many clusters, without --eps", type=_count)
     _add_backend(command)
     add = _options_of(command.add_argument_group("results"))
     add("-o --output OUT", ".csv .parquet .geojson .gpkg .las .laz .ply, dir/", default="-")
@@ -222,7 +226,9 @@ def _add_verify(command: ArgumentParser) -> None:
     _add_reading(command)
     # It reads points with the code of `cluster`, which looks at these options too.
     unused = "weight group time time_eps time_format min_cluster_size max_cluster_size numbering"
-    command.set_defaults(**dict.fromkeys([*unused.split(), "border", "hdbscan"]), backend="auto")
+    command.set_defaults(
+        **dict.fromkeys([*unused.split(), "border", "hdbscan", "n_clusters"]), backend="auto"
+    )
 
 
 def _add_demo(command: ArgumentParser) -> None:

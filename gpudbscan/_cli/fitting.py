@@ -18,25 +18,29 @@ from .points import Points
 
 _PROGRESS_FROM_ROWS = 20_000
 _DEFAULT_MIN_SAMPLES = 5
-_NOT_FOR_HDBSCAN = ("eps", "border", "numbering", "time")
+_ONLY_FOR_DBSCAN = ("eps", "border", "numbering", "time")
+_SIZE_LIMITS = ("min_cluster_size", "max_cluster_size")
 
 
 class Clusters(NamedTuple):
-    """The labels of the rows of X. A fit without groups also gives the cores or the backend."""
+    """The labels of the rows of X. A fit without groups also gives some of the rest."""
 
     labels: np.ndarray
     core_rows: np.ndarray | None = None
     backend: str | None = None
+    min_samples: int | None = None
 
 
 def check_options(args: Namespace) -> None:
     """Refuse options that disagree, without waiting for a large file to be read.
 
-    It also turns --latlon into `args.metric = "latlon"`.
+    It also turns --latlon into `args.metric = "latlon"`, sets `args.hdbscan` if nothing asks for
+    DBSCAN, and then turns `--eps auto` into None.
     """
     if args.latlon and args.metric not in (None, *ON_A_SPHERE):
         raise ValueError("--latlon measures along the Earth's surface, so it takes no --metric")
     args.metric = "latlon" if args.latlon else args.metric
+    _choose_method(args)
     if args.eps and args.metric == "latlon":
         _check_unit(args)
     if args.latitude is not None and args.metric not in ON_A_SPHERE:
@@ -47,10 +51,31 @@ def check_options(args: Namespace) -> None:
         raise ValueError("--time and --time-eps go together; pass both or neither")
     if args.time_format and args.time is None:
         raise ValueError("--time-format needs --time")
-    if args.hdbscan and (given := [k for k in _NOT_FOR_HDBSCAN if getattr(args, k) is not None]):
-        raise ValueError(f"--hdbscan takes no --{given[0]}")
     check_count(min_samples(args), "min_samples")
     Settings(**_search_options(args.metric or "euclidean", args), **_label_options(args))
+
+
+def _choose_method(args: Namespace) -> None:
+    for_dbscan = [name for name in _ONLY_FOR_DBSCAN if getattr(args, name) is not None]
+    if for_dbscan and (args.hdbscan or args.n_clusters is not None):
+        raise ValueError(
+            f"--{'hdbscan' if args.hdbscan else 'n-clusters'} takes no --{for_dbscan[0]}"
+        )
+    if args.n_clusters is not None:
+        check_count(args.n_clusters, "n_clusters")
+    # Both methods have size limits, but only DBSCAN's merely drop clusters.
+    for_dbscan += _size_limits(args)
+    args.hdbscan = args.hdbscan or args.n_clusters is not None or not for_dbscan
+    args.eps = None if args.eps == "auto" else args.eps
+
+
+def _size_limits(args: Namespace) -> list[str]:
+    return [name for name in _SIZE_LIMITS if getattr(args, name) is not None]
+
+
+def is_automatic(args: Namespace) -> bool:
+    """Tell whether checked options ask for `HDBSCAN("auto")`."""
+    return args.hdbscan and not _size_limits(args)
 
 
 def _check_unit(args: Namespace) -> None:
@@ -74,7 +99,7 @@ def _search_options(metric: str, args: Namespace, progress: bool = False) -> Sea
 
 def _label_options(args: Namespace) -> dict:
     """Return the parameters that shape the clusters, leaving out those that were not given."""
-    names = "border", "min_cluster_size", "max_cluster_size", "numbering", "time_eps"
+    names = "border", *_SIZE_LIMITS, "numbering", "time_eps"
     return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 
@@ -108,7 +133,7 @@ def _suggested_eps(points: Points, args: Namespace, file: Path | None) -> float:
     eps = gpudbscan.suggest_eps(X, min_samples(args), **options)
     unit = "m" if points.metric == "latlon" else ""
     # Printed in full, so that passing it as --eps repeats the result.
-    say(f"no --eps given: using {eps}{unit}, as suggested{basis}")
+    say(f"using --eps {eps}{unit}, as suggested{basis}")
     return eps
 
 
@@ -130,7 +155,9 @@ def label(points: Points, eps: float | None, args: Namespace) -> Clusters:
 def _label_by_hdbscan(points: Points, options: dict, args: Namespace) -> Clusters:
     if (p := options.pop("p")) is not None:
         options["metric_params"] = {"p": p}
-    model = gpudbscan.HDBSCAN(min_samples=args.min_samples, **options)
+    if is_automatic(args):
+        options["min_cluster_size"] = "auto"
+    model = gpudbscan.HDBSCAN(min_samples=args.min_samples, n_clusters=args.n_clusters, **options)
     if points.group is None:
         return _fit_hdbscan(model, points.X, points.weight)
     labels, order = np.full(len(points.group), -1), np.argsort(points.group, kind="stable")
@@ -143,6 +170,9 @@ def _label_by_hdbscan(points: Points, options: dict, args: Namespace) -> Cluster
 def _fit_hdbscan(model: "gpudbscan.HDBSCAN", X: np.ndarray, weight: np.ndarray | None) -> Clusters:
     """Fit HDBSCAN. A set too small for a core point, which it would refuse, is all noise."""
     total_weight = X.shape[0] if weight is None else weight.sum()
-    if X.shape[0] < 2 or total_weight < (model.min_samples or model.min_cluster_size):
+    automatic = model.min_cluster_size == "auto"
+    least = model.min_samples or (2 if automatic else int(model.min_cluster_size))
+    if X.shape[0] < 2 or total_weight < least:
         return Clusters(np.full(X.shape[0], -1))
-    return Clusters(model.fit(X, sample_weight=weight).labels_, None, model.backend_)
+    model.fit(X, sample_weight=weight)
+    return Clusters(model.labels_, None, model.backend_, model.min_samples_)

@@ -8,7 +8,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy.condensed import Clusters, Stages, condense
-from gpudbscan._algorithm.hierarchy.selection import chosen_ancestors
 from gpudbscan._api.hierarchy.hdbscan import HDBSCAN
 from gpudbscan._api.reading.labels import last_step, rows_by_cluster
 
@@ -48,14 +47,12 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
         tree = condense(dendrogram, model._choice.min_cluster_size)
         clusters, stages = tree.clusters, Stages(*map(_backends.to_host, tree.stages(dendrogram)))
 
-    # A branch has the colour of the chosen cluster that it is part of, or else is grey.
-    ancestors = chosen_ancestors(clusters, model._choice)
-    label_of = np.full(len(ancestors) + 1, -1)
     members = row_labels >= 0
-    label_of[ancestors[_backends.to_host(tree.row_cluster)[members]]] = row_labels[members]
+    row_branches = _backends.to_host(tree.row_cluster)[members]
+    branch_labels = _sole_labels(clusters, row_branches, row_labels[members])
     sizes = np.bincount(row_labels[members])
     colours = np.vstack([cluster_colours(len(sizes)), _GREY])
-    branch_colours = colours[label_of[ancestors]]
+    branch_colours = colours[branch_labels]
 
     # Radii of 0 and infinity are drawn at the ends of the logarithmic axis.
     usable = stages.radius[(stages.radius > 0) & (stages.radius < np.inf)]
@@ -74,7 +71,7 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_formatter("{x:g}")
     ax.yaxis.set_minor_formatter(_PlainMinorLabels(minor_thresholds=(2, 0.5)))
     ax.autoscale_view(scaley=False)
-    ax.set_title(f"{len(sizes):,} chosen of {len(ancestors):,} clusters in the hierarchy")
+    ax.set_title(f"{len(sizes):,} chosen of {len(branch_labels):,} clusters in the hierarchy")
     if keys := cluster_keys(np.arange(len(sizes)), sizes, colours[:-1]):
         ax.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax
@@ -85,6 +82,17 @@ class _PlainMinorLabels(LogFormatter):
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         return f"{x:g}" if super().__call__(x, pos) else ""
+
+
+def _sole_labels(clusters: Clusters, row_branches: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return for each branch the label that all clustered rows in and below it share, or -1."""
+    lowest, highest = np.full(len(clusters.parent), len(labels)), np.full(len(clusters.parent), -1)
+    np.minimum.at(lowest, row_branches, labels)
+    np.maximum.at(highest, row_branches, labels)
+    for branch, parent in enumerate(clusters.parent.tolist()):
+        lowest[parent] = min(lowest[parent], lowest[branch])
+        highest[parent] = max(highest[parent], highest[branch])
+    return np.where(lowest == highest, lowest, -1)
 
 
 def _middles(clusters: Clusters) -> np.ndarray:

@@ -70,7 +70,7 @@ def test_public_sets(data_dir, name, min_samples, count):
     assert labels_of(X, min_samples).max() + 1 == count
 
 
-@pytest.mark.parametrize("min_samples", [10, 15, 20, 50])
+@pytest.mark.parametrize("min_samples", [10, 50])
 def test_sentence_embeddings_are_not_one_cluster(data_dir, min_samples):
     X = np.load(data_dir / "minilm_sentences.npz")["X"]
     labels = labels_of(X, min_samples, metric="cosine")

@@ -53,8 +53,8 @@ def test_clouds_come_back_as_clouds(run):
 def test_files_of_several_kinds_share_one_suggested_eps(run):
     pl.DataFrame(MOONS[:200], "xy", orient="row").write_parquet("a.parquet")
     Path("empty.csv").write_text("x,y\n")
-    err = run("cluster a.parquet moons.csv empty.csv -o out/ --keep-columns").err
-    eps = float(err.partition("using ")[2].partition(", as suggested for moons.csv")[0])
+    err = run("cluster a.parquet moons.csv empty.csv --eps auto -o out/ --keep-columns").err
+    eps = float(err.partition("using --eps ")[2].partition(", as suggested for moons.csv")[0])
     assert pl.read_parquet("out/a.parquet")["label"].to_list() == expected(MOONS[:200], eps)
     assert pl.read_csv("out/moons.csv")["label"].to_list() == expected(MOONS, eps)
     assert Path("out/empty.csv").read_text() == "x,y,label\n"

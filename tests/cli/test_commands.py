@@ -14,7 +14,7 @@ import pytest
 from scipy import sparse
 from sklearn.cluster import DBSCAN as SklearnDBSCAN
 
-from gpudbscan import _backends, suggest_eps
+from gpudbscan import HDBSCAN, _backends, suggest_eps
 from gpudbscan._api import ahead_of_time
 from gpudbscan._verify.cases import Case
 
@@ -37,9 +37,21 @@ def test_cluster_writes_scikit_learns_labels(run):
 
 
 @tables
-def test_without_eps_the_suggestion_is_used_and_named(run):
-    out, err = run("cluster moons.csv")
-    eps = float(re.search(r"using (\S+), as suggested", err)[1])
+@pytest.mark.parametrize(
+    ("options", "count"), [("", None), ("--hdbscan", None), ("--n-clusters 3", 3)]
+)
+def test_without_eps_the_choice_is_automatic_and_can_be_repeated(run, options, count):
+    out, err = run(f"cluster moons.csv {options}")
+    assert labels_in(out) == HDBSCAN("auto", n_clusters=count).fit_predict(MOONS).tolist()
+    repeat = re.search(r"to repeat: (--hdbscan --min-samples \d.*)", err)[1]
+    assert run(f"cluster moons.csv {repeat}").out == out
+
+
+@tables
+@pytest.mark.parametrize("options", ["--eps auto", "--border first", "--min-cluster-size 2"])
+def test_a_suggested_eps_is_used_and_named(run, options):
+    out, err = run(f"cluster moons.csv {options}")
+    eps = float(re.search(r"using --eps (\S+), as suggested", err)[1])
     assert eps == suggest_eps(MOONS, 5)
     assert labels_in(out) == moon_labels(eps)
 
@@ -48,7 +60,7 @@ def test_without_eps_the_suggestion_is_used_and_named(run):
 def test_the_suggestion_is_for_the_largest_group(run):
     rows = [f"{x},{y},{int(k < 200)},1" for k, (x, y) in enumerate(MOONS)]
     Path("t.csv").write_text("\n".join(["x,y,g,w", *rows]))
-    err = run("cluster t.csv --group g --weight w").err
+    err = run("cluster t.csv --eps auto --group g --weight w").err
     assert f"{suggest_eps(MOONS[:200], 5)}, as suggested for the largest group, without the" in err
 
 

@@ -103,6 +103,8 @@ def test_dates_are_not_guessed(refusal, times, message):
         ("--min-cluster-size 0", "--min-cluster-size must be"),
         ("--min-cluster-size 9 --max-cluster-size 3", "--max-cluster-size must be at least"),
         ("--boxsize wide", "not a length"),
+        ("--n-clusters 2 --eps auto", "--n-clusters takes no --eps"),
+        ("--n-clusters 0", "--n-clusters must be"),
         ("--hdbscan --eps 1", "takes no --eps"),
         ("--summary s.las", "--summary cannot write"),
         ("--summary a.csv -o a.csv", "same file"),

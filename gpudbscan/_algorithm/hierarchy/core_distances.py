@@ -38,20 +38,27 @@ def _note_core(
         lists[i * length + entry] = found.neighbours[heap * k + entry]
 
 
-def find_core_distances(search: Search, min_samples: int, weights: Array | None) -> CoreDistances:
-    """Search without a radius. `weights` are by row of the references, and none is negative."""
+def find_core_distances(
+    search: Search, min_samples: int, weights: Array | None, wanted: Array | None = None
+) -> CoreDistances:
+    """Search without a radius, from all queries or the `wanted` ones.
+
+    `weights` are by row of the references, and none is negative.
+    """
     if weights is not None:
-        return _by_weight(search, min_samples, weights)
+        return _by_weight(search, min_samples, weights, wanted)
     backend, order, length = search.backend, search.queries, min(min_samples, _MOST_LISTED)
     distances = backend.xp.full(order.size, INFINITY)
     lists = backend.xp.empty((order.count, length), np.int32)
-    for found in nearest(search, min_samples):
+    for found in nearest(search, min_samples, wanted):
         arguments = found, min_samples, length, distances, lists
         backend.launch(_note_core, len(found.queries), *arguments, grain=LIGHT // length)
     return CoreDistances(distances, lists)
 
 
-def _by_weight(search: Search, min_samples: int, weights: Array) -> CoreDistances:
+def _by_weight(
+    search: Search, min_samples: int, weights: Array, wanted: Array | None
+) -> CoreDistances:
     """Ask for the nearest points that weigh anything, and for more until they weigh enough."""
     xp, order, references = search.backend.xp, search.queries, search.references
     weights = weights.take(references.rows) * references.present
@@ -63,7 +70,10 @@ def _by_weight(search: Search, min_samples: int, weights: Array) -> CoreDistance
     # Start with a quarter more than rows of the mean weight would take, and the query itself.
     k = math.ceil(min(1.25 * min_samples * weighty / float(weights.sum()), weighty)) + 1
 
-    distances, waiting = xp.full(order.size, INFINITY), order.present.copy()
+    distances, waiting = (
+        xp.full(order.size, INFINITY),
+        (order.present if wanted is None else wanted).copy(),
+    )
     lists = xp.zeros((order.count, min(k, _MOST_LISTED)), np.int32)
     while True:
         for found in nearest(search, k, waiting, selected, _WEIGHING_COPIES):

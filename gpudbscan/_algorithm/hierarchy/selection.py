@@ -27,6 +27,9 @@ class Choice(NamedTuple):
     epsilon: float = 0.0
     max_cluster_size: float = math.inf
     allow_single_cluster: bool = False
+    #: For the method "peaks", of `peaks.py`. None lets the data decide.
+    n_clusters: int | None = None
+    noise: str = "keep"
 
 
 class FlatClustering(NamedTuple):

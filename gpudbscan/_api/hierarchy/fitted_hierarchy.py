@@ -11,12 +11,14 @@ from gpudbscan._algorithm.hierarchy import SpanningTree
 from gpudbscan._algorithm.hierarchy.attach import FittedRows, HierarchyClassifier
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
 from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, choose_clusters
-from gpudbscan._backends import Array, namespace
+from gpudbscan._backends import Array, Matrix, namespace
 
 from ..predict import Predictor, ReferenceIndex
 from ..reading import transfer
 from ..reading.finite_rows import FiniteRows
 from ..request import Request
+from ..settings import Settings
+from .choosing import choose, chosen_min_samples, needs_search, sample_size
 from .spanning_tree import tree_of, weights_of
 
 
@@ -28,11 +30,13 @@ class FittedTree:
     min_samples: int
     alpha: float
     #: The finite rows, unless X held distances, and their weights, if they have any.
-    points: Any
+    points: Matrix | None
     weights: Array | None
     finite: FiniteRows
     #: The type of a matrix of distances, to which radii are rounded.
     distance_dtype: np.dtype | None
+    #: That matrix. It is too large to copy or save, so this is the caller's own.
+    distances: Matrix | None = None
     #: The arrays of the dendrogram and of the linkage matrix, once they have been needed.
     cache: dict[str, Any] = field(default_factory=dict)
 
@@ -40,17 +44,21 @@ class FittedTree:
     def grow(
         cls,
         request: Request,
-        min_samples: int,
+        min_samples: int | None,
         alpha: float,
-        sample_weight: Any,
+        sample_weight: Array | None,
         finite: FiniteRows,
         choice: Choice,
     ) -> tuple["FittedTree", FlatClustering]:
         """Build the tree, and choose clusters while it is still on the request's backend.
 
         This is work for `Request.run`. The request and the weights hold only the `finite` rows.
+        Without `min_samples`, it is chosen.
         """
-        weights = weights_of(request, sample_weight)
+        weights, size = weights_of(request, sample_weight), None
+        if min_samples is None:
+            size = sample_size(request, weights)
+            min_samples = chosen_min_samples(request, size)
         tree = tree_of(request, min_samples, weights, alpha)
         if float(tree.core_distances.min()) == math.inf:
             raise ValueError(
@@ -58,7 +66,8 @@ class FittedTree:
                 "none with enough: a row counts itself and its stored, finite distances"
             )
         request.backend.stage("clusters")
-        flat = choose_clusters(Dendrogram.of(tree, weights, request.backend), choice)
+        dendrogram = Dendrogram.of(tree, weights, request.backend)
+        flat = choose(request, dendrogram, weights, min_samples, choice, size)
         fitted = cls(
             tree=SpanningTree(*map(request.deliver, tree)),
             min_samples=min_samples,
@@ -67,12 +76,33 @@ class FittedTree:
             weights=None if weights is None else request.deliver(weights).copy(),
             finite=finite,
             distance_dtype=request.X.dtype if request.precomputed else None,
+            distances=request.X if request.precomputed else None,
         )
         return fitted, flat
 
+    def choose_again(self, choice: Choice, settings: Settings) -> FlatClustering:
+        """Choose other clusters. The settings are those of the fit."""
+        dendrogram = self.dendrogram(settings.n_jobs)
+        if not needs_search(choice):
+            return choose_clusters(dendrogram, choice)
+        rows = self.distances if settings.precomputed else self.points
+        if rows is None:
+            raise ValueError(
+                'A saved model does not hold its precomputed distances, which "auto", n_clusters '
+                'and noise="nearest" need; fit again'
+            )
+        request = Request(rows, settings)
+
+        def work() -> FlatClustering:
+            arrays = (transfer.moved(request.backend, each, each.dtype) for each in dendrogram[1:])
+            moved, weights = Dendrogram(request.backend, *arrays), weights_of(request, self.weights)
+            return choose(request, moved, weights, self.min_samples, choice)
+
+        return request.run(work)
+
     def export(self) -> dict[str, Any]:
         """Return the fields as plain data, for a saved model."""
-        plain = {name: v for name, v in vars(self).items() if name != "cache"}
+        plain = {name: v for name, v in vars(self).items() if name not in ("distances", "cache")}
         return plain | {"tree": tuple(self.tree), "finite": tuple(self.finite)}
 
     @classmethod

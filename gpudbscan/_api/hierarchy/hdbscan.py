@@ -2,16 +2,19 @@
 
 import copy
 import math
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
-from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, choose_clusters
+from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering
 from gpudbscan._backends import Array
 
 from ..base_estimator import DensityClusterer
+from ..docstrings import with_shared_parameters
 from ..entry_point import entry_point
 from ..predict import fitted_options
 from ..reading import inputs, transfer
@@ -19,9 +22,11 @@ from ..reading.finite_rows import FiniteRows, patch_nulls, read_with_holes
 from ..reading.weights import as_weights
 from ..request import Request, deliver_like
 from ..settings import check_count, check_positive
+from ..types import Algorithm, BackendName, ColumnLike, MatrixLike, MetricLike, Radius
 from .centres import find_centres
+from .choosing import with_size
 from .fitted_hierarchy import FittedTree, HierarchyPredictor
-from .hdbscan_checks import check_matrix, read_choice, read_radius, read_settings
+from .hdbscan_checks import check_matrix, read_choice, read_min_samples, read_radius, read_settings
 
 #: The parameters that a fitted tree does not depend on.
 _RECLUSTER_PARAMETERS = {
@@ -30,45 +35,53 @@ _RECLUSTER_PARAMETERS = {
     "cluster_selection_method",
     "max_cluster_size",
     "min_cluster_size",
+    "n_clusters",
+    "noise",
     "store_centers",
 }
 
 
+@with_shared_parameters
 class HDBSCAN(DensityClusterer):
     """Exact hierarchical density-based clustering, in place of `sklearn.cluster.HDBSCAN`.
 
+    `HDBSCAN("auto")` needs no parameter: it finds the clusters and their number by itself.
     Edges of equal weight are cut together, so the clusters do not depend on the order of the rows.
 
     Parameters
     ----------
-    min_cluster_size : int, default=5
-        A group of fewer rows, or of less weight, is noise and not a cluster.
+    min_cluster_size : int or "auto", default=5
+        A group of fewer rows, or of less weight, is noise and not a cluster. With "auto", the
+        clusters are the peaks of density that stand out from chance, with their outskirts. Data
+        without structure is then one cluster.
     min_samples : int, default=None
         The number of neighbours, the point itself included, whose distance measures the density
-        around a point. A higher value makes more rows noise. None means `min_cluster_size`.
+        around a point. A higher value makes more rows noise. None means `min_cluster_size`, or
+        with "auto" a number from 3 to 10 that grows with the rows.
     cluster_selection_epsilon : float or str, default=0.0
         Clusters that part only below this distance stay together. It is written like `eps`.
     max_cluster_size : int, default=None
         The "eom" method chooses no larger cluster, unless `cluster_selection_epsilon` then joins
         several into one. The "leaf" method has no limit.
-    metric, metric_params
-        As for `DBSCAN`. The power of "minkowski" is `metric_params={"p": ...}`.
+    metric_params : dict, default=None
+        The metric's own parameters. The power of "minkowski" is `{"p": ...}`.
     alpha : float, default=1.0
         The length of each edge is divided by this; core distances are not.
     algorithm, leaf_size
         Checked as in scikit-learn. They do not change the result.
-    n_jobs : int, default=None
-        CPU threads. None and -1 mean all cores that this process may use.
     cluster_selection_method : {"eom", "leaf"}, default="eom"
         Choose the most stable clusters, by excess of mass, or the smallest.
     allow_single_cluster : bool, default=False
-        Whether the root of the tree may be chosen.
+        Whether the root of the tree may be chosen. With "auto" or `n_clusters`, it always may.
     store_centers : {"centroid", "medoid", "both"}, default=None
         Medoids take time quadratic in the size of a cluster.
     copy : bool or "warn", default="warn"
         It has no effect: X is never modified.
-    backend, boxsize, memory_limit, progress
-        As for `DBSCAN`.
+    n_clusters : int, default=None
+        Choose so many peaks, the most prominent ones, or the nearest number that the tree has.
+    noise : {"keep", "nearest"}, default="keep"
+        "nearest" gives each noise row the cluster of the nearest clustered row, the lowest in a
+        tie. Its probability stays 0.
 
     Attributes
     ----------
@@ -83,8 +96,12 @@ class HDBSCAN(DensityClusterer):
         The whole hierarchy, for `scipy.cluster.hierarchy`. It is computed at first use.
     centroids_, medoids_ : ndarray of shape (n_clusters, n_features)
         If `store_centers` asks for them. Rows count by their probability and weight.
-    backend_, n_features_in_, feature_names_in_
-        As for `DBSCAN`.
+    min_samples_ : int
+        The `min_samples` that the fit used.
+    backend_ : str
+        The backend that ran: "numpy" or "cupy".
+    n_features_in_, feature_names_in_
+        The number of columns seen in `fit`, and their names if all are strings.
 
     Examples
     --------
@@ -95,30 +112,43 @@ class HDBSCAN(DensityClusterer):
     array([ 0,  0,  0,  0,  1,  1,  1,  1, -1])
     >>> model.predict([[4], [90], [300]])
     array([ 0,  1, -1])
+    >>> from sklearn.datasets import make_moons
+    >>> moons, _ = make_moons(1000, noise=0.07, random_state=0)
+    >>> int(HDBSCAN("auto").fit_predict(moons).max()) + 1
+    2
     """
 
     __module__ = "gpudbscan"
     _PRIVATE = ("_tree", "_choice", "_predictor")
 
+    labels_: Array
+    probabilities_: Array
+    outlier_scores_: Array
+    centroids_: Array
+    medoids_: Array
+    backend_: str
+
     def __init__(
         self,
-        min_cluster_size: int = 5,
+        min_cluster_size: int | Literal["auto"] = 5,
         min_samples: int | None = None,
-        cluster_selection_epsilon: float | str = 0.0,
+        cluster_selection_epsilon: Radius = 0.0,
         max_cluster_size: int | None = None,
-        metric: Any = "euclidean",
-        metric_params: dict[str, Any] | None = None,
+        metric: MetricLike = "euclidean",
+        metric_params: dict[str, object] | None = None,
         alpha: float = 1.0,
-        algorithm: str = "auto",
+        algorithm: Algorithm = "auto",
         leaf_size: int = 40,
         n_jobs: int | None = None,
-        cluster_selection_method: str = "eom",
+        cluster_selection_method: Literal["eom", "leaf"] = "eom",
         allow_single_cluster: bool = False,
-        store_centers: str | None = None,
-        copy: bool | str = "warn",
+        store_centers: Literal["centroid", "medoid", "both"] | None = None,
+        copy: bool | Literal["warn"] = "warn",
         *,
-        backend: str = "auto",
-        boxsize: Any = None,
+        n_clusters: int | None = None,
+        noise: Literal["keep", "nearest"] = "keep",
+        backend: BackendName = "auto",
+        boxsize: ArrayLike | None = None,
         memory_limit: int | str | None = None,
         progress: bool = False,
     ) -> None:
@@ -136,13 +166,15 @@ class HDBSCAN(DensityClusterer):
         self.allow_single_cluster = allow_single_cluster
         self.store_centers = store_centers
         self.copy = copy
+        self.n_clusters = n_clusters
+        self.noise = noise
         self.backend = backend
         self.boxsize = boxsize
         self.memory_limit = memory_limit
         self.progress = progress
 
     @entry_point
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: object = None, sample_weight: ColumnLike | None = None) -> Self:
         """Build the hierarchy of X, and choose clusters from it.
 
         Parameters
@@ -155,17 +187,17 @@ class HDBSCAN(DensityClusterer):
         """
         settings = read_settings(self)
         choice, alpha = read_choice(self, settings), check_positive(self.alpha, "alpha")
-        given = self.min_cluster_size if self.min_samples is None else self.min_samples
-        min_samples = check_count(given, "min_samples")
+        min_samples = read_min_samples(self)
         matrix, origin, finite = read_with_holes(X, settings)
         with _backends.device_of(inputs.stored_values(matrix)):
+            weights = None
             if sample_weight is not None:
-                sample_weight = finite.take(as_weights(sample_weight, matrix.shape[0]))
+                weights = finite.take(as_weights(sample_weight, matrix.shape[0]))
             points = finite.take(matrix)
             check_matrix(self, points)
             request = Request(points, settings)
             tree, flat = request.run(
-                lambda: FittedTree.grow(request, min_samples, alpha, sample_weight, finite, choice)
+                lambda: FittedTree.grow(request, min_samples, alpha, weights, finite, choice)
             )
             self._note_columns(X, matrix)
             self._tree, self.backend_ = tree, request.backend.name
@@ -177,7 +209,8 @@ class HDBSCAN(DensityClusterer):
 
     def _set_clusters(self, choice: Choice, flat: FlatClustering) -> None:
         """Set all that depends on the choice of clusters."""
-        tree, finite, self._choice = self._tree, self._tree.finite, choice
+        tree, finite = self._tree, self._tree.finite
+        self._choice = with_size(choice, tree.min_samples)
         flat = FlatClustering(*(deliver_like(tree.tree.core_distances, array) for array in flat))
         self.labels_ = finite.spread(flat.labels)
         self.probabilities_ = finite.spread(flat.probabilities, 0.0, np.nan)
@@ -192,19 +225,22 @@ class HDBSCAN(DensityClusterer):
             for name, centres in found.items():
                 setattr(self, name, centres + np.array(origin, float) if origin else centres)
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+    def fit_predict(
+        self, X: MatrixLike, y: object = None, sample_weight: ColumnLike | None = None
+    ) -> Array:
         """Cluster X as `fit` does, and return `labels_`."""
         return self.fit(X, sample_weight=sample_weight).labels_
 
-    def recluster(self, **params: Any) -> Self:
-        """Return a fitted copy that chooses other clusters from the same tree, without a search.
+    def recluster(self, **params: object) -> Self:
+        """Return a fitted copy that chooses other clusters from the same tree.
 
         Parameters
         ----------
         **params
             New values of `min_cluster_size`, `max_cluster_size`, `cluster_selection_method`,
-            `cluster_selection_epsilon`, `allow_single_cluster` or `store_centers`. The copy keeps
-            the `min_samples` of the fit, even where that came from `min_cluster_size`.
+            `cluster_selection_epsilon`, `allow_single_cluster`, `n_clusters`, `noise` or
+            `store_centers`. The copy keeps the `min_samples` of the fit, even where that came
+            from `min_cluster_size`.
         """
         check_is_fitted(self, "labels_")
         if others := sorted(params.keys() - _RECLUSTER_PARAMETERS):
@@ -212,12 +248,13 @@ class HDBSCAN(DensityClusterer):
             raise ValueError(f"recluster takes only {allowed}; fit again to change {others[0]}")
         model = copy.copy(self).set_params(min_samples=self._tree.min_samples, **params)
         model._tree, choice = self._tree, read_choice(model, read_settings(model))
+        settings = self._predictor.settings(self._run_options())
         with _backends.device_of(self._predictor.labels):
-            model._set_clusters(choice, choose_clusters(self._tree.dendrogram(self.n_jobs), choice))
+            model._set_clusters(choice, self._tree.choose_again(choice, settings))
         return model
 
     @entry_point
-    def dbscan_clustering(self, cut_distance: float | str, min_cluster_size: int = 5) -> Array:
+    def dbscan_clustering(self, cut_distance: Radius, min_cluster_size: int = 5) -> Array:
         """Return the labels of `DBSCAN(cut_distance, border="noise")`, read off the tree.
 
         Parameters
@@ -243,7 +280,7 @@ class HDBSCAN(DensityClusterer):
             return tree.finite.spread(labels)
 
     @entry_point
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: MatrixLike) -> Array:
         """Give each new point the cluster that its lightest edge to a fitted row leads into.
 
         It is noise if that row is, or if the edge is so heavy that the cluster has merged with
@@ -271,6 +308,12 @@ class HDBSCAN(DensityClusterer):
             return finite.spread(self._predictor.predict(queries, points, self._run_options()))
 
     @property
+    def min_samples_(self) -> int:
+        """The `min_samples` that the fit used."""
+        check_is_fitted(self, "labels_")
+        return self._tree.min_samples
+
+    @property
     def linkage_(self) -> Array:
         """The hierarchy as a linkage matrix for `scipy.cluster.hierarchy`."""
         check_is_fitted(self, "labels_")
@@ -289,7 +332,7 @@ class HDBSCAN(DensityClusterer):
         self._choice = Choice(**fitted["choice"])
         self._predictor = HierarchyPredictor(**fitted["predictor"])
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.metric != "precomputed"
         return tags

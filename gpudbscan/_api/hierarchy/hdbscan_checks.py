@@ -2,9 +2,10 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING
 
 from gpudbscan._algorithm.hierarchy.selection import METHODS, Choice
+from gpudbscan._backends import Matrix
 
 from ..reading import inputs
 from ..settings import (
@@ -16,6 +17,11 @@ from ..settings import (
     refuse,
     tree_takes,
 )
+from ..types import Radius
+from .choosing import AUTOMATIC
+
+if TYPE_CHECKING:
+    from .hdbscan import HDBSCAN
 
 _TREES = {"kd_tree": "KDTree", "ball_tree": "BallTree"}
 _CENTRES = (None, "centroid", "medoid", "both")
@@ -23,7 +29,7 @@ _CENTRES = (None, "centroid", "medoid", "both")
 _SHARED = ("metric", "metric_params", "boxsize", "leaf_size", *RUN_OPTIONS)
 
 
-def read_radius(settings: Settings, radius: Any, name: str) -> float:
+def read_radius(settings: Settings, radius: Radius, name: str) -> float:
     """Check a radius that may be 0."""
     if isinstance(radius, Real) and not 0 < float(radius) < math.inf:
         if radius != 0:
@@ -34,7 +40,7 @@ def read_radius(settings: Settings, radius: Any, name: str) -> float:
     return radius
 
 
-def read_settings(model: Any) -> Settings:
+def read_settings(model: "HDBSCAN") -> Settings:
     """Check the parameters of the search."""
     check_choice(model.algorithm, "algorithm", ALGORITHMS)
     check_choice(model.copy, "copy", (True, False, "warn"))
@@ -46,26 +52,44 @@ def read_settings(model: Any) -> Settings:
     return Settings(**{name: getattr(model, name) for name in _SHARED})
 
 
-def read_choice(model: Any, settings: Settings) -> Choice:
+def read_choice(model: "HDBSCAN", settings: Settings) -> Choice:
     """Check the parameters that choose and describe clusters."""
-    least, most = model.min_cluster_size, model.max_cluster_size
-    if not isinstance(least, Integral) or least < 2:
-        raise refuse("min_cluster_size", "an integer of at least 2", least)
+    least, most, count = model.min_cluster_size, model.max_cluster_size, model.n_clusters
+    if not is_automatic(model) and (not isinstance(least, Integral) or int(least) < 2):
+        raise refuse("min_cluster_size", 'an integer of at least 2, or "auto"', least)
+    check_choice(model.noise, "noise", ("keep", "nearest"))
     check_choice(model.cluster_selection_method, "cluster_selection_method", METHODS)
     check_choice(model.allow_single_cluster, "allow_single_cluster", (True, False))
     check_choice(model.store_centers, "store_centers", _CENTRES)
     if model.store_centers and model.metric == "precomputed":
         raise ValueError("Cannot store centers when using a precomputed distance matrix.")
+    by_peaks = is_automatic(model) or count is not None
+    if by_peaks and (most is not None or model.cluster_selection_method != "eom"):
+        name = "cluster_selection_method" if most is None else "max_cluster_size"
+        raise ValueError(f'{name} has no effect with min_cluster_size="auto" or n_clusters')
     return Choice(
-        int(least),
-        model.cluster_selection_method,
+        AUTOMATIC.min_cluster_size if is_automatic(model) else int(least),
+        AUTOMATIC.method if by_peaks else model.cluster_selection_method,
         read_radius(settings, model.cluster_selection_epsilon, "cluster_selection_epsilon"),
         math.inf if most is None else check_count(most, "max_cluster_size"),
         bool(model.allow_single_cluster),
+        None if count is None else check_count(count, "n_clusters"),
+        model.noise,
     )
 
 
-def check_matrix(model: Any, X: Any) -> None:
+def is_automatic(model: "HDBSCAN") -> bool:
+    return isinstance(model.min_cluster_size, str) and model.min_cluster_size == "auto"
+
+
+def read_min_samples(model: "HDBSCAN") -> int | None:
+    """Return None if the fit is to choose it."""
+    if model.min_samples is not None:
+        return check_count(model.min_samples, "min_samples")
+    return None if is_automatic(model) else int(model.min_cluster_size)
+
+
+def check_matrix(model: "HDBSCAN", X: Matrix) -> None:
     """Refuse what scikit-learn refuses, given the finite rows of the input."""
     if model.metric == "precomputed":
         if not inputs.is_sparse(X) and math.isnan(float(X.max())):

@@ -16,7 +16,7 @@ from ..jobs import Job, OpenJob
 from ..messages import blaming, counted, say
 from ..points import Points
 
-#: Without --eps, files are read until they hold this many values, and the largest decides.
+#: To suggest an eps, files are read until they hold this many values, and the largest decides.
 _VALUES_FOR_EPS = 1 << 23
 
 
@@ -39,6 +39,8 @@ def _run_one(job: Job, summary: ClusterTable, args: Namespace) -> None:
     start = time.perf_counter()
     found = fitting.label(points, eps, args)
     seconds = time.perf_counter() - start
+    if fitting.is_automatic(args):
+        _say_what_was_chosen(found.min_samples or args.min_samples, args)
     across_groups = found._replace(labels=_numbered_across_groups(points, found.labels))
     _report(points, across_groups, seconds)
 
@@ -54,7 +56,9 @@ def _run_many(planned: list[Job], summary: ClusterTable, args: Namespace) -> Non
 
     start, rows, clusters, noise = time.perf_counter(), 0, 0, 0
     files, suggested = _open_each(planned, args), None
-    if not (args.eps or args.hdbscan):
+    if fitting.is_automatic(args):
+        _say_what_was_chosen(args.min_samples, args)
+    elif not (args.eps or args.hdbscan):
         suggested, files = _suggest_for_all(files, args)
     bar = tqdm(files, total=len(planned), unit=" files", delay=1, leave=False, disable=None)
     for source, points, write in bar:
@@ -111,6 +115,12 @@ def _numbered_across_groups(points: Points, labels: np.ndarray) -> np.ndarray:
     counts = np.zeros(points.group.max() + 1, np.intp)
     np.maximum.at(counts, points.group, labels + 1)
     return np.where(labels < 0, -1, labels + (np.cumsum(counts) - counts)[points.group])
+
+
+def _say_what_was_chosen(min_samples: int | None, args: Namespace) -> None:
+    chosen = f" --min-samples {min_samples}" if min_samples else ""
+    asked = f" --n-clusters {args.n_clusters}" if args.n_clusters else ""
+    say(f"chose the clusters automatically; to repeat: --hdbscan{chosen}{asked}")
 
 
 def _report(points: Points, found: Clusters, seconds: float) -> None:

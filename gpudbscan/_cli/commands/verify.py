@@ -22,6 +22,7 @@ def _verify_file(args: Namespace) -> Report:
     from .. import fitting  # Only a file needs the `cli` extra.
     from ..points import read_points
 
+    args.eps = args.eps or "auto"
     fitting.check_options(args)
     points = read_points(args.file, args)
     if not points.height:

@@ -1,0 +1,206 @@
+"""Choosing clusters without parameters, by telling real peaks of density from those of chance.
+
+The *prominence* of a branch of the condensed tree adds up, along the best way down from it, each
+fall in the logarithm of the radius times the square root of the mass that lasts through it. Among
+uniform points that is about the same for small and large branches, so one scale serves all.
+
+Each split is scored by the lesser prominence of its two sides. The best splits are made, and the
+branches that they leave are the *seeds* of the clusters. Every other row goes to the nearest seed.
+Last, the rows that are too sparse for their cluster become noise.
+
+The *depth* of a radius is a constant less its logarithm. Times the dimension, a difference in
+depth is the logarithm of a ratio of densities.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpudbscan._backends import Array, Backend, bincount
+from gpudbscan._backends.language import INFINITY, record
+
+from ..lowest_rows import number_by_lowest_row
+from .condensed import CondensedTree, condense
+from .dendrogram import Dendrogram, backend_of, first_ancestors
+from .selection import Choice
+from .surroundings import Surroundings
+
+#: Against chance, mass counts less and less beyond this. How low the pass between two peaks lies
+#: is known only from the few rows there, and along a line some pass is always low.
+_ENOUGH_ROWS = 100
+#: A split that scores this is always made. Chance stays below it, even along a line.
+_SURE_SCORE = 20
+#: Depths are rounded to this, so that radii which tie in one unit of the data tie in any other.
+_DEPTH_STEP = 2.0**-24
+#: The depths of an infinite radius, and of the largest finite one.
+_APART, _TOP = 1, 11
+#: The dimension is measured at the rows that have the middle so many depths.
+_MEASURED_DEPTHS = 500
+#: A row is noise if the logarithm of its density is this far below its cluster's, if not before.
+_THINNEST = 5
+
+
+class SampleSize(NamedTuple):
+    """How much evidence the data holds: that of so many `rows`, each with so many `copies`."""
+
+    rows: float
+    copies: int
+    #: Whether the rows lie in so few places that each pile of copies may be a cluster.
+    few_places: bool
+
+    @property
+    def min_samples(self) -> int:
+        """This grows with the rows, which keeps the tallest peak of chance low."""
+        return min(max(round(1.8 * self.rows**0.2), 3), 12, int(self.rows)) * self.copies
+
+
+@record
+class _Splits:
+    """The scores of all splits, descending and ending in 0, and two values for each branch."""
+
+    scores: np.ndarray
+    prominence: np.ndarray
+    #: The best score of a split within the branch.
+    best_within: np.ndarray
+
+
+def _condense_by_depth(
+    dendrogram: Dendrogram, choice: Choice, size: SampleSize
+) -> tuple[CondensedTree, float]:
+    """Return the condensed tree with `1 / depth` for each radius, and the constant of depths.
+
+    A stability is the integral of a mass over `1 / radius`, so here it is a part of a prominence.
+    """
+    xp, heights = dendrogram.backend.xp, dendrogram.heights
+    high = float(xp.where(heights < INFINITY, heights, 0).max()) or 1.0
+    low = float(xp.where(heights > 0, heights, INFINITY).min().clip(max=high))
+    # Copies mostly come from rounding, so they count as no denser than the closest other rows.
+    low = max(low / 1000 if size.few_places else low, choice.epsilon, math.ulp(0))
+    high = max(high, low)
+    depths = math.log(high) - xp.log(xp.clip(heights, low, high))
+    depths = xp.where(
+        heights < INFINITY, xp.rint(depths / _DEPTH_STEP) * _DEPTH_STEP + _TOP, _APART
+    )
+    enough = _ENOUGH_ROWS if choice.n_clusters is None else INFINITY
+    masses, least = (
+        xp.sqrt(mass / (size.copies + mass / enough))
+        for mass in (dendrogram.masses, xp.full(1, float(choice.min_cluster_size)))
+    )
+    tree = condense(dendrogram._replace(heights=1 / depths, masses=masses), float(least[0]))
+    return tree, math.log(high) + _TOP
+
+
+def _pass_upward(item: int, count: int, parent: Array, best_child: Array, splits: _Splits) -> None:
+    """Add to each branch's prominence that of its best child. One item does all, on the host."""
+    for branch in range(count - 1):
+        above = int(parent[branch])
+        splits.prominence[branch] += best_child[branch]
+        score = min(splits.prominence[branch], best_child[above])
+        best_child[above] = max(splits.prominence[branch], best_child[above])
+        splits.scores[branch] = score
+        splits.best_within[above] = max(
+            max(splits.best_within[above], splits.best_within[branch]), score
+        )
+
+
+def _score_splits(tree: CondensedTree) -> _Splits:
+    parent, count = tree.clusters.parent, len(tree.clusters.parent)
+    splits = _Splits(np.zeros(count), tree.clusters.stability.copy(), np.zeros(count))
+    backend_of(parent).launch(_pass_upward, 1, count, parent, np.zeros(count), splits)
+    splits.prominence[-1] = INFINITY
+    splits.scores[::-1].sort()
+    return splits
+
+
+def _clear_count(scores: np.ndarray, size: SampleSize, dimension: float, min_samples: int) -> int:
+    """Return how many splits stand out from chance."""
+    # Chance moves radii less in more dimensions, and with more neighbours. These powers keep its
+    # best score about the same from 2 to 10 dimensions, and from 3 to 16 neighbours.
+    smoothing = max(min_samples, 2 * size.copies) / size.min_samples
+    scores = scores * 2 * (dimension / 2) ** 1.5 * smoothing**0.75
+    # Without structure, the best score passes this in under one try of twenty.
+    chance = min(max(math.log(size.rows) - 0.4, 4.5), _SURE_SCORE)
+    if scores[0] < chance:
+        return 0
+    # Once there is structure, lesser splits may be part of it. The widest gap in the scores tells,
+    # allowing for their growing closer with their rank.
+    counts = np.arange(max((scores > _SURE_SCORE).sum(), 1), (scores > chance / 2).sum() + 1)
+    gaps = np.log((scores[counts - 1] + 0.5) / (scores[counts] + 0.5))
+    return int(counts[np.argmax(gaps * (counts + 1) ** 0.75)])
+
+
+def _nearest_count(scores: np.ndarray, wanted: int) -> int:
+    """Return the nearest number of splits that parts no two of equal score."""
+    counts = np.r_[0, np.flatnonzero(scores[:-1] > scores[1:] * (1 + 1e-9)) + 1]
+    return int(counts[np.argmin(abs(counts - min(wanted, len(scores))))])
+
+
+def _seeds(
+    backend: Backend, tree: CondensedTree, splits: _Splits, count: int
+) -> tuple[Array, Array, Array]:
+    """Make the best so many splits, and return three values for each row.
+
+    They are its seed or -1, the depth at which it joins any, and how far inside its own it lies.
+    """
+    xp, branches, least = backend.xp, tree.clusters, splits.scores[count - 1] if count else INFINITY
+    # The trunk holds the splits that are made. A branch that leaves it is a seed if prominent.
+    in_trunk = splits.best_within >= least
+    is_top, is_seed = in_trunk[branches.parent], (splits.prominence >= least) & ~in_trunk
+    tops = first_ancestors(backend, xp.asarray(branches.parent), xp.asarray(is_top))
+    tops, depths = tops.take(tree.row_cluster), 1 / tree.row_radius
+    births = np.r_[1 / branches.birth[:-1], _TOP - _DEPTH_STEP]
+    inside = depths - xp.asarray(births).take(tops)
+    joins = xp.asarray(np.where(in_trunk | is_seed, INFINITY, births)).take(tops)
+    seeded = xp.asarray(is_seed).take(tops) & (inside > 0)
+    return xp.where(seeded, tops, -1), xp.minimum(depths, joins), inside * seeded
+
+
+def _background_level(backend: Backend, thinness: Array, weights: Array) -> float:
+    """Return where clusters end, as the logarithm of how much thinner than theirs the density is.
+
+    Through the outskirts of a cluster, rows get fewer ever more quickly as the density falls. A
+    background is many rows of one density, so where it begins, the curve of their counts bends up.
+    """
+    levels = np.arange(-1, _THINNEST + 3, 0.25)
+    steps = backend.xp.clip((thinness - levels[0]) / 0.25 + 0.5, 0, len(levels) - 1)
+    counts = backend.to_host(bincount(steps.astype(np.intp), weights, len(levels)))
+    # Rounded data has only some densities, and the steps between them are no dips.
+    kept = (counts > 0) | (levels < 0) | (levels > _THINNEST)
+    levels, counts = levels[kept], np.convolve(counts[kept], np.ones(3), "same") + 2
+    curve, by_chance = np.log(counts), 0.5 + 3 / np.sqrt(counts)
+    bends = np.roll(curve, 6) - 2 * curve + np.roll(curve, -6) - by_chance
+    next_bends = np.max([np.roll(bends, -ahead) for ahead in range(1, 5)], axis=0)
+    is_sharp = (levels >= 1.5) & (bends > 0) & (bends >= next_bends)
+    return float(levels[is_sharp].min(initial=_THINNEST))
+
+
+def choose_peaks(
+    dendrogram: Dendrogram, choice: Choice, around: Surroundings, size: SampleSize, min_samples: int
+) -> tuple[Array, Array, Array]:
+    """Return the `labels`, `probabilities` and `radii` of a `FlatClustering`."""
+    backend, xp = dendrogram.backend, dendrogram.backend.xp
+    tree, log_radius = _condense_by_depth(dendrogram, choice, size)
+    # Unlike a random sample, this one does not depend on the order of the rows.
+    distinct = xp.unique(tree.row_radius)
+    band = distinct[max(len(distinct) - _MEASURED_DEPTHS, 0) // 2 :][:_MEASURED_DEPTHS]
+    sample = (tree.row_radius >= band[0]) & (tree.row_radius <= band[-1])
+    dimension, splits = around.dimension(sample, size.copies), _score_splits(tree)
+    if choice.n_clusters is None:
+        count = _clear_count(splits.scores, size, dimension, min_samples)
+    else:
+        count = _nearest_count(splits.scores, choice.n_clusters - 1)
+    seeds, depths, inside = _seeds(backend, tree, splits, count)
+    labels = around.fill(seeds, settle_ties=False)
+
+    # A cluster's own depth is that of the rows far inside its seed, which may hold background too.
+    weights, branches = dendrogram.masses[: dendrogram.rows] / size.copies, len(splits.prominence)
+    votes, voters = weights * inside**2, xp.maximum(seeds, 0)
+    totals = xp.maximum(bincount(voters, votes, branches), math.ulp(0))
+    own_depths = bincount(voters, votes * depths, branches) / totals
+    below = own_depths.take(labels) - depths
+    reach = _background_level(backend, below * dimension, weights * (labels >= 0)) / dimension
+    labels, used = number_by_lowest_row(backend, xp.where(below < reach, labels, -1), branches)
+    with np.errstate(over="ignore"):
+        radii = xp.exp(log_radius - own_depths.take(used) + reach + _DEPTH_STEP)
+    return labels, xp.exp(-xp.maximum(below, 0)) * (labels >= 0), radii

@@ -1,0 +1,90 @@
+"""Choosing clusters from a tree in whichever way the parameters of `HDBSCAN` ask for."""
+
+import math
+
+import numpy as np
+
+from gpudbscan import _backends
+from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
+from gpudbscan._algorithm.hierarchy.peaks import SampleSize, choose_peaks
+from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, choose_clusters
+from gpudbscan._algorithm.hierarchy.surroundings import Surroundings
+from gpudbscan._backends import Array
+
+from ..reading import inputs
+from ..request import Request
+
+#: The `Choice` of `HDBSCAN("auto")`. Its size is left open until `min_samples` is known.
+AUTOMATIC = Choice(0, "peaks")
+#: Copies in up to so many places are not taken for repeats of one row each, but for clusters.
+_FEW_PLACES = 20
+
+
+def with_size(choice: Choice, min_samples: int) -> Choice:
+    """Fill in a size that was left open. It only spares work: smaller branches hardly last."""
+    size = choice.min_cluster_size or max(math.ceil(min_samples / 2), 2)
+    return choice._replace(min_cluster_size=size)
+
+
+def needs_search(choice: Choice) -> bool:
+    return choice.method == "peaks" or choice.noise == "nearest"
+
+
+def _places(request: Request) -> Array:
+    """Return a number for each row, which its copies share and other rows seldom do."""
+    xp, columns = request.backend.xp, request.X.shape[1]
+    if request.precomputed:
+        return xp.arange(request.count)
+    data, factors = request.data, np.random.default_rng(0).uniform(0.5, 1, columns) / columns
+    if inputs.is_sparse(request.X):
+        return xp.asarray(request.X @ request.deliver(xp.asarray(factors)))
+    # A product of dense matrices may round equal rows differently.
+    parts, factors = request.backend.chunks(request.count, 8 * columns), xp.asarray(factors)
+    return xp.concatenate([(data[part] * factors).sum(axis=1) for part in parts])
+
+
+def sample_size(request: Request, weights: Array | None) -> SampleSize:
+    """Count the distinct rows and their usual weight, since a copy of a row is no new evidence."""
+    xp, places = request.backend.xp, _places(request)
+    if weights is None:
+        masses = xp.unique(places, return_counts=True)[1]
+    else:
+        masses = _backends.bincount(xp.unique(places, return_inverse=True)[1], weights, 0)
+    masses, total = masses[masses > 0], max(float(masses.sum()), 1)
+    if len(masses) <= _FEW_PLACES:
+        return SampleSize(total, 1, True)
+    # A few huge piles, as of a value that stands for "missing", say nothing about the rest.
+    usual = float(xp.sort(masses)[: len(masses) * 99 // 100].mean())
+    return SampleSize(min(len(masses), total), max(round(usual), 1), False)
+
+
+def chosen_min_samples(request: Request, size: SampleSize) -> int:
+    """Return the usual number, unless a sparse matrix holds fewer distances for most rows."""
+    if not (request.precomputed and inputs.is_sparse(request.X)):
+        return size.min_samples
+    stored = int(np.median(np.diff(_backends.to_host(request.X.indptr))))
+    return min(size.min_samples, max(stored, 1) * size.copies)
+
+
+def choose(
+    request: Request,
+    dendrogram: Dendrogram,
+    weights: Array | None,
+    min_samples: int,
+    choice: Choice,
+    size: SampleSize | None = None,
+) -> FlatClustering:
+    """Choose clusters from the dendrogram of a request's rows. This is work for `Request.run`."""
+    choice = with_size(choice, min_samples)
+    flat = choose_clusters(dendrogram, choice)  # The outlier scores are the same for any method.
+    if not needs_search(choice) or float(dendrogram.masses[-1]) < choice.min_cluster_size:
+        return flat
+    around = Surroundings(request.dataset(), weights)
+    if choice.method == "peaks":
+        size = size or sample_size(request, weights)
+        labels, probabilities, radii = choose_peaks(dendrogram, choice, around, size, min_samples)
+        flat = flat._replace(labels=labels, probabilities=probabilities, radii=radii)
+    if choice.noise == "nearest":
+        radii = request.backend.xp.full(len(flat.radii), math.inf)
+        flat = flat._replace(labels=around.fill(flat.labels, settle_ties=True), radii=radii)
+    return flat

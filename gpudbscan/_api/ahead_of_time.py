@@ -86,6 +86,7 @@ def _cluster_points(kind: Kind, backend: BackendName) -> None:
             if has_points:
                 model.predict(X)
     hierarchy = gpudbscan.HDBSCAN(metric=kind.metric, backend=backend).fit(X)
+    hierarchy.recluster(min_cluster_size="auto", noise="nearest")
     if has_points:
         hierarchy.predict(X)
         gpudbscan.summarize(X, model)

@@ -115,7 +115,7 @@ def _own_case(
     """Return the user's input as a case on the host."""
     X = _backends.to_host(inputs.as_matrix(X, settings))
     if eps is None:
-        eps = suggest_eps(X, min_samples, **settings.pick(SEARCH_OPTIONS) | {"backend": "auto"})
+        eps = suggest_eps(X, min_samples, **settings.on("auto").pick(SEARCH_OPTIONS))
     own = settings.pick(_DEFINING)
     if sample_weight is not None:
         own["sample_weight"] = _backends.to_host(as_weights(sample_weight, X.shape[0]))

@@ -56,6 +56,7 @@ def _join_leaf(leaf: int, pair_test: PairTest, marks: Array, fewest: int, parent
         seed = first + first_bit(left)
         left ^= 1 << (seed - first)
         near = _near_in_leaf(pair_test, seed, first - width, earlier)
+        # Only the member that looks after the seed's lane writes its parent.
         if near and member() == (seed - first) & (members() - 1):
             parent[seed] = first - width + first_bit(near)
         joined = 0

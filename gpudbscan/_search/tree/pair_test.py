@@ -105,7 +105,7 @@ class PairTest:
         """
         width = self.queries.width
         unclamped = int(self.queries.unclamped[i >> first_bit(width)]) >> (i & (width - 1))
-        unsure = near & ~(sure & -(unclamped & 1))
+        unsure = near & ~(sure if unclamped & 1 else 0)
         while unsure:
             lane = first_bit(unsure)
             unsure ^= 1 << lane

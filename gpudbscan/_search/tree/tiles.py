@@ -104,14 +104,8 @@ class TileIndex(TreeIndex):
         # Beside a 64-bit copy of the input, rounded points pass the bound on memory by less than a
         # byte for each value. That has to come out of the scratch.
         has_room = embedding.copies_in(X).itemsize < 8 or count * columns <= backend.budget
-        self._integers: list[IntegerIndex | None] = [] if has_room else [None]
-
-    @property
-    def integers(self) -> IntegerIndex | None:
-        """The rounded points. Made by the first search, they take the room of the embedding."""
-        if not self._integers:
-            self._integers.append(integer_index(self.coordinates, self.references.boxes))
-        return self._integers[0]
+        self.integers: IntegerIndex | None = None
+        self._is_to_round = has_room
 
     def _rotated(self, rotation: Rotation, projection: Projection, in_place: bool) -> Projection:
         """Rotate in float64, so that rounding to float32 stays the only error that counts."""
@@ -157,6 +151,9 @@ class TileIndex(TreeIndex):
         return super().screen(queries)
 
     def search(self, eps: float, queries: Array | None = None) -> TreeSearch:
+        if self._is_to_round:  # Not before now, when the embedding has been freed to make room.
+            self.integers = integer_index(self.coordinates, self.references.boxes)
+            self._is_to_round = False
         return TileSearch(self, eps, self.side_of(queries, eps))
 
 

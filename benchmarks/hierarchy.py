@@ -1,6 +1,7 @@
-"""Time HDBSCAN, spanning_tree and k_distances beside their peers, and check the trees' weights.
+"""Time HDBSCAN, its soft membership, spanning_tree and k_distances beside their peers.
 
 Each contender runs in a process of its own, on all cores. A peer that is not installed is left out.
+The trees' weights and the distances are checked.
 """
 
 import argparse
@@ -8,7 +9,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from multiprocessing.connection import Connection
@@ -62,6 +63,27 @@ def _labels(module: str, min_samples: int, X: np.ndarray, **options: Any) -> np.
     return np.asarray(model.fit_predict(X))
 
 
+def _many_clusters() -> np.ndarray:
+    return inputs.blobs(10_000, 5, np.float64, centres=200, spread=0.3)
+
+
+@cache
+def _fitted(module: str, min_samples: int, **options: Any) -> Any:
+    """A model of `_many_clusters`. It is fitted in the warm-up, and so is not timed."""
+    kind = import_module(module).HDBSCAN
+    return kind(MIN_CLUSTER_SIZE, min_samples, **options).fit(_many_clusters())
+
+
+def _our_membership(X: np.ndarray) -> np.ndarray:
+    return _fitted("gpudbscan", MIN_SAMPLES, backend="numpy").predict_proba(X).argmax(axis=1)
+
+
+def _hdbscan_membership(X: np.ndarray) -> np.ndarray:
+    """Of that package's two ways to get the matrix of the fitted rows, this is the quicker."""
+    model = _fitted("hdbscan", MIN_SAMPLES - 1, prediction_data=True)
+    return import_module("hdbscan").all_points_membership_vectors(model).argmax(axis=1)
+
+
 def _our_weights(X: np.ndarray) -> np.ndarray:
     return import_module("gpudbscan").spanning_tree(X, MIN_SAMPLES, backend="numpy")[1]
 
@@ -87,6 +109,7 @@ CONTENDERS: dict[str, dict[str, Contender]] = {
         "hdbscan": partial(_labels, "hdbscan", MIN_SAMPLES - 1, core_dist_n_jobs=-1),
         "sklearn": partial(_labels, "sklearn.cluster", MIN_SAMPLES, n_jobs=-1, copy=True),
     },
+    "predict_proba": {"gpudbscan": _our_membership, "hdbscan": _hdbscan_membership},
     "tree": {"gpudbscan": _our_weights, "quitefastmst": _quitefastmst},
     "k_distances": {"gpudbscan": _our_k_distances, "scipy": _scipy_k_distances},
 }
@@ -121,7 +144,8 @@ def _measure(row: Row, job: str, X: np.ndarray, peers: list[str]) -> None:
     """Fill in a row. A peer is stopped once it cannot be the fastest, or is clearly too slow."""
     ours, output = _best_time(job, "gpudbscan", X, 120)
     row.shape, row.seconds, row.failed = X.shape, ours, output is None
-    row.clusters = int(output.max()) + 1 if job == "fit" and not row.failed else None
+    gives_labels = job in ("fit", "predict_proba")
+    row.clusters = int(output.max()) + 1 if gives_labels and not row.failed else None
     limit = min(1 + 4 * (row.target or 2) * ours, 8 if row.target else 4)
     for name in peers:
         if not find_spec(name):
@@ -132,11 +156,11 @@ def _measure(row: Row, job: str, X: np.ndarray, peers: list[str]) -> None:
         except EOFError:
             row.notes.append(f"{name} failed")
             continue
-        clusters = int(theirs.max()) + 1 if job == "fit" and theirs is not None else None
+        clusters = int(theirs.max()) + 1 if gives_labels and theirs is not None else None
         row.peers[name] = {"seconds": seconds, "stopped": theirs is None, "clusters": clusters}
         if row.ratio is None or seconds / ours < row.ratio:
             row.fastest_peer, row.ratio, limit = name, seconds / ours, min(limit, seconds)
-        if job != "fit" and theirs is not None and not row.failed:
+        if not gives_labels and theirs is not None and not row.failed:
             # quitefastmst moves weights by a little to break their ties.
             row.failed = not np.allclose(np.sort(output), np.sort(theirs), rtol=1e-6, atol=1e-9)
             row.checked = f"{'WRONG: not' if row.failed else 'all'} as {name}'s"
@@ -144,6 +168,7 @@ def _measure(row: Row, job: str, X: np.ndarray, peers: list[str]) -> None:
 
 def _rows() -> dict[str, tuple[Row, str, Input]]:
     rows = [(Row("k_distances-2d", None, 0.3), "k_distances", INPUTS["gaussian-2d"])]
+    rows.append((Row("predict_proba", 20), "predict_proba", Input(_many_clusters)))
     for name, given in INPUTS.items():
         rows.append((Row(f"fit-{name}", given.fit_ratio, given.seconds), "fit", given))
         rows.append((Row(f"tree-{name}", given.tree_ratio, given.seconds), "tree", given))

@@ -1,5 +1,6 @@
 """What the estimators have in common as those of scikit-learn."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -9,10 +10,13 @@ from sklearn.utils.validation import validate_data
 
 from gpudbscan import _backends
 from gpudbscan._backends import Array, Matrix
+from gpudbscan._backends.forks import imported
 
+from .entry_point import entry_point
+from .predict import Predictor
 from .reading import data_frames, geography
 from .saving import Saved
-from .settings import RUN_OPTIONS
+from .settings import RUN_OPTIONS, SEARCH_OPTIONS
 from .types import MatrixLike, MetricLike
 
 if TYPE_CHECKING:
@@ -44,6 +48,22 @@ class DensityClusterer(Clusterer):
     """An estimator that has a `metric` and the options that say where it runs."""
 
     metric: MetricLike
+    predict: Callable[..., Array]
+    _predictor: Predictor
+
+    @entry_point
+    def score(self, X: MatrixLike, y: object = None) -> float:
+        """Return `dbcv` of the labels that `predict` gives X: from -1 to 1, and higher is better.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+            New points, or the fitted ones.
+        y : ignored
+        """
+        labels = self.predict(X)
+        options = self._predictor.settings(self._run_options()).pick(SEARCH_OPTIONS)
+        return imported("._api.hierarchy.dbcv").dbcv(X, labels, **options)
 
     def _run_options(self) -> dict[str, Any]:
         """Return the options that may be changed between a fit and `predict`."""

@@ -1,6 +1,7 @@
 """Assigning new points to fitted clusters."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from gpudbscan._algorithm.dbscan.classifier import Classifier
 from gpudbscan._algorithm.hierarchy.attach import HierarchyClassifier
 from gpudbscan._algorithm.lowest_rows import number_by_lowest_row
 from gpudbscan._backends import Array, Matrix
-from gpudbscan._metrics import Metric
+from gpudbscan._metrics import Csr, Metric
 
 from .reading import inputs, transfer
 from .reading.mixed_columns import Origin
@@ -31,6 +32,16 @@ class ReferenceIndex(NamedTuple):
     #: If the classifier numbers the clusters otherwise than the fit: the fit's number for each of
     #: its own, and then -1 for noise.
     numbers: Array | None = None
+
+
+class Question(NamedTuple):
+    """Something other than their labels to find out about new points."""
+
+    #: It takes the classifier and some of the points, and gives an answer for each.
+    answer: Callable[..., Array]
+    #: The array for the answers, and each point's row in it, unless they fill it in order.
+    result: Array
+    rows: Array | None = None
 
 
 class _Key(NamedTuple):
@@ -89,12 +100,16 @@ class Predictor:
         on_host = isinstance(core_rows, np.ndarray)  # Such a model must load without CuPy.
         self.times = _backends.to_host(values) if on_host else values, times.zoned
 
-    def read(self, X: MatrixLike) -> tuple[Matrix, Matrix]:
-        """Return new points as a matrix, and the references in the same coordinates."""
+    def checked_points(self) -> Matrix:
         if self.metric == "precomputed":
             raise ValueError('predict needs points, so it cannot follow metric="precomputed"')
+        return self.points
+
+    def read(self, X: MatrixLike) -> tuple[Matrix, Matrix]:
+        """Return new points as a matrix, and the references in the same coordinates."""
         if self.reader is None:
-            self.reader = NewPointReader(self.points, self.origin, self.settings({}), self.exact)
+            points = self.checked_points()
+            self.reader = NewPointReader(points, self.origin, self.settings({}), self.exact)
         return self.reader.read(X)
 
     def predict(
@@ -103,6 +118,7 @@ class Predictor:
         references: Matrix,
         run_options: dict[str, Any],
         times: ColumnLike | None = None,
+        question: Question | None = None,
     ) -> Array:
         """Label new points, given both matrices from `read`. Any backend will do."""
         given, settings = inputs.stored_values(X), self.settings(run_options)
@@ -118,13 +134,13 @@ class Predictor:
             key = _Key(dtype, time_type, tuple(settings.pick(RUN_OPTIONS).values()))
             index = self._kept_index(key, references, settings)
             try:
-                return deliver_like(given, _classify(index, X, new_times))
+                return _classify(index, X, new_times, question)
             except MemoryError:
                 if settings.backend != "auto" or index.request.backend.name == "numpy":
                     raise
         # The index fitted on the GPU that "auto" chose, but left no room for the queries.
         del self.indexes[key], index
-        return self.predict(X, references, run_options | {"backend": "numpy"}, times)
+        return self.predict(X, references, run_options | {"backend": "numpy"}, times, question)
 
     def _read_times(self, times: ColumnLike | None, settings: Settings, count: int) -> Array | None:
         """Return the times of new rows in a type that also holds those of the cores."""
@@ -154,23 +170,31 @@ class Predictor:
         return ReferenceIndex(request, classifier, numbers)
 
 
-def _classify(index: ReferenceIndex, X: Matrix, times: Array | None) -> Array:
+def _classify(
+    index: ReferenceIndex, X: Matrix, times: Array | None, question: Question | None
+) -> Array:
     """Label new points on the backend of an index, in parts that fit its memory budget."""
     request, classifier, numbers = index
     backend, count = request.backend, X.shape[0]
-    rows = backend.thresholds.most_queries
-    if not (inputs.is_sparse(X) and inputs.is_sparse(request.X)):  # Each part is made dense.
-        rows = min(max(backend.budget // (16 * X.shape[1]), 1), rows)
 
-    def labels_of(part: slice) -> Array:
-        points = request.features(_in_form_of(request.X, X[part] if count > rows else X))
-        own_times = None if times is None else times[part]
-        return classifier.classify(with_times(backend, points, own_times))
+    def label(classifier: Classifier | HierarchyClassifier, points: Array | Csr) -> Array:
+        found = classifier.classify(points)
+        return found if numbers is None else numbers.take(found)
+
+    xp = _backends.namespace(inputs.stored_values(X))
+    answer, result, rows = question or Question(label, xp.empty(count, np.intp))
+    stays_sparse = inputs.is_sparse(X) and inputs.is_sparse(request.X)
+    row_bytes = 4 * result[:1].nbytes + (0 if stays_sparse else 16 * X.shape[1])
 
     def work() -> Array:
-        parts = [labels_of(slice(at, at + rows)) for at in range(0, count, rows)]
-        found = backend.xp.concatenate(parts)
-        return found if numbers is None else numbers.take(found)
+        most = min(max(backend.budget // row_bytes, 1), backend.thresholds.most_queries)
+        for part in (slice(at, at + most) for at in range(0, count, most)):
+            points = request.features(_in_form_of(request.X, X[part] if count > most else X))
+            points = with_times(backend, points, None if times is None else times[part])
+            found = deliver_like(result, answer(classifier, points))
+            with _backends.device_of(result):
+                result[part if rows is None else rows[part]] = found
+        return result
 
     return request.run_in_place(work)
 

@@ -7,6 +7,7 @@ from matplotlib.ticker import LogFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
+from gpudbscan._algorithm.hierarchy.branches import sole_labels
 from gpudbscan._algorithm.hierarchy.condensed import Clusters, Stages, condense
 from gpudbscan._api.hierarchy.hdbscan import HDBSCAN
 from gpudbscan._api.reading.labels import last_step, rows_by_cluster
@@ -21,7 +22,7 @@ _GAP_SHARE = 0.25
 
 
 def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
-    """Draw the clusters at every eps, with those that the model chose in their colours.
+    """Draw the clusters from the first split down, with the chosen ones in their colours.
 
     Each branch is as wide as the number of its rows. Going down, it narrows as it sheds rows, and
     ends where it splits or gets too small. The colours are those of `clusters`.
@@ -49,14 +50,18 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
 
     members = row_labels >= 0
     row_branches = _backends.to_host(tree.row_cluster)[members]
-    branch_labels = _sole_labels(clusters, row_branches, row_labels[members])
+    branch_labels = sole_labels(clusters, row_branches, row_labels[members])
     sizes = np.bincount(row_labels[members])
     colours = np.vstack([cluster_colours(len(sizes)), _GREY])
     branch_colours = colours[branch_labels]
 
     # Radii of 0 and infinity are drawn at the ends of the logarithmic axis.
     usable = stages.radius[(stages.radius > 0) & (stages.radius < np.inf)]
-    low, high = (usable.min() / 1.3, usable.max() * 1.3) if len(usable) else (0.5, 2.0)
+    if len(clusters.parent) > 1:  # Above the first split there is only the root, shedding outliers.
+        usable = usable[usable <= clusters.death[-1]]
+    low, high = (usable.min(), usable.max()) if len(usable) else (1.0, 1.0)
+    margin = max((high / low) ** 0.05, 1.02)
+    low, high = low / margin, high * margin
     middles, births = _middles(clusters), np.clip(clusters.birth, low, high)
     outlines = [
         _outline(middle, birth, np.clip(stages.radius[own], low, high), stages.mass[own])
@@ -82,17 +87,6 @@ class _PlainMinorLabels(LogFormatter):
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         return f"{x:g}" if super().__call__(x, pos) else ""
-
-
-def _sole_labels(clusters: Clusters, row_branches: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Return for each branch the label that all clustered rows in and below it share, or -1."""
-    lowest, highest = np.full(len(clusters.parent), len(labels)), np.full(len(clusters.parent), -1)
-    np.minimum.at(lowest, row_branches, labels)
-    np.maximum.at(highest, row_branches, labels)
-    for branch, parent in enumerate(clusters.parent.tolist()):
-        lowest[parent] = min(lowest[parent], lowest[branch])
-        highest[parent] = max(highest[parent], highest[branch])
-    return np.where(lowest == highest, lowest, -1)
 
 
 def _middles(clusters: Clusters) -> np.ndarray:

@@ -29,9 +29,13 @@ _SHUFFLED = {
     )
     for form in ("dense", "sparse")
 }
+_AS_CLASSIFIER = {
+    f"check_estimator_sparse_{form}": "it expects a classifier's columns from any predict_proba"
+    for form in ("array", "matrix")
+}
 
 
-@parametrize_with_checks([HDBSCAN()], expected_failed_checks=lambda estimator: _SHUFFLED)
+@parametrize_with_checks([HDBSCAN()], expected_failed_checks=lambda _: _SHUFFLED | _AS_CLASSIFIER)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -34,6 +34,11 @@ def test_chosen_branches_have_their_clusters_colours_and_widths():
     assert ax.get_legend().texts[0].get_text() == f"0 ({sizes[0]})"
 
 
+def test_the_picture_starts_at_the_first_split():
+    ax, _ = drawn(HDBSCAN(3, 1).fit(np.c_[[0, 1, 2, 3, 10, 12, 14, 16, 5000]]))
+    assert 7 < ax.get_ylim()[1] < 8
+
+
 @pytest.mark.parametrize("X", [np.zeros((20, 2)), np.repeat(np.eye(2), 9, axis=0), np.eye(2)])
 def test_radii_of_zero_and_trees_without_clusters_are_drawn(X):
     _, branches = drawn(HDBSCAN(min_samples=2).fit(X))

@@ -100,37 +100,69 @@ class HierarchyClassifier:
         self.radii = xp.concatenate([fitted.radii, xp.zeros(1)])
         self.horizon = float(self.radii.max())
         #: A heavy row of zeros is a cluster by itself under cosine, to which no edge can lead.
-        self.label_of_zeros = noise
+        #: This is the position of the one with the lowest label.
+        self.heavy_zeros: int | None = None
         if isinstance(dataset.metric, Cosine) and fitted.weights is not None:
-            alone = _without_direction(dataset) & (fitted.core_distances == 0) & (labels >= 0)
-            self.label_of_zeros = int(xp.where(alone, labels, noise).min())
+            alone = _without_direction(dataset) & (fitted.core_distances == 0)
+            own_labels = xp.where(alone.take(rows), self.labels, noise)[: len(alone)]
+            if int(own_labels.min()) < noise:
+                self.heavy_zeros = int(own_labels.argmin())
         self.metric = dataset.metric
         dataset.backend.finish()  # Later calls may come on other CUDA streams.
 
     def classify(self, X: Array | Csr) -> Array:
         """Label new points, which are on the backend and in the form of the fitted rows."""
-        search, fitted = self.index.search(INFINITY, X), self.fitted
-        xp, order = search.backend.xp, search.queries
-        own_core_distances = find_core_distances(
-            search, fitted.min_samples, fitted.weights
-        ).distances
+        points = NewPoints(self, X)
+        return points.by_row(points.labels()[1])
+
+
+class NewPoints:
+    """Points to hang on a fitted tree. Arrays are by position, among them or the fitted rows."""
+
+    def __init__(self, classifier: HierarchyClassifier, X: Array | Csr) -> None:
+        self.classifier, self.search = classifier, classifier.index.search(INFINITY, X)
+        fitted, backend = classifier.fitted, self.search.backend
+        found = find_core_distances(self.search, fitted.min_samples, fitted.weights)
+        self.core_distances, self.zeros = found.distances, None
+        if classifier.heavy_zeros is not None:
+            zeros = _without_direction(Dataset(backend, classifier.metric, X))
+            self.zeros = zeros.take(self.search.queries.rows)
+
+    def select(self, marks: Array | None) -> object:
+        """Choose the marked fitted rows, or else all, for a scan."""
+        tags = None if marks is None else self.classifier.labels
+        return self.search.select(References(marks, tags))
+
+    def attach(
+        self,
+        keys: Array,
+        highest: int,
+        horizon: float = INFINITY,
+        wanted: Array | None = None,
+        among: Array | None = None,
+    ) -> tuple[Array, Array]:
+        """Return the weight of each wanted point's lightest edge, and the key of its fitted row.
+
+        The int32 keys go up to `highest`, and act as labels. Copies of a row must share theirs.
+        """
+        classifier, xp, order = self.classifier, self.search.backend.xp, self.search.queries
         weights, lengths = xp.full(order.size, INFINITY), xp.full(order.size, INFINITY)
-        claims = xp.full(order.size, len(fitted.radii), np.int32)
-        attach = Attach(
-            self.core_distances,
-            self.labels,
-            own_core_distances,
-            weights,
-            lengths,
-            claims,
-            fitted.alpha,
-            self.horizon,
-        )
-        search.scan(attach, order.present, search.select(References()))
-        found = xp.where(weights < self.radii.take(claims), claims, -1)
-        labels = xp.empty(order.count, np.intp)
-        labels[order.rows[: order.count]] = found[: order.count]
-        if self.label_of_zeros < len(fitted.radii):
-            zeros = _without_direction(Dataset(search.backend, self.metric, X))
-            labels = xp.where(zeros, self.label_of_zeros, labels)
-        return labels
+        claims = xp.full(order.size, highest, np.int32)
+        own = self.core_distances, weights, lengths, claims
+        attach = Attach(classifier.core_distances, keys, *own, classifier.fitted.alpha, horizon)
+        self.search.scan(attach, order.present if wanted is None else wanted, self.select(among))
+        if self.zeros is not None:
+            weights[self.zeros], claims[self.zeros] = 0, keys[classifier.heavy_zeros]
+        return weights, claims
+
+    def labels(self) -> tuple[Array, Array]:
+        """Return the weight of each point's lightest edge, and the point's label."""
+        classifier, radii = self.classifier, self.classifier.radii
+        weights, claims = self.attach(classifier.labels, len(radii) - 1, classifier.horizon)
+        return weights, self.search.backend.xp.where(weights < radii.take(claims), claims, -1)
+
+    def by_row(self, values: Array) -> Array:
+        order = self.search.queries
+        result = self.search.backend.xp.empty(order.count, values.dtype)
+        result[order.unpadded_rows] = values[: order.count]
+        return result

@@ -30,6 +30,8 @@ class Choice(NamedTuple):
     #: For the method "peaks", of `peaks.py`. None lets the data decide.
     n_clusters: int | None = None
     noise: str = "keep"
+    #: "eom" chooses no cluster that holds rows above this radius.
+    widest_radius: float = math.inf
 
 
 class FlatClustering(NamedTuple):
@@ -76,6 +78,7 @@ def _worth(clusters: Clusters, choice: Choice) -> np.ndarray:
         worth = np.where(clusters.mass > choice.max_cluster_size, -1.0, clusters.stability)
         if clusters.last_mass[-1] <= choice.max_cluster_size:  # The root keeps only its last rows.
             worth[-1] = clusters.stability[-1]
+        worth[np.append(clusters.birth[:-1], clusters.death[-1]) > choice.widest_radius] = -1.0
     if not choice.allow_single_cluster or clusters.mass[-1] < choice.min_cluster_size:
         worth[-1] = -1.0
     return worth

@@ -31,6 +31,9 @@ def _medoids(request: Request, labels: np.ndarray, strengths: np.ndarray) -> Arr
     return _dense(request.rows(request.deliver(np.array(best))))
 
 
+CENTRES = {"centroid": _centroids, "medoid": _medoids}
+
+
 def find_centres(
     request: Request, kind: str, flat: FlatClustering, weights: Array | None
 ) -> dict[str, Array]:
@@ -38,9 +41,8 @@ def find_centres(
     labels, strengths = to_host(flat.labels), to_host(flat.probabilities)
     strengths = strengths if weights is None else strengths * to_host(weights)
     none = request.deliver(np.empty((0, request.X.shape[1])))
-    finders = {"centroid": _centroids, "medoid": _medoids}
     return {
         f"{name}s_": find(request, labels, strengths) if labels.max() >= 0 else none
-        for name, find in finders.items()
+        for name, find in CENTRES.items()
         if kind in (name, "both")
     }

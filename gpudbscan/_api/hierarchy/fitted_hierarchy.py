@@ -136,6 +136,11 @@ class HierarchyPredictor(Predictor):
     #: The fields of a `FittedRows`, as a plain tuple.
     fitted: tuple[Any, ...] = ()
 
+    @property
+    def radii(self) -> Array:
+        """For each label, the radius below which its cluster holds rows."""
+        return FittedRows(*self.fitted).radii
+
     def for_clusters(self, tree: FittedTree, flat: FlatClustering) -> "HierarchyPredictor":
         """Return a predictor for one choice of clusters."""
         fitted = FittedRows(

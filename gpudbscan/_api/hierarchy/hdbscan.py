@@ -13,16 +13,16 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering
 from gpudbscan._backends import Array
 
-from ..base_estimator import DensityClusterer
 from ..docstrings import with_shared_parameters
 from ..entry_point import entry_point
 from ..predict import fitted_options
 from ..reading import inputs, transfer
-from ..reading.finite_rows import FiniteRows, patch_nulls, read_with_holes
+from ..reading.finite_rows import read_with_holes
 from ..reading.weights import as_weights
 from ..request import Request, deliver_like
 from ..settings import check_count, check_positive
 from ..types import Algorithm, BackendName, ColumnLike, MatrixLike, MetricLike, Radius
+from .after_fit import AfterFit
 from .centres import find_centres
 from .choosing import with_size
 from .fitted_hierarchy import FittedTree, HierarchyPredictor
@@ -42,7 +42,7 @@ _RECLUSTER_PARAMETERS = {
 
 
 @with_shared_parameters
-class HDBSCAN(DensityClusterer):
+class HDBSCAN(AfterFit):
     """Exact hierarchical density-based clustering, in place of `sklearn.cluster.HDBSCAN`.
 
     `HDBSCAN("auto")` needs no parameter: it finds the clusters and their number by itself.
@@ -92,6 +92,8 @@ class HDBSCAN(DensityClusterer):
         From 0, for noise, to 1, for the rows that stay in their cluster to its end.
     outlier_scores_ : ndarray of shape (n_samples,)
         GLOSH: from 0, for the densest rows of a cluster, to 1, for rows far from any.
+    persistence_ : ndarray of shape (n_clusters,)
+        From 0 to 1, over how wide a range of radii each cluster lasts.
     linkage_ : ndarray of shape (n_samples - 1, 4)
         The whole hierarchy, for `scipy.cluster.hierarchy`. It is computed at first use.
     centroids_, medoids_ : ndarray of shape (n_clusters, n_features)
@@ -295,17 +297,10 @@ class HDBSCAN(DensityClusterer):
         -------
         labels : ndarray of shape (n_queries,)
         """
-        check_is_fitted(self, "labels_")
-        table, patched = patch_nulls(X, self._predictor.metric)
-        matrix, points = self._predictor.read(table)
-        if self._predictor.metric != "latlon":  # It finds its two columns wherever they are.
-            self._check_columns(X, matrix)
-        with _backends.device_of(inputs.stored_values(matrix)):
-            finite = FiniteRows.of(matrix, patched)
-            queries = finite.take(matrix)
-            if finite.kinds is not None and queries.shape[0] == 0:
-                return finite.kinds.astype(np.intp)
-            return finite.spread(self._predictor.predict(queries, points, self._run_options()))
+        queries, points, finite = self._read_new(X)
+        if finite.kinds is not None and queries.shape[0] == 0:
+            return finite.kinds.astype(np.intp)
+        return finite.spread(self._predictor.predict(queries, points, self._run_options()))
 
     @property
     def min_samples_(self) -> int:

@@ -62,6 +62,14 @@ def model(session: nox.Session) -> None:
 
 
 @nox.session
+def bertopic(session: nox.Session) -> None:
+    """Run BERTopic on Banking77, which must be in the folder that GPUDBSCAN_DATA names."""
+    peers = "torch==2.13.0", "bertopic>=0.17", "hdbscan"
+    session.install("-e", ".", *peers, *nox.project.dependency_groups(PROJECT, "test"))
+    session.run("pytest", "-s", "tests/hdbscan/test_bertopic.py")
+
+
+@nox.session
 def slow(session: nox.Session) -> None:
     """Run the tests on large inputs, which need about 12 GB of memory."""
     install(session, "test", "simulator")
@@ -80,7 +88,14 @@ def platforms(session: nox.Session, name: str) -> None:
 @nox.session
 def benchmarks(session: nox.Session) -> None:
     """Install the peers and run the benchmarks; arguments follow `--`."""
-    peers = "dbscan", "scikit-learn-intelex", "hdbscan-rs", "fast_hdbscan", "quitefastmst"
+    peers = (
+        "dbscan",
+        "scikit-learn-intelex",
+        "hdbscan",
+        "hdbscan-rs",
+        "fast_hdbscan",
+        "quitefastmst",
+    )
     session.install("-e", ".[files,dask]", "pandas", *peers, "torch==2.13.0", "setuptools", "ninja")
     session.install("--no-build-isolation", "--no-deps", "dbscan-torch==0.2.0")
     session.run("python", "-m", "benchmarks", *session.posargs)

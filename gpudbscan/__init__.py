@@ -14,6 +14,8 @@ To use the labels:
     summarize, match_labels, gpudbscan.plot
 To check them:
     reference_dbscan, verify
+To port a program from the hdbscan package or cuML:
+    gpudbscan.hdbscan
 To annotate your own code:
     gpudbscan.typing
 """
@@ -52,6 +54,7 @@ _HOMES = {
 
 if TYPE_CHECKING:  # The same names, for editors and type checkers.
     from . import dask as dask
+    from . import hdbscan as hdbscan
     from . import plot as plot
     from . import typing as typing
     from ._api.batch import dbscan_batch as dbscan_batch

@@ -13,7 +13,7 @@ from gpudbscan._backends.sources import KERNEL_LAYERS
 
 PACKAGE = Path(gpudbscan.__file__).parent
 #: From the bottom up.
-LAYERS = [*KERNEL_LAYERS, "_api", "_verify", "_text", "dask", "plot", "_cli"]
+LAYERS = [*KERNEL_LAYERS, "_api", "_verify", "_text", "dask", "plot", "hdbscan", "_cli"]
 
 
 def imports(layer):

@@ -165,8 +165,6 @@ class CentroidDBSCAN(Clusterer):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             On the host or a GPU.
-        y : None
-            Ignored.
         graph : sparse matrix of shape (n_samples, n_samples), default=None
             Links between similar rows, which a good clustering keeps inside its clusters. By
             default they join the nearest neighbours in a sample of X.

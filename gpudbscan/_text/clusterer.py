@@ -166,8 +166,6 @@ class TextClusterer(Clusterer):
         X : iterable of str, or array-like or sparse matrix of shape (n_documents, n_terms)
             The documents, which may be the one column of a table, or their term counts. With
             `embeddings` they only name the topics, and may be left out.
-        y : None
-            Ignored.
         embeddings : array-like of shape (n_documents, n_dimensions), default=None
             Vectors whose angles reflect the meaning, on the host or a GPU. Given these, the
             encoder is not run until `predict`.
@@ -178,18 +176,19 @@ class TextClusterer(Clusterer):
             _refuse_vectors(y)
         for name in ("n_features_in_", "feature_names_in_"):  # Not every kind of input sets them.
             self.__dict__.pop(name, None)
-        self._space = TopicSpace(PROJECTIONS[self.representation if by_words else "embeddings"]())
-        clusterer, self._encoder = self._new_clusterer(), Encoder(self.encoder)
+        space = TopicSpace(PROJECTIONS[self.representation if by_words else "embeddings"]())
+        clusterer, self._encoder = self._new_clusterer(space), Encoder(self.encoder)
         documents, words = _read(X, embeddings), None
         rows: Rows
-        if isinstance(self._space.projection, TfIdf):
-            self._vocabulary, words = self._fit_words(X, documents, self._space.projection)
+        if isinstance(space.projection, TfIdf):
+            self._vocabulary, words = self._fit_words(X, documents, space.projection)
             rows, usable = words.weights, np.diff(words.weights.indptr) > 0
         else:
             rows, usable = self._encoder.embeddings_of(documents, embeddings, self.progress)
             self._vocabulary, self.n_features_in_ = None, rows.shape[1]
             if documents is not None:
                 _, words = self._fit_words(X, documents, LatentSemantics(), _NAMING_ROWS)
+        self._space = space
         groups, sample = self._fit_clusterer(clusterer, rows, usable)
         texts = documents if isinstance(documents, list) else None
         self._digest = Digest.of(groups, usable, sample, words, texts, self.vectorizer is None)
@@ -207,8 +206,10 @@ class TextClusterer(Clusterer):
 
         Parameters
         ----------
-        X, y, embeddings
-            The documents or their term counts, nothing, and their embeddings.
+        X : iterable of str, or array-like or sparse matrix of shape (n_documents, n_terms)
+            The documents, or their term counts.
+        embeddings : array-like of shape (n_documents, n_dimensions), default=None
+            Vectors to cluster in place of the words.
         """
         return self.fit(X, y, embeddings=embeddings).labels_
 
@@ -330,13 +331,13 @@ class TextClusterer(Clusterer):
         if self.progress not in ("auto", True, False):
             raise refuse("progress", '"auto", True or False', self.progress)
 
-    def _new_clusterer(self) -> CentroidDBSCAN:
+    def _new_clusterer(self, space: TopicSpace) -> CentroidDBSCAN:
         """Return a checked `CentroidDBSCAN`, with the parameters that it shares with this model."""
         clusterer = CentroidDBSCAN(metric="cosine")
         shared = clusterer.get_params().keys() & self.get_params(deep=False)
         clusterer.set_params(**{name: getattr(self, name) for name in shared})
         if self.n_centroids == "auto":
-            clusterer.set_params(n_centroids=(self._space.projection.recipe or WORDS).centroids)
+            clusterer.set_params(n_centroids=(space.projection.recipe or WORDS).centroids)
         check_parameters(clusterer)
         return clusterer
 

@@ -51,9 +51,8 @@ def summarize_groups(
     found = read_groups(groups, len(labels))
     labels, span = _in_one_numbering(labels, found.of_row())
     whole = with_spans(summarize_rows(X, labels, weights, settings), labels, times)
-    with _backends.device_of(whole.label):
-        group = found.keys[_backends.to_host(whole.label) // span]
-        return whole.changed(label=whole.label % span, group=group)
+    group = found.keys[_backends.to_host(whole.label) // span]
+    return whole.changed(label=whole.label % span, group=group)
 
 
 def spans_of_sets(found: list[Summary], labels: Sequence[ColumnLike], times: Any) -> list[Summary]:
@@ -63,10 +62,7 @@ def spans_of_sets(found: list[Summary], labels: Sequence[ColumnLike], times: Any
 
 
 def summarize_sets(
-    sets: Any,
-    given: Sequence[ColumnLike],
-    sample_weight: ColumnLike | None,
-    settings: Settings,
+    sets: Any, given: Sequence[ColumnLike], sample_weight: ColumnLike | None, settings: Settings
 ) -> list[Summary]:
     """Return a summary for each set."""
     if len(sets) != len(given):
@@ -96,11 +92,8 @@ def summarize_sets(
     set_of_row = np.repeat(np.arange(len(sets)), lengths)
     numbered, span = _in_one_numbering(joined(labels), set_of_row)
     whole = summarize_rows(joined(filled), numbered, weights and joined(weights), settings)
-    with _backends.device_of(whole.label):
-        set_of_cluster = _backends.to_host(whole.label) // span
-        starts = deliver_like(whole.label, (np.cumsum(lengths) - lengths)[set_of_cluster])
-        whole = whole.changed(
-            label=whole.label % span, representative=whole.representative - starts
-        )
+    set_of_cluster = _backends.to_host(whole.label) // span
+    starts = deliver_like(whole.label, (np.cumsum(lengths) - lengths)[set_of_cluster])
+    whole = whole.changed(label=whole.label % span, representative=whole.representative - starts)
     ends = np.searchsorted(set_of_cluster, np.arange(len(sets) + 1)).tolist()
     return [whole.part(start, stop) for start, stop in itertools.pairwise(ends)]

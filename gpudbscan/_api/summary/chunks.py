@@ -80,8 +80,8 @@ class Chunks:
     def occupied_bins(self, labels: Array) -> np.ndarray:
         return self._each(Part.occupied_bins, np.logical_or.reduce, labels)
 
-    def reach(self, weights: Weights | None, labels: Array, centres: Array) -> Distances:
-        return self._each(Part.reach, _merge_reaches, weights, labels, centres)
+    def measure(self, weights: Weights | None, labels: Array, centres: Array) -> Distances:
+        return self._each(Part.measure, _merge_distances, weights, labels, centres)
 
     def kept(self) -> list[tuple["Delayed", "Delayed"]]:
         return list(zip(self.points, self.labels, strict=True))
@@ -145,7 +145,7 @@ def _merge_boxes(tables: list[Boxes]) -> Boxes:
 
 
 @np.errstate(all="ignore")
-def _merge_reaches(tables: list[Distances]) -> Distances:
+def _merge_distances(tables: list[Distances]) -> Distances:
     joined, starts = _sorted_by_label(tables, "nearest")
     farthest = np.maximum.reduceat(joined.farthest, starts)
     ratios = relative(joined.farthest, farthest.repeat(np.diff(starts, append=len(joined.label))))

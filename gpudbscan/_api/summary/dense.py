@@ -28,12 +28,12 @@ def describe(rows: "Part | Chunks", names: list[object] | None, origin: Array | 
         centres, names = _centres_on_sphere(means, boxes, rows.walls, is_cut), ["lat", "lon"]
     else:
         centres = _centres_in_box(means, boxes, rows.walls, weights)
-    reach = rows.reach(weights, label, centres)
+    distances = rows.measure(weights, label, centres)
     outlines = Outlines(rows.kept(), boxes, rows.walls, origin) if low.shape[1] == 2 else None
     if origin is not None:
         start = namespace(centres).asarray(origin)
         centres, low, high = centres + start, low + start, high + start
-    found = Summary.of(reach, size, weights, centres, low, high)
+    found = Summary.of(distances, size, weights, centres, low, high)
     return found.changed(names=_flat_names(names, low.shape[1]), _outlines=outlines)
 
 
@@ -45,17 +45,18 @@ def _boxes_in_one_piece(rows: "Part | Chunks", weights: Weights | None) -> tuple
     """
     boxes, walls = rows.boxes(weights), rows.walls
     xp = namespace(boxes.label)
-    if not walls.columns:
-        return boxes, xp.zeros(len(boxes.label), bool)
-    is_wide = to_host((boxes.high - boxes.low)[:, walls.columns]) > walls.periods / 2
-    if len(wide := np.flatnonzero(is_wide.any(axis=1))):
-        labels = boxes.label[wide]
-        gaps = widest_gaps(rows.occupied_bins(labels), walls)
-        opened = rows.boxes_cut_open(weights, labels, np.where(is_wide[wide], gaps, np.nan))
-        boxes.low[wide], boxes.high[wide] = opened.low, opened.high
+    is_cut = xp.zeros(len(boxes.label), bool)
+    for k, period in zip(walls.columns, walls.periods, strict=True):
+        is_cut |= boxes.high[:, k] - boxes.low[:, k] > period / 2
+    if walls.columns and len(cut := xp.flatnonzero(is_cut)):
+        extents = to_host(boxes.high[cut] - boxes.low[cut])[:, walls.columns]
+        gaps = widest_gaps(rows.occupied_bins(boxes.label[cut]), walls)
+        cuts = np.where(extents > walls.periods / 2, gaps, np.nan)
+        opened = rows.boxes_cut_open(weights, boxes.label[cut], cuts)
+        boxes.low[cut], boxes.high[cut] = opened.low, opened.high
         if not walls.sphere_radius:
-            boxes.sums[wide] = opened.sums
-    return boxes, xp.asarray(is_wide.any(axis=1))
+            boxes.sums[cut] = opened.sums
+    return boxes, is_cut
 
 
 def _centres_in_box(means: Array, boxes: Boxes, walls: Wrapping, weights: Weights | None) -> Array:
@@ -65,11 +66,13 @@ def _centres_in_box(means: Array, boxes: Boxes, walls: Wrapping, weights: Weight
     if weights is not None:  # So may a negative weight, and rightly.
         centres = xp.where((weights.lowest < 0)[:, None] & (low < high), means, centres)
     for k, period in zip(walls.columns, walls.periods.tolist(), strict=True):
-        shifts = xp.floor(centres[:, k] / period) * period
-        shifts = xp.where(centres[:, k] - shifts < period, shifts, shifts + period)
-        low[:, k] -= shifts
-        high[:, k] -= shifts
-        centres[:, k] = xp.maximum(centres[:, k] - shifts, 0.0)
+        moved = xp.flatnonzero((centres[:, k] < 0) | (centres[:, k] >= period))
+        outside = centres[moved, k]
+        shifts = xp.floor(outside / period) * period
+        shifts = xp.where(outside - shifts < period, shifts, shifts + period)
+        low[moved, k] -= shifts
+        high[moved, k] -= shifts
+        centres[moved, k] = xp.maximum(outside - shifts, 0.0)
     return centres
 
 

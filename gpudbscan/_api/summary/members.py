@@ -1,4 +1,4 @@
-"""The clustered rows of a table, dense or sparse: their weights, and their reach from the centres.
+"""The clustered rows of a dense or sparse table: their weights, and their distances from centres.
 
 A table may come in several *parts*, such as the chunks of a Dask array. So what is found about one
 part lists its clusters by label, and what it is given may list those of other parts too.
@@ -49,14 +49,14 @@ def relative(distances: Array, farthest: Array) -> Array:
 
 
 def total_shares(weights: Weights | None, size: Array) -> Array:
-    """Return the sum of each cluster's `Members.shares`."""
+    """Return the sum of each cluster's `ClusteredRows.shares`."""
     if weights is None:
         return size * _SHARE
     xp = namespace(size)
     return xp.where(weights.total == 0, size, xp.frexp(weights.total)[0]) * _SHARE
 
 
-class Members:
+class ClusteredRows:
     """The labels and weights of one part, whose first row has the number `first_row`."""
 
     def __init__(
@@ -92,7 +92,7 @@ class Members:
         total = weights.total.take(self.places_in(weights.label)).take(self.sorted.cluster)
         return xp.where(total == 0, 1.0, xp.ldexp(self.weights, -xp.frexp(total)[1])) * _SHARE
 
-    def reach_of(self, distances: Array, weights: Weights | None) -> Distances:
+    def sum_up(self, distances: Array, weights: Weights | None) -> Distances:
         """Sum up the distances, by position, from the rows to their centres."""
         rows = self.sorted
         ends = rows.totals(distances)

@@ -12,7 +12,7 @@ from gpudbscan._metrics.minkowski import Minkowski
 
 from ..request import Request
 from ..types import ColumnLike
-from .members import Distances, Members, Weights
+from .members import ClusteredRows, Distances, Weights
 from .walls import occupied_bins, unwrapped, walls_of
 
 
@@ -27,7 +27,7 @@ class Boxes(NamedTuple):
     high: Array
 
 
-class Part(Members):
+class Part(ClusteredRows):
     """Some consecutive dense rows, checked and on the backend of their request."""
 
     def __init__(
@@ -68,9 +68,9 @@ class Part(Members):
         points = self.X.take(self.sorted.rows.take(positions), axis=0)
         return positions, self.backend.widen(points), places.take(cluster.take(positions))
 
-    def reach(self, weights: Weights | None, labels: Array, centres: Array) -> Distances:
+    def measure(self, weights: Weights | None, labels: Array, centres: Array) -> Distances:
         """Measure the rows from the centres of the clusters with these labels."""
-        return self.reach_of(self._distances(centres.take(self.places_in(labels), axis=0)), weights)
+        return self.sum_up(self._distances(centres.take(self.places_in(labels), axis=0)), weights)
 
     def _distances(self, centres: Array) -> Array:
         backend, metric, xp = self.backend, self.metric, self.backend.xp

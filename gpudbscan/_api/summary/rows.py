@@ -37,16 +37,13 @@ def summarize_rows(
             X, patched = patch_nulls(X, settings.metric)
     matrix, origin = inputs.read_points(X, settings, allow_empty=True)
     labels = as_labels(labels, count=matrix.shape[0])
-    with _backends.device_of(inputs.stored_values(matrix)):
-        finite = FiniteRows.of(matrix, patched) if may_have_holes else FiniteRows()
-        if finite.kept is None:
-            return _of_matrix(matrix, labels, weights, settings, names, origin)
-        finite.require_noise(labels)
-        weights = None if weights is None else finite.take(as_weights(weights, len(labels)))
-        found = _of_matrix(
-            finite.take(matrix), finite.take(labels), weights, settings, names, origin
-        )
-        return found.changed(representative=finite.kept.take(found.representative))
+    finite = FiniteRows.of(matrix, patched) if may_have_holes else FiniteRows()
+    if finite.kept is None:
+        return _of_matrix(matrix, labels, weights, settings, names, origin)
+    finite.require_noise(labels)
+    weights = None if weights is None else finite.take(as_weights(weights, len(labels)))
+    found = _of_matrix(finite.take(matrix), finite.take(labels), weights, settings, names, origin)
+    return found.changed(representative=finite.kept.take(found.representative))
 
 
 def _of_matrix(

@@ -18,7 +18,7 @@ from ..reading.labels import compact
 from ..request import Request, deliver_like
 from ..settings import Settings
 from ..types import ColumnLike
-from .members import Members, total_shares
+from .members import ClusteredRows, total_shares
 from .table import Summary
 
 
@@ -102,18 +102,20 @@ def summarize_sparse(
         raise ValueError('sparse rows are summarized on the host, not with backend="cupy"')
     request = Request(_backends.to_host(given), settings.on("numpy"))
     metric = request.dataset().metric  # This refuses bad values, and metrics for dense rows only.
-    members, X = Members(request, labels, sample_weight), request.X.astype(np.float64, copy=False)
-    weights, size, cluster = members.weigh(), members.sorted.sizes, members.sorted.cluster
-    slots, totals = _slots(X[members.sorted.rows], cluster), total_shares(weights, size)
-    by_slot = _means_and_boxes(slots, size, members.shares(weights), totals)
+    clustered, X = (
+        ClusteredRows(request, labels, sample_weight),
+        request.X.astype(np.float64, copy=False),
+    )
+    weights, size, cluster = clustered.weigh(), clustered.sorted.sizes, clustered.sorted.cluster
+    slots, totals = _slots(X[clustered.sorted.rows], cluster), total_shares(weights, size)
+    by_slot = _means_and_boxes(slots, size, clustered.shares(weights), totals)
     center, low, high = (slots.matrix(values, (len(size), X.shape[1])) for values in by_slot)
     if isinstance(metric, Metric):
-        reach = members.reach_of(_distances(metric, slots, by_slot[0], cluster), weights)
+        distances = clustered.sum_up(_distances(metric, slots, by_slot[0], cluster), weights)
     else:
-        reach = members.reach_of(members.host_distances(X, center), weights)
-    found = Summary.of(reach, size, weights, center, low, high)
+        distances = clustered.sum_up(clustered.host_distances(X, center), weights)
+    found = Summary.of(distances, size, weights, center, low, high)
     kind: type = type(given)
-    with _backends.device_of(given.data):
-        return found.converted(
-            lambda array: kind(array) if array.ndim == 2 else deliver_like(given.data, array)
-        )
+    return found.converted(
+        lambda array: kind(array) if array.ndim == 2 else deliver_like(given.data, array)
+    )

@@ -77,7 +77,7 @@ class Summary(Sequence[dict[str, object]]):
     @classmethod
     def of(
         cls,
-        reach: Distances,
+        distances: Distances,
         size: Array,
         weights: Weights | None,
         center: Array,
@@ -85,11 +85,11 @@ class Summary(Sequence[dict[str, object]]):
         high: Array,
     ) -> Self:
         """Gather what has been found about the clusters."""
-        xp, radius = _backends.namespace(size), reach.farthest
+        xp, radius = _backends.namespace(size), distances.farthest
         weight = size.astype(np.float64) if weights is None else weights.total
         # Negative weights can make the mean square negative.
-        spread = radius * xp.sqrt(xp.maximum(reach.squares / total_shares(weights, size), 0.0))
-        return cls(reach.label, size, weight, center, radius, spread, low, high, reach.row)
+        spread = radius * xp.sqrt(xp.maximum(distances.squares / total_shares(weights, size), 0.0))
+        return cls(distances.label, size, weight, center, radius, spread, low, high, distances.row)
 
     def __len__(self) -> int:
         return len(self.label)

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -87,13 +88,13 @@ def _as_frame(summary: Summary, points: Points, group: str | None) -> pl.DataFra
     table, rows = points.table, summary.representative
     if points.present is not None:
         rows = np.flatnonzero(points.present)[rows]
-    summary = summary.changed(representative=rows)
+    summary = replace(summary, representative=rows)
     if table.has_names and points.metric not in ON_A_SPHERE:
-        summary = summary.changed(names=points.names)
+        summary = replace(summary, names=points.names)
     if points.origin is not None or points.scales is not None:
         origin = np.array(0 if points.origin is None else points.origin, np.float64)
         scales = 1 if points.scales is None else points.scales
         fields = {name: getattr(summary, name) for name in ("center", "low", "high")}
-        summary = summary.changed(**{name: X / scales + origin for name, X in fields.items()})
+        summary = replace(summary, **{name: X / scales + origin for name, X in fields.items()})
     groups = {} if group is None else {"group": table.typed(table.find(group)).gather(rows)}
     return pl.DataFrame({**summary.to_dict(), **groups})

@@ -43,13 +43,18 @@ CALLS = CLUSTERING | MEASURING | OTHERS
         {"numbering": "size"},
         {"border": "noise"},
         {"time_eps": 1},
-        {"times": np.arange(40)},
     ],
     ids=lambda option: next(iter(option)),
 )
 def test_options_of_a_clustering_are_refused_where_there_is_none(name, option):
     with pytest.raises(TypeError, match=rf"{name}\(\) does not take '{next(iter(option))}'"):
         MEASURING[name](X, **option)
+
+
+@pytest.mark.parametrize("name", sorted(MEASURING.keys() - {"summarize"}))
+def test_times_are_refused_where_they_have_no_use(name):
+    with pytest.raises(TypeError, match=rf"{name}\(\) does not take 'times'"):
+        MEASURING[name](X, times=np.arange(40))
 
 
 @pytest.mark.parametrize("name", [*MEASURING, "dbscan_batch", "dbscan_sweep"])

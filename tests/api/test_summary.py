@@ -3,6 +3,7 @@
 import functools
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -310,7 +311,7 @@ def test_dask_arrays_equal_arrays(data, X):
     same = {"representative": found.representative}
     assert_array_equal(labels[found.representative], found.label)
     if X[:, 0].max() < 89:
-        assert_equal_summaries(found, expected.changed(**same), 1e-6)
+        assert_equal_summaries(found, replace(expected, **same), 1e-6)
         assert len(_geometries(found)) == len(expected)
 
 

@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ from ..settings import Settings
 from ..types import ColumnLike, MatrixLike
 from .rows import summarize_rows
 from .spans import with_spans
-from .table import Summary
+from .table import Summary, with_arrays
 
 
 def _in_one_numbering(labels: Array, set_of_row: Array) -> tuple[Array, int]:
@@ -52,7 +54,7 @@ def summarize_groups(
     labels, span = _in_one_numbering(labels, found.of_row())
     whole = with_spans(summarize_rows(X, labels, weights, settings), labels, times)
     group = found.keys[_backends.to_host(whole.label) // span]
-    return whole.changed(label=whole.label % span, group=group)
+    return replace(whole, label=whole.label % span, group=group)
 
 
 def spans_of_sets(found: list[Summary], labels: Sequence[ColumnLike], times: Any) -> list[Summary]:
@@ -94,6 +96,9 @@ def summarize_sets(
     whole = summarize_rows(joined(filled), numbered, weights and joined(weights), settings)
     set_of_cluster = _backends.to_host(whole.label) // span
     starts = deliver_like(whole.label, (np.cumsum(lengths) - lengths)[set_of_cluster])
-    whole = whole.changed(label=whole.label % span, representative=whole.representative - starts)
+    whole = replace(whole, label=whole.label % span, representative=whole.representative - starts)
     ends = np.searchsorted(set_of_cluster, np.arange(len(sets) + 1)).tolist()
-    return [whole.part(start, stop) for start, stop in itertools.pairwise(ends)]
+    return [
+        replace(with_arrays(whole, itemgetter(slice(start, stop))), _first=start)
+        for start, stop in itertools.pairwise(ends)
+    ]

@@ -1,6 +1,7 @@
 """The summary of dense rows, which are in memory or in the chunks of a Dask array."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ from gpudbscan._backends import Array, namespace, to_host
 from .members import Weights, total_shares
 from .outlines import Outlines
 from .parts import Boxes, Part
-from .table import Summary
+from .table import Summary, summary_of
 from .walls import Wrapping, widest_gaps
 
 if TYPE_CHECKING:
@@ -33,8 +34,8 @@ def describe(rows: "Part | Chunks", names: list[object] | None, origin: Array | 
     if origin is not None:
         start = namespace(centres).asarray(origin)
         centres, low, high = centres + start, low + start, high + start
-    found = Summary.of(distances, size, weights, centres, low, high)
-    return found.changed(names=_flat_names(names, low.shape[1]), _outlines=outlines)
+    found = summary_of(distances, size, weights, centres, low, high)
+    return replace(found, names=_flat_names(names, low.shape[1]), _outlines=outlines)
 
 
 def _boxes_in_one_piece(rows: "Part | Chunks", weights: Weights | None) -> tuple[Boxes, Array]:

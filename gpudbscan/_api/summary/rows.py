@@ -1,5 +1,7 @@
 """The summary of one table in memory: reading it, and choosing the way by its form."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpudbscan import _backends
@@ -20,7 +22,7 @@ from .dense import describe
 from .origins import first_rows, offsets
 from .parts import Part
 from .sparse import summarize_sparse
-from .table import Summary
+from .table import Summary, with_arrays
 from .walls import walls_of
 
 
@@ -43,7 +45,7 @@ def summarize_rows(
     finite.require_noise(labels)
     weights = None if weights is None else finite.take(as_weights(weights, len(labels)))
     found = _of_matrix(finite.take(matrix), finite.take(labels), weights, settings, names, origin)
-    return found.changed(representative=finite.kept.take(found.representative))
+    return replace(found, representative=finite.kept.take(found.representative))
 
 
 def _of_matrix(
@@ -73,4 +75,4 @@ def _of_matrix(
         settings = settings.on("numpy")  # Two passes take less time than sending rows to a GPU.
     request = Request(X, settings, dtype=np.float32 if X.dtype == np.float32 else np.float64)
     found = request.run(lambda: describe(Part(request, labels, weights), names, start))
-    return found.converted(request.deliver)
+    return with_arrays(found, request.deliver)

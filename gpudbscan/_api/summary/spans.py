@@ -1,5 +1,6 @@
 """When each cluster starts and ends."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def with_spans(summary: Summary, labels: ColumnLike, times: ColumnLike | None) -
         labels, times = _ends_in_chunks(labels, times)
     labels = to_host(as_labels(labels))
     first, last = _end_rows(labels, to_host(as_times(times, len(labels))))
-    return summary.changed(start=_taken(times, first), end=_taken(times, last))
+    return replace(summary, start=_taken(times, first), end=_taken(times, last))
 
 
 def _end_rows(labels: np.ndarray, times: np.ndarray) -> np.ndarray:

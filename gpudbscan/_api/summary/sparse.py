@@ -19,7 +19,7 @@ from ..request import Request, deliver_like
 from ..settings import Settings
 from ..types import ColumnLike
 from .members import ClusteredRows, total_shares
-from .table import Summary
+from .table import Summary, summary_of, with_arrays
 
 
 class _Slots(NamedTuple):
@@ -114,8 +114,8 @@ def summarize_sparse(
         distances = clustered.sum_up(_distances(metric, slots, by_slot[0], cluster), weights)
     else:
         distances = clustered.sum_up(clustered.host_distances(X, center), weights)
-    found = Summary.of(distances, size, weights, center, low, high)
+    found = summary_of(distances, size, weights, center, low, high)
     kind: type = type(given)
-    return found.converted(
-        lambda array: kind(array) if array.ndim == 2 else deliver_like(given.data, array)
+    return with_arrays(
+        found, lambda array: kind(array) if array.ndim == 2 else deliver_like(given.data, array)
     )

@@ -4,7 +4,7 @@ import dataclasses
 import html
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -74,23 +74,6 @@ class Summary(Sequence[dict[str, object]]):
     _outlines: Callable[[], list[np.ndarray]] | None = None
     _first: int = 0
 
-    @classmethod
-    def of(
-        cls,
-        distances: Distances,
-        size: Array,
-        weights: Weights | None,
-        center: Array,
-        low: Array,
-        high: Array,
-    ) -> Self:
-        """Gather what has been found about the clusters."""
-        xp, radius = _backends.namespace(size), distances.farthest
-        weight = size.astype(np.float64) if weights is None else weights.total
-        # Negative weights can make the mean square negative.
-        spread = radius * xp.sqrt(xp.maximum(distances.squares / total_shares(weights, size), 0.0))
-        return cls(distances.label, size, weight, center, radius, spread, low, high, distances.row)
-
     def __len__(self) -> int:
         return len(self.label)
 
@@ -113,19 +96,6 @@ class Summary(Sequence[dict[str, object]]):
         given = [name for name in ("group", "start", "end") if getattr(self, name) is not None]
         fields = *_NUMBERS, *_POINTS, *given
         return f"<Summary of {len(self):,} cluster{'s' * (len(self) != 1)}: {', '.join(fields)}>"
-
-    def changed(self, **fields: Any) -> Self:
-        """Return a summary with other values for some fields."""
-        return dataclasses.replace(self, **fields)
-
-    def converted(self, convert: Callable[[Array], Array]) -> Self:
-        """Return a summary with a function applied to each array."""
-        arrays = {name: convert(getattr(self, name)) for name in (*_NUMBERS, *_POINTS)}
-        return self.changed(**arrays)
-
-    def part(self, start: int, stop: int) -> Self:
-        """Return the summary of some consecutive clusters, which must not have a `group`."""
-        return self.converted(lambda array: array[start:stop]).changed(_first=self._first + start)
 
     def to_dict(self) -> dict[str, np.ndarray]:
         """Return flat columns on the host, for `pandas.DataFrame` or `polars.DataFrame`.
@@ -163,6 +133,28 @@ class Summary(Sequence[dict[str, object]]):
             for k, (entry, corners) in enumerate(zip(entries, outlines, strict=True))
         ]
         return {"type": "FeatureCollection", "features": features}
+
+
+def summary_of(
+    distances: Distances,
+    size: Array,
+    weights: Weights | None,
+    center: Array,
+    low: Array,
+    high: Array,
+) -> Summary:
+    """Gather what has been found about the clusters."""
+    xp, radius = _backends.namespace(size), distances.farthest
+    weight = size.astype(np.float64) if weights is None else weights.total
+    # Negative weights can make the mean square negative.
+    spread = radius * xp.sqrt(xp.maximum(distances.squares / total_shares(weights, size), 0.0))
+    return Summary(distances.label, size, weight, center, radius, spread, low, high, distances.row)
+
+
+def with_arrays(summary: Summary, convert: Callable[[Array], Array]) -> Summary:
+    """Return a summary with a function applied to each of the arrays that every summary has."""
+    arrays: dict[str, Any] = {name: convert(getattr(summary, name)) for name in _NUMBERS + _POINTS}
+    return dataclasses.replace(summary, **arrays)
 
 
 def _portable(times: Any) -> Any:

@@ -180,9 +180,9 @@ def _add_cluster(command: ArgumentParser) -> None:
     add("--hdbscan", "use HDBSCAN, even with a size limit")
     add("--n-clusters K", "find this many clusters, without --eps", type=_count)
     _add_backend(command)
-    add = _options_of(command.add_argument_group("results"))
     add("-o --output OUT", ".csv .parquet .geojson .gpkg .las .laz .ply, dir/", default="-")
     add("--keep-columns", "write the input's rows, with label added")
+    add("--scores", "add HDBSCAN's probability and outlier_score")
     add("--summary FILE", "a row for each cluster: .csv .parquet .geojson", type=Path)
     add("--plot FILE", "a picture of the clusters: .png .svg .pdf", type=Path)
     add("--output-format EXT", "the format of the files in a folder OUT", choices=_FORMATS)
@@ -227,7 +227,8 @@ def _add_verify(command: ArgumentParser) -> None:
     # It reads points with the code of `cluster`, which looks at these options too.
     unused = "weight group time time_eps time_format min_cluster_size max_cluster_size numbering"
     command.set_defaults(
-        **dict.fromkeys([*unused.split(), "border", "hdbscan", "n_clusters"]), backend="auto"
+        **dict.fromkeys([*unused.split(), "border", "hdbscan", "n_clusters", "scores"]),
+        backend="auto",
     )
 
 

@@ -11,6 +11,7 @@ import polars as pl
 import gpudbscan
 from gpudbscan._api.summary.table import Summary
 
+from .fitting import Clusters
 from .formats import writers
 from .geography import ON_A_SPHERE
 from .outputs import format_of, writing
@@ -26,16 +27,18 @@ class ClusterTable:
         self.parts: list[pl.DataFrame] = []
         self.outlines: list[dict] = []
 
-    def add(self, points: Points, labels: np.ndarray, source: Path | None = None) -> None:
-        """Take the labels of the rows of X. In a batch, `source` says which file they are from."""
+    def add(self, points: Points, found: Clusters, source: Path | None = None) -> None:
+        """Take the clusters of X. In a batch, `source` says which file they are from."""
         if self.target is None:
             return
         options: dict = {"metric": points.metric, "p": self.args.p, "boxsize": self.args.boxsize}
         options |= {"groups": points.group, "sample_weight": points.weight}
-        summary = gpudbscan.summarize(points.X, labels, **options)
+        summary = gpudbscan.summarize(points.X, found.labels, **options)
         if self.is_map:
-            self.outlines += self._outlines(points, labels, summary)
+            self.outlines += self._outlines(points, found.labels, summary)
         part = _as_frame(summary, points, self.args.group)
+        if self.args.hdbscan:
+            part = part.with_columns(persistence=found.persistence)
         file = [] if source is None else [pl.Series("file", [source.name] * len(part), pl.String)]
         self.parts.append(pl.DataFrame([*file, *part]))
 

@@ -21,6 +21,8 @@ _DEFAULT_MIN_SAMPLES = 5
 _ONLY_FOR_DBSCAN = ("eps", "border", "numbering", "time")
 _SIZE_LIMITS = ("min_cluster_size", "max_cluster_size")
 
+SCORES = ("probability", "outlier_score")
+
 
 class Clusters(NamedTuple):
     """The labels of the rows of X. A fit without groups also gives some of the rest."""
@@ -29,6 +31,14 @@ class Clusters(NamedTuple):
     core_rows: np.ndarray | None = None
     backend: str | None = None
     min_samples: int | None = None
+    #: HDBSCAN also gives the `SCORES` of each row, and the persistence of each group's clusters.
+    scores: np.ndarray = np.empty(0)
+    persistence: np.ndarray = np.empty(0)
+
+    @classmethod
+    def all_noise(cls, rows: int) -> "Clusters":
+        scores = np.full((len(SCORES), rows), np.nan)
+        return cls(np.full(rows, -1), scores=scores, persistence=np.empty(0))
 
 
 def check_options(args: Namespace) -> None:
@@ -66,6 +76,8 @@ def _choose_method(args: Namespace) -> None:
     # Both methods have size limits, but only DBSCAN's merely drop clusters.
     for_dbscan += _size_limits(args)
     args.hdbscan = args.hdbscan or args.n_clusters is not None or not for_dbscan
+    if args.scores and not args.hdbscan:
+        raise ValueError("--scores needs --hdbscan")
     args.eps = None if args.eps == "auto" else args.eps
 
 
@@ -159,20 +171,27 @@ def _label_by_hdbscan(points: Points, options: dict, args: Namespace) -> Cluster
         options["min_cluster_size"] = "auto"
     model = gpudbscan.HDBSCAN(min_samples=args.min_samples, n_clusters=args.n_clusters, **options)
     if points.group is None:
-        return _fit_hdbscan(model, points.X, points.weight)
-    labels, order = np.full(len(points.group), -1), np.argsort(points.group, kind="stable")
+        return _fit_hdbscan(model, points.X, points.weight, args)
+    found, order = Clusters.all_noise(len(points.group)), np.argsort(points.group, kind="stable")
+    persistence = []
     for rows in np.split(order, np.flatnonzero(np.diff(points.group[order])) + 1):
         weight = None if points.weight is None else points.weight[rows]
-        labels[rows] = _fit_hdbscan(model, points.X[rows], weight).labels
-    return Clusters(labels)
+        own = _fit_hdbscan(model, points.X[rows], weight, args)
+        found.labels[rows], found.scores[:, rows] = own.labels, own.scores
+        persistence.append(own.persistence)
+    return found._replace(persistence=np.concatenate(persistence))
 
 
-def _fit_hdbscan(model: "gpudbscan.HDBSCAN", X: np.ndarray, weight: np.ndarray | None) -> Clusters:
+def _fit_hdbscan(
+    model: "gpudbscan.HDBSCAN", X: np.ndarray, weight: np.ndarray | None, args: Namespace
+) -> Clusters:
     """Fit HDBSCAN. A set too small for a core point, which it would refuse, is all noise."""
     total_weight = X.shape[0] if weight is None else weight.sum()
     automatic = model.min_cluster_size == "auto"
     least = model.min_samples or (2 if automatic else int(model.min_cluster_size))
     if X.shape[0] < 2 or total_weight < least:
-        return Clusters(np.full(X.shape[0], -1))
+        return Clusters.all_noise(X.shape[0])
     model.fit(X, sample_weight=weight)
-    return Clusters(model.labels_, None, model.backend_, model.min_samples_)
+    scores = np.array([model.probabilities_, model.outlier_scores_])
+    persistence = model.persistence_ if args.summary else np.empty(0)
+    return Clusters(model.labels_, None, model.backend_, model.min_samples_, scores, persistence)

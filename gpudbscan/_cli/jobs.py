@@ -5,8 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from . import outputs
 from .arguments import STDIN
 from .formats import writers
@@ -26,11 +24,11 @@ _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 
 
 class OpenJob(NamedTuple):
-    """An input that has been read, and the function that writes a label for each of its rows."""
+    """An input that has been read, and the function that writes the results for its rows."""
 
     source: Path
     points: Points
-    write: Callable[[np.ndarray], None]
+    write: Callable[..., None]
 
 
 class Job(NamedTuple):

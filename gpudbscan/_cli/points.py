@@ -65,12 +65,12 @@ class Points:
         if absent := self.height - self.X.shape[0]:
             say(f"{prefix}{counted(absent, 'row')} with a missing value will be labelled -1")
 
-    def for_each_row(self, labels: np.ndarray) -> np.ndarray:
-        """Return labels for the file's rows, of which those with a missing value are noise."""
+    def for_each_row(self, values: np.ndarray, missing: float = -1) -> np.ndarray:
+        """Spread results over the file's rows. By default those with a missing value are noise."""
         if self.present is None:
-            return labels
-        every = np.full(self.height, -1)
-        every[self.present] = labels
+            return values
+        every = np.full(self.height, missing)
+        every[self.present] = values
         return every
 
 

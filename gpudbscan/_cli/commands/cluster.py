@@ -44,8 +44,8 @@ def _run_one(job: Job, summary: ClusterTable, args: Namespace) -> None:
     across_groups = found._replace(labels=_numbered_across_groups(points, found.labels))
     _report(points, across_groups, seconds)
 
-    write(points.for_each_row(found.labels))
-    summary.add(points, found.labels)
+    write(points.for_each_row(found.labels), **_scores(points, found, args))
+    summary.add(points, found)
     summary.write()
     if args.plot:
         _draw(points, across_groups, eps, args)
@@ -62,23 +62,28 @@ def _run_many(planned: list[Job], summary: ClusterTable, args: Namespace) -> Non
         suggested, files = _suggest_for_all(files, args)
     bar = tqdm(files, total=len(planned), unit=" files", delay=1, leave=False, disable=None)
     for source, points, write in bar:
-        labels = np.empty(0, np.intp)
+        found = Clusters.all_noise(0)
         with blaming(source):
             if points.height:
                 # A length such as 50m may be another number in each file's CRS.
                 eps = suggested or fitting.eps_for(points, args)
-                labels = fitting.label(points, eps, args).labels
-                summary.add(points, labels, source)
-            write(points.for_each_row(labels))
+                found = fitting.label(points, eps, args)
+                summary.add(points, found, source)
+            write(points.for_each_row(found.labels), **_scores(points, found, args))
         rows += points.height
-        clusters += _numbered_across_groups(points, labels).max(initial=-1) + 1
-        noise += int(np.count_nonzero(labels < 0))
+        clusters += _numbered_across_groups(points, found.labels).max(initial=-1) + 1
+        noise += int(np.count_nonzero(found.labels < 0))
     summary.write()
     say(
         f"wrote {counted(len(planned), 'file')} to {args.output}: {counted(rows, 'row')}, "
         f"{counted(clusters, 'cluster')}, {counted(noise, 'noise point')} "
         f"({time.perf_counter() - start:.2f} s)"
     )
+
+
+def _scores(points: Points, found: Clusters, args: Namespace) -> dict[str, np.ndarray]:
+    named = zip(fitting.SCORES, found.scores, strict=True) if args.scores else ()
+    return {name: points.for_each_row(values, np.nan) for name, values in named}
 
 
 def _open_each(planned: list[Job], args: Namespace) -> Iterator[OpenJob]:

@@ -187,6 +187,11 @@ def colours_in_16_bits(fields: dict[str, np.ndarray]) -> np.ndarray | None:
     return colours.astype(np.uint16) * np.uint16(256 if (colours < 256).all() else 1)
 
 
+def result_fields(results: list[pl.Series]) -> dict[str, np.ndarray]:
+    """Return the results in four bytes each, as clouds hold them."""
+    return {v.name: v.to_numpy().astype("<f4" if v.dtype.is_float() else "<i4") for v in results}
+
+
 def ply_writer(rows: Rows, target: Path) -> Writer:
     from plyfile import PlyData, PlyElement
 
@@ -199,8 +204,8 @@ def ply_writer(rows: Rows, target: Path) -> Writer:
             fields |= dict(zip(COLOURS, (colours >> 8).astype(np.uint8), strict=True))
     fields = {name: _storable(name, values) for name, values in fields.items()}
 
-    def write(file: BinaryIO, labels: pl.Series) -> None:
-        columns = fields | {free_name(labels.name, fields): labels.cast(pl.Int32).to_numpy()}
+    def write(file: BinaryIO, results: list[pl.Series]) -> None:
+        columns = fields | {free_name(k, fields): v for k, v in result_fields(results).items()}
         records = np.rec.fromarrays(columns.values(), [(k, v.dtype) for k, v in columns.items()])
         vertices = PlyElement.describe(records, "vertex")
         if ply is None:

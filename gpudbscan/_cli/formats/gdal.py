@@ -116,12 +116,15 @@ def geopackage_writer(rows: Rows, target: Path) -> Writer:
         key, fields = None, _as_fields([*table.with_types(), geometry])
     options = {"FID": key or free_name("fid", fields.column_names), "GEOMETRY_NAME": geometry.name}
 
-    def write(file: BinaryIO, labels: pl.Series) -> None:
-        name = free_name(labels.name, fields.column_names)
+    def write(file: BinaryIO, results: list[pl.Series]) -> None:
+        whole = fields
+        for values in results:
+            name = free_name(values.name, fields.column_names)
+            whole = whole.append_column(name, [values.to_arrow()])
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided|.* geometries with M")
             pyogrio.write_arrow(
-                fields.append_column(name, [labels.to_arrow()]),
+                whole,
                 buffer := io.BytesIO(),
                 layer=target.stem,
                 driver="GPKG",

@@ -74,8 +74,8 @@ def geojson_writer(rows: Rows, target: Path) -> Writer:
     if isinstance(rows.table, _Collection):
         return _collection_writer(rows.table, position)
     properties = list(map(as_property, rows.table.with_types()))
-    return lambda file, labels: write_features(
-        file, as_features([*properties, labels], _points(position)), {}
+    return lambda file, results: write_features(
+        file, as_features([*properties, *results], _points(position)), {}
     )
 
 
@@ -88,9 +88,9 @@ def _collection_writer(table: _Collection, position: np.ndarray) -> Writer:
             for stale in each.keys() & {"crs", "bbox"}:
                 del each[stale]
 
-    def write(file: BinaryIO, labels: pl.Series) -> None:
-        for feature, label in zip(table.features, labels.to_list(), strict=True):
-            feature["properties"] = (feature.get("properties") or {}) | {labels.name: label}
+    def write(file: BinaryIO, results: list[pl.Series]) -> None:
+        for feature, added in zip(table.features, pl.DataFrame(results).to_dicts(), strict=True):
+            feature["properties"] = (feature.get("properties") or {}) | added
         write_features(file, table.features, table.members)
 
     return write

@@ -16,7 +16,7 @@ import pyproj
 from laspy.vlrs.known import ExtraBytesStruct, WktCoordinateSystemVlr
 
 from ..messages import say
-from .clouds import COLOURS, cloud_fields, colours_in_16_bits, with_usual_names
+from .clouds import COLOURS, cloud_fields, colours_in_16_bits, result_fields, with_usual_names
 from .las import Scan
 from .table import Rows, Writer
 from .values import free_name
@@ -26,7 +26,7 @@ _BEFORE, _AFTER = struct.Struct("<2s16sHH32s"), struct.Struct("<2s16sHQ32s")
 _EXTRA_BYTES, _LASZIP = (b"LASF_Spec", 4), (b"laszip encoded", 22204)
 #: The description of an extra dimension: its type, its options and its name.
 _DESCRIPTION = struct.Struct("<2xBB32s156x")
-_UNTYPED, _INT32 = 0, 6
+_UNTYPED, _INT32, _FLOAT32 = 0, 6, 9
 _COMPRESSED = 0x80
 #: The point formats that have both waveforms and scanner channels.
 _WAVEFORMS_BY_CHANNEL = (9, 10)
@@ -104,28 +104,34 @@ class _Copy:
         extra = [record for record in (*before, *after.values()) if record.is_a(_EXTRA_BYTES)]
         self.extra = _merged(extra, header.point_format.num_extra_bytes)
 
-    def write(self, file: BinaryIO, labels: pl.Series) -> None:
+    def write(self, file: BinaryIO, results: list[pl.Series]) -> None:
         header, form = self.scan.header, self.scan.header.point_format
         taken = [name.rstrip(b"\0") for *_, name in _DESCRIPTION.iter_unpack(self.extra.data)]
-        name = free_name(labels.name, (each.decode(errors="replace") for each in taken))
-        described = self.extra.data + _DESCRIPTION.pack(_INT32, 0, name.encode())
+        described, added, width = self.extra.data, result_fields(results), 4 * len(results)
+        for name, values in added.items():
+            name = free_name(name, (each.decode(errors="replace") for each in taken))
+            kind = _FLOAT32 if values.dtype.kind == "f" else _INT32
+            described += _DESCRIPTION.pack(kind, 0, name.encode())
+        if len(described) >= 2**16:
+            raise ValueError("the file has no room for another extra dimension; write .parquet")
         before = [*self.before, self.extra._replace(data=described)]
         if self.compress:
             import lazrs
 
-            settings = lazrs.LazVlr.new_for_compression(form.id, form.num_extra_bytes + 4)
+            settings = lazrs.LazVlr.new_for_compression(form.id, form.num_extra_bytes + width)
             before.append(_Record(*_LASZIP, settings.record_data()))
         file.write(self.header)
         file.writelines([*(record.packed(_BEFORE) for record in before), header.extra_vlr_bytes])
         # The start of the points, the count of records, the points' format and their size.
         code = form.id | _COMPRESSED if self.compress else form.id
-        struct.pack_into("<IIBH", self.header, 96, file.tell(), len(before), code, form.size + 4)
+        layout = file.tell(), len(before), code, form.size + width
+        struct.pack_into("<IIBH", self.header, 96, *layout)
 
         compressor = lazrs.ParLasZipCompressor(file, settings) if self.compress else None
-        records, values = self.scan.records.view(f"V{form.size}"), labels.to_numpy()
+        records = self.scan.records.view(f"V{form.size}")
         for start in range(0, len(records), _BLOCK_POINTS):
             block = slice(start, start + _BLOCK_POINTS)
-            points = np.rec.fromarrays([records[block], values[block].astype("<i4")])
+            points = np.rec.fromarrays([part[block] for part in (records, *added.values())])
             (compressor.compress_many if compressor else file.write)(points.tobytes())
         if compressor:
             compressor.done()
@@ -157,8 +163,6 @@ def _merged(records: list[_Record], extra_bytes: int) -> _Record:
     # laspy mistakes the length of 8 or more untyped bytes for flags.
     for start in range(described, extra_bytes, 7):
         data += _DESCRIPTION.pack(_UNTYPED, min(extra_bytes - start, 7), b"ExtraBytes_%d" % start)
-    if len(data) + _DESCRIPTION.size >= 2**16:
-        raise ValueError("the file has no room for another extra dimension; write .parquet")
     return records[0]._replace(data=data) if records else _Record(*_EXTRA_BYTES, data)
 
 
@@ -185,10 +189,10 @@ def _new_file_writer(rows: Rows, compress: bool) -> Writer:
     dimensions |= dict(zip("xyz", position, strict=True))
     dimensions |= {_dimension_for(name, values, header): values for name, values in fields.items()}
 
-    def write(file: BinaryIO, labels: pl.Series) -> None:
-        values = labels.cast(pl.Int32).to_numpy()
-        dimensions[_dimension_for(labels.name, values, header)] = values
-        scan = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(labels), header=header))
+    def write(file: BinaryIO, results: list[pl.Series]) -> None:
+        for name, values in result_fields(results).items():
+            dimensions[_dimension_for(name, values, header)] = values
+        scan = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(ones), header=header))
         for name, values in dimensions.items():
             scan[name] = values
         scan.write(file, do_compress=compress)

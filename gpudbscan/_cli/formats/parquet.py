@@ -89,7 +89,7 @@ def parquet_writer(rows: Rows, target: Path) -> Writer:
     """Write the rows with their labels. A layer becomes GeoParquet."""
     table = rows.table
     if table.parquet is not None:
-        return lambda file, labels: _write_back(file, table.parquet, labels)
+        return lambda file, results: _write_back(file, table.parquet, results)
     columns, geometry, metadata = table.with_types(), [], {}
     if table.shapes is not None:
         from .layers import to_wkb
@@ -99,14 +99,14 @@ def parquet_writer(rows: Rows, target: Path) -> Writer:
         geo = {"version": "1.0.0", "primary_column": name, "columns": {name: column}}
         geometry, metadata = [to_wkb(table.shapes).alias(name)], {"geo": json.dumps(geo)}
 
-    def write(file: BinaryIO, labels: pl.Series) -> None:
-        frame = pl.DataFrame(distinctly_named([*columns, labels, *geometry]))
+    def write(file: BinaryIO, results: list[pl.Series]) -> None:
+        frame = pl.DataFrame(distinctly_named([*columns, *results, *geometry]))
         frame.write_parquet(file, metadata=metadata)
 
     return write
 
 
-def _write_back(file: BinaryIO, arrow: "pyarrow.Table", labels: pl.Series) -> None:
+def _write_back(file: BinaryIO, arrow: "pyarrow.Table", results: list[pl.Series]) -> None:
     import pyarrow.parquet
 
     metadata = arrow.schema.metadata or {}
@@ -115,5 +115,6 @@ def _write_back(file: BinaryIO, arrow: "pyarrow.Table", labels: pl.Series) -> No
     if b"geo" in metadata and (geo := json.loads(metadata[b"geo"])).get("version", "") >= "2":
         # PyArrow writes the geometries as plain bytes, which only the first version allows.
         metadata[b"geo"] = json.dumps(geo | {"version": "1.1.0"})
-    arrow = arrow.append_column(labels.name, [labels.to_arrow()])
+    for values in results:
+        arrow = arrow.append_column(values.name, [values.to_arrow()])
     pyarrow.parquet.write_table(arrow.replace_schema_metadata(metadata), file)

@@ -21,8 +21,9 @@ MOST_COLUMNS = 100_000
 #: A sheet or JSON leaves out its empty cells, so a tiny file can span a huge table. Up to this
 #: many cells, it does not matter how few are filled.
 FEW_CELLS = 2_000_000
-#: Writes rows that were converted before the clustering, each with its label, to an open file.
-Writer = Callable[[BinaryIO, pl.Series], None]
+#: Writes rows that were converted before the clustering, and then the results, to an open file.
+#: Those are the labels, and maybe columns of floats.
+Writer = Callable[[BinaryIO, list[pl.Series]], None]
 
 
 def check_width(columns: int) -> None:

@@ -32,22 +32,27 @@ _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _SIGNED_NUMBER = r"^ *[-+]([\d\s.,'’]*([eE][-+]?\d+)?%?|(?i:inf|infinity|nan)) *$"
 
 
-def prepare(rows: Rows | None, target: Path | None) -> Callable[[np.ndarray], None]:
-    """Return a function that writes the labels, after the `rows` if there are any.
+def prepare(rows: Rows | None, target: Path | None) -> Callable[..., None]:
+    """Return a function that writes the labels and any named scores, after the `rows` if any.
 
     Call it before clustering: it refuses rows that the target's format cannot hold.
     """
-    if rows is None:
-        return lambda labels: write_table([pl.Series("label", labels)], target)
-    write = pkgutil.resolve_name(f"{__package__}.{_WRITERS[format_of(target)]}")(rows, target)
+    if rows is not None:
+        write = pkgutil.resolve_name(f"{__package__}.{_WRITERS[format_of(target)]}")(rows, target)
 
-    def write_labelled(labels: np.ndarray) -> None:
-        if (name := free_name("label", rows.table.names)) != "label":
-            say(f"the input has a column named label, so the new one is {name}")
-        with writing(target) as file:
-            write(file, pl.Series(name, labels))
+    def write_results(labels: np.ndarray, **scores: np.ndarray) -> None:
+        results = []
+        for usual, values in {"label": labels, **scores}.items():
+            if (name := free_name(usual, [] if rows is None else rows.table.names)) != usual:
+                say(f"the input has a column named {usual}, so the new one is {name}")
+            results.append(pl.Series(name, values, nan_to_null=True))
+        if rows is None:
+            write_table(results, target)
+        else:
+            with writing(target) as file:
+                write(file, results)
 
-    return write_labelled
+    return write_results
 
 
 def write_table(columns: list[pl.Series], target: Path | None) -> None:
@@ -62,15 +67,21 @@ def write_table(columns: list[pl.Series], target: Path | None) -> None:
 def csv_writer(rows: Rows, target: Path | None) -> Writer:
     table, separator, encoding = rows.table, _separator(target), "utf-8"
     numbers: Collection[int] = ()
+    decimal = "."
     if isinstance(table, TextTable):
-        numbers = table.used_as_numbers
+        numbers, decimal = table.used_as_numbers, table.layout.certain_decimal or "."
         # Spreadsheets that saved semicolons or a byte-order mark expect to find them again.
         if separator == "," and table.layout.dialect.separator == ";":
             separator = ";"
         if table.layout.source.start().startswith(codecs.BOM_UTF8):
             encoding = "utf-8-sig"
     cells = _as_cells(table.as_written(), numbers)
-    return lambda file, labels: _write_csv(file, [*cells, labels], separator, encoding)
+
+    def write(file: BinaryIO, results: list[pl.Series]) -> None:
+        scores = (values.cast(pl.String).str.replace(r"\.", decimal) for values in results[1:])
+        _write_csv(file, [*cells, results[0], *scores], separator, encoding)
+
+    return write
 
 
 def _separator(target: Path | None) -> str:

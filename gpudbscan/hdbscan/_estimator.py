@@ -173,15 +173,17 @@ class HDBSCAN(Clusterer):
         return self._set_results(model.labels_, probabilities, model.outlier_scores_)
 
     def _set_results(self, labels: Array, probabilities: Array, scores: Array) -> Self:
-        self.labels_ = self._deliver(labels.clip(-1))
+        self.labels_ = self._deliver(labels)
         self.probabilities_ = self._deliver(probabilities, 0.0)
         self.outlier_scores_ = self._deliver(scores, 1.0)
         return self
 
     def _deliver(self, array: Array, for_nan: float | None = None) -> Array:
-        """Return a result in the `output_type`."""
-        if for_nan is not None and array.ndim == 1:
-            with _backends.device_of(array):
+        """Return a result in the `output_type`. Integers are labels, whose noise is all -1."""
+        with _backends.device_of(array):
+            if array.dtype.kind == "i":
+                array = array.clip(-1)
+            elif for_nan is not None and array.ndim == 1:
                 array = _backends.namespace(array).nan_to_num(array, nan=for_nan)
         if self.output_type == "cupy" and not _backends.on_device(array):
             return _backends.to_current_device(array)
@@ -197,11 +199,11 @@ class HDBSCAN(Clusterer):
 
     def predict(self, X: MatrixLike) -> Array:
         """Return the labels of `approximate_predict`."""
-        return self._deliver(self.model_.predict(X).clip(-1))
+        return self._deliver(self.model_.predict(X))
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Array:
         """Return the clusters of core points at one radius."""
-        return self._deliver(self.model_.dbscan_clustering(cut_distance, min_cluster_size).clip(-1))
+        return self._deliver(self.model_.dbscan_clustering(cut_distance, min_cluster_size))
 
     def generate_prediction_data(self) -> None:
         """Do what `prediction_data=True` does, after a fit."""

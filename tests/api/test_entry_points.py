@@ -29,6 +29,8 @@ MEASURING = {
 OTHERS = {
     "predict": lambda X, **options: DBSCAN(3, **options).fit(X).predict(X),
     "HDBSCAN": lambda X, **options: HDBSCAN(**options).fit(X).predict(X),
+    "predict_proba": lambda X, **options: HDBSCAN(**options).fit(X).predict_proba(X),
+    "outlier_score": lambda X, **options: HDBSCAN(**options).fit(X).outlier_score(X),
     "groups": lambda X, **options: dbscan_batch(X, 3, groups=LABELS, **options),
 }
 CALLS = CLUSTERING | MEASURING | OTHERS

@@ -79,7 +79,7 @@ def _our_membership(X: np.ndarray) -> np.ndarray:
 
 
 def _hdbscan_membership(X: np.ndarray) -> np.ndarray:
-    """Of that package's two ways to get the matrix of the fitted rows, this is the quicker."""
+    """That package's own way to get the matrix of the fitted rows."""
     model = _fitted("hdbscan", MIN_SAMPLES - 1, prediction_data=True)
     return import_module("hdbscan").all_points_membership_vectors(model).argmax(axis=1)
 

@@ -59,7 +59,6 @@ class DensityClusterer(Clusterer):
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features)
             New points, or the fitted ones.
-        y : ignored
         """
         labels = self.predict(X)
         options = self._predictor.settings(self._run_options()).pick(SEARCH_OPTIONS)

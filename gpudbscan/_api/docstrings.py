@@ -11,7 +11,7 @@ from inspect import Parameter
 from pathlib import Path
 from typing import TypeVar, get_args
 
-from .settings import Settings
+from .settings import ALL_OPTIONS, Settings
 
 Public = TypeVar("Public", bound=Callable[..., object])
 
@@ -34,23 +34,38 @@ def _entries(text: str) -> dict[str, str]:
 _SHARED = _entries(Path(__file__).with_name("estimator.py").read_text("utf-8"))
 
 
-def with_shared_parameters(public: Public) -> Public:
+def with_shared_parameters(public: Public, source: object = None) -> Public:
     """Give a function or class a plain signature, and an entry for each parameter in it.
 
-    `DBSCAN`'s entries are added to the "Parameters" of its docstring, where it has none of its own.
+    Where its docstring has none, the entry comes from that of the `source`, or else from `DBSCAN`.
     """
     function = vars(public)["__init__"] if isinstance(public, type) else public
-    signature = vars(function)["__signature__"] = _plain_signature(function)
-    if public.__doc__ is None:  # Python was started with -OO.
-        return public
-    text = inspect.cleandoc(public.__doc__) + "\n"
-    entries = _SHARED | _entries(text)
-    wanted = "".join(dict.fromkeys(entries.get(name, "") for name in signature.parameters))
-    # The section is replaced. If there is none, it goes before the first other one, or last.
-    if place := _SECTION.search(text) or re.search(r"^(?=\w.*\n---)|\Z", text, re.MULTILINE):
-        before, after = text[: place.start()].rstrip(), text[place.end() :].lstrip()
-        public.__doc__ = f"{before}\n\nParameters\n----------\n{wanted}\n{after}"
+    vars(function)["__signature__"] = _plain_signature(function)
+    shared = _SHARED | _entries(source.__doc__ or "")
+    public.__doc__ = _completed(public.__doc__, function, shared)
+    if isinstance(public, type):  # Its methods would rather borrow from it, and from its `fit`.
+        shared |= _entries(f"{public.__doc__}\n{vars(public)['fit'].__doc__}")
+        for method in filter(inspect.isfunction, vars(public).values()):
+            if hasattr(method, "__wrapped__"):
+                method.__doc__ = _completed(method.__wrapped__.__doc__, method, shared)
     return public
+
+
+def with_parameters_of(source: object) -> Callable[[Public], Public]:
+    """Return `with_shared_parameters` as a decorator that borrows from this source."""
+    return lambda public: with_shared_parameters(public, source)
+
+
+def _completed(
+    docstring: str | None, function: Callable[..., object], shared: dict[str, str]
+) -> str:
+    text = inspect.cleandoc(docstring or "") + "\n"
+    entries, names = shared | _entries(text), inspect.signature(function).parameters
+    wanted = "".join(dict.fromkeys(entries.get(name, "") for name in names))
+    # The section is replaced. If there is none, it goes before the first other one, or last.
+    place = _SECTION.search(text) or re.search(r"^(?=\w.*\n---)", text, re.MULTILINE)
+    before, after = (text[: place.start()], text[place.end() :]) if place else (text, "")
+    return f"{before.rstrip()}\n\nParameters\n----------\n{wanted}\n{after.lstrip()}"
 
 
 def _plain_signature(function: Callable[..., object]) -> inspect.Signature:
@@ -61,8 +76,9 @@ def _plain_signature(function: Callable[..., object]) -> inspect.Signature:
     signature, shown = inspect.signature(function), []
     for parameter in signature.parameters.values():
         if parameter.kind is Parameter.VAR_KEYWORD and get_args(parameter.annotation):
-            for name in get_args(parameter.annotation)[0].__annotations__:
-                default = getattr(Settings, name, ...)
+            names = get_args(parameter.annotation)[0].__annotations__
+            for name in names:  # Other options than the shared ones have no fixed default.
+                default = getattr(Settings, name) if set(names) <= set(ALL_OPTIONS) else ...
                 shown.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default))
         else:
             shown.append(parameter.replace(annotation=Parameter.empty))

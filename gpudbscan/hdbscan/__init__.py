@@ -1,6 +1,6 @@
 """The names and conventions of the `hdbscan` package and of cuML, on `gpudbscan.HDBSCAN`.
 
-`import gpudbscan.hdbscan as hdbscan` ports a program. cuML's `batch_size` has no effect.
+`import gpudbscan.hdbscan as hdbscan` ports a program.
 """
 
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._algorithm.hierarchy.branches import share
+from gpudbscan._api.docstrings import with_parameters_of, with_shared_parameters
 from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.hierarchy.dbcv import dbcv
 from gpudbscan._api.reading.inputs import stored_values
@@ -29,6 +30,7 @@ __all__ = [
 ]
 
 
+@with_parameters_of(HDBSCAN)
 def hdbscan(
     X: MatrixLike,
     min_cluster_size: int = 5,
@@ -39,6 +41,11 @@ def hdbscan(
     """Fit `HDBSCAN`, and return its labels, probabilities, persistence and three trees as arrays.
 
     The last, the spanning tree, is None without `gen_min_span_tree=True`.
+
+    Parameters
+    ----------
+    options
+        Further parameters of this module's `HDBSCAN`. The default metric is Minkowski with `p=2`.
     """
     options = {"metric": "minkowski", "p": 2, **options}
     fit = HDBSCAN(min_cluster_size, min_samples, alpha=alpha, **options).fit(X)
@@ -58,7 +65,17 @@ def _model_of(clusterer: HDBSCAN) -> Model:
 def approximate_predict(
     clusterer: HDBSCAN, points_to_predict: MatrixLike, return_connecting_points: bool = False
 ) -> tuple[Array, Array]:
-    """Return the labels and the probabilities that new points would have had in the fit."""
+    """Return the labels and the probabilities that new points would have had in the fit.
+
+    Parameters
+    ----------
+    clusterer : HDBSCAN
+        A model that was fitted with `prediction_data=True`.
+    points_to_predict : array-like or sparse matrix of shape (n_queries, n_features)
+        New points, with the columns of the fit.
+    return_connecting_points : bool, default=False
+        Only False is supported.
+    """
     refuse_unsupported(return_connecting_points=return_connecting_points)
     model, labels = _model_of(clusterer), clusterer.predict(points_to_predict)
     queries, points, finite = model._read_new(points_to_predict)
@@ -69,24 +86,34 @@ def approximate_predict(
     return labels, clusterer._deliver(strengths)
 
 
+@with_parameters_of(approximate_predict)
 def approximate_predict_scores(clusterer: HDBSCAN, points_to_predict: MatrixLike) -> Array:
-    """Return the `outlier_score` of new points."""
+    """Return GLOSH for new points: from 0, where a cluster is densest, to 1, far from any."""
     return clusterer._deliver(_model_of(clusterer).outlier_score(points_to_predict), 1.0)
 
 
+@with_parameters_of(approximate_predict)
 def membership_vector(
     clusterer: HDBSCAN, points_to_predict: MatrixLike, batch_size: int = 4096
 ) -> Array:
-    """Return the `predict_proba` of new points."""
+    """Return the chance that each new point belongs to each cluster.
+
+    Parameters
+    ----------
+    batch_size : int, default=4096
+        It is cuML's, and changes nothing.
+    """
     return clusterer._deliver(clusterer._predicting().predict_proba(points_to_predict))
 
 
+@with_parameters_of(membership_vector)
 def all_points_membership_vectors(clusterer: HDBSCAN, batch_size: int = 4096) -> Array:
-    """Return the `predict_proba` of the fitted rows, or without any cluster a 0 for each."""
+    """Return the chance that each fitted row belongs to each cluster, or 0 if there is none."""
     chances = clusterer._deliver(clusterer._predicting()._fitted_memberships())
     return chances if chances.shape[1] else chances.sum(axis=1)
 
 
+@with_shared_parameters
 def validity_index(
     X: MatrixLike,
     labels: ColumnLike,
@@ -97,7 +124,21 @@ def validity_index(
     verbose: bool = False,
     **kwd_args: object,
 ) -> float | tuple[float, np.ndarray]:
-    """Return `gpudbscan.dbcv` in `d` dimensions. The other keywords are the metric's."""
+    """Return the DBCV score of a clustering: from -1 to 1, and higher is better.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,)
+        Each row's cluster, or -1 for noise.
+    d : int, default=None
+        The power that turns distances into densities. None means the number of columns.
+    per_cluster_scores : bool, default=False
+        Also return a score for each cluster.
+    mst_raw_dist, verbose : bool, default=False
+        The first must be False, and the second changes nothing.
+    kwd_args
+        The metric's own parameters.
+    """
     refuse_unsupported(mst_raw_dist=mst_raw_dist)
     found = dbcv(X, labels, dimension=d, per_cluster=True, metric=metric, metric_params=kwd_args)
     return found if per_cluster_scores else found[0]

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
 from gpudbscan._api.base_estimator import Clusterer
+from gpudbscan._api.docstrings import with_parameters_of
 from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.hierarchy.centres import CENTRES
 from gpudbscan._api.hierarchy.hdbscan import HDBSCAN as Model
@@ -42,6 +43,7 @@ def refuse_unsupported(**options: object) -> None:
             raise ValueError(f"gpudbscan.hdbscan does not support {name}={value!r}")
 
 
+@with_parameters_of(Model)
 class HDBSCAN(Clusterer):
     """`gpudbscan.HDBSCAN` with the parameters and attributes of `hdbscan.HDBSCAN` and of cuML's.
 
@@ -49,10 +51,6 @@ class HDBSCAN(Clusterer):
 
     Parameters
     ----------
-    min_cluster_size, cluster_selection_epsilon, cluster_selection_method, allow_single_cluster
-        They choose clusters, as in `gpudbscan.HDBSCAN`.
-    metric, alpha, backend, memory_limit
-        They also mean what they do there.
     min_samples : int, default=None
         The number of neighbours, without the row itself. None means `min_cluster_size`.
     max_cluster_size, cluster_selection_epsilon_max
@@ -72,7 +70,7 @@ class HDBSCAN(Clusterer):
     algorithm, leaf_size, memory, approx_min_span_tree, gen_min_span_tree, branch_detection_data
         They change nothing: the tree is always exact, and always kept.
     verbose, handle, connectivity, build_algo, build_kwds, device_ids
-        Nor do these, which are cuML's.
+        These are cuML's, and change nothing.
     """
 
     __module__ = "gpudbscan.hdbscan"
@@ -144,12 +142,7 @@ class HDBSCAN(Clusterer):
 
     @entry_point
     def fit(self, X: MatrixLike, y: object = None) -> Self:
-        """Cluster X.
-
-        Parameters
-        ----------
-        y : ignored
-        """
+        """Cluster X."""
         given, model = self.get_params(), self._translated()
         settings = read_settings(model)
         read_choice(model, settings)  # Bad parameters are refused even with too few rows.
@@ -197,10 +190,12 @@ class HDBSCAN(Clusterer):
             raise NotFittedError("X had fewer than two finite rows, so there is no hierarchy")
         return self._model
 
+    @with_parameters_of(Model.predict)
     def predict(self, X: MatrixLike) -> Array:
         """Return the labels of `approximate_predict`."""
         return self._deliver(self.model_.predict(X))
 
+    @with_parameters_of(Model.dbscan_clustering)
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Array:
         """Return the clusters of core points at one radius."""
         return self._deliver(self.model_.dbscan_clustering(cut_distance, min_cluster_size))
@@ -249,9 +244,16 @@ class HDBSCAN(Clusterer):
         return self.minimum_spanning_tree_._validity()
 
     def weighted_cluster_centroid(self, cluster_id: int) -> Array:
-        """Return the mean of a cluster's rows, weighted by their probabilities."""
+        """Return the mean of a cluster's rows, weighted by their probabilities.
+
+        Parameters
+        ----------
+        cluster_id : int
+            The cluster's label.
+        """
         return self._centre("centroid", cluster_id)
 
+    @with_parameters_of(weighted_cluster_centroid)
     def weighted_cluster_medoid(self, cluster_id: int) -> Array:
         """Return the row of a cluster with the least weighted sum of distances to the others."""
         return self._centre("medoid", cluster_id)

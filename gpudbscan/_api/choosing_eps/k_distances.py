@@ -1,7 +1,7 @@
 """The distance from each point to its k-th nearest."""
 
 import math
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -11,23 +11,19 @@ from gpudbscan._backends import Array
 from ..entry_point import entry_point
 from ..request import Request, open_request
 from ..settings import SEARCH_OPTIONS, check_count, read_options
+from ..types import MatrixLike, SearchOptions
 
 
 @entry_point
-def k_distances(X: Any, k: int = 5, **options: Any) -> Array:
+def k_distances(X: MatrixLike, k: int = 5, **options: Unpack[SearchOptions]) -> Array:
     """Return the exact distance from each row to its k-th nearest, counting the row itself.
 
     That is the smallest eps at which the row is a core point for `min_samples=k`.
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (n_samples, n_features)
-        Points, on the host or a GPU, or their distances if the metric is "precomputed".
     k : int, default=5
-        From 1, which gives zeros, to the number of rows.
-    **options
-        The `metric`, `metric_params`, `p`, `boxsize`, `algorithm`, `leaf_size`, `backend`,
-        `n_jobs`, `memory_limit` and `progress` of `DBSCAN`.
+        Which nearest row to measure to: from 1, which gives zeros, to the number of rows.
 
     Returns
     -------

@@ -157,8 +157,7 @@ def _read(X: MatrixLike, labels: ColumnLike, settings: Settings) -> tuple[Reques
     finite.require_noise(given)
     numbers = np.full(count, -1)
     numbers[given >= 0] = np.unique(given[given >= 0], return_inverse=True)[1]
-    with _backends.device_of(inputs.stored_values(matrix)):
-        matrix, numbers = finite.take(matrix), finite.take(numbers)
+    matrix, numbers = finite.take(matrix), finite.take(numbers)
     if not len(numbers):
         raise ValueError("Input X contains NaN, a null or infinity in every row")
     return Request(matrix, settings), numbers, count

@@ -2,7 +2,8 @@
 
 import copy
 import math
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +17,7 @@ from gpudbscan._backends import Array
 from ..docstrings import with_shared_parameters
 from ..entry_point import entry_point
 from ..predict import fitted_options
-from ..reading import inputs, transfer
+from ..reading import transfer
 from ..reading.finite_rows import read_with_holes
 from ..reading.weights import as_weights
 from ..request import Request, deliver_like
@@ -28,17 +29,18 @@ from .choosing import with_size
 from .fitted_hierarchy import FittedTree, HierarchyPredictor
 from .hdbscan_checks import check_matrix, read_choice, read_min_samples, read_radius, read_settings
 
-#: The parameters that a fitted tree does not depend on.
-_RECLUSTER_PARAMETERS = {
-    "allow_single_cluster",
-    "cluster_selection_epsilon",
-    "cluster_selection_method",
-    "max_cluster_size",
-    "min_cluster_size",
-    "n_clusters",
-    "noise",
-    "store_centers",
-}
+
+class ReclusterOptions(TypedDict, total=False):
+    """The parameters that a fitted tree does not depend on."""
+
+    min_cluster_size: int | Literal["auto"]
+    max_cluster_size: int | None
+    cluster_selection_method: Literal["eom", "leaf"]
+    cluster_selection_epsilon: Radius
+    allow_single_cluster: bool
+    n_clusters: int | None
+    noise: Literal["keep", "nearest"]
+    store_centers: Literal["centroid", "medoid", "both"] | None
 
 
 @with_shared_parameters
@@ -59,7 +61,8 @@ class HDBSCAN(AfterFit):
         around a point. A higher value makes more rows noise. None means `min_cluster_size`, or
         with "auto" a number from 3 to 10 that grows with the rows.
     cluster_selection_epsilon : float or str, default=0.0
-        Clusters that part only below this distance stay together. It is written like `eps`.
+        Clusters that part only below this distance stay together. With `metric="latlon"` it is
+        in metres, or a length such as "50m".
     max_cluster_size : int, default=None
         The "eom" method chooses no larger cluster, unless `cluster_selection_epsilon` then joins
         several into one. The "leaf" method has no limit.
@@ -74,7 +77,8 @@ class HDBSCAN(AfterFit):
     allow_single_cluster : bool, default=False
         Whether the root of the tree may be chosen. With "auto" or `n_clusters`, it always may.
     store_centers : {"centroid", "medoid", "both"}, default=None
-        Medoids take time quadratic in the size of a cluster.
+        Which centres of the clusters to keep, as `centroids_` and `medoids_`. Medoids take time
+        quadratic in the size of a cluster.
     copy : bool or "warn", default="warn"
         It has no effect: X is never modified.
     n_clusters : int, default=None
@@ -137,7 +141,7 @@ class HDBSCAN(AfterFit):
         cluster_selection_epsilon: Radius = 0.0,
         max_cluster_size: int | None = None,
         metric: MetricLike = "euclidean",
-        metric_params: dict[str, object] | None = None,
+        metric_params: Mapping[str, object] | None = None,
         alpha: float = 1.0,
         algorithm: Algorithm = "auto",
         leaf_size: int = 40,
@@ -183,7 +187,6 @@ class HDBSCAN(AfterFit):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             Points, on the host or a GPU, or their distances if the metric is "precomputed".
-        y : ignored
         sample_weight : float or array-like of shape (n_samples,), default=None
             How many rows each row counts as. It may be zero or a fraction, but not negative.
         """
@@ -191,22 +194,21 @@ class HDBSCAN(AfterFit):
         choice, alpha = read_choice(self, settings), check_positive(self.alpha, "alpha")
         min_samples = read_min_samples(self)
         matrix, origin, finite = read_with_holes(X, settings)
-        with _backends.device_of(inputs.stored_values(matrix)):
-            weights = None
-            if sample_weight is not None:
-                weights = finite.take(as_weights(sample_weight, matrix.shape[0]))
-            points = finite.take(matrix)
-            check_matrix(self, points)
-            request = Request(points, settings)
-            tree, flat = request.run(
-                lambda: FittedTree.grow(request, min_samples, alpha, weights, finite, choice)
-            )
-            self._note_columns(X, matrix)
-            self._tree, self.backend_ = tree, request.backend.name
-            self._predictor = HierarchyPredictor(
-                math.inf, fitted_options(request), tree.points, flat.labels, origin
-            )
-            self._set_clusters(choice, flat)
+        weights = None
+        if sample_weight is not None:
+            weights = finite.take(as_weights(sample_weight, matrix.shape[0]))
+        points = finite.take(matrix)
+        check_matrix(self, points)
+        request = Request(points, settings)
+        tree, flat = request.run(
+            lambda: FittedTree.grow(request, min_samples, alpha, weights, finite, choice)
+        )
+        self._note_columns(X, matrix)
+        self._tree, self.backend_ = tree, request.backend.name
+        self._predictor = HierarchyPredictor(
+            math.inf, fitted_options(request), tree.points, flat.labels, origin
+        )
+        self._set_clusters(choice, flat)
         return self
 
     def _set_clusters(self, choice: Choice, flat: FlatClustering) -> None:
@@ -227,26 +229,23 @@ class HDBSCAN(AfterFit):
             for name, centres in found.items():
                 setattr(self, name, centres + np.array(origin, float) if origin else centres)
 
+    @entry_point
     def fit_predict(
         self, X: MatrixLike, y: object = None, sample_weight: ColumnLike | None = None
     ) -> Array:
-        """Cluster X as `fit` does, and return `labels_`."""
+        """Cluster X, and return `labels_`: cluster numbers from 0, and below 0 for noise."""
         return self.fit(X, sample_weight=sample_weight).labels_
 
-    def recluster(self, **params: object) -> Self:
+    @entry_point
+    def recluster(self, **params: Unpack[ReclusterOptions]) -> Self:
         """Return a fitted copy that chooses other clusters from the same tree.
 
-        Parameters
-        ----------
-        **params
-            New values of `min_cluster_size`, `max_cluster_size`, `cluster_selection_method`,
-            `cluster_selection_epsilon`, `allow_single_cluster`, `n_clusters`, `noise` or
-            `store_centers`. The copy keeps the `min_samples` of the fit, even where that came
-            from `min_cluster_size`.
+        A parameter that is left out keeps its value. So does the `min_samples` of the fit, even
+        where that came from `min_cluster_size`.
         """
         check_is_fitted(self, "labels_")
-        if others := sorted(params.keys() - _RECLUSTER_PARAMETERS):
-            allowed = ", ".join(sorted(_RECLUSTER_PARAMETERS))
+        if others := sorted(params.keys() - ReclusterOptions.__annotations__):
+            allowed = ", ".join(sorted(ReclusterOptions.__annotations__))
             raise ValueError(f"recluster takes only {allowed}; fit again to change {others[0]}")
         model = copy.copy(self).set_params(min_samples=self._tree.min_samples, **params)
         model._tree, choice = self._tree, read_choice(model, read_settings(model))
@@ -262,7 +261,8 @@ class HDBSCAN(AfterFit):
         Parameters
         ----------
         cut_distance : float or str
-            Edges of at most this weight are kept. It is written like `eps`.
+            Edges of at most this weight are kept. With `metric="latlon"` it is in metres, or a
+            length such as "50m".
         min_cluster_size : int, default=5
             A cluster with fewer cores, or with cores of less weight, is noise.
 
@@ -292,6 +292,7 @@ class HDBSCAN(AfterFit):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features)
+            New points, with the columns of the fit.
 
         Returns
         -------

@@ -5,86 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array
-from gpudbscan._backends.language import INFINITY, record, rolled_range
-from gpudbscan._search.contract import NearestVisitor, References, Search
+from gpudbscan._backends.language import INFINITY, Constant, record
+from gpudbscan._search.contract import References, Search
 
-#: The bytes of one entry of a heap.
+from .keep_nearest import BUFFER, HEAP, SORTED, KeepNearest
+
+#: The bytes of one entry of a line.
 _ENTRY_BYTES = 12
 _MOST_BATCHES = 32
 #: A batch takes its queries in blocks of this many consecutive ones.
 _BLOCK = 2048
-#: In a walk on the CPU, a heap of up to this many is quicker to rewrite whole than to sift.
-_MOST_SORTED = 12
-
-
-@record
-class KeepNearest(NearestVisitor):
-    """For each query, a max-heap of the `k` smallest distances so far, and whose they are."""
-
-    distances: Array
-    neighbours: Array
-    k: int
-    #: Whether each heap is kept fully sorted, in descending order.
-    in_order: bool
-    #: The number of each query's heap.
-    heap_of: Array
-
-    def top(self, i: int) -> int:
-        """Return where a query's heap begins, which is at its farthest neighbour."""
-        return int(self.heap_of[i]) * self.k
-
-    def limit(self, i: int) -> float:
-        return self.distances[self.top(i)]
-
-    def keeps(self) -> int:
-        return self.k - 1
-
-    def may_use(self, i: int, distance: float) -> bool:
-        return distance < self.limit(i)
-
-    def gains(self, i: int, j: int, distance: float) -> bool:
-        return self.may_use(i, distance)
-
-    def meet(self, i: int, j: int, distance: float) -> bool:
-        top = self.top(i)
-        if self.in_order:
-            self.merge(top, j, distance)
-        elif distance < self.distances[top]:
-            self.sift(top, j, distance)
-        return self.distances[top] == 0.0
-
-    def sift(self, top: int, j: int, distance: float) -> None:
-        """Put a neighbour in place of a heap's farthest."""
-        hole = 0
-        while 2 * hole + 1 < self.k:
-            child = 2 * hole + 1
-            if child + 1 < self.k:
-                child += int(self.distances[top + child + 1] > self.distances[top + child])
-            if self.distances[top + child] <= distance:
-                break
-            self.distances[top + hole] = self.distances[top + child]
-            self.neighbours[top + hole] = self.neighbours[top + child]
-            hole = child
-        self.distances[top + hole] = distance
-        self.neighbours[top + hole] = j
-
-    def merge(self, top: int, j: int, distance: float) -> None:
-        """Do the same to a descending heap if the neighbour is nearer, without any branch."""
-        # Each entry becomes the next one, if that is farther than the neighbour; or else the nearer
-        # of itself and the neighbour, which is `whose`. Masks of all ones do the choosing.
-        held = self.distances[top]
-        whose = int(self.neighbours[top])
-        whose += (j - whose) & -int(held > distance)
-        for at in rolled_range(top, top + self.k - 1):
-            following = self.distances[at + 1]
-            other = int(self.neighbours[at + 1])
-            moves = -int(following > distance)
-            self.distances[at] = max(min(held, distance), following)
-            self.neighbours[at] = whose + ((other - whose) & moves)
-            whose = other + ((j - other) & moves)
-            held = following
-        self.distances[top + self.k - 1] = min(held, distance)
-        self.neighbours[top + self.k - 1] = whose
+#: A walk on the CPU keeps up to so many in order, by blocks of so many, and more in a buffer.
+_MOST_SORTED, _LANES = 64, 8
 
 
 @record
@@ -120,19 +52,35 @@ class Batch:
         return int(self.positions[item + skipped * self.block])
 
 
-def _start_heap(
-    heap: int, batch: Batch, keep: KeepNearest, holds_self: bool, queries: Array, marks: Array
+def _start_line(
+    line: int, batch: Batch, keep: KeepNearest, holds_self: bool, queries: Array, marks: Array
 ) -> None:
-    i = batch.position(heap)
-    queries[heap] = i
+    i = batch.position(line)
+    queries[line] = i
     marks[i] = True
-    keep.heap_of[i] = heap
-    for at in range(heap * keep.k, (heap + 1) * keep.k):
-        keep.distances[at] = INFINITY
-        keep.neighbours[at] = 0
+    keep.line_of[i] = line
+    top = line * keep.stride
+    for at in range(keep.stride):
+        keep.distances[top + at] = INFINITY if at < keep.k else 0.0
+        keep.neighbours[top + at] = 0
+    own = 1 if keep.way == BUFFER else keep.k - 1
+    keep.filled[line] = own + 1
     if holds_self:
-        keep.distances[(heap + 1) * keep.k - 1] = 0.0
-        keep.neighbours[(heap + 1) * keep.k - 1] = i
+        keep.distances[top + own] = 0.0
+        keep.neighbours[top + own] = i
+
+
+def _finish_line(line: int, keep: KeepNearest) -> None:
+    keep.cut_back(line)
+
+
+def _way_and_stride(search: Search, k: int) -> tuple[int, int]:
+    """Return how to keep k neighbours, and the length of a line for that."""
+    if search.backend.team > 1:
+        return Constant(HEAP), k  # The other ways are not even compiled.
+    if search.leaf_size == 1:  # Most of what such a search reports is too far, and a heap says so.
+        return HEAP, k
+    return (SORTED, -(-k // _LANES) * _LANES) if k <= _MOST_SORTED else (BUFFER, 2 * k)
 
 
 def nearest(
@@ -146,33 +94,36 @@ def nearest(
     backend, xp, order = search.backend, search.backend.xp, search.queries
     selected = search.select(References()) if selected is None else selected
     positions = xp.arange(order.count) if wanted is None else backend.xp.flatnonzero(wanted)
-    # Heaps that fit a cache are quicker, but each batch has a look at all the queries.
-    most = max(
-        backend.chunk_bytes * backend.jobs // (_ENTRY_BYTES * k), order.size // _MOST_BATCHES
-    )
-    most = max(min(most, backend.budget // (2 * _ENTRY_BYTES * k * copies)), 1)
+    way, stride = _way_and_stride(search, k)
+    # Lines that fit a cache are quicker, but each batch has a look at all the queries.
+    most = backend.chunk_bytes * backend.jobs // (_ENTRY_BYTES * stride)
+    most = max(most, order.size // _MOST_BATCHES)
+    most = max(min(most, backend.budget // (2 * _ENTRY_BYTES * stride * copies)), 1)
     block = min(most, _BLOCK)
     blocks = -(-len(positions) // block)
     batches = -(-blocks // (most // block))
 
     most = min(most, len(positions))
-    queries = xp.empty(most, np.int32)
-    distances, neighbours = xp.empty((most, k)), xp.empty((most, k), np.int32)
-    in_order = k <= _MOST_SORTED and backend.team == 1 and search.leaf_size > 1
-    keep = KeepNearest(distances, neighbours, k, in_order, xp.zeros(order.size, np.int32))
+    queries, line_of = xp.empty(most, np.int32), xp.zeros(order.size, np.int32)
+    # `shift_in` reads one entry past a line.
+    distances, neighbours = (xp.empty((most + 1, stride), kind) for kind in (float, np.int32))
+    filled = xp.empty(most, np.int32)
+    keep = KeepNearest(distances, neighbours, k, stride, line_of, way, Constant(_LANES), filled)
     holds_self = search.queries is search.references
     backend.stage("nearest")
     for first in range(batches):
         starts = range(first * block, len(positions), batches * block)
         count = len(starts) * block - max(starts[-1] + block - len(positions), 0)
-        found = Nearest(queries[:count], distances[:count], neighbours[:count])
         marks = xp.zeros(order.size, bool)
-        arguments = Batch(positions, block, first, batches), keep, holds_self, found.queries, marks
-        backend.launch(_start_heap, count, *arguments, grain=LIGHT // k + 1)
+        arguments = Batch(positions, block, first, batches), keep, holds_self, queries, marks
+        backend.launch(_start_line, count, *arguments, grain=LIGHT // k + 1)
         if holds_self and search.diagonal is not None:
-            found.distances[:, -1] = search.diagonal.take(found.queries)
+            distances[:count, k - 1] = search.diagonal.take(queries[:count])
         search.scan(keep, marks, selected)
-        yield found
+        if way == BUFFER:
+            backend.launch(_finish_line, count, keep, grain=LIGHT // stride + 1)
+        found = (xp.ascontiguousarray(array[:count, :k]) for array in (distances, neighbours))
+        yield Nearest(queries[:count], *found)
 
 
 def kth_distances(search: Search, k: int, chosen: Array | None = None) -> Array:

@@ -137,6 +137,17 @@ def prefetch(array: Array, at: int) -> None:
     """Start fetching an element that will soon be read. On CUDA this does nothing."""
 
 
+def shift_in(array: Array, at: int, marks: int, value: float, width: Constant) -> None:
+    """On the CPU only: change those of `width` elements from `at` on that a mask marks.
+
+    Each takes the next one's value if that is marked too, and else `value`. The element after
+    them is read, and has a mark too.
+    """
+    for lane in range(width):
+        if marks >> lane & 1:
+            array[at + lane] = array[at + lane + 1] if marks >> lane & 2 else value
+
+
 def zero_lanes(array: Array, width: Constant) -> Lanes:
     """Return lanes of zeros of the array's type."""
     return np.zeros(width, array.dtype)

@@ -47,7 +47,9 @@ def sum_or_root(formula: Summing, i: int, j: int, rooted: bool) -> float:
         total = formula.total(i, j, scale)
         if not rooted:
             return total
-        if scale != 1.0 or (total > 1e-200 and total < 1e200):
+        if scale == 1.0 and total > 1e-200 and total < 1e200:
+            return sqrt(total)
+        if scale != 1.0:
             root = sqrt(total)
             distance = root / scale
             # A subnormal distance is rounded up, so that comparing it with eps stays exact.

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
-from gpudbscan import k_distances
+from gpudbscan import k_distances, spanning_tree
 from tests.support import KINDS, all_distances, blobs, point_sets
 
 
@@ -33,3 +33,16 @@ def test_k_distances_of_precomputed_and_host_metrics():
 def test_short_and_long_heaps_over_many_leaves(backend, k):
     X = np.round(blobs(700, 2), 1)
     assert_array_equal(k_distances(X, k, backend=backend), np.sort(cdist(X, X))[:, k - 1])
+
+
+@pytest.mark.parametrize("decimals", [0, 9])
+def test_each_way_to_keep_the_nearest(decimals):
+    """A sorted line of one or more blocks, and a buffer, with and without ties."""
+    X = np.round(blobs(900, 2), decimals)
+    ascending = np.sort(cdist(X, X))
+    for k in (1, 7, 8, 9, 16, 64, 65, 300, 450, 900):
+        assert_array_equal(k_distances(X, k, backend="numpy"), ascending[:, k - 1])
+    cores = ascending[:, 299]
+    edges, weights = spanning_tree(X, 300, backend="numpy")
+    assert_array_equal(weights, spanning_tree(cdist(X, X), 300, metric="precomputed")[1])
+    assert (weights >= cores[edges].max(axis=1)).all()

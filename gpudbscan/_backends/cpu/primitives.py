@@ -51,6 +51,28 @@ def prefetch(builder: Builder, array: Value, at: object) -> None:
     builder.call(function, [address, read, keep, data])
 
 
+def _flags(builder: Builder, mask: ir.Value, width: int) -> ir.Value:
+    bits = builder.trunc(mask, ir.IntType(width))
+    return builder.bitcast(bits, llvm_type(Kind("bool", width)))
+
+
+@_primitive
+def shift_in(
+    builder: Builder, array: Value, at: object, marks: object, value: object, width: int
+) -> None:
+    """Load and store whole vectors at one address, so that the next call's load need not stall."""
+    lanes, address = load(builder, array, at, width), address_of(builder, array, at)
+    after = builder.load(builder.gep(address, [INT64(width)]))
+    tail = builder.insert_element(lanes.code, after, INT32(0))
+    next_lanes = llvm_type(Kind("int32", width))([*range(1, width + 1)])
+    following = builder.shuffle_vector(lanes.code, tail, next_lanes)
+    mask = code_of(builder, marks, INT)
+    moves = _flags(builder, builder.lshr(mask, INT64(1)), width)
+    moved = builder.select(moves, following, code_of(builder, value, lanes.kind))
+    changed = builder.select(_flags(builder, mask, width), moved, lanes.code)
+    builder.store(changed, builder.bitcast(address, changed.type.as_pointer()), align=1)
+
+
 @_primitive
 def zero_lanes(builder: Builder, array: Value, width: int) -> Value:
     kind = Kind(array.kind.dtype, width)
@@ -80,8 +102,7 @@ def least(builder: Builder, a: Value) -> Value:
 @_primitive
 def masked_sum(builder: Builder, array: Value, at: object, mask: object, width: int) -> Value:
     lanes = load(builder, array, at, width).code
-    bits = builder.trunc(code_of(builder, mask, INT), ir.IntType(width))
-    marked = builder.bitcast(bits, llvm_type(Kind("bool", width)))
+    marked = _flags(builder, code_of(builder, mask, INT), width)
     terms, zero = builder.select(marked, lanes, lanes.type(None)), lanes.type.element(0)
     total = intrinsic(builder, "vector.reduce.fadd", zero, terms, result=zero.type)
     total.fastmath.add("reassoc")

@@ -197,6 +197,7 @@ PRIMITIVES: dict[Callable[..., object], Primitive] = {
     language.lane_count: Primitive("lane_count({0})", int),
     language.load: Primitive("load({0}, {1}, {2})", LANES),
     language.prefetch: Primitive("0", int),
+    language.shift_in: Primitive("0", int),
     language.zero_lanes: Primitive("{T}()", LANES),
     language.larger: Primitive("greater({0}, {1})", LANES),
     language.magnitude: _ABSOLUTE,

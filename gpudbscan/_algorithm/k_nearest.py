@@ -1,6 +1,7 @@
 """The k nearest references of each query, and the distance to the farthest of them."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,7 @@ _BLOCK = 2048
 _MOST_SORTED, _LANES = 64, 8
 
 
-@record
-class Nearest:
+class Nearest(NamedTuple):
     """The k nearest references of some queries, one row for each, with the farthest first.
 
     A query that is also a reference counts itself. Where it has fewer than k neighbours, the rest
@@ -32,6 +32,8 @@ class Nearest:
     distances: Array
     #: The positions of the references.
     neighbours: Array
+    #: The whole lines that those two are views of, as kernels can read them.
+    lines: KeepNearest
 
 
 @record
@@ -122,8 +124,7 @@ def nearest(
         search.scan(keep, marks, selected)
         if way == BUFFER:
             backend.launch(_finish_line, count, keep, grain=LIGHT // stride + 1)
-        found = (xp.ascontiguousarray(array[:count, :k]) for array in (distances, neighbours))
-        yield Nearest(queries[:count], *found)
+        yield Nearest(queries[:count], distances[:count, :k], neighbours[:count, :k], keep)
 
 
 def kth_distances(search: Search, k: int, chosen: Array | None = None) -> Array:

@@ -12,6 +12,7 @@ from gpudbscan._search.contract import References, Search
 from ..dbscan.weighted_cores import WeightTest
 from ..exact_sums import weight_slices
 from ..k_nearest import Nearest, nearest
+from ..keep_nearest import KeepNearest
 
 #: The most neighbours that are listed for a point, so that memory does not grow with min_samples.
 _MOST_LISTED = 12
@@ -30,12 +31,12 @@ class CoreDistances(NamedTuple):
 
 
 def _note_core(
-    heap: int, found: Nearest, k: int, length: int, distances: Array, lists: Array
+    line: int, queries: Array, lines: KeepNearest, length: int, distances: Array, lists: Array
 ) -> None:
-    i = int(found.queries[heap])
-    distances[i] = found.distances[heap * k]
+    i = int(queries[line])
+    distances[i] = lines.limit(i)
     for entry in range(length):
-        lists[i * length + entry] = found.neighbours[heap * k + entry]
+        lists[i * length + entry] = lines.neighbours[lines.top(i) + entry]
 
 
 def find_core_distances(
@@ -51,7 +52,7 @@ def find_core_distances(
     distances = backend.xp.full(order.size, INFINITY)
     lists = backend.xp.empty((order.count, length), np.int32)
     for found in nearest(search, min_samples, wanted):
-        arguments = found, min_samples, length, distances, lists
+        arguments = found.queries, found.lines, length, distances, lists
         backend.launch(_note_core, len(found.queries), *arguments, grain=LIGHT // length)
     return CoreDistances(distances, lists)
 
@@ -94,8 +95,8 @@ def _nearest_first(search: Search, found: Nearest) -> Nearest:
     """Sort the neighbours of each query, which come as a heap, by ascending distance."""
     xp = search.backend.xp
     order = xp.argsort(found.distances, axis=1)
-    ordered = (xp.take_along_axis(each, order, 1) for each in (found.distances, found.neighbours))
-    return Nearest(found.queries, *ordered)
+    distances, neighbours = (xp.take_along_axis(each, order, 1) for each in found[1:3])
+    return found._replace(distances=distances, neighbours=neighbours)
 
 
 def _weigh_enough(

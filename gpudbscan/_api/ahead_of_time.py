@@ -40,7 +40,7 @@ def _kinds(metric: str, dtypes: str, *widths: int, is_sparse: bool = False) -> l
     return [Kind(metric, dtype, width, is_sparse) for dtype in dtypes.split() for width in widths]
 
 
-_ROWS, _PRECOMPUTED_ROWS, _MIN_SAMPLES = 1500, 300, 5
+_ROWS, _PRECOMPUTED_ROWS, _MIN_SAMPLES, _MANY_SAMPLES = 1500, 300, 5, 100
 COMMON_KINDS = [
     *_kinds("euclidean", "float64 float32 int64", 1, 2, 3, 4, 8, 128),
     *_kinds("cosine", "float64 float32", 2, 3, 4, 8, 128),
@@ -86,6 +86,7 @@ def _cluster_points(kind: Kind, backend: BackendName) -> None:
             if has_points:
                 model.predict(X)
     hierarchy = gpudbscan.HDBSCAN(metric=kind.metric, backend=backend).fit(X)
+    gpudbscan.k_distances(X, _MANY_SAMPLES, **options)
     hierarchy.recluster(min_cluster_size="auto", noise="nearest")
     if has_points:
         hierarchy.predict(X)

@@ -45,8 +45,7 @@ class Formula(Protocol):
     def distance(self, i: int, j: int) -> float: ...
 
 
-@record
-class BoxBounds:
+class BoxBounds(NamedTuple):
     """Formulas that never exceed the distance from a row, or any in a box, to any in another."""
 
     from_row: Formula

@@ -11,16 +11,18 @@ formula's distance to any of them, if it can without losing a tie.
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import first_bit, record
-from gpudbscan._metrics.contract import BoxBounds
 
 from ..contract import NeighbourVisitor
+from ..neighbour_rule import Rule
 
 
 @record
 class ExactBoxes:
     """Each test asks whether a node is of no use to any query in a mask of those from `base` on."""
 
-    bounds: BoxBounds
+    #: The metric's `BoxBounds`, each as a rule without a radius.
+    from_row: Rule
+    from_box: Rule
     #: The input row of each query.
     rows: Array
 
@@ -29,7 +31,7 @@ class ExactBoxes:
         while queries:
             i = base + first_bit(queries)
             queries ^= 1 << (i - base)
-            if visitor.may_use(i, self.bounds.from_row.distance(int(self.rows[i]), node)):
+            if visitor.may_use(i, self.from_row.distance_if_near(int(self.rows[i]), node)):
                 return False
         return True
 
@@ -37,7 +39,7 @@ class ExactBoxes:
         self, visitor: NeighbourVisitor, base: int, queries: int, node: int, home: int
     ) -> bool:
         """Measure only once, from the box of the queries' own leaf."""
-        distance = self.bounds.from_box.distance(home, node)
+        distance = self.from_box.distance_if_near(home, node)
         while queries:
             i = base + first_bit(queries)
             queries ^= 1 << (i - base)

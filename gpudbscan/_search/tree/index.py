@@ -128,6 +128,16 @@ def screened_bound(coordinates: ScreenCoordinates, radius: float) -> float:
     return coordinates.dtype(math.inf if too_large else bound)
 
 
+def _exact_boxes(index: TreeIndex, eps: float, queries: Side) -> ExactBoxes | NoBoxes:
+    backend, metric, rows = index.backend, index.coordinates.metric, queries.boxes.tree.rows
+    corners = queries.boxes.corners, index.references.boxes.corners
+    bounds = eps == math.inf and metric.box_bounds(backend, queries.embedding.stored, *corners)
+    if not bounds:
+        return NoBoxes(rows)
+    from_row, from_box = (neighbour_rule(backend, bound, eps, None) for bound in bounds)
+    return ExactBoxes(from_row, from_box, rows)
+
+
 class TreeSearch(Search[Selection]):
     """A walk of the references' tree by each leaf of queries."""
 
@@ -142,10 +152,6 @@ class TreeSearch(Search[Selection]):
         self.stored = queries.embedding.stored
         self.leaf_size = index.width
         self.route, self.screen = index.route(queries, band), index.screen(queries)
-        bounds, rows = None, queries.boxes.tree.rows
-        if eps == math.inf:
-            corners = queries.boxes.corners, references.boxes.corners
-            bounds = metric.box_bounds(backend, self.stored, *corners)
         self.pair_test = PairTest(
             queries=queries.boxes.tree,
             references=references.boxes.tree,
@@ -160,7 +166,7 @@ class TreeSearch(Search[Selection]):
             # The nearest row in space may be a whole radius away in time.
             slack=math.inf if metric.timed else band.slack * (1 + band.rounding),
             rule=rule,
-            exact_boxes=NoBoxes(rows) if bounds is None else ExactBoxes(bounds, rows),
+            exact_boxes=_exact_boxes(index, eps, queries),
         )
 
     def select(self, references: References) -> Selection:

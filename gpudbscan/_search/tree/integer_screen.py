@@ -200,6 +200,7 @@ def integer_index(coordinates: ScreenCoordinates, boxes: BoxTree) -> IntegerInde
     # The unit of the coordinates is about one radius.
     longest = math.sqrt(np.einsum("ij,ij->i", coordinates.sample, coordinates.sample).max())
     scale = LONGEST / (1.25 * longest * coordinates.largest_gain / coordinates.gain + 2)
-    if math.sqrt(coordinates.columns) > _TOLERATED_ERROR * scale:
+    # Without a radius, the longest searches are those between clusters, where the error is slight.
+    if math.sqrt(coordinates.columns) > _TOLERATED_ERROR * scale and coordinates.eps < math.inf:
         return None
     return IntegerIndex(coordinates, boxes, scale)

@@ -179,6 +179,8 @@ class TextClusterer(Clusterer):
         space = TopicSpace(PROJECTIONS[self.representation if by_words else "embeddings"]())
         clusterer, self._encoder = self._new_clusterer(space), Encoder(self.encoder)
         documents, words = _read(X, embeddings), None
+        if self.vectorizer is not None and not isinstance(documents, list):
+            raise ValueError("vectorizer turns strings into counts, but X holds no strings")
         rows: Rows
         if isinstance(space.projection, TfIdf):
             self._vocabulary, words = self._fit_words(X, documents, space.projection)
@@ -202,15 +204,7 @@ class TextClusterer(Clusterer):
         *,
         embeddings: MatrixLike | None = None,
     ) -> np.ndarray:
-        """Cluster documents as `fit` does, and return `labels_`.
-
-        Parameters
-        ----------
-        X : iterable of str, or array-like or sparse matrix of shape (n_documents, n_terms)
-            The documents, or their term counts.
-        embeddings : array-like of shape (n_documents, n_dimensions), default=None
-            Vectors to cluster in place of the words.
-        """
+        """Cluster documents, and return `labels_`: the topic of each."""
         return self.fit(X, y, embeddings=embeddings).labels_
 
     @entry_point

@@ -145,6 +145,12 @@ def test_bad_input(X, cause):
         TextClusterer().fit(X)
 
 
+@pytest.mark.parametrize("given", ["X", "embeddings"])
+def test_a_vectorizer_without_strings_is_refused(given):
+    with pytest.raises(ValueError, match="X holds no strings"):
+        TextClusterer(vectorizer=CountVectorizer()).fit(**{given: np.eye(4)})
+
+
 def public_corpus(folder, name):
     if name == "stackoverflow":
         titles = (folder / "stackoverflow_titles.txt").read_text("utf-8").split("\n")

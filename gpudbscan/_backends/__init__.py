@@ -36,6 +36,7 @@ __all__ = [
     "SparseMatrix",
     "adopt",
     "any_true",
+    "backend_of",
     "bincount",
     "cache_folders",
     "choose",
@@ -69,6 +70,11 @@ def choose(name: str, values: Array, n_jobs: int | None, budget: int | None) -> 
         return NumpyBackend(n_jobs, budget)
     require(need, why_unavailable("cupy"))
     return cuda_module().CupyBackend(budget)
+
+
+def backend_of(array: Array, n_jobs: int | None = None) -> Backend:
+    """Open the backend on which an array lives."""
+    return choose("cupy" if on_device(array) else "numpy", array, n_jobs, None)
 
 
 def cache_folders() -> list[str]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpudbscan._backends import Array, choose, on_device, to_host
+from gpudbscan._backends import Array, backend_of, to_host
 from gpudbscan._backends.forks import imported
 
 from .contract import exact_difference, is_large
@@ -41,7 +41,7 @@ def variances(X: Array) -> np.ndarray:
 def inverse_covariance(X: Array) -> np.ndarray:
     """Return the `VI` of the Mahalanobis distance, in which redundant columns add nothing."""
     _check_rows(X, "VI")
-    spread = measure_spread(choose("cupy" if on_device(X) else "numpy", X, 1, None), X)
+    spread = measure_spread(backend_of(X, n_jobs=1), X)
     # A column's step is the gap between floats at its largest value, in the type it was rounded to.
     if X.dtype.kind == "f" and X.dtype.itemsize <= 4:
         steps = np.spacing(spread.largest.astype(X.dtype))

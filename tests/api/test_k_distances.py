@@ -46,3 +46,9 @@ def test_each_way_to_keep_the_nearest(decimals):
     edges, weights = spanning_tree(X, 300, backend="numpy")
     assert_array_equal(weights, spanning_tree(cdist(X, X), 300, metric="precomputed")[1])
     assert (weights >= cores[edges].max(axis=1)).all()
+
+
+def test_dense_sets(backend):
+    X = np.random.default_rng(0).random((100, 20)) < 0.3
+    expected = np.sort(all_distances(X, "jaccard"))[:, 2]
+    assert_array_equal(k_distances(X, 3, metric="jaccard", backend=backend), expected)

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan import _backends
-from gpudbscan._backends import Array, Backend
+from gpudbscan._backends import Array, Backend, backend_of
 from gpudbscan._backends.language import INFINITY
 
 from ..exact_sums import rounded_totals, weight_slices
@@ -18,11 +17,6 @@ from ..lowest_rows import number_by_lowest_row
 from ..union_find import roots_of
 from . import SpanningTree
 from .chains import Chains
-
-
-def backend_of(array: Array, n_jobs: int | None = None) -> Backend:
-    """Open the backend on which an array lives."""
-    return _backends.choose("cupy" if _backends.on_device(array) else "numpy", array, n_jobs, None)
 
 
 def first_ancestors(backend: Backend, parent: Array, stops: Array) -> Array:

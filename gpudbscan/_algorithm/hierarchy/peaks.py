@@ -17,12 +17,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import Array, Backend, bincount
+from gpudbscan._backends import Array, Backend, backend_of, bincount
 from gpudbscan._backends.language import INFINITY, record
 
 from ..lowest_rows import number_by_lowest_row
 from .condensed import CondensedTree, condense
-from .dendrogram import Dendrogram, backend_of, first_ancestors
+from .dendrogram import Dendrogram, first_ancestors
 from .selection import Choice
 from .surroundings import Surroundings
 

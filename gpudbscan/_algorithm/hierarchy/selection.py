@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, backend_of
 from gpudbscan._backends.language import INFINITY, device, record
 
 from ..lowest_rows import NO_ROW
 from .condensed import Clusters, condense
-from .dendrogram import Dendrogram, backend_of
+from .dendrogram import Dendrogram
 
 METHODS = ("eom", "leaf")
 #: Children replace a cluster only if they are more stable by this factor. Exact ties are common on

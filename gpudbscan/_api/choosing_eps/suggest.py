@@ -7,7 +7,8 @@ import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import SpanningTree, build_spanning_tree
-from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
+from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
+from gpudbscan._backends import backend_of
 from gpudbscan._backends.forks import imported
 
 from ..entry_point import entry_point

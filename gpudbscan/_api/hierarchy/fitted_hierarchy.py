@@ -9,9 +9,9 @@ import numpy as np
 
 from gpudbscan._algorithm.hierarchy import SpanningTree
 from gpudbscan._algorithm.hierarchy.attach import FittedRows, HierarchyClassifier
-from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram, backend_of
+from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
 from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, choose_clusters
-from gpudbscan._backends import Array, Matrix, namespace
+from gpudbscan._backends import Array, Matrix, backend_of, namespace
 
 from ..predict import Predictor, ReferenceIndex
 from ..reading import transfer

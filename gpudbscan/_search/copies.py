@@ -69,7 +69,7 @@ class DenseCopies:
     rule: Rule
 
     def code(self, row: int) -> int:
-        mass = 0.0
+        mass = 1.0  # From 0, a row and its negative would always share a code.
         for k in range(self.columns):
             mass += double(self.values[row * self.columns + k]) / (k + _IRRATIONAL)
         return scramble(0, int(abs(sin(min(abs(mass), 1e300))) * WORD))

@@ -58,7 +58,9 @@ def test_clusters_and_their_number_are_found(shape):
 
 
 @pytest.mark.parametrize("draw", ["normal", "uniform"])
-@pytest.mark.parametrize(("rows", "columns"), [(300, 2), (300, 10), (3000, 2), (3000, 5)])
+@pytest.mark.parametrize(
+    ("rows", "columns"), [(300, 2), (300, 10), (3000, 1), (3000, 2), (3000, 5)]
+)
 def test_no_structure_is_one_cluster(draw, rows, columns):
     sets = getattr(np.random.default_rng(0), draw)(size=(10, rows, columns))
     found = np.array([automatic(X) for X in sets])
@@ -104,6 +106,21 @@ def test_copies_of_every_row_are_no_structure(times):
     X = with_background(three_blobs()[0], 60)
     assert_same_clusters(automatic(X).repeat(times), automatic(X.repeat(times, 0)))
     assert_same_clusters(automatic(X), automatic(X, np.full(len(X), 1000.0 * times)))
+
+
+def test_evenly_spaced_rows_show_a_shallow_dip():
+    grid = np.indices((40, 20)).reshape(2, -1).T + np.random.default_rng(0).normal(0, 0.1, (800, 2))
+    assert automatic(grid).max() == 0
+    discs = cdist(grid, [[8, 10], [21.5, 10]]) < 6.5
+    inside = discs.any(axis=1)
+    assert adjusted_rand_score(discs[inside, 0], automatic(grid[inside])) > 0.95
+
+
+def test_coarsely_rounded_rows_and_a_far_pile():
+    X, y = three_blobs(2500)
+    X, y = np.r_[np.round(X), np.full((2000, 2), 50)], np.r_[y, np.full(2000, 3)]
+    for rows in X, X.astype(np.int64) + 2**60:
+        assert adjusted_rand_score(y, automatic(rows)) > 0.95
 
 
 def test_few_places():

@@ -22,7 +22,7 @@ def build_spanning_tree(
     The length of each edge is divided by `alpha`, and the core distances are not.
     """
     prepared = prepare(dataset, INFINITY)
-    copies = merge_copies(prepared, weights)
+    copies = merge_copies(prepared, weights, min_samples)
     searches = searches_from_both_ends(prepared, copies.kept if copies else None)
     del prepared  # The index has its own copy of the embedded points.
     core_distances = find_core_distances(

@@ -25,14 +25,15 @@ class Copies(NamedTuple):
     leaders: Array
 
 
-def merge_copies(prepared: Prepared, weights: Array | None) -> Copies | None:
+def merge_copies(prepared: Prepared, weights: Array | None, neighbours: int) -> Copies | None:
     """Choose one row of each pile of copies, and give it the weight of the pile.
 
-    Return None where that would not pay, or where adding up the weights could round.
+    Return None where that would not pay in a search for so many neighbours, or where adding up
+    the weights could round.
     """
     backend, count = prepared.dataset.backend, prepared.dataset.X.shape[0]
     xp = backend.xp
-    if count < backend.thresholds.fewest_rows_to_thin:
+    if count * max(neighbours // 16, 1) < backend.thresholds.fewest_rows_to_thin:
         return None
     if weights is not None and (bool((weights % 1).any()) or float(weights.sum()) >= 2**53):
         return None

@@ -24,7 +24,7 @@ from ..lowest_rows import number_by_lowest_row
 from .condensed import CondensedTree, condense
 from .dendrogram import Dendrogram, first_ancestors
 from .selection import Choice
-from .surroundings import Surroundings
+from .surroundings import Surroundings, Texture
 
 #: Against chance, mass counts less and less beyond this. How low the pass between two peaks lies
 #: is known only from the few rows there, and along a line some pass is always low.
@@ -35,7 +35,7 @@ _SURE_SCORE = 20
 _DEPTH_STEP = 2.0**-24
 #: The depths of an infinite radius, and of the largest finite one.
 _APART, _TOP = 1, 11
-#: The dimension is measured at the rows that have the middle so many depths.
+#: The texture is measured at the rows that have the middle so many depths.
 _MEASURED_DEPTHS = 500
 #: A row is noise if the logarithm of its density is this far below its cluster's, if not before.
 _THINNEST = 5
@@ -65,6 +65,22 @@ class _Splits:
     best_within: np.ndarray
 
 
+def _without_zeros(dendrogram: Dendrogram, size: SampleSize) -> Array:
+    """Return the heights, with a pile of copies no denser than usual, or than its surroundings.
+
+    Copies mostly come from rounding, so that their true density is unknown.
+    """
+    backend, xp, heights = dendrogram.backend, dendrogram.backend.xp, dendrogram.heights
+    if float(heights.min()) > 0:
+        return heights
+    others = xp.unique(heights[(heights > 0) & (heights < INFINITY)])
+    usual = float(others[len(others) // 2]) if len(others) else 1.0
+    if size.few_places and len(others):
+        usual = max(float(others[0]) / 1000, math.ulp(0))
+    around = heights.take(first_ancestors(backend, dendrogram.parent, heights > 0))
+    return xp.where(heights > 0, heights, xp.where((around > 0) & (around < usual), around, usual))
+
+
 def _condense_by_depth(
     dendrogram: Dendrogram, choice: Choice, size: SampleSize
 ) -> tuple[CondensedTree, float]:
@@ -72,23 +88,18 @@ def _condense_by_depth(
 
     A stability is the integral of a mass over `1 / radius`, so here it is a part of a prominence.
     """
-    xp, heights = dendrogram.backend.xp, dendrogram.heights
-    high = float(xp.where(heights < INFINITY, heights, 0).max()) or 1.0
-    low = float(xp.where(heights > 0, heights, INFINITY).min().clip(max=high))
-    # Copies mostly come from rounding, so they count as no denser than the closest other rows.
-    low = max(low / 1000 if size.few_places else low, choice.epsilon, math.ulp(0))
-    high = max(high, low)
-    depths = math.log(high) - xp.log(xp.clip(heights, low, high))
-    depths = xp.where(
-        heights < INFINITY, xp.rint(depths / _DEPTH_STEP) * _DEPTH_STEP + _TOP, _APART
-    )
+    xp = dendrogram.backend.xp
+    depths = xp.log(xp.maximum(_without_zeros(dendrogram, size), choice.epsilon))
+    top = float(xp.where(depths < INFINITY, depths, -1000).max())
+    depths = xp.rint((top - depths) / _DEPTH_STEP) * _DEPTH_STEP + _TOP
+    depths = xp.maximum(depths, _APART)
     enough = _ENOUGH_ROWS if choice.n_clusters is None else INFINITY
     masses, least = (
         xp.sqrt(mass / (size.copies + mass / enough))
         for mass in (dendrogram.masses, xp.full(1, float(choice.min_cluster_size)))
     )
     tree = condense(dendrogram._replace(heights=1 / depths, masses=masses), float(least[0]))
-    return tree, math.log(high) + _TOP
+    return tree, top + _TOP
 
 
 def _pass_upward(item: int, count: int, parent: Array, best_child: Array, splits: _Splits) -> None:
@@ -113,13 +124,15 @@ def _score_splits(tree: CondensedTree) -> _Splits:
     return splits
 
 
-def _clear_count(scores: np.ndarray, size: SampleSize, dimension: float, min_samples: int) -> int:
+def _clear_count(scores: np.ndarray, size: SampleSize, texture: Texture, min_samples: int) -> int:
     """Return how many splits stand out from chance."""
-    # Chance moves radii less in more dimensions, and with more neighbours. These powers keep its
-    # best score about the same from 2 to 10 dimensions, and from 3 to 16 neighbours.
+    # Chance moves radii less in more dimensions, with more neighbours, and among evenly spaced
+    # rows. These powers keep its best score about the same from 2 to 10 dimensions, and from 3 to
+    # 16 neighbours.
     smoothing = max(min_samples, 2 * size.copies) / size.min_samples
-    scores = scores * 2 * (dimension / 2) ** 1.5 * smoothing**0.75
-    # Without structure, the best score passes this in under one try of twenty.
+    scores = scores * 2 * (texture.dimension / 2) ** 1.5 * smoothing**0.75 / texture.unevenness
+    scores *= min(texture.dimension / 1.5, 1)  # On a line, a single gap is enough to part the rows.
+    # Without structure, the best score passes this in a few tries of a hundred.
     chance = min(max(math.log(size.rows) - 0.4, 4.5), _SURE_SCORE)
     if scores[0] < chance:
         return 0
@@ -160,7 +173,7 @@ def _background_level(backend: Backend, thinness: Array, weights: Array) -> floa
     """Return where clusters end, as the logarithm of how much thinner than theirs the density is.
 
     Through the outskirts of a cluster, rows get fewer ever more quickly as the density falls. A
-    background is many rows of one density, so where it begins, the curve of their counts bends up.
+    background is many rows of one density, so where it begins, the curve of their counts levels off.
     """
     levels = np.arange(-1, _THINNEST + 3, 0.25)
     steps = backend.xp.clip((thinness - levels[0]) / 0.25 + 0.5, 0, len(levels) - 1)
@@ -169,9 +182,10 @@ def _background_level(backend: Backend, thinness: Array, weights: Array) -> floa
     kept = (counts > 0) | (levels < 0) | (levels > _THINNEST)
     levels, counts = levels[kept], np.convolve(counts[kept], np.ones(3), "same") + 2
     curve, by_chance = np.log(counts), 0.5 + 3 / np.sqrt(counts)
-    bends = np.roll(curve, 6) - 2 * curve + np.roll(curve, -6) - by_chance
+    fall_before, fall_after = np.roll(curve, 6) - curve, curve - np.roll(curve, -6)
+    bends = fall_before - fall_after - by_chance
     next_bends = np.max([np.roll(bends, -ahead) for ahead in range(1, 5)], axis=0)
-    is_sharp = (levels >= 1.5) & (bends > 0) & (bends >= next_bends)
+    is_sharp = (levels >= 1.5) & (fall_after < 1) & (bends > 0) & (bends >= next_bends)
     return float(levels[is_sharp].min(initial=_THINNEST))
 
 
@@ -185,9 +199,9 @@ def choose_peaks(
     distinct = xp.unique(tree.row_radius)
     band = distinct[max(len(distinct) - _MEASURED_DEPTHS, 0) // 2 :][:_MEASURED_DEPTHS]
     sample = (tree.row_radius >= band[0]) & (tree.row_radius <= band[-1])
-    dimension, splits = around.dimension(sample, size.copies), _score_splits(tree)
+    texture, splits = around.texture(sample, size.copies), _score_splits(tree)
     if choice.n_clusters is None:
-        count = _clear_count(splits.scores, size, dimension, min_samples)
+        count = _clear_count(splits.scores, size, texture, min_samples)
     else:
         count = _nearest_count(splits.scores, choice.n_clusters - 1)
     seeds, depths, inside = _seeds(backend, tree, splits, count)
@@ -199,7 +213,8 @@ def choose_peaks(
     totals = xp.maximum(bincount(voters, votes, branches), math.ulp(0))
     own_depths = bincount(voters, votes * depths, branches) / totals
     below = own_depths.take(labels) - depths
-    reach = _background_level(backend, below * dimension, weights * (labels >= 0)) / dimension
+    level = _background_level(backend, below * texture.dimension, weights * (labels >= 0))
+    reach = level / texture.dimension
     labels, used = number_by_lowest_row(backend, xp.where(below < reach, labels, -1), branches)
     with np.errstate(over="ignore"):
         radii = xp.exp(log_radius - own_depths.take(used) + reach + _DEPTH_STEP)

@@ -1,5 +1,7 @@
 """The two searches that follow a spanning tree, when its clusters are chosen by their peaks."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpudbscan._backends import Array, any_true
@@ -13,8 +15,10 @@ from .core_distances import find_core_distances
 
 #: Distances within this factor may be equal in another unit of the data.
 _NEAR_TIE = 1 + 1e-9
-#: The dimension is measured between the balls that hold so many rows.
+#: The `Texture` is measured between the balls that hold so many rows.
 _NEAR, _FAR = 6, 16
+#: A sample of random points shows at least this share of the spread that theory gives them.
+_LEAST_RANDOM_SPREAD = 0.8
 
 
 @record
@@ -47,18 +51,26 @@ class NearestClusters(NearestVisitor):
         return False
 
 
+class Texture(NamedTuple):
+    """What the rows look like from close by."""
+
+    dimension: float
+    #: How unevenly they are spaced: 1 for random points, and less for a grid or a scan.
+    unevenness: float
+
+
 class Surroundings:
     """An index of the rows. All arrays that it takes and gives are by row."""
 
-    def __init__(self, dataset: Dataset, weights: Array | None) -> None:
+    def __init__(self, dataset: Dataset, weights: Array | None, min_samples: int) -> None:
         prepared = prepare(dataset, INFINITY)
-        self.copies = copies = merge_copies(prepared, weights)
+        self.copies = copies = merge_copies(prepared, weights, min_samples)
         self.searches = searches_from_both_ends(prepared, copies.kept if copies else None)
         self.weights = copies.weights if copies else weights
         self.xp, self.order = dataset.backend.xp, self.searches[0].references
 
-    def dimension(self, sample: Array, copies: int) -> float:
-        """Estimate the data's own dimension from how balls grow around the marked rows."""
+    def texture(self, sample: Array, copies: int) -> Texture:
+        """Measure how balls grow around the marked rows, each of which has so many copies."""
         xp, order = self.xp, self.order
         wanted = order.present & sample.take(order.rows)
         near, far = (
@@ -67,12 +79,19 @@ class Surroundings:
         )
         usable = xp.flatnonzero((near > 0) & (far < INFINITY))
         growth = xp.log(far.take(usable)) - xp.log(near.take(usable))
-        weights = None if self.weights is None else self.weights.take(order.rows.take(usable))
-        weights = xp.ones(len(usable)) if weights is None else weights
-        total = float((weights * growth).sum())
-        # Among uniform points, the logarithm of the ball's volume grows by this much on average.
-        expected = sum(1 / neighbours for neighbours in range(_NEAR - 1, _FAR - 1))
-        return min(max(expected * float(weights.sum()) / total, 1.0), 50.0) if total > 0 else 2.0
+        weights = xp.ones(len(usable))
+        if self.weights is not None:
+            weights = self.weights.take(order.rows.take(usable))
+        total, first, second = (float((weights * growth**power).sum()) for power in range(3))
+        if not first:
+            return Texture(2.0, 1.0)
+        mean, variance = first / total, max(second / total - (first / total) ** 2, 0)
+        # Among random points, each further one adds this much to the logarithm of the ball's
+        # volume, on average. That is also its standard deviation.
+        steps = 1 / np.arange(_NEAR - 1, _FAR - 1)
+        dimension = steps.sum() / mean
+        unevenness = dimension * np.sqrt(variance / (steps**2).sum()) / _LEAST_RANDOM_SPREAD
+        return Texture(float(np.clip(dimension, 1, 50)), float(np.clip(unevenness, 0.6, 1)))
 
     def fill(self, labels: Array, settle_ties: bool) -> Array:
         """Give each row of -1 the nearest cluster. A tie goes to the lowest, or else stays -1."""

@@ -18,6 +18,7 @@ from ..request import Request
 AUTOMATIC = Choice(0, "peaks")
 #: Copies in up to so many places are not taken for repeats of one row each, but for clusters.
 _FEW_PLACES = 20
+_PRIME = 2**31 - 1
 
 
 def with_size(choice: Choice, min_samples: int) -> Choice:
@@ -38,9 +39,12 @@ def _places(request: Request) -> Array:
     data, factors = request.data, np.random.default_rng(0).uniform(0.5, 1, columns) / columns
     if inputs.is_sparse(request.X):
         return xp.asarray(request.X @ request.deliver(xp.asarray(factors)))
-    # A product of dense matrices may round equal rows differently.
-    parts, factors = request.backend.chunks(request.count, 8 * columns), xp.asarray(factors)
-    return xp.concatenate([(data[part] * factors).sum(axis=1) for part in parts])
+    sums, factors = [], xp.asarray(factors)
+    for part in request.backend.chunks(request.count, 8 * columns):
+        # Floats would round large integers. A product of matrices may round copies unequally.
+        rows = data[part] if data.dtype.kind == "f" else data[part] % _PRIME
+        sums.append((rows * factors).sum(axis=1))
+    return xp.concatenate(sums)
 
 
 def sample_size(request: Request, weights: Array | None) -> SampleSize:
@@ -79,7 +83,7 @@ def choose(
     flat = choose_clusters(dendrogram, choice)  # The outlier scores are the same for any method.
     if not needs_search(choice) or float(dendrogram.masses[-1]) < choice.min_cluster_size:
         return flat
-    around = Surroundings(request.dataset(), weights)
+    around = Surroundings(request.dataset(), weights, min_samples)
     if choice.method == "peaks":
         size = size or sample_size(request, weights)
         labels, probabilities, radii = choose_peaks(dendrogram, choice, around, size, min_samples)

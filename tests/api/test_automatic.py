@@ -109,11 +109,10 @@ def test_copies_of_every_row_are_no_structure(times):
 
 
 def test_evenly_spaced_rows_show_a_shallow_dip():
-    grid = np.indices((40, 20)).reshape(2, -1).T + np.random.default_rng(0).normal(0, 0.1, (800, 2))
-    assert automatic(grid).max() == 0
-    discs = cdist(grid, [[8, 10], [21.5, 10]]) < 6.5
-    inside = discs.any(axis=1)
-    assert adjusted_rand_score(discs[inside, 0], automatic(grid[inside])) > 0.95
+    X = np.indices((30, 12)).reshape(2, -1).T + np.random.default_rng(0).normal(0, 0.1, (360, 2))
+    assert automatic(X).max() == 0
+    X[180:, 0] += 0.9  # Random points would have wider gaps by chance.
+    assert automatic(X).tolist() == [0] * 180 + [1] * 180
 
 
 def test_coarsely_rounded_rows_and_a_far_pile():

@@ -173,7 +173,7 @@ def _background_level(backend: Backend, thinness: Array, weights: Array) -> floa
     """Return where clusters end, as the logarithm of how much thinner than theirs the density is.
 
     Through the outskirts of a cluster, rows get fewer ever more quickly as the density falls. A
-    background is many rows of one density, so where it begins, the curve of their counts levels off.
+    background is many rows of one density, so where it begins, their counts level off.
     """
     levels = np.arange(-1, _THINNEST + 3, 0.25)
     steps = backend.xp.clip((thinness - levels[0]) / 0.25 + 0.5, 0, len(levels) - 1)

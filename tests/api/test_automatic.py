@@ -78,6 +78,13 @@ def test_background_is_noise_and_outskirts_are_not(clusters):
     assert np.mean(labels[len(X) :] < 0) > 0.7
 
 
+def test_small_clusters_in_a_vast_background():
+    X, y = three_blobs(300)
+    labels = automatic(with_background(X, 50_000, -200, 200))
+    assert adjusted_rand_score(y, labels[: len(X)]) > 0.85
+    assert np.mean(labels[len(X) :] < 0) > 0.98
+
+
 @settings(max_examples=12, deadline=None)
 @given(
     seed=st.integers(0, 10_000),

@@ -175,6 +175,7 @@ def _background_level(backend: Backend, thinness: Array, weights: Array) -> floa
     Through the outskirts of a cluster, rows get fewer ever more quickly as the density falls. A
     background is many rows of one density, so where it begins, their counts level off.
     """
+    # Rows are counted in steps of a quarter, and the curve is compared six steps to either side.
     levels = np.arange(-1, _THINNEST + 3, 0.25)
     steps = backend.xp.clip((thinness - levels[0]) / 0.25 + 0.5, 0, len(levels) - 1)
     counts = backend.to_host(bincount(steps.astype(np.intp), weights, len(levels)))
@@ -185,8 +186,9 @@ def _background_level(backend: Backend, thinness: Array, weights: Array) -> floa
     fall_before, fall_after = np.roll(curve, 6) - curve, curve - np.roll(curve, -6)
     bends = fall_before - fall_after - by_chance
     next_bends = np.max([np.roll(bends, -ahead) for ahead in range(1, 5)], axis=0)
-    is_sharp = (levels >= 1.5) & (fall_after < 1) & (bends > 0) & (bends >= next_bends)
-    return float(levels[is_sharp].min(initial=_THINNEST))
+    has_fallen = (levels >= 1.5) & (np.maximum.accumulate(curve) - curve > 1)
+    levels_off = has_fallen & (fall_after < 1) & (bends > 0) & (bends >= next_bends)
+    return float(levels[levels_off].min(initial=_THINNEST))
 
 
 def choose_peaks(
@@ -209,7 +211,7 @@ def choose_peaks(
 
     # A cluster's own depth is that of the rows far inside its seed, which may hold background too.
     weights, branches = dendrogram.masses[: dendrogram.rows] / size.copies, len(splits.prominence)
-    votes, voters = weights * inside**2, xp.maximum(seeds, 0)
+    votes, voters = weights * inside**3, xp.maximum(seeds, 0)
     totals = xp.maximum(bincount(voters, votes, branches), math.ulp(0))
     own_depths = bincount(voters, votes * depths, branches) / totals
     below = own_depths.take(labels) - depths

@@ -1,5 +1,6 @@
 """The two searches that follow a spanning tree, when its clusters are chosen by their peaks."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -93,6 +94,19 @@ class Surroundings:
         unevenness = dimension * np.sqrt(variance / (steps**2).sum()) / _LEAST_RANDOM_SPREAD
         return Texture(float(np.clip(dimension, 1, 50)), float(np.clip(unevenness, 0.6, 1)))
 
+    def _growing_parts(self) -> list[Array]:
+        """Mark ever more leaves of the index, and at last all rows.
+
+        A walk from far outside the clusters would find nearer rows all along its way to them, and
+        could skip nothing. Each part gives it a bound for the next.
+        """
+        leaf, size = self.searches[0].leaf_size, self.order.size
+        strides = [stride for stride in (512, 64, 8) if 1 < leaf < size / stride / 8]
+        leaves = self.xp.arange(size if strides else 0) // leaf
+        return [self.order.present & (leaves % stride == 0) for stride in strides] + [
+            self.order.present
+        ]
+
     def fill(self, labels: Array, settle_ties: bool) -> Array:
         """Give each row of -1 the nearest cluster. A tie goes to the lowest, or else stays -1."""
         xp, order = self.xp, self.order
@@ -102,8 +116,9 @@ class Surroundings:
         while any_true(waiting) and any_true(reached):
             distances = xp.full(order.size, INFINITY)
             nearest = NearestClusters(found, found.copy(), distances, distances.copy())
-            for search in self.searches:
-                clustered = References(order.present & (found >= 0), xp.maximum(found, 0))
+            tags = xp.maximum(found, 0)
+            for search, part in itertools.product(self.searches, self._growing_parts()):
+                clustered = References(part & (found >= 0), tags)
                 search.scan(nearest, waiting, search.select(clustered))
             reached = distances < INFINITY
             waiting &= ~reached

@@ -35,6 +35,10 @@ def _towns(*towns: tuple[float, float], then: Change = _as_it_is) -> Change:
     return lambda X, rng: then(rng.choice(towns, len(X)) + X[:, :2] / 200, rng)
 
 
+def _fill_cells(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.where(rng.random(X.shape) < 0.02, 1e20, X)
+
+
 def _flag(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.c_[X[:, 1:] / np.ptp(X), rng.integers(2, size=len(X))]
 
@@ -75,6 +79,7 @@ def _cases(columns: int) -> dict[str, Case]:
         "chebyshev-flag": Case(_flag, {"metric": "chebyshev"}),
         "fill-rows": Case(_with(0.05, 1e20)),
         "fill-rows-p-3": Case(_with(0.05, 1e20), power(3)),
+        "fill-cells": Case(_fill_cells),
         "fill-column": Case(_with(0.15, 1e20, first)),
         "fill-column-w": Case(_with(0.15, 1e20, first), weights),
         "fill-column-squared": Case(_with(0.15, 1e20, first), {"metric": "sqeuclidean"}),

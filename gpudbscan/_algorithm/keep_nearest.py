@@ -6,7 +6,7 @@ farthest of them first.
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import Constant, at_most, load, record, rolled_range, shift_in
-from gpudbscan._search.contract import NearestVisitor
+from gpudbscan._search.contract import MIXED, NearestVisitor
 
 #: The ways to keep a line. A *heap* is a max-heap. A *sorted* line descends, and is padded with
 #: zeros to whole blocks. To a *buffer* neighbours are appended, until it is full and is cut back.
@@ -38,11 +38,11 @@ class KeepNearest(NearestVisitor):
     def keeps(self) -> int:
         return self.k - 1
 
-    def may_use(self, i: int, distance: float) -> bool:
+    def may_use(self, i: int, distance: float, tag: int) -> bool:
         return distance < self.limit(i)
 
     def gains(self, i: int, j: int, distance: float) -> bool:
-        return self.may_use(i, distance)
+        return self.may_use(i, distance, MIXED)
 
     def meet(self, i: int, j: int, distance: float) -> bool:
         top = self.top(i)

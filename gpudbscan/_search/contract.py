@@ -67,8 +67,11 @@ class NeighbourVisitor:
         """Return False if meeting `j`, or any copy of its row, would change nothing."""
         return True
 
-    def may_use(self, i: int, distance: float) -> bool:
-        """Return False if no reference at this distance, or beyond it, would change anything."""
+    def may_use(self, i: int, distance: float, tag: int) -> bool:
+        """Return False if no reference at this distance, or beyond it, would change anything.
+
+        Only references with this tag are meant, unless it is `MIXED`.
+        """
         return distance <= self.limit(i)
 
     def shared_tag(self, base: int, active: int, width: Constant) -> int:

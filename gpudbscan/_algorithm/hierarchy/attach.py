@@ -48,7 +48,7 @@ class Attach(NearestVisitor):
             return -1
         return at_most(load(self.labels, at, width), self.claims[i] - 1)
 
-    def may_use(self, i: int, distance: float) -> bool:
+    def may_use(self, i: int, distance: float, tag: int) -> bool:
         least = max(self.own_core_distances[i], distance / self.alpha)
         if least != self.weights[i]:
             return least < self.weights[i]

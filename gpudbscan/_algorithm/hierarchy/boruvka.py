@@ -88,13 +88,13 @@ class Proposals(NearestVisitor):
         foreign = ~equal(load(self.component, at, width), self.component[i])
         return foreign & at_most(load(self.floor, at, width), self.ceiling(i)) if foreign else 0
 
-    def may_use(self, i: int, distance: float) -> bool:
+    def may_use(self, i: int, distance: float, tag: int) -> bool:
         least = max(self.floor[i], distance / self.alpha)
         return least < self.weight[i] and least <= self.ceiling(i)
 
     def gains(self, i: int, j: int, distance: float) -> bool:
         # Copies of a row may lie in different components, so only their distance can tell.
-        return self.may_use(i, distance)
+        return self.may_use(i, distance, MIXED)
 
     def meet(self, i: int, j: int, distance: float) -> bool:
         weight = max(max(self.core_distance[i], self.core_distance[j]), distance / self.alpha)

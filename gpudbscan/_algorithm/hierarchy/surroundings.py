@@ -35,6 +35,13 @@ class NearestClusters(NearestVisitor):
     def limit(self, i: int) -> float:
         return self.distances[i] * _NEAR_TIE
 
+    def may_use(self, i: int, distance: float, tag: int) -> bool:
+        may_win_tie = distance == self.distances[i] and max(tag, 0) < self.claims[i]
+        may_rival = tag != self.claims[i] and distance < self.rivals[i]
+        return (
+            distance < self.distances[i] or may_win_tie or (may_rival and distance <= self.limit(i))
+        )
+
     def wins(self, i: int, j: int, distance: float) -> bool:
         tie = distance == self.distances[i] and self.labels[j] < self.claims[i]
         return tie or distance < self.distances[i]

@@ -123,6 +123,13 @@ def _lay_end_to_end(
     )
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def usual_lengths(seen: Overview) -> np.ndarray:
+    """Return the length that each column's values would take without their few widest gaps."""
+    gaps = np.sort(_differences(seen.ascending[1:], seen.ascending[:-1]), axis=0)
+    return gaps[len(gaps) * 3 // 4] * len(gaps) if len(gaps) else np.zeros(gaps.shape[1])
+
+
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def close_voids(
     backend: Backend,
@@ -142,9 +149,7 @@ def close_voids(
     longest = (_differences(seen.extremes[1], seen.extremes[0]) * scales).max()
     if len(ascending) < 2 or not longest > 4 * emptiness * margin > 0:
         return embedding, None
-    # The length that a column's values would take without its few widest gaps.
-    gaps = np.sort(_differences(ascending[1:], ascending[:-1]), axis=0)
-    needed = gaps[len(gaps) * 3 // 4] * len(gaps)
+    needed = usual_lengths(seen)
     if not longest > emptiness * (needed * scales).max():
         return embedding, None
 

@@ -26,24 +26,26 @@ class ExactBoxes:
     #: The input row of each query.
     rows: Array
 
-    def rule_out(self, visitor: NeighbourVisitor, base: int, queries: int, node: int) -> bool:
+    def rule_out(
+        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, tag: int
+    ) -> bool:
         """Measure from each query."""
         while queries:
             i = base + first_bit(queries)
             queries ^= 1 << (i - base)
-            if visitor.may_use(i, self.from_row.distance_if_near(int(self.rows[i]), node)):
+            if visitor.may_use(i, self.from_row.distance_if_near(int(self.rows[i]), node), tag):
                 return False
         return True
 
     def rule_out_together(
-        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, home: int
+        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, tag: int, home: int
     ) -> bool:
         """Measure only once, from the box of the queries' own leaf."""
         distance = self.from_box.distance_if_near(home, node)
         while queries:
             i = base + first_bit(queries)
             queries ^= 1 << (i - base)
-            if visitor.may_use(i, distance):
+            if visitor.may_use(i, distance, tag):
                 return False
         return True
 
@@ -54,10 +56,12 @@ class NoBoxes:
 
     rows: Array
 
-    def rule_out(self, visitor: NeighbourVisitor, base: int, queries: int, node: int) -> bool:
+    def rule_out(
+        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, tag: int
+    ) -> bool:
         return False
 
     def rule_out_together(
-        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, home: int
+        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, tag: int, home: int
     ) -> bool:
         return False

@@ -116,8 +116,7 @@ class MeasuringScreen(Screen):
         total = test.screen(i, first, wanted, self.bounds[i], width)
         near = wanted & at_most(total, self.bounds[i])
         if count_bits(near) > _MANY_LANES and scan.visitor.limit(i) < INFINITY:
-            leaf = first >> first_bit(width)
-            near = 0 if test.exact_boxes.rule_out(scan.visitor, i, 1, leaf) else near
+            near = 0 if scan.is_too_far(i, 1, first >> first_bit(width)) else near
         while near:
             # The nearest lanes bring the limit down soonest. Their distances do not wait for it.
             lanes = near if self.keeps else near & -near

@@ -20,6 +20,8 @@ from .boxes import LOOK_AHEAD
 
 #: A split chooses its column from this many points.
 _SPLIT_SAMPLE = 32
+#: Where there are groups, they take this many of the top bits of a step.
+_GROUP_BITS = 11
 
 
 @record
@@ -37,6 +39,16 @@ class Splits:
     column: Array
     origin: Array
     resolution: Array
+    #: Rows that exceed this in the same columns form a *group*, which stays in one stretch of keys.
+    #: A few rows with a fill value would otherwise stretch the boxes of as many leaves.
+    far: float
+
+    def group(self, projection: Projection, row: int) -> int:
+        code = 0
+        for k in range(self.choices):
+            if abs(projection.coordinate(row, k)) > self.far:
+                code = (37 * code + k + 1) % ((1 << _GROUP_BITS) - 1)
+        return code
 
     def row(self, key: int) -> int:
         return key & ((1 << self.row_bits) - 1)
@@ -91,11 +103,19 @@ def _make_key(at: int, splits: Splits, projection: Projection, keys: Array, coun
     last = (1 << splits.step_bits) - 1.0
     steps = (value - splits.origin[segment]) * splits.resolution[segment] + 0.25 * last
     step = int(min(steps, last) if steps > 0.0 else 0.0)
+    if splits.far < INFINITY and splits.step_bits > _GROUP_BITS:
+        step = ((splits.group(projection, row) << splits.step_bits) | step) >> _GROUP_BITS
     keys[at] = (((segment << splits.step_bits) | step) << splits.row_bits) | row
 
 
 def median_order(
-    backend: Backend, projection: Projection, keys: Array, row_bits: int, width: int, choices: int
+    backend: Backend,
+    projection: Projection,
+    keys: Array,
+    row_bits: int,
+    width: int,
+    choices: int,
+    far: float,
 ) -> None:
     """Reorder row numbers so that each aligned `width * 2**k` of them are a cell of a k-d tree.
 
@@ -106,7 +126,7 @@ def median_order(
     tables = xp.empty(most, np.int32), xp.empty(most), xp.empty(most)
     for shift in range((count - 1).bit_length(), width.bit_length() - 1, -1):
         step_bits = min(63 - row_bits - ((count - 1) >> shift).bit_length(), 31)
-        splits, length = Splits(shift, step_bits, row_bits, choices, *tables), 1 << shift
+        splits, length = Splits(shift, step_bits, row_bits, choices, *tables, far), 1 << shift
         arguments = splits, projection, keys, count
         backend.launch(_choose_split, -(-count // length), *arguments, grain=32768 // choices + 1)
         backend.launch(_make_key, count, *arguments, grain=LIGHT // 4)

@@ -15,14 +15,18 @@ from .walk import Ranges
 
 @device
 def _squared_gap(queries: Tree, leaf: int, references: Tree, node: int) -> float:
-    """Measure from the middle of a leaf's box to a node's box."""
+    """Measure from the middle of a leaf's box to a node's box, and a little to its middle.
+
+    That keeps a box which reaches across a void, and so holds nearly everything, from winning.
+    """
     total = 0.0
     for k in rolled_range(references.dims):
         own = queries.offset(leaf) + k * queries.width
         at = references.offset(node) + k * references.width
         middle = 0.5 * (double(queries.low[own]) + double(queries.high[own]))
         gap = max(double(references.low[at]) - middle, middle - double(references.high[at]))
-        total += gap * gap if gap > 0.0 else 0.0
+        off_centre = middle - 0.5 * (double(references.low[at]) + double(references.high[at]))
+        total += (gap * gap if gap > 0.0 else 0.0) + 1e-6 * off_centre * off_centre
     return total
 
 

@@ -64,15 +64,16 @@ class Scan:
                 return True
         return False
 
-    def is_beyond_leaf(self, base: int, active: int, node: int) -> bool:
-        """A meeting: tell whether the exact boxes put a node too far from the queries' leaf."""
-        home = base >> first_bit(self.test.queries.width)
-        boxes = self.test.exact_boxes
-        return not anyone(not boxes.rule_out_together(self.visitor, base, active, node, home))
+    def is_too_far(self, base: int, active: int, node: int) -> bool:
+        """Tell whether the exact boxes rule a node out for each active query."""
+        tag = self.selection.tag(node)
+        return self.test.exact_boxes.rule_out(self.visitor, base, active, node, tag)
 
-    def is_of_no_use(self, base: int, active: int, node: int) -> bool:
-        """A meeting: the same for each query alone, which is sharper but takes longer."""
-        return not anyone(not self.test.exact_boxes.rule_out(self.visitor, base, active, node))
+    def is_too_far_from_leaf(self, base: int, active: int, node: int) -> bool:
+        """The same, but quicker and less sharp: it measures from the box of the queries' leaf."""
+        home = base >> first_bit(self.test.queries.width)
+        tag = self.selection.tag(node)
+        return self.test.exact_boxes.rule_out_together(self.visitor, base, active, node, tag, home)
 
     def common_tag(self, base: int, active: int) -> int:
         """A meeting: if all active queries are in one cluster, return its tag; else `MIXED`."""

@@ -24,7 +24,7 @@ from gpudbscan._metrics.contract import Embedding
 from ..contract import NeighbourVisitor, References
 from ..coordinates import Projection, ScreenCoordinates, typical_gap
 from ..coordinates.survey import survey
-from ..coordinates.voids import close_voids
+from ..coordinates.voids import close_voids, usual_lengths
 from .index import Side, TreeIndex, TreeSearch, screened_bound
 from .integer_screen import IntegerIndex, integer_index
 from .median_order import median_order
@@ -33,6 +33,8 @@ from .rotation import AXES_PER_STEP, Rotation, axes_worth_finding, fit_rotation,
 from .tensor_screen import tensor_index
 from .walk import Screen
 
+#: To guide the splits, voids are narrowed to twice this many times the length of the usual values.
+_VOID_MARGIN = 4
 #: The cost of a search is estimated from this many leaves.
 _PROBES = 32
 #: Storing a pair for each point takes as long as it saves on this many columns of each tile.
@@ -127,21 +129,27 @@ class TileIndex(TreeIndex):
             projection = self._rotated(self.rotation, projection, in_place=embedding.disposable)
         choices = coordinates.dims if self.rotation is None else AXES_PER_STEP
         keys = backend.xp.arange(len(points), dtype=np.int64) if rows is None else rows.copy()
-        guide = projection if self.rotation is not None else self._without_voids(projection)
-        median_order(backend, guide, keys, coordinates.row_bits, self.width, choices)
+        guide, far = self._guide(projection)
+        median_order(backend, guide, keys, coordinates.row_bits, self.width, choices, far)
         return projection, keys
 
-    def _without_voids(self, projection: Projection) -> Projection:
-        """Return the points that guide the splits. Without a radius they still have voids."""
+    def _guide(self, projection: Projection) -> tuple[Projection, float]:
+        """Return the points that guide the splits, and from where on they lie beyond a void.
+
+        Only float64 points without a radius still have voids.
+        """
         backend, metric, points = self.backend, self.coordinates.metric, projection.points
         if self.coordinates.eps < math.inf or self.coordinates.dtype == np.float32:
-            return projection
+            return projection, math.inf
         seen = survey(backend, points)
         gap = typical_gap(metric, seen)
-        closed, voids = close_voids(backend, metric, Embedding(None, points), seen, gap, gap)
+        margin = max(gap, _VOID_MARGIN * float(usual_lengths(seen).max()))
+        closed, voids = close_voids(backend, metric, Embedding(None, points), seen, gap, margin)
         if voids is None:
-            return projection
-        return self.coordinates.project(closed.points, already=True)
+            return projection, math.inf
+        middle = survey(backend, closed.points).ascending[len(seen.sample) // 2]
+        guide = self.coordinates.project(closed.points, already=True)
+        return replaced(guide, centre=backend.inline(middle.copy())), margin
 
     def screen(self, queries: Side) -> Screen:
         if self.tensors is not None:

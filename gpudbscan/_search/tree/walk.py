@@ -162,7 +162,7 @@ def _walk_range(
             ):
                 continue  # The node holds copies of one row, which no query can use.
             elif level > 1:
-                if scan.is_of_no_use(base, active, first + lane):
+                if not anyone(not scan.is_too_far(base, active, first + lane)):
                     continue
                 # Go down to this node's children. Its later siblings come after those.
                 node = (group + lane) << shift
@@ -173,7 +173,9 @@ def _walk_range(
                 candidates = screen.candidates(
                     prepared, scan.test, base, active, group + lane, bound
                 )
-                if anyone(candidates) and not scan.is_beyond_leaf(base, active, group + lane):
+                if anyone(candidates) and anyone(
+                    not scan.is_too_far_from_leaf(base, active, group + lane)
+                ):
                     active &= ~screen.report(scan, base, group + lane, candidates)
                     if not anyone(active):
                         return 0

@@ -108,8 +108,9 @@ def test_entry_points(name):
     assert_bounded(ENTRY_POINTS[name], blobs(60_000, 2))
 
 
-def test_the_hierarchy_takes_200_bytes_a_row():
-    assert_bounded(HDBSCAN(min_samples=30, **OPTIONS).fit, blobs(60_000, 2), per_row=200)
+@pytest.mark.parametrize("sizes", [(5, 30), (5, 100), (2, 2)])
+def test_the_hierarchy_takes_200_bytes_a_row(sizes):
+    assert_bounded(HDBSCAN(*sizes, **OPTIONS).fit, blobs(60_000, 2), per_row=200)
 
 
 MATRICES = {

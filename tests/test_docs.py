@@ -60,6 +60,7 @@ def test_architecture_names_files_that_exist():
     files = [
         file.as_posix() for top in ("gpudbscan", "tests") for file in (ROOT / top).rglob("*.py")
     ]
+    files += [file.as_posix() for file in ROOT.glob("*.py")]
     assert len(named) > 20
     assert [name for name in named if not any(f"/{name}" in file for file in files)] == []
 

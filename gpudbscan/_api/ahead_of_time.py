@@ -4,8 +4,9 @@ The build runs this to put the CPU's kernels into the package. `gpudbscan compil
 GPU, and for a processor that cannot use the built-in ones.
 """
 
+import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import joblib
@@ -29,75 +30,90 @@ class Kind(NamedTuple):
     metric: str
     dtype: str
     columns: int
-    is_sparse: bool = False
+    #: "clumps"; "specks", too far apart for float32; "sparse"; or "events", which have times.
+    form: str = "clumps"
 
     def __str__(self) -> str:
-        shape = "sparse" if self.is_sparse else f"{self.columns} columns"
-        return f"{self.metric}, {self.dtype}, {shape}"
+        return f"{self.metric}, {self.dtype}, {self.columns} columns, {self.form}"
 
 
-def _kinds(metric: str, dtypes: str, *widths: int, is_sparse: bool = False) -> list[Kind]:
-    return [Kind(metric, dtype, width, is_sparse) for dtype in dtypes.split() for width in widths]
+def _kinds(metrics: str, dtypes: str, *widths: int, form: str = "clumps") -> list[Kind]:
+    combinations = itertools.product(dtypes.split(), widths, metrics.split())
+    return [Kind(metric, dtype, width, form) for dtype, width, metric in combinations]
 
 
-_ROWS, _PRECOMPUTED_ROWS, _MIN_SAMPLES, _MANY_SAMPLES = 1500, 300, 5, 100
+_FLOATS, _NUMBERS = "float64 float32", "float64 float32 int64"
 COMMON_KINDS = [
-    *_kinds("euclidean", "float64 float32 int64", 1, 2, 3, 4, 8, 128),
-    *_kinds("cosine", "float64 float32", 2, 3, 4, 8, 128),
-    *_kinds("manhattan", "float64 float32 int64", 1, 2, 3, 4, 8),
-    *_kinds("haversine", "float64 float32", 2),
-    *_kinds("latlon", "float64 float32", 2),
-    *_kinds("cosine", "float64 float32 int64", 128, is_sparse=True),
-    *_kinds("euclidean", "float64 float32 int64", 128, is_sparse=True),
-    *_kinds("precomputed", "float64 float32", _PRECOMPUTED_ROWS),
-    *_kinds("precomputed", "float64 float32", _PRECOMPUTED_ROWS, is_sparse=True),
+    *_kinds("euclidean manhattan", _NUMBERS, 1, 2, 3, 4, 8),
+    *_kinds("euclidean cosine", _NUMBERS, 64),
+    *_kinds("cosine", _FLOATS, 2, 3, 4, 8),
+    *_kinds("haversine latlon", _FLOATS, 2),
+    *_kinds("euclidean", _NUMBERS, 1, 2, 3, 8, form="specks"),
+    *_kinds("haversine latlon", _FLOATS, 2, form="specks"),
+    *_kinds("euclidean latlon", "float64", 2, form="events"),
+    *_kinds("euclidean cosine", _NUMBERS, 64, form="sparse"),
+    *_kinds("precomputed", _FLOATS, 300),
+    *_kinds("precomputed", _FLOATS, 300, form="sparse"),
+    Kind("text", "float32", 64),
 ]
+#: More processes would mostly compile the same kernels at once, and each needs 300 MB.
+_MOST_PROCESSES = 8
+#: So many rows give a tree of three levels.
+_ROWS = 4200
 #: Larger, denser or more varied input takes other ways through a fit. These send a sample there.
-_WAYS: list[dict[str, float]] = [
-    {"pairs_worth_storing": 0},
-    {"pairs_worth_storing": 100 * _ROWS},
-    {"pairs_worth_storing": 0, "fewest_rows_to_filter": 0, "fewest_rows_to_thin": 0, "bin_fill": 0},
+_WAYS = [
+    {"pairs_worth_storing": pairs, "fewest_rows_to_filter": rows, "fewest_rows_to_thin": rows}
+    for pairs, rows in itertools.product((0, 100 * _ROWS), (0, 2 * _ROWS))
 ]
 
 
 def _sample(kind: Kind) -> Matrix:
-    """Return clumps with noise between them."""
+    """Return small clumps, with noise between them."""
     is_precomputed = kind.metric == "precomputed"
     rows, columns = (kind.columns, 2) if is_precomputed else (_ROWS, kind.columns)
-    rng = np.random.default_rng(0)
-    X = rng.random((8, columns))[rng.integers(8, size=rows)] + rng.normal(0, 0.02, (rows, columns))
+    rng, spread = np.random.default_rng(0), 1e-7 if kind.form == "specks" else 0.02
+    X = rng.random((rows // 30, columns))[rng.integers(rows // 30, size=rows)]
+    X += rng.normal(0, spread, X.shape)
     X[::50] = rng.random(X[::50].shape)
-    X = cdist(X, X) if is_precomputed else X * (X > 0.9) if kind.is_sparse else X
-    X = (X * 1e4 if kind.dtype == "int64" else X).astype(kind.dtype)
-    return sparse.csr_matrix(X) if kind.is_sparse else X
+    X = cdist(X, X) if is_precomputed else X * (X > 0.9) if kind.form == "sparse" else X
+    X = (X * 100 / spread if kind.dtype == "int64" else X).astype(kind.dtype)
+    return sparse.csr_matrix(X) if kind.form == "sparse" else X
 
 
-def _cluster_points(kind: Kind, backend: BackendName) -> None:
-    """Make the usual calls on one kind of input."""
-    X, has_points = _sample(kind), kind.metric != "precomputed"
-    options: SearchOptions = {"metric": kind.metric, "backend": backend}
-    weights = 1.0 + np.arange(X.shape[0]) % 2
-    eps = float(np.median(gpudbscan.k_distances(X, _MIN_SAMPLES, **options)))
+def _make_usual_calls(kind: Kind, backend: BackendName) -> None:
+    X, metric = _sample(kind), kind.metric
+    if metric == "text":
+        gpudbscan.TextClusterer(backend=backend).fit(embeddings=X[:500]).predict(embeddings=X[:9])
+        gpudbscan.CentroidDBSCAN(n_centroids=20, backend=backend).fit(X[:500].astype(np.float64))
+        return
+    options: SearchOptions = {"metric": metric, "backend": backend, "n_jobs": 1}
+    numbers, has_points = np.arange(X.shape[0]), metric != "precomputed"
+    eps = float(np.median(gpudbscan.k_distances(X, 5, **options)))
+    if kind.form == "events":
+        gpudbscan.dbscan(X, eps, time_eps=_ROWS // 2, times=numbers, **options)
+        return
     for way in _WAYS:
-        with thresholds.using(**way):
-            model = gpudbscan.DBSCAN(eps, metric=kind.metric, backend=backend).fit(X)
-            gpudbscan.dbscan(X, eps, sample_weight=weights, **options)
+        with thresholds.using(bin_fill=0, **way):
+            model = gpudbscan.DBSCAN(eps, metric=metric, backend=backend, n_jobs=1).fit(X)
+            gpudbscan.dbscan(X, eps, sample_weight=1.0 + numbers % 2, **options)
             gpudbscan.dbscan_sweep(X, [eps, 1.1 * eps], **options)
             if has_points:
-                model.predict(X)
-    hierarchy = gpudbscan.HDBSCAN(metric=kind.metric, backend=backend).fit(X)
-    gpudbscan.k_distances(X, _MANY_SAMPLES, **options)
+                model.predict(X[:99])
+    hierarchy = gpudbscan.HDBSCAN(metric=metric, backend=backend, n_jobs=1).fit(X)
     hierarchy.recluster(min_cluster_size="auto", noise="nearest")
+    gpudbscan.k_distances(X, 100, **options)  # So many neighbours are kept in another way.
     if has_points:
-        hierarchy.predict(X)
+        hierarchy.predict(X[:99])
+        with thresholds.using(fewest_rows_to_thin=0):  # Copies of rows are taken together.
+            hierarchy.fit(X[numbers // 3])
         gpudbscan.summarize(X, model)
         gpudbscan.dbscan_batch([X[::2], X[1::2]], eps, **options)
 
 
-def _timed(work: Callable[..., None], subject: object, backend: BackendName) -> tuple[str, float]:
+def _compile(kind: Kind, backend: BackendName) -> tuple[str, float]:
     began = time.perf_counter()
-    work(subject, backend)
-    return f"{backend}: {subject}", time.perf_counter() - began
+    _make_usual_calls(kind, backend)
+    return f"{backend}: {kind}", time.perf_counter() - began
 
 
 def compile_ahead(backend: str = "auto", n_jobs: int | None = None) -> Iterator[tuple[str, float]]:
@@ -108,10 +124,6 @@ def compile_ahead(backend: str = "auto", n_jobs: int | None = None) -> Iterator[
     """
     usable = [name for name in _backends.NAMES if not _backends.why_unavailable(name)]
     names = usable if backend == "auto" else [backend]
-    jobs = [
-        joblib.delayed(_timed)(_cluster_points, kind, name)
-        for name in names
-        for kind in COMMON_KINDS
-    ]
-    processes = min(joblib.effective_n_jobs(n_jobs or -1), len(jobs))
+    jobs = [joblib.delayed(_compile)(kind, name) for name in names for kind in COMMON_KINDS]
+    processes = min(joblib.effective_n_jobs(n_jobs or -1), len(jobs), _MOST_PROCESSES)
     return joblib.Parallel(processes, return_as="generator_unordered")(jobs)

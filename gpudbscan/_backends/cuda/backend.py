@@ -119,10 +119,10 @@ class CupyBackend(Backend):
     def lane_count(self, width: int) -> int:
         return 1
 
-    def span(self, width: int) -> language.Four:
+    def span(self, width: int) -> language.Four:  # type: ignore[override]
         return language.FOUR
 
-    def inline(self, values: np.ndarray) -> InlineArray | Array:
+    def inline(self, values: np.ndarray) -> InlineArray | Array:  # type: ignore[override]
         fits = values.nbytes <= INLINE_BYTES
         return InlineArray(values) if fits else cupy.asarray(values)
 

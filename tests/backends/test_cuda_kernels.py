@@ -105,7 +105,8 @@ def test_a_search_does_no_float64_arithmetic_outside_the_formula(launched, monke
     dbscan(blobs(300, columns).astype(np.float32), 1.3 * columns**0.5, backend="cupy")
     assert len(_walks(launched)) == 3
     for kernel in _walks(launched):
-        assert not re.search(r"(add|sub|mul|fma|cvt|min|max)[.\w]*\.f64", _ptx(kernel.code))
+        ptx = _ptx(kernel.code, *kernel.options)
+        assert not re.search(r"(add|sub|mul|fma|cvt|min|max)[.\w]*\.f64", ptx)
 
 
 def test_a_search_holds_only_the_formula_in_use(launched):
@@ -126,7 +127,7 @@ def test_the_formula_is_neither_fused_nor_flushed(cupy, launched):
     backend.launch(_measure, 1, formula, cupy.zeros(1))
     (kernel,) = launched.values()
     assert not re.search(r"fma\.|cvt\.ftz\.f64", _ptx(kernel.code, *kernel.options))
-    assert "fma." in _ptx(kernel.code, "--std=c++17")
+    assert "fma." in _ptx(kernel.code, *(o for o in kernel.options if "fmad" not in o))
 
 
 @small_integers

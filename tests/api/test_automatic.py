@@ -102,6 +102,20 @@ def test_order_unit_and_backend_change_nothing(backend, seed, step, unit, n_clus
     assert_same_clusters(labels[order], changed)
 
 
+def test_rows_on_a_gpu_stay_there(cupy):
+    X = np.round(with_background(three_blobs(60)[0], 20))
+    weights = np.random.default_rng(0).integers(1, 6, len(X))
+    model = HDBSCAN("auto").fit(cupy.asarray(X), sample_weight=cupy.asarray(weights))
+    assert np.array_equal(model.labels_.get(), automatic(X, weights))
+    again = model.recluster(n_clusters=2, noise="nearest").labels_
+    assert np.array_equal(again.get(), automatic(X, weights, n_clusters=2, noise="nearest"))
+
+
+def test_multiples_are_copies_under_cosine():
+    X = np.round(three_blobs()[0] + 20)
+    assert_same_clusters(automatic(X, metric="cosine"), automatic(X * 3.7, metric="cosine"))
+
+
 def test_weights_count_as_copies():
     X = with_background(three_blobs()[0], 60)
     weights = np.random.default_rng(0).integers(1, 6, len(X))

@@ -31,6 +31,8 @@ from .surroundings import Surroundings, Texture
 _ENOUGH_ROWS = 100
 #: A split that scores this is always made. Chance stays below it, even along a line.
 _SURE_SCORE = 20
+#: Rows count as copies within this share of a usual radius.
+_NEARLY_ZERO = 1e-10
 #: Depths are rounded to this, so that radii which tie in one unit of the data tie in any other.
 _DEPTH_STEP = 2.0**-24
 #: The depths of an infinite radius, and of the largest finite one.
@@ -65,20 +67,23 @@ class _Splits:
     best_within: np.ndarray
 
 
-def _without_zeros(dendrogram: Dendrogram, size: SampleSize) -> Array:
-    """Return the heights, with a pile of copies no denser than usual, or than its surroundings.
+def _without_zeros(dendrogram: Dendrogram, size: SampleSize) -> tuple[Dendrogram, float]:
+    """Make each pile of copies no denser than usual, or than its surroundings.
 
-    Copies mostly come from rounding, so that their true density is unknown.
+    Copies mostly come from rounding, so that their true density is unknown. Also return the
+    distance up to which rows count as copies: under cosine, that of multiples need not be 0.
     """
     backend, xp, heights = dendrogram.backend, dendrogram.backend.xp, dendrogram.heights
-    if float(heights.min()) > 0:
-        return heights
+    if float(heights.min()) > _NEARLY_ZERO * float(heights[-1]):
+        return dendrogram, 0.0
     others = xp.unique(heights[(heights > 0) & (heights < INFINITY)])
     usual = float(others[len(others) // 2]) if len(others) else 1.0
-    if size.few_places and len(others):
-        usual = max(float(others[0]) / 1000, math.ulp(0))
-    around = heights.take(first_ancestors(backend, dendrogram.parent, heights > 0))
-    return xp.where(heights > 0, heights, xp.where((around > 0) & (around < usual), around, usual))
+    zero = _NEARLY_ZERO * usual
+    is_apart = heights > zero
+    around = heights.take(first_ancestors(backend, dendrogram.parent, is_apart))
+    piles = xp.where(around > zero, xp.minimum(around, usual), usual)
+    piles = xp.maximum(piles / 1000, math.ulp(0)) if size.few_places else piles
+    return dendrogram._replace(heights=xp.where(is_apart, heights, piles)), zero
 
 
 def _condense_by_depth(
@@ -89,7 +94,7 @@ def _condense_by_depth(
     A stability is the integral of a mass over `1 / radius`, so here it is a part of a prominence.
     """
     xp = dendrogram.backend.xp
-    depths = xp.log(xp.maximum(_without_zeros(dendrogram, size), choice.epsilon))
+    depths = xp.log(xp.maximum(dendrogram.heights, choice.epsilon))
     top = float(xp.where(depths < INFINITY, depths, -1000).max())
     depths = xp.rint((top - depths) / _DEPTH_STEP) * _DEPTH_STEP + _TOP
     depths = xp.maximum(depths, _APART)
@@ -196,12 +201,13 @@ def choose_peaks(
 ) -> tuple[Array, Array, Array]:
     """Return the `labels`, `probabilities` and `radii` of a `FlatClustering`."""
     backend, xp = dendrogram.backend, dendrogram.backend.xp
+    dendrogram, zero = _without_zeros(dendrogram, size)
     tree, log_radius = _condense_by_depth(dendrogram, choice, size)
     # Unlike a random sample, this one does not depend on the order of the rows.
     distinct = xp.unique(tree.row_radius)
     band = distinct[max(len(distinct) - _MEASURED_DEPTHS, 0) // 2 :][:_MEASURED_DEPTHS]
     sample = (tree.row_radius >= band[0]) & (tree.row_radius <= band[-1])
-    texture, splits = around.texture(sample, size.copies), _score_splits(tree)
+    texture, splits = around.texture(sample, size.copies, zero), _score_splits(tree)
     if choice.n_clusters is None:
         count = _clear_count(splits.scores, size, texture, min_samples)
     else:

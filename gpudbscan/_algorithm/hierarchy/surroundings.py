@@ -77,15 +77,18 @@ class Surroundings:
         self.weights = copies.weights if copies else weights
         self.xp, self.order = dataset.backend.xp, self.searches[0].references
 
-    def texture(self, sample: Array, copies: int) -> Texture:
-        """Measure how balls grow around the marked rows, each of which has so many copies."""
+    def texture(self, sample: Array, copies: int, zero: float) -> Texture:
+        """Measure how balls grow around the marked rows, each of which has so many copies.
+
+        Distances up to `zero` count as none.
+        """
         xp, order = self.xp, self.order
         wanted = order.present & sample.take(order.rows)
         near, far = (
             find_core_distances(self.searches[0], count * copies, self.weights, wanted).distances
             for count in (_NEAR, _FAR)
         )
-        usable = xp.flatnonzero((near > 0) & (far < INFINITY))
+        usable = xp.flatnonzero((near > zero) & (far < INFINITY))
         growth = xp.log(far.take(usable)) - xp.log(near.take(usable))
         weights = xp.ones(len(usable))
         if self.weights is not None:

@@ -25,6 +25,8 @@ _NARROW = 3
 _MOST_ROWS = {_NARROW: 120_000, 8: 30_000, math.inf: 10_000}
 #: In a sample of wide rows, k shrinks with the rows, but not below this.
 _LEAST_SAMPLE_K = 10
+#: Two clusterings are compared on at most so many rows.
+_MOST_COMPARED = 20_000
 #: Radii that score at least this share of the best are as good.
 _NEAR_BEST = 0.99
 
@@ -115,7 +117,8 @@ def _best_radius(request: Request, min_samples: int) -> float:
     last = len(merges) - 1
     tried = np.r_[np.linspace(0, last, 32), len(merges) - np.geomspace(1, len(merges), 48)]
     radii = np.unique(merges[tried.round().astype(np.intp)])
-    scores = np.array([_agreement(wanted, tree.cut(radius)) for radius in radii])
+    rows = seeded_rows(request.count, _MOST_COMPARED)
+    scores = np.array([_agreement(wanted[rows], tree.cut(radius)[rows]) for radius in radii])
     good = scores >= _NEAR_BEST * scores.max()
     stretch_of = np.cumsum(~good)
     stretch = radii[good & (stretch_of == stretch_of[scores.argmax()])]

@@ -38,7 +38,7 @@ def _places(request: Request) -> Array:
         return xp.arange(request.count)
     data, factors = request.data, np.random.default_rng(0).uniform(0.5, 1, columns) / columns
     if inputs.is_sparse(request.X):
-        return xp.asarray(request.X @ request.deliver(xp.asarray(factors)))
+        return xp.asarray(_backends.to_host(request.X) @ factors)
     sums, factors = [], xp.asarray(factors)
     for part in request.backend.chunks(request.count, 8 * columns):
         # Floats would round large integers. A product of matrices may round copies unequally.

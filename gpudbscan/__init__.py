@@ -8,6 +8,8 @@ To cluster:
     TextClusterer          the topics of documents or embeddings
     CentroidDBSCAN         k-means first, then DBSCAN on the centroids
     gpudbscan.dask.dbscan  data beyond one machine
+To drop near-duplicates, or thin a point cloud:
+    deduplicate
 To choose a radius:
     suggest_eps, k_distances, spanning_tree, dbcv
 To use the labels:
@@ -43,6 +45,7 @@ _HOMES = {
     "dbscan": "._api.fit",
     "dbscan_batch": "._api.batch",
     "dbscan_sweep": "._api.sweep",
+    "deduplicate": "._api.deduplicate",
     "k_distances": "._api.choosing_eps.k_distances",
     "match_labels": "._api.matching",
     "reference_dbscan": "._verify.reference",
@@ -60,6 +63,7 @@ if TYPE_CHECKING:  # The same names, for editors and type checkers.
     from ._api.batch import dbscan_batch as dbscan_batch
     from ._api.choosing_eps.k_distances import k_distances as k_distances
     from ._api.choosing_eps.suggest import suggest_eps as suggest_eps
+    from ._api.deduplicate import deduplicate as deduplicate
     from ._api.estimator import DBSCAN as DBSCAN
     from ._api.fit import dbscan as dbscan
     from ._api.hierarchy.dbcv import dbcv as dbcv

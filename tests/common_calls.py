@@ -30,12 +30,14 @@ def all_calls(X, **options):
     g.dbscan(X, eps, sample_weight=rng.integers(1, 4, rows), **options)
     g.dbscan(X, eps, min_cluster_size=9, **options)
     g.dbscan_sweep(X, [0.9 * eps, eps], **options)
+    g.deduplicate(X, 3 * eps, **options)
     g.suggest_eps(X, **options)
     hierarchy = g.HDBSCAN(15, **options).fit(X)
     g.HDBSCAN("auto", **options).fit(X)
     if options.get("metric") != "precomputed":
         model.predict(X[::7])
         hierarchy.predict(X[::7])
+        g.deduplicate(X[::7], eps, against=X[1::7], **options)
         g.summarize(X, model)
         g.dbscan_batch([X[: rows // 3], X[rows // 3 :]], eps, **options)
 

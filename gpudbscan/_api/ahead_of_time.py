@@ -97,6 +97,7 @@ def _make_usual_calls(kind: Kind, backend: BackendName) -> None:
             model = gpudbscan.DBSCAN(eps, metric=metric, backend=backend, n_jobs=1).fit(X)
             gpudbscan.dbscan(X, eps, sample_weight=1.0 + numbers % 2, **options)
             gpudbscan.dbscan_sweep(X, [eps, 1.1 * eps], **options)
+            gpudbscan.deduplicate(X, eps, **options)
             if has_points:
                 model.predict(X[:99])
     hierarchy = gpudbscan.HDBSCAN(metric=metric, backend=backend, n_jobs=1).fit(X)
@@ -107,6 +108,7 @@ def _make_usual_calls(kind: Kind, backend: BackendName) -> None:
         with thresholds.using(fewest_rows_to_thin=0):  # Copies of rows are taken together.
             hierarchy.fit(X[numbers // 3])
         gpudbscan.summarize(X, model)
+        gpudbscan.deduplicate(X, eps, against=X[:99], **options)
         gpudbscan.dbscan_batch([X[::2], X[1::2]], eps, **options)
 
 

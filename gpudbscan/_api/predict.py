@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan.classifier import Classifier
@@ -17,7 +16,7 @@ from gpudbscan._metrics import Csr, Metric
 
 from .reading import inputs, transfer
 from .reading.mixed_columns import Origin
-from .reading.new_points import NewPointReader, common_dtype
+from .reading.new_points import NewPointReader, common_dtype, in_form_of
 from .reading.times import Times, common_type, converted, read_times, with_times
 from .request import Request, deliver_like
 from .settings import ALL_OPTIONS, RUN_OPTIONS, Settings
@@ -189,7 +188,7 @@ def _classify(
     def work() -> Array:
         most = min(max(backend.budget // row_bytes, 1), backend.thresholds.most_queries)
         for part in (slice(at, at + most) for at in range(0, count, most)):
-            points = request.features(_in_form_of(request.X, X[part] if count > most else X))
+            points = request.features(in_form_of(request.X, X[part] if count > most else X))
             points = with_times(backend, points, None if times is None else times[part])
             found = deliver_like(result, answer(classifier, points))
             with _backends.device_of(result):
@@ -197,12 +196,3 @@ def _classify(
         return result
 
     return request.run_in_place(work)
-
-
-def _in_form_of(references: Matrix, X: Matrix) -> Matrix:
-    """Make new points sparse or dense, as the references are."""
-    if inputs.is_sparse(references) == inputs.is_sparse(X):
-        return X
-    if inputs.is_sparse(X):
-        return X.toarray()
-    return sparse.csr_matrix(_backends.to_host(X).astype(inputs.working_dtype(X.dtype)))

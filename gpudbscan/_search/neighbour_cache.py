@@ -7,7 +7,6 @@ import numpy as np
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import (
     Constant,
-    constant,
     count_bits,
     fetch_add,
     first_bit,
@@ -72,15 +71,38 @@ class Collect(NeighbourVisitor):
         return near != 0
 
 
+def collect_pairs(
+    search: Search, measured: bool, capacity: int, expected: float
+) -> tuple[Array, Array] | None:
+    """Return the `ends` and `distances` of all pairs, or None if they exceed the capacity.
+
+    On large input a *pilot* over a sample of the queries comes first, so that dense data gives up
+    early: if it points to more pairs than `expected`.
+    """
+    xp, order = search.backend.xp, search.references
+    ends, found = xp.empty(2 * capacity, np.int32), xp.zeros(1, np.int32)
+    distances = xp.empty(capacity) if measured else xp.zeros(1)
+    parts = [(order.present, capacity)]
+    if order.count >= _PILOT_STRIDE * _PILOT_BLOCK:
+        pilot = xp.arange(order.size) // _PILOT_BLOCK % _PILOT_STRIDE == _PILOT_STRIDE // 2
+        pilot_share = int(min(expected, capacity) / _PILOT_STRIDE)
+        parts = [(order.present & pilot, pilot_share), (order.present & ~pilot, capacity)]
+    search.backend.stage("neighbours")
+    for queries, allowed in parts:
+        search.scan_pairs(Collect(ends, distances, Constant(measured), found, allowed), queries)
+        if (pairs := int(found[0])) > allowed:
+            return None
+    return ends[: 2 * pairs], distances
+
+
 def cache_neighbours(search: Search, measured: bool, uses: int = 1) -> Index | None:
     """Return the graph of a search's neighbours, unless it would not pay or not fit the budget.
 
-    The graph has the distances if `measured`, and is to save `uses` further searches. On large
-    input a *pilot* over a sample of the queries comes first, so that dense data gives up early.
+    The graph has the distances if `measured`, and is to save `uses` further searches.
     """
     if (graph := search.stored_graph()) is not None:
         return graph
-    backend, xp, order = search.backend, search.backend.xp, search.references
+    backend, order = search.backend, search.references
     if (worth := search.pairs_worth_storing()) is None:
         return None
     if backend.thresholds.pairs_worth_storing is not None:
@@ -89,22 +111,11 @@ def cache_neighbours(search: Search, measured: bool, uses: int = 1) -> Index | N
     worth *= math.sqrt(uses)
     worth /= search.measuring_cost if measured else 1
     capacity = int(min(_OVERRUN * worth, backend.budget / _PAIR_BYTES[measured], 2**29))
-    if capacity < 1:
+    if capacity < 1 or not (pairs := collect_pairs(search, measured, capacity, 1.5 * worth)):
         return None
-    ends, found = xp.empty(2 * capacity, np.int32), xp.zeros(1, np.int32)
-    distances = xp.empty(capacity) if measured else xp.zeros(1)
-    parts = [(order.present, capacity)]
-    if order.count >= _PILOT_STRIDE * _PILOT_BLOCK:
-        pilot = xp.arange(order.size) // _PILOT_BLOCK % _PILOT_STRIDE == _PILOT_STRIDE // 2
-        pilot_share = int(min(1.5 * worth, capacity) / _PILOT_STRIDE)
-        parts = [(order.present & pilot, pilot_share), (order.present & ~pilot, capacity)]
-    backend.stage("neighbours")
-    for queries, allowed in parts:
-        search.scan_pairs(Collect(ends, distances, constant(measured), found, allowed), queries)
-        if (pairs := int(found[0])) > allowed:
-            return None
+    ends, distances = pairs
     # Group both ends of all pairs by point. The entry beside each one is then its neighbour.
-    entries, starts = group_by(backend, ends[: 2 * pairs], order.count)
+    entries, starts = group_by(backend, ends, order.count)
     entries ^= 1
     columns = ends.take(entries)
     entries >>= 1

@@ -37,6 +37,7 @@ CALLS = {
     "sweep": lambda n: gpudbscan.dbscan_sweep(X, [0.5, n(1.0)], min_samples=n(3)),
     "batch": lambda n: [*dbscan_batch([X, X], n(1.0)), *dbscan_batch([X, X], [n(1.0), 0.5])],
     "groups": lambda n: dbscan_batch(X, {0: n(1.0), 1: n(2.0)}, groups=TIMES % 2),
+    "deduplicate": lambda n: gpudbscan.deduplicate(X, n(1.0)).original,
     "k_distances": lambda n: gpudbscan.k_distances(X, n(3), boxsize=n(40.0)),
     "suggest_eps": lambda n: gpudbscan.suggest_eps(X, n(3)),
     "HDBSCAN": lambda n: _hierarchy(n).labels_,

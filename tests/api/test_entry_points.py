@@ -23,6 +23,7 @@ MEASURING = {
     "k_distances": gpudbscan.k_distances,
     "suggest_eps": gpudbscan.suggest_eps,
     "spanning_tree": lambda X, **options: gpudbscan.spanning_tree(X, **options)[1],
+    "deduplicate": lambda X, **options: gpudbscan.deduplicate(X, 1, **options).original,
     "dbcv": lambda X, **options: dbcv(X, LABELS, **options),
     "summarize": lambda X, **options: summarize(X, LABELS, **options).radius,
 }

@@ -5,6 +5,7 @@ The fitted and the new points must then both be integers, or both be measured fr
 """
 
 import numpy as np
+from scipy import sparse
 
 from gpudbscan import _backends
 from gpudbscan._backends import Array, Matrix
@@ -101,3 +102,12 @@ def common_dtype(fitted: np.dtype, new_values: Array) -> np.dtype:
     if _are_integers_within(new_values, fitted):
         return fitted  # Promotion would round where int64 meets uint64.
     return np.promote_types(fitted, inputs.working_dtype(new_values.dtype))
+
+
+def in_form_of(references: Matrix, X: Matrix) -> Matrix:
+    """Make new points sparse or dense, as the references are."""
+    if inputs.is_sparse(references) == inputs.is_sparse(X):
+        return X
+    if inputs.is_sparse(X):
+        return X.toarray()
+    return sparse.csr_matrix(_backends.to_host(X).astype(inputs.working_dtype(X.dtype)))

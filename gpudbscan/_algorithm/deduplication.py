@@ -14,10 +14,9 @@ from gpudbscan import _backends
 from gpudbscan._backends import Array
 from gpudbscan._metrics import Csr
 from gpudbscan._search import Dataset, open_search
-from gpudbscan._search.graph import index_distances
 from gpudbscan._search.grouping import leading_entries, starts_of
 from gpudbscan._search.neighbour_cache import collect_pairs
-from gpudbscan._search.stored_distances import StoredDistances
+from gpudbscan._search.stored_distances import StoredDistances, stored_distances
 
 from .dbscan.classifier import Classifier
 
@@ -35,7 +34,7 @@ def find_originals(dataset: Dataset, eps: float, against: Dataset | None = None)
     """Return for each row the lowest kept row within eps, counting through `against` first."""
     count, first = dataset.X.shape[0], 0 if against is None else against.X.shape[0]
     if dataset.metric is None:
-        matrix, original = index_distances(dataset.backend, dataset.X).matrix, np.arange(count)
+        matrix, original = stored_distances(dataset.X), np.arange(count)
         dataset.backend.launch(_choose_by_distances, 1, matrix, eps, count, original)
         return original
     choice = _Choice(dataset, eps, first)

@@ -9,7 +9,7 @@ from gpudbscan._metrics import Csr
 from .contract import Index, NeighbourVisitor, Order, Search, input_order
 from .grouping import transpose
 from .marks import MarkingSearch, Marks
-from .stored_distances import DenseDistances, SparseDistances, StoredDistances, sparse_distances
+from .stored_distances import DenseDistances, SparseDistances, StoredDistances, stored_distances
 
 #: Peak bytes for one entry of a sparse matrix that is being transposed.
 _TRANSPOSING_BYTES = 32
@@ -127,19 +127,11 @@ class ColumnSearch(MarkingSearch):
             entries = slice(low, min(low + size, len(columns)))
             own_starts = backend.xp.clip(starts - low, 0, entries.stop - low)
             part = Csr(values[entries], columns[entries], own_starts, (order.count, order.count))
-            turned = sparse_distances(transpose(backend, part))
+            turned = stored_distances(transpose(backend, part))
             GraphIndex(backend, turned, order).search(self.eps).scan(visitor, queries, selected)
 
 
 def index_distances(backend: Backend, X: Array | Csr, reflexive: bool = False) -> GraphIndex:
-    """Return the index of a user's square matrix, which is sparse or in C or Fortran order."""
-    count = X.shape[0]
-    matrix: StoredDistances
-    if isinstance(X, Csr):
-        matrix = sparse_distances(X)
-    elif X.flags.c_contiguous:
-        matrix = DenseDistances(X, count, count, 1)
-    else:
-        matrix = DenseDistances(X.T, count, 1, count)
-    order = input_order(backend, count)
+    """Return the index of a user's square matrix."""
+    matrix, order = stored_distances(X), input_order(backend, X.shape[0])
     return GraphIndex(backend, matrix, order, symmetric=False, reflexive=reflexive)

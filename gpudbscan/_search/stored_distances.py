@@ -75,5 +75,11 @@ class SparseDistances:
 StoredDistances = DenseDistances | SparseDistances
 
 
-def sparse_distances(X: Csr) -> SparseDistances:
-    return SparseDistances(X.values, X.columns, X.starts, value_stride=1)
+def stored_distances(X: Array | Csr) -> StoredDistances:
+    """Return the record of a square matrix, which is sparse or in C or Fortran order."""
+    if isinstance(X, Csr):
+        return SparseDistances(X.values, X.columns, X.starts, value_stride=1)
+    count = len(X)
+    if X.flags.c_contiguous:
+        return DenseDistances(X, count, count, 1)
+    return DenseDistances(X.T, count, 1, count)

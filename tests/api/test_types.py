@@ -80,6 +80,7 @@ assert_type(model.predict(X), np.ndarray)
 assert_type(gpudbscan.dbscan_sweep(X, [0.1, 0.2], **options), np.ndarray)
 assert_type(gpudbscan.dbscan_batch([X, X], sample_weight=2), list[np.ndarray])
 assert_type(gpudbscan.dbscan_batch(X, {"a": 1.0}, groups=["a"] * 9), np.ndarray)
+assert_type(gpudbscan.deduplicate(X, 0.1, against=X).keep, np.ndarray)
 assert_type(gpudbscan.match_labels(model, model.labels_), np.ndarray)
 assert_type(gpudbscan.summarize(X, model).size, np.ndarray)
 model.label_  # attr-defined

@@ -5,7 +5,7 @@ from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr
 from gpudbscan._search import Prepared, Search, open_search
 from gpudbscan._search.grouping import transpose
-from gpudbscan._search.stored_distances import SparseDistances, sparse_distances
+from gpudbscan._search.stored_distances import SparseDistances, stored_distances
 
 
 def _compare_row(row: int, matrix: SparseDistances, differs: Array) -> None:
@@ -19,7 +19,7 @@ def _is_symmetric(backend: Backend, X: Array | Csr) -> bool:
     if not isinstance(X, Csr):
         return False
     differs = backend.xp.zeros(1, bool)
-    backend.launch(_compare_row, X.shape[0], sparse_distances(X), differs, grain=X.grain)
+    backend.launch(_compare_row, X.shape[0], stored_distances(X), differs, grain=X.grain)
     return not bool(differs[0])
 
 

@@ -1,138 +1,194 @@
 """Sums and extremes over the rows of each cluster, in an order that no backend or thread changes.
 
-The clustered rows are sorted by cluster, and a row's *position* is its place in that order. Each
-cluster is cut into short *runs* of positions, and one thread adds up one column of one run. The
-totals of a cluster's runs are then added up in the same way, until one is left.
+The rows are sorted by cluster, and each cluster is cut into short *runs*. One thread adds up one
+run. The results of a cluster's runs are then added up in the same way, until one is left. So the
+same code takes rows, the results of runs, and the results of several chunks of a Dask array.
 """
 
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend, namespace
-from gpudbscan._backends.language import INFINITY, double, prefetch, record
+from gpudbscan._backends.language import INFINITY, double, prefetch, record, replaced
 from gpudbscan._metrics.contract import Formula
 
-#: The most positions in a run. A GPU is slow if a few of its threads have much to do.
+#: The most rows in a run. A GPU is slow if a few of its threads have much to do.
 _RUN = 256
-#: Sorted rows lie far apart in memory, so each is asked for this many positions before it is read.
+#: Sorted rows lie far apart in memory, so each is asked for this many places before it is read.
 _LOOK_AHEAD = 16
 
 
 @record
 class Totals:
-    """Matrices of one shape: the sum of each column, its lowest value and its highest."""
+    """By cluster: its count of rows, and the sum, lowest and highest value of each column."""
 
+    label: Array
+    size: Array
     sums: Array
     low: Array
     high: Array
 
 
 @record
-class Terms:
-    """What is added up: `values`, with a line for each position, or for each row if `by_row`."""
+class Distances:
+    """By cluster: how far its rows are from its centre."""
 
-    values: Totals
-    columns: int
-    by_row: bool
-    #: By position: the row, and if `weighted`, its factor in the sums.
+    label: Array
+    farthest: Array
+    #: The weighted sum of the squares of the distances over `farthest`, which cannot overflow.
+    squares: Array
+    #: The lowest distance, and the first row that has it.
+    nearest: Array
+    row: Array
+
+
+@record
+class Runs:
+    """Run `k` has the rows from `rows[starts[k]]` up to `rows[starts[k + 1]]`."""
+
+    starts: Array
     rows: Array
-    weighted: bool
-    factors: Array
+    last: int
+
+    def upcoming(self, position: int) -> int:
+        return int(self.rows[min(position + _LOOK_AHEAD, self.last)])
 
 
-def _total_run(item: int, starts: Array, terms: Terms, found: Totals) -> None:
-    run = item // terms.columns
-    column = item - run * terms.columns
+def _sort_key(row: int, cluster: Array, keys: Array) -> None:
+    keys[row] = cluster[row] * 2**32 + row
+
+
+def _note_start(at: int, keys: Array, starts: Array) -> None:
+    if keys[at] >= 0 and (at == 0 or keys[at - 1] >> 32 != keys[at] >> 32):
+        starts[keys[at] >> 32] = at
+
+
+def _measure(row: int, formula: Formula, cluster: Array, found: Array) -> None:
+    if cluster[row] >= 0:
+        found[row] = formula.distance(row, int(cluster[row]))
+
+
+def _total_run(
+    item: int, runs: Runs, given: Totals, columns: int, factors: Array, by_row: bool, found: Totals
+) -> None:
+    run = item // columns
+    column = item - run * columns
     total = 0.0
     low = INFINITY
     high = -INFINITY
-    for position in range(int(starts[run]), int(starts[run + 1])):
-        line = int(terms.rows[position]) if terms.by_row else position
-        at = line * terms.columns + column
-        factor = terms.factors[position] if terms.weighted else 1.0
-        total += factor * double(terms.values.sums[at])
-        low = min(low, double(terms.values.low[at]))
-        high = max(high, double(terms.values.high[at]))
+    for position in range(int(runs.starts[run]), int(runs.starts[run + 1])):
+        row = int(runs.rows[position])
+        prefetch(given.sums, runs.upcoming(position) * columns + column)
+        at = row * columns + column
+        total += factors[row if by_row else 0] * double(given.sums[at])
+        low = min(low, double(given.low[at]))
+        high = max(high, double(given.high[at]))
     found.sums[item] = total
     found.low[item] = low
     found.high[item] = high
 
 
-def _measure(
-    at: int, formula: Formula, X: Array, columns: int, rows: Array, cluster: Array, found: Array
-) -> None:
-    prefetch(X, int(rows[at + _LOOK_AHEAD]) * columns)
-    found[at] = formula.distance(int(rows[at]), int(cluster[at]))
+def _sum_up_run(run: int, runs: Runs, given: Distances, by_row: bool, found: Distances) -> None:
+    first = int(runs.starts[run])
+    farthest = 0.0
+    nearest = INFINITY
+    central = int(runs.rows[first])
+    for position in range(first, int(runs.starts[run + 1])):
+        row = int(runs.rows[position])
+        prefetch(given.farthest, runs.upcoming(position))
+        farthest = max(farthest, given.farthest[row])
+        central = row if given.nearest[row] < nearest else central
+        nearest = min(nearest, given.nearest[row])
+    squares = 0.0
+    for position in range(first, int(runs.starts[run + 1])):
+        row = int(runs.rows[position])
+        ratio = given.farthest[row] / farthest if given.farthest[row] < farthest else 1.0
+        squares += given.squares[row if by_row else 0] * (ratio * ratio)
+    found.farthest[run] = farthest
+    found.squares[run] = squares
+    found.nearest[run] = nearest
+    found.row[run] = central
 
 
 class ByCluster:
-    """The rows in order of their int64 labels, which are below 2**31. Noise, -1, is left out."""
+    """Rows grouped by their clusters. Noise is left out."""
 
-    def __init__(self, backend: Backend, labels: Array) -> None:
-        xp, self.backend = backend.xp, backend
-        keys = labels << 32
-        keys |= xp.arange(len(keys))
+    def __init__(self, backend: Backend, labels: Array, places: Array) -> None:
+        """Take ascending labels, and each row's place among them as int64, with -1 for noise."""
+        xp, self.backend, count = backend.xp, backend, len(places)
+        keys, starts = xp.empty(count, np.int64), xp.full(len(labels) + 1, -1)
+        backend.launch(_sort_key, count, places, keys)
         backend.sort(keys)
-        keys = keys[int(xp.searchsorted(keys, xp.zeros(1, np.int64))[0]) :]
-        #: By position: the row, and the number of its cluster among those that have rows.
-        self.rows, self.cluster = keys & 0xFFFFFFFF, keys >> 32
-        firsts = xp.flatnonzero(_is_first(self.cluster))
-        #: By cluster: its label, and its first position, followed by the end.
-        self.labels = self.cluster.take(firsts)
-        self.starts = xp.concatenate([firsts, xp.full(1, len(keys))])
-        self.sizes = xp.diff(self.starts)
-        if len(keys) and int(self.labels[-1]) >= len(self.labels):
-            self.cluster = xp.cumsum(_is_first(self.cluster)) - 1
-        self._levels = self._starts_of_runs()
+        backend.launch(_note_start, count, keys, starts)
+        keys &= 0xFFFFFFFF
+        starts[-1] = count
+        if int(starts.min()) < 0:  # Drop the labels that no row has.
+            used = starts >= 0
+            places = xp.where(places < 0, -1, (xp.cumsum(used) - 1).take(places))
+            labels, starts = labels[used[:-1]], starts[used]
+        #: By cluster: its label and its count of rows. By row: the number of its cluster, or -1.
+        self.label, self.size, self.cluster = labels, xp.diff(starts), places
+        #: The rows of each cluster, ascending.
+        self.members = Runs(starts, keys, count - 1)
+        self._rounds = self._cut(self.members, self.size)
 
-    def _starts_of_runs(self) -> list[Array]:
-        """Return where the runs start in each round of adding, which has fewer than the last."""
-        xp, starts = self.backend.xp, self.starts
-        levels: list[Array] = []
-        while True:
-            runs = (xp.diff(starts) + (_RUN - 1)) // _RUN
-            first_runs = xp.concatenate([starts[:1], xp.cumsum(runs)])
-            if (count := int(first_runs[-1])) == len(runs):
-                return [*levels, starts]
-            run = xp.arange(count + 1)
-            owner = xp.searchsorted(first_runs, run, "right") - 1
-            levels.append(starts.take(owner) + (run - first_runs.take(owner)) * _RUN)
-            starts = first_runs
+    def _cut(self, clusters: Runs, sizes: Array) -> list[Runs]:
+        """Return the runs of each round of adding. Those of one round are the rows of the next."""
+        if not len(sizes) or int(sizes.max()) <= _RUN:
+            return [clusters]
+        xp, counts = self.backend.xp, (sizes + (_RUN - 1)) // _RUN
+        firsts, owner, step = _counted_off(counts)
+        starts = xp.concatenate([clusters.starts.take(owner) + step * _RUN, clusters.starts[-1:]])
+        merged = Runs(firsts, xp.arange(len(owner)), len(owner) - 1)
+        return [replaced(clusters, starts=starts), *self._cut(merged, counts)]
 
-    def totals(self, values: Array, factors: Array | None = None, by_row: bool = False) -> Totals:
-        """Return each cluster's totals of a vector or matrix, as float64.
+    def rows_of(self, clusters: Array) -> tuple[Array, Array]:
+        """Return the rows of the clusters with these numbers, and each row's place among them."""
+        _, owner, step = _counted_off(self.size.take(clusters))
+        return self.members.rows.take(self.members.starts.take(clusters).take(owner) + step), owner
 
-        The `values` are by position unless `by_row`. In the sums each is multiplied by a factor.
+    def totals(self, values: Array, factors: Array | None = None) -> Totals:
+        """Return as float64 the totals of a vector or matrix with a line for each row.
+
+        The sums are weighted by `factors`: one for each row, or one for all.
         """
         xp, columns = self.backend.xp, int(np.prod(values.shape[1:]))
-        table, lines = Totals(values, values, values), len(self.rows)
-        for starts in self._levels:
-            weighted, runs = factors is not None, len(starts) - 1
-            given = xp.empty(1) if factors is None else factors
-            terms = Terms(table, columns, by_row, self.rows, weighted, given)
-            table = Totals(*(xp.empty((runs, *values.shape[1:])) for _ in range(3)))
-            if runs:
-                grain = LIGHT * runs // lines
-                self.backend.launch(_total_run, runs * columns, starts, terms, table, grain=grain)
-            factors, by_row, lines = None, False, runs
-        return table
-
-    def distances(self, formula: Formula, X: Array) -> Array:
-        """Return by position the distance of each row of X to the centre of its cluster."""
-        xp, columns = self.backend.xp, X.shape[1]
-        rows = xp.concatenate([self.rows, xp.zeros(_LOOK_AHEAD, np.int64)])
-        found = xp.empty(len(self.rows))
-        arguments = formula, X, columns, rows, self.cluster, found
-        self.backend.launch(_measure, len(found), *arguments, grain=LIGHT // columns + 1)
+        found = Totals(self.label, self.size, values, values, values)
+        for runs in self._rounds:
+            given, count = found, len(runs.starts) - 1
+            found = Totals(self.label, self.size, *xp.empty((3, count, *values.shape[1:])))
+            factors = xp.ones(1) if factors is None else factors
+            arguments = runs, given, columns, factors, len(factors) > 1, found
+            self.backend.launch(_total_run, count * columns, *arguments, grain=_grain(runs))
+            factors = None
         return found
 
-    def first_rows(self, marks: Array) -> Array:
-        """Return each cluster's lowest row among some that are marked by position."""
-        positions = self.backend.xp.flatnonzero(marks)
-        return self.rows.take(positions[_is_first(self.cluster.take(positions))])
+    def distances(self, formula: Formula, columns: int) -> Array:
+        """Return each clustered row's distance to its centre, by a formula between the two."""
+        found, grain = self.backend.xp.zeros(len(self.cluster)), LIGHT // columns + 1
+        self.backend.launch(_measure, len(found), formula, self.cluster, found, grain=grain)
+        return found
+
+    def sum_up(self, farthest: Array, squares: Array, nearest: Array) -> Distances:
+        """Merge the `Distances` of single rows, whose `squares` may be one for all."""
+        xp, row = self.backend.xp, None
+        found = Distances(self.label, farthest, squares, nearest, self.cluster)
+        for runs in self._rounds:
+            given, count = found, len(runs.starts) - 1
+            found = Distances(self.label, *xp.empty((3, count)), xp.empty(count, np.int64))
+            arguments = runs, given, len(given.squares) > 1, found
+            self.backend.launch(_sum_up_run, count, *arguments, grain=_grain(runs))
+            row = found.row if row is None else row.take(found.row)
+        return replaced(found, row=row)
 
 
-def _is_first(ascending: Array) -> Array:
-    """Mark the values that differ from the one before."""
-    marks = namespace(ascending).ones(len(ascending), bool)
-    marks[1:] = ascending[1:] != ascending[:-1]
-    return marks
+def _counted_off(counts: Array) -> tuple[Array, Array, Array]:
+    """Return the bounds of groups of so many items, and each item's group and place in it."""
+    xp = namespace(counts)
+    bounds = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(counts)])
+    items = xp.arange(int(bounds[-1]))
+    group = xp.searchsorted(bounds, items, "right") - 1
+    return bounds, group, items - bounds.take(group)
+
+
+def _grain(runs: Runs) -> float:
+    return LIGHT * len(runs.starts) / (len(runs.rows) + 1)

@@ -23,14 +23,28 @@ if TYPE_CHECKING:
     import dask.array as da
     import dask.dataframe as dd
     import pandas as pd
+    from dask.delayed import Delayed
 
-
+#: One task of `merge_all` takes the results of this many others.
+_FAN_IN = 4
 #: Turns one computed partition of a frame or series into an array.
 Reader = Callable[[Any], np.ndarray]
 
 
 def is_dask(X: object) -> bool:
     return hasattr(type(X), "__dask_graph__")
+
+
+def task(function: Callable[..., object], *arguments: object) -> Any:
+    """Return a `Delayed`, whose own type does not tell that it can be indexed."""
+    return imported("dask").delayed(function, pure=False)(*arguments)
+
+
+def merge_all(merge: Callable[..., object], tasks: list["Delayed"]) -> "Delayed":
+    """Merge the results of some tasks in their order, with a list of a few for each `merge`."""
+    while len(tasks) > 1:
+        tasks = [task(merge, tasks[at : at + _FAN_IN]) for at in range(0, len(tasks), _FAN_IN)]
+    return tasks[0]
 
 
 def check_metric(settings: Settings) -> None:
@@ -82,11 +96,11 @@ def _read_partition(read: Reader, start: int, partition: object) -> np.ndarray:
 
 def _from_partitions(table: "dd.DataFrame | dd.Series", read: Reader) -> "da.Array":
     """Return a Dask frame or series as the array of what `read` makes of each partition."""
-    dask, da, empty = imported("dask"), imported("dask.array"), read(table._meta)
+    da, empty = imported("dask.array"), read(table._meta)
     chunks, start = [], 0
     lengths = table.map_partitions(len).compute()
     for partition, length in zip(table.to_delayed(), lengths, strict=True):
-        chunk = dask.delayed(_read_partition, pure=False)(read, start, partition)
+        chunk = task(_read_partition, read, start, partition)
         chunks.append(da.from_delayed(chunk, (length, *empty.shape[1:]), empty.dtype))
         start += length
     return da.concatenate(chunks)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpudbscan._algorithm.by_cluster import Totals
 from gpudbscan._backends import Array, namespace, to_host
 
-from .members import Weights, total_shares
 from .outlines import Outlines
-from .parts import Boxes, Part
+from .parts import Part, total_shares
 from .table import Summary, summary_of
 from .walls import Wrapping, widest_gaps
 
@@ -19,55 +19,58 @@ if TYPE_CHECKING:
 
 
 @np.errstate(all="ignore")  # Rows may be farther apart than the largest float.
-def describe(rows: "Part | Chunks", names: list[object] | None, origin: Array | None) -> Summary:
+def describe(
+    rows: "Part | Chunks", weights: Totals | None, names: list[object] | None, origin: Array | None
+) -> Summary:
     """Summarize rows that may be measured from an `origin`: one row, or one for each cluster."""
-    weights = rows.weigh()
     boxes, is_cut = _boxes_in_one_piece(rows, weights)
-    label, size, sums, low, high = boxes
-    means = sums / total_shares(weights, size)[:, None]
+    low, high = boxes.low, boxes.high
+    means = boxes.sums / total_shares(weights, boxes.size)[:, None]
     if rows.walls.sphere_radius:
         centres, names = _centres_on_sphere(means, boxes, rows.walls, is_cut), ["lat", "lon"]
     else:
-        centres = _centres_in_box(means, boxes, rows.walls, weights)
-    distances = rows.measure(weights, label, centres)
+        centres = _centres_in_box(means, boxes, rows.walls, is_cut, weights)
+    distances = rows.each(Part.measure, weights, boxes.label, centres)
     outlines = Outlines(rows.kept(), boxes, rows.walls, origin) if low.shape[1] == 2 else None
     if origin is not None:
         start = namespace(centres).asarray(origin)
         centres, low, high = centres + start, low + start, high + start
-    found = summary_of(distances, size, weights, centres, low, high)
+    found = summary_of(distances, boxes.size, weights, centres, low, high)
     return replace(found, names=_flat_names(names, low.shape[1]), _outlines=outlines)
 
 
-def _boxes_in_one_piece(rows: "Part | Chunks", weights: Weights | None) -> tuple[Boxes, Array]:
+def _boxes_in_one_piece(rows: "Part | Chunks", weights: Totals | None) -> tuple[Totals, Array]:
     """Return the sums and boxes, and a mark for each cluster that was *cut open*.
 
     A cluster that is wider than half a period may cross a wall. It is cut at its widest gap, and
     its rows are laid out from there.
     """
-    boxes, walls = rows.boxes(weights), rows.walls
+    boxes, walls = rows.each(Part.boxes, weights), rows.walls
     xp = namespace(boxes.label)
     is_cut = xp.zeros(len(boxes.label), bool)
     for k, period in zip(walls.columns, walls.periods, strict=True):
         is_cut |= boxes.high[:, k] - boxes.low[:, k] > period / 2
     if walls.columns and len(cut := xp.flatnonzero(is_cut)):
         extents = to_host(boxes.high[cut] - boxes.low[cut])[:, walls.columns]
-        gaps = widest_gaps(rows.occupied_bins(boxes.label[cut]), walls)
+        gaps = widest_gaps(rows.each(Part.occupied_bins, boxes.label[cut]), walls)
         cuts = np.where(extents > walls.periods / 2, gaps, np.nan)
-        opened = rows.boxes_cut_open(weights, boxes.label[cut], cuts)
+        opened = rows.each(Part.boxes_cut_open, weights, boxes.label[cut], cuts)
         boxes.low[cut], boxes.high[cut] = opened.low, opened.high
         if not walls.sphere_radius:
             boxes.sums[cut] = opened.sums
     return boxes, is_cut
 
 
-def _centres_in_box(means: Array, boxes: Boxes, walls: Wrapping, weights: Weights | None) -> Array:
+def _centres_in_box(
+    means: Array, boxes: Totals, walls: Wrapping, is_cut: Array, weights: Totals | None
+) -> Array:
     """Return the means, after wrapping them into any periodic box, and their boxes with them."""
     xp, low, high = namespace(means), boxes.low, boxes.high
     centres = xp.minimum(xp.maximum(means, low), high)  # Rounding may have left the box.
     if weights is not None:  # So may a negative weight, and rightly.
-        centres = xp.where((weights.lowest < 0)[:, None] & (low < high), means, centres)
+        centres = xp.where((weights.low < 0)[:, None] & (low < high), means, centres)
+    moved = xp.flatnonzero(is_cut if weights is None else is_cut | (weights.low < 0))
     for k, period in zip(walls.columns, walls.periods.tolist(), strict=True):
-        moved = xp.flatnonzero((centres[:, k] < 0) | (centres[:, k] >= period))
         outside = centres[moved, k]
         shifts = xp.floor(outside / period) * period
         shifts = xp.where(outside - shifts < period, shifts, shifts + period)
@@ -77,7 +80,7 @@ def _centres_in_box(means: Array, boxes: Boxes, walls: Wrapping, weights: Weight
     return centres
 
 
-def _centres_on_sphere(means: Array, boxes: Boxes, walls: Wrapping, is_cut: Array) -> Array:
+def _centres_on_sphere(means: Array, boxes: Totals, walls: Wrapping, is_cut: Array) -> Array:
     """Return the latitude and longitude at which each mean of unit vectors points."""
     xp, low, high = namespace(means), boxes.low, boxes.high
     (x, y, z), turn = means.T, walls.periods.item()

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpudbscan._algorithm.by_cluster import Totals
 from gpudbscan._backends import Array, to_host
 from gpudbscan._backends.forks import imported
 
 from ..reading.dask_inputs import is_dask
 from .hulls import Corners, convex_hulls
-from .parts import Boxes
 from .walls import Wrapping, unwrapped
 
 
@@ -43,7 +43,7 @@ class Outlines:
     """Holds the parts, each as its rows and their labels, until the outlines are needed."""
 
     def __init__(
-        self, parts: list[tuple[Any, Any]], boxes: Boxes, walls: Wrapping, origin: Array | None
+        self, parts: list[tuple[Any, Any]], boxes: Totals, walls: Wrapping, origin: Array | None
     ) -> None:
         self.parts, self.walls, self.origin = parts, walls, 0.0 if origin is None else origin
         self.boxes = [column.copy() for column in (boxes.label, boxes.low, boxes.high)]

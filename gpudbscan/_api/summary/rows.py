@@ -19,8 +19,7 @@ from ..request import Request, deliver_like
 from ..settings import Settings
 from ..types import ColumnLike, MatrixLike
 from .dense import describe
-from .origins import first_rows, offsets
-from .parts import Part
+from .parts import Origins, Part
 from .sparse import summarize_sparse
 from .table import Summary, with_arrays
 from .walls import walls_of
@@ -69,10 +68,14 @@ def _of_matrix(
         if depends_on_data(settings.metric, settings.params):  # Estimate before the clusters move.
             estimated = fitted_options(Request(on_host[0], settings.on("numpy")))
             settings = Settings(**estimated).on(settings.backend)
-        origins = first_rows(*on_host)
-        X, start = deliver_like(X, offsets(origins, *on_host)), origins.row.astype(np.float64)
+        origins = Origins.of(*on_host)
+        X, start = deliver_like(X, origins.offsets(*on_host)), origins.row.astype(np.float64)
     if settings.backend == "auto" and not _backends.on_device(X):
         settings = settings.on("numpy")  # Two passes take less time than sending rows to a GPU.
     request = Request(X, settings, dtype=np.float32 if X.dtype == np.float32 else np.float64)
-    found = request.run(lambda: describe(Part(request, labels, weights), names, start))
-    return with_arrays(found, request.deliver)
+
+    def work() -> Summary:
+        part = Part(request, labels, weights)
+        return describe(part, part.weigh(), names, start)
+
+    return with_arrays(request.run(work), request.deliver)

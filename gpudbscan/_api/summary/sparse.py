@@ -18,7 +18,7 @@ from ..reading.labels import compact
 from ..request import Request, deliver_like
 from ..settings import Settings
 from ..types import ColumnLike
-from .members import ClusteredRows, total_shares
+from .parts import WeightedRows, total_shares
 from .table import Summary, summary_of, with_arrays
 
 
@@ -102,19 +102,20 @@ def summarize_sparse(
         raise ValueError('sparse rows are summarized on the host, not with backend="cupy"')
     request = Request(_backends.to_host(given), settings.on("numpy"))
     metric = request.dataset().metric  # This refuses bad values, and metrics for dense rows only.
-    clustered, X = (
-        ClusteredRows(request, labels, sample_weight),
-        request.X.astype(np.float64, copy=False),
-    )
-    weights, size, cluster = clustered.weigh(), clustered.sorted.sizes, clustered.sorted.cluster
-    slots, totals = _slots(X[clustered.sorted.rows], cluster), total_shares(weights, size)
-    by_slot = _means_and_boxes(slots, size, clustered.shares(weights), totals)
+    part, X = WeightedRows(request, labels, sample_weight), request.X.astype(np.float64, copy=False)
+    weights, size, rows = part.weigh(), part.size, part.members.rows[part.members.starts[0] :]
+    shares, cluster = np.broadcast_to(part.shares(weights), len(labels)), part.cluster[rows]
+    slots = _slots(X[rows], cluster)
+    by_slot = _means_and_boxes(slots, size, shares[rows], total_shares(weights, size))
     center, low, high = (slots.matrix(values, (len(size), X.shape[1])) for values in by_slot)
     if isinstance(metric, Metric):
-        distances = clustered.sum_up(_distances(metric, slots, by_slot[0], cluster), weights)
+        distances = np.empty(len(labels))
+        distances[rows] = _distances(metric, slots, by_slot[0], cluster)
     else:
-        distances = clustered.sum_up(clustered.host_distances(X, center), weights)
-    found = summary_of(distances, size, weights, center, low, high)
+        distances = part.host_distances(X, center)
+    found = summary_of(
+        part.sum_up(distances, shares.copy(), distances), size, weights, center, low, high
+    )
     kind: type = type(given)
     return with_arrays(
         found, lambda array: kind(array) if array.ndim == 2 else deliver_like(given.data, array)

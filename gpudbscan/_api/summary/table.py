@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from gpudbscan import _backends
+from gpudbscan._algorithm.by_cluster import Distances, Totals
 from gpudbscan._backends import Array
 
 from ..reading import inputs
-from .members import Distances, Weights, total_shares
+from .parts import total_shares
 
 _NUMBERS = "label", "size", "weight", "radius", "spread", "representative"
 _POINTS = "center", "low", "high"
@@ -138,14 +139,14 @@ class Summary(Sequence[dict[str, object]]):
 def summary_of(
     distances: Distances,
     size: Array,
-    weights: Weights | None,
+    weights: Totals | None,
     center: Array,
     low: Array,
     high: Array,
 ) -> Summary:
     """Gather what has been found about the clusters."""
     xp, radius = _backends.namespace(size), distances.farthest
-    weight = size.astype(np.float64) if weights is None else weights.total
+    weight = size.astype(np.float64) if weights is None else weights.sums
     # Negative weights can make the mean square negative.
     spread = radius * xp.sqrt(xp.maximum(distances.squares / total_shares(weights, size), 0.0))
     return Summary(distances.label, size, weight, center, radius, spread, low, high, distances.row)

@@ -174,7 +174,8 @@ class ByCluster:
         found = Distances(self.label, farthest, squares, nearest, self.cluster)
         for runs in self._rounds:
             given, count = found, len(runs.starts) - 1
-            found = Distances(self.label, *xp.empty((3, count)), xp.empty(count, np.int64))
+            farthest, squares, nearest = xp.empty((3, count))
+            found = Distances(self.label, farthest, squares, nearest, xp.empty(count, np.int64))
             arguments = runs, given, len(given.squares) > 1, found
             self.backend.launch(_sum_up_run, count, *arguments, grain=_grain(runs))
             row = found.row if row is None else row.take(found.row)

@@ -9,7 +9,8 @@ import tempfile
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-_MOST_SECONDS = 900
+#: Emulated builds are slow, but a hang must not stop the install.
+_MOST_SECONDS = 5400
 
 
 class KernelBuild(BuildHookInterface):

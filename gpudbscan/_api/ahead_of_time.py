@@ -93,18 +93,21 @@ def _make_usual_calls(kind: Kind, backend: BackendName) -> None:
         gpudbscan.dbscan(X, eps, time_eps=_ROWS // 2, times=numbers, **options)
         return
     for way in _WAYS:
-        with thresholds.using(bin_fill=0, **way):
+        with thresholds.using(bin_fill=1e-3, **way):
             model = gpudbscan.DBSCAN(eps, metric=metric, backend=backend, n_jobs=1).fit(X)
             gpudbscan.dbscan(X, eps, sample_weight=1.0 + numbers % 2, **options)
             gpudbscan.dbscan_sweep(X, [eps, 1.1 * eps], **options)
             gpudbscan.deduplicate(X, eps, **options)
             if has_points:
                 model.predict(X[:99])
-    hierarchy = gpudbscan.HDBSCAN(metric=metric, backend=backend, n_jobs=1).fit(X)
-    hierarchy.recluster(min_cluster_size="auto", noise="nearest")
-    gpudbscan.k_distances(X, 100, **options)  # So many neighbours are kept in another way.
+    # In one column, many rows lie so close together that they need float64.
+    for rows in (X, X[:300]) if kind.columns == 1 else (X,):
+        hierarchy = gpudbscan.HDBSCAN(metric=metric, backend=backend, n_jobs=1).fit(rows)
+        hierarchy.recluster(min_cluster_size="auto", noise="nearest")
+        gpudbscan.k_distances(rows, 100, **options)  # So many neighbours are kept in another way.
+        if has_points:
+            hierarchy.predict(X[:99])
     if has_points:
-        hierarchy.predict(X[:99])
         with thresholds.using(fewest_rows_to_thin=0):  # Copies of rows are taken together.
             hierarchy.fit(X[numbers // 3])
         gpudbscan.summarize(X, model)

@@ -30,6 +30,7 @@ from gpudbscan._backends.language import (
     prefetch,
     record,
     regroup,
+    replaced,
     rolled_range,
     small_integers,
     stride,
@@ -264,5 +265,6 @@ def build_tree(
     grain = LIGHT // (width * dims) + 1
     backend.launch(_fill_leaf, sizes[0], tree, source, given, present, grain=grain)
     for level in range(1, len(sizes)):
-        backend.launch(_fill_parent, sizes[level], tree, given, level, grain=4 * grain)
+        any_columns = replaced(tree, dims=dims)  # Too few nodes to compile for each number.
+        backend.launch(_fill_parent, sizes[level], any_columns, given, level, grain=4 * grain)
     return BoxTree(tree, Order(count, size, tree.rows, present), tuple(sizes), nodes, corners)

@@ -139,9 +139,9 @@ def measuring_screen(
 ) -> MeasuringScreen:
     """Return a screen for one scan. `stored` is that of the queries' embedding."""
     bounds = backend.aligned(queries.size, test.queries.coordinates.dtype)
-    rows, columns = (
-        (stored, stored.shape[1]) if isinstance(stored, np.ndarray) else (queries.rows, 0)
-    )
+    # They are only prefetched, and as int32 they need no compiled walk for each dtype.
+    rows = stored.view(np.int32) if isinstance(stored, np.ndarray) else queries.rows
+    columns = rows.shape[1] if rows.ndim == 2 else 0
     last_query = queries.count - 1
     return MeasuringScreen(
         plain.box_columns, plain, bounds, rows, columns, last_query, keeps or constant(0)

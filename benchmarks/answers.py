@@ -1,7 +1,7 @@
 """Time summaries, size limits, latlon, times and matching beside the code that a user would write.
 
-Each row also times a plain fit, which a summary should take at most half of, and a fit with times
-at most twice. The last rows, for choosing eps and drawing, have no code by hand.
+Each row also times a plain fit, which a summary should take at most half of, a fit with times at
+most twice, and deduplicating embeddings 1.5 times. Some rows have no code by hand.
 """
 
 import argparse
@@ -228,6 +228,11 @@ def matching(count: int) -> Row:
     )
 
 
+def near_duplicates(X: np.ndarray, eps: float, **metric: Any) -> Row:
+    ours = functools.partial(gpudbscan.deduplicate, X, eps, **metric)
+    return Row(ours, None, functools.partial(labels_of, X, eps, **metric))
+
+
 def group_keys(convert: Callable[[pd.Series], pd.Series]) -> Row:
     X, days = inputs.uniform(564_516, 2), np.random.default_rng(0).integers(30, size=564_516)
     keys = convert(pd.Series(pd.to_datetime(days, unit="D")))
@@ -294,6 +299,9 @@ ROWS: dict[str, Callable[[], Row]] = {
     "time-dask": lambda: timed(inputs.uniform(400_000, 3), 1, on_dask, peer=False),
     "match-small": lambda: matching(1000),
     "match-large": lambda: matching(MILLION),
+    "deduplicate-embeddings": lambda: near_duplicates(inputs.embeddings(), 0.05, metric="cosine"),
+    "deduplicate-lidar": lambda: near_duplicates(inputs.lidar(), 0.2),
+    "deduplicate-line": lambda: near_duplicates(np.arange(float(MILLION))[:, None], 10),
     "groups-zoned": lambda: group_keys(lambda days: days.dt.tz_localize("America/New_York")),
     "groups-periods": lambda: group_keys(lambda days: days.dt.to_period("D")),
     "suggest_eps": lambda: after_fit(

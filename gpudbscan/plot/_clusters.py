@@ -18,7 +18,7 @@ from gpudbscan._api.reading.labels import (
     seen_by_model,
 )
 from gpudbscan._api.settings import Settings
-from gpudbscan._api.summary import summarize
+from gpudbscan._api.summary import Summary, summarize
 from gpudbscan._api.types import (
     ColumnLike,
     LabelsLike,
@@ -28,6 +28,7 @@ from gpudbscan._api.types import (
 )
 from gpudbscan._metrics.latlon import EARTH_RADIUS
 
+from ._marks import FEWEST_MARKS, draw_marks, view_for_marks
 from ._plane import Plane, place_rows
 from ._style import axes_or_new, cluster_colours, cluster_keys, format_metres, legend_key
 from ._view import Box, closer_view, dress_axes
@@ -40,6 +41,8 @@ _RASTER_FROM = 20_000
 #: Of a cluster's markers in one cell of a grid, only one is then drawn. A marker is this many
 #: cells wide.
 _CELLS_PER_MARKER = 2
+#: The colour of the noise behind marks.
+_BACKGROUND = "darkgrey"
 
 
 def _visible(points: np.ndarray, labels: np.ndarray, rows: np.ndarray, grid: int) -> np.ndarray:
@@ -55,9 +58,12 @@ def _visible(points: np.ndarray, labels: np.ndarray, rows: np.ndarray, grid: int
 
 
 def _scatter(
-    ax: Axes, points: np.ndarray, labels: np.ndarray, core: np.ndarray, colours: np.ndarray
+    ax: Axes, points: np.ndarray, labels: np.ndarray, core: np.ndarray, colours: np.ndarray | None
 ) -> None:
-    """Draw noise, cores, then borders. A label is a row of `colours`, or -1."""
+    """Draw noise, cores, then borders. A label is a row of `colours`, or -1.
+
+    Without colours, only the noise is drawn, in grey.
+    """
     (x, y), noise = points.T, labels < 0
     area = float(np.clip(30_000 / len(labels), 2, 30))
     speck = float(np.clip(15_000 / len(labels), 0.1, 15))
@@ -68,7 +74,10 @@ def _scatter(
     rows = _visible(points, labels, np.flatnonzero(noise), 2 * grid)  # Its specks are smaller.
     # A crowd of noise is only a background, and must not drown the clusters.
     alpha = 0.35 if len(rows) >= _RASTER_FROM else None
-    ax.scatter(x[rows], y[rows], speck, "black", alpha=alpha, linewidths=0, label="noise", **common)
+    shade = _BACKGROUND if colours is None else "black"
+    ax.scatter(x[rows], y[rows], speck, shade, alpha=alpha, linewidths=0, label="noise", **common)
+    if colours is None:
+        return
     for kind, members in ("core", core & ~noise), ("border", ~core & ~noise):
         rows = _visible(points, labels, np.flatnonzero(members), grid)
         colour = colours[labels[rows]]
@@ -78,23 +87,28 @@ def _scatter(
         ax.scatter(x[rows], y[rows], area, label=kind, **style, **common)
 
 
-def _outline(
-    ax: Axes, plane: Plane, labels: np.ndarray, boxsize: ArrayLike | None, colours: np.ndarray
-) -> None:
-    """Draw the convex hull of each cluster. One that crosses a periodic wall stays in one piece."""
+def _summary(plane: Plane, labels: np.ndarray, boxsize: ArrayLike | None) -> Summary:
+    """Describe the clusters as drawn. One that crosses a periodic wall stays in one piece."""
     if boxsize is not None:
         boxsize = np.take(boxsize, plane.columns, mode="clip") if plane.columns else None
-    hulls = summarize(plane.points, labels, boxsize=boxsize).outlines()
+    return summarize(plane.points, labels, boxsize=boxsize)
+
+
+def _outline(ax: Axes, hulls: list[np.ndarray], colours: np.ndarray) -> None:
     lines = PolyCollection(hulls, facecolors="none", edgecolors=0.7 * colours, linewidths=0.8)
     lines.set_label("outline")
     ax.add_collection(lines)
+
+
+def _in_view(points: np.ndarray, view: Box) -> np.ndarray:
+    return ((points >= view[0]) & (points <= view[1])).all(axis=1)
 
 
 def _noise_label(points: np.ndarray, noise: np.ndarray, view: Box | None) -> str:
     label = f"noise ({noise.sum():,})"
     if view is None:
         return label
-    outside = ((points < view[0]) | (points > view[1])).any(axis=1)
+    outside = noise & ~_in_view(points, view)
     return f"{label},\n{np.count_nonzero(outside):,} out of view"
 
 
@@ -125,7 +139,8 @@ def clusters(
 ) -> Axes:
     """Draw each cluster in its own colour, with cores as discs, borders as rings, noise in black.
 
-    Noise far beyond the rest is left out of view, and counted in the legend.
+    Noise far beyond the rest is left out of view, and counted in the legend. Many clusters that
+    are too small to see are each drawn as one mark instead, whose area shows its size.
 
     Parameters
     ----------
@@ -144,7 +159,7 @@ def clusters(
     columns : pair of str or int, default=None
         The names or positions of two columns to draw instead.
     outlines : bool, default=False
-        Draw each cluster's convex hull too.
+        Draw each cluster's convex hull too, and its points however small it is.
 
     Returns
     -------
@@ -166,17 +181,27 @@ def clusters(
     noise = labels < 0
     numbers, sizes = np.unique(labels[~noise], return_counts=True)
     places = np.where(noise, -1, np.searchsorted(numbers, labels))  # Labels may have gaps.
-    colours, view = cluster_colours(len(numbers)), closer_view(plane.points, noise)
+    may_be_marks, view = len(numbers) >= FEWEST_MARKS and not outlines, None
+    if outlines or may_be_marks:
+        found = _summary(plane, places, fitted_value(model, "boxsize"))
+    if may_be_marks and plane.has_one_unit:
+        view = view_for_marks(found)
 
     ax = axes_or_new(ax)
-    _scatter(ax, plane.points, places, core, colours)
-    if outlines:
-        _outline(ax, plane, places, fitted_value(model, "boxsize"), colours)
-
-    keys = cluster_keys(numbers, sizes, colours)
-    if core_indices is not None:
-        keys += [legend_key("core", "grey"), legend_key("border", "grey", markerfacecolor="none")]
-    keys.append(legend_key(_noise_label(plane.points, noise, view), "black", markersize=3))
+    if view is not None:
+        if (shown := noise & _in_view(plane.points, view)).any():
+            _scatter(ax, plane.points[shown], places[shown], core[shown], None)
+        keys, shade = draw_marks(ax, found, numbers, view), _BACKGROUND
+    else:
+        colours, view = cluster_colours(len(numbers)), closer_view(plane.points, noise)
+        _scatter(ax, plane.points, places, core, colours)
+        if outlines:
+            _outline(ax, found.outlines(), colours)
+        keys, shade = cluster_keys(numbers, sizes, colours), "black"
+        if core_indices is not None:
+            keys.append(legend_key("core", "grey"))
+            keys.append(legend_key("border", "grey", markerfacecolor="none"))
+    keys.append(legend_key(_noise_label(plane.points, noise, view), shade, markersize=3))
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
     title = _title(len(numbers), model, metric, {"eps": eps, "min_samples": min_samples})
     ax.set_title(title, wrap=True)

@@ -48,7 +48,8 @@ def test_cores_borders_and_noise_are_told_apart(ax):
 
 @pytest.mark.parametrize("count", [1, 9, 10, 12, 13, 5000])
 def test_every_cluster_has_its_own_colour(ax, count):
-    plot.clusters(np.random.default_rng(0).random((count, 2)), np.arange(count) * 7, ax=ax)
+    points = np.random.default_rng(0).random((count, 2))
+    plot.clusters(points, np.arange(count) * 7, ax=ax, outlines=True)
     colours = layers(ax)["core"].get_facecolor()[:, :3]
     assert len(np.unique(np.round(colours * 255), axis=0)) == count
     assert np.ptp(colours, axis=1).min() > 0.2
@@ -201,3 +202,36 @@ def test_the_chosen_columns_of_a_table_of_places_are_drawn(ax, columns):
     plot.clusters(frame, np.zeros(len(X), int), ax=ax, metric="latlon", columns=columns)
     np.testing.assert_array_equal(layers(ax)["core"].get_offsets(), frame[columns])
     assert [ax.get_xlabel(), ax.get_ylabel()] == columns
+
+
+def hot_spots(centres):
+    """Return points and labels. Cluster `k` has `k + 1` close points, and the last row is noise."""
+    labels = np.repeat(np.arange(len(centres)), np.arange(len(centres)) + 1)
+    points = centres[labels] + np.random.default_rng(0).normal(0, 1e-4, (len(labels), 2))
+    return np.vstack([points, [0.5, 0.5]]), np.append(labels, -1)
+
+
+def test_many_small_clusters_are_marks_sized_by_their_counts(ax):
+    centres = np.vstack([np.random.default_rng(1).random((39, 2)), [50, 0.5]])
+    plot.clusters(*hot_spots(centres), ax=ax)
+    others, largest = (layer for layer in ax.collections if layer.get_label() == "marks")
+    areas = np.r_[largest.get_sizes(), others.get_sizes()]
+    np.testing.assert_allclose(areas / areas[0], np.arange(40, 0, -1) / 40)
+    np.testing.assert_allclose(others.get_offsets(), centres[29::-1], atol=1e-3)
+    assert [text.get_text() for text in ax.texts] == [str(k) for k in range(39, 29, -1)]
+    assert legend(ax)[9:] == [
+        *("30 (31)", "30 more, of up to 30", "1 beyond the edge"),
+        "noise (1),\n0 out of view",
+    ]
+    # The far one leaves the view to the others, and is shown at the edge in its direction.
+    assert 1 < largest.get_offsets()[0, 0] < ax.get_xlim()[1] < 1.1
+
+
+@pytest.mark.parametrize(("spacing", "outlines"), [(1e-3, False), (1, True)])
+def test_many_clusters_keep_their_points_if_those_can_be_seen_or_are_asked_for(
+    ax, spacing, outlines
+):
+    centres = spacing * np.random.default_rng(1).random((40, 2))
+    plot.clusters(*hot_spots(centres), ax=ax, outlines=outlines)
+    assert "marks" not in layers(ax)
+    assert len(layers(ax)["core"].get_offsets()) == 820

@@ -9,7 +9,7 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, HelpFormatter,
 from argparse import BooleanOptionalAction as OnOrOff
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from gpudbscan import __version__, _backends
 from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
@@ -22,13 +22,6 @@ _FORMATS = ("csv", "tsv", "parquet", "geojson", "gpkg", "las", "laz", "ply")
 _LINE_KINDS = ("lines", "counts")
 _CLUSTER = """Label rows: clusters from 0, noise -1. FILE: CSV, Excel, JSON, ARFF, Parquet,
 NumPy, LAS, LAZ, PLY, PCD, .bin, a map layer, a folder, or - for stdin."""
-
-
-class Radius(NamedTuple):
-    """The value of --eps, and whether it came with a unit of length."""
-
-    value: float
-    in_metres: bool
 
 
 class _Parser(ArgumentParser):
@@ -53,15 +46,16 @@ def _number_or_text(text: str) -> int | float | str:
         return text
 
 
-def _radius(text: str) -> Radius | str:
-    if text == "auto":
+def _radius(text: str) -> float | str:
+    """Return a number, or as they are "auto" and a length with a unit."""
+    value = _number_or_text(text)
+    if isinstance(value, str) and (text == "auto" or in_metres(text)):
         return text
-    value = in_metres(text) or _number_or_text(text)
     if isinstance(value, str) or not 0 < value < math.inf:
         raise ArgumentTypeError(
             f"{text!r} is not a positive number like 0.5, a length like 50m, or auto"
         )
-    return Radius(float(value), in_metres(text) is not None)
+    return float(value)
 
 
 def _lengths(text: str) -> float | list[float]:

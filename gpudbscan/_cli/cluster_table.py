@@ -1,15 +1,17 @@
 """The file of --summary, which has a row for each cluster."""
 
+import json
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import polars as pl
 
 import gpudbscan
-from gpudbscan._api.summary.table import Summary
+from gpudbscan._api.types import MetricOptions
 
 from .fitting import Clusters
 from .formats import writers
@@ -18,58 +20,57 @@ from .outputs import format_of, writing
 from .points import Points
 
 
-class ClusterTable:
-    """Collects the clusters of one file after another. Without --summary it does nothing."""
-
-    def __init__(self, args: Namespace) -> None:
-        self.args, self.target = args, args.summary
-        self.is_map = format_of(self.target) == ".geojson"
-        self.parts: list[pl.DataFrame] = []
-        self.outlines: list[dict] = []
-
-    def add(self, points: Points, found: Clusters, source: Path | None = None) -> None:
-        """Take the clusters of X. In a batch, `source` says which file they are from."""
-        if self.target is None:
-            return
-        options: dict = {"metric": points.metric, "p": self.args.p, "boxsize": self.args.boxsize}
-        options |= {"groups": points.group, "sample_weight": points.weight}
-        summary = gpudbscan.summarize(points.X, found.labels, **options)
-        if self.is_map:
-            self.outlines += self._outlines(points, found.labels, summary)
-        part = _as_frame(summary, points, self.args.group)
-        if self.args.hdbscan:
-            part = part.with_columns(persistence=found.persistence)
-        file = [] if source is None else [pl.Series("file", [source.name] * len(part), pl.String)]
-        self.parts.append(pl.DataFrame([*file, *part]))
-
-    def _outlines(self, points: Points, labels: np.ndarray, summary: Summary) -> Iterable[dict]:
-        """Return each cluster's convex outline as seen from above, in degrees if there is a CRS."""
-        rows, kept = points.rows, slice(None) if points.present is None else points.present
-        if points.metric == "latlon":
-            return map(_cut_at_the_date_line, _geometries(summary))
-        if (degrees := rows.in_degrees()) is not None:
-            X = degrees[kept, 1::-1]
-            summary = gpudbscan.summarize(X, labels, metric="latlon", groups=points.group)
-            return map(_cut_at_the_date_line, _geometries(summary))
-        boxed = rows.axes == points.columns and self.args.boxsize is not None
-        box = np.resize(self.args.boxsize, 2) if boxed else None
-        X = rows.position()[kept, :2]
-        return _geometries(gpudbscan.summarize(X, labels, boxsize=box, groups=points.group))
-
-    def write(self) -> None:
-        if self.target is None:
-            return
-        table = pl.concat(self.parts or [pl.DataFrame({"label": []})], how="diagonal_relaxed")
-        if not self.is_map:
-            writers.write_table(table.get_columns(), self.target)
-            return
-        features = writers.as_features(list(map(writers.as_property, table)), self.outlines)
-        with writing(self.target) as file:
-            writers.write_features(file, features, {})
+def describe(points: Points, found: Clusters, args: Namespace) -> pl.DataFrame:
+    """Return the clusters' summary with the file's column names, units, row numbers and groups."""
+    options: dict = {"metric": points.metric, "p": args.p, "boxsize": args.boxsize}
+    options |= {"groups": points.group, "sample_weight": points.weight}
+    summary, table = gpudbscan.summarize(points.X, found.labels, **options), points.table
+    if table.has_names and points.metric not in ON_A_SPHERE:
+        summary = replace(summary, names=points.names)
+    if points.origin is not None or points.scales is not None:
+        origin = np.array(0 if points.origin is None else points.origin, np.float64)
+        scales = 1 if points.scales is None else points.scales
+        fields = {name: getattr(summary, name) for name in ("center", "low", "high")}
+        summary = replace(summary, **{name: X / scales + origin for name, X in fields.items()})
+    rows = np.arange(points.height)[points.kept][summary.representative]
+    columns: dict = summary.to_dict() | {"representative": rows}
+    if args.group is not None:
+        columns["group"] = table.typed(table.find(args.group)).gather(rows)
+    if args.hdbscan:
+        columns["persistence"] = pl.Series(found.persistence, dtype=pl.Float64)
+    if format_of(args.summary) == ".geojson":
+        outlines = map(json.dumps, _outlines(points, found.labels, args))
+        columns["outline"] = pl.Series(outlines, dtype=pl.String)
+    return pl.DataFrame(columns)
 
 
-def _geometries(summary: Summary) -> list[dict]:
-    return [feature["geometry"] for feature in summary.__geo_interface__["features"]]
+def write(parts: list[pl.DataFrame], target: Path) -> None:
+    """Write what `describe` gave for each file."""
+    table = pl.concat(parts or [pl.DataFrame({"label": []})], how="diagonal_relaxed")
+    if format_of(target) != ".geojson":
+        writers.write_table(table.get_columns(), target)
+        return
+    outlines = map(json.loads, table.drop_in_place("outline") if parts else ())
+    features = writers.as_features(list(map(writers.as_property, table)), outlines)
+    with writing(target) as file:
+        writers.write_features(file, features, {})
+
+
+def _outlines(points: Points, labels: np.ndarray, args: Namespace) -> Iterator[dict]:
+    """Return each cluster's convex outline as seen from above, in degrees if there is a CRS."""
+
+    def around(X: np.ndarray, **options: Unpack[MetricOptions]) -> Iterator[dict]:
+        summary = gpudbscan.summarize(X, labels, groups=points.group, **options)
+        return (feature["geometry"] for feature in summary.__geo_interface__["features"])
+
+    table = points.table
+    if points.metric == "latlon":
+        return map(_cut_at_the_date_line, around(points.X, metric="latlon"))
+    if (degrees := table.in_degrees()) is not None:
+        return map(_cut_at_the_date_line, around(degrees[points.kept, 1::-1], metric="latlon"))
+    boxed = table.axes == points.columns and args.boxsize is not None
+    box = np.resize(args.boxsize, 2) if boxed else None
+    return around(table.position()[points.kept, :2], boxsize=box)
 
 
 def _cut_at_the_date_line(outline: dict) -> dict:
@@ -84,20 +85,3 @@ def _cut_at_the_date_line(outline: dict) -> dict:
     # An outline that only touches the line leaves a mere point or edge on its other side.
     cut = shapely.union_all(pieces[shapely.get_dimensions(pieces) == shapely.get_dimensions(whole)])
     return shapely.geometry.mapping(shapely.orient_polygons(cut))
-
-
-def _as_frame(summary: Summary, points: Points, group: str | None) -> pl.DataFrame:
-    """Return a summary of X with the file's column names, units, row numbers and group values."""
-    table, rows = points.table, summary.representative
-    if points.present is not None:
-        rows = np.flatnonzero(points.present)[rows]
-    summary = replace(summary, representative=rows)
-    if table.has_names and points.metric not in ON_A_SPHERE:
-        summary = replace(summary, names=points.names)
-    if points.origin is not None or points.scales is not None:
-        origin = np.array(0 if points.origin is None else points.origin, np.float64)
-        scales = 1 if points.scales is None else points.scales
-        fields = {name: getattr(summary, name) for name in ("center", "low", "high")}
-        summary = replace(summary, **{name: X / scales + origin for name, X in fields.items()})
-    groups = {} if group is None else {"group": table.typed(table.find(group)).gather(rows)}
-    return pl.DataFrame({**summary.to_dict(), **groups})

@@ -9,7 +9,7 @@ import polars as pl
 from gpudbscan._api.reading import geography
 from gpudbscan._metrics.latlon import LARGEST_DEGREES
 
-from .formats.table import WGS84, Rows, Table, to_degrees
+from .formats.table import Table, to_degrees
 from .messages import say
 
 #: The metrics whose two columns are the latitude and the longitude.
@@ -105,17 +105,13 @@ def in_map_units(metres: float, table: Table, columns: list[int]) -> float:
     return metres / float(units[np.argmin(columns)])
 
 
-def placed(table: Table, columns: list[int], metric: str) -> Rows:
-    """Return the table with the columns that place its rows, as x, y and perhaps z."""
-    if table.axes:
-        return Rows(table, table.axes, table.crs)
-    if metric == "latlon":
-        return Rows(table, columns[::-1], WGS84)
+def axes_among(table: Table, columns: list[int], metric: str) -> list[int]:
+    """Return the clustered columns that place the rows of a plain table, as x, y and perhaps z."""
     if metric in ("haversine", "precomputed"):
-        return Rows(table, [])
-    if pair := named_pair(table, columns):
-        return Rows(table, pair[::-1])
-    return Rows(table, named_axes(table, columns) or (columns if len(columns) in (2, 3) else []))
+        return []
+    if pair := columns if metric == "latlon" else named_pair(table, columns):
+        return pair[::-1]
+    return named_axes(table, columns) or (columns if len(columns) in (2, 3) else [])
 
 
 def named_axes(table: Table, columns: list[int]) -> list[int]:

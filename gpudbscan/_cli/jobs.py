@@ -9,6 +9,7 @@ from . import outputs
 from .arguments import STDIN
 from .formats import writers
 from .formats.source import ending_of
+from .formats.table import WGS84
 from .formats.text_tables.layout import XYZ_ENDINGS
 from .messages import counted, listed, say
 from .outputs import SPATIAL, TABLES, format_of
@@ -21,9 +22,11 @@ _INPUT_ENDINGS = {
     *SPATIAL,
 }
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
+#: Each input, and where its result goes. None is standard output.
+Plan = list[tuple[Path, Path | None]]
 
 
-class OpenJob(NamedTuple):
+class Job(NamedTuple):
     """An input that has been read, and the function that writes the results for its rows."""
 
     source: Path
@@ -31,27 +34,24 @@ class OpenJob(NamedTuple):
     write: Callable[..., None]
 
 
-class Job(NamedTuple):
-    """One input, and where its result goes. A target of None is standard output."""
-
-    source: Path
-    target: Path | None
-
-    def open(self, args: Namespace) -> OpenJob:
-        """Read the points, and stop before the fit if their results could not be written."""
-        keeps_rows = args.keep_columns or format_of(self.target) in SPATIAL
-        points = read_points(self.source, args, keeps_rows)
-        rows, formats = points.rows, {format_of(self.target), format_of(args.summary)}
-        if formats & {*SPATIAL} and points.height and not rows.axes:
-            raise ValueError(
-                "a map or a point cloud needs rows with a position: two or three --columns, "
-                "or --latlon; write .csv or .parquet instead"
-            )
-        if format_of(args.summary) == ".geojson" and rows.table.crs:
-            rows.in_degrees()  # This refuses a CRS that cannot be converted.
-        return OpenJob(
-            self.source, points, writers.prepare(rows if keeps_rows else None, self.target)
+def open_job(source: Path, target: Path | None, args: Namespace) -> Job:
+    """Read the points, and stop before the fit if their results could not be written."""
+    is_spatial, has_outlines = format_of(target) in SPATIAL, format_of(args.summary) in SPATIAL
+    keeps_rows = args.keep_columns or is_spatial
+    points = read_points(source, args, keeps_rows)
+    table = points.table
+    if (is_spatial or has_outlines) and points.height and not table.axes:
+        raise ValueError(
+            "a map or a point cloud needs rows with a position: two or three --columns, "
+            "or --latlon; write .csv or .parquet instead"
         )
+    if has_outlines and table.crs:
+        table.in_degrees()  # This refuses a CRS that cannot be converted.
+    if is_spatial and points.metric == "latlon" and table.axes[:2] == points.columns[::-1]:
+        import pyproj
+
+        table.crs = table.crs or pyproj.CRS(WGS84)
+    return Job(source, points, writers.prepare(table if keeps_rows else None, target))
 
 
 def writes_a_folder(args: Namespace) -> bool:
@@ -63,8 +63,8 @@ def _names_a_folder(output: str) -> bool:
     return output != "-" and (output.endswith(("/", "\\")) or Path(output).is_dir())
 
 
-def plan(args: Namespace) -> list[Job]:
-    """Return the jobs, having checked that all outputs can be written."""
+def plan(args: Namespace) -> Plan:
+    """Pair the inputs with their targets, having checked that all outputs can be written."""
     args.files = [file for matches in args.files for file in matches]  # Each name gave a list.
     if not args.output:
         raise ValueError("-o needs a name")
@@ -77,14 +77,14 @@ def plan(args: Namespace) -> list[Job]:
     elif args.output_format:
         raise ValueError("--output-format is for a folder; for one file, the ending of -o decides")
     else:
-        jobs = [Job(args.files[0], None if args.output == "-" else Path(args.output))]
-        outputs.check_format("-o", jobs[0].target, (*TABLES, *SPATIAL))
+        jobs = [(args.files[0], None if args.output == "-" else Path(args.output))]
+        outputs.check_format("-o", jobs[0][1], (*TABLES, *SPATIAL))
     sources, targets = zip(*jobs, strict=True)
     outputs.check_targets(sources, [*targets], [args.summary, args.plot])
     return jobs
 
 
-def _batch(args: Namespace) -> list[Job]:
+def _batch(args: Namespace) -> Plan:
     folder = Path(args.output)
     if args.output == "-" or folder.is_file():
         raise ValueError("several files, or a directory of them, need -o with a folder to write to")
@@ -96,7 +96,7 @@ def _batch(args: Namespace) -> list[Job]:
         raise ValueError(f"the results would be read as input next time; -o cannot be {folder}")
     sources = [source for path in args.files for source in _files_in(path)]
     folder.mkdir(parents=True, exist_ok=True)
-    return [Job(source, folder / _result_name(source, args)) for source in sources]
+    return [(source, folder / _result_name(source, args)) for source in sources]
 
 
 def _files_in(path: Path) -> list[Path]:

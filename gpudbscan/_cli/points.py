@@ -17,7 +17,7 @@ from .columns import choose_columns
 from .formats import spelling
 from .formats.arrays import read_sparse
 from .formats.source import Source
-from .formats.table import Rows, Table
+from .formats.table import Table
 from .messages import counted, say
 
 _ZONE = r"\d:\d\d(:[\d.]+)? ?(Z|[-+]\d\d(:?\d\d)?)$"
@@ -57,8 +57,9 @@ class Points:
         return list(map(self.table.title, self.columns))
 
     @property
-    def rows(self) -> Rows:
-        return geography.placed(self.table, self.columns, self.metric)
+    def kept(self) -> np.ndarray | slice:
+        """The index of X's rows among the file's."""
+        return slice(None) if self.present is None else self.present
 
     def announce(self, prefix: str = "") -> None:
         say(f"{prefix}read {counted(self.height, 'row')}; {self.description}")
@@ -112,6 +113,7 @@ def _from_table(table: Table, roles: dict[str, int], args: Namespace) -> Points:
         X = geography.in_degrees(table, chosen, X)
     if (scales := geography.scales_to_one_unit(table, chosen)) is not None:
         X = X * scales
+    table.axes = table.axes or geography.axes_among(table, chosen, metric)
     description = _describe(table, chosen, roles, metric)
     others = {role: kept(column) for role, column in values.items()}
     return Points(X, metric, description, table, chosen, origin, scales, present, **others)

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from .. import fitting, jobs, outputs
-from ..cluster_table import ClusterTable
+from .. import cluster_table, fitting, jobs, outputs
 from ..fitting import Clusters
 from ..geography import ON_A_SPHERE
-from ..jobs import Job, OpenJob
+from ..jobs import Job
 from ..messages import blaming, counted, say
 from ..points import Points
 
@@ -22,58 +21,53 @@ _VALUES_FOR_EPS = 1 << 23
 
 def run(args: Namespace) -> None:
     fitting.check_options(args)
-    planned, summary = jobs.plan(args), ClusterTable(args)
+    planned = jobs.plan(args)
     if jobs.writes_a_folder(args):
-        _run_many(planned, summary, args)
+        _run_many(planned, args)
     else:
-        _run_one(planned[0], summary, args)
+        _run_one(jobs.open_job(*planned[0], args), args)
 
 
-def _run_one(job: Job, summary: ClusterTable, args: Namespace) -> None:
-    _, points, write = job.open(args)
+def _run_one(job: Job, args: Namespace) -> None:
+    source, points, _ = job
     if not points.height:
-        raise ValueError(f"{job.source} has no rows")
+        raise ValueError(f"{source} has no rows")
     points.announce()
-    eps = fitting.eps_for(points, args)
-
-    start = time.perf_counter()
+    eps, start = fitting.eps_for(points, args), time.perf_counter()
     found = fitting.label(points, eps, args)
     seconds = time.perf_counter() - start
-    if fitting.is_automatic(args):
-        _say_what_was_chosen(found.min_samples or args.min_samples, args)
-    across_groups = found._replace(labels=_numbered_across_groups(points, found.labels))
-    _report(points, across_groups, seconds)
-
-    write(points.for_each_row(found.labels), **_scores(points, found, args))
-    summary.add(points, found)
-    summary.write()
+    _say_what_was_chosen(found.min_samples or args.min_samples, args)
+    _report(points, found, seconds)
+    _save(job, found)
+    if args.summary:
+        cluster_table.write([cluster_table.describe(points, found, args)], args.summary)
     if args.plot:
-        _draw(points, across_groups, eps, args)
+        _draw(points, found, eps, args)
 
 
-def _run_many(planned: list[Job], summary: ClusterTable, args: Namespace) -> None:
+def _run_many(planned: jobs.Plan, args: Namespace) -> None:
     from tqdm import tqdm
 
-    start, rows, clusters, noise = time.perf_counter(), 0, 0, 0
+    start, summaries, rows, clusters, noise = time.perf_counter(), [], 0, 0, 0
     files, suggested = _open_each(planned, args), None
-    if fitting.is_automatic(args):
-        _say_what_was_chosen(args.min_samples, args)
-    elif not (args.eps or args.hdbscan):
+    _say_what_was_chosen(args.min_samples, args)
+    if not (args.eps or args.hdbscan):
         suggested, files = _suggest_for_all(files, args)
-    bar = tqdm(files, total=len(planned), unit=" files", delay=1, leave=False, disable=None)
-    for source, points, write in bar:
-        found = Clusters.all_noise(0)
-        with blaming(source):
+    for job in tqdm(files, total=len(planned), unit=" files", delay=1, leave=False, disable=None):
+        points, found = job.points, fitting.all_noise(0, args)
+        with blaming(job.source):
             if points.height:
                 # A length such as 50m may be another number in each file's CRS.
-                eps = suggested or fitting.eps_for(points, args)
-                found = fitting.label(points, eps, args)
-                summary.add(points, found, source)
-            write(points.for_each_row(found.labels), **_scores(points, found, args))
+                found = fitting.label(points, suggested or fitting.eps_for(points, args), args)
+            if points.height and args.summary:
+                summary = cluster_table.describe(points, found, args)
+                summaries.append(summary.insert_column(0, pl.lit(job.source.name).alias("file")))
+            _save(job, found)
         rows += points.height
         clusters += _numbered_across_groups(points, found.labels).max(initial=-1) + 1
         noise += int(np.count_nonzero(found.labels < 0))
-    summary.write()
+    if args.summary:
+        cluster_table.write(summaries, args.summary)
     say(
         f"wrote {counted(len(planned), 'file')} to {args.output}: {counted(rows, 'row')}, "
         f"{counted(clusters, 'cluster')}, {counted(noise, 'noise point')} "
@@ -81,29 +75,27 @@ def _run_many(planned: list[Job], summary: ClusterTable, args: Namespace) -> Non
     )
 
 
-def _scores(points: Points, found: Clusters, args: Namespace) -> dict[str, np.ndarray]:
-    named = zip(fitting.SCORES, found.scores, strict=True) if args.scores else ()
-    return {name: points.for_each_row(values, np.nan) for name, values in named}
+def _save(job: Job, found: Clusters) -> None:
+    scores = {name: job.points.for_each_row(each, np.nan) for name, each in found.scores.items()}
+    job.write(job.points.for_each_row(found.labels), **scores)
 
 
-def _open_each(planned: list[Job], args: Namespace) -> Iterator[OpenJob]:
+def _open_each(planned: jobs.Plan, args: Namespace) -> Iterator[Job]:
     """Read the files, and describe those whose columns differ from the previous file's."""
     metric = description = None
-    for job in planned:
-        with blaming(job.source):
-            points = (opened := job.open(args)).points
+    for source, target in planned:
+        with blaming(source):
+            points = (job := jobs.open_job(source, target, args)).points
             if points.height and metric not in (None, points.metric):
                 raise ValueError("some files are in degrees and some are not; pass --latlon")
         if points.height:
             if points.description != description or points.present is not None:
-                points.announce(f"{job.source}: ")
+                points.announce(f"{source}: ")
             metric, description = points.metric, points.description
-        yield opened
+        yield job
 
 
-def _suggest_for_all(
-    files: Iterator[OpenJob], args: Namespace
-) -> tuple[float | None, Iterator[OpenJob]]:
+def _suggest_for_all(files: Iterator[Job], args: Namespace) -> tuple[float | None, Iterator[Job]]:
     """Return the eps for the largest of the first files, and all the files again."""
     first, values = [], 0
     while values < _VALUES_FOR_EPS and (file := next(files, None)):
@@ -125,11 +117,12 @@ def _numbered_across_groups(points: Points, labels: np.ndarray) -> np.ndarray:
 def _say_what_was_chosen(min_samples: int | None, args: Namespace) -> None:
     chosen = f" --min-samples {min_samples}" if min_samples else ""
     asked = f" --n-clusters {args.n_clusters}" if args.n_clusters else ""
-    say(f"chose the clusters automatically; to repeat: --hdbscan{chosen}{asked}")
+    if fitting.is_automatic(args):
+        say(f"chose the clusters automatically; to repeat: --hdbscan{chosen}{asked}")
 
 
 def _report(points: Points, found: Clusters, seconds: float) -> None:
-    words = counted(found.labels.max() + 1, "cluster")
+    words = counted(_numbered_across_groups(points, found.labels).max() + 1, "cluster")
     if points.group is not None:
         words += f" in {counted(np.count_nonzero(np.bincount(points.group)), 'group')}"
     if found.core_rows is not None:
@@ -147,5 +140,6 @@ def _draw(points: Points, found: Clusters, eps: float | None, args: Namespace) -
     named = 0 < len(points.columns) <= 3 and not metric
     X = pl.DataFrame(points.X, points.names, orient="row") if named else points.X
     title: dict = {} if eps is None else {"eps": eps, "min_samples": fitting.min_samples(args)}
+    labels = _numbered_across_groups(points, found.labels)
     with outputs.picture(args.plot) as axes:
-        clusters(X, found.labels, ax=axes, core_indices=found.core_rows, metric=metric, **title)
+        clusters(X, labels, ax=axes, core_indices=found.core_rows, metric=metric, **title)

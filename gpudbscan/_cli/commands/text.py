@@ -11,7 +11,6 @@ import gpudbscan
 from .. import outputs
 from ..formats import writers
 from ..formats.documents import Documents, read_documents, read_embeddings, read_lines
-from ..formats.table import Rows
 from ..messages import counted, say
 
 _SHOWN_TERMS, _SHOWN_CHARACTERS = 6, 62
@@ -28,8 +27,7 @@ def run(args: Namespace) -> None:
     if truth is not None and len(truth) != count:
         raise ValueError(f"--truth has {counted(len(truth), 'line')} for {count:,} documents")
     vocabulary = _read_vocabulary(documents, args) if args.terms else None
-    rows = Rows(documents.table, []) if args.keep_columns and documents.table else None
-    write = writers.prepare(rows, args.output)
+    write = writers.prepare(documents.table if args.keep_columns else None, args.output)
 
     model = gpudbscan.TextClusterer(
         "auto" if args.eps is None else args.eps,

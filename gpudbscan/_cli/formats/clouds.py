@@ -13,7 +13,7 @@ from gpudbscan._api.reading.mixed_columns import integers_hold
 from gpudbscan._metrics.contract import is_large
 
 from .source import Source, check_claim
-from .table import Rows, Table, Writer, check_width
+from .table import Table, Writer, check_width
 from .values import distinctly_named, free_name, from_numpy
 
 if TYPE_CHECKING:
@@ -133,13 +133,12 @@ def _has_rival(floats: np.ndarray, usual: int) -> bool:
     return False
 
 
-def cloud_fields(rows: Rows) -> dict[str, np.ndarray]:
+def cloud_fields(table: Table) -> dict[str, np.ndarray]:
     """Return x, y, z and the other columns, for a format that has only numbers and plain names."""
-    table = rows.table
-    position = [table.numbers(k) for k in rows.axes]
+    position = [table.numbers(k) for k in table.axes]
     position += [pl.zeros(table.height, eager=True)] * (3 - len(position))
     columns = [values.alias(axis) for axis, values in zip("xyz", position, strict=True)]
-    columns += [table.typed(k) for k in range(len(table.names)) if k not in rows.axes]
+    columns += [table.typed(k) for k in range(len(table.names)) if k not in table.axes]
     columns = [values.alias(re.sub(r"[^!-~]+", "_", values.name)) for values in columns]
     return {values.name: _numbers(values) for values in distinctly_named(columns)}
 
@@ -192,10 +191,10 @@ def result_fields(results: list[pl.Series]) -> dict[str, np.ndarray]:
     return {v.name: v.to_numpy().astype("<f4" if v.dtype.is_float() else "<i4") for v in results}
 
 
-def ply_writer(rows: Rows, target: Path) -> Writer:
+def ply_writer(table: Table, target: Path) -> Writer:
     from plyfile import PlyData, PlyElement
 
-    ply, fields = rows.table.ply if isinstance(rows.table, _Cloud) else None, cloud_fields(rows)
+    ply, fields = table.ply if isinstance(table, _Cloud) else None, cloud_fields(table)
     if ply is None:
         fields = with_usual_names(fields)
         # Viewers expect a byte for each colour. LAS multiplies it by 256, or by 257.

@@ -10,13 +10,12 @@ import numpy as np
 import polars as pl
 import pyarrow
 import pyogrio
-import pyproj
 import shapely
 
 from ..messages import say
-from .layers import Layer, shapes_of, to_wkb
+from .layers import Layer, to_points, to_wkb
 from .source import Source, choose_part
-from .table import Rows, Table, Writer
+from .table import Table, Writer
 from .values import as_text, distinctly_named, free_name, from_arrow, number_or_text
 
 #: Marks a column of text as dates with times. As Arrow's timestamps they would all become UTC.
@@ -105,9 +104,9 @@ def _check_complete(source: Source, info: dict, table: pyarrow.Table) -> None:
         raise ValueError(f"its text is not UTF-8; {advice}") from error
 
 
-def geopackage_writer(rows: Rows, target: Path) -> Writer:
-    table, shapes, crs = rows.table, shapes_of(rows), pyproj.CRS(rows.crs) if rows.crs else None
-    if crs and crs.is_engineering:
+def geopackage_writer(table: Table, target: Path) -> Writer:
+    shapes = to_points(table.position()) if table.shapes is None else table.shapes
+    if (crs := table.crs) and crs.is_engineering:
         say(f"note: the CRS ({crs.name}) gives only a unit, so no map can place these points")
     geometry = to_wkb(shapes).alias(free_name("geom", table.names))
     if isinstance(table, _GdalLayer):

@@ -18,7 +18,7 @@ from ..messages import say
 from .json_records import cells_by_key
 from .layers import Layer
 from .source import Source
-from .table import WGS84, Rows, Table, Writer
+from .table import WGS84, Table, Writer
 from .values import free_name, from_cells
 from .writers import as_features, as_property, write_features
 
@@ -66,14 +66,14 @@ def _properties(features: list[dict]) -> list[pl.Series]:
     return [from_cells(column).alias(name) for name, column in cells.items()]
 
 
-def geojson_writer(rows: Rows, target: Path) -> Writer:
+def geojson_writer(table: Table, target: Path) -> Writer:
     """Write the rows as points in degrees on WGS 84, which is the only CRS of RFC 7946."""
-    if (degrees := rows.in_degrees()) is None:
+    if (degrees := table.in_degrees()) is None:
         say("note: the points have no CRS, and programs that read GeoJSON will assume degrees")
-    position = rows.position() if degrees is None else degrees
-    if isinstance(rows.table, _Collection):
-        return _collection_writer(rows.table, position)
-    properties = list(map(as_property, rows.table.with_types()))
+    position = table.position() if degrees is None else degrees
+    if isinstance(table, _Collection):
+        return _collection_writer(table, position)
+    properties = list(map(as_property, table.with_types()))
     return lambda file, results: write_features(
         file, as_features([*properties, *results], _points(position)), {}
     )

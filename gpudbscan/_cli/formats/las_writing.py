@@ -18,7 +18,7 @@ from laspy.vlrs.known import ExtraBytesStruct, WktCoordinateSystemVlr
 from ..messages import say
 from .clouds import COLOURS, cloud_fields, colours_in_16_bits, result_fields, with_usual_names
 from .las import Scan
-from .table import Rows, Writer
+from .table import Table, Writer
 from .values import free_name
 
 #: The heads of the variable-length records before the points, and of those after them.
@@ -66,12 +66,12 @@ def _read_records(
     return records
 
 
-def las_writer(rows: Rows, target: Path) -> Writer:
+def las_writer(table: Table, target: Path) -> Writer:
     if compress := target.suffix.lower() == ".laz":
         import lazrs  # noqa: F401  (A missing extra is found before the work.)
-    if isinstance(rows.table, Scan):
-        return _Copy(rows.table, compress).write
-    return _new_file_writer(rows, compress)
+    if isinstance(table, Scan):
+        return _Copy(table, compress).write
+    return _new_file_writer(table, compress)
 
 
 class _Copy:
@@ -166,15 +166,15 @@ def _merged(records: list[_Record], extra_bytes: int) -> _Record:
     return records[0]._replace(data=data) if records else _Record(*_EXTRA_BYTES, data)
 
 
-def _new_file_writer(rows: Rows, compress: bool) -> Writer:
+def _new_file_writer(table: Table, compress: bool) -> Writer:
     """Write rows of another format as LAS 1.4. Other columns become extra dimensions."""
-    fields = with_usual_names(cloud_fields(rows))
+    fields = with_usual_names(cloud_fields(table))
     if (colours := colours_in_16_bits(fields)) is not None:
         fields |= dict(zip(COLOURS, colours, strict=True))
     header = laspy.LasHeader(version="1.4", point_format=6 if colours is None else 7)
     header.global_encoding.wkt = True  # These point formats require it, with or without a CRS.
-    if rows.crs is not None:
-        header.vlrs.append(WktCoordinateSystemVlr(_wkt_1(pyproj.CRS(rows.crs))))
+    if table.crs is not None:
+        header.vlrs.append(WktCoordinateSystemVlr(_wkt_1(table.crs)))
     position = np.array([fields.pop(axis) for axis in "xyz"], np.float64)
     if not np.isfinite(position).all():
         raise ValueError("LAS cannot hold a point with a missing coordinate; write .parquet")

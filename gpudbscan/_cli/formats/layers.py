@@ -5,7 +5,7 @@ import polars as pl
 import pyproj
 import shapely
 
-from .table import Rows, Table
+from .table import Table
 from .values import free_name
 
 
@@ -44,10 +44,6 @@ def _coordinates(shapes: np.ndarray) -> np.ndarray:
     position = np.full((4, len(shapes)), np.nan)
     position[:, rows] = found.T
     return position
-
-
-def shapes_of(rows: Rows) -> np.ndarray:
-    return to_points(rows.position()) if rows.table.shapes is None else rows.table.shapes
 
 
 def to_points(position: np.ndarray) -> np.ndarray:

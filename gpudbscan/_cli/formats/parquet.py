@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from .source import Source
-from .table import Rows, Table, Writer, check_width
+from .table import Table, Writer, check_width
 from .values import distinctly_named, free_name, from_arrow
 
 if TYPE_CHECKING:
@@ -85,9 +85,8 @@ def _layer(arrow: "pyarrow.Table", geo: dict) -> Table | None:
     return Layer(attributes, shapes, described.get("crs", _DEFAULT_CRS)) if is_points else None
 
 
-def parquet_writer(rows: Rows, target: Path) -> Writer:
+def parquet_writer(table: Table, target: Path) -> Writer:
     """Write the rows with their labels. A layer becomes GeoParquet."""
-    table = rows.table
     if table.parquet is not None:
         return lambda file, results: _write_back(file, table.parquet, results)
     columns, geometry, metadata = table.with_types(), [], {}

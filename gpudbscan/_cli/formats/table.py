@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import polars as pl
@@ -35,7 +35,7 @@ def check_width(columns: int) -> None:
 class Table:
     """A file's columns. They are known by position, since names may be missing or repeated."""
 
-    #: For a point cloud or a layer, the CRS of its coordinates if it is known.
+    #: The CRS of the `axes`, if it is known.
     crs: "pyproj.CRS | None" = None
     #: For a layer, Shapely's point for each row, or None for a row without one.
     shapes: np.ndarray | None = None
@@ -50,7 +50,7 @@ class Table:
         self.columns, self.has_names = columns, names is not None
         self.names = names or [""] * len(columns)
         self.height = (len(columns[0]) if columns else 0) if height is None else height
-        #: For a point cloud or a layer, the columns that hold x, y and perhaps z.
+        #: The columns that hold x, y and perhaps z, if the rows have a position.
         self.axes: list[int] = []
         self._uses = Counter(self.names)
         #: The columns that `numbers` has read so far, which hold nothing else.
@@ -158,21 +158,11 @@ class Table:
             raise ValueError(f"column {self.title(column)} holds {values.dtype}, not numbers")
         return values
 
-
-class Rows(NamedTuple):
-    """A table, and where its rows are."""
-
-    table: Table
-    #: The columns that hold x, y and perhaps z, or none if the rows have no position.
-    axes: list[int]
-    #: Their CRS or its EPSG code, or None if it is unknown.
-    crs: "pyproj.CRS | int | None" = None
-
     def position(self) -> np.ndarray:
         """Return the coordinates as floats, with NaN for those that are missing."""
-        if (matrix := self.table.matrix(self.axes)) is not None:
+        if (matrix := self.matrix(self.axes)) is not None:
             return matrix.astype(np.float64, copy=False)
-        columns = [self.table.numbers(k).cast(pl.Float64).to_numpy() for k in self.axes]
+        columns = [self.numbers(k).cast(pl.Float64).to_numpy() for k in self.axes]
         return np.column_stack(columns) if columns else np.empty((0, 2))
 
     def in_degrees(self) -> np.ndarray | None:
@@ -182,11 +172,10 @@ class Rows(NamedTuple):
         return None if degrees is None or (abs(degrees[:, 1]) > 90).any() else degrees
 
 
-def to_degrees(position: np.ndarray, crs: "pyproj.CRS | int") -> np.ndarray:
+def to_degrees(position: np.ndarray, crs: "pyproj.CRS") -> np.ndarray:
     """Convert rows of x and y to longitude and latitude on WGS 84, and any z to metres."""
     import pyproj
 
-    crs = pyproj.CRS(crs)
     if not (crs.is_projected or crs.is_geographic):
         raise ValueError(f"the file's CRS ({crs.name}) cannot be converted to degrees")
     convert = pyproj.Transformer.from_crs(crs, WGS84, always_xy=True).transform

@@ -13,7 +13,7 @@ import polars as pl
 
 from ..messages import counted, say
 from ..outputs import format_of, writing
-from .table import Rows, Writer
+from .table import Table, Writer
 from .text_tables.parsing import TextTable
 from .values import as_text, distinctly_named, free_name, number_or_text, to_json
 
@@ -32,7 +32,7 @@ _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _SIGNED_NUMBER = r"^ *[-+]([\d\s.,'’]*([eE][-+]?\d+)?%?|(?i:inf|infinity|nan)) *$"
 
 
-def prepare(rows: Rows | None, target: Path | None) -> Callable[..., None]:
+def prepare(rows: Table | None, target: Path | None) -> Callable[..., None]:
     """Return a function that writes the labels and any named scores, after the `rows` if any.
 
     Call it before clustering: it refuses rows that the target's format cannot hold.
@@ -43,7 +43,7 @@ def prepare(rows: Rows | None, target: Path | None) -> Callable[..., None]:
     def write_results(labels: np.ndarray, **scores: np.ndarray) -> None:
         results = []
         for usual, values in {"label": labels, **scores}.items():
-            if (name := free_name(usual, [] if rows is None else rows.table.names)) != usual:
+            if (name := free_name(usual, [] if rows is None else rows.names)) != usual:
                 say(f"the input has a column named {usual}, so the new one is {name}")
             results.append(pl.Series(name, values, nan_to_null=True))
         if rows is None:
@@ -64,8 +64,8 @@ def write_table(columns: list[pl.Series], target: Path | None) -> None:
             pl.DataFrame(distinctly_named(columns)).write_parquet(file)
 
 
-def csv_writer(rows: Rows, target: Path | None) -> Writer:
-    table, separator, encoding = rows.table, _separator(target), "utf-8"
+def csv_writer(table: Table, target: Path | None) -> Writer:
+    separator, encoding = _separator(target), "utf-8"
     numbers: Collection[int] = ()
     decimal = "."
     if isinstance(table, TextTable):

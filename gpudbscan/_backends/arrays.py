@@ -105,6 +105,15 @@ def bincount(numbers: Array, weights: Array | None, length: int) -> Array:
     return xp.bincount(numbers, xp.ones(len(numbers)), length).astype(np.intp)
 
 
+def copy_of(matrix: Matrix) -> Matrix:
+    """Return `matrix.copy()`. CuPy would compile a kernel for that, but not for `copyto`."""
+    if not (on_device(matrix) and hasattr(matrix, "flags")):
+        return matrix.copy()
+    xp = cuda_module().cupy
+    xp.copyto(copy := xp.empty(matrix.shape, matrix.dtype), matrix)
+    return copy
+
+
 def any_true(marks: Array) -> bool:
     """Return `marks.any()`. CuPy would compile that for two seconds, but has `max` built in."""
     if not on_device(marks):

@@ -11,7 +11,7 @@ from gpudbscan._algorithm.hierarchy import SpanningTree
 from gpudbscan._algorithm.hierarchy.attach import FittedRows, HierarchyClassifier
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
 from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, choose_clusters
-from gpudbscan._backends import Array, Matrix, backend_of, namespace
+from gpudbscan._backends import Array, Matrix, backend_of, copy_of, namespace
 
 from ..predict import Predictor, ReferenceIndex
 from ..reading import transfer
@@ -72,7 +72,7 @@ class FittedTree:
             tree=SpanningTree(*map(request.deliver, tree)),
             min_samples=min_samples,
             alpha=alpha,
-            points=None if request.precomputed else request.X.copy(),
+            points=None if request.precomputed else copy_of(request.X),
             weights=None if weights is None else request.deliver(weights).copy(),
             finite=finite,
             distance_dtype=request.X.dtype if request.precomputed else None,

@@ -11,6 +11,7 @@ import numpy as np
 from .. import language, thresholds
 from ..contract import ALL_REGISTERS, LIGHT, Backend, Result
 from ..language import Array
+from ..value_check import all_between
 from . import compiler
 from .arguments import INLINE_BYTES, InlineArray, Key, pack
 from .compiler import Variant
@@ -38,10 +39,6 @@ def _compiled(
     return cupy.RawKernel(code, compiler.entry_name(kernel), options=options)
 
 
-def _echo(item: int, out: Array) -> None:
-    out[item] = item + 1
-
-
 def current_device() -> int:
     return cupy.cuda.Device().id
 
@@ -56,13 +53,14 @@ def _multiprocessors(device: int) -> int:
 
 
 def probe() -> None:
-    """Raise unless our kernels, CuPy's own and cuBLAS all work on the current device."""
+    """Raise unless our kernels and cuBLAS work on the current device."""
     capability = compute_capability()
     if capability < _FIRST_IN_CUDA_13 and cupy.cuda.runtime.runtimeGetVersion() >= 13000:
         raise RuntimeError(f'CUDA 13 has dropped this sm_{capability} card; use the "cuda12" extra')
-    out = cupy.empty((2, 2), np.float32)
-    CupyBackend().launch(_echo, 4, out)
-    if cupy.matmul(out, out).tolist() != [[7, 10], [15, 22]]:
+    # The kernel is the one that a fit begins with, so it seldom costs another compilation.
+    matrix = cupy.asarray(np.array([[1, 2], [3, 4]], np.float32))
+    square, backend = cupy.matmul(matrix, matrix), CupyBackend()
+    if not all_between(backend, square, 7.0, 22.0) or all_between(backend, square, 7.0, 21.0):
         raise RuntimeError("a test kernel gave a wrong result")
 
 

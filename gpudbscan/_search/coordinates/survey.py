@@ -34,7 +34,10 @@ def survey(backend: Backend, points: Array) -> Overview:
         rows = backend.to_host(points)
         sample = rows.take(picked, axis=0)
     else:
-        rows = backend.to_host(xp.concatenate([points.take(xp.asarray(picked), axis=0), outline]))
+        both = xp.empty((len(picked) + len(outline), columns), points.dtype)
+        points.take(xp.asarray(picked), axis=0, out=both[: len(picked)])
+        xp.copyto(both[len(picked) :], outline)  # Unlike `concatenate`, it needs no GPU kernel.
+        rows = backend.to_host(both)
         sample = rows[: len(picked)]
     extremes = host_extremes(rows)
     sample = np.asfortranarray(sample) if columns < 32 else sample  # Long axes reduce faster.

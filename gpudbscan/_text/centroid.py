@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -13,7 +13,6 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
-from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
 from gpudbscan._api.base_estimator import Clusterer
 from gpudbscan._api.docstrings import with_shared_parameters
 from gpudbscan._api.entry_point import entry_point
@@ -22,13 +21,11 @@ from gpudbscan._api.reading import data_frames, geography, inputs, transfer
 from gpudbscan._api.settings import Settings, check_choice, check_count, check_positive, refuse
 from gpudbscan._api.types import BackendName, MatrixLike, MetricLike, Seed
 
-from . import neighbours
-from .matrices import Rows, Sample, on_host, working_on
-from .stages import selection
-from .stages.distances import PLAIN_METRICS, all_distances
-from .stages.first_stage import FirstStage
-from .stages.scores import Scorer
-from .stages.selection import Sweep, absorb_noise
+from . import neighbours, selection
+from .first_stage import FirstStage
+from .matrices import Rows, Sample, backend_for, on_host
+from .scores import Scorer
+from .selection import PLAIN_METRICS, Sweep, absorb_noise, all_distances
 
 Noise: TypeAlias = Literal["nearest", "cluster", "keep"]
 #: A function from the centroids' clusters to their scores, and one that makes it from `groups_`.
@@ -86,7 +83,7 @@ class CentroidDBSCAN(Clusterer):
     groups_ : ndarray of shape (n_samples,)
         The centroid of each row.
     centroids_ : ndarray or sparse array of shape (n_groups, n_features)
-        Sparse for sparse input. FirstStage without rows are left out.
+        Sparse for sparse input. Groups without rows are left out.
     centroid_sizes_, centroid_labels_, centroid_roles_ : ndarray of shape (n_groups,)
         Each centroid's row count, its DBSCAN label (-1 for noise), and "core", "border" or "noise".
     n_clusters_ : int
@@ -218,7 +215,8 @@ class CentroidDBSCAN(Clusterer):
         """
         check_is_fitted(self, "labels_")
         model = copy.copy(self)
-        distances = all_distances(self._points(), self.metric_, self.metric_params)
+        with _backends.serial_blas():
+            distances = all_distances(self._points(), self.metric_, self.metric_params)
         model._label(distances, check_count(n_clusters, "n_clusters"))
         return model
 
@@ -236,28 +234,26 @@ class CentroidDBSCAN(Clusterer):
         labels : ndarray of shape (n_queries,)
         """
         check_is_fitted(self, "labels_")
-        return self._clusters[
-            self._first_stage.predict(self.backend, self._checked(X, reset=False))
-        ]
+        with _backends.serial_blas():
+            groups = self._first_stage.predict(self.backend, self._checked(X, reset=False))
+        return self._clusters[groups]
 
     def _export(self) -> dict[str, object]:
-        return {"groups": self._first_stage.export(), "clusters": self._clusters}
+        return {"groups": vars(self._first_stage), "clusters": self._clusters}
 
     def _restore(self, fitted: dict[str, Any]) -> None:
-        self._first_stage, self._clusters = FirstStage.restore(fitted["groups"]), fitted["clusters"]
+        self._first_stage, self._clusters = FirstStage.__new__(FirstStage), fitted["clusters"]
+        vars(self._first_stage).update(fitted["groups"])
 
     def _sweep(self, distances: np.ndarray, scorer: Scorer, score: Score | None) -> Sweep:
         """Return `sweep_`: the clusterings of the centroids that are tried, and their scores."""
-
-        def radii(tree: Dendrogram | None) -> Iterable[float]:
-            if self.eps != "auto":
-                return [float(self.eps)]
-            # Only our usual scores see the noise, which is most of what changes within a level.
-            return selection.radii_to_try(tree, self.n_clusters, 0 if score else _MOST_RADII)
-
         weights, sizes = self._weights(), self.centroid_sizes_
-        thresholds = self._min_samples_to_try(int(weights.sum()))
-        tried = list(selection.clusterings(distances, weights, thresholds, radii))
+        eps = None if self.eps == "auto" else float(self.eps)
+        tried: list[selection.Clustering] = []
+        # Only our usual scores see the noise, which is most of what changes within a level.
+        others = 0 if score else _MOST_RADII
+        for least in self._min_samples_to_try(int(weights.sum())):
+            tried += selection.clusterings(distances, weights, least, eps, self.n_clusters, others)
         if score:
             scores = [score(found.without_noise) for found in tried]
             return selection.tabulate(tried, scores, sizes) | {"cuts": np.zeros(len(tried), bool)}
@@ -291,8 +287,8 @@ class CentroidDBSCAN(Clusterer):
         X = geography.coordinates(X) if self.metric == "latlon" else X
         if _backends.on_device(X) and not inputs.is_sparse(X) and self.first_stage is None:
             rows = inputs.as_matrix(X)
-            with working_on(self.backend, rows) as backend:
-                rows = transfer.features(backend, rows, "f4" if rows.dtype == np.float32 else "f8")
+            dtype = np.float32 if rows.dtype == np.float32 else np.float64
+            rows = transfer.features(backend_for(self.backend, rows), rows, dtype)
         else:
             floats = [np.float64, np.float32]
             rows = check_array(on_host(X), "csr", dtype=floats, estimator=self, input_name="X")
@@ -325,8 +321,7 @@ class CentroidDBSCAN(Clusterer):
         chosen = check_random_state(self.random_state).permutation(len(sample.rows))[:_LINKED_ROWS]
         points = sample.points[chosen].astype(np.float64)
         count = neighbours.neighbour_count(len(chosen), most=_LINKED_ROWS)
-        with working_on(self.backend, points) as backend:
-            found = neighbours.nearest(backend, points, points, count)
+        found = neighbours.nearest(backend_for(self.backend, points), points, points, count)
         graph = neighbours.as_graph(found)
         return neighbours.renumbered(graph, sample.rows[chosen], len(self.groups_))
 

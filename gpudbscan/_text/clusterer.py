@@ -1,6 +1,8 @@
 """Clustering documents by topic."""
 
 import copy
+import functools
+import os
 from collections.abc import Iterable
 from typing import Any, Literal, Self, TypeAlias
 
@@ -12,24 +14,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
 from gpudbscan._api.base_estimator import Clusterer
-from gpudbscan._api.docstrings import with_shared_parameters
+from gpudbscan._api.choosing_eps.sampling import seeded_rows
+from gpudbscan._api.docstrings import with_parameters_of
 from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.reading import data_frames
-from gpudbscan._api.settings import check_count, refuse
+from gpudbscan._api.settings import check_choice, check_count, refuse
 from gpudbscan._api.types import BackendName, MatrixLike, Seed
 
+from . import reading
 from .centroid import CentroidDBSCAN, Noise, check_parameters
-from .description.digest import Digest, Topics, Words
-from .description.terms import Term
-from .matrices import Rows, Sample, fixed_sample
-from .reading.documents import Documents, count_documents, documents_or_counts
-from .reading.encoder import Encoder, EncoderLike
-from .reading.vocabulary import Vocabulary, fit_vocabulary
-from .space import PROJECTIONS, TopicSpace
-from .space.components import PrincipalComponents
-from .space.one_topic import is_one_topic
-from .space.recipes import WORDS
-from .space.words import LatentSemantics, TfIdf
+from .digest import Digest, Topics, Words, describe, digest_of, without_hidden_texts
+from .matrices import Rows, Sample
+from .one_topic import is_one_topic
+from .reading import Documents, EncoderLike
+from .smoothing import RECIPES
+from .space import TopicSpace
+from .terms import Term
+from .vocabulary import Vocabulary, fit_vocabulary
 
 #: Strings, or a matrix of their term counts.
 DocumentsLike: TypeAlias = Iterable[str] | MatrixLike
@@ -38,7 +39,7 @@ DocumentsLike: TypeAlias = Iterable[str] | MatrixLike
 _NAMING_ROWS = 50_000
 
 
-@with_shared_parameters
+@with_parameters_of(CentroidDBSCAN)
 class TextClusterer(Clusterer):
     """Cluster documents by topic, from their words or their embeddings, and describe the topics.
 
@@ -53,14 +54,8 @@ class TextClusterer(Clusterer):
         many radii, and takes the best.
     min_samples : int or "auto", default="auto"
         The documents within eps of a core centroid. "auto" tries a few shares, up to 2%.
-    n_clusters : int, default=None
-        A hint: the "auto" parameters are chosen to come closest to this many topics.
-    noise : {"nearest", "cluster", "keep"}, default="nearest"
-        The documents of noise centroids join the nearest topic, form an extra last one, or stay -1.
     n_centroids : int or "auto", default="auto"
         The groups that k-means makes: by default 200 from words, and 400 from embeddings.
-    first_stage : estimator, default=None
-        Replaces k-means. It must set `cluster_centers_` and `labels_`.
     representation : {"topics", "tfidf"}, default="topics"
         How words become vectors. "topics" is tf-idf reduced to 100 dimensions and averaged over
         neighbouring documents. "tfidf" is plain counts times ln(N/df).
@@ -77,8 +72,6 @@ class TextClusterer(Clusterer):
         The most terms to list for a cluster.
     backend : {"auto", "numpy", "cupy"}, default="auto"
         Where dense vectors are projected, searched, smoothed and assigned, and DBSCAN runs.
-    random_state : int, RandomState or None, default=0
-        Seeds the samples and k-means.
 
     Attributes
     ----------
@@ -108,7 +101,7 @@ class TextClusterer(Clusterer):
     """
 
     __module__ = "gpudbscan"
-    _PRIVATE = ("_vocabulary", "_space", "_leftover", "_digest", "_encoder")
+    _PRIVATE = ("_vocabulary", "_space", "_leftover", "_digest", "_load_encoder")
     #: None unless the fit was on the words of strings.
     _vocabulary: Vocabulary | None
     #: None in a model saved by version 0.1.0.
@@ -171,29 +164,32 @@ class TextClusterer(Clusterer):
             encoder is not run until `predict`.
         """
         by_words = embeddings is None and self.encoder is None
-        self._check_parameters(by_words)
-        if by_words:
-            _refuse_vectors(y)
+        space = TopicSpace(self.representation if by_words else "embeddings")
+        clusterer = self._new_clusterer(space.kind)
+        shape: tuple[int, ...] = getattr(y, "shape", ())
+        # Other topic models take their embeddings in the place of y.
+        if by_words and len(shape) == 2 and shape[1] > 1 and "float" in str(getattr(y, "dtype", 0)):
+            raise ValueError("y is ignored, but looks like embeddings: pass those as `embeddings=`")
         for name in ("n_features_in_", "feature_names_in_"):  # Not every kind of input sets them.
             self.__dict__.pop(name, None)
-        space = TopicSpace(PROJECTIONS[self.representation if by_words else "embeddings"]())
-        clusterer, self._encoder = self._new_clusterer(space), Encoder(self.encoder)
+        self._load_encoder = functools.lru_cache(1)(reading.load_encoder)
         documents, words = _read(X, embeddings), None
-        if self.vectorizer is not None and not isinstance(documents, list):
+        texts = documents if isinstance(documents, list) else None
+        if self.vectorizer is not None and texts is None:
             raise ValueError("vectorizer turns strings into counts, but X holds no strings")
         rows: Rows
-        if isinstance(space.projection, TfIdf):
-            self._vocabulary, words = self._fit_words(X, documents, space.projection)
+        if by_words:
+            self._vocabulary, words = self._fit_words(X, documents, space)
             rows, usable = words.weights, np.diff(words.weights.indptr) > 0
         else:
-            rows, usable = self._encoder.embeddings_of(documents, embeddings, self.progress)
+            rows, usable = self._embeddings(documents, embeddings)
             self._vocabulary, self.n_features_in_ = None, rows.shape[1]
             if documents is not None:
-                _, words = self._fit_words(X, documents, LatentSemantics(), _NAMING_ROWS)
+                _, words = self._fit_words(X, documents, TopicSpace("topics"), _NAMING_ROWS)
         self._space = space
-        groups, sample = self._fit_clusterer(clusterer, rows, usable)
-        texts = documents if isinstance(documents, list) else None
-        self._digest = Digest.of(groups, usable, sample, words, texts, self.vectorizer is None)
+        with _backends.device_of(rows), _backends.serial_blas():
+            groups, sample = self._fit_clusterer(clusterer, rows, usable)
+        self._digest = digest_of(groups, usable, sample, words, texts, self.vectorizer is None)
         return self._label(self._digest)
 
     @entry_point
@@ -227,19 +223,19 @@ class TextClusterer(Clusterer):
         """
         check_is_fitted(self, "labels_")
         documents = _read(X, embeddings)
-        if isinstance(self._space.projection, PrincipalComponents):
-            if self._encoder.model is not self.encoder:  # It was set after the fit.
-                self._encoder = Encoder(self.encoder)
-            rows, usable = self._encoder.embeddings_of(documents, embeddings, self.progress)
-            self._check_width(rows, "embeddings")
+        if self._space.kind == "embeddings":
+            rows, usable = self._embeddings(documents, embeddings)
+            if (width := rows.shape[1]) != (fitted := self.n_features_in_):
+                raise ValueError(f"embeddings has {width} columns, but fit was given {fitted}")
         elif embeddings is not None:
             raise ValueError("the model was fitted on words, so it cannot take embeddings")
         else:
-            weights = self._space.projection.weigh(self._counts(X, documents))
+            weights = self._space.weigh(self._counts(X, documents))
             rows, usable = weights, np.diff(weights.indptr) > 0
         labels = np.full(len(usable), self._leftover, np.intp)
         if self.clusterer_ is not None and usable.any():
-            vectors = self._space.embed(self.backend, _only(rows, usable))
+            with _backends.device_of(rows), _backends.serial_blas():
+                vectors = self._space.embed(self.backend, _only(rows, usable))
             labels[usable] = self.clusterer_.predict(vectors)
         return np.where(labels < self.n_clusters_, labels, -1)
 
@@ -256,7 +252,7 @@ class TextClusterer(Clusterer):
             raise ValueError("a model saved by version 0.1.0 has only one level; fit it again")
         model = copy.copy(self)
         # A copy is like a saved model, which has neither a loaded encoder nor all the examples.
-        model._encoder, model._digest = self._encoder, self._digest
+        model._load_encoder, model._digest = self._load_encoder, self._digest
         model.clusterer_ = self.clusterer_ and self.clusterer_.recut(n_clusters)
         return model._label(self._digest)
 
@@ -272,15 +268,13 @@ class TextClusterer(Clusterer):
             return np.zeros(len(usable), np.intp), Sample(np.zeros(0, int), np.zeros((0, 1)))
         random = check_random_state(self.random_state)
         vectors, sample, links = self._space.fit_embed(self.backend, _only(rows, usable), random)
-        if (recipe := self._space.projection.recipe) is None:
+        if (recipe := RECIPES.get(self._space.kind)) is None:
             self.clusterer_ = clusterer.fit(vectors)
         else:
             if self.eps == "auto" and not self.n_clusters and is_one_topic(sample.points, random):
                 clusterer.set_params(n_clusters=1)
             # Smoothing makes any corpus look clustered, so the sample from before it is scored.
-            powers = recipe.agreement_power, recipe.gap_power
-            with _backends.device_of(vectors):
-                self.clusterer_ = clusterer._fit(vectors, links, None, sample, powers)
+            self.clusterer_ = clusterer._fit(vectors, links, None, sample, recipe.powers)
         groups = _for_all_rows(clusterer.groups_, usable, len(clusterer.centroid_sizes_))
         return groups, Sample(np.flatnonzero(usable)[sample.rows], sample.points)
 
@@ -294,69 +288,79 @@ class TextClusterer(Clusterer):
             self._leftover = own.max() + 1
         if self.noise == "keep":
             self._leftover = -1
-        self.labels_ = _for_all_rows(found, digest.usable, self._leftover)
+        self.labels_ = _for_all_rows(found, digest["usable"], self._leftover)
         self.n_clusters_ = int(self.labels_.max()) + 1
-        self.top_terms_, self.topics_ = digest.describe(self.labels_, self.n_top_terms)
+        self.top_terms_, self.topics_ = describe(digest, self.labels_, self.n_top_terms)
         return self
 
     def _export(self) -> dict[str, object]:
-        shown = {text for texts in self.topics_["documents"] for text in texts}
         return {
             "vocabulary": self._vocabulary and self._vocabulary.saved,
             "space": self._space.export(),
-            "digest": self._digest and self._digest.export(shown),
+            "digest": self._digest and without_hidden_texts(self._digest, self.topics_),
             "leftover": self._leftover,
         }
 
     def _restore(self, fitted: dict[str, Any]) -> None:
-        self._vocabulary = (
-            None if fitted["vocabulary"] is None else Vocabulary(fitted["vocabulary"])
-        )
-        self._digest = fitted["digest"] and Digest.restore(fitted["digest"])
+        terms, self._digest = fitted["vocabulary"], fitted["digest"]
+        self._vocabulary = None if terms is None else Vocabulary(terms)
         self._space, self._leftover = TopicSpace.restore(fitted["space"]), fitted["leftover"]
-        self._encoder = Encoder(self.encoder)
+        self._load_encoder = functools.lru_cache(1)(reading.load_encoder)
 
-    def _check_parameters(self, by_words: bool) -> None:
+    def _new_clusterer(self, kind: str) -> CentroidDBSCAN:
+        """Check the parameters, and return a `CentroidDBSCAN` with those that the two share."""
         check_count(self.n_top_terms, "n_top_terms")
-        if self.representation not in ("topics", "tfidf"):
-            raise refuse("representation", '"topics" or "tfidf"', self.representation)
-        if self.representation == "tfidf" and not by_words:
+        check_choice(self.representation, "representation", ("topics", "tfidf"))
+        if self.representation == "tfidf" and kind == "embeddings":
             raise ValueError('representation="tfidf" clusters words, so it takes no embeddings')
         if self.progress not in ("auto", True, False):
             raise refuse("progress", '"auto", True or False', self.progress)
-
-    def _new_clusterer(self, space: TopicSpace) -> CentroidDBSCAN:
-        """Return a checked `CentroidDBSCAN`, with the parameters that it shares with this model."""
+        is_name = isinstance(self.encoder, str | os.PathLike)
+        if not (self.encoder is None or is_name or callable(getattr(self.encoder, "encode", None))):
+            raise refuse("encoder", "None, a model's name or an object with `encode`", self.encoder)
         clusterer = CentroidDBSCAN(metric="cosine")
         shared = clusterer.get_params().keys() & self.get_params(deep=False)
         clusterer.set_params(**{name: getattr(self, name) for name in shared})
         if self.n_centroids == "auto":
-            clusterer.set_params(n_centroids=(space.projection.recipe or WORDS).centroids)
+            clusterer.set_params(n_centroids=RECIPES.get(kind, RECIPES["topics"]).centroids)
         check_parameters(clusterer)
         return clusterer
 
+    def _embeddings(self, documents: Documents | None, given: object) -> tuple[Rows, np.ndarray]:
+        """Return the given embeddings or else the encoder's, and marks of the usable ones."""
+        if given is not None:
+            rows, usable = reading.read_embeddings(given)
+            if documents is not None and (count := reading.count_documents(documents)) != len(rows):
+                raise ValueError(f"embeddings has {len(rows):,} rows for {count:,} documents")
+            return rows, usable
+        if (model := self.encoder) is None:
+            raise ValueError("the model was fitted on embeddings and has no encoder: pass them")
+        if not isinstance(documents, list):
+            raise ValueError("the encoder takes strings, but X is numbers; use `embeddings=`")
+        if isinstance(model, str | os.PathLike):
+            return reading.encode_all(self._load_encoder(str(model)), documents, self.progress)
+        return reading.encode_all(model.encode, documents, self.progress)
+
     def _fit_words(
-        self, X: object, documents: Documents, weighting: TfIdf, most: int | None = None
+        self, X: object, documents: Documents, space: TopicSpace, most: int | None = None
     ) -> tuple[Vocabulary | None, Words]:
         """Count and weigh the terms of all documents, or of at most `most`.
 
         X is as the user gave it, for its column names.
         """
-        count = count_documents(documents)
-        rows = np.arange(count) if most is None else fixed_sample(count, most)
+        count = reading.count_documents(documents)
+        rows = np.arange(count) if most is None else seeded_rows(count, most)
         if isinstance(documents, list):
-            texts, uses_rare = [documents[row] for row in rows], weighting.recipe is None
-            vocabulary, counts, names = fit_vocabulary(
-                texts, self.vectorizer, weighting.stop_words, uses_rare
-            )
+            texts, plain = [documents[row] for row in rows], space.kind == "tfidf"
+            vocabulary, counts, names = fit_vocabulary(texts, self.vectorizer, plain)
         else:
             vocabulary, counts, is_frame = None, documents[rows], hasattr(X, "columns")
             names = np.array(data_frames.column_names(X), object) if is_frame else None
             if most is None:
                 validate_data(self, X if is_frame else documents, skip_check_array=True)
-        weighting.choose_terms(counts)
-        terms = weighting.columns if names is None else names[weighting.columns]
-        return vocabulary, Words(rows, weighting.weigh(counts), terms)
+        space.choose_terms(counts)
+        terms = space.columns if names is None else names[space.columns]
+        return vocabulary, Words(rows, space.weigh(counts), terms)
 
     def _counts(self, X: object, documents: Documents) -> sparse.csr_array:
         """Return the count matrix of new documents, in the columns that `fit` saw."""
@@ -365,16 +369,9 @@ class TextClusterer(Clusterer):
         if isinstance(documents, list) or self._vocabulary is not None:
             kind = "a count matrix" if self._vocabulary is None else "strings"
             raise ValueError(f"the model was fitted on {kind}, so X must be {kind} too")
-        if hasattr(X, "columns"):
-            validate_data(self, X, reset=False, skip_check_array=True)
-        self._check_width(documents, "X")
+        named = X if hasattr(X, "columns") else documents
+        validate_data(self, named, reset=False, skip_check_array=True)
         return documents
-
-    def _check_width(self, matrix: Rows, name: str) -> None:
-        if matrix.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"{name} has {matrix.shape[1]} columns, but fit was given {self.n_features_in_}"
-            )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -386,19 +383,11 @@ def _read(X: object, embeddings: object) -> Documents | None:
     """Return strings or counts, or None where embeddings stand alone."""
     if X is None and embeddings is None:
         raise ValueError("pass documents as X, or their embeddings, or both")
-    return None if X is None else documents_or_counts(X)
-
-
-def _refuse_vectors(y: object) -> None:
-    """Refuse embeddings in the place of y. Other topic models take them there."""
-    shape: tuple[int, ...] = getattr(y, "shape", ())
-    if len(shape) == 2 and shape[1] > 1 and "float" in str(getattr(y, "dtype", "")):
-        raise ValueError("y is ignored, but looks like embeddings: pass those as `embeddings=`")
+    return None if X is None else reading.documents_or_counts(X)
 
 
 def _only(rows: Rows, usable: np.ndarray) -> Rows:
-    with _backends.device_of(rows):
-        return rows if usable.all() else rows[np.flatnonzero(usable)]
+    return rows if usable.all() else rows[np.flatnonzero(usable)]
 
 
 def _for_all_rows(found: np.ndarray, usable: np.ndarray, otherwise: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Small operations on dense and sparse matrices."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,11 +21,6 @@ class Sample(NamedTuple):
 
     rows: np.ndarray
     points: Rows
-
-
-def fixed_sample(count: int, most: int) -> np.ndarray:
-    """Return at most that many random row numbers, ascending, and the same ones each time."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
 def on_host(X: object) -> object:
@@ -107,34 +101,7 @@ def membership(labels: np.ndarray, count: int, dtype: DTypeLike = np.float64) ->
     return sparse.csc_array(parts, shape=(count, size)).tocsr()
 
 
-def leading_eigenvectors(
-    multiply: Callable[[np.ndarray], np.ndarray],
-    shape: tuple[int, int],
-    steps: int,
-    random: np.random.RandomState,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return ascending eigenvalues, and eigenvectors of at most this shape, by subspace iteration.
-
-    The matrix is symmetric, and known only by a function that multiplies with it.
-    """
-    basis = random.standard_normal((shape[0], min(shape))).astype(np.float32)
-    for _ in range(steps):
-        basis = _orthonormal(multiply(basis))
-    values, rotation = np.linalg.eigh(basis.T @ multiply(basis))
-    return values, basis @ rotation
-
-
-def _orthonormal(vectors: np.ndarray) -> np.ndarray:
-    """Return a basis of the columns' span. On tall matrices this is far faster than QR."""
-    exact = vectors.astype(np.float64)
-    values, rotation = np.linalg.eigh(exact.T @ exact)
-    kept = values > 1e-12 * values[-1]
-    return (exact @ (rotation[:, kept] / np.sqrt(values[kept]))).astype(np.float32)
-
-
-@contextlib.contextmanager
-def working_on(name: BackendName, X: Rows) -> Iterator[Backend]:
+def backend_for(name: BackendName, X: Rows) -> Backend:
     """Open the backend of that name for array work on X. Sparse rows stay on the host."""
-    values = inputs.stored_values(X)
-    with _backends.device_of(values), _backends.serial_blas():
-        yield _backends.choose("numpy" if sparse.issparse(X) else name, values, None, None)
+    name = "numpy" if sparse.issparse(X) else name
+    return _backends.choose(name, inputs.stored_values(X), None, None)

@@ -14,7 +14,7 @@ from gpudbscan import (
     suggest_eps,
     verify,
 )
-from gpudbscan._text.stages.distances import all_distances
+from gpudbscan._text.selection import all_distances
 from tests.support import assert_same, blobs
 
 from .test_metrics import HOST

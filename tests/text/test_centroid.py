@@ -12,8 +12,8 @@ from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.preprocessing import normalize
 
 from gpudbscan import CentroidDBSCAN, reference_dbscan
-from gpudbscan._text.stages import selection
-from gpudbscan._text.stages.distances import all_distances
+from gpudbscan._text import selection
+from gpudbscan._text.selection import all_distances
 from tests.support import to_device
 
 CORNERS = [[1, 1], [12, 1], [1, 12]]

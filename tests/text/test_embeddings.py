@@ -15,10 +15,8 @@ from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
 from gpudbscan import TextClusterer, reference_dbscan
-from gpudbscan._text import neighbours
-from gpudbscan._text.space import recipes
-from gpudbscan._text.space.components import PrincipalComponents
-from gpudbscan._text.stages import first_stage
+from gpudbscan._text import first_stage, neighbours
+from gpudbscan._text.smoothing import RECIPES
 from tests.simulator.events import events_of
 from tests.support import generators, to_device
 
@@ -31,7 +29,7 @@ TEXTS = documents(4, 30)[0]
 @pytest.fixture
 def small_samples(monkeypatch):
     """Few landmarks in several cells, and few rows for k-means, so that most rows are in none."""
-    monkeypatch.setattr(PrincipalComponents, "recipe", recipes.EMBEDDINGS._replace(landmarks=600))
+    monkeypatch.setitem(RECIPES, "embeddings", RECIPES["embeddings"]._replace(landmarks=600))
     monkeypatch.setattr(neighbours, "CANDIDATES", 250)
     monkeypatch.setattr(first_stage, "SAMPLE_SIZE", 1000)
 

@@ -10,8 +10,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from gpudbscan import TextClusterer
-from gpudbscan._text.reading.tokens import tokenize
-from gpudbscan._text.space import recipes, words
+from gpudbscan._text.smoothing import RECIPES
+from gpudbscan._text.tokens import tokenize
 
 TOPICS = {
     "english": [
@@ -70,7 +70,7 @@ def test_ascii_text_is_split_like_any_other(text):
 
 
 def test_documents_beyond_the_landmarks(monkeypatch, backend):
-    monkeypatch.setattr(words.LatentSemantics, "recipe", recipes.WORDS._replace(landmarks=30))
+    monkeypatch.setitem(RECIPES, "topics", RECIPES["topics"]._replace(landmarks=30))
     texts, classes = corpus()
     model = TextClusterer(backend=backend).fit(texts)
     assert adjusted_rand_score(model.labels_, classes) == 1

@@ -1,19 +1,24 @@
 """Choosing eps and min_samples without labels, by scoring the clusterings of the centroids."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.metrics import pairwise_distances
 
+from gpudbscan._algorithm.hierarchy.all_pairs import matrices_within
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
-from gpudbscan._api.hierarchy.spanning_tree import tree_of, weights_of
+from gpudbscan._api.hierarchy.spanning_tree import tree_of
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
+from gpudbscan._api.types import MetricLike
 
 #: The columns of `sweep_`, with a row for each clustering.
 Sweep = dict[str, np.ndarray]
 
-#: How many levels `radii_to_try` keeps by their rank, and how many by their length.
+#: Without parameters, these ignore columns of zeros, and scikit-learn defines them as we do.
+PLAIN_METRICS = ("euclidean", "l2", "cosine", "manhattan", "cityblock", "l1")
+#: How many levels `_radii_to_try` keeps by their rank, and how many by their length.
 _MOST_LEVELS, _LONGEST_LEVELS = 40, 4
 #: At a low min_samples, cores depend on the k-means draw, and the best score varies by about 3%
 #: between seeds. So a clustering that cuts up larger clusters must score about 10% more to win.
@@ -28,6 +33,20 @@ class Clustering(NamedTuple):
     #: With noise as -1, and with noise put into the nearest cluster.
     labels: np.ndarray
     without_noise: np.ndarray
+
+
+def all_distances(
+    points: np.ndarray, metric: MetricLike, params: Mapping[str, object] | None
+) -> np.ndarray:
+    """Return the square matrix of the distances that `DBSCAN` would see, up to rounding."""
+    if metric in PLAIN_METRICS and not params:
+        # scikit-learn is fast on wide rows, but its matrix product would lose a large offset.
+        return pairwise_distances(points - (metric != "cosine") * points[0], metric=metric)
+    dataset = Request(points, Settings(metric, params, backend="numpy")).dataset()
+    (distances,) = matrices_within(dataset, [np.arange(len(points))])
+    # An undefined distance, such as Dice's between rows of zeros, is the farthest.
+    finite = np.isfinite(distances)
+    return np.where(finite, distances, distances[finite].max(initial=1))
 
 
 def absorb_noise(labels: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,35 +65,30 @@ def absorb_noise(labels: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray,
 def clusterings(
     distances: np.ndarray,
     weights: np.ndarray,
-    thresholds: list[int],
-    radii: Callable[[Dendrogram | None], Iterable[float]],
+    min_samples: int,
+    eps: float | None,
+    n_clusters: int | None,
+    others: int,
 ) -> Iterator[Clustering]:
-    """Yield the distinct clusterings for each min_samples in `thresholds`, at several radii.
+    """Yield the clustering at eps, or without one, the distinct ones at the `_radii_to_try`.
 
     One spanning tree gives the clusters of all radii. A border centroid joins its nearest core.
     """
+    if weights.sum() < min_samples:  # No radius makes a core.
+        yield Clustering(eps or 1.0, min_samples, np.full(len(weights), -1), np.zeros_like(weights))
+        return
     # The matrix is small, and all backends give the same tree.
-    request = Request(distances, Settings("precomputed", backend="numpy"))
-    for min_samples in thresholds:
-        tree, previous = _hierarchy(request, weights, min_samples), np.zeros(0, int)
-        for eps in radii(tree):
-            cores = np.full(len(weights), -1) if tree is None else tree.cut(eps)
-            without_noise, away = absorb_noise(cores, distances)
-            labels = np.where(away <= eps, without_noise, -1)
-            if not np.array_equal(labels, previous):
-                yield Clustering(eps, min_samples, labels, without_noise)
-            previous = labels
+    request, previous = Request(distances, Settings("precomputed", backend="numpy")), np.zeros(0)
+    tree = Dendrogram.of(tree_of(request, min_samples, weights.astype(float)))
+    for radius in [eps] if eps else _radii_to_try(tree, n_clusters, others):
+        without_noise, away = absorb_noise(tree.cut(radius), distances)
+        labels = np.where(away <= radius, without_noise, -1)
+        if not np.array_equal(labels, previous):
+            yield Clustering(radius, min_samples, labels, without_noise)
+        previous = labels
 
 
-def _hierarchy(request: Request, weights: np.ndarray, min_samples: int) -> Dendrogram | None:
-    """Return the clusters of every eps, or None if no eps makes a core."""
-    if weights.sum() < min_samples:
-        return None
-    tree = request.run(lambda: tree_of(request, min_samples, weights_of(request, weights)))
-    return Dendrogram.of(tree)
-
-
-def radii_to_try(tree: Dendrogram | None, n_clusters: int | None, others: int) -> np.ndarray:
+def _radii_to_try(tree: Dendrogram, n_clusters: int | None, others: int) -> np.ndarray:
     """Return a radius for each *level*, and up to so many `others`, evenly spaced by rank.
 
     A level is a range of radii with the same number of clusters. It gets its largest, which leaves
@@ -83,8 +97,6 @@ def radii_to_try(tree: Dendrogram | None, n_clusters: int | None, others: int) -
     - those with the longest ranges, as the level of well separated clusters has;
     - those that come closest to `n_clusters`.
     """
-    if tree is None:
-        return np.ones(1)
     # Midway between the tree's heights, the rounding of distances changes nothing.
     top = tree.heights.max() or 1.0
     heights = np.unique(np.append(tree.heights, [0, 2 * top]))

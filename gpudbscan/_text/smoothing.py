@@ -5,15 +5,15 @@ Every document then takes the mean of its nearest landmarks.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gpudbscan._backends import Array, Backend, to_host
 
-from .. import neighbours
-from ..matrices import Sample, by_chunks, unit_rows
-from .recipes import Recipe
+from .matrices import Sample, by_chunks, unit_rows
+from .neighbours import as_graph, cell_centres, most_similar, neighbour_count, renumbered
 
 #: Each step repeats this share of the one before, and so does the work of two or three.
 _MOMENTUM = 0.5
@@ -21,6 +21,59 @@ _MOMENTUM = 0.5
 _NEIGHBOURHOODS_PER_STEP = 20
 #: Cosine distances below this are rounding errors in float32.
 _ROUNDING = 1e-6
+
+
+class Recipe(NamedTuple):
+    """How to smooth one kind of document vectors, and how to score their clusterings."""
+
+    #: The most documents in the sample that is smoothed, and the most neighbours of each.
+    landmarks: int
+    neighbours: int
+    #: A neighbour counts only if its cosine is over this share of the second highest. Otherwise a
+    #: topic with fewer documents than each has neighbours would be averaged with other topics.
+    likeness: float
+    #: How many of the leading coordinates are smoothed and clustered.
+    columns: int
+    #: The rounds of smoothing, and the most steps in each.
+    rounds: int
+    steps: int
+    #: This share of the links, the longest, is taken to join different topics and is weakened.
+    crossing: float
+    #: In a document's mean of its nearest landmarks, each weighs 1 / distance ** closeness.
+    closeness: int
+    #: The number of groups that k-means makes by default.
+    centroids: int
+    #: The powers of `agreement` and `gap` in the score of a clustering; see `Scorer.topic_scores`.
+    powers: tuple[float, float]
+
+
+#: Words and embeddings take the same steps. But documents that share words are often alike only in
+#: their phrasing, so words get a coarser graph, and are scored by distances alone, not by links.
+_WORDS = Recipe(
+    landmarks=8000,
+    neighbours=50,
+    likeness=0,
+    columns=100,
+    rounds=2,
+    steps=8,
+    crossing=0.03,
+    closeness=0,
+    centroids=200,
+    powers=(0, 1.75),
+)
+_EMBEDDINGS = Recipe(
+    landmarks=20_000,
+    neighbours=12,
+    likeness=0.4,
+    columns=32,
+    rounds=4,
+    steps=7,
+    crossing=0.1,
+    closeness=1,
+    centroids=400,
+    powers=(4, 0.25),
+)
+RECIPES = {"topics": _WORDS, "embeddings": _EMBEDDINGS}
 
 
 @dataclass
@@ -39,12 +92,9 @@ class Smoother:
 
     def smooth(self, backend: Backend, points: Array) -> Array:
         """Return the smoothed vectors of new unit points."""
-        landmarks, centres, smoothed = map(
-            backend.xp.asarray, (self.landmarks, self.centres, self.smoothed)
-        )
-        numbers, cosines = neighbours.most_similar(
-            backend, points, landmarks, centres, self.neighbours
-        )
+        move = backend.xp.asarray
+        landmarks, centres, smoothed = move(self.landmarks), move(self.centres), move(self.smoothed)
+        numbers, cosines = most_similar(backend, points, landmarks, centres, self.neighbours)
         _drop_unlike(cosines, self.likeness)
         return _from_landmarks(backend, smoothed, numbers, cosines, self.closeness)
 
@@ -58,14 +108,14 @@ def fit_smoother(
     distinct = points.take(backend.xp.asarray(first), axis=0)
     landmarks = distinct[: recipe.landmarks]
     size = len(landmarks)
-    centres = neighbours.cell_centres(backend, landmarks)
-    count = neighbours.neighbour_count(size, recipe.neighbours)
-    numbers, cosines = neighbours.most_similar(backend, distinct, landmarks, centres, count)
+    centres = cell_centres(backend, landmarks)
+    count = neighbour_count(size, recipe.neighbours)
+    numbers, cosines = most_similar(backend, distinct, landmarks, centres, count)
     # `likeness` protects topics of fewer than `count` documents. In a large corpus those would be
     # lost anyway, being smaller than one k-means group.
     likeness = recipe.likeness if size <= count * recipe.centroids else 0
     _drop_unlike(cosines, likeness)
-    graph = neighbours.as_graph(to_host(numbers[:size]), to_host(cosines[:size] > 0))
+    graph = as_graph(to_host(numbers[:size]), to_host(cosines[:size] > 0))
     graph = graph.maximum(sparse.eye_array(size, dtype=np.float32))  # No landmark lacks a link.
     smoothed = _diffuse(backend, unit_rows(landmarks[:, -recipe.columns :]), graph, recipe)
     vectors = _from_landmarks(backend, smoothed, numbers, cosines, recipe.closeness)
@@ -74,7 +124,7 @@ def fit_smoother(
     vectors = vectors.take(backend.xp.asarray(copies), axis=0)
     # A link to itself says nothing about a document's topic, unless it has no other.
     graph -= sparse.diags_array(graph.diagonal() * (np.diff(graph.indptr) > 1))
-    links = neighbours.renumbered(graph, first[:size], len(points))
+    links = renumbered(graph, first[:size], len(points))
     return smoother, vectors, Sample(first[:size], landmarks), links
 
 
@@ -112,7 +162,7 @@ def _diffuse(backend: Backend, vectors: Array, graph: sparse.csr_array, recipe: 
     table, at_first = _both_ways(graph, 3 * recipe.neighbours // 2)
     linked, weights = backend.xp.asarray(table), backend.xp.asarray(at_first)
     # A small corpus gets few steps, since more would blur all of it to one point.
-    neighbourhoods = len(vectors) / neighbours.neighbour_count(len(vectors), recipe.neighbours)
+    neighbourhoods = len(vectors) / neighbour_count(len(vectors), recipe.neighbours)
     steps = min(recipe.steps, max(round(neighbourhoods / _NEIGHBOURHOODS_PER_STEP), 2))
     for rounds_done in range(recipe.rounds):
         if rounds_done:

@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 
-from ..matrices import unit_rows
-from ..neighbours import as_graph, neighbour_count
+from .matrices import unit_rows
+from .neighbours import as_graph, neighbour_count
 
 #: A few hundred documents show most structure. More are looked at only if those show none.
 _SAMPLE_SIZES = (500, 3000)

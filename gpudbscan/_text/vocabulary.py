@@ -10,11 +10,11 @@ from collections.abc import Collection, Hashable
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
-from ..matrices import shared_columns
-from .documents import checked_counts
-from .tokens import tokenize
+from .matrices import shared_columns
+from .reading import checked_counts
+from .tokens import STOP_WORDS, tokenize
 
 
 def _hashed(term: Hashable) -> bytes:
@@ -67,13 +67,14 @@ class Vocabulary:
 
 
 def fit_vocabulary(
-    documents: list[str], own: BaseEstimator | None, stop_words: Collection[str], uses_rare: bool
+    documents: list[str], own: BaseEstimator | None, plain: bool
 ) -> tuple[Vocabulary, sparse.csr_array, np.ndarray | None]:
-    """Fit the user's `own` vectoriser, or else the default one with these stop words.
+    """Fit the user's `own` vectoriser, or else the default one.
 
     Return it, the counts of the documents, and the term of each column if that is known.
-    `uses_rare` says whether the terms of a single document will be given any weight.
+    Only `plain` tf-idf gives any weight to filler, and to the terms of a single document.
     """
+    stop_words = ENGLISH_STOP_WORDS if plain else STOP_WORDS
     vectorizer = _default_vectorizer(stop_words) if own is None else clone(own)
     no_terms = Vocabulary([]), Vocabulary([]).count(documents), None
     try:
@@ -85,7 +86,7 @@ def fit_vocabulary(
     has_names, shared = hasattr(vectorizer, "get_feature_names_out"), shared_columns(counts)
     names = vectorizer.get_feature_names_out() if has_names else None
     readable = [] if names is None else names[shared].tolist()
-    if own is None and not uses_rare:
+    if own is None and not plain:
         if not readable:
             return no_terms
         return Vocabulary(readable), counts[:, shared], np.array(readable, object)

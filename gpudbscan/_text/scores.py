@@ -6,8 +6,8 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import entr
 from sklearn.utils.extmath import safe_sparse_dot
 
-from ..matrices import Sample, membership, squared_lengths, unit_rows
-from ..neighbours import renumbered
+from .matrices import Sample, membership, squared_lengths, unit_rows
+from .neighbours import renumbered
 
 #: Modularity's usual resolution of 1 splits a large cluster even if it is well knit.
 _RESOLUTION = 2 / 3

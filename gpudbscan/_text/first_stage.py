@@ -1,7 +1,5 @@
 """The first stage: reduce the rows to small groups, each with a centroid."""
 
-from typing import Self
-
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
@@ -14,17 +12,11 @@ from gpudbscan import _backends
 from gpudbscan._api.reading import inputs
 from gpudbscan._api.types import BackendName, Seed
 
-from ..matrices import Rows, Sample, column_uses, in_columns, squared_lengths, unit_rows, working_on
-from ..neighbours import nearest
+from .matrices import Rows, Sample, backend_for, column_uses, in_columns, squared_lengths, unit_rows
+from .neighbours import nearest
 
 #: Of dense input, the default stage sees at most this many rows, or 50 for each centroid.
 SAMPLE_SIZE = 20_000
-
-
-def _quick_k_means(count: int) -> MiniBatchKMeans:
-    """Return a rough k-means. Round topics need small groups, but not evenly spaced ones."""
-    options = {"n_init": 1, "init_size": max(3000, 8 * count), "compute_labels": False}
-    return MiniBatchKMeans(count, init=_k_means_plus_plus, max_iter=2, **options)
 
 
 def _k_means_plus_plus(
@@ -93,8 +85,11 @@ class FirstStage:
         seen = self.prepare(_backends.to_host(X[chosen] if len(chosen) < X.shape[0] else X))
         if first_stage is not None:
             stage = clone(first_stage)
+        elif on_sample and self.angular:  # Round topics need small groups, but not even ones.
+            rough = {"n_init": 1, "max_iter": 2, "init_size": max(3000, 8 * count)}
+            stage = MiniBatchKMeans(count, init=_k_means_plus_plus, compute_labels=False, **rough)
         else:
-            stage = _quick_k_means(count) if on_sample and self.angular else MiniBatchKMeans(count)
+            stage = MiniBatchKMeans(count)
         self._fit_stage(stage, seen, random_state, serial=first_stage is None)
         if not (on_sample or (hasattr(stage, "cluster_centers_") and hasattr(stage, "labels_"))):
             raise ValueError(
@@ -131,15 +126,6 @@ class FirstStage:
         with ThreadpoolController().select(user_api="openmp").limit(limits=1 if serial else None):
             stage.fit(rows)
 
-    def export(self) -> dict[str, object]:
-        return dict(vars(self))
-
-    @classmethod
-    def restore(cls, data: dict[str, object]) -> Self:
-        restored = cls.__new__(cls)
-        vars(restored).update(data)
-        return restored
-
     def predict(self, backend: BackendName, X: Rows) -> np.ndarray:
         if self.stage is None:
             return self._nearest(backend, X)
@@ -155,8 +141,7 @@ class FirstStage:
 
     def _nearest(self, backend: BackendName, X: Rows) -> np.ndarray:
         rows = self.prepare(X)
-        with working_on(backend, rows) as opened:
-            return nearest(opened, rows, self.centres)[:, 0].astype(np.intp)
+        return nearest(backend_for(backend, rows), rows, self.centres)[:, 0].astype(np.intp)
 
     def centroids(self) -> Rows:
         """Return the centres in the columns of the input, sparse if that was."""

@@ -3,15 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import TypeAlias, TypedDict
 
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from ..matrices import membership
-from ..reading.tokens import LINKING_WORDS, NAMELESS_WORDS, PARTICLES, STOP_WORDS, fold, tokenize
+from .matrices import membership
+from .tokens import LINKING_WORDS, NAMELESS_WORDS, PARTICLES, STOP_WORDS, fold, tokenize
 
 #: A word or phrase, or for a matrix of counts, the name or number of a column.
 Term: TypeAlias = str | int
@@ -23,8 +22,7 @@ PHRASE_DOCUMENTS, _PHRASE_CHARACTERS = 5000, 500
 _PHRASE_SHARE, _FEWEST_USES = 0.4, 3
 
 
-@dataclass
-class TermTable:
+class TermTable(TypedDict):
     """The sum of each term's weights in each group of documents."""
 
     sums: sparse.csr_array
@@ -32,27 +30,28 @@ class TermTable:
     sizes: np.ndarray
     terms: np.ndarray
 
-    @classmethod
-    def of(
-        cls, weights: sparse.csr_array, terms: np.ndarray, groups: np.ndarray, count: int
-    ) -> Self:
-        sums = membership(groups, count) @ sparse.csr_array(weights)
-        return cls(sums.astype(np.float32), np.bincount(groups, minlength=count), terms)
 
-    def ranked(self, members: sparse.csr_array) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the terms that set each topic apart, best first, and their sums in it.
+def sum_terms(
+    weights: sparse.csr_array, terms: np.ndarray, groups: np.ndarray, count: int
+) -> TermTable:
+    sums = (membership(groups, count) @ sparse.csr_array(weights)).astype(np.float32)
+    return TermTable(sums=sums, sizes=np.bincount(groups, minlength=count), terms=terms)
 
-        The matrix marks each topic's groups. A term's rank is by its mean weight in the topic, less
-        its mean weight elsewhere.
-        """
-        sums, totals = members @ self.sums, self.sums.sum(axis=0, dtype=np.float64)
-        sums.sort_indices()
-        for size, ends in zip(members @ self.sizes, itertools.pairwise(sums.indptr), strict=True):
-            columns, inside = sums.indices[slice(*ends)], sums.data[slice(*ends)]
-            outside = (totals[columns] - inside) / max(self.sizes.sum() - size, 1)
-            gain = inside / max(size, 1) - outside
-            order = np.argsort(-gain, kind="stable")[: np.count_nonzero(gain > 0)]
-            yield self.terms[columns[order]], inside[order]
+
+def ranked(table: TermTable, members: sparse.csr_array) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the terms that set each topic apart, best first, and their sums in it.
+
+    The matrix marks each topic's groups. A term's rank is by its mean weight in the topic, less its
+    mean weight elsewhere.
+    """
+    sums, totals = members @ table["sums"], table["sums"].sum(axis=0, dtype=np.float64)
+    sums.sort_indices()
+    for size, ends in zip(members @ table["sizes"], itertools.pairwise(sums.indptr), strict=True):
+        columns, inside = sums.indices[slice(*ends)], sums.data[slice(*ends)]
+        outside = (totals[columns] - inside) / max(table["sizes"].sum() - size, 1)
+        gain = inside / max(size, 1) - outside
+        order = np.argsort(-gain, kind="stable")[: np.count_nonzero(gain > 0)]
+        yield table["terms"][columns[order]], inside[order]
 
 
 def count_phrases(texts: list[str], groups: np.ndarray, count: int) -> TermTable | None:
@@ -62,7 +61,7 @@ def count_phrases(texts: list[str], groups: np.ndarray, count: int) -> TermTable
         found = vectorizer.fit_transform(texts)
     except ValueError:  # No word is that common.
         return None
-    return TermTable.of(found, vectorizer.get_feature_names_out(), groups, count)
+    return sum_terms(found, vectorizer.get_feature_names_out(), groups, count)
 
 
 def _words_and_phrases(text: str) -> list[str]:

@@ -1,1 +1,0 @@
-"""Describing topics by their terms and their typical documents."""

@@ -1,1 +1,0 @@
-"""Reading what users pass to `TextClusterer`: strings, term counts or embeddings."""

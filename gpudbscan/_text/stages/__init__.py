@@ -1,1 +1,0 @@
-"""The parts of `CentroidDBSCAN`: making the groups, and choosing how to cluster their centroids."""

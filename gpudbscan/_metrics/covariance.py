@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends import LIGHT, Array, Backend, serial_blas
 from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import difference, double, record
 from gpudbscan._backends.sampling import sample_rows
@@ -79,7 +79,8 @@ def measure_spread(backend: Backend, X: Array) -> Spread:
     for rows in backend.chunks(count, max(8 * width, backend.chunk_bytes // _MOST_ROWS)):
         part = xp.empty((rows.stop - rows.start, width))
         backend.launch(_cut_row, len(part), X[rows], digits, part, grain=LIGHT / width)
-        sums += (part.T @ part).astype(np.int64)
+        with serial_blas():
+            sums += (part.T @ part).astype(np.int64)
 
     totals = _joined(_joined(backend.to_host(sums)).T)
     products, column_sums = totals[:-1, :-1], totals[-1, :-1]

@@ -63,7 +63,7 @@ def invert(
     spreads = np.sqrt(np.abs(np.diag(covariance)))
     spreads[spreads == 0] = 1
     spectrum, axes = np.linalg.eigh(covariance / np.outer(spreads, spreads))
-    noise = np.minimum((steps / spreads) ** 2, _MOST_NOISE) @ axes**2
+    noise = np.einsum("i,ij", np.minimum((steps / spreads) ** 2, _MOST_NOISE), axes**2)
     empty = np.abs(spectrum) <= tolerance * np.abs(spectrum).max() + noise
     if not empty.any():
         return np.linalg.inv(covariance).T

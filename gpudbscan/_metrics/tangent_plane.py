@@ -26,7 +26,7 @@ def tangent_axes(backend: Backend, points: Array) -> np.ndarray | None:
     """Return as rows the middle of some unit vectors and the plane's axes, if all lie near it."""
     middle = backend.to_host(sample_rows(backend, points, 64)).sum(axis=0)
     axes = np.linalg.svd(middle[None])[2]
-    axes[0] *= 1 if axes[0] @ middle > 0 else -1
+    axes[0] *= 1 if (axes[0] * middle).sum() > 0 else -1
     return axes if _depth(backend, points, axes) >= _LEAST_DEPTH else None
 
 

@@ -21,9 +21,8 @@ from gpudbscan._api.types import ColumnLike, DBSCANOptions, MatrixLike, Radius
 
 from .cases import HARD_CASES, Case, generated_cases
 from .definition import sample_size, suits_reference
-from .hierarchy import check_hierarchies
 from .report import Report
-from .runs import NO_SIZE_RULES, check_case
+from .runs import NO_SIZE_RULES, check_case, check_hierarchies
 
 #: The settings that are part of the question, and so can change the labels.
 _DEFINING = ("metric", "metric_params", "p", "border", "boxsize", "time_eps", *NO_SIZE_RULES)
@@ -84,8 +83,19 @@ def verify(
         cases = [*HARD_CASES, *generated_cases()]
         subject = f"{len(cases)} built-in cases, and some of HDBSCAN, against the reference"
     else:
-        cases = [_own_case(X, eps, min_samples, sample_weight, times, settings)]
-        subject = _describe(cases[0])
+        rows, own = _backends.to_host(inputs.as_matrix(X, settings)), settings.pick(_DEFINING)
+        if eps is None:
+            eps = suggest_eps(rows, min_samples, **settings.on("auto").pick(SEARCH_OPTIONS))
+        if sample_weight is not None:
+            own["sample_weight"] = _backends.to_host(as_weights(sample_weight, rows.shape[0]))
+        if times is not None:
+            own["times"] = _backends.to_host(time_values(times, settings, rows.shape[0]))
+        cases = [case := Case("X", rows, settings.read_eps(eps), min_samples, own)]
+        sampled = f"each other and the definition on {sample_size(case):,} sampled rows"
+        subject = (
+            f"X of shape {rows.shape} with eps={case.eps} and min_samples={min_samples}, "
+            f"against {'the reference' if suits_reference(case) else sampled}"
+        )
 
     report = Report(subject, required)
     for name in _backends.NAMES:
@@ -102,34 +112,6 @@ def verify(
     if _backends.interprets():
         report.uncompiled.update(report.ran.get("numpy", ()))
     return report
-
-
-def _own_case(
-    X: MatrixLike,
-    eps: Radius | None,
-    min_samples: int,
-    sample_weight: object,
-    times: object,
-    settings: Settings,
-) -> Case:
-    """Return the user's input as a case on the host."""
-    X = _backends.to_host(inputs.as_matrix(X, settings))
-    if eps is None:
-        eps = suggest_eps(X, min_samples, **settings.on("auto").pick(SEARCH_OPTIONS))
-    own = settings.pick(_DEFINING)
-    if sample_weight is not None:
-        own["sample_weight"] = _backends.to_host(as_weights(sample_weight, X.shape[0]))
-    if times is not None:
-        own["times"] = _backends.to_host(time_values(times, settings, X.shape[0]))
-    return Case("X", X, settings.read_eps(eps), min_samples, own)
-
-
-def _describe(case: Case) -> str:
-    sampled = f"each other and the definition on {sample_size(case):,} sampled rows"
-    return (
-        f"X of shape {case.X.shape} with eps={case.eps} and min_samples={case.min_samples}, "
-        f"against {'the reference' if suits_reference(case) else sampled}"
-    )
 
 
 def _why_not(backend: str, settings: Settings) -> str | None:

@@ -87,15 +87,10 @@ def reference_dbscan(
 
 
 def by_size(
-    labels: np.ndarray,
-    weights: np.ndarray | None,
-    least: float | None,
-    most: float | None,
-    numbering: str,
+    labels: np.ndarray, weights: np.ndarray, least: float | None, most: float | None, numbering: str
 ) -> np.ndarray:
     """Turn the clusters that weigh too little or too much into noise, and number the others."""
     members = collections.defaultdict(list)
-    weights = np.ones(len(labels)) if weights is None else weights
     for label, weight in zip(labels.tolist(), weights.tolist(), strict=True):
         members[label].append(weight)
     sizes = [math.fsum(members[label]) for label in range(labels.max() + 1)]

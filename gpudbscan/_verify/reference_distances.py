@@ -5,7 +5,7 @@ Only their parameters, where those are estimated from the data, come from there.
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from gpudbscan._api.reading.mixed_columns import Rule
 from gpudbscan._api.reading.times import time_values
 from gpudbscan._api.settings import Settings
 from gpudbscan._api.types import MetricLike
-from gpudbscan._backends import Matrix, SparseMatrix
+from gpudbscan._backends import SparseMatrix
 from gpudbscan._metrics import estimates, ignored_columns, takes_differences
 
 #: The metrics that are Minkowski's, or its square, with a fixed power.
@@ -25,6 +25,17 @@ _POWERS = {
     **dict.fromkeys(("euclidean", "l2", "sqeuclidean", "seuclidean", "nan_euclidean"), 2),
     **dict.fromkeys(("manhattan", "l1", "cityblock"), 1),
 }
+#: Sparse rows of more columns than this are made dense a few at a time, in their used columns.
+_WIDE, _FEW = 1024, 32
+
+
+class _Metric(NamedTuple):
+    """All that a distance depends on, besides the two rows."""
+
+    name: MetricLike
+    params: dict[str, Any]
+    eps: float
+    boxsize: ArrayLike | None
 
 
 def distances_by_row(
@@ -37,8 +48,8 @@ def distances_by_row(
 ) -> tuple[int, Callable[[int], np.ndarray]]:
     """Return the number of rows, and a function from a row number to its distances to all rows."""
     if not sparse.issparse(X) and (type(X) is not np.ndarray or X.dtype.kind not in "biuf"):
-        rule: Rule = "shift" if takes_differences(metric) and boxsize is None else "round"
-        X = read_matrix(X, rule, False, ignored_columns(params or {}), metric == "latlon")[0]
+        integers: Rule = "shift" if takes_differences(metric) and boxsize is None else "round"
+        X = read_matrix(X, integers, False, ignored_columns(params or {}), metric == "latlon")[0]
     if metric == "precomputed":
         if sparse.issparse(X):
             graph = sparse.csr_matrix(X, copy=True)
@@ -50,18 +61,30 @@ def distances_by_row(
         sides = np.where(np.greater(boxsize, 0), boxsize, np.nan)
         as_stored = sides.astype(X.dtype) if X.dtype.kind == "f" else sides
         points = np.where((points == as_stored) & (points >= sides), 0, points).astype(X.dtype)
-    params = _with_defaults(points, metric, dict(params or {}), p)
+    rule = _Metric(metric, _with_defaults(points, metric, dict(params or {}), p), eps, boxsize)
     count, columns = points.shape
-    step = (1 << 20) // columns + 1
+    # Under these metrics, a column of zeros adds exactly nothing.
+    plain = metric in (*_POWERS, "minkowski", "p", "cosine", "jaccard") and set(rule.params) <= {
+        "p"
+    }
+    narrowed = plain and is_sparse(points) and columns > _WIDE
+    step = _FEW if narrowed else (1 << 20) // columns + 1
 
-    def dense(rows: Matrix) -> np.ndarray:
-        return rows.toarray() if is_sparse(rows) else rows
+    def part(i: int, start: int) -> np.ndarray:
+        if not is_sparse(points):
+            return _formula(points[i : i + 1], points[start : start + step], rule)
+        rows = points[np.r_[i, start : min(start + step, count)]]
+        if narrowed:
+            used, places = np.unique(rows.indices, return_inverse=True)
+            rows = sparse.csr_matrix(
+                (rows.data, places, rows.indptr), (rows.shape[0], len(used) + 1)
+            )
+        a, B = np.split(rows.toarray(), [1])
+        return _formula(a, B, rule)
 
     def distances(i: int) -> np.ndarray:
-        a = dense(points[i : i + 1])
         with np.errstate(all="ignore"):
-            parts = (dense(points[at : at + step]) for at in range(0, count, step))
-            row = np.concatenate([_formula(a, B, eps, metric, params, boxsize) for B in parts])
+            row = np.concatenate([part(i, start) for start in range(0, count, step)])
         row[i] = 0
         return row
 
@@ -159,14 +182,8 @@ def _in_metres(angles: np.ndarray, radius: float = 6_371_008.8) -> np.ndarray:
     return metres
 
 
-def _minkowski(
-    a: np.ndarray,
-    B: np.ndarray,
-    eps: float,
-    metric: MetricLike,
-    params: dict[str, Any],
-    boxsize: ArrayLike | None,
-) -> np.ndarray:
+def _minkowski(a: np.ndarray, B: np.ndarray, rule: _Metric) -> np.ndarray:
+    metric, params, eps, boxsize = rule
     gaps, p = np.abs(_differences(a, B)), _POWERS.get(str(metric), params.get("p", np.inf))
     weights = 1 / np.asarray(params["V"]) if "V" in params else params.get("w")
     weights = np.asarray(1.0 if weights is None else weights, float)
@@ -188,17 +205,11 @@ def _minkowski(
     return np.where((p == np.inf) | (widest == 0) | (widest == np.inf), widest, norm)
 
 
-def _formula(
-    a: np.ndarray,
-    B: np.ndarray,
-    eps: float,
-    metric: MetricLike,
-    params: dict[str, Any],
-    boxsize: ArrayLike | None,
-) -> np.ndarray:
+def _formula(a: np.ndarray, B: np.ndarray, rule: _Metric) -> np.ndarray:
     """Return the distances from the one row of `a` to the rows of `B`."""
+    metric, params = rule.name, rule.params
     if metric in (*_POWERS, "minkowski", "p", "chebyshev", "infinity"):
-        return _minkowski(a, B, eps, metric, params, boxsize)
+        return _minkowski(a, B, rule)
     if metric in ("cosine", "correlation"):
         a, B = _scaled(a, metric == "correlation"), _scaled(B, metric == "correlation")
         squares = _in_order(a * a) * _in_order(B * B)

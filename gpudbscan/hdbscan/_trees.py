@@ -188,4 +188,4 @@ class MinimumSpanningTree(_Tree):
         np.maximum.at(sparseness, ends[inner, 0], weights[inner])
         np.minimum.at(separation, ends[between].ravel(), weights[between].repeat(2))
         scores = share(separation, sparseness) - share(sparseness, separation)
-        return float(scores @ sizes / self._rows)
+        return float((scores * sizes).sum() / self._rows)

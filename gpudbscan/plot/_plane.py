@@ -104,6 +104,7 @@ def _in_plane(X: Matrix, names: list[str] | None, columns: list[int]) -> Plane:
     return Plane(points, names, columns)
 
 
+@_backends.serial_blas()
 def _projected(X: Any) -> Plane:
     """Project the rows on their first two principal components."""
     from sklearn.utils.extmath import randomized_svd

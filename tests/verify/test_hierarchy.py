@@ -5,11 +5,11 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
 
-from gpudbscan._algorithm.hierarchy import selection
+import gpudbscan
 from gpudbscan._api.settings import Settings
-from gpudbscan._verify.hierarchy import check_hierarchies
 from gpudbscan._verify.reference_hierarchy import reference_hdbscan
 from gpudbscan._verify.report import Report
+from gpudbscan._verify.runs import check_hierarchies
 from tests.support import blobs
 
 
@@ -24,8 +24,13 @@ def test_every_backend_passes(backend):
 
 
 def test_a_fault_is_reported_by_row(monkeypatch):
-    monkeypatch.setattr(selection, "_CLEARLY_MORE", 0.0)
-    assert "in labels_, not" in repr(checked("numpy"))
+    fit = gpudbscan.HDBSCAN.fit
+
+    def faulty(model, X, sample_weight):
+        fit(model, X, sample_weight=sample_weight).labels_[7] = 99
+
+    monkeypatch.setattr(gpudbscan.HDBSCAN, "fit", faulty)
+    assert "row 7: 99 in labels_, not" in repr(checked("numpy"))
 
 
 def test_without_ties_the_reference_is_scikit_learns():

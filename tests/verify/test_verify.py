@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpudbscan import _backends, reference_dbscan, suggest_eps, verify
+from gpudbscan import _backends, dbscan, reference_dbscan, suggest_eps, verify
 from gpudbscan._api.fit import fit_request
 from gpudbscan._api.settings import Settings
 from gpudbscan._verify import definition, runs
@@ -93,6 +93,14 @@ def test_sound_results_pass(no_gpu, standard, data, eps, options, border):
     report = verify(data, eps, border=border, **options)
     assert report, report
     assert f"the {standard}" in report.subject
+
+
+def test_unused_sparse_columns_cost_nothing(no_gpu):
+    parts = WORDS.data, WORDS.indices.astype(np.int64) << 24, WORDS.indptr
+    wide = sparse.csr_array(parts, shape=(150, 1 << 30))
+    assert verify(wide, 0.25, metric="cosine")
+    for rows in wide[:40], WORDS[:40]:
+        assert reference_dbscan(rows, 1.5)[1].tolist() == dbscan(WORDS[:40], 1.5)[1].tolist()
 
 
 def lose_a_core(request, cores, labels):

@@ -140,7 +140,7 @@ def _agreement(wanted: np.ndarray, found: np.ndarray) -> float:
     best = np.zeros(len(wanted_sizes))
     sizes = 0.3 * wanted_sizes[clusters] + 0.7 * found_sizes[matches]
     np.maximum.at(best, clusters, shared / sizes)
-    return float(best @ np.sqrt(wanted_sizes))
+    return float((best * np.sqrt(wanted_sizes)).sum())
 
 
 def _automatic_labels(request: Request) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpudbscan._backends import Array, Backend
+from gpudbscan._backends import Array, Backend, serial_blas
 from gpudbscan._backends.language import (
     Constant,
     constant,
@@ -75,7 +75,8 @@ def _signs_are_right(backend: Backend, chunks: int) -> bool:
     rng, allowed = np.random.default_rng(0), 0.5 * sum_error(chunks)
     factors = _hard_factors(rng, chunks)
     left, right = factors.astype(np.float64).swapaxes(0, 1)
-    products, magnitudes = left @ right.mT, np.abs(left) @ np.abs(right).mT
+    with serial_blas():
+        products, magnitudes = left @ right.mT, np.abs(left) @ np.abs(right).mT
     # Terms are chosen to put each sum on the diagonal just outside its allowed error.
     theirs = (-0.25 * magnitudes.mean() * rng.random(left.shape[:2])).astype(np.float32)
     rest = products.diagonal(0, 1, 2) + theirs

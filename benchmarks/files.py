@@ -109,7 +109,7 @@ def _read_and_write(source: Path, target: Path, labels: np.ndarray, options: Any
     args = arguments.parser().parse_args(["cluster", str(source), "-o", str(target), *options])
     with contextlib.redirect_stderr(io.StringIO()):
         (job,) = jobs.plan(args)
-        jobs.open_job(*job, args).write(labels)
+        jobs.open_job(*job, args).write(label=labels)
 
 
 def _best_seconds(functions: list[Callable[[], Any]], output: Path) -> list[float]:

@@ -6,8 +6,6 @@ halved. The earlier half is settled first, its kept rows *claim* their neighbour
 and the rest of that is settled in turn. So in a dense region few rows are ever paired.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from gpudbscan import _backends
@@ -37,8 +35,7 @@ def find_originals(dataset: Dataset, eps: float, against: Dataset | None = None)
         matrix, original = stored_distances(dataset.X), np.arange(count)
         dataset.backend.launch(_choose_by_distances, 1, matrix, eps, count, original)
         return original
-    choice = _Choice(dataset, eps, first)
-    rows = np.arange(count)
+    choice, rows = _Choice(dataset, eps, first), np.arange(count)
     if against is not None:
         rows = choice.claim_by_any(against, np.arange(first), rows)
     choice.settle(rows)
@@ -102,17 +99,12 @@ class _Choice:
 
     def _lowest_tags(self, kept: Dataset, tags: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return for each row the lowest tag among its kept neighbours, or -1."""
-        backend = kept.backend
+        backend, X = kept.backend, self.dataset.X
         classifier = Classifier(kept, self.eps, backend.xp.asarray(tags), "first")
-        return np.concatenate(
-            [backend.to_host(classifier.classify(X)) for X in self._batches(rows)]
-        )
-
-    def _batches(self, rows: np.ndarray) -> Iterator[Array | Csr]:
-        backend, X = self.dataset.backend, self.dataset.X
         width = len(X.columns) // X.shape[0] + 1 if isinstance(X, Csr) else X.shape[1]
         most = min(backend.budget // (24 * width) + 1, backend.thresholds.most_queries)
-        return (_part(self.dataset, rows[at : at + most]).X for at in range(0, len(rows), most))
+        batches = (_part(self.dataset, rows[at : at + most]) for at in range(0, len(rows), most))
+        return np.concatenate([backend.to_host(classifier.classify(part.X)) for part in batches])
 
 
 def _part(dataset: Dataset, rows: np.ndarray) -> Dataset:

@@ -102,6 +102,5 @@ def _read_both(X: object, against: object, settings: Settings) -> tuple[Request,
     if depends_on_data(settings.metric, settings.params) and not inputs.is_sparse(rows):
         both = np.vstack([_backends.to_host(earlier), _backends.to_host(rows)])
         metric = Request(both, settings.on("numpy")).dataset().metric
-    return Request(
-        rows, settings, metric, common_dtype(earlier.dtype, inputs.stored_values(rows))
-    ), earlier
+    dtype = common_dtype(earlier.dtype, inputs.stored_values(rows))
+    return Request(rows, settings, metric, dtype), earlier

@@ -20,6 +20,11 @@ from gpudbscan._api.reading.lengths import in_metres
 STDIN = Path("standard input")
 _FORMATS = ("csv", "tsv", "parquet", "geojson", "gpkg", "las", "laz", "ply")
 _LINE_KINDS = ("lines", "counts")
+#: The code of `cluster` looks at these options, also where it reads points for another command.
+_OF_CLUSTER = (
+    *("weight", "group", "time", "time_eps", "time_format", "border", "numbering", "hdbscan"),
+    *("min_cluster_size", "max_cluster_size", "n_clusters", "scores"),
+)
 _CLUSTER = """Label rows: clusters from 0, noise -1. FILE: CSV, Excel, JSON, ARFF, Parquet,
 NumPy, LAS, LAZ, PLY, PCD, .bin, a map layer, a folder, or - for stdin."""
 
@@ -144,10 +149,15 @@ def _add_reading(command: ArgumentParser) -> None:
 
 
 def _add_neighbours(command: ArgumentParser) -> None:
-    add, rules = _options_of(command), ("stop", "noise")
+    add = _options_of(command)
     add("--eps EPS", "DBSCAN's radius: 0.5, 50m, or auto to suggest one", type=_radius)
     add("--min-samples M", "points that make a core (default with --eps: 5)", type=_count)
-    add("--columns A,B", "what to cluster: names, numbers from 1, or 2-5")
+    _add_distances(command)
+
+
+def _add_distances(command: ArgumentParser) -> None:
+    add, rules = _options_of(command), ("stop", "noise")
+    add("--columns A,B", "what to measure: names, numbers from 1, or 2-5")
     add("--latlon", "the columns are latitude and longitude")
     add("--latitude COLUMN", "which of those two is the latitude")
     add("--metric NAME", "such as manhattan or cosine (default: euclidean)")
@@ -218,12 +228,22 @@ def _add_verify(command: ArgumentParser) -> None:
     _options_of(command)("--require BACKEND", "fail unless this one ran: numpy or cupy", **backends)
     _add_neighbours(command)
     _add_reading(command)
-    # It reads points with the code of `cluster`, which looks at these options too.
-    unused = "weight group time time_eps time_format min_cluster_size max_cluster_size numbering"
-    command.set_defaults(
-        **dict.fromkeys([*unused.split(), "border", "hdbscan", "n_clusters", "scores"]),
-        backend="auto",
-    )
+    command.set_defaults(**dict.fromkeys(_OF_CLUSTER), backend="auto")
+
+
+def _add_deduplicate(command: ArgumentParser) -> None:
+    command.usage = "gpudbscan deduplicate FILE --eps EPS [--drop] [-o OUT] [options]"
+    command.add_argument("file", metavar="FILE", type=_source, help="any that `cluster` reads")
+    add = _options_of(command)
+    add("--eps EPS", "the largest distance between duplicates: 0.05, or 2m", type=_radius)
+    add("--against FILE", "rows that come first, and all count as kept", type=_source)
+    _add_distances(command)
+    _add_backend(command)
+    add("-o --output OUT", ".csv .parquet .geojson .gpkg .las .laz .ply", type=_target)
+    add("--keep-columns", "write the input's rows, with keep and original added")
+    add("--drop", "write only the rows to keep, as .csv or .parquet")
+    _add_reading(command)
+    command.set_defaults(**dict.fromkeys([*_OF_CLUSTER, "min_samples", "summary"]))
 
 
 def _add_demo(command: ArgumentParser) -> None:
@@ -250,6 +270,7 @@ def parser() -> ArgumentParser:
 
     _add_cluster(command("cluster", "Label the rows of a table, a point cloud or a map layer."))
     _add_text(command("text", "Label documents by topic. Topics count from 1."))
+    _add_deduplicate(command("deduplicate", "Mark or drop rows that are near an earlier kept one."))
     _add_demo(command("demo", "Cluster rings, moons and a million points."))
     _add_verify(command("verify", "Check every backend and engine against the reference."))
     _add_compile(command("compile", "Compile the kernels for common input ahead of time."))

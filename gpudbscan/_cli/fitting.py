@@ -108,7 +108,7 @@ def min_samples(args: Namespace) -> int:
     return _DEFAULT_MIN_SAMPLES if args.min_samples is None else args.min_samples
 
 
-def _search_options(points: Points, args: Namespace) -> dict:
+def search_options(points: Points, args: Namespace) -> dict:
     """Return the parameters that say how, and where, distances are measured."""
     progress = sys.stderr.isatty() and points.height >= _PROGRESS_FROM_ROWS
     return _given(args, *_FOR_THE_SEARCH) | {"metric": points.metric, "progress": progress}
@@ -136,7 +136,7 @@ def _suggested_eps(points: Points, args: Namespace, file: Path | None) -> float:
         basis += ", without the weights"
     if points.time is not None:
         basis += ", without the times"
-    eps = gpudbscan.suggest_eps(X, min_samples(args), **_search_options(points, args))
+    eps = gpudbscan.suggest_eps(X, min_samples(args), **search_options(points, args))
     unit = "m" if points.metric == "latlon" else ""
     # Printed in full, so that passing it as --eps repeats the result.
     say(f"using --eps {eps}{unit}, as suggested{basis}")
@@ -145,7 +145,7 @@ def _suggested_eps(points: Points, args: Namespace, file: Path | None) -> float:
 
 def label(points: Points, eps: float | None, args: Namespace) -> Clusters:
     """Cluster one file that has rows: by DBSCAN, or by HDBSCAN if eps is None."""
-    options = _search_options(points, args) | _given(args, *_FOR_THE_LABELS)
+    options = search_options(points, args) | _given(args, *_FOR_THE_LABELS)
     if eps is None:
         return _label_by_hdbscan(points, options, args)
     options |= {"min_samples": min_samples(args)}

@@ -19,13 +19,7 @@ from gpudbscan._api.reading.labels import (
 )
 from gpudbscan._api.settings import Settings
 from gpudbscan._api.summary import Summary, summarize
-from gpudbscan._api.types import (
-    ColumnLike,
-    LabelsLike,
-    MatrixLike,
-    MetricLike,
-    Radius,
-)
+from gpudbscan._api.types import ColumnLike, LabelsLike, MatrixLike, MetricLike, Radius
 from gpudbscan._metrics.latlon import EARTH_RADIUS
 
 from ._marks import FEWEST_MARKS, draw_marks, view_for_marks
@@ -92,12 +86,6 @@ def _summary(plane: Plane, labels: np.ndarray, boxsize: ArrayLike | None) -> Sum
     if boxsize is not None:
         boxsize = np.take(boxsize, plane.columns, mode="clip") if plane.columns else None
     return summarize(plane.points, labels, boxsize=boxsize)
-
-
-def _outline(ax: Axes, hulls: list[np.ndarray], colours: np.ndarray) -> None:
-    lines = PolyCollection(hulls, facecolors="none", edgecolors=0.7 * colours, linewidths=0.8)
-    lines.set_label("outline")
-    ax.add_collection(lines)
 
 
 def _in_view(points: np.ndarray, view: Box) -> np.ndarray:
@@ -196,7 +184,8 @@ def clusters(
         colours, view = cluster_colours(len(numbers)), closer_view(plane.points, noise)
         _scatter(ax, plane.points, places, core, colours)
         if outlines:
-            _outline(ax, found.outlines(), colours)
+            hulls = PolyCollection(found.outlines(), facecolors="none", edgecolors=0.7 * colours)
+            ax.add_collection(hulls).set(linewidth=0.8, label="outline")
         keys, shade = cluster_keys(numbers, sizes, colours), "black"
         if core_indices is not None:
             keys.append(legend_key("core", "grey"))

@@ -77,7 +77,7 @@ def _run_many(planned: jobs.Plan, args: Namespace) -> None:
 
 def _save(job: Job, found: Clusters) -> None:
     scores = {name: job.points.for_each_row(each, np.nan) for name, each in found.scores.items()}
-    job.write(job.points.for_each_row(found.labels), **scores)
+    job.write(label=job.points.for_each_row(found.labels), **scores)
 
 
 def _open_each(planned: jobs.Plan, args: Namespace) -> Iterator[Job]:

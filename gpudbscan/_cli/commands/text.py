@@ -41,7 +41,7 @@ def run(args: Namespace) -> None:
     if sys.stderr.isatty():
         say("finding topics...")
     labels = model.fit(documents.X, embeddings=embeddings).labels_
-    write(np.where(labels < 0, -1, labels + 1))
+    write(label=np.where(labels < 0, -1, labels + 1))
     _report(model, _topic_table(model, vocabulary), args)
     if truth is not None:
         from sklearn.metrics import normalized_mutual_info_score

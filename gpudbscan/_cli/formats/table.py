@@ -22,7 +22,6 @@ MOST_COLUMNS = 100_000
 #: many cells, it does not matter how few are filled.
 FEW_CELLS = 2_000_000
 #: Writes rows that were converted before the clustering, and then the results, to an open file.
-#: Those are the labels, and maybe columns of floats.
 Writer = Callable[[BinaryIO, list[pl.Series]], None]
 
 
@@ -55,6 +54,14 @@ class Table:
         self._uses = Counter(self.names)
         #: The columns that `numbers` has read so far, which hold nothing else.
         self.used_as_numbers: dict[int, pl.Series] = {}
+
+    def keep_only(self, keep: np.ndarray) -> None:
+        """Drop the rows that are not marked, from all that the writers of tables read."""
+        self.columns, self.height = [each.filter(keep) for each in self.columns], int(keep.sum())
+        self.used_as_numbers = {k: each.filter(keep) for k, each in self.used_as_numbers.items()}
+        self.stored = self.stored and [each.filter(keep) for each in self.stored]
+        self.parquet = self.parquet and self.parquet.filter(keep)
+        self.shapes = None if self.shapes is None else self.shapes[keep]
 
     def heading(self, column: int) -> str:
         """Return the name under which a column is written."""

@@ -33,16 +33,16 @@ _SIGNED_NUMBER = r"^ *[-+]([\d\s.,'’]*([eE][-+]?\d+)?%?|(?i:inf|infinity|nan))
 
 
 def prepare(rows: Table | None, target: Path | None) -> Callable[..., None]:
-    """Return a function that writes the labels and any named scores, after the `rows` if any.
+    """Return a function that writes named columns of results, after the `rows` if any.
 
     Call it before clustering: it refuses rows that the target's format cannot hold.
     """
     if rows is not None:
         write = pkgutil.resolve_name(f"{__package__}.{_WRITERS[format_of(target)]}")(rows, target)
 
-    def write_results(labels: np.ndarray, **scores: np.ndarray) -> None:
+    def write_results(**named: np.ndarray | pl.Series) -> None:
         results = []
-        for usual, values in {"label": labels, **scores}.items():
+        for usual, values in named.items():
             if (name := free_name(usual, [] if rows is None else rows.names)) != usual:
                 say(f"the input has a column named {usual}, so the new one is {name}")
             results.append(pl.Series(name, values, nan_to_null=True))
@@ -78,8 +78,10 @@ def csv_writer(table: Table, target: Path | None) -> Writer:
     cells = _as_cells(table.as_written(), numbers)
 
     def write(file: BinaryIO, results: list[pl.Series]) -> None:
-        scores = (values.cast(pl.String).str.replace(r"\.", decimal) for values in results[1:])
-        _write_csv(file, [*cells, results[0], *scores], separator, encoding)
+        for values in _as_cells(results):
+            is_float = values.dtype.is_float()
+            cells.append(values.cast(pl.String).str.replace(r"\.", decimal) if is_float else values)
+        _write_csv(file, cells, separator, encoding)
 
     return write
 

@@ -1,0 +1,51 @@
+"""`gpudbscan deduplicate`: mark or drop the rows that are near an earlier one that is kept."""
+
+from argparse import Namespace
+
+import numpy as np
+
+import gpudbscan
+
+from .. import fitting, jobs, outputs
+from ..formats import writers
+from ..messages import blaming, counted, say
+from ..points import Points, read_points
+
+
+def run(args: Namespace) -> None:
+    if args.eps in (None, "auto"):
+        raise ValueError("give --eps, the largest distance between duplicates")
+    fitting.check_options(args)
+    formats = outputs.TABLES if args.drop else (*outputs.TABLES, *outputs.SPATIAL)
+    outputs.check_format("--drop" if args.drop else "-o", args.output, formats)
+    outputs.check_targets([args.file, args.against], [args.output], [])
+    args.keep_columns |= args.drop
+    _, points, write = jobs.open_job(args.file, args.output, args)
+    if not points.height:
+        raise ValueError(f"{args.file} has no rows")
+    points.announce()
+    eps, options = fitting.eps_for(points, args), fitting.search_options(points, args)
+    rows = np.arange(points.height)[points.kept]  # The results count the rows of the files.
+    if args.against:
+        with blaming(args.against):
+            earlier = _read_alike(points, args)
+        rows = np.append(np.arange(earlier.height)[earlier.kept], earlier.height + rows)
+        options["against"] = earlier.X
+    found = gpudbscan.deduplicate(points.X, eps or 0, **options)
+    keep = points.for_each_row(found.keep, True)
+    say(f"{counted(keep.sum(), 'row')} to keep, {counted((~keep).sum(), 'near-duplicate')}")
+    if args.drop:
+        points.table.keep_only(keep)
+        writers.prepare(points.table, args.output)()
+    else:
+        write(keep=keep.astype(np.int8), original=points.for_each_row(rows[found.original]))
+
+
+def _read_alike(points: Points, args: Namespace) -> Points:
+    """Read the file of --against, whose numbers must mean the same as these points'."""
+    other = read_points(args.against, args)
+    named = points.table.has_names and other.table.has_names and points.metric != "latlon"
+    mine, its = ((p.metric, p.origin, named and (p.names, p.table.crs)) for p in (points, other))
+    if other.height and mine != its:
+        raise ValueError(f"its columns or their units differ from those of {args.file}")
+    return other

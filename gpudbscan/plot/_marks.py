@@ -51,8 +51,8 @@ def draw_marks(ax: Axes, found: Summary, numbers: np.ndarray, view: Box) -> list
     colours = np.where(np.arange(len(sizes)) < _NUMBERED, *_COLOURS.values())
     faces, edges = np.where(outside, "white", colours), np.where(outside, colours, "white")
     for layer in slice(_NUMBERED, None), slice(_NUMBERED):
-        widths = np.minimum(areas[layer] ** 0.5 / 10, 1.2)
-        marks = ax.scatter(*places[layer].T, c=faces[layer], s=areas[layer], linewidths=widths)
+        (x, y), widths = places[layer].T, np.minimum(areas[layer] ** 0.5 / 10, 1.2)
+        marks = ax.scatter(x, y, c=faces[layer], s=areas[layer], linewidths=widths)
         marks.set(edgecolor=edges[layer], alpha=0.85, label="marks")
 
     keys, halo = [], [withStroke(linewidth=2, foreground="white")]

@@ -49,9 +49,9 @@ class Input(NamedTuple):
 
 
 INPUTS = {
-    "gaussian-2d": Input(partial(gaussian, 1_000_000, 2), 4, 2),
-    "lidar": Input(lambda: inputs.lidar().astype(np.float64), 4, 2),
-    "gaussian-5d": Input(partial(gaussian, 200_000, 5), 3, 2),
+    "gaussian-2d": Input(partial(gaussian, 1_000_000, 2), 8, 3),
+    "lidar": Input(lambda: inputs.lidar().astype(np.float64), 10, 3),
+    "gaussian-5d": Input(partial(gaussian, 200_000, 5), 10, 5),
     "blobs-16d": Input(partial(inputs.blobs, 50_000, 16, np.float64), 6, 6),
     "embeddings": Input(lambda: normalize(inputs.embeddings()[:20_000].astype(float)), seconds=3),
 }
@@ -61,6 +61,10 @@ def _labels(module: str, min_samples: int, X: np.ndarray, **options: Any) -> np.
     kind = import_module(module).HDBSCAN
     model = kind(min_cluster_size=MIN_CLUSTER_SIZE, min_samples=min_samples, **options)
     return np.asarray(model.fit_predict(X))
+
+
+def _plscan(X: np.ndarray) -> np.ndarray:
+    return import_module("fast_plscan").PLSCAN(min_samples=MIN_SAMPLES - 1).fit_predict(X)
 
 
 def _many_clusters() -> np.ndarray:
@@ -105,6 +109,7 @@ CONTENDERS: dict[str, dict[str, Contender]] = {
     "fit": {
         "gpudbscan": partial(_labels, "gpudbscan", MIN_SAMPLES, backend="numpy"),
         "hdbscan_rs": partial(_labels, "hdbscan_rs", MIN_SAMPLES),
+        "fast_plscan": _plscan,
         "fast_hdbscan": partial(_labels, "fast_hdbscan", MIN_SAMPLES - 1),
         "hdbscan": partial(_labels, "hdbscan", MIN_SAMPLES - 1, core_dist_n_jobs=-1),
         "sklearn": partial(_labels, "sklearn.cluster", MIN_SAMPLES, n_jobs=-1, copy=True),

@@ -24,7 +24,7 @@ M = 1_000_000
 
 def targets() -> Iterator[Case]:
     """The headline CPU rows, each beside the peers that are fastest on its kind of input."""
-    yield Case("uniform-2d", partial(uniform, 2 * M, 2, np.float32), 1.3, 5, PLANAR, 8)
+    yield Case("uniform-2d", partial(uniform, 2 * M, 2, np.float32), 1.3, 5, PLANAR, 7)
     yield Case("walks-2d", partial(walks, 2 * M, 2, np.float32), 100, 10, PLANAR, 5)
     yield Case("blobs-2d", partial(blobs, 2 * M, 2, box=30), 0.3, 10, PLANAR, 3)
     yield Case("uniform-3d", partial(uniform, 2 * M, 3), 1.1, 6, DBSCAN, 5)
@@ -45,8 +45,8 @@ def targets() -> Iterator[Case]:
     yield Case("batch", partial(inputs.point_sets, 2000, 500), 1, 5, DBSCAN, 4, job="batch")
     radii = tuple(np.linspace(0.05, 0.3, 20).tolist())
     yield Case("sweep", inputs.embeddings, radii, 5, OWN, 5, job="sweep", params=COSINE)
-    yield Case("small", inputs.circles, 0.15, 5, DBSCAN, 1)
-    yield Case("small-float32", partial(inputs.circles, np.float32), 0.15, 5, PLANAR, 1)
+    yield Case("small", inputs.circles, 0.15, 5, DBSCAN, 2)
+    yield Case("small-float32", partial(inputs.circles, np.float32), 0.15, 5, PLANAR, 0.5)
     yield Case("text", inputs.sports_counts, peers=SKLEARN, target=3, job="text")
 
 

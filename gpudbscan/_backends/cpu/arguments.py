@@ -93,6 +93,9 @@ class CInterface:
     scalar_class: int
 
     def is_a(self, cls: int, base: int) -> bool:
+        """The commonest classes have no other base, and need no call."""
+        if (cls == self.int_class) | (cls == self.array_class) | (cls == self.float_class):
+            return cls == base
         return call_address(self.is_subclass, cls, base) & 1 == 1
 
 

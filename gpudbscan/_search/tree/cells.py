@@ -107,12 +107,12 @@ def _make_key(at: int, projection: Projection, rule: KeyRule, keys: Array) -> No
 
 def _runs_around(grid: Grid, coordinates: ScreenCoordinates) -> tuple[np.ndarray, np.ndarray]:
     """Return the ascending steps from a cell to the first of each run, and the walls crossed."""
-    runs, stride = [(-1, 0)], 1
+    runs, stride, periodic = [(-1, 0)], 1, coordinates.periodic.tolist()
     for k in reversed(range(coordinates.columns)):
         count, moves = grid.counts[k], [(0, 0)]
         if k < coordinates.columns - 1 and count > 1:  # A run itself covers the last axis.
             moves += [(-1, 0), (1, 0)]
-        if coordinates.periodic[k] and count > 2:  # Fewer cells are all adjacent anyway.
+        if periodic[k] and count > 2:  # Fewer cells are all adjacent anyway.
             low_wall = 1 << 2 * (k + coordinates.dims - coordinates.columns)
             moves += [(count - 1, low_wall), (1 - count, 2 * low_wall)]
         runs = [(step + by * stride, walls | wall) for step, walls in runs for by, wall in moves]

@@ -49,14 +49,17 @@ class Walls:
 
 
 def find_walls(coordinates: ScreenCoordinates, reach: float, crossed: np.ndarray) -> Walls:
-    inline, wraps = coordinates.backend.inline, coordinates.periodic
-    inside = np.array([[-math.inf], [math.inf]]) * np.ones(coordinates.dims)
+    inline = coordinates.backend.inline
+    if coordinates.metric.periods is None:  # No kernel reads the arrays.
+        return Walls(constant(False), inline(np.empty(1)), inline(crossed))
+    inside, wraps = (
+        np.array([[-math.inf], [math.inf]]) * np.ones(coordinates.dims),
+        coordinates.periodic,
+    )
     if crossed.any():
         inward = coordinates.extremes + np.array([[1.01], [-1.01]]) * reach
         inside[:, -coordinates.columns :][:, wraps] = inward[:, wraps]
-    return Walls(
-        constant(coordinates.metric.periods is not None), inline(inside), inline(np.pad(crossed, 1))
-    )
+    return Walls(constant(True), inline(inside), inline(np.pad(crossed, 1)))
 
 
 def empty_needless_ranges(leaf: int, tree: Tree, walls: Walls, ranges: Ranges) -> None:

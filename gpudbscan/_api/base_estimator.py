@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
 from gpudbscan._backends import Array, Matrix
@@ -75,10 +75,14 @@ class DensityClusterer(Clusterer):
         else:
             validate_data(self, _with_names(given, matrix), reset=True, skip_check_array=True)
 
-    def _check_columns(self, given: object, matrix: Matrix) -> None:
-        """Compare the columns of new points with those of the fit, as scikit-learn does."""
-        if not self._without_names(given) or matrix.shape[1] != self.n_features_in_:
+    def _read_queries(self, given: object, X: MatrixLike) -> tuple[Matrix, Matrix]:
+        """Return what `Predictor.read` does, if the columns as given are those of the fit."""
+        check_is_fitted(self, "labels_")
+        matrix, references = self._predictor.read(X)
+        is_alike = self._without_names(given) and matrix.shape[1] == self.n_features_in_
+        if not is_alike and self._predictor.metric != "latlon":  # It finds its columns anywhere.
             validate_data(self, _with_names(given, matrix), reset=False, skip_check_array=True)
+        return matrix, references
 
     def _without_names(self, given: object) -> bool:
         """Tell whether scikit-learn's check of names, which is slow, has nothing to look at."""

@@ -185,7 +185,7 @@ class DBSCAN(DensityClusterer):
         self.core_sample_indices_, self.labels_ = cores, labels
         self.__dict__.pop("components_", None)
         self.backend_ = backend
-        references = request.rows(cores), labels.take(cores)
+        references = request.rows(cores), request.backend.take_rows(labels, cores)
         self._predictor = Predictor(eps, fitted_options(request), *references, origin)
         if when is not None:
             self._predictor.keep_times(when, cores)
@@ -229,10 +229,7 @@ class DBSCAN(DensityClusterer):
         -------
         labels : ndarray of shape (n_queries,)
         """
-        check_is_fitted(self, "labels_")
-        matrix, cores = self._predictor.read(X)
-        if self._predictor.metric != "latlon":  # It finds its two columns wherever they are.
-            self._check_columns(X, matrix)
+        matrix, cores = self._read_queries(X, X)
         return self._predictor.predict(matrix, cores, self._run_options(), times)
 
     def _export(self) -> dict[str, Any]:

@@ -11,9 +11,7 @@ from .entry_point import entry_point
 from .reading.labels import as_labels, compact, fitted_labels
 from .request import deliver_like
 from .settings import refuse
-from .types import (
-    LabelsLike,
-)
+from .types import LabelsLike
 
 
 @entry_point

@@ -17,7 +17,7 @@ from gpudbscan._metrics import Csr, Metric
 from .reading import inputs, transfer
 from .reading.mixed_columns import Origin
 from .reading.new_points import NewPointReader, common_dtype, in_form_of
-from .reading.times import Times, common_type, converted, read_times, with_times
+from .reading.times import Times, comparable, converted, read_times, with_times
 from .request import Request, deliver_like
 from .settings import ALL_OPTIONS, RUN_OPTIONS, Settings
 from .types import ColumnLike, MatrixLike, MetricLike
@@ -41,14 +41,6 @@ class Question(NamedTuple):
     #: The array for the answers, and each point's row in it, unless they fill it in order.
     result: Array
     rows: Array | None = None
-
-
-class _Key(NamedTuple):
-    """What calls must agree on to share an index."""
-
-    dtype: np.dtype
-    time_type: str | None
-    run_options: tuple[object, ...]
 
 
 def fitted_options(request: Request) -> dict[str, Any]:
@@ -78,8 +70,8 @@ class Predictor:
     exact: bool = True
     #: With `time_eps`, the fields of the cores' `Times`.
     times: tuple[Array, bool] | None = None
-    #: What calls have needed so far.
-    indexes: dict[_Key, ReferenceIndex] = field(default_factory=dict)
+    #: What calls have needed so far: an index for each dtype, type of times and run options.
+    indexes: dict[object, ReferenceIndex] = field(default_factory=dict)
     reader: NewPointReader | None = None
 
     def export(self) -> dict[str, object]:
@@ -123,39 +115,26 @@ class Predictor:
         given, settings = inputs.stored_values(X), self.settings(run_options)
         if settings.backend == "auto" and settings.tuned and _backends.on_device(given):
             settings = settings.on("cupy")
-        new_times = self._read_times(times, settings, X.shape[0])
-        with _backends.device_of(given):
-            if references.shape[0] == 0:
-                Request(X, settings).features(X)  # Bad values are refused all the same.
-                return _backends.namespace(given).full(X.shape[0], -1, np.intp)
-            dtype = common_dtype(references.dtype, given)
-            time_type = None if new_times is None else new_times.dtype.str
-            key = _Key(dtype, time_type, tuple(settings.pick(RUN_OPTIONS).values()))
-            index = self._kept_index(key, references, settings)
-            try:
-                return _classify(index, X, new_times, question)
-            except MemoryError:
-                if settings.backend != "auto" or index.request.backend.name == "numpy":
-                    raise
+        own_times = new_times = None
+        if (new := read_times(times, settings, X.shape[0])) and self.times:
+            own_times, new_times = self.times[0], comparable(new, Times(*self.times))
+        if references.shape[0] == 0:
+            Request(X, settings).features(X)  # Bad values are refused all the same.
+            return _backends.namespace(given).full(X.shape[0], -1, np.intp)
+        dtype, time_type = common_dtype(references.dtype, given), getattr(new_times, "dtype", None)
+        if (key := (dtype, time_type, *settings.pick(RUN_OPTIONS).values())) not in self.indexes:
+            own_times = None if own_times is None else converted(own_times, np.dtype(time_type))
+            request = Request(references, settings, dtype=dtype, times=own_times)
+            self.indexes[key] = request.run(functools.partial(self._index, request))
+            del request  # Only the index may hold it, for the fallback below to free its memory.
+        try:
+            return _classify(self.indexes[key], X, new_times, question)
+        except MemoryError:
+            if settings.backend != "auto" or self.indexes[key].request.backend.name == "numpy":
+                raise
         # The index fitted on the GPU that "auto" chose, but left no room for the queries.
-        del self.indexes[key], index
+        del self.indexes[key]
         return self.predict(X, references, run_options | {"backend": "numpy"}, times, question)
-
-    def _read_times(self, times: ColumnLike | None, settings: Settings, count: int) -> Array | None:
-        """Return the times of new rows in a type that also holds those of the cores."""
-        new = read_times(times, settings, count)
-        if new is None or self.times is None:
-            return None
-        return converted(new.values, common_type(Times(*self.times), new))
-
-    def _kept_index(self, key: _Key, references: Matrix, settings: Settings) -> ReferenceIndex:
-        """Return the index under this key, which the first call builds."""
-        if key not in self.indexes:
-            times = converted(self.times[0], np.dtype(key.time_type)) if self.times else None
-            with _backends.device_of(self.labels):
-                request = Request(references, settings, dtype=key.dtype, times=times)
-                self.indexes[key] = request.run(functools.partial(self._index, request))
-        return self.indexes[key]
 
     def _index(self, request: Request) -> ReferenceIndex:
         """Index the references. This is work for `Request.run`."""

@@ -11,7 +11,7 @@ from gpudbscan._algorithm.dbscan import Rules
 from gpudbscan._backends import Array, Matrix
 from gpudbscan._metrics import TUNED, Metric, make_metric, takes_sparse
 from gpudbscan._metrics.space_time import SpaceTime
-from gpudbscan._search import Dataset, HostMetric, Search, Sets, open_search
+from gpudbscan._search import Dataset, HostMetric, Sets
 
 from .reading import inputs, transfer
 from .reading.times import time_values, window_in_ticks, with_times
@@ -131,7 +131,6 @@ class Request:
 
     def radius(self, eps: float) -> float:
         """Return the number that distances are compared with for this eps."""
-        self.settings.check_radius(eps)
         return transfer.rounded_like(self.X.dtype, eps) if self.precomputed else eps
 
     def dataset(self, sets: Sets | None = None) -> Dataset:
@@ -141,11 +140,6 @@ class Request:
         if self.times is not None and isinstance(metric, Metric):
             metric = SpaceTime(metric, window_in_ticks(self.settings.time_eps, self.times.dtype))
         return Dataset(self.backend, metric, with_times(self.backend, data, self.times), sets)
-
-    def search(self, eps: float) -> Search:
-        """Index the rows, and search them for their own neighbours."""
-        eps = self.radius(eps)
-        return open_search(self.dataset(), eps)
 
     def rules(self, min_samples: int, sample_weight: object, allow_all_zero: bool = False) -> Rules:
         """Check the weights, and return all that defines a clustering besides the neighbours."""
@@ -157,8 +151,8 @@ class Request:
         self, eps: float, min_samples: int, sample_weight: object
     ) -> tuple[Dataset, float, Rules]:
         """Return the arguments of `cluster`. `eps` and `min_samples` have been checked."""
-        rules, radius = self.rules(min_samples, sample_weight), self.radius(eps)
-        return self.dataset(), radius, rules
+        rules = self.rules(min_samples, sample_weight)
+        return self.dataset(), self.radius(eps), rules
 
     def rows(self, indices: Array) -> Matrix:
         """Return a copy of some rows of the input."""

@@ -233,7 +233,15 @@ class Settings:
     def read_eps(self, eps: object, name: str = "eps") -> float:
         """Check a radius. Under "latlon" it may be a text with a unit, which is put in metres."""
         if not isinstance(eps, str):
-            return check_positive(eps, name)
+            radius = check_positive(eps, name)
+            if self.metric == "haversine" and radius > math.pi:
+                raise ValueError(
+                    f"{name}={radius:g} is more than pi, so it covers the whole sphere: the "
+                    f"haversine metric takes radians. On the Earth, {radius:g} m is "
+                    f"{name}={radius:g} / 6_371_008.8, and a km 1,000 times that; "
+                    'metric="latlon" takes degrees and metres'
+                )
+            return radius
         metres = in_metres(eps)
         if self.metric != "latlon":
             hint = ', as only metric="latlon" takes a length with a unit' if metres else ""
@@ -254,15 +262,6 @@ class Settings:
     def ignored_columns(self) -> list[int]:
         """The columns that the metric gives a weight of zero."""
         return ignored_columns(self.params)
-
-    def check_radius(self, eps: float, name: str = "eps") -> None:
-        """Refuse an eps that can only be in the wrong unit for the metric."""
-        if self.metric == "haversine" and math.pi < eps < math.inf:
-            raise ValueError(
-                f"{name}={eps:g} is more than pi, so it covers the whole sphere: the haversine "
-                f"metric takes radians. On the Earth, {eps:g} m is {name}={eps:g} / 6_371_008.8, "
-                f'and a km 1,000 times that; metric="latlon" takes degrees and metres'
-            )
 
 
 def read_options(function: str, options: Mapping[str, Any], allowed: tuple[str, ...]) -> Settings:

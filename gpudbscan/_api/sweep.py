@@ -11,11 +11,7 @@ from gpudbscan._backends import Array
 from .entry_point import entry_point
 from .request import open_request
 from .settings import ALL_OPTIONS, Settings, check_count, read_options, refuse
-from .types import (
-    ColumnLike,
-    DBSCANOptions,
-    MatrixLike,
-)
+from .types import ColumnLike, DBSCANOptions, MatrixLike
 
 
 def check_radii(values: object, name: str, settings: Settings) -> np.ndarray:

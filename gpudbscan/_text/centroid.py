@@ -354,4 +354,4 @@ def check_parameters(model: CentroidDBSCAN) -> None:
     metric = "cosine" if model.metric == "auto" else model.metric
     settings = Settings(metric, model.metric_params, backend=model.backend)
     if model.eps != "auto":
-        settings.check_radius(float(model.eps))
+        settings.read_eps(float(model.eps))

@@ -10,6 +10,7 @@ from dask.delayed import Delayed
 
 from gpudbscan._algorithm.dbscan.weighted_cores import weight_slices
 from gpudbscan._api.reading import dask_inputs, inputs, transfer
+from gpudbscan._api.reading.dask_inputs import task
 from gpudbscan._api.reading.times import as_times
 from gpudbscan._api.reading.weights import checked_weights
 from gpudbscan._api.settings import Settings
@@ -21,7 +22,6 @@ from ._search import request_for
 from ._shuffle import shuffle
 from ._space import SplitSpace, host
 from ._tables import Table, length, pack_times
-from ._tasks import task
 
 #: Sampled rows for each part. Parts then differ in size by about a sixteenth.
 SAMPLED = 256
@@ -101,14 +101,10 @@ def to_arrays(tables: list[Delayed], X: da.Array, size: int) -> tuple[da.Array, 
     blocks = shuffle(tables, functools.partial(_block_of_rows, size), len(starts), size)
 
     def array(name: str, dtype: type) -> da.Array:
-        chunks = [
-            da.from_delayed(
-                task(_in_row_order, blocks[index], name, start, dtype),
-                (min(size, len(X) - start),),
-                dtype,
-            )
-            for index, start in enumerate(starts)
-        ]
+        chunks = []
+        for index, start in enumerate(starts):
+            column = task(_in_row_order, blocks[index], name, start, dtype)
+            chunks.append(da.from_delayed(column, (min(size, len(X) - start),), dtype))
         return da.concatenate(chunks).rechunk(X.chunks[:1], method="tasks")
 
     return array("core", bool), array("labels", np.intp)

@@ -19,8 +19,9 @@ from numpy.typing import ArrayLike
 from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.fit import fit_request
 from gpudbscan._api.reading import dask_inputs, inputs
+from gpudbscan._api.reading.dask_inputs import task
 from gpudbscan._api.reading.weights import checked_weights
-from gpudbscan._api.settings import Settings, check_count
+from gpudbscan._api.settings import ALL_OPTIONS, Settings, check_count
 from gpudbscan._api.types import (
     BackendName,
     Border,
@@ -36,13 +37,11 @@ from ._borders import improve_claims, label_part, no_claims, tag_cores
 from ._cores import CoreFinder
 from ._fragments import Fragments, find_fragments, find_links
 from ._numbering import number_fragments
-from ._regions import Regions
 from ._search import Searcher, request_for
 from ._shuffle import shuffle
 from ._sizes import renumber_by_size
-from ._space import Box, SplitSpace, host
-from ._tables import Table, concatenate, take
-from ._tasks import fold, persist_fields, task
+from ._space import Box, Regions, SplitSpace, host
+from ._tables import Table, concatenate, fold, persist_fields, take
 
 if TYPE_CHECKING:
     from dask.dataframe import DataFrame
@@ -114,21 +113,8 @@ def dbscan(
     >>> labels.compute()
     array([ 0, -1,  0])
     """
-    settings = Settings(
-        metric,
-        metric_params,
-        p=p,
-        n_jobs=n_jobs,
-        backend=backend,
-        border=border,
-        boxsize=boxsize,
-        min_cluster_size=min_cluster_size,
-        max_cluster_size=max_cluster_size,
-        numbering=numbering,
-        time_eps=time_eps,
-    )
+    settings = Settings(**{name: v for name, v in locals().items() if name in ALL_OPTIONS})
     eps, min_samples = settings.read_eps(eps), check_count(min_samples, "min_samples")
-    settings.check_radius(eps)
     dask_inputs.check_metric(settings)
     X = dask_inputs.as_points(X, settings)
     weights = dask_inputs.as_weights(sample_weight, len(X))

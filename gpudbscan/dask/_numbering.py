@@ -11,8 +11,9 @@ from dask.delayed import Delayed
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ._tables import Table, persist_and_join, take
-from ._tasks import fold, task
+from gpudbscan._api.reading.dask_inputs import task
+
+from ._tables import Table, fold, persist_and_join, take
 
 
 def number_fragments(names: list[Delayed], links: list[Delayed], most: int) -> list[Delayed]:
@@ -30,9 +31,8 @@ def number_fragments(names: list[Delayed], links: list[Delayed], most: int) -> l
         )
     # Each cluster has one fragment that kept its name. Its number is the count of lower such names.
     kept = [task(_unchanged, *both) for both in zip(names, merged, strict=True)]
-    return rank_among(
-        merged, [task(_sorted_names, table) for table in persist_and_join(kept, most)]
-    )
+    ascending = [task(np.sort, table["names"]) for table in persist_and_join(kept, most)]
+    return rank_among(merged, ascending)
 
 
 def rank_among(arrays: list[Delayed], ascending: list[Delayed]) -> list[Delayed]:
@@ -68,10 +68,6 @@ def _rename_links(links: Table, resolved: Table) -> Table:
 
 def _unchanged(names: np.ndarray, merged: np.ndarray) -> Table:
     return {"names": names[names == merged]}
-
-
-def _sorted_names(table: Table) -> np.ndarray:
-    return np.sort(table["names"])
 
 
 def _count_lower(values: np.ndarray, counts: np.ndarray, ascending: np.ndarray) -> np.ndarray:

@@ -7,8 +7,9 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
+from gpudbscan._api.reading.dask_inputs import task
+
 from ._tables import Table, join_small, length, take
-from ._tasks import task
 
 #: One pass cuts a table into at most this many pieces.
 FAN_OUT = 32

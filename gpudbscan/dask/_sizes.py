@@ -10,11 +10,11 @@ from dask.delayed import Delayed
 
 from gpudbscan._algorithm.dbscan.sizes import SizeRules, rounded_totals, sums_by_cluster
 from gpudbscan._algorithm.dbscan.weighted_cores import weight_slices
+from gpudbscan._api.reading.dask_inputs import merge_all, task
 
 from ._cores import CoreFinder
 from ._numbering import rank_among
-from ._tables import Table
-from ._tasks import add_up, fold, task
+from ._tables import Table, fold
 
 
 def renumber_by_size(
@@ -23,17 +23,16 @@ def renumber_by_size(
     """Apply the rules to the labelled tables of the parts, in spans of `most` clusters."""
     labelled, highest = dask.persist(labelled, [task(_highest_label, table) for table in labelled])
     clusters = range(max(dask.compute(*highest)) + 1)
+    if not clusters:
+        return labelled
     spans = [clusters[start : start + most] for start in clusters[::most]]
     keys = []
     for span in spans:
         shares = [task(_sizes, finder, span, *both) for both in zip(parts, labelled, strict=True)]
-        keys.append(task(_keys, rules, span, add_up(shares)))
+        keys.append(task(_keys, rules, span, merge_all(sum, shares)))
     ranks = rank_among(keys, [task(np.sort, own) for own in keys])
     numbered = [task(_numbered, *each) for each in zip(spans, keys, ranks, strict=True)]
-    return [
-        task(_relabelled, table, fold(_renumber, task(_all_noise, table), numbered, table))
-        for table in labelled
-    ]
+    return [task(_relabelled, table, fold(_renumber, -1, numbered, table)) for table in labelled]
 
 
 def _highest_label(labelled: Table) -> int:
@@ -72,12 +71,8 @@ def _numbered(span: range, keys: np.ndarray, ranks: np.ndarray) -> tuple[range, 
     return span, np.append(np.where(keys.real < np.inf, ranks, -1), -1)
 
 
-def _all_noise(labelled: Table) -> np.ndarray:
-    return np.full_like(labelled["labels"], -1)
-
-
 def _renumber(
-    labelled: Table, labels: np.ndarray, numbered: tuple[range, np.ndarray]
+    labelled: Table, labels: np.ndarray | int, numbered: tuple[range, np.ndarray]
 ) -> np.ndarray:
     """Fill in the new labels of the rows whose clusters are in one span."""
     span, numbers = numbered

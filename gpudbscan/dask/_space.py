@@ -1,4 +1,4 @@
-"""Telling from coordinates which rows could be neighbours.
+"""Telling from coordinates which rows could be neighbours, and dealing the rows into regions.
 
 This only chooses the rows that are searched together. The search decides each pair.
 """
@@ -14,8 +14,9 @@ from gpudbscan._api.reading.times import with_times
 from gpudbscan._backends import Backend
 from gpudbscan._metrics import Metric
 from gpudbscan._metrics.contract import Embedding
+from gpudbscan._search.partition import PartitionWalls, find_parts
 
-from ._tables import unpack_times
+from ._tables import Table, unpack_times
 
 #: Space is split along at most this many columns of the metric's embedding.
 MOST_AXES = 16
@@ -28,7 +29,7 @@ def host() -> Backend:
     return _backends.NumpyBackend(1, None)
 
 
-def widest_first(at: np.ndarray, scales: np.ndarray) -> np.ndarray:
+def _widest_first(at: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """Order the axes by the extent of the middle three quarters of the points, then of all."""
     ordered, tail = np.sort(at, axis=1), at.shape[1] // 8
     with np.errstate(over="ignore", invalid="ignore"):
@@ -56,7 +57,7 @@ class SplitSpace:
         points, self.basis = embedding.points, embedding.basis
         scales = np.ones(points.shape[1]) if metric.scales is None else metric.scales
         periods = np.full(points.shape[1], np.inf) if metric.periods is None else metric.periods
-        self.axes = widest_first(np.nan_to_num(points.T.astype(float)), scales)[:MOST_AXES]
+        self.axes = _widest_first(np.nan_to_num(points.T.astype(float)), scales)[:MOST_AXES]
         self.scales, self.periods = scales[self.axes], periods[self.axes]
         self.wrapping = np.flatnonzero(self.periods < np.inf)
         self.margins = np.full(len(self.axes), np.inf)
@@ -131,6 +132,43 @@ class SplitSpace:
             [other for other in self._touching(lows, highs, box).tolist() if other != own]
             for own, box in enumerate(known)
         ]
+
+
+class Regions:
+    """A k-d tree of `count` regions that hold equal shares of a sample.
+
+    Wall `k` separates region `k - 1` from region `k`. Rows that lie on it are above it from the
+    row number `ties[k]` on, so that duplicates split like any other rows.
+    """
+
+    def __init__(self, space: SplitSpace, count: int, sample: Table) -> None:
+        """Take the "coordinates" of some rows in the space, and their "rows" numbers."""
+        self.space, self.count = space, count
+        self.axes, self.ties = np.zeros((2, count), np.int64)
+        self.walls = np.zeros(count)
+        self.boxes = np.empty((count, 2, len(space.axes)))
+        self.boxes[:, 0], self.boxes[:, 1] = -np.inf, np.inf
+        self._split(0, count, sample["coordinates"].T, sample["rows"])
+
+    def _split(self, start: int, stop: int, at: np.ndarray, rows: np.ndarray) -> None:
+        """Place the walls between the regions from `start` to `stop`, which share these rows."""
+        if stop - start == 1:
+            return
+        middle, axis = (start + stop) // 2, _widest_first(at, self.space.scales)[0]
+        cut = len(rows) * (middle - start) // (stop - start)
+        below, above = np.split(np.lexsort((rows, at[axis])), [cut])
+        wall = at[axis, above[0]]
+        self.axes[middle], self.walls[middle], self.ties[middle] = axis, wall, rows[above[0]]
+        self.boxes[start:middle, 1, axis] = self.boxes[middle:stop, 0, axis] = wall
+        self._split(start, middle, at[:, below], rows[below])
+        self._split(middle, stop, at[:, above], rows[above])
+
+    def of_rows(self, table: Table) -> np.ndarray:
+        """Return the region that each row lies in."""
+        at, rows = self.space.locate(table["points"]), table["rows"].astype(np.int64)
+        return find_parts(
+            host(), PartitionWalls(self.axes, self.walls, self.ties, self.count), at, rows
+        )
 
 
 def _enclose(at: np.ndarray) -> Box:

@@ -1,12 +1,13 @@
-"""The form in which rows travel between tasks."""
+"""Tables, the form in which rows travel between tasks, and ways to chain those tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from ._tasks import task
+from gpudbscan._api.reading.dask_inputs import task
 
 #: Named columns of equal length, on the host. Tasks never change a table that they are given.
 #: Rows of the input have the columns "points", "rows" (their row numbers), and perhaps "weights".
@@ -39,6 +40,23 @@ def concatenate(*tables: Table) -> Table:
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
+def fold(
+    step: Callable[..., object], start: Any, others: Iterable[Delayed], *shared: object
+) -> Delayed:
+    """Chain `start = step(*shared, start, other)`, so that no task needs two of the others."""
+    for other in others:
+        start = task(step, *shared, start, other)
+    return start
+
+
+def persist_fields(tasks: list[Any], count: int) -> tuple[list[Delayed], ...]:
+    """Run tasks that return tuples of `count` fields, and return a list for each field.
+
+    A worker that needs a small field then does not have to fetch the large ones with it.
+    """
+    return dask.persist(*([result[field] for result in tasks] for field in range(count)))
+
+
 def join_small(tables: Sequence[Delayed], lengths: Sequence[int], most: float) -> list[Delayed]:
     """Join consecutive tables while they stay within `most` rows, and drop the empty ones."""
     runs: list[list[Delayed]] = []
@@ -53,7 +71,7 @@ def join_small(tables: Sequence[Delayed], lengths: Sequence[int], most: float) -
     return [run[0] if len(run) == 1 else task(concatenate, *run) for run in runs]
 
 
-def persist_and_join(tables: Sequence[Delayed], most: int) -> list[Delayed]:
+def persist_and_join(tables: Sequence[Delayed], most: int) -> list[Any]:
     """Do `join_small` on tables whose lengths are not known until they are computed."""
     tables, lengths = dask.persist(tables, [task(length, table) for table in tables])
     return join_small(tables, dask.compute(*lengths), most)

@@ -128,3 +128,10 @@ def test_running_out_of_memory_leaves_later_calls_their_budget(monkeypatch):
     model = DBSCAN(2, memory_limit="80MB").fit(X)
     assert model.predict(X).tolist() == model.predict(X).tolist() == model.labels_.tolist()
     assert budgets == [80_000_000, 10_000_000, 80_000_000]
+
+
+def test_many_cores_on_a_gpu_are_kept_after_a_fit_on_the_cpu(cupy):
+    X = cupy.asarray(np.arange(300_000.0).reshape(-1, 2))
+    model = DBSCAN(3, min_samples=2, backend="numpy").fit(X)
+    assert model.predict(X[:2]).tolist() == [0, 0]
+    assert model.components_[-1].tolist() == X[-1].tolist()

@@ -442,6 +442,17 @@ def test_what_runs_on_the_host_refuses_a_gpu():
             summarize(X, [0, 0], backend="cupy")
 
 
+def test_a_batch_of_nested_lists_keeps_large_integers_where_they_are():
+    rows = [[2**60, 0.5], [2**60 + 2, 0.5]]
+    for sets in [rows], [np.array(rows, object)] * 2:
+        found = summarize(sets, [[0, 0]] * len(sets))[-1]
+        assert (found.center.tolist(), found.radius.tolist()) == ([[2**60, 0.5]], [1])
+
+
+def test_a_summary_is_sliced_like_a_list():
+    assert [row["label"] for row in summarize(np.eye(3), [4, 2, 7])[1:]] == [4, 7]
+
+
 def test_a_batch_needs_labels_for_each_set():
     with pytest.raises(ValueError, match="3 entries for 2 sets"):
         summarize([np.eye(2), np.eye(2)], [[0, 0]] * 3)

@@ -289,3 +289,16 @@ def test_verify_takes_times():
 def test_bad_input_is_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         dbscan(**{"X": HERE} | options)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["1500-01-01", "2084-07-20T23:34:33.709551616"],
+        ["9999-12-31T23:59:59.9999999", "2024-05-01"],
+        [np.datetime64("9999-12-31"), pd.Timestamp("2024-05-01").as_unit("ns")],
+    ],
+)
+def test_dates_that_nanoseconds_cannot_hold_are_refused(times):
+    with pytest.raises(ValueError, match="only the years 1678 to 2261"):
+        DBSCAN(time_eps="1h").fit([[0], [0]], times=times)

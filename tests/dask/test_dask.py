@@ -243,6 +243,10 @@ def test_size_rules_on_more_clusters_than_a_part_has_rows(numbering):
     check(X, 1.0, min_samples=1, part_rows=15, **limits)
 
 
+def test_size_rules_where_all_is_noise():
+    assert check(np.arange(6.0), 0.5, 2, min_cluster_size=2) == [-1] * 6
+
+
 @FEWER
 @given(problem=problems(), data=st.data())
 def test_times(backend, problem, data):

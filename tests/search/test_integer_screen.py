@@ -10,12 +10,13 @@ from gpudbscan import DBSCAN, dbscan_batch, dbscan_sweep, k_distances, reference
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._backends.sampling import spread_rows
+from gpudbscan._search import open_search
 from gpudbscan._search.tree import integer_screen
 from tests.support import all_distances, assert_matches_reference, blobs, draw_eps, fit, point_sets
 
 
 def _is_screened(X, eps, **options):
-    screen = Request(X, Settings(backend="numpy", **options)).search(eps).screen
+    screen = open_search(Request(X, Settings(backend="numpy", **options)).dataset(), eps).screen
     return isinstance(screen, integer_screen.IntegerScreen)
 
 

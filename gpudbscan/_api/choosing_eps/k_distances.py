@@ -6,12 +6,16 @@ from typing import Unpack
 import numpy as np
 
 from gpudbscan._algorithm.k_nearest import kth_distances
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, to_host
+from gpudbscan._search import open_search
 
 from ..entry_point import entry_point
 from ..request import Request, open_request
 from ..settings import SEARCH_OPTIONS, check_count, read_options
 from ..types import MatrixLike, SearchOptions
+
+#: A sample of k-distances has at most this many rows.
+_MOST_QUERIES = 5000
 
 
 @entry_point
@@ -47,6 +51,18 @@ def k_distances_of(request: Request, k: int, chosen: np.ndarray | None = None) -
 
     def work() -> Array:
         marks = None if chosen is None else request.backend.xp.asarray(chosen)
-        return request.deliver(kth_distances(request.search(math.inf), k, marks))
+        return request.deliver(kth_distances(open_search(request.dataset(), math.inf), k, marks))
 
     return request.run(work)
+
+
+def seeded_rows(count: int, size: int) -> np.ndarray:
+    """Return at most `size` of `count` row numbers, ascending, and the same at every call."""
+    return np.sort(np.random.default_rng(0).choice(count, min(size, count), replace=False))
+
+
+def sampled_k_distances(request: Request, k: int) -> np.ndarray:
+    """Return the k-distances of the same seeded sample of rows at each call, on the host."""
+    chosen = np.zeros(request.count, bool)
+    chosen[seeded_rows(request.count, _MOST_QUERIES)] = True
+    return to_host(k_distances_of(request, k, chosen))

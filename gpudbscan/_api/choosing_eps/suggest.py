@@ -17,7 +17,7 @@ from ..hierarchy.choosing import AUTOMATIC, choose, chosen_min_samples, sample_s
 from ..request import Request, open_request
 from ..settings import SEARCH_OPTIONS, check_count, read_options
 from ..types import MatrixLike, SearchOptions
-from .sampling import sampled_k_distances, seeded_rows
+from .k_distances import sampled_k_distances, seeded_rows
 
 #: Up to this many columns, a fit takes about linear time.
 _NARROW = 3

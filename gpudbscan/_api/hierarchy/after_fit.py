@@ -77,9 +77,7 @@ class AfterFit(DensityClusterer):
         """Return the finite new points, the fitted ones in their coordinates, and X's holes."""
         check_is_fitted(self, "labels_")
         table, patched = patch_nulls(X, self._predictor.metric)
-        matrix, points = self._predictor.read(table)
-        if self._predictor.metric != "latlon":  # It finds its two columns wherever they are.
-            self._check_columns(X, matrix)
+        matrix, points = self._read_queries(X, table)
         finite = FiniteRows.of(matrix, patched)
         return finite.take(matrix), points, finite
 

@@ -35,9 +35,7 @@ def read_radius(settings: Settings, radius: Radius, name: str) -> float:
         if radius != 0:
             raise refuse(name, "a finite number of at least 0", radius)
         return 0.0
-    radius = settings.read_eps(radius, name)
-    settings.check_radius(radius, name)
-    return radius
+    return settings.read_eps(radius, name)
 
 
 def read_settings(model: "HDBSCAN") -> Settings:

@@ -36,7 +36,10 @@ class NewPointReader:
     def read(self, X: object) -> tuple[Matrix, Matrix]:
         """Return new points as a matrix, and the fitted points in the same coordinates."""
         if self.settings.metric == "latlon":
-            return _latitudes_and_longitudes(X), self.fitted
+            places = inputs.read_matrix(X, "round", latlon=True)[0]
+            if (count := places.shape[1]) != 2:
+                raise ValueError(f"X has {count} features, but latlon takes (latitude, longitude)")
+            return places, self.fitted
         if not self.has_large_integers:
             return inputs.read_matrix(X, "round")[0], self.fitted
         found = inputs.read(X)
@@ -72,13 +75,6 @@ class NewPointReader:
             rule, ignored = self.settings.large_integers, self.settings.ignored_columns
             self.floats = mixed_columns.as_floats(_host_columns(self.fitted), rule, ignored)
         return self.floats
-
-
-def _latitudes_and_longitudes(given: object) -> Matrix:
-    X = inputs.read_matrix(given, "round", latlon=True)[0]
-    if X.shape[1] != 2:
-        raise ValueError(f"X has {X.shape[1]} features, but latlon takes (latitude, longitude)")
-    return X
 
 
 def _host_columns(found: Matrix | list[Column]) -> list[Column]:

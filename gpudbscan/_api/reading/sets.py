@@ -30,8 +30,16 @@ class Listed:
         return np.array([known.setdefault(form, len(known)) for form in forms], np.intp)
 
     def joined(self, numbers: np.ndarray) -> Any:
-        """Return the rows of the sets with these ascending numbers, as one array."""
-        return joined([self.arrays[number] for number in numbers.tolist()])
+        """Return the rows of the sets with these ascending numbers, on a GPU if any is."""
+        arrays: list[Any] = [self.arrays[number] for number in numbers.tolist()]
+        if len(arrays) == 1:
+            return arrays[0]
+        example = next(filter(_backends.on_device, arrays), None)
+        if example is None:
+            return np.concatenate(arrays)
+        with _backends.device_of(example):
+            moved = list(map(_backends.to_current_device, arrays))
+            return _backends.namespace(example).concatenate(moved)
 
 
 class Stacked:
@@ -73,9 +81,16 @@ def read_batch(sets: object, sample_weight: object, times: object, settings: Set
     """Read a sequence of sets, or a 3-D array, with weights and times that are laid out alike."""
     points = _read_points(sets, settings)
     lengths = points.lengths.tolist()
-    weights = weights_by_set(sample_weight, lengths)
-    when = None if times is None else Listed(_read_each("times", times, lengths, as_times))
-    return Batch(points, None if weights is None else Listed(weights), when)
+    weights = when = None
+    if sample_weight is not None:
+        is_scalar = np.isscalar(sample_weight) or getattr(sample_weight, "ndim", 1) == 0
+        each = [sample_weight] * len(lengths) if is_scalar else sample_weight
+        weights = read_each(
+            "sample_weight", each, lengths, lambda w, n: as_weights(1.0 if w is None else w, n)
+        )
+    if times is not None:
+        when = read_each("times", times, lengths, as_times)
+    return Batch(points, weights, when)
 
 
 def _read_points(sets: Any, settings: Settings) -> Listed | Stacked:
@@ -94,10 +109,10 @@ def _read_points(sets: Any, settings: Settings) -> Listed | Stacked:
     if plain and sets.dtype.kind in "biuf" and 0 < sets.size <= inputs.MOST_ROWS * sets.shape[2]:
         count, length, columns = sets.shape
         return Stacked(sets.reshape(-1, columns), np.full(count, length))
-    return Listed([one_set(X, number, settings) for number, X in enumerate(sets)])
+    return Listed([_one_set(X, number, settings) for number, X in enumerate(sets)])
 
 
-def one_set(points: Any, number: int, settings: Settings) -> Matrix:
+def _one_set(points: Any, number: int, settings: Settings) -> Matrix:
     """Return one set of a batch as a matrix. It may be empty, and then has any shape."""
     try:
         data_frames.refuse_lazy(points)
@@ -113,9 +128,9 @@ def in_set(number: int, error: Exception) -> ValueError:
     return ValueError(f"set {number}: {error}")
 
 
-def _read_each(
+def read_each(
     name: str, given: Any, lengths: list[int], read: Callable[[object, int], Array]
-) -> list[Array]:
+) -> Listed:
     """Return `read(entry, length)` for each set's entry in the argument of that name."""
     entries = len(given) if isinstance(given, Sized) else 0
     if entries != len(lengths):
@@ -126,26 +141,4 @@ def _read_each(
             arrays.append(read(entry, length))
         except ValueError as error:
             raise in_set(number, error) from None
-    return arrays
-
-
-def weights_by_set(sample_weight: object, lengths: list[int]) -> list[Array] | None:
-    """Return the weights of each set, given a scalar for all or an entry for each."""
-    if sample_weight is None:
-        return None
-    is_scalar = np.isscalar(sample_weight) or getattr(sample_weight, "ndim", 1) == 0
-    each = [sample_weight] * len(lengths) if is_scalar else sample_weight
-    return _read_each(
-        "sample_weight", each, lengths, lambda own, n: as_weights(1.0 if own is None else own, n)
-    )
-
-
-def joined(arrays: list[Any]) -> Any:
-    """Return arrays one after another, on a GPU if any of them is."""
-    if len(arrays) == 1:
-        return arrays[0]
-    example = next((array for array in arrays if _backends.on_device(array)), arrays[0])
-    with _backends.device_of(example):
-        if _backends.on_device(example):
-            arrays = [_backends.to_current_device(array) for array in arrays]
-        return _backends.namespace(example).concatenate(arrays)
+    return Listed(arrays)

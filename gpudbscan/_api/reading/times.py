@@ -22,6 +22,8 @@ _ISO_DATE = re.compile(
     r"\s*(\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?) ?(?:(Z|UTC)|([+-])(\d\d):?(\d\d)?)?\s*", re.ASCII
 )
 _KINDS = {"M": "dates", "m": "durations", "i": "numbers", "f": "numbers"}
+#: NumPy lets such dates wrap around without a word.
+_OUT_OF_RANGE = "with more than six decimals of a second, only the years 1678 to 2261 can be held"
 
 
 class Times(NamedTuple):
@@ -40,6 +42,8 @@ def _plain_cell(cell: object, row: int) -> tuple[object, bool]:
     """Return one time as a number or a NumPy scalar, and whether it had a time zone."""
     if isinstance(cell, str) and (match := _ISO_DATE.fullmatch(cell)):
         local, utc, sign, hours, minutes = match.groups()
+        if not str(np.datetime64(local)).startswith(local[:4]):
+            raise ValueError(f"times has {cell!r}; {_OUT_OF_RANGE}")
         ahead = int(f"{sign}1") * (60 * int(hours) + int(minutes or 0)) if sign else 0
         return np.datetime64(local) - np.timedelta64(ahead, "m"), bool(utc or sign)
     if isinstance(cell, datetime.date | datetime.timedelta) and hasattr(cell, "to_numpy"):
@@ -65,7 +69,13 @@ def _from_objects(cells: np.ndarray) -> Times:
             "times must be all numbers, all durations, or all dates with or all without a time "
             "zone, and none may be missing"
         )
-    return Times(np.array([value for value, _ in plain]), any(zoned for _, zoned in kinds))
+    values = [value for value, _ in plain]
+    joined = np.array(values)
+    if joined.dtype.kind == "M":  # All now have the finest of their units.
+        moved = (joined.astype("M8[D]") != np.array(values, "M8[D]")) & ~np.isnat(joined)
+        if moved.any():
+            raise ValueError(f"times has {cells[moved][0]!r}; {_OUT_OF_RANGE}")
+    return Times(joined, any(zoned for _, zoned in kinds))
 
 
 def _as_array(times: Any) -> Times:
@@ -168,11 +178,11 @@ def window_in_ticks(time_eps: Any, dtype: np.dtype) -> int | float:
     return min(steps, 2**64 - 1)  # No two int64 are further apart.
 
 
-def common_type(fitted: Times, new: Times) -> np.dtype:
-    """Return the type in which the times of a fit and of new rows can be compared exactly."""
+def comparable(new: Times, fitted: Times) -> Array:
+    """Return the times of new rows in a type that holds those of a fit too."""
     if fitted.kind != new.kind:
         raise ValueError(f"times are {new.kind}, but those of the fit were {fitted.kind}")
-    return np.promote_types(fitted.values.dtype, new.values.dtype)
+    return converted(new.values, np.promote_types(fitted.values.dtype, new.values.dtype))
 
 
 def converted(values: Array, dtype: np.dtype) -> Array:

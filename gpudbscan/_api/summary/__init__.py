@@ -10,7 +10,7 @@ from ..reading import dask_inputs
 from ..reading.labels import fitted_labels, metric_options, seen_by_model
 from ..settings import SEARCH_OPTIONS, read_options
 from ..types import ColumnLike, LabelsLike, MatrixLike, SearchOptions
-from .batches import spans_of_sets, summarize_groups, summarize_sets
+from .batches import summarize_groups, summarize_sets
 from .chunks import summarize_chunks
 from .rows import summarize_rows
 from .spans import with_spans
@@ -43,7 +43,7 @@ def summarize(
     *,
     sample_weight: ColumnLike | None = None,
     groups: ColumnLike | None = None,
-    times: ColumnLike | None = None,
+    times: Any = None,
     **options: Unpack[SearchOptions],
 ) -> Summary | list[Summary]:
     """Describe each cluster by its size, centre, radius, box and most central row.
@@ -99,7 +99,9 @@ def summarize(
     if not _is_batch(X, labels):
         return with_spans(summarize_rows(X, labels, sample_weight, settings), labels, times)
     found = summarize_sets(X, labels, sample_weight, settings)
-    return found if times is None else spans_of_sets(found, labels, times)
+    if times is not None and len(times) != len(found):
+        raise ValueError(f"times has {len(times)} entries for {len(found)} sets")
+    return found if times is None else list(map(with_spans, found, labels, times))
 
 
 def _is_batch(X: object, labels: object) -> bool:

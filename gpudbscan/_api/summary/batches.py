@@ -12,16 +12,20 @@ from gpudbscan import _backends
 from gpudbscan._backends import Array
 from gpudbscan._metrics import depends_on_data
 
-from ..reading import data_frames, inputs
+from ..reading import data_frames
 from ..reading.groups import read_groups
 from ..reading.labels import as_labels
-from ..reading.sets import joined, one_set, weights_by_set
+from ..reading.sets import read_batch, read_each
 from ..request import deliver_like
 from ..settings import Settings
 from ..types import ColumnLike, MatrixLike
 from .rows import summarize_rows
 from .spans import with_spans
 from .table import Summary, with_arrays
+
+
+def _is_plain(X: Any) -> bool:
+    return not data_frames.is_frame(X) and getattr(X, "dtype", object) != np.dtype(object)
 
 
 def _in_one_numbering(labels: Array, set_of_row: Array) -> tuple[Array, int]:
@@ -57,47 +61,35 @@ def summarize_groups(
     return replace(whole, label=whole.label % span, group=group)
 
 
-def spans_of_sets(found: list[Summary], labels: Sequence[ColumnLike], times: Any) -> list[Summary]:
-    if len(times) != len(found):
-        raise ValueError(f"times has {len(times)} entries for {len(found)} sets")
-    return list(map(with_spans, found, labels, times))
-
-
 def summarize_sets(
     sets: Any, given: Sequence[ColumnLike], sample_weight: ColumnLike | None, settings: Settings
 ) -> list[Summary]:
     """Return a summary for each set."""
-    if len(sets) != len(given):
-        raise ValueError(f"labels has {len(given)} entries for {len(sets)} sets")
-    arrays = [one_set(points, number, settings) for number, points in enumerate(sets)]
-    lengths = [array.shape[0] for array in arrays]
-    labels = [
-        as_labels(own, f"labels of set {number}", length)
-        for number, (own, length) in enumerate(zip(given, lengths, strict=True))
-    ]
-    weights = weights_by_set(sample_weight, lengths)
-    filled = [array for array in arrays if array.shape[0]]
-    forms = {(type(array), array.dtype, array.shape[1]) for array in filled}
-    # The columns of a frame have their own names, and may have been measured from an origin.
-    named = settings.metric != "latlon" and any(map(data_frames.is_frame, sets))
-    alone = named or depends_on_data(settings.metric, settings.params)
-    if len(forms) != 1 or inputs.is_sparse(filled[0]) or alone:
-        unweighted: list[Array | None] = [None] * len(sets)
-        each = zip(sets, labels, weights or unweighted, strict=True)
+    points, weights, _ = read_batch(sets, sample_weight, None, settings)
+    lengths, filled = points.lengths, np.flatnonzero(points.lengths)
+    labels = read_each("labels", given, lengths.tolist(), lambda own, n: as_labels(own, count=n))
+
+    def shares(numbers: np.ndarray) -> Array | None:
+        return None if weights is None else weights.joined(numbers)
+
+    # A table's columns have their own names, and like objects may be measured from an origin.
+    plain = settings.metric == "latlon" or all(map(_is_plain, sets))
+    joinable = plain and not depends_on_data(settings.metric, settings.params)
+    if not joinable or len(set(points.kinds()[filled].tolist())) != 1:
         # An empty list has no columns of its own.
-        empty = np.empty((0, filled[0].shape[1] if filled else 2))
+        empty = np.empty((0, points.joined(filled[:1]).shape[1] if len(filled) else 2))
+        tables = (X if n or np.ndim(X) == 2 else empty for X, n in zip(sets, lengths, strict=True))
         return [
-            summarize_rows(X if len(own) or np.ndim(X) == 2 else empty, own, shares, settings)
-            for X, own, shares in each
+            summarize_rows(X, labels.joined(k), shares(k), settings)
+            for X, k in zip(tables, np.arange(len(lengths))[:, None], strict=True)
         ]
 
-    set_of_row = np.repeat(np.arange(len(sets)), lengths)
-    numbered, span = _in_one_numbering(joined(labels), set_of_row)
-    whole = summarize_rows(joined(filled), numbered, weights and joined(weights), settings)
+    numbered, span = _in_one_numbering(labels.joined(filled), filled.repeat(lengths[filled]))
+    whole = summarize_rows(points.joined(filled), numbered, shares(filled), settings)
     set_of_cluster = _backends.to_host(whole.label) // span
     starts = deliver_like(whole.label, (np.cumsum(lengths) - lengths)[set_of_cluster])
     whole = replace(whole, label=whole.label % span, representative=whole.representative - starts)
-    ends = np.searchsorted(set_of_cluster, np.arange(len(sets) + 1)).tolist()
+    ends = np.searchsorted(set_of_cluster, np.arange(len(lengths) + 1)).tolist()
     return [
         replace(with_arrays(whole, itemgetter(slice(start, stop))), _first=start)
         for start, stop in itertools.pairwise(ends)

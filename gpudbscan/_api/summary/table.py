@@ -84,6 +84,8 @@ class Summary(Sequence[dict[str, object]]):
             yield dict(zip(columns, cells, strict=True))
 
     def __getitem__(self, index: int) -> dict[str, object]:  # type: ignore[override]
+        if isinstance(index, slice):
+            return list(self)[index]
         at = range(len(self))[index]
         return {name: _cells(column[at : at + 1])[0] for name, column in self.to_dict().items()}
 

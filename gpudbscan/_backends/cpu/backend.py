@@ -108,9 +108,10 @@ class NumpyBackend(Backend):
             last.partition(cut)
 
     def take_rows(self, array: Array, rows: Array) -> Array:
-        if len(rows) * array.shape[1] <= LIGHT or not array.flags.c_contiguous:
+        plain = isinstance(array, np.ndarray) and array.flags.c_contiguous
+        if not plain or len(rows) * array[:1].size <= LIGHT:
             return super().take_rows(array, rows)
-        out = np.empty((len(rows), array.shape[1]), array.dtype)
+        out = np.empty((len(rows), *array.shape[1:]), array.dtype)
 
         def take(part: slice) -> None:  # In its default mode, NumPy would fill a buffer first.
             array.take(rows[part], axis=0, out=out[part], mode="clip")

@@ -14,7 +14,7 @@ from gpudbscan._search import Sets
 from .entry_point import entry_point
 from .reading import inputs
 from .reading.groups import read_groups
-from .reading.sets import Batch, Stacked, in_set, read_batch
+from .reading.sets import BatchInput, Stacked, in_set, read_batch
 from .reading.times import check_presence, time_values
 from .reading.weights import as_weights
 from .request import Request, deliver_like
@@ -165,13 +165,13 @@ def _by_groups(
 
     rows, labels = deliver_like(inputs.stored_values(X), order), xp.empty(len(order), np.intp)
     points = Stacked(X[rows] if inputs.is_sparse(X) else X.take(rows, axis=0), lengths)
-    batch = Batch(points, stacked(weights), stacked(time_values(times, settings, len(order))))
+    batch = BatchInput(points, stacked(weights), stacked(time_values(times, settings, len(order))))
     for numbers, found in _cluster_sets(batch, radii, min_samples, settings, keys):
         labels[rows[points.rows(numbers)]] = found
     return labels
 
 
-def _alike_sets(batch: Batch, radii: np.ndarray, settings: Settings) -> list[np.ndarray]:
+def _alike_sets(batch: BatchInput, radii: np.ndarray, settings: Settings) -> list[np.ndarray]:
     """Sort the sets that have rows into groups of one kind, whose radii are of one scale."""
     filled = np.flatnonzero(batch.points.lengths)
     if not len(filled):
@@ -185,7 +185,7 @@ def _alike_sets(batch: Batch, radii: np.ndarray, settings: Settings) -> list[np.
     return np.split(filled[order], np.flatnonzero(changes) + 1)
 
 
-def _parts(batch: Batch, numbers: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
+def _parts(batch: BatchInput, numbers: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
     """Cut the ascending numbers of alike sets into runs that one search has the memory for."""
     first, lengths = batch.points.joined(numbers[:1]), batch.points.lengths[numbers]
     backend = Request(first, settings).backend
@@ -202,7 +202,7 @@ def _parts(batch: Batch, numbers: np.ndarray, settings: Settings) -> Iterator[np
 
 
 def _cluster_sets(
-    batch: Batch,
+    batch: BatchInput,
     radii: np.ndarray,
     min_samples: int,
     settings: Settings,

@@ -24,7 +24,7 @@ from .contract import ALL_REGISTERS, LIGHT, Backend
 from .cpu.backend import NumpyBackend, interprets
 from .cpu.blas import serial_blas
 from .forks import imported
-from .language import Array
+from .language import Array, replaced
 
 __all__ = [
     "ALL_REGISTERS",
@@ -51,6 +51,7 @@ __all__ = [
     "number_on_host",
     "on_device",
     "parameter_on_host",
+    "replaced",
     "serial_blas",
     "to_current_device",
     "to_host",

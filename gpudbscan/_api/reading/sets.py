@@ -64,7 +64,7 @@ class Stacked:
         return self.array[self.rows(numbers)]
 
 
-class Batch(NamedTuple):
+class BatchInput(NamedTuple):
     """The sets, and what comes with each of their rows."""
 
     points: Listed | Stacked
@@ -77,7 +77,9 @@ class Batch(NamedTuple):
         return kinds if self.times is None else kinds * len(kinds) + self.times.kinds()
 
 
-def read_batch(sets: object, sample_weight: object, times: object, settings: Settings) -> Batch:
+def read_batch(
+    sets: object, sample_weight: object, times: object, settings: Settings
+) -> BatchInput:
     """Read a sequence of sets, or a 3-D array, with weights and times that are laid out alike."""
     points = _read_points(sets, settings)
     lengths = points.lengths.tolist()
@@ -90,7 +92,7 @@ def read_batch(sets: object, sample_weight: object, times: object, settings: Set
         )
     if times is not None:
         when = read_each("times", times, lengths, as_times)
-    return Batch(points, weights, when)
+    return BatchInput(points, weights, when)
 
 
 def _read_points(sets: Any, settings: Settings) -> Listed | Stacked:

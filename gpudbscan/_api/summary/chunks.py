@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpudbscan._algorithm.by_cluster import ByCluster, Distances, Totals
-from gpudbscan._backends import Array, NumpyBackend
+from gpudbscan._backends import Array, NumpyBackend, replaced
 from gpudbscan._backends.forks import imported
-from gpudbscan._backends.language import replaced
 
 from ..reading import dask_inputs
 from ..reading.dask_inputs import merge_all, task

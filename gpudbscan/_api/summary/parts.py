@@ -11,9 +11,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from gpudbscan._algorithm.by_cluster import ByCluster, Distances, Totals
-from gpudbscan._backends import Array, Matrix, namespace
+from gpudbscan._backends import Array, Matrix, namespace, replaced
 from gpudbscan._backends.forks import imported
-from gpudbscan._backends.language import replaced
 from gpudbscan._metrics import Metric
 from gpudbscan._metrics.contract import exact_difference
 from gpudbscan._metrics.minkowski import Minkowski

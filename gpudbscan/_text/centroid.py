@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
@@ -17,13 +17,13 @@ from gpudbscan._api.base_estimator import Clusterer
 from gpudbscan._api.docstrings import with_shared_parameters
 from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.estimator import DBSCAN
-from gpudbscan._api.reading import data_frames, geography, inputs, transfer
+from gpudbscan._api.reading import data_frames, geography
 from gpudbscan._api.settings import Settings, check_choice, check_count, check_positive, refuse
 from gpudbscan._api.types import BackendName, MatrixLike, MetricLike, Seed
 
 from . import neighbours, selection
 from .first_stage import FirstStage
-from .matrices import Rows, Sample, backend_for, on_host
+from .matrices import Rows, Sample, backend_for, finite_floats
 from .scores import Scorer
 from .selection import PLAIN_METRICS, Sweep, absorb_noise, all_distances
 
@@ -285,16 +285,9 @@ class CentroidDBSCAN(Clusterer):
     def _checked(self, X: object, reset: bool) -> Rows:
         """Return finite floats. Dense ones stay on their GPU, if the first stage is ours."""
         X = geography.coordinates(X) if self.metric == "latlon" else X
-        if _backends.on_device(X) and not inputs.is_sparse(X) and self.first_stage is None:
-            rows = inputs.as_matrix(X)
-            dtype = np.float32 if rows.dtype == np.float32 else np.float64
-            rows = transfer.features(backend_for(self.backend, rows), rows, dtype)
-        else:
-            floats = [np.float64, np.float32]
-            rows = check_array(on_host(X), "csr", dtype=floats, estimator=self, input_name="X")
-        validate_data(
-            self, X if data_frames.is_frame(X) else rows, reset=reset, skip_check_array=True
-        )
+        rows = finite_floats(X, keep_device=self.first_stage is None and self.backend != "numpy")
+        named = X if data_frames.is_frame(X) else rows
+        validate_data(self, named, reset=reset, skip_check_array=True)
         return rows
 
     def _weights(self) -> np.ndarray:

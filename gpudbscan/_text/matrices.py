@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from gpudbscan import _backends
-from gpudbscan._api.reading import data_frames, inputs
+from gpudbscan._api.reading import inputs, transfer
 from gpudbscan._api.types import BackendName
 from gpudbscan._backends import Array, Backend
 
@@ -23,17 +23,20 @@ class Sample(NamedTuple):
     points: Rows
 
 
-def on_host(X: object) -> object:
-    """Return X on the host, where scikit-learn runs. A table's large integers are rounded."""
-    X = inputs.plain_tensor(X)
-    if data_frames.is_frame(X) or getattr(getattr(X, "dtype", None), "kind", None) in ("M", "m"):
-        return inputs.read_matrix(X, "round")[0]
-    return _backends.to_host(X)
+def finite_floats(X: object, keep_device: bool = False) -> Rows:
+    """Read X as float32 or float64, on the host unless it is dense and may stay on its GPU."""
+    rows = inputs.read_matrix(X, "round")[0]
+    if inputs.is_sparse(rows) or not keep_device:
+        rows = _backends.to_host(rows)
+    rows = rows.astype(np.float32 if rows.dtype == np.float32 else np.float64, copy=False)
+    values = inputs.stored_values(rows)
+    backend = _backends.backend_of(values)
+    transfer.require_finite(backend, backend.xp.ascontiguousarray(values), "X")
+    return rows
 
 
-def in_columns(matrix: Rows, columns: np.ndarray) -> sparse.csr_array:
+def in_columns(X: sparse.csr_array, columns: np.ndarray) -> sparse.csr_array:
     """Select ascending columns of a sparse matrix, at a cost that ignores its width."""
-    X = sparse.csr_array(inputs.as_matrix(matrix, allow_empty=True))
     if X.shape[1] <= X.nnz:  # A table of all columns is quicker than a search, and not too large.
         table = np.full(X.shape[1], -1)
         table[columns] = np.arange(len(columns))

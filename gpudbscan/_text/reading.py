@@ -8,14 +8,13 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
 from tqdm.auto import tqdm
 
 from gpudbscan import _backends
 from gpudbscan._api.reading import data_frames, inputs
 from gpudbscan._backends import Array
 
-from .matrices import on_host
+from .matrices import finite_floats
 
 #: Texts for one call of `encode`. Models cut these into batches of their own.
 _TEXTS_PER_CALL = 256
@@ -60,9 +59,8 @@ def count_documents(documents: Documents) -> int:
 
 
 def checked_counts(X: object) -> sparse.csr_array:
-    X = check_array(on_host(X), "csr", dtype=np.float64, input_name="X", estimator="TextClusterer")
-    counts = inputs.as_matrix(sparse.csr_array(X))
-    if (inputs.stored_values(counts) < 0).any():
+    counts = sparse.csr_array(finite_floats(X), dtype=np.float64)
+    if (counts.data < 0).any():
         raise ValueError(
             "Negative values in data passed to TextClusterer: a matrix X holds term counts, and "
             "vectors of any sign go to `embeddings=`"

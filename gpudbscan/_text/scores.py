@@ -43,8 +43,14 @@ class Scorer:
     def scores(self, labels: np.ndarray, without_noise: np.ndarray) -> dict[str, float]:
         """Score the centroids' labels. `without_noise` has their noise in the nearest cluster."""
         members = membership(without_noise, without_noise.max() + 1)
-        modularity = self._modularity(without_noise)
+        links = self._links_between(without_noise)
+        # The share of links that stay inside a cluster, less the share expected by chance.
+        modularity = float(links.trace() - _RESOLUTION * links.sum(axis=1) @ links.sum(axis=0))
         silhouette, separation = self._silhouette(without_noise, members), self._separation(labels)
+        if self.angular:  # Topics are round and overlap, so there are few gaps to find.
+            contrast = max(silhouette, separation, 0.0) ** 0.5
+        else:  # The slices of a long cluster have a silhouette of about 1/2, so a gap counts more.
+            contrast = max(silhouette / 4, separation, 0.0)
         return {
             "modularity": modularity,
             "silhouette": silhouette,
@@ -52,7 +58,7 @@ class Scorer:
             "calinski_harabasz": self._calinski_harabasz(without_noise, members),
             # Either factor fails alone: modularity would cut up a large cluster, and contrast
             # would split off one outlier.
-            "score": max(modularity, 0.0) * self._contrast(silhouette, separation),
+            "score": max(modularity, 0.0) * contrast,
         }
 
     def topic_scores(self, labels: np.ndarray, powers: tuple[float, float]) -> dict[str, float]:
@@ -90,18 +96,6 @@ class Scorer:
         # This takes a group's own cluster out of the maximum, and keeps that from being negative.
         cosines[np.arange(len(labels)), labels] = 0
         return float((inside - cosines.max(axis=1).sum()) / sizes.sum())
-
-    def _contrast(self, silhouette: float, separation: float) -> float:
-        """How distinct the clusters are, by the better of two measures."""
-        if self.angular:  # Topics are round and overlap, so there are few gaps to find.
-            return max(silhouette, separation, 0.0) ** 0.5
-        # The slices of a long cluster have a silhouette of about 1/2, so a gap counts for more.
-        return max(silhouette / 4, separation, 0.0)
-
-    def _modularity(self, labels: np.ndarray) -> float:
-        """The share of links that stay inside a cluster, less the share expected by chance."""
-        between = self._links_between(labels)
-        return float(between.trace() - _RESOLUTION * between.sum(axis=1) @ between.sum(axis=0))
 
     def _silhouette(self, labels: np.ndarray, members: sparse.csr_array) -> float:
         """The rows' mean silhouette, with each row standing at its centroid."""

@@ -28,9 +28,9 @@ def rows_of(model: HDBSCAN) -> Matrix:
     return rows + np.array(origin, float) if origin else rows
 
 
-def _graph(kind: str, *edges: np.ndarray) -> "Graph":
+def _graph(kind: str, a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> "Graph":
     """Return a graph of NetworkX, from the two ends and the weights of its edges."""
-    graph, (a, b, weights) = getattr(imported("networkx"), kind)(), edges
+    graph = getattr(imported("networkx"), kind)()
     graph.add_weighted_edges_from(np.rec.fromarrays([a, b, weights], formats="i8,i8,f8").tolist())
     return graph
 

@@ -115,6 +115,15 @@ def test_equal_rows_are_one_cluster(X, stage):
     assert model.centroid_sizes_.min() > 0
 
 
+def test_repeated_sparse_entries_add_up():
+    X = topic_counts(2)[0]
+    counts = X.data.astype(int)
+    starts = np.append(0, counts.cumsum())[X.indptr]
+    ones = sparse.csr_array((np.ones(counts.sum()), X.indices.repeat(counts), starts), X.shape)
+    found, expected = (CentroidDBSCAN(n_centroids=30).fit(rows).centroids_ for rows in (ones, X))
+    np.testing.assert_array_equal(found.toarray(), expected.toarray())
+
+
 def test_unused_columns_cost_nothing():
     narrow, classes = topic_counts(2)
     parts = narrow.data, narrow.indices.astype(np.int64) << 30, narrow.indptr

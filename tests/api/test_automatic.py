@@ -264,6 +264,12 @@ def test_bad_parameters_are_named(params):
         HDBSCAN("auto").set_params(**params).fit(np.eye(9))
 
 
+def test_chameleon_has_nine_shapes_and_a_background(data_dir):
+    labels = automatic(np.loadtxt(data_dir / "chameleon_t7.csv", delimiter=",", skiprows=1))
+    assert labels.max() + 1 == 9
+    assert 0.05 < np.mean(labels < 0) < 0.1
+
+
 def test_pickups_are_not_one_cluster(data_dir):
     labels = automatic(np.load(data_dir / "uber_pickups.npz")["X"], metric="latlon")
     assert labels.max() > 100

@@ -95,7 +95,7 @@ def _condense_by_depth(
     """
     xp = dendrogram.backend.xp
     depths = xp.log(xp.maximum(dendrogram.heights, choice.epsilon))
-    top = float(xp.where(depths < INFINITY, depths, -1000).max())
+    top = float(xp.where(depths < INFINITY, depths, math.log(math.ulp(0))).max())
     depths = xp.rint((top - depths) / _DEPTH_STEP) * _DEPTH_STEP + _TOP
     depths = xp.maximum(depths, _APART)
     enough = _ENOUGH_ROWS if choice.n_clusters is None else INFINITY
@@ -115,9 +115,8 @@ def _pass_upward(item: int, count: int, parent: Array, best_child: Array, splits
         score = min(splits.prominence[branch], best_child[above])
         best_child[above] = max(splits.prominence[branch], best_child[above])
         splits.scores[branch] = score
-        splits.best_within[above] = max(
-            max(splits.best_within[above], splits.best_within[branch]), score
-        )
+        best = max(splits.best_within[branch], score)
+        splits.best_within[above] = max(splits.best_within[above], best)
 
 
 def _score_splits(tree: CondensedTree) -> _Splits:
@@ -189,11 +188,11 @@ def _background_level(backend: Backend, thinness: Array, weights: Array) -> floa
     levels, counts = levels[kept], np.convolve(counts[kept], np.ones(3), "same") + 2
     curve, by_chance = np.log(counts), 0.5 + 3 / np.sqrt(counts)
     fall_before, fall_after = np.roll(curve, 6) - curve, curve - np.roll(curve, -6)
-    bends = fall_before - fall_after - by_chance
-    next_bends = np.max([np.roll(bends, -ahead) for ahead in range(1, 5)], axis=0)
     has_fallen = (levels >= 1.5) & (np.maximum.accumulate(curve) - curve > 1)
-    levels_off = has_fallen & (fall_after < 1) & (bends > 0) & (bends >= next_bends)
-    return float(levels[levels_off].min(initial=_THINNEST))
+    bends = (fall_before - fall_after - by_chance) * (has_fallen & (fall_after < 1))
+    # The first bend counts, since the far end of a background makes one too.
+    next_bends = np.max([np.roll(bends, -ahead) for ahead in range(1, 5)], axis=0)
+    return float(levels[(bends > 0) & (bends >= next_bends)].min(initial=_THINNEST))
 
 
 def choose_peaks(

@@ -4,6 +4,7 @@ Run as ``python -m benchmarks quality``, with GPUDBSCAN_DATA set. A score is the
 index over the labelled sets of shapes.npz: the best over each set's references, without the rows
 that a reference calls noise. A method's own noise first goes to the nearest clustered row. The
 constants of HDBSCAN("auto") were chosen on every other set by name, so the rest is shown apart.
+Two more tables show how often data without structure gives one cluster, and what the choice costs.
 Peers that are not installed (fast-plscan, genieclust) are left out.
 """
 

@@ -165,9 +165,7 @@ def _label_by_hdbscan(points: Points, options: dict, args: Namespace) -> Cluster
     model = gpudbscan.HDBSCAN(min_samples=args.min_samples, n_clusters=args.n_clusters, **options)
     least = args.min_samples or (2 if is_automatic(args) else int(model.min_cluster_size))
     found = all_noise(points.X.shape[0], args)
-    for rows in (
-        [slice(None)] if points.group is None else rows_by_cluster(points.group.astype(int))
-    ):
+    for rows in [slice(None)] if points.group is None else rows_by_cluster(points.group):
         X, weight = points.X[rows], None if points.weight is None else points.weight[rows]
         if X.shape[0] < 2 or (X.shape[0] if weight is None else weight.sum()) < least:
             continue  # HDBSCAN would refuse a set too small for a core point.

@@ -138,7 +138,8 @@ def _read_role(table: Table, role: str, column: int, args: Namespace) -> pl.Seri
         raise ValueError(f"column {table.title(column)} holds {values.dtype}, not group names")
     if values.dtype == pl.String:
         values = values.str.strip_chars().replace("", None)
-    return (values.fill_nan(None) if values.dtype.is_float() else values).rank("dense")
+    values = values.fill_nan(None) if values.dtype.is_float() else values
+    return values.rank("dense").cast(pl.Int64)
 
 
 def _complete_rows(

@@ -108,7 +108,6 @@ def test_a_radius_on_the_earth(run):
         "212\n" + ROWS.replace(",", "\t"),
         "x,y,z\n,-,-\n" + ROWS,
         "x,y,z\n1,-,-\n" + ROWS,
-        "x,y,z\n,,\n" + ROWS,
         "x,y,z\n" + ROWS + "212\n",
     ],
     ids=lambda content: repr(content.replace(ROWS, "...")[:16]),

@@ -125,10 +125,10 @@ def _has_rival(floats: np.ndarray, usual: int) -> bool:
     for width in _OTHER_WIDTHS:
         if len(floats) % width or len(floats) < 3 * max(width, usual):
             continue
-        chance = 0.3 + 3 * width / len(sample)  # The most that spreads differ without a cause.
+        chance = 3 * width / len(sample)  # In a small sample, spreads differ without a cause.
         # Without KITTI's reflectance, the usual width must beat all but its own multiples.
         must_win = width % usual and not has_reflectance
-        if spread(usual) - spread(width) > (-0.05 if must_win else chance):
+        if spread(usual) - spread(width) > (-0.05 - chance if must_win else 0.3 + chance):
             return True
     return False
 

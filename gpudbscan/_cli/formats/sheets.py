@@ -8,11 +8,12 @@ import copy
 import csv
 import functools
 import io
+import itertools
 import re
 import struct
 import zipfile
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
 from typing import BinaryIO
 
@@ -21,7 +22,6 @@ from python_calamine import CalamineWorkbook
 
 from gpudbscan._metrics.contract import EXACT_FLOATS
 
-from ..messages import counted, say
 from .source import Source, choose_part
 from .table import FEW_CELLS, Table
 from .text_tables.parsing import TextTable, read_text_table
@@ -39,9 +39,9 @@ _ODS_TAG = re.compile(rb"<table:(?:covered-)?table-(row|cell)(?=[\s/>])([^<>]*)"
 class _Sheet(TextTable):
     """The cells of a sheet as text. `typed` gives them in the types that the sheet stores."""
 
-    def __init__(self, parsed: TextTable, rows: list[list[object]]) -> None:
+    def __init__(self, parsed: TextTable, rows: list[Sequence[object]]) -> None:
         layout = parsed.layout
-        lines = layout.rows["line"].head(parsed.height).to_list()
+        lines = layout.rows["line"].to_list()
         self.cells = [_with_midnights([rows[n - 1][k] for n in lines]) for k in range(layout.width)]
         if layout.certain_decimal == ",":
             columns = [cells_as_text(list(map(_with_a_comma, cells))) for cells in self.cells]
@@ -64,15 +64,13 @@ def read_sheet(source: Source) -> Table:
         load = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
         sheets = {name: sheet for name in book.sheet_names if (sheet := load(name)).height}
         sheet = sheets[choose_part(list(sheets), source.args.part, "--sheet")]
-        top, cells = (sheet.start or [0])[0], sheet.to_python()
-    # An empty row is a blank line, unless it can be an empty document or a missing point.
-    keeps_empty = source.prose or source.args.missing == "noise"
-    rows: list[list[object]] = [[]] * top
-    rows += (list(map(_plain, row)) if keeps_empty or set(row) != {""} else [] for row in cells)
-    if skipped := rows.count([]) - top:
-        say(f"skipped {counted(skipped, 'empty row')}")
+    unfilled, empty = [""] * sheet.width, [None] * sheet.width  # There may be a million of these.
+    rows: list[Sequence[object]] = [[]] * (sheet.start or [0])[0]
+    cells = itertools.islice(sheet.iter_rows(), len(rows), None)
+    rows += (empty if row == unfilled else list(map(_plain, row)) for row in cells)
     # Each row takes one line, so that the lines in messages and options are the sheet's numbers.
-    csv.writer(text := io.StringIO()).writerows(map(_on_one_line, row) for row in rows)
+    lines = (row if row is empty else map(_on_one_line, row) for row in rows)
+    csv.writer(text := io.StringIO()).writerows(lines)
     dialect = {"sep": ",", "no_quotes": False, "comments": bool(source.args.comments)}
     as_csv = copy.copy(source)
     as_csv.args = Namespace(**vars(source.args) | dialect | {"encoding": "utf-8"})

@@ -261,6 +261,11 @@ def test_a_bin_of_another_width_is_asked_about(run, refusal, X, others):
     assert labels_in(out) == expected(X, 2, min_samples=2)
 
 
+def test_a_small_bin_without_intensities_is_asked_about(refusal):
+    np.vstack([THREE, [9, 9, 20]]).astype("<f4").tofile("a.bin")
+    assert "--bin-width" in refusal(f"cluster a.bin {PAIR}")
+
+
 def test_a_bin_of_three_points_is_not(run):
     np.column_stack([THREE, [0.5, 0, 1]]).astype("<f4").tofile("a.bin")
     assert labels_in(run(f"cluster a.bin {PAIR}").out) == [0, 0, -1]

@@ -76,6 +76,11 @@ def test_an_empty_row_may_be_a_missing_point(run):
     ]
 
 
+def test_a_footer_counts_its_empty_rows(run):
+    save(data=[*LAYOUTS["plain"], [], ["Total", 7]])
+    assert labels_in(run("cluster a.xlsx --eps 1.6 --skip-footer 2").out) == LABELS
+
+
 def test_one_of_several_sheets_is_chosen(run, refusal):
     save(notes=[["Read me"]], data=LAYOUTS["plain"])
     assert "it holds notes, data; choose one with --sheet" in refusal("cluster a.xlsx")

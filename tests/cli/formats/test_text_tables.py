@@ -73,6 +73,7 @@ SAME = {
     "title padded by a spreadsheet": "Survey,\n,\n" + CLEAN,
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
     "empty rows at the end": CLEAN + ",\n,\n",
+    "empty rows": CLEAN.replace("\n-", '\n,\n"",""\n , \n-').replace("y\n", "y\n,\n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": "x,y\n" + ROWS.replace("\n", ",\n"),
     "comments": "# it's \"new\n" + CLEAN.replace("\n-", "\n# 7,7\n#later\n-"),
@@ -127,6 +128,14 @@ SETTLED = {
     "numbers with a unit": (beside("depth", "3 m", "4 m", "3 m", "9 m"), "--columns x,y"),
     "numbered columns": ("0,1\n" + ROWS, "--header"),
     "years as names": ("2010,2020\n" + ROWS, "--header"),
+    "an id beside numbered columns": (
+        beside("id", 7, 3, 9, 4).replace("x,y", "10,20"),
+        "--header --columns 2,3",
+    ),
+    "years below the header": (
+        beside("town", *"abcd").replace("y\n", "y\n,2021,2022\n"),
+        "--skip-lines 2 --no-header",
+    ),
     "title, no header": ("Survey\n" + ROWS, "--skip-lines 1"),
     "two headers": ("Survey, March\n" + CLEAN, "--skip-lines 1"),
     "units": ("x,y\nm,m\n" + ROWS, "--skip-lines 1"),
@@ -134,6 +143,7 @@ SETTLED = {
     "footer": (CLEAN + "(4 rows)\n", "--skip-footer 1"),
     "a note below names": (beside("name", *"abcd") + "Source: survey\n", "--skip-footer 1"),
     "a wide footer": (CLEAN + "Made by A, B, and C\nin March\n,\n", "--skip-footer 2"),
+    "a footer below an empty row": (CLEAN + ",\nTotal,9\n", "--skip-footer 2"),
     "a footer below spaces": (CLEAN.replace(",", " ") + "end\n", "--skip-footer 1"),
     "a row commented out": (CLEAN + "#7,7\n", "--comments"),
     "a name with #": (beside("name", "a", "#2", "c", "d"), "--no-comments"),
@@ -178,12 +188,28 @@ def test_a_column_that_is_used_does(read, content):
 def test_a_year_above_numbers_of_its_size_is_not_guessed(read):
     assert read("town,2022\nAsh,1.5\nElm,2.5\n").X.tolist() == [[1.5], [2.5]]
     assert read("town,2022\nAsh,52000.5\n").X.tolist() == [[52000.5]]
-    with pytest.raises(ValueError, match="--header or --no-header"):
-        read("dose,50\n" + "Ash,1.5\n" * 10)
+    for table in "dose,50\n" + "Ash,1.5\n" * 10, "town,202201\nAsh,1.5\n", "x,2022\n$5,1.5\n":
+        with pytest.raises(ValueError, match="--header or --no-header"):
+            read(table, "--columns 2")
     assert read("Ash,2022\nElm,1999\n").X.tolist() == [[2022], [1999]]
     for below in "Ash,1500\nElm,23\n", "Ash,1999.5\n", "Ash,15\n":
         with pytest.raises(ValueError, match="--header or --no-header"):
             read("town,2022\n" + below)
+
+
+@pytest.mark.parametrize(
+    "names", ["dose,0.5,1.0,1.5", "hour,30,20,10", "400.1,401.3,402.9,404,405.2,407,408.5,410"]
+)
+def test_a_scale_above_other_numbers_is_not_guessed(read, names):
+    first, *others = names.split(",")
+    row = ",".join([first, *map(str, [7, 9, 2, 5, 8, 1, 3][: len(others)])])
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        read("\n".join([names, row, row]))
+    assert len(read("\n".join([names, row, names]), "--columns 2,3").X) == 3
+
+
+def test_an_empty_row_may_be_a_missing_point(read):
+    assert read("x,y\n0.5,1\n,\n1.5,1\n,\n", "--missing noise").present.tolist() == [1, 0, 1]
 
 
 @pytest.mark.parametrize("number", ["1\xa0250,5", "1\u202f250,5", "1'250.5"])
@@ -206,7 +232,7 @@ def test_one_column_of_decimal_commas_is_not_split(read):
     ("content", "message"),
     [
         ("x,y\n1.5,2\n\n3,\n", r"row 2 \(line 4\), column y: missing"),
-        ("x,y\n1.5,2\n,\n3,4\n", r"row 2 \(line 3\), column x: missing"),
+        ("x,y\n1.5,2\n,\n,4\n", r"row 2 \(line 4\), column x: missing"),
         ("NA,NA\n1.5,2.5\n3.5,4.5\n", r"row 1 \(line 1\), column 1: missing"),
         (CLEAN + ROWS * 100 + "1,NaN\n", r"row 405 \(line 406\), column y: missing"),
         (CLEAN + ROWS * 100 + "1,abc\n", r"line 406\), column y: cannot read 'abc'"),

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from ...messages import counted
 from .. import spelling
 from ..source import Source
 from ..table import check_width
@@ -16,6 +17,7 @@ from .rows import Dialect, Row, check_length
 HEAD_ROWS = 200
 #: In these files x, y and z may be followed by colours or normals, and preceded by a row count.
 XYZ_ENDINGS = (".xyz", ".xyzn", ".xyzrgb", ".pts")
+MARKDOWN_FENCE = "```"
 _YEAR, _WHOLE = re.compile(r"(18|19|20)\d\d"), re.compile(r"-?\d+")
 #: The start of a number that is about as large as a year.
 _THOUSANDS = re.compile(r"\d{4}(?!\d)")
@@ -45,6 +47,8 @@ class Layout:
         header = self._find_header(rows)
         #: The number of rows above the header.
         self.titles = rows.index(header) if header else 0
+        #: What has been left out, in words. Finding the `rows` adds to it.
+        self.skipped = [counted(self.titles, "title line")] if self.titles else []
         header = header or self._commented_header(start, rows[0])
         #: The rows start after this line.
         self.top = header.line + "".join(header.cells).count("\n") if header else above
@@ -87,21 +91,30 @@ class Layout:
         return [cell for row in self.head for cell in self._numeric_cells(row)]
 
     @functools.cached_property
-    def _body(self) -> pl.DataFrame:
-        lines = itertools.islice(self.source.lines(), self.top, None)
-        return self.dialect.split_rows(lines, self.top + 1)
-
-    @functools.cached_property
     def rows(self) -> pl.DataFrame:
-        """All rows of data, as `Dialect.split_rows` gives them."""
-        return self._body.filter(is_comment=False)
+        """The rows of data as `Dialect.split_rows` gives them, without comments and the footer."""
+        lines = itertools.islice(self.source.lines(), self.top, None)
+        body, footer = self.dialect.split_rows(lines, self.top + 1), self.args.skip_footer
+        self._check_comments(self.dialect.as_rows(body.filter(is_comment=True)))
+        rows = body.filter(is_comment=False)
+        filled = ~self.dialect.are_empty(rows["text"])
+        if self.titles and footer is None:  # Markdown's opening fence was taken for a title.
+            filled &= rows["text"].str.strip_chars() != MARKDOWN_FENCE
+        # The footer lies above the empty rows that spreadsheets leave at the end.
+        end = filled.arg_true()[-1] + 1 if filled.any() else 0
+        kept = rows.head(max(end - (footer or 0), 0))
+        # Any other empty row is skipped too, unless it can be an empty document or a missing point.
+        if not (self.source.prose or self.args.missing == "noise"):
+            kept = kept.filter(filled.head(kept.height))
+        if empty := rows.height - kept.height - min(footer or 0, end):
+            self.skipped.append(counted(empty, "empty row"))
+        return kept
 
     def row(self, index: int) -> Row:
         return self.dialect.as_rows(self.rows.slice(index, 1))[0]
 
-    def comments(self) -> list[Row]:
-        """Return the comments among the rows, but stop at one that may be a row of data."""
-        comments = self.dialect.as_rows(self._body.filter(is_comment=True))
+    def _check_comments(self, comments: list[Row]) -> None:
+        """Stop at a comment that may be a row of data."""
         for row in comments if self.args.comments is None else ():
             first = row.cells[0].lstrip()
             # Where a number belongs, "#7" may be a row that was commented out, but not "# 7".
@@ -113,7 +126,7 @@ class Layout:
                     f"line {row.line} starts with # but is shaped like a row; "
                     "pass --comments to skip such lines, or --no-comments to read them"
                 )
-        return comments
+        self.skipped += [counted(len(comments), "comment line")] if comments else []
 
     def option_that_skips(self, index: int, height: int) -> str | None:
         """Return the option that leaves out a first or last row, if it hardly looks like data."""
@@ -206,23 +219,16 @@ class Layout:
             return False
         first = self._numeric_cells(rows[0])
         others = [cell for cell in first if not _YEAR.fullmatch(cell)]
-        if any(map(_is_name, others)) and not any(map(spelling.is_number, others)):
-            return all(map(spelling.is_number, values))  # Such as x,y,2022 or 400nm,410nm.
-        if not all(re.fullmatch(r"\d{1,18}", cell) for cell in first):
-            return False
-
-        all_years = not others
+        are_names = any(map(_is_name, others)) and not any(map(spelling.is_number, others))
+        if are_names and all(map(spelling.is_number, values)):
+            return True  # Such as x,y,2022 or 400nm,410nm.
         has_text = 0 not in self.numeric or rows[0].filled > len(self.numeric)
-        odd_years = has_text and all_years and not all(map(_YEAR.fullmatch, values))
+        odd_years = has_text and not others and not all(map(_YEAR.fullmatch, values))
         has_fractions = not all(map(_WHOLE.fullmatch, values))
         if odd_years and has_fractions and not any(map(_THOUSANDS.match, values)):
             return True
-        only_whole_row = not any(all(map(_WHOLE.fullmatch, cells)) for cells in below)
-        numbers = list(map(int, first))
-        rising = len(numbers) > 1 and numbers == sorted(set(numbers))
-        consecutive = rising and numbers[-1] - numbers[0] < len(numbers)
-        like_names = rising or numbers == [0] or all_years or (has_text and len(below) >= 10)
-        if odd_years or consecutive or (only_whole_row and like_names):
+        odd_word = not all(map(_is_value, first)) and all(map(_is_value, values))  # id,10,20
+        if odd_years or odd_word or _is_unlike(first, below, has_text):
             raise ValueError(
                 f"line {rows[0].line} could be numbered column names or a row of data; "
                 "pass --header or --no-header"
@@ -230,12 +236,15 @@ class Layout:
         return False
 
     def _check_first_row_is_data(self) -> None:
-        """Stop at a row of units or a row count, whose label would shift all the others."""
+        """Stop at units, a second header or a row count, whose label would shift all the others."""
         first, filled = self.head[0], [row.filled for row in self.head]
-        if self.names and set(self._numeric_cells(first)) == {"-"}:
+        cells = self._numeric_cells(first)
+        unnamed = 0 not in self.numeric and not first.cells[0] and self.head[-1].cells[0]
+        years = unnamed and cells and all(map(_YEAR.fullmatch, cells))  # Such as ,2021,2022.
+        if self.names and (years or set(cells) == {"-"}):
             raise ValueError(
-                f"line {first.line} looks like a row of units; pass --skip-lines {first.line} and "
-                "give any columns by number, or if it is a row of data, --header"
+                f"line {first.line} looks like units or more names; pass --skip-lines {first.line} "
+                "and give any columns by number, or if it is a row of data, --header"
             )
         short = len(first.cells) < self.width and first.filled < _commonest(filled)
         # A spreadsheet pads a count with empty cells, as in "212,,".
@@ -261,6 +270,34 @@ class Layout:
 def _commonest(counts: Iterable[int]) -> int:
     """Return the most frequent count. A tie goes to the later one, since titles come first."""
     return statistics.mode(reversed(list(counts)))
+
+
+def _is_unlike(first: list[str], below: list[list[str]], has_text: bool) -> bool:
+    """Tell whether a first row's numbers look like names, by a pattern that the others lack."""
+    steps = _steps(first)
+    if all(map(str.isdecimal, first)):
+        if set(steps) == {1}:  # 0,1,2
+            return True
+        rising, years = min(steps, default=0) > 0, all(map(_YEAR.fullmatch, first))
+        # Beside words, a few short whole numbers above a few rows of fractions may be chance.
+        stand_out = has_text and (len(below) >= 10 or all(len(cell) >= 4 for cell in first))
+        like_names = rising or years or stand_out or first == ["0"]
+        if like_names and not any(all(map(_WHOLE.fullmatch, cells)) for cells in below):
+            return True  # No other row has only whole numbers.
+    # A scale, such as doses or wavelengths, goes one way. A few numbers may do so by chance.
+    is_even = has_text and len(steps) > 1 and len(set(steps)) == 1
+    is_scale = (is_even or len(steps) >= 7) and _go_one_way(steps)
+    return is_scale and not any(_go_one_way(_steps(cells)) for cells in below)
+
+
+def _steps(cells: list[str]) -> list[float]:
+    """Return the differences between one number and the next."""
+    plain = (cell.replace(",", ".").replace("−", "-") for cell in cells if spelling.is_number(cell))
+    return [round(b - a, 9) for a, b in itertools.pairwise(map(float, plain))]
+
+
+def _go_one_way(steps: list[float]) -> bool:
+    return all(step > 0 for step in steps) or all(step < 0 for step in steps)
 
 
 def _is_value(cell: str) -> bool:

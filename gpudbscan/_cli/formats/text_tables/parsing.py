@@ -7,17 +7,16 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from ...messages import counted, say
+from ...messages import say
 from .. import spelling
 from ..source import Source
 from ..table import Table
-from .layout import HEAD_ROWS, Layout
+from .layout import HEAD_ROWS, MARKDOWN_FENCE, Layout
 from .rows import check_length
 
 _Types = list[type[pl.DataType]]
 #: Polars raises OSError for text that starts with "x^", which it takes for zlib data.
 _PARSING_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-_MARKDOWN_FENCE = "```"
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 
 
@@ -57,14 +56,16 @@ class TextTable(Table):
 
 def read_text_table(source: Source) -> TextTable:
     layout = Layout(source)
-    if layout.titles:
-        say(f"skipped {counted(layout.titles, 'title line')} above the header on line {layout.top}")
     types = _column_types(layout)
     frame = _parse_as_saved(layout, types)
     frame = _parse_tidied(layout, types) if frame is None else frame
     for texts in frame.select(pl.col(pl.String)):
         check_length(texts)
-    return TextTable(_without_footer(frame, layout).get_columns(), layout)
+    if layout.skipped:
+        say(f"skipped {' and '.join(layout.skipped)}")
+    if frame.height and source.args.skip_footer is None:
+        _check_last_row(frame, layout)
+    return TextTable(frame.get_columns(), layout)
 
 
 def _read_csv(file: BinaryIO, layout: Layout, types: _Types, **options: Any) -> pl.DataFrame:
@@ -116,7 +117,8 @@ def _polars_reads_the_decimals(layout: Layout) -> bool:
 
 def _parse_as_saved(layout: Layout, types: _Types) -> pl.DataFrame | None:
     """Parse the file itself if every line from the first row on is a row; otherwise return None."""
-    if not (layout.head and layout.numeric and layout.args.encoding == "utf-8"):
+    args = layout.args
+    if not (layout.head and layout.numeric) or args.encoding != "utf-8" or args.skip_footer:
         return None
     lines = list(itertools.islice(layout.source.lines(), layout.head[0].line))
     if not all(line.endswith("\n") for line in lines) or "".join(lines[layout.top : -1]).strip():
@@ -126,22 +128,21 @@ def _parse_as_saved(layout: Layout, types: _Types) -> pl.DataFrame | None:
             frame = _read_csv(file, layout, types, has_header=False, skip_lines=len(lines) - 1)
     except _PARSING_ERRORS:
         return None
-    return frame if _holds_only_rows(frame, layout) else None
+    if frame.height and all(cell is None for cell in frame.row(-1)):
+        frame = frame.head(-1)  # One blank line at the end is common.
+    return frame if frame.height and _holds_only_rows(frame, layout) else None
 
 
 def _holds_only_rows(frame: pl.DataFrame, layout: Layout) -> bool:
     """Look for the traces that Polars leaves of blank lines, comments, padding and open quotes."""
-    if frame.height and all(cell is None for cell in frame.row(-1)):
-        frame = frame.head(-1)  # One blank line at the end is common, and is skipped later.
-    if frame.is_empty():
-        return False
     first_cells, last_row = frame.to_series(), frame.row(-1)
     # A quote that is never closed takes in the rest of the file, so the last row lacks a number.
     if first_cells.has_nulls() or any(last_row[k] is None for k in layout.numeric):
         return False
     if layout.dialect.aligned and any(values.has_nulls() for values in frame):
         return False
-    return first_cells.dtype != pl.String or not first_cells.str.contains(r"^\s*(#|$)").any()
+    no_data = rf"^\s*(#|{MARKDOWN_FENCE}|$)"
+    return first_cells.dtype != pl.String or not first_cells.str.contains(no_data).any()
 
 
 def _parse_tidied(layout: Layout, types: _Types) -> pl.DataFrame:
@@ -158,59 +159,39 @@ def _parse_tidied(layout: Layout, types: _Types) -> pl.DataFrame:
     dialect.as_standard_csv(rows).to_frame(header).write_csv(file, quote_style="never")
     try:
         frame = _read_csv(file, layout, types)
-    except _PARSING_ERRORS:  # Some row has too many cells, which may be empty or in the footer.
+    except _PARSING_ERRORS:  # Some row has too many cells, which may be empty.
         _check_widths(layout)
         frame = _read_csv(file, layout, types, truncate_ragged_lines=True)
     if dialect.aligned and frame.to_series(-1).has_nulls():
         _check_widths(layout)
-    if comments := layout.comments():
-        say(f"skipped {counted(len(comments), 'comment line')}")
     return frame
 
 
 def _check_widths(layout: Layout) -> None:
-    """Stop at a row above the footer whose cells do not fit the columns."""
+    """Stop at a row whose cells do not fit the columns."""
     cells = layout.dialect.split_cells(layout.rows["text"]).list
     if layout.dialect.aligned:
         misfits = cells.len() != layout.width
     else:  # A row may leave out its last cells, or end in separators that nothing follows.
         misfits = cells.slice(layout.width).list.join("").str.contains(r"\S")
     if misfits.any():
-        last_filled = cells.join("").str.contains(r"\S").arg_true()[-1]
-        if (row := misfits.arg_true()[0]) <= last_filled - (layout.args.skip_footer or 0):
-            raise ValueError(
-                f"line {layout.row(row).line} has {cells.len()[row]} fields where the table has "
-                f"{layout.width}; correct it, or check --sep, --skip-lines and --skip-footer"
-            )
+        row = misfits.arg_true()[0]
+        raise ValueError(
+            f"line {layout.row(row).line} has {cells.len()[row]} fields where the table has "
+            f"{layout.width}; correct it, or check --sep, --skip-lines and --skip-footer"
+        )
 
 
-def _without_footer(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    """Drop the empty rows that spreadsheets leave at the end, then --skip-footer rows above."""
-
-    def cells(row: int) -> list[str]:
-        return ["" if cell is None else str(cell).strip() for cell in frame.row(row)]
-
-    rows, footer = frame.height, layout.args.skip_footer
-    # Markdown's opening fence has been taken for a title, and the closing one goes with it.
-    empty = ("", _MARKDOWN_FENCE) if layout.titles and footer is None else ("",)
-    while rows and "".join(cells(rows - 1)) in empty:
-        rows -= 1
-    if rows < frame.height:
-        say(f"skipped {counted(frame.height - rows, 'row')} without data at the end")
-    if rows and footer is None and (words := _footer_words(cells(rows - 1), rows - 1, layout)):
+def _check_last_row(frame: pl.DataFrame, layout: Layout) -> None:
+    """Stop at a last row that looks like a total, or like a note below the table."""
+    first, *others = ("" if cell is None else str(cell).strip() for cell in frame.row(-1))
+    words = next(filter(_TOTAL.fullmatch, [first, *others]), None)
+    is_alone = others and not any(others)
+    if is_alone and not (spelling.is_number(first) or spelling.is_missing(first)):
+        # Words with empty cells beside them are data if they stand in a column of words.
+        words = first if 0 in layout.numeric or len(layout.row(-1).cells) == 1 else words
+    if words:
         raise ValueError(
             f"the last row says {words!r:.60}; pass --skip-footer N to leave out the last "
             "N rows, or --skip-footer 0 to keep it"
         )
-    return frame.head(max(rows - (footer or 0), 0))
-
-
-def _footer_words(cells: list[str], row: int, layout: Layout) -> str | None:
-    """Return the cell by which a row looks like a total, or like a note below the table."""
-    first, *others = cells
-    if total := next(filter(_TOTAL.fullmatch, cells), None):
-        return total
-    if not others or any(others) or spelling.is_number(first) or spelling.is_missing(first):
-        return None
-    # Words with empty cells beside them are data if they stand in a column of words.
-    return first if 0 in layout.numeric or len(layout.row(row).cells) == 1 else None

@@ -102,6 +102,10 @@ class Dialect:
         loose = rows.filter(is_standard=False, is_comment=False)
         return loose.filter(~pl.col("text").str.contains(sound)) if loose.height else loose
 
+    def are_empty(self, texts: pl.Series) -> pl.Series:
+        """Tell which rows have nothing in any cell."""
+        return texts.str.contains(self._row_of(r'\s*("\s*")?\s*'))
+
     def split_cells(self, texts: pl.Series) -> pl.Series:
         """Return a list of cells for the text of each row."""
         if not self._has_quotes(texts):

@@ -3,7 +3,7 @@
 import copy
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -30,6 +30,7 @@ from .reading import Documents, EncoderLike
 from .smoothing import RECIPES
 from .space import TopicSpace
 from .terms import Term
+from .tokens import terms_of
 from .vocabulary import Vocabulary, fit_vocabulary
 
 #: Strings, or a matrix of their term counts.
@@ -62,6 +63,8 @@ class TextClusterer(Clusterer):
     vectorizer : estimator, default=None
         Turns strings into counts. By default it is a `CountVectorizer` that drops English stop
         words, and splits scripts without spaces into character pairs.
+    stop_words : list of str, default=None
+        More words for the default vectoriser to drop, such as a company's name.
     encoder : str, path or object, default=None
         Cluster the texts by its embeddings, not by their words. It is the name or folder of a
         sentence-transformers model, or any object whose `encode` turns a list of strings into a
@@ -124,6 +127,7 @@ class TextClusterer(Clusterer):
         first_stage: BaseEstimator | None = None,
         representation: Literal["topics", "tfidf"] = "topics",
         vectorizer: BaseEstimator | None = None,
+        stop_words: Collection[str] | None = None,
         encoder: EncoderLike | None = None,
         progress: bool | Literal["auto"] = "auto",
         n_top_terms: int = 10,
@@ -138,6 +142,7 @@ class TextClusterer(Clusterer):
         self.first_stage = first_stage
         self.representation = representation
         self.vectorizer = vectorizer
+        self.stop_words = stop_words
         self.encoder = encoder
         self.progress = progress
         self.n_top_terms = n_top_terms
@@ -177,6 +182,8 @@ class TextClusterer(Clusterer):
         texts = documents if isinstance(documents, list) else None
         if self.vectorizer is not None and texts is None:
             raise ValueError("vectorizer turns strings into counts, but X holds no strings")
+        if self.stop_words is not None and (texts is None or self.vectorizer is not None):
+            raise ValueError("stop_words needs documents that are strings, and no vectorizer")
         rows: Rows
         if by_words:
             self._vocabulary, words = self._fit_words(X, documents, space)
@@ -189,7 +196,8 @@ class TextClusterer(Clusterer):
         self._space = space
         with _backends.device_of(rows), _backends.serial_blas():
             groups, sample = self._fit_clusterer(clusterer, rows, usable)
-        self._digest = digest_of(groups, usable, sample, words, texts, self.vectorizer is None)
+        ignored = terms_of(self.stop_words) if self.vectorizer is None else None
+        self._digest = digest_of(groups, usable, sample, words, texts, ignored)
         return self._label(self._digest)
 
     @entry_point
@@ -352,7 +360,8 @@ class TextClusterer(Clusterer):
         rows = np.arange(count) if most is None else seeded_rows(count, most)
         if isinstance(documents, list):
             texts, plain = [documents[row] for row in rows], space.kind == "tfidf"
-            vocabulary, counts, names = fit_vocabulary(texts, self.vectorizer, plain)
+            ignored = terms_of(self.stop_words)
+            vocabulary, counts, names = fit_vocabulary(texts, self.vectorizer, plain, ignored)
         else:
             vocabulary, counts, is_frame = None, documents[rows], hasattr(X, "columns")
             names = np.array(data_frames.column_names(X), object) if is_frame else None

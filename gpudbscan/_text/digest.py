@@ -17,7 +17,7 @@ from .terms import PHRASE_DOCUMENTS, Term, TermTable, count_phrases, ranked, sum
 from .tokens import NAMELESS_WORDS, tokenize
 
 #: A topic is named by this many terms.
-_NAME_TERMS = 3
+NAME_TERMS = 3
 #: This many documents are kept of each group, and shown for each topic.
 _EXAMPLES = 3
 _NO_WORDS = "(no usable words)"
@@ -70,15 +70,16 @@ def digest_of(
     sample: Sample,
     words: Words | None,
     texts: list[str] | None,
-    find_phrases: bool,
+    ignored: set[str] | None,
 ) -> Digest:
+    """Phrases leave out the `ignored` words. With None, no phrases are looked for."""
     count, terms, phrases = groups.max() + 1, None, None
     if words is not None:
         shared = shared_columns(words.weights)  # A term of one document describes no topic.
         terms = sum_terms(words.weights[:, shared], words.terms[shared], groups[words.rows], count)
-    if texts and find_phrases:
+    if texts and ignored is not None:
         rows = seeded_rows(len(texts), PHRASE_DOCUMENTS)
-        phrases = count_phrases([texts[row] for row in rows], groups[rows], count)
+        phrases = count_phrases([texts[row] for row in rows], groups[rows], count, ignored)
     examples = _choose_examples(sample, groups, np.flatnonzero(~usable), texts)
     return Digest(groups=groups, usable=usable, examples=examples, words=terms, phrases=phrases)
 
@@ -117,7 +118,7 @@ def _table(
         unnamed = _NO_WORDS if texts else f"topic {topic}"
         # A user's vectoriser may keep words such as "why".
         telling = [term for term in map(str, words) if not set(term.split()) <= NAMELESS_WORDS]
-        names.append(", ".join(telling[:_NAME_TERMS] or map(str, words[:_NAME_TERMS])) or unnamed)
+        names.append(", ".join(telling[:NAME_TERMS] or map(str, words[:NAME_TERMS])) or unnamed)
         if not words:  # Its documents share no word, so show what they do say.
             words.extend(list(dict.fromkeys(tokenize(" ".join(texts))))[:10])
     sizes = np.bincount(labels + 1)[1:]

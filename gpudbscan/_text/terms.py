@@ -1,5 +1,6 @@
 """The words and phrases that set a topic apart."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -54,9 +55,12 @@ def ranked(table: TermTable, members: sparse.csr_array) -> Iterator[tuple[np.nda
         yield table["terms"][columns[order]], inside[order]
 
 
-def count_phrases(texts: list[str], groups: np.ndarray, count: int) -> TermTable | None:
+def count_phrases(
+    texts: list[str], groups: np.ndarray, count: int, ignored: set[str]
+) -> TermTable | None:
     """Count the documents of each group that hold each common word or phrase."""
-    vectorizer = CountVectorizer(analyzer=_words_and_phrases, binary=True, min_df=_FEWEST_USES)
+    analyzer = functools.partial(_words_and_phrases, ignored=ignored)
+    vectorizer = CountVectorizer(analyzer=analyzer, binary=True, min_df=_FEWEST_USES)
     try:
         found = vectorizer.fit_transform(texts)
     except ValueError:  # No word is that common.
@@ -64,7 +68,7 @@ def count_phrases(texts: list[str], groups: np.ndarray, count: int) -> TermTable
     return sum_terms(found, vectorizer.get_feature_names_out(), groups, count)
 
 
-def _words_and_phrases(text: str) -> list[str]:
+def _words_and_phrases(text: str, ignored: set[str]) -> list[str]:
     """Return the words but stop words, and the runs of two or three words that could be a name."""
     text = fold(text[:_PHRASE_CHARACTERS]).replace("-", " ")
     words = tokenize(text)
@@ -74,6 +78,7 @@ def _words_and_phrases(text: str) -> list[str]:
         for rank, start in enumerate(ends)
         for stop in ends[rank + 1 : rank + 3]
         if stop - start < 3
+        and ignored.isdisjoint(words[start : stop + 1])
         and words[start] not in PARTICLES
         and (words[start + 1] not in NAMELESS_WORDS or words[start + 1] in LINKING_WORDS)
     ]

@@ -3,6 +3,7 @@
 import functools
 import re
 import unicodedata
+from collections.abc import Collection
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
@@ -63,3 +64,10 @@ def tokenize(text: str) -> list[str]:
         else:
             terms.extend(run[start : start + 2] for start in range(max(len(run) - 1, 1)))
     return terms
+
+
+def terms_of(words: Collection[str] | None) -> set[str]:
+    """Return the terms that a user's words, or one string of them, are split into."""
+    return set(
+        tokenize(words if isinstance(words, str) else " ".join([] if words is None else words))
+    )

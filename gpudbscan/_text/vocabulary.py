@@ -67,15 +67,15 @@ class Vocabulary:
 
 
 def fit_vocabulary(
-    documents: list[str], own: BaseEstimator | None, plain: bool
+    documents: list[str], own: BaseEstimator | None, plain: bool, ignored: set[str]
 ) -> tuple[Vocabulary, sparse.csr_array, np.ndarray | None]:
-    """Fit the user's `own` vectoriser, or else the default one.
+    """Fit the user's `own` vectoriser, or else the default one, which also drops the `ignored`.
 
     Return it, the counts of the documents, and the term of each column if that is known.
     Only `plain` tf-idf gives any weight to filler, and to the terms of a single document.
     """
     stop_words = ENGLISH_STOP_WORDS if plain else STOP_WORDS
-    vectorizer = _default_vectorizer(stop_words) if own is None else clone(own)
+    vectorizer = _default_vectorizer(stop_words | ignored) if own is None else clone(own)
     no_terms = Vocabulary([]), Vocabulary([]).count(documents), None
     try:
         counts = checked_counts(vectorizer.fit_transform(documents))

@@ -85,6 +85,18 @@ def test_topics_are_listed_saved_and_drawn(run):
     assert Path("topics.png").read_bytes().startswith(PNG)
 
 
+def test_topics_are_listed_by_size_and_named_without_the_stop_words(run):
+    texts = ["cats purr"] * 3 + ["Acme bank shares", "acme bank shares fell"] * 3 + [""]
+    Path("t.tsv").write_text("n\tbody\n" + "".join(f"7\t{text}\n" for text in texts))
+    Path("stop").write_text("ACME\npurr fell\n")
+    for options in "", "--keep-columns":
+        out, err = run(f"text t.tsv --column body --noise keep --names --stop-words stop {options}")
+        assert pl.read_csv(out.encode())["topic"].to_list() == (
+            ["cats"] * 3 + ["bank shares"] * 6 + [None]
+        )
+        assert re.findall(r"^ +\d +(\d)  ", err, re.MULTILINE) == ["6", "3"]
+
+
 def test_an_empty_last_document_is_no_footer(run):
     Path("t.tsv").write_text("by\tbody\n" + "".join(f"Ann\t{text}\n" for text in [*TEXTS, ""]))
     assert labels_in(run("text t.tsv --column body --noise keep").out)[4:] == [-1]
@@ -98,6 +110,9 @@ def test_term_counts(run, header):
     out, err = run("text t.gz --terms terms")
     assert labels_in(out) in ([1, 2, 1, 2], [2, 1, 2, 1])
     assert re.search("cat, purr|purr, cat", err)
+    assert re.search('"cat, purr"|"purr, cat"', run("text t.gz --terms terms --names").out)
+    assert re.search('"1, 2"|"2, 1"', run("text t.gz --names").out)
+    assert "that are strings" in run("text t.gz --stop-words terms", status=2).err
 
 
 def test_a_sparse_matrix_of_counts(run):

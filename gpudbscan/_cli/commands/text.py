@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 import gpudbscan
+from gpudbscan._text.digest import NAME_TERMS
 
 from .. import outputs
 from ..formats import writers
@@ -14,6 +15,8 @@ from ..formats.documents import Documents, read_documents, read_embeddings, read
 from ..messages import counted, say
 
 _SHOWN_TERMS, _SHOWN_CHARACTERS = 6, 62
+_COLUMNS: dict = {"label": int, "size": int, "name": str, "terms": list[str]}
+_COLUMNS |= {"representative": int, "document": str}
 
 
 def run(args: Namespace) -> None:
@@ -34,6 +37,7 @@ def run(args: Namespace) -> None:
         min_samples="auto" if args.min_samples is None else args.min_samples,
         n_clusters=args.n_clusters,
         noise=args.noise,
+        stop_words=read_lines(args.stop_words, args) if args.stop_words else None,
         encoder=args.encoder,
         backend=args.backend,
         random_state=args.seed,
@@ -41,8 +45,10 @@ def run(args: Namespace) -> None:
     if sys.stderr.isatty():
         say("finding topics...")
     labels = model.fit(documents.X, embeddings=embeddings).labels_
-    write(label=np.where(labels < 0, -1, labels + 1))
-    _report(model, _topic_table(model, vocabulary), args)
+    table = _topic_table(model, vocabulary)
+    names = {"topic": table["name"].extend_constant(None, 1)[labels]} if args.names else {}
+    write(label=np.where(labels < 0, -1, labels + 1), **names)  # Noise, -1, takes the last name.
+    _report(model, table.drop("name"), args)
     if truth is not None:
         from sklearn.metrics import normalized_mutual_info_score
 
@@ -60,7 +66,7 @@ def _check_options(args: Namespace) -> None:
     outputs.check_format("-o", args.output, outputs.TABLES)
     outputs.check_format("--summary", args.summary, outputs.TABLES)
     outputs.check_picture(args.plot)
-    inputs = args.file, args.truth, args.terms, args.embeddings
+    inputs = args.file, args.truth, args.terms, args.embeddings, args.stop_words
     outputs.check_targets(inputs, [args.output], [args.summary, args.plot])
 
 
@@ -75,26 +81,15 @@ def _read_vocabulary(documents: Documents, args: Namespace) -> list[str]:
 
 def _topic_table(model: "gpudbscan.TextClusterer", vocabulary: list[str] | None) -> pl.DataFrame:
     """Return a model's `topics_`, numbered from 1 and with the terms of counts spelled out."""
-
-    def spelled(term: str | int) -> str:
-        if isinstance(term, str):
-            return term
-        return vocabulary[term] if vocabulary else str(term + 1)
-
-    topics = model.topics_
-    return pl.DataFrame(
-        [
-            pl.Series("label", topics["label"] + 1),
-            pl.Series("size", topics["size"]),
-            pl.Series(
-                "terms", [list(map(spelled, t)) for t in topics["terms"]], pl.List(pl.String)
-            ),
-            pl.Series(
-                "representative", [next(map(int, r), None) for r in topics["rows"]], pl.Int64
-            ),
-            pl.Series("document", [next(iter(d), None) for d in topics["documents"]], pl.String),
+    topics, names, terms = model.topics_, model.topics_["name"], model.topics_["terms"]
+    if any(isinstance(term, int) for own in terms for term in own):
+        terms = [
+            [vocabulary[k] if vocabulary else str(k + 1) for k in map(int, own)] for own in terms
         ]
-    )
+        names = [", ".join(map(str, own[:NAME_TERMS])) for own in terms]
+    rows, documents = ([next(iter(own), None) for own in topics[k]] for k in ("rows", "documents"))
+    columns = topics["label"] + 1, topics["size"], names, terms, rows, documents
+    return pl.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), _COLUMNS)
 
 
 def _report(model: "gpudbscan.TextClusterer", topics: pl.DataFrame, args: Namespace) -> None:
@@ -103,7 +98,7 @@ def _report(model: "gpudbscan.TextClusterer", topics: pl.DataFrame, args: Namesp
         found += f", eps={fitted.eps_:.4g}, min_samples={fitted.min_samples_}"
     say(f"{found}, {noise:,} left as noise" if noise else found)
     say("cluster     size  top terms, and a typical document")
-    for label, size, terms, _, document in topics.iter_rows():
+    for label, size, terms, _, document in topics.sort(-pl.col("size"), "label").iter_rows():
         say(f"{label:>7} {size:>8,}  {', '.join(terms[:_SHOWN_TERMS])}".rstrip())
         if text := " ".join((document or "").split()):
             cut = text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 3] + "..."

@@ -1,6 +1,6 @@
 """The numbers that choose between equally exact ways of working. None can change a label.
 
-Each backend carries one record of them. docs/architecture.md says how the values were found.
+Each backend carries one record of them. benchmarks/tuning.md says how the values were found.
 """
 
 import contextlib

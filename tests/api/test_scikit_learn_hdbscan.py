@@ -5,7 +5,6 @@ import pytest
 import gpudbscan
 
 theirs = pytest.importorskip("sklearn.cluster.tests.test_hdbscan")
-#: docs/hdbscan.md gives the same list.
 _LEFT_OUT = {
     "test_labelling_distinct": "it calls private functions",
     "test_labelling_thresholding": "it calls private functions",

@@ -18,11 +18,9 @@ from gpudbscan._search.stored_distances import StoredDistances, stored_distances
 
 from .dbscan.classifier import Classifier
 
-#: A search may store so many pairs for each row, and the spare ones besides. Those take about as
-#: long as setting up another search would.
-_PAIRS_PER_ROW, _SPARE_PAIRS, _PAIR_BYTES = 24, 1 << 18, 8
-#: The serial pass cannot be interrupted, and takes about a second for so many pairs.
-_MOST_PAIRS = 1 << 26
+#: A search may store so many pairs for each row, and spare ones that take about as long as setting
+#: up another search would. The most take the serial pass, which cannot be interrupted, a second.
+_PAIRS_PER_ROW, _SPARE_PAIRS, _MOST_PAIRS, _PAIR_BYTES = 24, 1 << 18, 1 << 26, 8
 #: A claim looks at all of a row's neighbours. Up to so many possible pairs, that cannot take long.
 _MOST_CLAIMED_PAIRS = 1 << 31
 _END = -1
@@ -64,8 +62,8 @@ class _Choice:
     def _settle_by_pairs(self, rows: np.ndarray) -> bool:
         """Settle the rows in one pass, or return False if their pairs do not fit."""
         backend, count = self.dataset.backend, len(rows)
-        room = min(_PAIRS_PER_ROW * count + _SPARE_PAIRS, backend.budget // (2 * _PAIR_BYTES) + 1)
-        room = min(room, _MOST_PAIRS)
+        affordable = min(backend.budget // (2 * _PAIR_BYTES) + 1, _MOST_PAIRS)
+        room = min(_PAIRS_PER_ROW * count + _SPARE_PAIRS, affordable)
         search = open_search(_part(self.dataset, rows), self.eps)
         if (pairs := collect_pairs(search, False, room, expected=room)) is None:
             self.most_rows = (count + 1) // 2

@@ -19,6 +19,9 @@ from .geography import ON_A_SPHERE
 from .outputs import format_of, writing
 from .points import Points
 
+#: From this many columns on, a box tells nothing, and is left out.
+_EMBEDDING_COLUMNS = 64
+
 
 def describe(points: Points, found: Clusters, args: Namespace) -> pl.DataFrame:
     """Return the clusters' summary with the file's column names, units, row numbers and groups."""
@@ -34,6 +37,8 @@ def describe(points: Points, found: Clusters, args: Namespace) -> pl.DataFrame:
         summary = replace(summary, **{name: X / scales + origin for name, X in fields.items()})
     rows = np.arange(points.height)[points.kept][summary.representative]
     columns: dict = summary.to_dict() | {"representative": rows}
+    if points.X.shape[1] >= _EMBEDDING_COLUMNS:
+        columns = {name: v for name, v in columns.items() if not name.startswith(("low_", "high_"))}
     if args.group is not None:
         columns["group"] = table.typed(table.find(args.group)).gather(rows)
     if args.hdbscan:

@@ -35,8 +35,6 @@ _RASTER_FROM = 20_000
 #: Of a cluster's markers in one cell of a grid, only one is then drawn. A marker is this many
 #: cells wide.
 _CELLS_PER_MARKER = 2
-#: The colour of the noise behind marks.
-_BACKGROUND = "darkgrey"
 
 
 def _visible(points: np.ndarray, labels: np.ndarray, rows: np.ndarray, grid: int) -> np.ndarray:
@@ -52,12 +50,14 @@ def _visible(points: np.ndarray, labels: np.ndarray, rows: np.ndarray, grid: int
 
 
 def _scatter(
-    ax: Axes, points: np.ndarray, labels: np.ndarray, core: np.ndarray, colours: np.ndarray | None
+    ax: Axes,
+    points: np.ndarray,
+    labels: np.ndarray,
+    core: np.ndarray,
+    colours: np.ndarray,
+    shade: str,
 ) -> None:
-    """Draw noise, cores, then borders. A label is a row of `colours`, or -1.
-
-    Without colours, only the noise is drawn, in grey.
-    """
+    """Draw noise in a `shade`, then cores, then borders. A label is a row of `colours`, or -1."""
     (x, y), noise = points.T, labels < 0
     area = float(np.clip(30_000 / len(labels), 2, 30))
     speck = float(np.clip(15_000 / len(labels), 0.1, 15))
@@ -68,10 +68,7 @@ def _scatter(
     rows = _visible(points, labels, np.flatnonzero(noise), 2 * grid)  # Its specks are smaller.
     # A crowd of noise is only a background, and must not drown the clusters.
     alpha = 0.35 if len(rows) >= _RASTER_FROM else None
-    shade = _BACKGROUND if colours is None else "black"
     ax.scatter(x[rows], y[rows], speck, shade, alpha=alpha, linewidths=0, label="noise", **common)
-    if colours is None:
-        return
     for kind, members in ("core", core & ~noise), ("border", ~core & ~noise):
         rows = _visible(points, labels, np.flatnonzero(members), grid)
         colour = colours[labels[rows]]
@@ -93,11 +90,8 @@ def _in_view(points: np.ndarray, view: Box) -> np.ndarray:
 
 
 def _noise_label(points: np.ndarray, noise: np.ndarray, view: Box | None) -> str:
-    label = f"noise ({noise.sum():,})"
-    if view is None:
-        return label
-    outside = noise & ~_in_view(points, view)
-    return f"{label},\n{np.count_nonzero(outside):,} out of view"
+    hidden = "" if view is None else f",\n{(noise & ~_in_view(points, view)).sum():,} out of view"
+    return f"noise ({noise.sum():,}){hidden}"
 
 
 def _title(count: int, model: object, metric: str | None, given: dict[str, Radius | None]) -> str:
@@ -169,24 +163,23 @@ def clusters(
     noise = labels < 0
     numbers, sizes = np.unique(labels[~noise], return_counts=True)
     places = np.where(noise, -1, np.searchsorted(numbers, labels))  # Labels may have gaps.
-    may_be_marks, view = len(numbers) >= FEWEST_MARKS and not outlines, None
-    if outlines or may_be_marks:
+    colours, view = cluster_colours(len(numbers)), None
+    if outlines or len(numbers) >= FEWEST_MARKS:
         found = _summary(plane, places, fitted_value(model, "boxsize"))
-    if may_be_marks and plane.has_one_unit:
-        view = view_for_marks(found)
+        view = view_for_marks(found) if plane.has_one_unit and not outlines else None
 
     ax = axes_or_new(ax)
-    if view is not None:
-        if (shown := noise & _in_view(plane.points, view)).any():
-            _scatter(ax, plane.points[shown], places[shown], core[shown], None)
-        keys, shade = draw_marks(ax, found, numbers, view), _BACKGROUND
+    if view is not None:  # All points are then only a background.
+        shown, shade = _in_view(plane.points, view), "darkgrey"
+        _scatter(ax, plane.points[shown], np.full(shown.sum(), -1), core[shown], colours, shade)
+        keys = draw_marks(ax, found, numbers, view)
     else:
-        colours, view = cluster_colours(len(numbers)), closer_view(plane.points, noise)
-        _scatter(ax, plane.points, places, core, colours)
+        view, shade = closer_view(plane.points, noise), "black"
+        _scatter(ax, plane.points, places, core, colours, shade)
         if outlines:
             hulls = PolyCollection(found.outlines(), facecolors="none", edgecolors=0.7 * colours)
             ax.add_collection(hulls).set(linewidth=0.8, label="outline")
-        keys, shade = cluster_keys(numbers, sizes, colours), "black"
+        keys = cluster_keys(numbers, sizes, colours)
         if core_indices is not None:
             keys.append(legend_key("core", "grey"))
             keys.append(legend_key("border", "grey", markerfacecolor="none"))

@@ -18,7 +18,7 @@ _SMALL, _LARGEST = 1 / 100, 1 / 16
 _MOST_AREA, _MOST_TOTAL_AREA = 300, 12_000
 #: As a share of the way from the middle of the view to its edge.
 _NUMBER_HEIGHT = 0.065
-_COLOURS = {"numbered": "#e4572e", "other": "#2c7fb8"}
+_RED, _BLUE = "#e4572e", "#2c7fb8"
 
 
 def view_for_marks(found: Summary) -> Box | None:
@@ -48,7 +48,7 @@ def draw_marks(ax: Axes, found: Summary, numbers: np.ndarray, view: Box) -> list
     offsets[outside] *= 0.92 / beyond[outside, None]
     places = middle + offsets * reach
     areas = np.maximum(sizes * min(_MOST_AREA / sizes[0], _MOST_TOTAL_AREA / sizes.sum()), 2)
-    colours = np.where(np.arange(len(sizes)) < _NUMBERED, *_COLOURS.values())
+    colours = np.where(np.arange(len(sizes)) < _NUMBERED, _RED, _BLUE)
     faces, edges = np.where(outside, "white", colours), np.where(outside, colours, "white")
     for layer in slice(_NUMBERED, None), slice(_NUMBERED):
         (x, y), widths = places[layer].T, np.minimum(areas[layer] ** 0.5 / 10, 1.2)
@@ -59,13 +59,11 @@ def draw_marks(ax: Axes, found: Summary, numbers: np.ndarray, view: Box) -> list
     for rank, (x, y) in enumerate(middle + _apart(offsets[:_NUMBERED]) * reach):
         text = ax.text(x, y, str(numbers[rank]))
         text.set(ha="center", va="center_baseline", size=9, weight="bold", path_effects=halo)
-        label, face = f"{numbers[rank]} ({sizes[rank]:,})", faces[rank]
-        keys.append(legend_key(label, _COLOURS["numbered"], markerfacecolor=face))
-    others = f"{len(sizes) - _NUMBERED:,} more, of up to {sizes[_NUMBERED]:,}"
-    keys.append(legend_key(others, _COLOURS["other"]))
+        key = f"{numbers[rank]} ({sizes[rank]:,})"
+        keys.append(legend_key(key, _RED, markerfacecolor=faces[rank]))
+    keys.append(legend_key(f"{len(sizes) - _NUMBERED:,} more, up to {sizes[_NUMBERED]:,}", _BLUE))
     if outside.any():
-        label = f"{outside.sum():,} beyond the edge"
-        keys.append(legend_key(label, "grey", markerfacecolor="none"))
+        keys.append(legend_key(f"{outside.sum():,} beyond the edge", "grey", fillstyle="none"))
     return keys
 
 

@@ -175,3 +175,10 @@ def test_outlines_of_a_cloud_are_seen_from_above_in_degrees(run):
     assert "center_z" in outlines
     own = outlines.geometry.values[labels[labels >= 0]]
     assert (shapely.distance(own, points[labels >= 0].to_crs(4326)) < 1e-12).all()
+
+
+def test_a_summary_of_embeddings_has_no_boxes(run):
+    np.save("wide.npy", np.eye(64).repeat(5, axis=0))
+    run("cluster wide.npy --metric cosine --eps 0.1 --summary clusters.csv")
+    names = Path("clusters.csv").read_text().split()[0].split(",")
+    assert [name for name in names if "_" in name] == [f"center_{k}" for k in range(64)]

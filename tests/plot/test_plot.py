@@ -220,7 +220,7 @@ def test_many_small_clusters_are_marks_sized_by_their_counts(ax):
     np.testing.assert_allclose(others.get_offsets(), centres[29::-1], atol=1e-3)
     assert [text.get_text() for text in ax.texts] == [str(k) for k in range(39, 29, -1)]
     assert legend(ax)[9:] == [
-        *("30 (31)", "30 more, of up to 30", "1 beyond the edge"),
+        *("30 (31)", "30 more, up to 30", "1 beyond the edge"),
         "noise (1),\n0 out of view",
     ]
     # The far one leaves the view to the others, and is shown at the edge in its direction.

@@ -28,7 +28,9 @@ def run(args: Namespace) -> None:
     rows = np.arange(points.height)[points.kept]  # The results count the rows of the files.
     if args.against:
         with blaming(args.against):
-            earlier = _read_alike(points, args)
+            earlier = read_points(args.against, args)
+            if earlier.height and not _are_alike(points, earlier):
+                raise ValueError(f"its columns or their units differ from those of {args.file}")
         rows = np.append(np.arange(earlier.height)[earlier.kept], earlier.height + rows)
         options["against"] = earlier.X
     found = gpudbscan.deduplicate(points.X, eps or 0, **options)
@@ -41,11 +43,8 @@ def run(args: Namespace) -> None:
         write(keep=keep.astype(np.int8), original=points.for_each_row(rows[found.original]))
 
 
-def _read_alike(points: Points, args: Namespace) -> Points:
-    """Read the file of --against, whose numbers must mean the same as these points'."""
-    other = read_points(args.against, args)
-    named = points.table.has_names and other.table.has_names and points.metric != "latlon"
-    mine, its = ((p.metric, p.origin, named and (p.names, p.table.crs)) for p in (points, other))
-    if other.height and mine != its:
-        raise ValueError(f"its columns or their units differ from those of {args.file}")
-    return other
+def _are_alike(one: Points, other: Points) -> bool:
+    """Tell whether the numbers of two files mean the same, as far as the files say."""
+    named = one.table.has_names and other.table.has_names and one.metric != "latlon"
+    first, second = ((p.metric, p.origin, named and (p.names, p.table.crs)) for p in (one, other))
+    return first == second

@@ -20,7 +20,14 @@ _COLUMNS |= {"representative": int, "document": str}
 
 
 def run(args: Namespace) -> None:
-    _check_options(args)
+    if args.file is None and args.embeddings is None:
+        raise ValueError("name a FILE of documents, or --embeddings")
+    outputs.check_format("-o", args.output, outputs.TABLES)
+    outputs.check_format("--summary", args.summary, outputs.TABLES)
+    outputs.check_picture(args.plot)
+    inputs = args.file, args.truth, args.terms, args.embeddings, args.stop_words
+    outputs.check_targets(inputs, [args.output], [args.summary, args.plot])
+
     documents = read_documents(args) if args.file else Documents(None)
     embeddings = read_embeddings(args.embeddings, args) if args.embeddings else None
     if args.keep_columns and documents.table is None:
@@ -58,16 +65,6 @@ def run(args: Namespace) -> None:
 
         with outputs.picture(args.plot, (10, 6)) as axes:
             topics(model, first_label=1, ax=axes)
-
-
-def _check_options(args: Namespace) -> None:
-    if args.file is None and args.embeddings is None:
-        raise ValueError("name a FILE of documents, or --embeddings")
-    outputs.check_format("-o", args.output, outputs.TABLES)
-    outputs.check_format("--summary", args.summary, outputs.TABLES)
-    outputs.check_picture(args.plot)
-    inputs = args.file, args.truth, args.terms, args.embeddings, args.stop_words
-    outputs.check_targets(inputs, [args.output], [args.summary, args.plot])
 
 
 def _read_vocabulary(documents: Documents, args: Namespace) -> list[str]:

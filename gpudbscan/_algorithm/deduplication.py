@@ -18,8 +18,8 @@ from gpudbscan._search.stored_distances import StoredDistances, stored_distances
 
 from .dbscan.classifier import Classifier
 
-#: A search may store so many pairs for each row, and spare ones that take about as long as setting
-#: up another search would. The most take the serial pass, which cannot be interrupted, a second.
+#: A search may store so many pairs for each row, plus spare ones that cost about as much as setting
+#: up another search. The cap keeps the serial pass, which cannot be interrupted, near a second.
 _PAIRS_PER_ROW, _SPARE_PAIRS, _MOST_PAIRS, _PAIR_BYTES = 24, 1 << 18, 1 << 26, 8
 #: A claim looks at all of a row's neighbours. Up to so many possible pairs, that cannot take long.
 _MOST_CLAIMED_PAIRS = 1 << 31
@@ -52,7 +52,7 @@ class _Choice:
 
     def settle(self, rows: np.ndarray) -> None:
         """Decide among some rows, none of which has a kept neighbour before the first."""
-        if len(rows) < 2 or (len(rows) <= self.most_rows and self._settle_by_pairs(rows)):
+        if len(rows) == 0 or (len(rows) <= self.most_rows and self._settle_by_pairs(rows)):
             return
         earlier, later = np.array_split(rows, 2)
         self.settle(earlier)

@@ -10,7 +10,8 @@ from gpudbscan._backends import Array, Matrix
 from gpudbscan._metrics import depends_on_data
 
 from .entry_point import entry_point
-from .reading import data_frames, inputs
+from .reading import inputs
+from .reading.data_frames import column_names, is_frame
 from .reading.new_points import NewPointReader, common_dtype, in_form_of
 from .request import Request, open_request
 from .settings import SEARCH_OPTIONS, Settings, read_options
@@ -39,9 +40,6 @@ def deduplicate(
 
     Parameters
     ----------
-    eps : float or str
-        The largest distance between duplicates. With `metric="latlon"` it is in metres, or a
-        length such as "50m".
     against : array-like or sparse matrix of shape (n_earlier, n_features), default=None
         Rows that come before those of X, such as the kept rows of earlier days. They all count as
         kept, and are not compared with each other.
@@ -88,10 +86,9 @@ def _read_both(X: object, against: object, settings: Settings) -> tuple[Request,
     """Return the request for X, and the rows of `against` in its coordinates, if there are any."""
     if settings.precomputed:
         raise ValueError('against needs points, so it cannot go with metric="precomputed"')
-    if data_frames.is_frame(X) and data_frames.is_frame(against) and settings.metric != "latlon":
-        names = [data_frames.column_names(frame) for frame in (X, against)]
-        if names[0] != names[1]:
-            raise ValueError("X and against must have the same column names, in the same order")
+    named = is_frame(X) and is_frame(against) and settings.metric != "latlon"
+    if named and column_names(X) != column_names(against):
+        raise ValueError("X and against must have the same column names, in the same order")
     earlier, origin = inputs.read_points(against, settings, allow_empty=True)
     if not earlier.shape[0]:
         return open_request(X, settings), None

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from numpy.typing import ArrayLike
 
 from gpudbscan import _backends
 from gpudbscan._api.entry_point import entry_point
@@ -18,12 +17,12 @@ from gpudbscan._api.reading.labels import (
     seen_by_model,
 )
 from gpudbscan._api.settings import Settings
-from gpudbscan._api.summary import Summary, summarize
+from gpudbscan._api.summary import summarize
 from gpudbscan._api.types import ColumnLike, LabelsLike, MatrixLike, MetricLike, Radius
 from gpudbscan._metrics.latlon import EARTH_RADIUS
 
 from ._marks import FEWEST_MARKS, draw_marks, view_for_marks
-from ._plane import Plane, place_rows
+from ._plane import place_rows
 from ._style import axes_or_new, cluster_colours, cluster_keys, format_metres, legend_key
 from ._view import Box, closer_view, dress_axes
 
@@ -76,13 +75,6 @@ def _scatter(
         if kind == "border":
             style = {"facecolors": "none", "edgecolors": colour, "linewidths": 0.18 * area**0.5}
         ax.scatter(x[rows], y[rows], area, label=kind, **style, **common)
-
-
-def _summary(plane: Plane, labels: np.ndarray, boxsize: ArrayLike | None) -> Summary:
-    """Describe the clusters as drawn. One that crosses a periodic wall stays in one piece."""
-    if boxsize is not None:
-        boxsize = np.take(boxsize, plane.columns, mode="clip") if plane.columns else None
-    return summarize(plane.points, labels, boxsize=boxsize)
 
 
 def _in_view(points: np.ndarray, view: Box) -> np.ndarray:
@@ -165,7 +157,9 @@ def clusters(
     places = np.where(noise, -1, np.searchsorted(numbers, labels))  # Labels may have gaps.
     colours, view = cluster_colours(len(numbers)), None
     if outlines or len(numbers) >= FEWEST_MARKS:
-        found = _summary(plane, places, fitted_value(model, "boxsize"))
+        box, axes = fitted_value(model, "boxsize"), plane.columns
+        box = np.take(box, axes, mode="clip") if box is not None and axes else None
+        found = summarize(plane.points, places, boxsize=box)  # It keeps clusters whole at a wall.
         view = view_for_marks(found) if plane.has_one_unit and not outlines else None
 
     ax = axes_or_new(ax)

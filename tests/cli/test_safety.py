@@ -170,7 +170,7 @@ def test_a_signal_during_the_write_leaves_nothing(tmp_path, name):
         from gpudbscan._cli.formats import writers
         signal.signal(signal.{name}, signal.SIG_DFL)
         polars.DataFrame.write_csv = lambda *_, **__: signal.raise_signal(signal.{name})
-        writers.prepare(None, pathlib.Path({str(tmp_path / "out.csv")!r}))(numpy.zeros(3, int))
+        writers.prepare(None, pathlib.Path({str(tmp_path / "out.csv")!r}))(label=numpy.zeros(3))
     """
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT)
     assert (done.returncode, os.listdir(tmp_path)) == (-getattr(signal, name), [])

@@ -28,9 +28,8 @@ class _Collection(Layer):
 
     def __init__(self, features: list[dict], members: dict) -> None:
         self.features, self.members = features, members
-        crs = (members.get("crs") or {"properties": {"name": f"EPSG:{WGS84}"}}).get(
-            "properties", {}
-        )
+        named = members.get("crs")
+        crs = named.get("properties", {}) if named else {"name": f"EPSG:{WGS84}"}
         if "name" not in crs:
             raise ValueError('its "crs" has no "name", such as "EPSG:32633"')
         shapes = _shapes([feature.get("geometry") for feature in features])

@@ -56,7 +56,7 @@ def read_json(source: Source) -> Table:
         return read_geojson(source, values)
     records = values[0] if len(values) == 1 and isinstance(values[0], list) else values
     with source.parsing():
-        if "type" in first and first.keys() - {"type", "bbox", "crs"} in _GEOMETRY_MEMBERS:
+        if "type" in first and first.keys() - {"type", "bbox", "crs", "id"} in _GEOMETRY_MEMBERS:
             raise ValueError(f"it is a bare GeoJSON {kind}; save features that each have a point")
         for number, record in enumerate(records, 1):
             if not isinstance(record, dict):

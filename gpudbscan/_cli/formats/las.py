@@ -4,6 +4,7 @@ Points stay in laspy's packed records, so that picking out the coordinates and a
 cost little beside reading and writing.
 """
 
+import math
 import os
 import struct
 import warnings
@@ -88,13 +89,11 @@ def _crs(header: laspy.LasHeader) -> pyproj.CRS | None:
     records = header.vlrs.get("GeoKeyDirectoryVlr")
     keys = {key.id: key.value_offset for record in records for key in record.geo_keys}
     crs = header.parse_crs()
-    texts = laspy.vlrs.vlrlist.VLRList([*header.vlrs, *(header.evlrs or [])])
-    if not any(record.string for record in texts.get("WktCoordinateSystemVlr")):
-        usual_model = _PROJECTED_MODEL if keys.get(_PROJECTION) or not crs else None
-        if crs and crs.is_projected:
-            crs = _in_unit(crs, keys.get(_MAP_UNIT))
-        elif keys.get(_MODEL, usual_model) == _PROJECTED_MODEL:  # Then `crs` is only its datum.
-            crs = _in_unit(pyproj.CRS(_LOCAL), keys[_MAP_UNIT]) if keys.get(_MAP_UNIT) else None
+    usual_model = _PROJECTED_MODEL if keys.get(_PROJECTION) or not crs else None
+    if crs and (crs.is_projected or crs.is_engineering):
+        crs = _in_unit(crs, keys.get(_MAP_UNIT))
+    elif keys.get(_MODEL, usual_model) == _PROJECTED_MODEL:  # Then `crs` is only its datum.
+        crs = _in_unit(pyproj.CRS(_LOCAL), keys[_MAP_UNIT]) if keys.get(_MAP_UNIT) else None
     if crs is None or len(crs.axis_info) > 2:
         return crs
     codes = pyproj.get_codes("EPSG", "VERTICAL_CRS") if keys.get(_HEIGHTS) else []
@@ -116,7 +115,10 @@ def _in_unit(crs: pyproj.CRS, code: int | None) -> pyproj.CRS:
     units = {unit.code: unit for unit in pyproj.get_units_map("EPSG", "linear").values()}
     if (unit := units.get(str(code))) is None:
         raise pyproj.exceptions.CRSError(f"{code} is not the code of a unit of length")
-    described = crs.to_json_dict()
+    if math.isclose(unit.conv_factor, crs.axis_info[0].unit_conversion_factor):
+        return crs
+    if "coordinate_system" not in (described := crs.to_json_dict()):
+        raise pyproj.exceptions.CRSError(f"its WKT and its GeoTIFF keys disagree on {unit.name}")
     described.pop("id", None)
     described["name"] += f" ({unit.name})"
     linear = {"type": "LinearUnit", "name": unit.name, "conversion_factor": unit.conv_factor}

@@ -1,26 +1,17 @@
-"""Parquet and GeoParquet.
-
-Polars reads and writes most files, but drops the metadata in which pandas keeps its index and
-GeoParquet its CRS. Where that metadata is needed, the file goes through PyArrow.
-"""
+"""Parquet and GeoParquet, through PyArrow. Polars would lose pandas' index and the CRS."""
 
 import json
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet
 
 from .source import Source
 from .table import Table, Writer, check_width
 from .values import distinctly_named, free_name, from_arrow
 
-if TYPE_CHECKING:
-    import pyarrow
-
-#: In pandas' metadata, a time zone such as +05:30, which Polars cannot read.
-_FIXED_OFFSET = re.compile(r'"timezone": "[-+]')
 #: The CRS of a GeoParquet file that names none.
 _DEFAULT_CRS = "OGC:CRS84"
 
@@ -28,27 +19,16 @@ _DEFAULT_CRS = "OGC:CRS84"
 def read_parquet(source: Source) -> Table:
     """Read a table. GeoParquet that holds only points is a layer."""
     with source.parsing() as file:
-        if _polars_will_do(source):
+        try:
+            arrow = pyarrow.parquet.ParquetFile(file).read()
+        except pyarrow.ArrowNotImplementedError:  # Only Polars reads its own 128-bit integers.
+            file.seek(0)
             return _frame(pl.read_parquet(file).get_columns())
-
-        import pyarrow.parquet
-
-        arrow = pyarrow.parquet.ParquetFile(file).read()
         geo = (arrow.schema.metadata or {}).get(b"geo")
         layer = _layer(arrow, json.loads(geo)) if geo and not source.prose else None
         table = layer or _frame(from_arrow(arrow))
-        table.parquet = arrow
+        table.parquet = arrow if source.whole_rows else None
         return table
-
-
-def _polars_will_do(source: Source) -> bool:
-    try:
-        with source.open() as file:
-            metadata = pl.read_parquet_metadata(file)
-    except pl.exceptions.PolarsError:  # It does not know the geometry type of GeoParquet 2.
-        return False
-    pandas = metadata.get("pandas", "")
-    return not ("geo" in metadata or (pandas and source.whole_rows) or _FIXED_OFFSET.search(pandas))
 
 
 def _frame(stored: list[pl.Series]) -> Table:
@@ -65,7 +45,7 @@ def _frame(stored: list[pl.Series]) -> Table:
     return table
 
 
-def _layer(arrow: "pyarrow.Table", geo: dict) -> Table | None:
+def _layer(arrow: pyarrow.Table, geo: dict) -> Table | None:
     import shapely
 
     from .layers import Layer, to_points
@@ -73,9 +53,12 @@ def _layer(arrow: "pyarrow.Table", geo: dict) -> Table | None:
     name = geo["primary_column"]
     described, attributes = geo["columns"][name], from_arrow(arrow.drop_columns(name))
     (geometry,) = from_arrow(arrow.select([name]))
-    if described["encoding"] == "WKB":
+    encoding = described["encoding"]
+    if encoding == "multipoint" and (geometry.list.len() <= 1).all():
+        geometry, encoding = geometry.list.first(), "point"
+    if encoding == "WKB":
         shapes = shapely.from_wkb(np.array(geometry.to_list(), object))
-    elif described["encoding"] == "point":  # GeoArrow's, with a field for each axis and for m.
+    elif encoding == "point":  # GeoArrow's, with a field for each axis and for m.
         fields = geometry.struct.unnest()
         shapes = to_points(fields.drop("m", strict=False).to_numpy())
         attributes = distinctly_named([*attributes, *fields.select(pl.col("^m$"))])
@@ -105,10 +88,10 @@ def parquet_writer(table: Table, target: Path) -> Writer:
     return write
 
 
-def _write_back(file: BinaryIO, arrow: "pyarrow.Table", results: list[pl.Series]) -> None:
-    import pyarrow.parquet
-
+def _write_back(file: BinaryIO, arrow: pyarrow.Table, results: list[pl.Series]) -> None:
     metadata = arrow.schema.metadata or {}
+    for key in b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema":
+        metadata.pop(key, None)  # These lists of the columns would hide the new ones.
     if b"pandas" in metadata:  # Where the names were numbers, pandas would try to make "label" one.
         metadata[b"pandas"] = json.dumps(json.loads(metadata[b"pandas"]) | {"column_indexes": []})
     if b"geo" in metadata and (geo := json.loads(metadata[b"geo"])).get("version", "") >= "2":

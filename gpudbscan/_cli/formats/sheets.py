@@ -80,9 +80,8 @@ def read_sheet(source: Source) -> Table:
 
 def _check_extents(file: BinaryIO) -> None:
     """Refuse a huge sheet before calamine, which would allocate every cell up to a stray one."""
-    for rows, columns, filled in (
-        _extents(zipfile.ZipFile(file)) if zipfile.is_zipfile(file) else ()
-    ):
+    extents = _extents(zipfile.ZipFile(file)) if zipfile.is_zipfile(file) else ()
+    for rows, columns, filled in extents:
         if rows * columns > min(_MOST_CELLS, max(FEW_CELLS, _SPARSEST * filled)):
             raise ValueError(
                 f"a sheet reaches row {rows:,} and column {columns:,}; the limit is "

@@ -40,7 +40,7 @@ class Table:
     shapes: np.ndarray | None = None
     #: The columns to write back, where they are not those that are offered for clustering.
     stored: list[pl.Series] | None = None
-    #: A Parquet file as PyArrow read it, if it holds metadata that is to be written back.
+    #: A Parquet file as PyArrow read it, if its rows are to be written back.
     parquet: "pyarrow.Table | None" = None
 
     def __init__(

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -75,11 +76,11 @@ def cells_as_text(cells: Sequence[object]) -> pl.Series:
 
 
 def from_arrow(table: "pyarrow.Table") -> list[pl.Series]:
-    """Return the columns of an Arrow table. Times at an offset such as +05:30 become text."""
+    """Return the columns of an Arrow table. Those of a type that Polars lacks become text."""
     columns = []
     for field, values in zip(table.schema, table.columns, strict=True):
-        if (getattr(field.type, "tz", None) or "").startswith(("+", "-")):
-            values = values.cast("string")  # Polars has only the time zones with a name.
+        if re.match(r"timestamp.*tz=[-+]|decimal256", str(field.type)):
+            values = values.cast("string")  # Times at an offset such as +05:30, or long decimals.
         elif getattr(field.type, "extension_name", "").startswith(("arrow.", "geoarrow.")):
             values = values.cast(field.type.storage_type)  # Such as JSON, or a second geometry.
         elif (field.metadata or {}).get(b"ARROW:extension:name", b"").startswith(b"pandas."):

@@ -37,57 +37,49 @@ def prepare(rows: Table | None, target: Path | None) -> Callable[..., None]:
 
     Call it before clustering: it refuses rows that the target's format cannot hold.
     """
-    if rows is not None:
-        write = pkgutil.resolve_name(f"{__package__}.{_WRITERS[format_of(target)]}")(rows, target)
+    table = rows or Table([], None)
+    write = pkgutil.resolve_name(f"{__package__}.{_WRITERS[format_of(target)]}")(table, target)
 
     def write_results(**named: np.ndarray | pl.Series) -> None:
-        results = []
+        results, taken = [], table.names + [values.name for values in table.stored or ()]
         for usual, values in named.items():
-            if (name := free_name(usual, [] if rows is None else rows.names)) != usual:
+            if (name := free_name(usual, taken)) != usual:
                 say(f"the input has a column named {usual}, so the new one is {name}")
             results.append(pl.Series(name, values, nan_to_null=True))
-        if rows is None:
-            write_table(results, target)
-        else:
-            with writing(target) as file:
-                write(file, results)
+        with writing(target) as file:
+            write(file, results)
 
     return write_results
 
 
 def write_table(columns: list[pl.Series], target: Path | None) -> None:
     """Write a table of our own as CSV or Parquet."""
-    with writing(target) as file:
-        if format_of(target) == ".csv":
-            _write_csv(file, _as_cells(columns), _separator(target))
-        else:
-            pl.DataFrame(distinctly_named(columns)).write_parquet(file)
+    prepare(None, target)(**{values.name: values for values in columns})
 
 
 def csv_writer(table: Table, target: Path | None) -> Writer:
-    separator, encoding = _separator(target), "utf-8"
+    separator = "\t" if target and target.suffix.lower() in (".tsv", ".tab") else ","
+    encoding, decimal_comma = "utf-8", False
     numbers: Collection[int] = ()
-    decimal = "."
     if isinstance(table, TextTable):
-        numbers, decimal = table.used_as_numbers, table.layout.certain_decimal or "."
         # Spreadsheets that saved semicolons or a byte-order mark expect to find them again.
         if separator == "," and table.layout.dialect.separator == ";":
             separator = ";"
         if table.layout.source.start().startswith(codecs.BOM_UTF8):
             encoding = "utf-8-sig"
+        numbers, decimal_comma = table.used_as_numbers, table.layout.certain_decimal == ","
     cells = _as_cells(table.as_written(), numbers)
 
     def write(file: BinaryIO, results: list[pl.Series]) -> None:
-        for values in _as_cells(results):
-            is_float = values.dtype.is_float()
-            cells.append(values.cast(pl.String).str.replace(r"\.", decimal) if is_float else values)
-        _write_csv(file, cells, separator, encoding)
+        columns = cells + _as_cells(results)
+        # The header is written apart, since a frame cannot hold names that are empty or repeated.
+        csv.writer(header := io.StringIO(), delimiter=separator).writerow(c.name for c in columns)
+        file.write((header.getvalue().removesuffix("\r\n") + "\n").encode(encoding))
+        file.flush()  # Polars writes to the file's descriptor.
+        body = pl.DataFrame({str(k): values for k, values in enumerate(columns)})
+        body.write_csv(file, separator=separator, include_header=False, decimal_comma=decimal_comma)
 
     return write
-
-
-def _separator(target: Path | None) -> str:
-    return "\t" if target and target.suffix.lower() in (".tsv", ".tab") else ","
 
 
 def _as_cells(columns: list[pl.Series], numbers: Collection[int] = ()) -> list[pl.Series]:
@@ -112,17 +104,6 @@ def _escape(texts: pl.Series) -> tuple[pl.Series, int]:
     if not is_formula.any():
         return texts, 0
     return ("'" + texts).zip_with(is_formula.fill_null(False), texts), int(is_formula.sum())
-
-
-def _write_csv(
-    file: BinaryIO, columns: list[pl.Series], separator: str, encoding: str = "utf-8"
-) -> None:
-    # The header is written apart, since a frame cannot hold names that are empty or repeated.
-    csv.writer(header := io.StringIO(), delimiter=separator).writerow(c.name for c in columns)
-    file.write((header.getvalue().removesuffix("\r\n") + "\n").encode(encoding))
-    file.flush()  # Polars writes to the file's descriptor.
-    body = pl.DataFrame({str(k): values for k, values in enumerate(columns)})
-    body.write_csv(file, separator=separator, include_header=False)
 
 
 def as_property(values: pl.Series) -> pl.Series:

@@ -16,6 +16,7 @@ THREE = np.array([[0, 0, 0], [0, 0, 1], [9, 9, 9]])
 PAIR = "--eps 2 --min-samples 2"
 #: In feet, on the map of western Mississippi.
 JACKSON = np.array([2_340_000, 1_020_000, 0])
+IN_METRES = laspy.vlrs.known.WktCoordinateSystemVlr(pyproj.CRS(26995).to_wkt("WKT1_GDAL"))
 
 
 def save(X=THREE, version="1.2", form=1, keys=None, wkt=None, extra=(), records=()):
@@ -53,13 +54,13 @@ def in_a_row(axis):
         (2, {"keys": {3072: 26995, 3076: 9003}}),
         (1, {"keys": {1024: 1, 2048: 4269, 3072: 32767, 3076: 9002}}),
         (0, {"keys": {3076: 9002}}),
+        (0, {"keys": {3072: 26995, 3076: 9003}, "records": [IN_METRES]}),
         (2, {"keys": {3072: 32767, 3076: 9001, 4099: 9002}}),
         (2, {"keys": {3072: 26995, 4096: 6360}}),
         (2, {"keys": {3072: 26995, 4096: 5103, 4099: 9003}}),
         (2, {"keys": {3072: 26995, 4096: 5703, 4099: 9003}}),
         (2, {"wkt": "EPSG:2991+6360", "version": "1.4", "form": 6}),
     ],
-    ids=str,
 )
 def test_feet_are_not_taken_for_metres(run, axis, crs):
     save(in_a_row(axis), **crs)

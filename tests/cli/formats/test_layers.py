@@ -216,6 +216,13 @@ def test_geoparquet_of_points_is_a_layer(run, options):
     assert geopandas.read_parquet("b.parquet").drop(columns="label").equals(before)
 
 
+@pytest.mark.parametrize("options", GEOPARQUETS, ids=str)
+def test_so_is_one_of_single_multipoints(run, options):
+    points = shapely.multipoints(shapely.points(METRES)[:, None])
+    geopandas.GeoDataFrame(geometry=points).assign(v=0.5).to_parquet("a.parquet", **options)
+    assert labels_in(run("cluster a.parquet --eps 100").out) == ON_THE_MAP
+
+
 def test_geoparquet_of_areas_is_a_table_that_keeps_them(run):
     areas = shapely.buffer(shapely.points(METRES), 1)
     before = geopandas.GeoDataFrame(MOONS, columns=["a", "b"], geometry=areas, crs=32633)

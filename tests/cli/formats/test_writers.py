@@ -109,6 +109,19 @@ def test_a_frame_of_pandas_keeps_its_index_and_types(run):
     assert pd.read_parquet("out.parquet")["label"].tolist() == expected(MOONS, 0.1)
 
 
+def test_arrows_own_types_come_back(run):
+    pa, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    columns = {"x": [0.5], "y": [1.5], "label": [[1, 2]], "key": pa.array([bytes(16)], pa.uuid())}
+    columns["at"] = pa.array([0], pa.timestamp("ms", "+05:30"))
+    columns["long"] = pa.array([decimal.Decimal("1" * 50)], pa.decimal256(60, 0))
+    parquet.write_table(pa.table(columns, metadata={"parquet.avro.schema": "{}"}), "t.parquet")
+    assert run("cluster t.parquet --columns x,y --eps 1").out == "label\n-1\n"
+    run(f"cluster t.parquet {KEEP} -o out.parquet")
+    written = parquet.read_table("out.parquet").drop_columns("label_1")
+    assert written.equals(parquet.read_table("t.parquet"))
+    assert not written.schema.metadata
+
+
 def test_a_header_keeps_its_spelling(run):
     Path("t.csv").write_text("x, y,# of trips\n0.5, 1.5,2\n")
     out = run("cluster t.csv --eps 1 --keep-columns --weight", "# of trips").out

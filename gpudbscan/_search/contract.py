@@ -242,6 +242,13 @@ class Search(ABC, Generic[Selected]):
         """
         return self.backend.xp.arange(self.references.size, dtype="int32")
 
+    def bound_sums(self, weights: Array) -> Array:
+        """Return for each query at least the sum of its neighbours' weights, but for rounding.
+
+        The weights are by position, and none is negative.
+        """
+        return self.backend.xp.full(self.queries.size, float(weights.sum()))
+
     def scan_pairs(self, visitor: NeighbourVisitor, queries: Array) -> None:
         """Show the visitor these queries' earlier neighbours, from whichever thread finds them."""
         self.scan(visitor, queries, self.select(References(earlier_only=True)))

@@ -40,3 +40,13 @@ def test_equal_weights_are_counted_with_the_same_rounding(backend, weight):
     X = blobs(300, 2, centres=1)
     for min_samples in (1, 3, 7):
         assert_matches_reference(X, 0.6, backend, min_samples=min_samples, sample_weight=weight)
+
+
+@pytest.mark.parametrize("columns", [2, 5])
+@pytest.mark.parametrize("negative", [-3.0, -2.9, -1e290])
+def test_negative_weights_count_however_late_they_are_met(backend, columns, negative):
+    """The negative rows lie along one edge, where they outweigh the others."""
+    X = np.random.default_rng(0).random((700, columns)) * 0.1
+    X[:, :2] *= 10
+    weights = np.where(X[:, 0] > 0.93, negative, 1.0)
+    assert_matches_reference(X, 0.25, backend, min_samples=20, sample_weight=weights)

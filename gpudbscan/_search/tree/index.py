@@ -17,6 +17,7 @@ from .boxes import BoxTree, SortedRows, build_tree
 from .cell_runs import MOST_COLUMNS, CellRuns, NoRuns, idle_runs
 from .exact_boxes import ExactBoxes, NoBoxes
 from .joined_leaves import join_leaves
+from .leaf_sums import LeafSums
 from .measuring_screen import measuring_screen
 from .nearest_leaves import from_nearest_leaf
 from .pair_test import PairTest
@@ -174,6 +175,17 @@ class TreeSearch(Search[Selection]):
 
     def join_leaves(self, marks: Array) -> Array:
         return join_leaves(self.backend, self.boxes, self.pair_test, marks)
+
+    def bound_sums(self, weights: Array) -> Array:
+        backend, ranges, queries = self.backend, self.route.ranges, self.queries
+        totals = weights.reshape(-1, self.leaf_size).sum(axis=1)
+        adder = LeafSums(self.screen.box_columns, totals, backend.xp.zeros(queries.size))
+        selected = self.select(References(weights > 0, self.references.rows))
+        scan, leaves = Scan(adder, self.pair_test, selected), ranges.query_leaves
+        arguments = scan, ranges, adder, NoRuns(constant(1)), queries.present, leaves
+        backend.launch(walk, leaves, *arguments, grain=self.grain)
+        sharing = backend.lane_count(self.leaf_size)
+        return adder.sums[::sharing].repeat(sharing)
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Selection) -> None:
         self.walk(self.route.ranges, visitor, queries, selected)

@@ -94,8 +94,10 @@ def record(cls: Class) -> Class:
     """Turn a class into a named tuple of kernel arguments.
 
     Kernels can call its methods, and are compiled anew for each class, so the call is free.
+    A subclass of a record adds its own fields to those that it inherits.
     """
-    fields = namedtuple(cls.__name__, list(cls.__annotations__))  # type: ignore[misc]
+    names = dict.fromkeys([*getattr(cls, "_fields", ()), *cls.__annotations__])
+    fields = namedtuple(cls.__name__, list(names))  # type: ignore[misc]
     notes = {"__module__": cls.__module__, "__doc__": cls.__doc__}
     return type(cls.__name__, (fields, cls), notes)  # type: ignore[return-value]
 

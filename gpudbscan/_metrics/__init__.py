@@ -16,7 +16,7 @@ from .latlon import LatLon
 from .mahalanobis import Mahalanobis
 from .minkowski import Minkowski
 from .parameters import Parameters, box_lengths
-from .sparse_rows import Csr
+from .sparse import Csr
 
 __all__ = [
     "TUNED",
@@ -111,9 +111,7 @@ def make_metric(
 
 def takes_sparse(metric: object) -> bool:
     """Tell whether this is a metric with kernels for sparse rows."""
-    if isinstance(metric, Minkowski):
-        return metric.plain and not metric.squared and metric.p in (1, 2)
-    return isinstance(metric, Jaccard) or (isinstance(metric, Cosine) and not metric.centred)
+    return isinstance(metric, Metric) and metric.sparse_kind is not None
 
 
 def takes_differences(name: object) -> bool:

@@ -31,10 +31,8 @@ from .contract import (
     Metric,
     Radii,
     Reach,
-    SparseForm,
 )
-from .sparse_forms import ScaledSparseRows, SparseCosineFormula, cosine_form
-from .sparse_rows import Csr
+from .sparse import COSINE
 
 #: An arc this short is as good a bound as its chord, and needs no sine.
 _SHORT_ARC, _HALF_CIRCLE = 1e-4, math.pi
@@ -119,7 +117,7 @@ class Cosine(Metric):
 
     def __init__(self, columns: int, centred: bool = False) -> None:
         super().__init__(columns)
-        self.centred = centred
+        self.centred, self.sparse_kind = centred, None if centred else COSINE
         self.reach = Reach(gain=math.sqrt(2), rounding=4 * (columns + 4) * ROUNDOFF, rooted=True)
 
     def inner(self, eps: float) -> float:
@@ -146,12 +144,6 @@ class Cosine(Metric):
         self, backend: Backend, left: ScaledRows, left_boxes: Array, right_boxes: Array
     ) -> BoxBounds:
         return BoxBounds(ZeroRowBound(left.squares, True), ZeroRowBound(left.squares, False))
-
-    def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
-        return cosine_form(backend, X)
-
-    def sparse_formula(self, left: ScaledSparseRows, right: ScaledSparseRows) -> Formula:
-        return SparseCosineFormula(left, right)
 
 
 def _to_sphere(row: int, angles: Array, points: Array) -> None:
@@ -181,10 +173,6 @@ class HaversineFormula:
 @record
 class Chord(Reach):
     """The chord under an arc of the unit sphere. `gain` turns a distance into that arc."""
-
-    gain: float
-    rounding: float
-    rooted: bool
 
     def at(self, distance: float) -> float:
         arc = distance * self.gain

@@ -14,8 +14,6 @@ import numpy as np
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import record, sqrt
 
-from .sparse_rows import Csr
-
 #: The most that one rounding changes a number, as a share of it: in float64, and in float32.
 ROUNDOFF, FLOAT32_ROUNDOFF = 2.0**-53, 2.0**-24
 #: float64 holds every whole number up to this.
@@ -110,6 +108,8 @@ class Metric(ABC):
     #: Whether that column is left out of the norm: a pair is then as far apart as the larger of its
     #: gap in time and the norm of its other gaps.
     time_apart = False
+    #: If it takes sparse rows, which of the metrics in `sparse.py` it is.
+    sparse_kind: int | None = None
     #: The parameters of `DBSCAN` that make this metric again on any rows, with estimates filled in.
     options: dict[str, Any]
 
@@ -149,14 +149,6 @@ class Metric(ABC):
         """Tell whether one embedding serves both radii."""
         return True
 
-    def sparse_form(self, backend: Backend, X: Csr, eps: float) -> "SparseForm":
-        """Prepare sparse rows for a search at eps. Only a metric that `takes_sparse` can."""
-        raise NotImplementedError
-
-    def sparse_formula(self, left: Any, right: Any) -> Formula:
-        """Return what `formula` does, for the stored rows of two sparse forms."""
-        raise NotImplementedError
-
 
 @record
 class Tolerance:
@@ -184,20 +176,6 @@ class Tolerance:
 
 
 OF_UNION = Tolerance(gain=0.0, squared=False, of_union=True)
-
-
-class SparseForm(NamedTuple):
-    """Sparse rows, as the formula reads them and as an index does."""
-
-    #: What `Metric.sparse_formula` takes.
-    stored: Any
-    #: A record with the `rows`, whose `term(row, entry)` stands for a value in the mismatch.
-    terms: Any
-    tolerance: Tolerance
-    #: Whether the mismatch adds up squared differences of terms, and not absolute ones.
-    squares: bool
-    #: A row with a smaller size is taken to have this one.
-    least_size: float = 0.0
 
 
 class PackedForm(NamedTuple):

@@ -1,12 +1,10 @@
 """Hamming and Jaccard distances.
 
-The block engine reads their rows packed into words. The embeddings serve the other engines, and
-whatever else needs points in a space.
+The block engine reads their rows packed into words. The embeddings, which spread those bits out
+again, serve the other engines, and whatever else needs points in a space.
 """
 
 import math
-from abc import abstractmethod
-from typing import Any
 
 import numpy as np
 
@@ -25,40 +23,30 @@ from .contract import (
     PackedForm,
     Radii,
     Reach,
-    SparseForm,
     Tolerance,
 )
-from .sparse_forms import SparseJaccardFormula, SparseSets, jaccard_form
-from .sparse_rows import Csr
+from .sparse import JACCARD, Csr
 
 
 @record
-class DiscreteFormula:
-    """The share of differing columns: of all columns, or of those where either row is set."""
+class HammingFormula:
+    """The share of the columns that differ."""
 
     left: Array
     right: Array
     columns: int
-    of_sets: bool
 
     def distance(self, i: int, j: int) -> float:
         differing = 0
-        counted = 0
         for k in range(self.columns):
-            a = self.left[i * self.columns + k]
-            b = self.right[j * self.columns + k]
-            if self.of_sets:
-                differing += int((double(a) != 0.0) != (double(b) != 0.0))
-                counted += int(double(a) != 0.0) | int(double(b) != 0.0)
-            else:
-                differing += int(difference(a, b) != 0.0)
-                counted += 1
-        return differing / max(counted, 1)
+            gap = difference(self.left[i * self.columns + k], self.right[j * self.columns + k])
+            differing += int(gap != 0.0)
+        return differing / self.columns
 
 
 @record
 class BitsFormula:
-    """`DiscreteFormula` for columns of two values, packed 32 to a word."""
+    """The share of packed bits that differ: of all, or of those that are set in either row."""
 
     left: Array
     right: Array
@@ -79,43 +67,42 @@ class BitsFormula:
 
 @record
 class Levels:
-    """The two values that each column is expected to hold."""
+    """The two values that each column is expected to hold. For sets, both are 0."""
 
     lower: Array
     upper: Array
-
-    def bit(self, value: float, k: int) -> int:
-        """Return 0 for column `k`'s lower level, and 1 for any other value."""
-        return int(difference(value, self.lower[k]) != 0.0)
-
-    def is_other(self, value: float, k: int) -> int:
-        """Return 1 for a value that is neither level, and else 0."""
-        return self.bit(value, k) & int(difference(value, self.upper[k]) != 0.0)
+    of_sets: bool
 
 
 def _pack_word(
     at: int, X: Array, columns: int, levels: Levels, words: Array, varied: Array
 ) -> None:
-    """Pack the bits of 32 columns of a row. Set `varied[0]` at a value that is neither level."""
+    """Pack 32 columns of a row. Set `varied[0]` at a value that is neither level.
+
+    A bit says whether a value is above its lower level, or for sets whether it is not 0.
+    """
     words_per_row = (columns + 31) >> 5
     row = at // words_per_row
     first = (at - row * words_per_row) * 32
     word = 0
     others = 0
     for k in range(first, min(first + 32, columns)):
-        word |= levels.bit(X[row * columns + k], k) << (k - first)
-        others |= levels.is_other(X[row * columns + k], k)
+        gap = difference(X[row * columns + k], levels.lower[k])
+        word |= int(gap != 0.0 if levels.of_sets else gap > 0.0) << (k - first)
+        others |= int(gap != 0.0) & int(difference(X[row * columns + k], levels.upper[k]) != 0.0)
     words[at] = signed(word)
     if others and not varied[0]:
         varied[0] = True
 
 
-def _pack_set(row: int, sets: SparseSets, words: Array, words_per_row: int) -> None:
-    """Set a bit for each member of a sparse row."""
-    for entry in range(sets.rows.starts[row], sets.rows.starts[row + 1]):
-        column = int(sets.rows.columns[entry])
+def _pack_set(
+    row: int, values: Array, columns: Array, starts: Array, words: Array, words_per_row: int
+) -> None:
+    """Set a bit for each member of a sparse row. A stored zero is no member."""
+    for entry in range(starts[row], starts[row + 1]):
+        column = int(columns[entry])
         at = row * words_per_row + (column >> 5)
-        words[at] = int(words[at]) | signed(int(sets.term(row, entry)) << (column & 31))
+        words[at] = int(words[at]) | signed(int(double(values[entry]) != 0.0) << (column & 31))
 
 
 def _hash_value(at: int, X: Array, raw: Array, words_per_value: int, words: Array) -> None:
@@ -127,34 +114,16 @@ def _hash_value(at: int, X: Array, raw: Array, words_per_value: int, words: Arra
     words[at] = signed(code)
 
 
-class Discrete(Metric):
-    """A metric that only counts the columns in which two rows differ."""
-
-    #: Whether a row is the set of its nonzero columns, as under Jaccard.
-    of_sets: bool
-    tolerance: Tolerance
-
-    @abstractmethod
-    def packed_form(self, backend: Backend, X: Any, like: PackedForm | None = None) -> PackedForm:
-        """Pack rows. Queries are packed `like` their references."""
-
-    def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
-        return DiscreteFormula(left, right, self.columns, self.of_sets)
-
-    def packed_formula(self, backend: Backend, left: PackedForm, right: PackedForm) -> Formula:
-        """Return a record that gives the distances of `formula`, from the bits if they suffice."""
-        if not (left.exact and right.exact):
-            return self.formula(backend, left.stored, right.stored)
-        words = left.words.shape[1]
-        return BitsFormula(left.words, right.words, words, self.columns, self.of_sets)
-
-    def _packed_bits(self, backend: Backend, X: Array, levels: np.ndarray) -> tuple[Array, bool]:
-        """Pack whether each value differs from its lower level. Tell if all lie on the two."""
-        xp = backend.xp
-        words, varied = xp.empty((len(X), -(-self.columns // 32)), np.int32), xp.zeros(1, bool)
-        arguments = X, self.columns, Levels(*map(xp.asarray, levels)), words, varied
-        backend.launch(_pack_word, words.size, *arguments, grain=LIGHT // 8)
-        return words, not bool(varied[0])
+def _unpack_row(row: int, words: Array, columns: int, to_unit: bool, points: Array) -> None:
+    """Write a row's bits as coordinates of 0 or 1, or scaled to a unit vector."""
+    words_per_row = (columns + 31) >> 5
+    size = 0
+    for at in range(row * words_per_row, (row + 1) * words_per_row):
+        size += count_bits(int(words[at]) & WORD)
+    one = 1.0 / sqrt(max(size, 1)) if to_unit else 1.0
+    for k in range(columns):
+        bit = (int(words[row * words_per_row + (k >> 5)]) >> (k & 31)) & 1
+        points[row * columns + k] = one * bit
 
 
 def _sampled_levels(backend: Backend, X: Array) -> np.ndarray:
@@ -168,20 +137,73 @@ def _sampled_levels(backend: Backend, X: Array) -> np.ndarray:
     )
 
 
-def _to_bits(at: int, X: Array, columns: int, levels: Levels, bits: Array, varied: Array) -> None:
-    """Embed one value as 0 or 1. Set `varied[0]` if it is neither level."""
-    k = at - at // columns * columns
-    bits[at] = double(difference(X[at], levels.lower[k]) > 0.0)
-    if levels.is_other(X[at], k) and not varied[0]:
-        varied[0] = True
+class Discrete(Metric):
+    """A metric that only counts the columns in which two rows differ."""
+
+    #: Whether a row is the set of its nonzero columns, as under Jaccard.
+    of_sets: bool
+    tolerance: Tolerance
+
+    def _bits(self, backend: Backend, X: Array, levels: np.ndarray | None) -> PackedForm:
+        """Pack one bit for each value. References choose the `Levels`, and queries take theirs."""
+        xp = backend.xp
+        if levels is None:
+            levels = (
+                np.zeros((2, self.columns), X.dtype)
+                if self.of_sets
+                else _sampled_levels(backend, X)
+            )
+        words, varied = xp.empty((len(X), -(-self.columns // 32)), np.int32), xp.zeros(1, bool)
+        given = Levels(xp.asarray(levels[0]), xp.asarray(levels[1]), self.of_sets)
+        backend.launch(
+            _pack_word, words.size, X, self.columns, given, words, varied, grain=LIGHT // 8
+        )
+        exact = self.of_sets or (X.dtype == levels.dtype and not bool(varied[0]))
+        return PackedForm(X, words, True, exact, levels)
+
+    def packed_form(
+        self, backend: Backend, X: Array | Csr, like: PackedForm | None = None
+    ) -> PackedForm:
+        """Pack rows, and queries `like` their references. Only sets can be sparse.
+
+        Columns of two values become bits. With more values, each is hashed to a word.
+        """
+        if isinstance(X, Csr):
+            words = backend.xp.zeros((X.shape[0], -(-self.columns // 32)), np.int32)
+            arguments = X.values, X.columns, X.starts, words, words.shape[1]
+            backend.launch(_pack_set, len(words), *arguments, grain=X.grain)
+            return PackedForm(X, words, binary=True, exact=True)
+        if like is None or like.binary:
+            form = self._bits(backend, X, None if like is None else like.basis)
+            if form.exact or like is not None:
+                return form
+        words, raw = backend.xp.empty(X.shape, np.int32), X.view(np.int32)
+        backend.launch(_hash_value, X.size, X, raw, raw.size // X.size, words)
+        return PackedForm(X, words, binary=False, exact=False)
+
+    def embed(
+        self, backend: Backend, X: Array, eps: Radii, basis: np.ndarray | None = None
+    ) -> Embedding:
+        xp, form = backend.xp, self._bits(backend, X, basis)
+        points, grain = xp.empty(X.shape, np.float32), LIGHT // self.columns + 1
+        backend.launch(
+            _unpack_row, len(X), form.words, self.columns, self.of_sets, points, grain=grain
+        )
+        confirms = form.exact or bool(xp.all(xp.asarray(eps) >= 1))
+        return Embedding(form, points, 2 * FLOAT32_ROUNDOFF * self.of_sets, confirms, form.basis)
+
+    def formula(self, backend: Backend, left: PackedForm, right: PackedForm) -> Formula:
+        if not (left.exact and right.exact):
+            return HammingFormula(left.stored, right.stored, self.columns)
+        words = left.words.shape[1]
+        return BitsFormula(left.words, right.words, words, self.columns, self.of_sets)
 
 
 class Hamming(Discrete):
     """The share of the columns in which two rows differ.
 
     It is embedded as one bit for each column, so rows differ in at least as many columns as bits.
-    Each column has two `Levels`, taken from a sample of the fitted rows, and the bit says whether
-    a value is above the lower. While no other value has been seen, the bits are exact.
+    While each column holds only its two `Levels`, which a sample chooses, the bits are exact.
     """
 
     of_sets = False
@@ -197,38 +219,6 @@ class Hamming(Discrete):
     def embeds_alike(self, eps: float, other: float) -> bool:
         return (eps < 1) == (other < 1)
 
-    def embed(
-        self, backend: Backend, X: Array, eps: Radii, basis: np.ndarray | None = None
-    ) -> Embedding:
-        xp, levels = backend.xp, _sampled_levels(backend, X) if basis is None else basis
-        bits, varied = xp.empty(X.shape, np.float32), xp.zeros(1, bool)
-        backend.launch(
-            _to_bits, X.size, X, self.columns, Levels(*map(xp.asarray, levels)), bits, varied
-        )
-        binary = X.dtype == levels.dtype and not bool(varied[0])
-        all_near = bool(xp.all(xp.asarray(eps) >= 1))
-        return Embedding(X, bits, confirms=binary or all_near, basis=levels)
-
-    def packed_form(self, backend: Backend, X: Any, like: PackedForm | None = None) -> PackedForm:
-        """Columns of two values become bits. With more values, each is hashed to a word."""
-        if like is None or like.binary:
-            levels = _sampled_levels(backend, X) if like is None else like.basis
-            words, exact = self._packed_bits(backend, X, levels)
-            if exact or like is not None:
-                return PackedForm(X, words, True, exact, levels)
-        words, raw = backend.xp.empty(X.shape, np.int32), X.view(np.int32)
-        backend.launch(_hash_value, X.size, X, raw, raw.size // X.size, words)
-        return PackedForm(X, words, binary=False, exact=False)
-
-
-def _to_unit_set(row: int, X: Array, columns: int, unit: Array) -> None:
-    size = 0
-    for at in range(row * columns, (row + 1) * columns):
-        size += int(double(X[at]) != 0.0)
-    share = 1.0 / sqrt(max(size, 1))
-    for at in range(row * columns, (row + 1) * columns):
-        unit[at] = share if double(X[at]) != 0.0 else 0.0
-
 
 class Jaccard(Discrete):
     """The share of the columns that are nonzero in either row, which are so in only one.
@@ -237,7 +227,7 @@ class Jaccard(Discrete):
     between `c * c` and `c`.
     """
 
-    of_sets, tolerance = True, OF_UNION
+    of_sets, tolerance, sparse_kind = True, OF_UNION, JACCARD
     reach = Reach(gain=math.sqrt(2), rounding=4 * ROUNDOFF, rooted=True)
 
     def inner(self, eps: float) -> float:
@@ -245,25 +235,3 @@ class Jaccard(Discrete):
             return math.inf
         # The empty set sits at the centre, a chord of 1 from sets at distance 1.
         return min(math.sqrt(max(2 - 2 * math.sqrt(1 - eps) - 16 * ROUNDOFF, 0)), 0.999)
-
-    def embed(
-        self, backend: Backend, X: Array, eps: Radii, basis: np.ndarray | None = None
-    ) -> Embedding:
-        unit, grain = backend.xp.empty(X.shape, np.float32), LIGHT // self.columns + 1
-        backend.launch(_to_unit_set, len(X), X, self.columns, unit, grain=grain)
-        return Embedding(X, unit, 2 * FLOAT32_ROUNDOFF)
-
-    def packed_form(self, backend: Backend, X: Any, like: PackedForm | None = None) -> PackedForm:
-        if isinstance(X, Csr):
-            words = backend.xp.zeros((X.shape[0], -(-self.columns // 32)), np.int32)
-            arguments = jaccard_form(X).terms, words, words.shape[1]
-            backend.launch(_pack_set, len(words), *arguments, grain=X.grain)
-        else:
-            words, _ = self._packed_bits(backend, X, np.zeros((2, self.columns), X.dtype))
-        return PackedForm(X, words, binary=True, exact=True)
-
-    def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
-        return jaccard_form(X)
-
-    def sparse_formula(self, left: SparseSets, right: SparseSets) -> Formula:
-        return SparseJaccardFormula(left, right)

@@ -10,7 +10,6 @@ from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import (
     INFINITY,
     Constant,
-    constant,
     device,
     difference,
     double,
@@ -31,10 +30,8 @@ from .contract import (
     Metric,
     Radii,
     Reach,
-    SparseForm,
 )
-from .sparse_forms import SparseMinkowskiFormula, minkowski_form
-from .sparse_rows import Csr, SparseRows
+from .sparse import EUCLIDEAN, MANHATTAN
 
 _LARGEST = sys.float_info.max
 
@@ -86,12 +83,6 @@ class BoxGaps(RowGaps):
     Rounding never reverses an order, so sums and maxima of these gaps are exact lower bounds.
     """
 
-    left: Array
-    right: Array
-    columns: int
-    plain: bool
-    weights: Array
-    box: Array
     #: 1, or 0 if each box on the left is a single row.
     has_top: Constant
 
@@ -195,6 +186,8 @@ class Minkowski(Metric):
         self.p, self.squared = float(p), squared
         #: Whether it has neither weights nor a periodic box.
         self.plain = weights is None and box is None
+        if self.plain and not squared:
+            self.sparse_kind = {1.0: MANHATTAN, 2.0: EUCLIDEAN}.get(self.p)
         stored = 1 if self.plain else columns  # Sparse rows can have billions of columns.
         self.weights = np.ones(stored) if weights is None else weights
         self.box = np.full(stored, INFINITY) if box is None else box
@@ -254,11 +247,5 @@ class Minkowski(Metric):
 
     def _norm_of(self, gaps: RowGaps) -> Formula:
         if self.p in (1, 2):
-            return SumFormula(gaps, constant(self.p == 2), not self.squared)
+            return SumFormula(gaps, Constant(self.p == 2), not self.squared)
         return ChebyshevFormula(gaps) if self.p == INFINITY else PowerFormula(gaps, self.p)
-
-    def sparse_form(self, backend: Backend, X: Csr, eps: float) -> SparseForm:
-        return minkowski_form(X, eps, self.p)
-
-    def sparse_formula(self, left: SparseRows, right: SparseRows) -> Formula:
-        return SparseMinkowskiFormula(left, right, self.p)

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY
-from gpudbscan._metrics import Csr
-from gpudbscan._metrics.contract import Embedding, PackedForm, SparseForm
+from gpudbscan._metrics.contract import Embedding, PackedForm
 from gpudbscan._metrics.discrete import Discrete
+from gpudbscan._metrics.sparse import Csr, SparseForm, sparse_form
 
 from .contract import Dataset, HostMetric, Index, Search, Sets
 from .coordinates import ScreenCoordinates, fit_coordinates
 from .graph import index_distances
 from .host import HostIndex
-from .inverted import BlockIndex, index_sparse, pack_for_blocks
+from .inverted.blocks import BlockIndex, pack_for_blocks
+from .inverted.sparse import index_sparse
 from .tree.cell_runs import MOST_COLUMNS
 from .tree.cells import CellIndex, fit_grid
 from .tree.tiles import TileIndex
@@ -63,8 +64,8 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
         if packed is not None:
             return chosen(partial(BlockIndex, backend, metric, packed, eps, sets), packed)
     if isinstance(X, Csr):
-        form = metric.sparse_form(backend, X, eps)
-        return chosen(partial(index_sparse, backend, metric, X, eps, form), form)
+        form = sparse_form(backend, metric.sparse_kind, X, eps)
+        return chosen(partial(index_sparse, backend, X, eps, form), form)
 
     embedding = metric.embed(backend, X, dataset.eps_by_row(eps))
     embedding, coordinates = fit_coordinates(backend, metric, embedding, eps, sets)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from gpudbscan import dbscan, dbscan_sweep
-from gpudbscan._algorithm.dbscan.reduce import reduce_rows
+from gpudbscan._algorithm.dbscan.indexer import reduce_rows
 from gpudbscan._api.reading.inputs import as_matrix
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings

@@ -8,7 +8,7 @@ from gpudbscan._search import Dataset, prepare
 
 from .borders import Cores, claim, select_cores
 from .numbering import UNCLAIMED, labels_by_row, to_tags
-from .reduce import distinct_rows
+from .reduce.duplicate_rows import drop_duplicates
 
 
 class Classifier:
@@ -16,7 +16,9 @@ class Classifier:
 
     def __init__(self, cores: Dataset, eps: float, labels: Array, border: str) -> None:
         prepared = prepare(cores, eps)
-        self.index = prepared.build(distinct_rows(prepared))
+        # A tree of boxes settles a pile of copies at once, so only lists gain from this.
+        distinct = None if prepared.coordinates else drop_duplicates(prepared, 1)
+        self.index = prepared.build(distinct.rows if distinct else None)
         self.eps, self.border = eps, border
         self.tags = to_tags(labels.take(self.index.order.rows).astype(np.int32), border)
         self.cores: Cores | None = None

@@ -1,10 +1,35 @@
 """The searches of a clustering: which rows are indexed, and when their neighbours are stored."""
 
 from gpudbscan._backends import Array
-from gpudbscan._search import Dataset, Index, Search, prepare
+from gpudbscan._metrics.contract import Embedding
+from gpudbscan._search import Dataset, Index, Prepared, Search, prepare
 from gpudbscan._search.neighbour_cache import cache_neighbours
 
-from .reduce import Reduction, reduce_rows
+from .reduce import Reduction
+from .reduce.dense_bins import thin_dense_regions
+from .reduce.duplicate_rows import drop_duplicates
+
+
+def reduce_rows(prepared: Prepared, min_samples: int) -> Reduction | None:
+    """Return the rows that a clustering needs, or None where leaving out others would not pay."""
+    if isinstance(prepared.form, Embedding) and prepared.coordinates:
+        X = prepared.dataset.X
+        return thin_dense_regions(prepared.coordinates, X, prepared.form, min_samples)
+    return drop_duplicates(prepared, min_samples)
+
+
+def _mark_core(
+    at: int, rows: Array, present: Array, groups: Array, cores: Array, out: Array
+) -> None:
+    out[at] = present[at] and cores[abs(int(groups[rows[at]]))] != 0
+
+
+def _follow_leader(
+    row: int, indexed: Array, groups: Array, leaders: Array, labels: Array, is_core: Array
+) -> None:
+    if not indexed[row]:
+        labels[row] = labels[leaders[groups[row]]]
+        is_core[row] = True
 
 
 class Indexer:
@@ -28,7 +53,7 @@ class Indexer:
         self.reduction: Reduction | None = None
 
     def search(self, eps: float) -> Search:
-        is_for_one_radius = self.reduction is not None and not self.reduction.any_radius
+        is_for_one_radius = self.reduction is not None and self.reduction.core_groups is not None
         if self.index is None or is_for_one_radius or not self.index.suits(eps):
             self.index = None  # Free it before the next is built.
             self.index = self._build(eps)
@@ -40,13 +65,18 @@ class Indexer:
 
     def known_cores(self, search: Search) -> Array | None:
         """Mark the positions whose points are cores thanks to rows that were left out."""
-        if self.reduction is None:
+        if self.reduction is None or self.reduction.core_groups is None:
             return None
-        return self.reduction.known_cores(search.backend, search.references)
+        order, found = search.references, self.reduction
+        marks = search.backend.xp.empty(order.size, bool)
+        arguments = order.rows, order.present, found.groups, found.core_groups, marks
+        search.backend.launch(_mark_core, order.size, *arguments)
+        return marks
 
     def label_omitted_rows(self, labels: Array, is_core: Array) -> None:
-        if self.reduction:
-            self.reduction.label_omitted_rows(self.dataset.backend, labels, is_core)
+        if found := self.reduction:
+            arguments = found.indexed, found.groups, found.leaders, labels, is_core
+            self.dataset.backend.launch(_follow_leader, len(labels), *arguments)
 
     def _build(self, eps: float) -> Index:
         prepared = prepare(self.dataset, eps)

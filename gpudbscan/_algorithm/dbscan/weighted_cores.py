@@ -52,17 +52,14 @@ class WeightTest:
         self, search: Search, weights: Array, own: Array | None, queries: Array
     ) -> Array:
         """Add up each marked query's neighbours until it has plenty. `weights` are by position."""
-        return _add_up(search, weights, _own_weights(search, weights, own), queries, self.plenty)
+        return _sums(search, weights, own, queries, self.plenty)
 
     def slice_sums(
         self, search: Search, weights: Array, own: Array | None, queries: Array
     ) -> Iterator[tuple[int, Array]]:
         """Yield the exponent of each slice, and the exact sums of it for the marked queries."""
         for exponent, part in weight_slices(weights, self.count):
-            yield (
-                exponent,
-                _add_up(search, part, _own_weights(search, part, own), queries, math.inf),
-            )
+            yield exponent, _sums(search, part, own, queries, math.inf)
 
     def reached(self, slice_sums: np.ndarray) -> np.ndarray:
         """Take a line of sums for each slice, and mark the columns whose total is enough."""
@@ -73,17 +70,22 @@ class WeightTest:
         return totals >= self.threshold
 
 
-def _own_weights(search: Search, weights: Array, own: Array | None) -> Array:
+def _sums(
+    search: Search,
+    weights: Array,
+    own: Array | None,
+    queries: Array,
+    enough: float,
+    debts: Array | None = None,
+) -> Array:
     """`own` marks the queries that add their own weight, or is None if they are not references."""
-    return search.backend.xp.zeros(search.queries.size) if own is None else weights * own
-
-
-def _add_up(search: Search, weights: Array, sums: Array, queries: Array, enough: float) -> Array:
-    """Add the weights of each marked query's neighbours to its sum, until that is enough."""
+    sums = search.backend.xp.zeros(search.queries.size) if own is None else weights * own
+    if debts is not None:
+        sums -= debts
     # No tag is read, so any int32 array will do for them.
     weighty = search.select(References(weights != 0, search.references.rows))
     search.scan(Weigh(sums, weights, enough), queries & (sums < enough), weighty)
-    return sums
+    return sums if debts is None else sums + debts
 
 
 def weighted_cores(search: Search, min_samples: int, weights: Array, own: Array) -> Array:
@@ -94,9 +96,9 @@ def weighted_cores(search: Search, min_samples: int, weights: Array, own: Array)
     whole = bool((weights == xp.floor(weights)).all())
     test = WeightTest(min_samples, order.count, negative, whole)
     enough = test.threshold + test.band
-    # A sum starts in debt by all the negative weight that it may meet, so that it can stop early.
-    debts = search.bound_sums(xp.maximum(-weights, 0)) if negative else 0.0
-    sums = _add_up(search, weights, weights * own - debts, order.present, enough) + debts
+    # A sum that starts in debt by all the negative weight within its reach can stop at `enough`.
+    debts = search.bound_sums(xp.maximum(-weights, 0)) if negative else None
+    sums = _sums(search, weights, own, order.present, enough, debts)
     core = sums >= enough
     unsure = order.present & ~core & (sums >= test.threshold - test.band)
     if test.band and bool(unsure.any()):

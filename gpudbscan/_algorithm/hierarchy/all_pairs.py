@@ -7,8 +7,8 @@ import numpy as np
 from gpudbscan._backends import LIGHT, Array, Backend, Matrix
 from gpudbscan._backends.forks import imported
 from gpudbscan._backends.language import INFINITY, double, member, members, record, teamwork
-from gpudbscan._metrics import Csr
 from gpudbscan._metrics.contract import Formula
+from gpudbscan._metrics.sparse import Csr, SparseFormula, sparse_form
 from gpudbscan._search import Dataset, HostMetric
 
 
@@ -58,8 +58,8 @@ def _formula(dataset: Dataset) -> Formula:
     assert not isinstance(metric, HostMetric)
     if isinstance(X, Csr):
         assert metric is not None
-        stored = metric.sparse_form(backend, X, INFINITY).stored
-        return metric.sparse_formula(stored, stored)
+        form = sparse_form(backend, metric.sparse_kind, X, INFINITY)
+        return SparseFormula(form, form)
     if metric is None:
         return MatrixFormula(X if X.flags.c_contiguous else X.T, len(X))
     stored = metric.embed(backend, X, INFINITY).stored

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import INFINITY, Constant, at_most, load, record
-from gpudbscan._metrics import Csr
 from gpudbscan._metrics.angular import Cosine
+from gpudbscan._metrics.sparse import Csr, sparse_form
 from gpudbscan._search import Dataset, build_index
 from gpudbscan._search.contract import NearestVisitor, References
 
@@ -85,8 +85,9 @@ def _without_direction(dataset: Dataset) -> Array:
     """Mark the rows that the cosine formula puts at distance 1 from all rows, even their copies."""
     backend, metric, X, _ = dataset
     assert isinstance(metric, Cosine)
-    prepared = metric.sparse_form if isinstance(X, Csr) else metric.embed
-    return prepared(backend, X, INFINITY).stored.squares == 0
+    if isinstance(X, Csr):
+        return sparse_form(backend, metric.sparse_kind, X, INFINITY).squares == 0
+    return metric.embed(backend, X, INFINITY).stored.squares == 0
 
 
 class HierarchyClassifier:

@@ -6,19 +6,15 @@ that differ in at most `t` columns agree in one of any `t + 1` blocks, so a quer
 too few, it reads instead one that holds all rows of its set. Where single blocks say too little,
 rows are listed under pairs of blocks: of `t + 2` blocks, two agree.
 
-Each posting carries a *sketch* of its row: a few words whose differing bits bound the mismatch
-from below. They screen a whole chunk in a few operations.
+Each posting carries its row's size as its one value, and a *sketch* of it: a few words whose
+differing bits bound the mismatch from below. They screen a whole chunk in a few operations.
 """
-
-import numpy as np
 
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import (
     INFINITY,
     at_most,
     differing_bits,
-    load,
-    prefetch,
     record,
     teamwork,
     zero_lanes,
@@ -27,21 +23,11 @@ from gpudbscan._metrics import Csr
 from gpudbscan._metrics.contract import PackedForm, Tolerance
 from gpudbscan._metrics.discrete import Discrete
 
-from ..contract import Index, NeighbourVisitor, Order, Search, Sets
+from ..contract import Index, NeighbourVisitor, Search, Sets
 from ..neighbour_rule import NOT_NEAR, Rule, neighbour_rule
 from .block_layout import MARGIN, HashedRows, hash_rows, row_grain
 from .block_plan import plan_layout
-from .lists import (
-    Costs,
-    Lists,
-    ListSearch,
-    ListSelection,
-    invert,
-    padded_order,
-    prefetch_list,
-    read_list,
-    word_offset,
-)
+from .lists import Lists, ListSearch, ListSelection, invert, padded_order, read_list
 
 #: In rows of up to this many bits, a tree finds nearest neighbours without looking at all pairs.
 _MOST_BITS_FOR_TREES = 32
@@ -63,32 +49,22 @@ def pack_for_blocks(
     return None if eps == INFINITY and form.binary and columns <= _MOST_BITS_FOR_TREES else form
 
 
-@record
-class Sketches:
-    """For each posting, its row's size, and the words of its sketch."""
-
-    sizes: Array
-    bits: Array
-    words: int
-
-
-def _post_row(j: int, rows: HashedRows, places: Array, lists: Lists, sketches: Sketches) -> None:
+def _post_row(j: int, rows: HashedRows, places: Array, lists: Lists) -> None:
     """Write a reference, with its size and its sketch, into each of its lists."""
     for entry in range(j * rows.lists_per_row, (j + 1) * rows.lists_per_row):
         at = int(places[entry])
         lists.positions[at] = j
-        sketches.sizes[at] = rows.sizes[j]
-        for k in range(sketches.words):
-            word = rows.sketches[j * sketches.words + k]
-            sketches.bits[word_offset(at, k, sketches.words)] = word
+        lists.values[at] = rows.sizes[j]
+        for k in range(lists.word_count):
+            lists.words[lists.word_at(at, k)] = rows.sketches[j * lists.word_count + k]
 
 
-def _choose_lists(i: int, rows: HashedRows, lists: Lists, lengths: Array, chosen: Array) -> None:
+def _choose_lists(i: int, rows: HashedRows, starts: Array, lengths: Array, chosen: Array) -> None:
     """Mark a query's shortest lists, as many as it needs, or else only the last one."""
     first = i * rows.lists_per_row
     last = first + rows.lists_per_row - 1
     for probe in range(first, last + 1):
-        lengths[probe] = lists.length(int(rows.numbers[probe]))
+        lengths[probe] = starts[rows.numbers[probe] + 1] - starts[rows.numbers[probe]]
     needed = int(rows.needed[i])
     total = 0
     if needed <= last - first:
@@ -107,7 +83,6 @@ class BlockMatcher:
     """A `Matcher`. A probe indexes `queries.numbers`; its note is eps."""
 
     lists: Lists
-    sketches: Sketches
     queries: HashedRows
     references: HashedRows
     #: Which probes to make. If a query's last is marked, its other marks do not count.
@@ -117,22 +92,15 @@ class BlockMatcher:
     flips: float
     rule: Rule
 
-    def prefetch(self, at: int) -> None:
-        prefetch(self.sketches.sizes, at)
-        for k in range(self.sketches.words):
-            prefetch(self.sketches.bits, word_offset(at, k, self.sketches.words))
-
     def screen(self, i: int, probe: int, radius: float, at: int, wanted: int, limit: float) -> int:
-        sketches = self.sketches
-        width = self.lists.width
-        differing = zero_lanes(sketches.sizes, width)
-        for k in range(sketches.words):
-            words = load(sketches.bits, word_offset(at, k, sketches.words), width)
-            own = self.queries.sketches[i * sketches.words + k]
-            differing = differing + differing_bits(words, own)
+        lists = self.lists
+        differing = zero_lanes(lists.values, lists.width)
+        for k in range(lists.word_count):
+            own = self.queries.sketches[i * lists.word_count + k]
+            differing = differing + differing_bits(lists.word_lanes(at, k), own)
         share = self.tolerance.share(min(radius, limit)) * MARGIN
         fixed = self.tolerance.fixed(min(radius, limit)) * MARGIN * self.flips
-        excess = differing - load(sketches.sizes, at, width) * share
+        excess = differing - lists.value_lanes(at, 0) * share
         return wanted & at_most(excess, fixed + share * self.queries.sizes[i])
 
     def distance_if_first(self, i: int, probe: int, j: int, at: int) -> float:
@@ -161,7 +129,7 @@ def probe_blocks(
     first = last if matcher.chosen[last] else i * rows.lists_per_row
     for probe in range(first, last):
         if matcher.chosen[probe]:
-            prefetch_list(matcher, int(rows.numbers[probe]))
+            matcher.lists.prefetch(int(rows.numbers[probe]))
     for probe in range(first, last + 1):
         number = int(rows.numbers[probe])
         if matcher.chosen[probe] and read_list(
@@ -187,39 +155,27 @@ class BlockIndex(Index[Array | Csr]):
         self.backend, self.metric, self.form, self.sets = backend, metric, form, sets
         self.order = padded_order(backend, len(form.words), rows)
         self.layout, self.cost = plan_layout(backend, metric, form, eps, sets, self.order)
-        self.hashed = self._hashed(form, self.order, eps)
-        count = self.layout.keys * self.layout.buckets + (1 if sets is None else len(sets.eps))
-        self.lists, places = invert(backend, self.hashed.numbers, count)
-        size, words = len(self.lists.positions), self.layout.sketch_words
-        self.sketches = Sketches(
-            backend.xp.zeros(size, np.float32), backend.xp.zeros(size * words, np.int32), words
-        )
-        arguments = self.hashed, places, self.lists, self.sketches
-        backend.launch(_post_row, self.order.count, *arguments, grain=row_grain(self.layout))
-
-    def _hashed(self, form: PackedForm, order: Order, eps: float) -> HashedRows:
-        rows = order.unpadded_rows
-        return hash_rows(self.backend, self.layout, form.words, rows, eps, self.sets)
+        layout = self.layout
+        self.hashed = hash_rows(backend, layout, form.words, self.order.unpadded_rows, eps, sets)
+        count = layout.keys * layout.buckets + (1 if sets is None else len(sets.eps))
+        self.lists, places = invert(backend, self.hashed.numbers, count, 1, layout.sketch_words)
+        arguments = self.hashed, places, self.lists
+        backend.launch(_post_row, self.order.count, *arguments, grain=row_grain(layout))
 
     def search(self, eps: float, queries: Array | Csr | None = None) -> Search:
         backend, order, form, rows = self.backend, self.order, self.form, self.hashed
         if queries is not None:
             order = padded_order(backend, queries.shape[0])
             form = self.metric.packed_form(backend, queries, self.form)
-            rows = self._hashed(form, order, eps)
+            rows = hash_rows(backend, self.layout, form.words, order.unpadded_rows, eps, self.sets)
         chosen = backend.xp.zeros(len(rows.numbers), bool)
-        arguments = rows, self.lists, backend.xp.empty_like(rows.numbers), chosen
+        arguments = rows, self.lists.starts, backend.xp.empty_like(rows.numbers), chosen
         backend.launch(_choose_lists, order.count, *arguments, grain=row_grain(self.layout))
-        formula = self.metric.packed_formula(backend, form, self.form)
-        matcher = BlockMatcher(
-            lists=self.lists,
-            sketches=self.sketches,
-            queries=rows,
-            references=self.hashed,
-            chosen=chosen,
-            tolerance=self.metric.tolerance,
-            flips=1.0 if form.binary else 2.0,
-            rule=neighbour_rule(backend, formula, eps, self.sets),
+        rule = neighbour_rule(
+            backend, self.metric.formula(backend, form, self.form), eps, self.sets
         )
-        costs = Costs(self.cost, self.cost / _PAIR_COST)
-        return ListSearch(self, eps, order, probe_blocks, matcher, costs)
+        tolerance, flips = self.metric.tolerance, 1.0 if form.binary else 2.0
+        matcher = BlockMatcher(self.lists, rows, self.hashed, chosen, tolerance, flips, rule)
+        return ListSearch(
+            self, eps, order, probe_blocks, matcher, self.cost, self.cost / _PAIR_COST
+        )

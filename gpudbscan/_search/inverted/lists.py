@@ -4,18 +4,19 @@ A *posting* is one reference in one list. A *probe* is a query's visit to one li
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import (
     Constant,
+    Lanes,
     anyone,
-    constant,
     device,
     first_bit,
     from_member,
+    load,
     low_bits,
     member,
     members,
@@ -37,31 +38,57 @@ _INSPECTION_PERIOD = 64
 _TAG_MASK = (1 << 31) - 1
 
 
+@device
+def _offset(at: int, k: int, count: int) -> int:
+    """Return where the `k`th of a posting's `count` items is: in a chunk, all first ones lead."""
+    return (at & -CHUNK) * count + k * CHUNK + (at & (CHUNK - 1))
+
+
 @record
 class Lists:
     """The positions of the references in each list, ascending. The last chunk is padded."""
 
     positions: Array
     starts: Array
+    #: Each posting carries some float32 values and some int32 words, by which it is screened.
+    values: Array
+    value_count: Constant
+    words: Array
+    word_count: int
     #: The widths at which a whole chunk is read, and a single posting.
     width: Constant
     single: Constant
 
-    def length(self, number: int) -> int:
-        return int(self.starts[number + 1] - self.starts[number])
+    def value_at(self, at: int, k: int) -> int:
+        return _offset(at, k, self.value_count)
+
+    def word_at(self, at: int, k: int) -> int:
+        return _offset(at, k, self.word_count)
+
+    def value_lanes(self, at: int, k: int) -> Lanes:
+        return load(self.values, self.value_at(at, k), self.width)
+
+    def word_lanes(self, at: int, k: int) -> Lanes:
+        return load(self.words, self.word_at(at, k), self.width)
+
+    def prefetch(self, number: int) -> None:
+        """Start fetching the head of a list. Most are short, so getting there is what costs."""
+        at = int(self.starts[number])
+        prefetch(self.positions, at)
+        for k in range(self.value_count):
+            prefetch(self.values, self.value_at(at, k))
+        for k in range(self.word_count):
+            prefetch(self.words, self.word_at(at, k))
 
 
 class Matcher(Protocol):
-    """An engine's record of what it keeps beside each posting.
+    """An engine's tests of a posting.
 
     The number of a probe, and a float `note`, come from the engine's kernel and are handed on.
     """
 
     @property
     def lists(self) -> Lists: ...
-
-    def prefetch(self, at: int) -> None:
-        """Start fetching what `screen` will read."""
 
     def screen(self, i: int, probe: int, note: float, at: int, wanted: int, limit: float) -> int:
         """Narrow the mask of the wanted postings from `at` on to those that may be near `i`."""
@@ -72,12 +99,6 @@ class Matcher(Protocol):
 
 def _padded(count: int) -> int:
     return -(-count // CHUNK) * CHUNK
-
-
-@device
-def word_offset(at: int, word: int, words: int) -> int:
-    """Return where one of a posting's `words` is kept: in a chunk, all first words come first."""
-    return (at & -CHUNK) * words + word * CHUNK + (at & (CHUNK - 1))
 
 
 def padded_order(backend: Backend, count: int, rows: Array | None = None) -> Order:
@@ -93,18 +114,22 @@ def _note_place(posting: int, entries: Array, places: Array) -> None:
     places[entries[posting]] = posting
 
 
-def invert(backend: Backend, numbers: Array, count: int) -> tuple[Lists, Array]:
+def invert(
+    backend: Backend, numbers: Array, count: int, values: int = 0, words: int = 0
+) -> tuple[Lists, Array]:
     """Lay out `count` lists for entries with these list numbers, in order of their positions.
 
-    Returns the lists, whose `positions` are yet to be filled in, and the place of each entry.
+    Return the lists, whose postings are yet to be filled in, and the place of each entry.
     """
-    xp = backend.xp
+    xp, size = backend.xp, _padded(len(numbers))
     entries, starts = group_by(backend, numbers, count)
+    del numbers
     places = xp.empty(len(entries), np.int32 if len(entries) < 2**31 else np.int64)
     backend.launch(_note_place, len(entries), entries, places)
     del entries
-    positions = xp.zeros(_padded(len(places)), np.int32)
-    return Lists(positions, starts, constant(CHUNK), constant(1)), places
+    floats, bits = xp.zeros(size * values, np.float32), xp.zeros(size * words, np.int32)
+    carried = floats, Constant(values), bits, words
+    return Lists(xp.zeros(size, np.int32), starts, *carried, Constant(CHUNK), Constant(1)), places
 
 
 @record
@@ -188,14 +213,6 @@ def lanes_below(count: int) -> int:
 
 
 @device
-def prefetch_list(matcher: Matcher, number: int) -> None:
-    """Start fetching the head of a list. Most lists are short, so getting there is what costs."""
-    at = int(matcher.lists.starts[number])
-    prefetch(matcher.lists.positions, at)
-    matcher.prefetch(at)
-
-
-@device
 def read_list(
     visitor: NeighbourVisitor,
     matcher: Matcher,
@@ -233,14 +250,6 @@ def read_list(
     return False
 
 
-class Costs(NamedTuple):
-    """What one query is expected to cost."""
-
-    nanoseconds: float
-    #: Storing up to so many of its pairs is quicker than searching again.
-    pairs: float
-
-
 class ListSearch(Search[ListSelection]):
     """Each query reads a few lists, with one team. The engine's `kernel` chooses the lists."""
 
@@ -251,10 +260,13 @@ class ListSearch(Search[ListSelection]):
         queries: Order,
         kernel: Callable[..., None],
         matcher: Matcher,
-        costs: Costs,
+        nanoseconds: float,
+        pairs: float,
     ) -> None:
+        """A query should take so long. Storing up to so many of its pairs beats searching again."""
         super().__init__(index, eps, queries)
-        self.kernel, self.matcher, self.costs = kernel, matcher, costs
+        self.kernel, self.matcher, self.pairs = kernel, matcher, pairs
+        self.grain = 8 * LIGHT / nanoseconds + 1
 
     def select(self, references: References) -> ListSelection:
         tagged = references.tags is not None
@@ -265,8 +277,9 @@ class ListSearch(Search[ListSelection]):
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: ListSelection) -> None:
         arguments = visitor, self.matcher, selected, queries
-        grain = int(8 * LIGHT / self.costs.nanoseconds) + 1
-        self.backend.launch(self.kernel, self.queries.count, *arguments, grain=grain, tracked=True)
+        self.backend.launch(
+            self.kernel, self.queries.count, *arguments, grain=self.grain, tracked=True
+        )
 
     def pairs_worth_storing(self) -> float:
-        return self.references.count * self.costs.pairs
+        return self.references.count * self.pairs

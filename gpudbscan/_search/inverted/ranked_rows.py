@@ -7,16 +7,16 @@ the mass of the *rest* of each row allows. A row's *prefix* is the entries whose
 enough for some partner: the first common column of two neighbours lies in both their prefixes.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpudbscan._backends import Array, Backend
+from gpudbscan._backends import Array
 from gpudbscan._backends.language import device, double, record, sqrt
-from gpudbscan._metrics import Csr
-from gpudbscan._metrics.contract import SparseForm
+from gpudbscan._metrics.sparse import SparseForm
 
 from ..grouping import starts_of
+from .sparse_side import SparseSide
 
 #: Terms are stored, and bounds compared, in float32. That moves a mismatch by less than 2**-20 of
 #: the sizes, and the formula's rounding by less than 2**-19 in rows of up to 2**31 entries.
@@ -35,18 +35,18 @@ class OverlapBound:
     fixed: Any
     #: As in `SparseForm`.
     least_size: float
-    squares: bool
+    squared: bool
 
     def mass(self, term: float) -> float:
-        return term * term if self.squares else abs(term)
+        return term * term if self.squared else abs(term)
 
     def reach(self, mass: float) -> float:
         """Return the length, in the 2-norm or the 1-norm, of entries with this mass."""
-        return sqrt(max(mass, 0.0)) if self.squares else mass
+        return sqrt(max(mass, 0.0)) if self.squared else mass
 
     def allows(self, reach: float, other_reach: float, sizes: float) -> bool:
         """Tell whether two rows may be neighbours if they share only entries of these lengths."""
-        shared = 2.0 * (reach * other_reach if self.squares else min(reach, other_reach))
+        shared = 2.0 * (reach * other_reach if self.squared else min(reach, other_reach))
         return shared >= double(self.keep) * sizes - double(self.fixed)
 
     def is_in_prefix(self, rest: float, size: float) -> bool:
@@ -55,15 +55,8 @@ class OverlapBound:
         The best such neighbour holds nothing but those entries, scaled to suit.
         """
         keep = double(self.keep)
-        partner = max(rest / (keep * keep) if self.squares else rest, self.least_size)
+        partner = max(rest / (keep * keep) if self.squared else rest, self.least_size)
         return self.allows(self.reach(rest), self.reach(partner), size + partner)
-
-
-def overlap_bound(form: SparseForm, eps: float) -> OverlapBound:
-    """Return what neighbours within eps must share, with room for all rounding."""
-    keep = max(1 - form.tolerance.share(eps) - _ROUNDING, 0.0)
-    fixed = min(form.tolerance.fixed(eps), 1e30) * (1 + _ROUNDING) + _UNDERFLOW
-    return OverlapBound(np.float32(keep), np.float32(fixed), form.least_size, form.squares)
 
 
 @record
@@ -136,17 +129,17 @@ def _sort_by_rank(rows: RankedRows, start: int, stop: int) -> None:
 
 
 def _rank_row(
-    i: int, rows: Array, terms: Any, numbers: Array, ranks: Array, out: RankedRows
+    i: int, rows: Array, form: SparseForm, numbers: Array, ranks: Array, out: RankedRows
 ) -> None:
     """Copy a row with its columns ranked, sort it, and find its mass and its prefix."""
     row = int(rows[i])
     start = int(out.starts[i])
     end = int(out.starts[i + 1]) - 1
-    shift = int(terms.rows.starts[row]) - start
+    shift = int(form.starts[row]) - start
     mass = 0.0
     for entry in range(start, end):
         out.ranks[entry] = ranks[numbers[entry + shift]]
-        out.terms[entry] = max(min(terms.term(row, entry + shift), _LARGEST_TERM), -_LARGEST_TERM)
+        out.terms[entry] = max(min(form.term(row, entry + shift), _LARGEST_TERM), -_LARGEST_TERM)
         mass += out.mass(entry)
     out.ranks[end] = out.last
     out.terms[end] = 0.0
@@ -159,18 +152,22 @@ def _rank_row(
     out.prefixes[i] = end + 1 - start
 
 
-class Ranking(NamedTuple):
+class Ranking:
     """What orders and cuts the rows of both sides alike."""
 
-    backend: Backend
-    #: For each column number, its place from the rarest on.
-    ranks: Array
-    bound: OverlapBound
+    def __init__(self, references: SparseSide, frequencies: Array, eps: float) -> None:
+        xp, form = references.backend.xp, references.form
+        #: For each column number, its place from the rarest on.
+        self.ranks = xp.empty(len(frequencies), np.int32)
+        self.ranks[xp.argsort(frequencies)] = xp.arange(len(frequencies), dtype=np.int32)
+        keep = np.float32(max(1 - form.tolerance.share(eps) - _ROUNDING, 0.0))
+        fixed = np.float32(min(form.tolerance.fixed(eps), 1e30) * (1 + _ROUNDING) + _UNDERFLOW)
+        self.bound = OverlapBound(keep, fixed, form.least_size, form.squared)
 
-    def rank(self, X: Csr, form: SparseForm, numbers: Array, rows: Array) -> RankedRows:
-        """Rank some rows of a matrix, given the column number of each of its entries."""
-        xp, count = self.backend.xp, len(rows)
-        starts = starts_of(self.backend, xp.diff(X.starts).take(rows) + 1)
+    def rank(self, side: SparseSide, rows: Array) -> RankedRows:
+        """Rank some of a side's input rows."""
+        backend, xp, count = side.backend, side.backend.xp, len(rows)
+        starts = starts_of(backend, xp.diff(side.X.starts).take(rows) + 1)
         entries = int(starts[-1])
         ranked = RankedRows(
             ranks=xp.empty(entries, np.int32),
@@ -181,14 +178,6 @@ class Ranking(NamedTuple):
             prefixes=xp.empty(count, np.int32),
             bound=self.bound,
         )
-        arguments = rows, form.terms, numbers, self.ranks, ranked
-        self.backend.launch(_rank_row, count, *arguments, grain=X.grain // 4 + 1)
+        arguments = rows, side.form, side.numbers, self.ranks, ranked
+        backend.launch(_rank_row, count, *arguments, grain=side.X.grain // 4 + 1)
         return ranked
-
-
-def ranking_by(backend: Backend, frequencies: Array, bound: OverlapBound) -> Ranking:
-    """Rank the columns from the least frequent on."""
-    xp = backend.xp
-    ranks = xp.empty(len(frequencies), np.int32)
-    ranks[xp.argsort(frequencies)] = xp.arange(len(ranks), dtype=np.int32)
-    return Ranking(backend, ranks, bound)

@@ -5,14 +5,12 @@ import numpy as np
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._backends.sampling import sample_rows
-from gpudbscan._metrics import Csr
-from gpudbscan._metrics.contract import Metric, SparseForm
+from gpudbscan._metrics.sparse import Csr, SparseForm
 
-from ..contract import Index, Order
-from .columns import Columns
-from .lists import padded_order
+from ..contract import Index
 from .prefixes import POSTING_BYTES, PrefixIndex, signature_words
-from .ranked_rows import RankedRows, may_be_neighbours, overlap_bound, ranking_by
+from .ranked_rows import RankedRows, Ranking, may_be_neighbours
+from .sparse_side import SparseSide, used_columns
 from .sums import FREQUENT, SumIndex
 
 _SAMPLE = 128
@@ -74,38 +72,26 @@ def _has_room(backend: Backend, ranked: RankedRows) -> bool:
     return posting * int(ranked.prefixes.sum(dtype=np.int64)) <= room
 
 
-def _prefix_index(
-    metric: Metric,
-    X: Csr,
-    eps: float,
-    form: SparseForm,
-    columns: Columns,
-    numbers: Array,
-    order: Order,
-) -> PrefixIndex | None:
+def _prefix_index(side: SparseSide, eps: float) -> PrefixIndex | None:
     """Return the index of the prefixes, unless sums would be quicker or it has no room."""
-    backend, rows = columns.backend, order.unpadded_rows
-    frequencies = columns.frequencies(numbers)
-    cost_with_sums = _cost_with_sums(backend, frequencies, X.shape[0], order.count)
-    ranking = ranking_by(backend, frequencies, overlap_bound(form, eps))
+    backend, rows, frequencies = side.backend, side.order.unpadded_rows, side.frequencies()
+    cost_with_sums = _cost_with_sums(backend, frequencies, side.X.shape[0], len(rows))
+    ranking = Ranking(side, frequencies, eps)
     del frequencies
-    picked = sample_rows(backend, rows, _SAMPLE)
-    cost = _cost_with_prefixes(backend, ranking.rank(X, form, numbers, picked), order.count)
+    sample = ranking.rank(side, sample_rows(backend, rows, _SAMPLE))
+    cost = _cost_with_prefixes(backend, sample, len(rows))
     if cost >= cost_with_sums and backend.thresholds.fewest_rows_to_filter > 0:
         return None
-    ranked = ranking.rank(X, form, numbers, rows)
-    if not _has_room(backend, ranked):
-        return None
-    return PrefixIndex(metric, form, columns, ranking, ranked, order, cost)
+    ranked = ranking.rank(side, rows)
+    return PrefixIndex(side, ranking, ranked, cost) if _has_room(backend, ranked) else None
 
 
 def index_sparse(
-    backend: Backend, metric: Metric, X: Csr, eps: float, form: SparseForm, rows: Array | None
+    backend: Backend, X: Csr, eps: float, form: SparseForm, rows: Array | None
 ) -> Index:
     """Index all rows, or the listed ones."""
-    order, columns = padded_order(backend, X.shape[0], rows), Columns(backend, X)
-    arguments = metric, X, eps, form, columns, columns.numbers(X), order
-    large = order.count >= backend.thresholds.fewest_rows_to_filter
-    ranks_fit = columns.count < 2**31 - 1
-    index = _prefix_index(*arguments) if large and ranks_fit and eps < INFINITY else None
-    return index or SumIndex(*arguments)
+    side = SparseSide(backend, X, form, rows, used_columns(backend, X))
+    large = side.order.count >= backend.thresholds.fewest_rows_to_filter
+    ranks_fit = side.columns < 2**31 - 1
+    index = _prefix_index(side, eps) if large and ranks_fit and eps < INFINITY else None
+    return index or SumIndex(side, eps)

@@ -7,8 +7,6 @@ frequent columns would be most of the work, so they are left out, and their part
 rows' lengths in them.
 """
 
-from typing import Any
-
 from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import (
     INFINITY,
@@ -24,15 +22,15 @@ from gpudbscan._backends.language import (
     sqrt,
     teamwork,
 )
-from gpudbscan._metrics import Csr
-from gpudbscan._metrics.contract import ROUNDOFF, Formula, Metric, SparseForm, Tolerance
+from gpudbscan._metrics.contract import ROUNDOFF
+from gpudbscan._metrics.sparse import Csr, SparseForm
 
 from ..contract import Index, NeighbourVisitor, Order, Search
 from ..grouping import bisect, leading_entries, starts_of
 from ..marks import MarkingSearch, Marks
-from ..neighbour_rule import NOT_NEAR
-from .columns import Columns
-from .lists import CHUNK, Lists, invert, lanes_below, padded_order, report
+from ..neighbour_rule import NOT_NEAR, Rule
+from .lists import CHUNK, Lists, invert, lanes_below, report
+from .sparse_side import SparseSide
 
 #: Leaving columns out loosens the screen. On average that may use up this share of the gap between
 #: eps and the distance of rows with nothing in common.
@@ -45,30 +43,25 @@ FREQUENT = 1 / 32
 class WeighedRows:
     """The queries or the references, with the size of each row."""
 
-    #: As in `SparseForm`.
-    terms: Any
+    form: SparseForm
     #: The number of each entry's column.
     numbers: Array
-    squares: bool
     #: By position: the input row, its size, and the root of its mass in the frequent columns.
     rows: Array
     sizes: Array
     rests: Array
 
-    def mass(self, term: float) -> float:
-        return term * term if self.squares else abs(term)
 
-
-def _weigh_row(i: int, side: WeighedRows, frequent: Array, least_size: float) -> None:
+def _weigh_row(i: int, side: WeighedRows, frequent: Array) -> None:
     """Find a row's size, and its length in the frequent columns."""
     row = int(side.rows[i])
     size = 0.0
     rest = 0.0
-    for entry in range(side.terms.rows.starts[row], side.terms.rows.starts[row + 1]):
-        mass = side.mass(side.terms.term(row, entry))
+    for entry in range(side.form.starts[row], side.form.starts[row + 1]):
+        mass = side.form.mass(side.form.term(row, entry))
         size += mass
         rest += mass if frequent[side.numbers[entry]] else 0.0
-    side.sizes[i] = max(size, least_size)
+    side.sizes[i] = max(size, side.form.least_size)
     side.rests[i] = sqrt(rest)
 
 
@@ -77,19 +70,19 @@ def _post_row(
 ) -> None:
     """Write a reference, with its terms, into the lists of its columns."""
     row = int(side.rows[j])
-    shift = side.terms.rows.starts[row] - offsets[j]
+    shift = side.form.starts[row] - offsets[j]
     for entry in range(offsets[j], offsets[j + 1]):
         lists.positions[places[entry]] = j
-        terms[places[entry]] = side.terms.term(row, entry + shift)
+        terms[places[entry]] = side.form.term(row, entry + shift)
 
 
 def _weigh_column(
-    k: int, numbers: Array, side: WeighedRows, lists: Lists, terms: Array, out: Array
+    k: int, numbers: Array, form: SparseForm, lists: Lists, terms: Array, out: Array
 ) -> None:
     """Add up the masses in the list of column `numbers[k]`."""
     mass = 0.0
     for at in range(lists.starts[numbers[k]], lists.starts[numbers[k] + 1]):
-        mass += side.mass(terms[at])
+        mass += form.mass(terms[at])
     out[k] = mass
 
 
@@ -106,10 +99,9 @@ class SumOperands:
     #: The references in all, and in one window.
     count: int
     window: int
-    tolerance: Tolerance
     #: How far a mismatch, or the formula, can be off as a share of the sizes.
     rounding: float
-    formula: Formula
+    rule: Rule
     eps: float
 
     def first_from(self, number: int, low: int) -> int:
@@ -127,17 +119,19 @@ def _add_up(sums: SumOperands, i: int, low: int, high: int, shared: Array, shift
     for j in range(low + member(), high, members()):
         shared[shift + j] = 0.0
     regroup()
-    for entry in range(side.terms.rows.starts[row], side.terms.rows.starts[row + 1]):
+    for entry in range(side.form.starts[row], side.form.starts[row + 1]):
         number = int(side.numbers[entry])
         if not sums.frequent[number]:
-            a = side.terms.term(row, entry)
+            a = side.form.term(row, entry)
             start = sums.first_from(number, low) + member()
             for at in range(start, sums.lists.starts[number + 1], members()):
                 j = int(sums.lists.positions[at])
                 if j >= high:
                     break
                 b = sums.terms[at]
-                shared[shift + j] += 2.0 * a * b if side.squares else abs(a) + abs(b) - abs(a - b)
+                shared[shift + j] += (
+                    2.0 * a * b if side.form.squared else abs(a) + abs(b) - abs(a - b)
+                )
             regroup()
 
 
@@ -154,14 +148,15 @@ def _report_window(
 ) -> bool:
     """A meeting: report a query's neighbours in a window. Return True if it needs no more."""
     width = sums.lists.width
+    tolerance = sums.queries.form.tolerance
     size = sums.queries.sizes[i]
     rest = 2.0 * sums.queries.rests[i]
     for first in range(low, high, CHUNK):
         at = first + member()
         radius = min(visitor.limit(i), sums.eps)
-        fixed = sums.tolerance.fixed(radius)
+        fixed = tolerance.fixed(radius)
         sizes = load(sums.references.sizes, at, width) + size
-        excess = sizes * (1.0 - sums.tolerance.share(radius)) - load(shared, shift + at, width)
+        excess = sizes * (1.0 - tolerance.share(radius)) - load(shared, shift + at, width)
         doubt = load(sums.references.rests, at, width) * rest + sizes * sums.rounding
         near = at_most(excess - doubt, fixed * (1.0 + sums.rounding) + 1e-300)
         if near:
@@ -174,9 +169,9 @@ def _report_window(
                 distance = 0.0
                 if visitor.measures() or not (sure >> lane) & 1:
                     row = int(sums.references.rows[at + lane])
-                    distance = sums.formula.distance(int(sums.queries.rows[i]), row)
+                    distance = sums.rule.distance_if_near(int(sums.queries.rows[i]), row)
             near &= ~(1 << lane)
-            if report(visitor, i, at + lane, distance if distance <= sums.eps else NOT_NEAR):
+            if report(visitor, i, at + lane, distance):
                 return True
     return False
 
@@ -209,45 +204,32 @@ class SumIndex(Index[Csr]):
 
     engine = "sparse"
 
-    def __init__(
-        self,
-        metric: Metric,
-        X: Csr,
-        eps: float,
-        form: SparseForm,
-        columns: Columns,
-        numbers: Array,
-        order: Order,
-    ) -> None:
-        self.backend = backend = columns.backend
-        self.metric, self.form, self.columns, self.order = metric, form, columns, order
-        xp, rows = backend.xp, order.unpadded_rows
-        self.frequent = xp.zeros(columns.count, bool)
-        self.side = self._weighed(X, form, numbers, order)
-        offsets = X.starts
-        if order.count < X.shape[0]:
-            offsets = starts_of(backend, xp.diff(X.starts).take(rows))
-            numbers = leading_entries(backend, numbers, X.starts.take(rows), offsets)
-        self.lists, places = invert(backend, numbers, columns.count)
-        del numbers
+    def __init__(self, side: SparseSide, eps: float) -> None:
+        self.side, self.backend, self.order = side, side.backend, side.order
+        backend, xp, X, rows = side.backend, side.backend.xp, side.X, side.order.unpadded_rows
+        self.frequent = xp.zeros(side.columns, bool)
+        self.weighed = self._weighed(side)
+        offsets = starts_of(backend, xp.diff(X.starts).take(rows))
+        sources = side.numbers, X.starts.take(rows), offsets
+        self.lists, places = invert(backend, leading_entries(backend, *sources), side.columns)
         self.terms = xp.empty(len(places))
-        arguments = self.side, offsets, places, self.lists, self.terms
-        backend.launch(_post_row, order.count, *arguments, grain=X.grain)
+        arguments = self.weighed, offsets, places, self.lists, self.terms
+        backend.launch(_post_row, len(rows), *arguments, grain=X.grain)
         if eps < INFINITY and self._find_frequent(eps):
-            self.side = self._weighed(X, form, self.side.numbers, order)
+            self.weighed = self._weighed(side)
 
-    def _weighed(self, X: Csr, form: SparseForm, numbers: Array, order: Order) -> WeighedRows:
-        xp = self.backend.xp
-        sizes, rests = xp.zeros(order.size), xp.zeros(order.size)
-        side = WeighedRows(form.terms, numbers, form.squares, order.rows, sizes, rests)
-        arguments = side, self.frequent, form.least_size
-        self.backend.launch(_weigh_row, order.count, *arguments, grain=X.grain)
-        return side
+    def _weighed(self, side: SparseSide) -> WeighedRows:
+        order = side.order
+        found = WeighedRows(
+            side.form, side.numbers, order.rows, *self.backend.xp.zeros((2, order.size))
+        )
+        self.backend.launch(_weigh_row, order.count, found, self.frequent, grain=side.X.grain)
+        return found
 
     def _find_frequent(self, eps: float) -> bool:
         """Mark the columns to leave out, if the radius leaves room for any."""
-        xp, tolerance, count = self.backend.xp, self.form.tolerance, self.order.count
-        sizes = xp.sort(self.side.sizes[:count])
+        xp, tolerance, count = self.backend.xp, self.side.form.tolerance, self.order.count
+        sizes = xp.sort(self.weighed.sizes[:count])
         # Taken as a share of the typical row, what a small row can spare is safe for all.
         small = float(sizes[count // 8])
         spare = small * (1 - tolerance.share(eps)) - tolerance.fixed(eps) / 2
@@ -256,7 +238,7 @@ class SumIndex(Index[Csr]):
         lengths = xp.diff(self.lists.starts)
         common = xp.flatnonzero(lengths > int(count * FREQUENT))
         masses, lengths = xp.empty(len(common)), lengths[common]
-        arguments = common, self.side, self.lists, self.terms, masses
+        arguments = common, self.side.form, self.lists, self.terms, masses
         self.backend.launch(_weigh_column, len(common), *arguments, grain=8 * LIGHT // count + 1)
         # Work saved grows with the square of a column's length.
         by_gain = xp.argsort(masses / lengths / lengths)
@@ -265,27 +247,22 @@ class SumIndex(Index[Csr]):
         return True
 
     def search(self, eps: float, queries: Csr | None = None) -> Search:
-        backend, order, side, form = self.backend, self.order, self.side, self.form
-        if queries is not None:
-            order = padded_order(backend, queries.shape[0])
-            form = self.metric.sparse_form(backend, queries, eps)
-            side = self._weighed(queries, form, self.columns.numbers(queries), order)
+        side, rule = self.side.queries(queries, eps)
         # No sum over two rows has more terms than this.
-        terms = min(self.columns.width, len(side.numbers) + len(self.terms))
+        terms = min(side.X.shape[1], len(side.numbers) + len(self.terms))
         sums = SumOperands(
-            queries=side,
-            references=self.side,
+            queries=self.weighed if queries is None else self._weighed(side),
+            references=self.weighed,
             lists=self.lists,
             terms=self.terms,
             frequent=self.frequent,
             count=self.order.count,
-            window=min(backend.thresholds.sparse_window, self.order.size),
-            tolerance=form.tolerance,
+            window=min(self.backend.thresholds.sparse_window, self.order.size),
             rounding=8 * (terms + 8) * ROUNDOFF,
-            formula=self.metric.sparse_formula(form.stored, self.form.stored),
+            rule=rule,
             eps=eps,
         )
-        return SumSearch(self, order, sums)
+        return SumSearch(self, side.order, sums)
 
 
 class SumSearch(MarkingSearch):

@@ -1,18 +1,20 @@
 """Leaving rows out of the index: cores that an unweighted clustering can label without a search."""
 
-from gpudbscan._metrics.contract import Embedding
-from gpudbscan._search import Prepared
+from typing import NamedTuple
 
-from .dense_bins import thin_dense_regions
-from .duplicate_rows import distinct_rows, drop_duplicates
-from .reduction import Reduction
-
-__all__ = ["Reduction", "distinct_rows", "reduce_rows"]
+from gpudbscan._backends import Array
 
 
-def reduce_rows(prepared: Prepared, min_samples: int) -> Reduction | None:
-    """Return the rows that a clustering needs, or None where leaving out others would not pay."""
-    if isinstance(prepared.form, Embedding) and prepared.coordinates:
-        X = prepared.dataset.X
-        return thin_dense_regions(prepared.coordinates, X, prepared.form, min_samples)
-    return drop_duplicates(prepared, min_samples)
+class Reduction(NamedTuple):
+    """A row that is not indexed is a core, and has the label of its group's leader."""
+
+    #: The rows to index, as ascending numbers and as a boolean for each row.
+    rows: Array
+    indexed: Array
+    #: The group number of each row. It may be stored negated, but only for an indexed row.
+    groups: Array
+    #: For each group, the row number of its leader.
+    leaders: Array
+    #: Nonzero for the groups that hold only cores, if a search of `rows` alone would miss some.
+    #: That is so at one radius only; a reduction without it holds at every radius.
+    core_groups: Array | None = None

@@ -14,7 +14,6 @@ import numpy as np
 from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import (
     Constant,
-    constant,
     device,
     fetch_add,
     fetch_min,
@@ -29,7 +28,7 @@ from gpudbscan._search.coordinates import Projection, ScreenCoordinates, count_f
 from gpudbscan._search.copies import same_rows
 
 from ...union_find import flatten, unite
-from .reduction import Reduction, StandIns
+from . import Reduction
 
 #: In more columns, too many bins are within reach of each.
 _MOST_COLUMNS = 3
@@ -194,7 +193,7 @@ def _fit_bins(
         shape=inline(np.array(shape)),
         resolution=1 / side,
         strides=inline(np.array(strides)),
-        columns=constant(columns),
+        columns=Constant(columns),
         start=start,
         enough=enough,
         counts=xp.zeros(size, np.int32),
@@ -206,7 +205,7 @@ def _fit_bins(
     for k in np.flatnonzero(coordinates.periodic).tolist():
         table = bins.lowest[start : size - start].reshape(-1, shape[k], strides[k])
         table[:, 0] = table[:, -1] = 0
-    stencil = Stencil(inline(np.array(offsets)), len(offsets), 2 * reach + 1, constant(_LINE))
+    stencil = Stencil(inline(np.array(offsets)), len(offsets), 2 * reach + 1, Constant(_LINE))
     return bins, stencil
 
 
@@ -232,7 +231,4 @@ def thin_dense_regions(
     backend.launch(_judge_bin, len(bins.counts), bins, stencil, grain=LIGHT // 4)
     X = embedding.copies_in(X)
     backend.launch(_judge_row, count, places, bins, X, count_for_kernels(X.shape[1]), needed)
-    stand_ins = StandIns(needed, places, bins.lowest)
-    return Reduction(
-        backend.xp.flatnonzero(needed), stand_ins, any_radius=False, core_groups=bins.kinds
-    )
+    return Reduction(xp.flatnonzero(needed), needed, places, bins.lowest, core_groups=bins.kinds)

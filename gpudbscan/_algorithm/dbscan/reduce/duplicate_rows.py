@@ -11,24 +11,25 @@ from gpudbscan._backends.language import fetch_add, fetch_min
 from gpudbscan._search import Prepared
 from gpudbscan._search.copies import CopyTest, copy_test
 
-from .reduction import Reduction, StandIns
+from . import Reduction
 
 
-def _hash_row(row: int, copies: CopyTest, groups: int, stand_ins: StandIns) -> None:
-    group = (copies.code(row) * groups) >> 32
-    stand_ins.groups[row] = group
-    if row < stand_ins.leaders[group]:
-        fetch_min(stand_ins.leaders, group, row)
+def _hash_row(row: int, copies: CopyTest, count: int, groups: Array, leaders: Array) -> None:
+    group = (copies.code(row) * count) >> 32
+    groups[row] = group
+    if row < leaders[group]:
+        fetch_min(leaders, group, row)
 
 
-def _judge_row(row: int, copies: CopyTest, counts: Array, enough: int, stand_ins: StandIns) -> None:
-    group = int(stand_ins.groups[row])
-    leader = int(stand_ins.leaders[group])
-    stand_ins.indexed[row] = True
-    if row != leader and copies.are_copies(row, leader):
+def _judge_row(
+    row: int, copies: CopyTest, groups: Array, leaders: Array, kept: Array, most: int, out: Array
+) -> None:
+    """Mark a row unless it is a copy of its leader, and the `most` such have been `kept`."""
+    group = int(groups[row])
+    out[row] = True
+    if row != leaders[group] and copies.are_copies(row, int(leaders[group])):
         # Most copies of a large pile only read the count, so threads seldom contend.
-        needed = counts[group] + 1 < enough and fetch_add(counts, group, 1) + 1 < enough
-        stand_ins.indexed[row] = needed
+        out[row] = kept[group] < most and fetch_add(kept, group, 1) < most
 
 
 def drop_duplicates(prepared: Prepared, min_samples: int) -> Reduction | None:
@@ -37,20 +38,11 @@ def drop_duplicates(prepared: Prepared, min_samples: int) -> Reduction | None:
     if prepared.form is None:
         return None
     xp, (copies, grain) = backend.xp, copy_test(prepared.dataset, prepared.eps, prepared.form)
-    stand_ins = StandIns(
-        xp.empty(count, bool), xp.empty(count, np.int32), xp.full(count, count, np.int32)
-    )
-    backend.launch(_hash_row, count, copies, count, stand_ins, grain=grain)
-    arguments = copies, xp.zeros(count, np.int32), min(min_samples, count), stand_ins
+    groups, leaders = xp.empty(count, np.int32), xp.full(count, count, np.int32)
+    backend.launch(_hash_row, count, copies, count, groups, leaders, grain=grain)
+    kept, indexed = xp.zeros(count, np.int32), xp.empty(count, bool)
+    arguments = copies, groups, leaders, kept, min(min_samples, count) - 1, indexed
     backend.launch(_judge_row, count, *arguments, grain=grain)
-    if stand_ins.indexed.view(np.uint8).min():  # CuPy compiles nothing for this test of all.
+    if indexed.view(np.uint8).min():  # CuPy compiles nothing for this test of all.
         return None
-    needed = xp.flatnonzero(stand_ins.indexed)
-    return Reduction(needed, stand_ins, any_radius=True)
-
-
-def distinct_rows(prepared: Prepared) -> Array | None:
-    """Return one row of each pile of copies, or None where an index should take all rows."""
-    # A tree of boxes settles a pile of copies at once, so only lists gain from this.
-    reduction = None if prepared.coordinates else drop_duplicates(prepared, 1)
-    return None if reduction is None else reduction.rows
+    return Reduction(xp.flatnonzero(indexed), indexed, groups, leaders)

@@ -11,13 +11,13 @@ Both sides are numbered by *position*, in whatever order suits the index; see `O
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import INFINITY, Constant, first_bit
+from gpudbscan._backends.language import INFINITY, Constant, first_bit, record
 from gpudbscan._metrics import Csr, Metric
 
 from .stored_distances import StoredDistances
@@ -143,6 +143,26 @@ class References(NamedTuple):
     leaves_joined: bool = False
 
 
+@record
+class Marks:
+    """The `References` of a scan without their tags, for engines that test them one at a time."""
+
+    selected: Array
+    earlier_only: bool
+    #: Whether the queries are the references.
+    same: bool
+
+    def admits(self, i: int, j: int) -> bool:
+        """Tell whether reference `j` is selected for query `i`. A point never is for itself."""
+        if j < i or not self.same:
+            return self.selected[j] != 0
+        return j > i and self.selected[j] != 0 and not self.earlier_only
+
+    def ends_at(self, i: int, j: int) -> bool:
+        """Tell whether a query takes no reference from `j` on."""
+        return self.earlier_only and self.same and j >= i
+
+
 class Sets(NamedTuple):
     """Independent point sets, stored one after another. Rows of two sets are never neighbours."""
 
@@ -224,12 +244,16 @@ class Search(ABC, Generic[Selected]):
         self.backend, self.eps = index.backend, eps
         self.queries, self.references = queries, index.order
 
-    @abstractmethod
     def select(self, references: References) -> Selected:
         """Prepare a choice of references for any number of scans.
 
         If the queries are new rows, it also serves other searches of new rows on the same index.
         """
+        return cast(Selected, self.marks(references))
+
+    def marks(self, references: References) -> Marks:
+        marks = self.references.present if references.marks is None else references.marks
+        return Marks(marks, references.earlier_only, self.queries is self.references)
 
     @abstractmethod
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Selected) -> None:

@@ -6,9 +6,8 @@ from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr
 
-from .contract import Index, NeighbourVisitor, Order, Search, input_order
+from .contract import Index, Marks, NeighbourVisitor, Order, Search, input_order
 from .grouping import transpose
-from .marks import MarkingSearch, Marks
 from .stored_distances import DenseDistances, SparseDistances, StoredDistances, stored_distances
 
 #: Peak bytes for one entry of a sparse matrix that is being transposed.
@@ -81,7 +80,7 @@ class GraphIndex(Index[None]):
         return True
 
 
-class GraphSearch(MarkingSearch):
+class GraphSearch(Search[Marks]):
     """Reads each query's row of the matrix."""
 
     def __init__(self, index: GraphIndex, eps: float) -> None:
@@ -111,7 +110,7 @@ class GraphSearch(MarkingSearch):
         return self
 
 
-class ColumnSearch(MarkingSearch):
+class ColumnSearch(Search[Marks]):
     """Reads each query's column of a sparse matrix, transposing only a part at a time."""
 
     def __init__(self, index: GraphIndex, eps: float, matrix: SparseDistances) -> None:

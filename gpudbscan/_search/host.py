@@ -8,9 +8,8 @@ from scipy import sparse
 from gpudbscan._backends import Array, Backend
 from gpudbscan._metrics import Csr
 
-from .contract import HostMetric, Index, NeighbourVisitor, Search, input_order
+from .contract import HostMetric, Index, Marks, NeighbourVisitor, Search, input_order
 from .graph import index_distances, scan_row
-from .marks import MarkingSearch, Marks
 from .stored_distances import SparseDistances
 
 #: Only these obey the triangle inequality, on which a ball tree relies.
@@ -47,7 +46,7 @@ class HostIndex(Index[Array | Csr]):
         return HostSearch(self, eps, queries)
 
 
-class HostSearch(MarkingSearch):
+class HostSearch(Search[Marks]):
     """Lets scikit-learn list the neighbours of a few queries at a time, and reads those lists."""
 
     def __init__(self, index: HostIndex, eps: float, queries: Array | Csr | None) -> None:

@@ -11,7 +11,7 @@ from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._backends.sampling import spread_rows
 from gpudbscan._search import open_search
-from gpudbscan._search.tree import integer_screen
+from gpudbscan._search.tree import integer_screen, tiles
 from tests.support import all_distances, assert_matches_reference, blobs, draw_eps, fit, point_sets
 
 
@@ -45,10 +45,8 @@ def _pairs_at_eps():
 def test_the_slack_covers_pairs_at_eps(monkeypatch, eps, cores):
     X = _pairs_at_eps()
     assert len(fit(X, eps, min_samples=2, backend="numpy")[0]) == cores
-    build = integer_screen.IntegerIndex.products
-    monkeypatch.setattr(
-        integer_screen.IntegerIndex, "products", lambda *a: build(*a)._replace(slack=0.0)
-    )
+    build = tiles.integer_screen
+    monkeypatch.setattr(tiles, "integer_screen", lambda *a: build(*a)._replace(slack=0.0))
     assert len(fit(X, eps, min_samples=2, backend="numpy")[0]) != cores
 
 

@@ -40,8 +40,7 @@ def merge_copies(prepared: Prepared, weights: Array | None, neighbours: int) -> 
     reduction = drop_duplicates(prepared, 1)
     if reduction is None or len(reduction.rows) > _MOST_KEPT * count:
         return None
-    found = reduction.stand_ins
-    indexed, leaders = found.indexed, found.leaders.take(found.groups)
+    indexed, leaders = reduction.indexed, reduction.leaders.take(reduction.groups)
     stand_ins = xp.where(indexed, xp.arange(count, dtype=np.int32), leaders)
     totals = bincount(stand_ins, weights, count).astype(np.float64)
     others = xp.flatnonzero(~indexed).astype(np.int32)

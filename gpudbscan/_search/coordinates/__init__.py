@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import Constant, constant, difference, record
+from gpudbscan._backends.language import Constant, difference, record
 from gpudbscan._metrics.contract import MAX_NORM, SQUARE_NORM, SUM_NORM, Embedding, Metric
 
 from ..contract import Sets
-from .gaps import Gaps, OpenGaps, PeriodicGaps
+from .gaps import Gaps, PeriodicGaps
 from .survey import Overview, survey
 from .voids import ClosedVoids, close_voids
 
@@ -75,7 +75,7 @@ class Projection:
 
 def count_for_kernels(count: int) -> int:
     """Return a number of columns, as a constant if it is so small that loops should be unrolled."""
-    return constant(count) if count <= _UNROLLED else count
+    return Constant(count) if count <= _UNROLLED else count
 
 
 def _power_of_two_below(value: float) -> float:
@@ -222,10 +222,10 @@ class ScreenCoordinates:
         return (self.metric.periods < math.inf) & (self.scales > 0)
 
     def gaps(self) -> Gaps:
-        norm, apart = constant(self.metric.norm), self.metric.time_apart
-        time = constant(apart), count_for_kernels((self.dims - 1) * apart)
+        norm, apart = Constant(self.metric.norm), self.metric.time_apart
+        time = Constant(apart), count_for_kernels((self.dims - 1) * apart)
         if self.metric.periods is None:
-            return OpenGaps(norm, *time)
+            return Gaps(norm, *time)
         periods, wraps = np.full(self.dims, math.inf, self.dtype), self.periodic
         periods[-self.columns :][wraps] = self.metric.periods[wraps] * self.scales[wraps]
         return PeriodicGaps(norm, *time, self.backend.inline(periods))
@@ -243,7 +243,7 @@ class ScreenCoordinates:
             inline(np.zeros(self.columns, points.dtype) if already else self.centre),
             inline(np.ones(self.columns) if already else self.scales),
             math.inf if already else self.limit,
-            constant(self.sets is not None),
+            Constant(self.sets is not None),
             inline(np.zeros(1, np.int32)) if self.sets is None else self.sets.of_row,
             inline(self.set_gains)
             if self.sets is None

@@ -19,6 +19,7 @@ def _zeros(like: Lanes) -> Lanes:
     return like - like
 
 
+@record
 class Gaps:
     """Adds the gaps in column `k` to running totals, which in the square norm are squares."""
 
@@ -51,15 +52,6 @@ class Gaps:
 
 
 @record
-class OpenGaps(Gaps):
-    """The gaps in a space without walls."""
-
-    norm: Constant
-    time_apart: Constant
-    time_column: int
-
-
-@record
 class PeriodicGaps(Gaps):
     """The gaps in a periodic box: the shorter of the direct way and the way through the walls.
 
@@ -67,9 +59,6 @@ class PeriodicGaps(Gaps):
     gap does not count.
     """
 
-    norm: Constant
-    time_apart: Constant
-    time_column: int
     #: For each screen coordinate, in their dtype; infinite where it does not wrap.
     periods: Array
 

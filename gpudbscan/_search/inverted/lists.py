@@ -25,9 +25,8 @@ from gpudbscan._backends.language import (
     record,
 )
 
-from ..contract import Index, NeighbourVisitor, Order, References, Search, input_order
+from ..contract import Index, Marks, NeighbourVisitor, Order, References, Search, input_order
 from ..grouping import group_by
-from ..marks import Marks, marks_of
 from ..neighbour_rule import NOT_NEAR
 
 #: Postings are read in aligned *chunks* of this many: one operation on the CPU, one warp on CUDA.
@@ -273,7 +272,7 @@ class ListSearch(Search[ListSelection]):
         chunks = len(self.matcher.lists.positions) // CHUNK if tagged else 0
         tags = self.references.rows if references.tags is None else references.tags
         runs = self.backend.xp.zeros(chunks + 1, np.int64)
-        return ListSelection(marks_of(self, references), tagged, tags, runs)
+        return ListSelection(self.marks(references), tagged, tags, runs)
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: ListSelection) -> None:
         arguments = visitor, self.matcher, selected, queries

@@ -25,9 +25,8 @@ from gpudbscan._backends.language import (
 from gpudbscan._metrics.contract import ROUNDOFF
 from gpudbscan._metrics.sparse import Csr, SparseForm
 
-from ..contract import Index, NeighbourVisitor, Order, Search
+from ..contract import Index, Marks, NeighbourVisitor, Order, Search
 from ..grouping import bisect, leading_entries, starts_of
-from ..marks import MarkingSearch, Marks
 from ..neighbour_rule import NOT_NEAR, Rule
 from .lists import CHUNK, Lists, invert, lanes_below, report
 from .sparse_side import SparseSide
@@ -265,7 +264,7 @@ class SumIndex(Index[Csr]):
         return SumSearch(self, side.order, sums)
 
 
-class SumSearch(MarkingSearch):
+class SumSearch(Search[Marks]):
     """Adds up what each query shares with each reference."""
 
     def __init__(self, index: Index, queries: Order, sums: SumOperands) -> None:

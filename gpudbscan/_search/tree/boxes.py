@@ -17,7 +17,6 @@ from gpudbscan._backends.language import (
     anyone,
     at_most,
     cast_like,
-    constant,
     device,
     first_bit,
     least,
@@ -250,7 +249,7 @@ def build_tree(
         sizes.append(-(-sizes[-1] // width))
     size, nodes = sizes[0] * width, starts[-1]
     tree = Tree(
-        constant(width),
+        Constant(width),
         count_for_kernels(dims),
         xp.empty(size, np.int32),
         backend.aligned(size * dims, dtype),

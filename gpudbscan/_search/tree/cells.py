@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array
-from gpudbscan._backends.language import Constant, constant, device, prefetch, record
+from gpudbscan._backends.language import Constant, device, prefetch, record
 from gpudbscan._metrics.contract import Embedding
 
 from ..coordinates import Band, Projection, ScreenCoordinates
@@ -149,7 +149,7 @@ class CellIndex(TreeIndex):
             inline(2**grid.fine_bits / np.array(grid.sides)),
             grid.fine_bits,
             self.coordinates.row_bits,
-            constant(rows is not None),
+            Constant(rows is not None),
             keys if rows is None else rows,
             len(keys),
         )
@@ -190,7 +190,7 @@ class CellIndex(TreeIndex):
         ranges = Ranges(len(steps), True, bounds, query_leaves, leaves, leaves)
         batch, keys_per_leaf = (
             thresholds.leaves_per_range_item,
-            constant(self.width if direct else 2),
+            Constant(self.width if direct else 2),
         )
         items = -(-query_leaves // batch) * len(steps)
         backend.launch(find_ranges, items, runs, keys_per_leaf, batch, ranges, grain=LIGHT // 256)
@@ -199,4 +199,4 @@ class CellIndex(TreeIndex):
             backend.launch(empty_needless_ranges, query_leaves, *arguments, grain=LIGHT // 64)
         if direct:
             return Route(ranges, runs, runs.leaves_per_team, thresholds.cell_walk_registers)
-        return Route(ranges, NoRuns(constant(1)))
+        return Route(ranges, NoRuns(Constant(1)))

@@ -17,51 +17,39 @@ from ..neighbour_rule import Rule
 
 
 @record
-class ExactBoxes:
-    """Each test asks whether a node is of no use to any query in a mask of those from `base` on."""
+class NodeTest:
+    """This base rules nothing out. It serves with a radius, or where a metric has no bounds."""
 
-    #: The metric's `BoxBounds`, each as a rule without a radius.
-    from_row: Rule
-    from_box: Rule
     #: The input row of each query.
     rows: Array
 
     def rule_out(
-        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, tag: int
+        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, tag: int, shift: int
     ) -> bool:
-        """Measure from each query."""
-        while queries:
-            i = base + first_bit(queries)
-            queries ^= 1 << (i - base)
-            if visitor.may_use(i, self.from_row.distance_if_near(int(self.rows[i]), node), tag):
-                return False
-        return True
+        """Tell whether a node is of no use to any query in a mask of those from `base` on.
 
-    def rule_out_together(
-        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, tag: int, home: int
-    ) -> bool:
-        """Measure only once, from the box of the queries' own leaf."""
-        distance = self.from_box.distance_if_near(home, node)
-        while queries:
-            i = base + first_bit(queries)
-            queries ^= 1 << (i - base)
-            if visitor.may_use(i, distance, tag):
-                return False
-        return True
+        With a `shift` of 0 this measures from each query. Otherwise it is quicker and less sharp:
+        it measures once, from the box of their leaf, which is `base >> shift`.
+        """
+        return False
 
 
 @record
-class NoBoxes:
-    """Takes the place of `ExactBoxes` where there is a radius, or the metric has no such bounds."""
+class ExactBoxes(NodeTest):
+    """The metric's `BoxBounds`, each as a rule without a radius."""
 
-    rows: Array
+    from_row: Rule
+    from_box: Rule
 
     def rule_out(
-        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, tag: int
+        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, tag: int, shift: int
     ) -> bool:
-        return False
-
-    def rule_out_together(
-        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, tag: int, home: int
-    ) -> bool:
-        return False
+        distance = self.from_box.distance_if_near(base >> shift, node) if shift else 0.0
+        while queries:
+            i = base + first_bit(queries)
+            queries ^= 1 << (i - base)
+            if not shift:
+                distance = self.from_row.distance_if_near(int(self.rows[i]), node)
+            if visitor.may_use(i, distance, tag):
+                return False
+        return True

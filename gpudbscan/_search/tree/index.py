@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._backends import ALL_REGISTERS, Array
-from gpudbscan._backends.language import constant
+from gpudbscan._backends.language import Constant
 from gpudbscan._metrics.contract import SQUARE_NORM, Embedding
 
 from ..contract import Index, NearestVisitor, NeighbourVisitor, References, Search
@@ -15,7 +15,7 @@ from ..coordinates import Band, Projection, ScreenCoordinates
 from ..neighbour_rule import neighbour_rule
 from .boxes import BoxTree, SortedRows, build_tree
 from .cell_runs import MOST_COLUMNS, CellRuns, NoRuns, idle_runs
-from .exact_boxes import ExactBoxes, NoBoxes
+from .exact_boxes import ExactBoxes, NodeTest
 from .joined_leaves import join_leaves
 from .leaf_sums import LeafSums
 from .measuring_screen import measuring_screen
@@ -77,7 +77,7 @@ class TreeIndex(Index[Array]):
 
     def route(self, queries: Side, band: Band) -> Route:
         """Say where to look. By default, each leaf of queries walks the whole tree."""
-        runs: CellRuns | NoRuns = NoRuns(constant(1))
+        runs: CellRuns | NoRuns = NoRuns(Constant(1))
         may_use_cells = self.coordinates.columns <= MOST_COLUMNS and band.outer < math.inf
         if self.backend.thresholds.direct_leaves and may_use_cells:
             runs = idle_runs(self.coordinates, queries.keys)  # Both engines share a compiled walk.
@@ -129,14 +129,14 @@ def screened_bound(coordinates: ScreenCoordinates, radius: float) -> float:
     return coordinates.dtype(math.inf if too_large else bound)
 
 
-def _exact_boxes(index: TreeIndex, eps: float, queries: Side) -> ExactBoxes | NoBoxes:
+def _exact_boxes(index: TreeIndex, eps: float, queries: Side) -> NodeTest:
     backend, metric, rows = index.backend, index.coordinates.metric, queries.boxes.tree.rows
     corners = queries.boxes.corners, index.references.boxes.corners
     bounds = eps == math.inf and metric.box_bounds(backend, queries.embedding.stored, *corners)
     if not bounds:
-        return NoBoxes(rows)
+        return NodeTest(rows)
     from_row, from_box = (neighbour_rule(backend, bound, eps, None) for bound in bounds)
-    return ExactBoxes(from_row, from_box, rows)
+    return ExactBoxes(rows, from_row, from_box)
 
 
 class TreeSearch(Search[Selection]):
@@ -158,7 +158,7 @@ class TreeSearch(Search[Selection]):
             references=references.boxes.tree,
             same=queries is references,
             gaps=coordinates.gaps(),
-            single=constant(1),
+            single=Constant(1),
             span=backend.span(index.width),
             inner=screened_bound(coordinates, band.inner if band.inner > 0 else -1.0),
             outer=screened_bound(coordinates, band.outer),
@@ -182,7 +182,7 @@ class TreeSearch(Search[Selection]):
         adder = LeafSums(self.screen.box_columns, totals, backend.xp.zeros(queries.size))
         selected = self.select(References(weights > 0, self.references.rows))
         scan, leaves = Scan(adder, self.pair_test, selected), ranges.query_leaves
-        arguments = scan, ranges, adder, NoRuns(constant(1)), queries.present, leaves
+        arguments = scan, ranges, adder, NoRuns(Constant(1)), queries.present, leaves
         backend.launch(walk, leaves, *arguments, grain=self.grain)
         sharing = backend.lane_count(self.leaf_size)
         return adder.sums[::sharing].repeat(sharing)

@@ -41,9 +41,10 @@ _MOST_DOUBTS = 2
 
 
 @record
-class IntegerProducts:
-    """The rounded queries and references of a search."""
+class IntegerScreen(Screen):
+    """Tests a tile by products. Loading a leaf's words takes longest, so two queries share that."""
 
+    box_columns: int
     queries: RoundedPoints
     references: RoundedPoints
     stages: int
@@ -83,26 +84,17 @@ class IntegerProducts:
         words = load(self.references.words, (leaf * length + word) * width, width)
         return add_pair_products(total, words, self.queries.by_point[i * length + word])
 
-
-@record
-class IntegerScreen(Screen):
-    """Tests a tile by products. Loading a leaf's words takes longest, so two queries share that."""
-
-    box_columns: int
-    products: IntegerProducts
-
     def narrow(self, scan: Scan, i: int, leaf: int, wanted: int, bound: float) -> int:
-        products = self.products
         width = scan.test.references.width
-        too_low = products.too_low(i, bound)
+        too_low = self.too_low(i, bound)
         # Two running sums, so that each product need not wait for the one before.
-        even = load(products.references.terms, leaf * width, width)
-        odd = zero_lanes(products.references.terms, width)
-        for first in range(0, (WORDS + 1) * products.stages, WORDS + 1):
+        even = load(self.references.terms, leaf * width, width)
+        odd = zero_lanes(self.references.terms, width)
+        for first in range(0, (WORDS + 1) * self.stages, WORDS + 1):
             for k in range(0, WORDS, 2):
-                even = products.add(even, i, leaf, first + k, width)
-                odd = products.add(odd, i, leaf, first + k + 1, width)
-            wanted &= ~at_most(products.add(even + odd, i, leaf, first + WORDS, width), too_low)
+                even = self.add(even, i, leaf, first + k, width)
+                odd = self.add(odd, i, leaf, first + k + 1, width)
+            wanted &= ~at_most(self.add(even + odd, i, leaf, first + WORDS, width), too_low)
             if not wanted:
                 break
         return wanted
@@ -111,8 +103,8 @@ class IntegerScreen(Screen):
         """Return the mask of a leaf's references that a query has to be tested against."""
         width = scan.test.references.width
         wanted = scan.wanted(i, leaf) & scan.visitor.useful(i, leaf * width, width)
-        wanted &= int(self.products.references.real[leaf])
-        return wanted & self.products.in_own_set(scan, i, leaf)
+        wanted &= int(self.references.real[leaf])
+        return wanted & self.in_own_set(scan, i, leaf)
 
     def report(self, scan: Scan, base: int, leaf: int, candidates: int) -> int:
         finished = 0
@@ -132,25 +124,24 @@ class IntegerScreen(Screen):
 
     def report_two(self, scan: Scan, leaf: int, i: int, near_i: int, j: int, near_j: int) -> int:
         """Test two queries, each against a mask of references. Return the mask of the finished."""
-        products = self.products
         width = scan.test.references.width
-        too_low_i = products.too_low(i, scan.test.outer)
-        too_low_j = products.too_low(j, scan.test.outer)
-        sums_i = load(products.references.terms, leaf * width, width)
+        too_low_i = self.too_low(i, scan.test.outer)
+        too_low_j = self.too_low(j, scan.test.outer)
+        sums_i = load(self.references.terms, leaf * width, width)
         sums_j = sums_i
         first = 0
         while True:
             for k in range(WORDS):
-                sums_i = products.add(sums_i, i, leaf, first + k, width)
-                sums_j = products.add(sums_j, j, leaf, first + k, width)
-            most_i = products.add(sums_i, i, leaf, first + WORDS, width)
-            most_j = products.add(sums_j, j, leaf, first + WORDS, width)
+                sums_i = self.add(sums_i, i, leaf, first + k, width)
+                sums_j = self.add(sums_j, j, leaf, first + k, width)
+            most_i = self.add(sums_i, i, leaf, first + WORDS, width)
+            most_j = self.add(sums_j, j, leaf, first + WORDS, width)
             near_i &= ~at_most(most_i, too_low_i)
             near_j &= ~at_most(most_j, too_low_j)
             first += WORDS + 1
             if not near_i | near_j:
                 return 0
-            if first == (WORDS + 1) * products.stages:
+            if first == (WORDS + 1) * self.stages:
                 break
         finished = 0
         while near_i | near_j:  # One query after the other, so that `settle` is compiled once.
@@ -165,7 +156,7 @@ class IntegerScreen(Screen):
     def settle(self, scan: Scan, i: int, leaf: int, near: int, sums: Lanes) -> bool:
         """Report the neighbours among the references that passed. Return True if `i` is done."""
         width = scan.test.references.width
-        sure = self.products.surely_near(scan, i, sums)
+        sure = self.surely_near(scan, i, sums)
         # Products give no distances, so for a visitor that measures they can only rule out.
         if scan.visitor.measures() or count_bits(near & ~sure) > _MOST_DOUBTS:
             return scan.test.report(scan.visitor, i, leaf * width, width, near)
@@ -173,27 +164,8 @@ class IntegerScreen(Screen):
         return scan.visitor.meet_lanes(i, leaf * width, near, width)
 
 
-class IntegerIndex:
-    """The rounded references of an index."""
-
-    def __init__(self, coordinates: ScreenCoordinates, boxes: BoxTree, scale: float) -> None:
-        self.coordinates, self.boxes, self.scale = coordinates, boxes, scale
-        self.references = round_points(coordinates, boxes, scale)
-
-    def products(self, queries: BoxTree) -> IntegerProducts:
-        coordinates, own = self.coordinates, self.references
-        if queries is not self.boxes:
-            own = round_points(coordinates, queries, self.scale)
-        stages, slack = count_stages(coordinates.columns), 1.01 * math.sqrt(coordinates.columns)
-        grouped = coordinates.sets is not None
-        return IntegerProducts(own, self.references, stages, self.scale, slack, grouped)
-
-    def screen(self, queries: BoxTree) -> IntegerScreen:
-        return IntegerScreen(min(self.coordinates.dims, BOX_COLUMNS), self.products(queries))
-
-
-def integer_index(coordinates: ScreenCoordinates, boxes: BoxTree) -> IntegerIndex | None:
-    """Round a tree's points, if this backend can screen them to some purpose."""
+def integer_screen(coordinates: ScreenCoordinates, boxes: BoxTree) -> IntegerScreen | None:
+    """Return the screen of a tree's points against themselves, if it would serve some purpose."""
     wide = coordinates.columns >= coordinates.backend.thresholds.integer_screen_columns
     if not wide or not coordinates.is_euclidean:
         return None
@@ -203,4 +175,7 @@ def integer_index(coordinates: ScreenCoordinates, boxes: BoxTree) -> IntegerInde
     # Without a radius, the longest searches are those between clusters, where the error is slight.
     if math.sqrt(coordinates.columns) > _TOLERATED_ERROR * scale and coordinates.eps < math.inf:
         return None
-    return IntegerIndex(coordinates, boxes, scale)
+    points, slack = round_points(coordinates, boxes, scale), 1.01 * math.sqrt(coordinates.columns)
+    box_columns, stages = min(coordinates.dims, BOX_COLUMNS), count_stages(coordinates.columns)
+    grouped = coordinates.sets is not None
+    return IntegerScreen(box_columns, points, points, stages, scale, slack, grouped)

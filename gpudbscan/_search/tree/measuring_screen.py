@@ -9,10 +9,10 @@ import numpy as np
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import (
     INFINITY,
+    Constant,
     Lanes,
     at_most,
     cast_like,
-    constant,
     count_bits,
     device,
     first_bit,
@@ -116,7 +116,7 @@ class MeasuringScreen(Screen):
         total = test.screen(i, first, wanted, self.bounds[i], width)
         near = wanted & at_most(total, self.bounds[i])
         if count_bits(near) > _MANY_LANES and scan.visitor.limit(i) < INFINITY:
-            near = 0 if scan.is_too_far(i, 1, first >> first_bit(width)) else near
+            near = 0 if scan.is_too_far(i, 1, first >> first_bit(width), False) else near
         while near:
             # The nearest lanes bring the limit down soonest. Their distances do not wait for it.
             lanes = near if self.keeps else near & -near
@@ -144,5 +144,5 @@ def measuring_screen(
     columns = rows.shape[1] if rows.ndim == 2 else 0
     last_query = queries.count - 1
     return MeasuringScreen(
-        plain.box_columns, plain, bounds, rows, columns, last_query, keeps or constant(0)
+        plain.box_columns, plain, bounds, rows, columns, last_query, keeps or Constant(0)
     )

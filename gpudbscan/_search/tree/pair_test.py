@@ -29,7 +29,7 @@ from ..contract import NeighbourVisitor
 from ..coordinates.gaps import Gaps
 from ..neighbour_rule import NOT_NEAR, Rule
 from .boxes import Tree
-from .exact_boxes import ExactBoxes, NoBoxes
+from .exact_boxes import NodeTest
 
 #: The screen adds up this many columns before it looks whether any pair can still be near.
 _COLUMNS_PER_LOOK = 16
@@ -64,7 +64,7 @@ class PairTest:
     gain: float
     slack: float
     rule: Rule
-    exact_boxes: ExactBoxes | NoBoxes
+    exact_boxes: NodeTest
 
     def bound(self, visitor: NeighbourVisitor, i: int) -> float:
         """Return the screened distance beyond which a query can use no reference."""

@@ -64,16 +64,11 @@ class Scan:
                 return True
         return False
 
-    def is_too_far(self, base: int, active: int, node: int) -> bool:
-        """Tell whether the exact boxes rule a node out for each active query."""
+    def is_too_far(self, base: int, active: int, node: int, together: bool) -> bool:
+        """Tell whether the exact boxes rule a node out for the active queries, each or together."""
+        shift = first_bit(self.test.queries.width) if together else 0
         tag = self.selection.tag(node)
-        return self.test.exact_boxes.rule_out(self.visitor, base, active, node, tag)
-
-    def is_too_far_from_leaf(self, base: int, active: int, node: int) -> bool:
-        """The same, but quicker and less sharp: it measures from the box of the queries' leaf."""
-        home = base >> first_bit(self.test.queries.width)
-        tag = self.selection.tag(node)
-        return self.test.exact_boxes.rule_out_together(self.visitor, base, active, node, tag, home)
+        return self.test.exact_boxes.rule_out(self.visitor, base, active, node, tag, shift)
 
     def common_tag(self, base: int, active: int) -> int:
         """A meeting: if all active queries are in one cluster, return its tag; else `MIXED`."""

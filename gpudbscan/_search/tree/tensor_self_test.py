@@ -8,7 +8,6 @@ import numpy as np
 from gpudbscan._backends import Array, Backend, serial_blas
 from gpudbscan._backends.language import (
     Constant,
-    constant,
     factor_offset,
     hold,
     member,
@@ -42,7 +41,7 @@ def sum_error(chunks: int) -> float:
 def chunks_for_kernels(chunks: int) -> tuple[int, Constant]:
     """Return the length of the factors, as a constant if all of it is held, and the part held."""
     held = min(chunks, HELD_CHUNKS[-1])
-    return constant(chunks) if chunks == held else chunks, constant(held)
+    return Constant(chunks) if chunks == held else chunks, Constant(held)
 
 
 @record

@@ -26,10 +26,11 @@ from ..coordinates import Projection, ScreenCoordinates, typical_gap
 from ..coordinates.survey import survey
 from ..coordinates.voids import close_voids, usual_lengths
 from .index import Side, TreeIndex, TreeSearch, screened_bound
-from .integer_screen import IntegerIndex, integer_index
+from .integer_screen import IntegerScreen, integer_screen
 from .median_order import median_order
 from .pair_test import PairTest
 from .rotation import AXES_PER_STEP, Rotation, axes_worth_finding, fit_rotation, sample_rows
+from .rounded_points import round_points
 from .tensor_screen import tensor_index
 from .walk import Screen
 
@@ -106,7 +107,7 @@ class TileIndex(TreeIndex):
         # Beside a 64-bit copy of the input, rounded points pass the bound on memory by less than a
         # byte for each value. That has to come out of the scratch.
         has_room = embedding.copies_in(X).itemsize < 8 or count * columns <= backend.budget
-        self.integers: IntegerIndex | None = None
+        self.integers: IntegerScreen | None = None
         self._is_to_round = has_room
 
     def _rotated(self, rotation: Rotation, projection: Projection, in_place: bool) -> Projection:
@@ -154,13 +155,14 @@ class TileIndex(TreeIndex):
     def screen(self, queries: Side) -> Screen:
         if self.tensors is not None:
             return self.tensors.screen(queries.boxes)
-        if self.integers is not None:
-            return self.integers.screen(queries.boxes)
-        return super().screen(queries)
+        if self.integers is None or queries is self.references:
+            return self.integers or super().screen(queries)
+        rounded = round_points(self.coordinates, queries.boxes, self.integers.scale)
+        return replaced(self.integers, queries=rounded)
 
     def search(self, eps: float, queries: Array | None = None) -> TreeSearch:
         if self._is_to_round:  # Not before now, when the embedding has been freed to make room.
-            self.integers = integer_index(self.coordinates, self.references.boxes)
+            self.integers = integer_screen(self.coordinates, self.references.boxes)
             self._is_to_round = False
         return TileSearch(self, eps, self.side_of(queries, eps))
 

@@ -162,7 +162,7 @@ def _walk_range(
             ):
                 continue  # The node holds copies of one row, which no query can use.
             elif level > 1:
-                if not anyone(not scan.is_too_far(base, active, first + lane)):
+                if not anyone(not scan.is_too_far(base, active, first + lane, False)):
                     continue
                 # Go down to this node's children. Its later siblings come after those.
                 node = (group + lane) << shift
@@ -174,7 +174,7 @@ def _walk_range(
                     prepared, scan.test, base, active, group + lane, bound
                 )
                 if anyone(candidates) and anyone(
-                    not scan.is_too_far_from_leaf(base, active, group + lane)
+                    not scan.is_too_far(base, active, group + lane, True)
                 ):
                     active &= ~screen.report(scan, base, group + lane, candidates)
                     if not anyone(active):

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import Constant, constant, record
+from gpudbscan._backends.language import Constant, record
 
 from ..coordinates import ScreenCoordinates
 from .boxes import Tree
@@ -51,7 +51,7 @@ class Walls:
 def find_walls(coordinates: ScreenCoordinates, reach: float, crossed: np.ndarray) -> Walls:
     inline = coordinates.backend.inline
     if coordinates.metric.periods is None:  # No kernel reads the arrays.
-        return Walls(constant(False), inline(np.empty(1)), inline(crossed))
+        return Walls(Constant(False), inline(np.empty(1)), inline(crossed))
     inside, wraps = (
         np.array([[-math.inf], [math.inf]]) * np.ones(coordinates.dims),
         coordinates.periodic,
@@ -59,7 +59,7 @@ def find_walls(coordinates: ScreenCoordinates, reach: float, crossed: np.ndarray
     if crossed.any():
         inward = coordinates.extremes + np.array([[1.01], [-1.01]]) * reach
         inside[:, -coordinates.columns :][:, wraps] = inward[:, wraps]
-    return Walls(constant(True), inline(inside), inline(np.pad(crossed, 1)))
+    return Walls(Constant(True), inline(inside), inline(np.pad(crossed, 1)))
 
 
 def empty_needless_ranges(leaf: int, tree: Tree, walls: Walls, ranges: Ranges) -> None:

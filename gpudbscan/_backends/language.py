@@ -106,9 +106,6 @@ class Constant(int):
     """An argument that kernels see as a compile-time integer: each value gets its own code."""
 
 
-constant = Constant
-
-
 def replaced(fields: Record, **changes: object) -> Record:
     """Return a copy of a record, with other values in some fields."""
     return fields._replace(**changes)  # type: ignore[attr-defined]

@@ -69,7 +69,8 @@ class RowGaps:
     def weighted(self, term: float, k: int) -> float:
         return term if self.plain else self.weights[k] * term
 
-    def widest(self, i: int, j: int) -> float:
+    def distance(self, i: int, j: int) -> float:
+        """Return the widest gap. So the gaps themselves are Chebyshev's formula."""
         widest = 0.0
         for k in rolled_range(self.columns):
             widest = max(widest, self.gap(i, j, k))
@@ -127,16 +128,6 @@ class SumFormula:
 
 
 @record
-class ChebyshevFormula:
-    """The widest gap in any column."""
-
-    gaps: RowGaps
-
-    def distance(self, i: int, j: int) -> float:
-        return self.gaps.widest(i, j)
-
-
-@record
 class PowerFormula:
     """The p-norm for any other p. Dividing by the widest gap keeps the powers in range."""
 
@@ -144,7 +135,7 @@ class PowerFormula:
     p: float
 
     def distance(self, i: int, j: int) -> float:
-        widest = self.gaps.widest(i, j)
+        widest = self.gaps.distance(i, j)
         if widest == 0.0 or widest == INFINITY:
             return widest
         total = 0.0
@@ -166,7 +157,7 @@ class PowerBound:
         for k in rolled_range(self.gaps.columns):
             if self.gaps.nearest(i, j, k) != self.gaps.farthest(i, j, k):
                 # Without weights, no row is nearer than its widest gap.
-                widest = self.gaps.widest(i, j) if self.gaps.plain else 0.0
+                widest = self.gaps.distance(i, j) if self.gaps.plain else 0.0
                 return max(min(distance, _LARGEST) * self.kept_share - TINIEST, widest)
         return distance  # All pairs have these very gaps.
 
@@ -248,4 +239,4 @@ class Minkowski(Metric):
     def _norm_of(self, gaps: RowGaps) -> Formula:
         if self.p in (1, 2):
             return SumFormula(gaps, Constant(self.p == 2), not self.squared)
-        return ChebyshevFormula(gaps) if self.p == INFINITY else PowerFormula(gaps, self.p)
+        return gaps if self.p == INFINITY else PowerFormula(gaps, self.p)

@@ -13,7 +13,6 @@ from gpudbscan._backends.language import (
     at_most,
     cast_like,
     compare_and_swap,
-    constant,
     cos,
     count_bits,
     difference,
@@ -89,7 +88,7 @@ def test_lanes_and_meetings(run, dtype):
     rng = np.random.default_rng(0)
     a, b = rng.integers(-9, 9, (2, 40, WIDTH)).astype(dtype)
     a[:, 5], marks, bits = np.nan, rng.random(a.shape) < 0.5, 1 << np.arange(WIDTH)
-    found = run(_use_lanes, 40, a, b, marks @ bits, constant(WIDTH), np.zeros((40, 6)))
+    found = run(_use_lanes, 40, a, b, marks @ bits, Constant(WIDTH), np.zeros((40, 6)))
     twos = np.maximum(a, b) == 2
     expected = [
         (a * b + abs(a - b) <= 3) @ bits,

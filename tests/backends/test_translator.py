@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpudbscan._backends.cpu.backend import NumpyBackend
-from gpudbscan._backends.language import Constant, constant, device, record
+from gpudbscan._backends.language import Constant, device, record
 
 LIMIT = 40
 
@@ -63,7 +63,7 @@ def _loops(item, rule, out):
 @pytest.mark.parametrize("kernel", [_branches, _loops])
 def test_control_flow(kernel, doubled):
     found, expected = np.ones((2, 60))
-    NumpyBackend().launch(kernel, 60, _Rule(7, constant(doubled)), found)
+    NumpyBackend().launch(kernel, 60, _Rule(7, Constant(doubled)), found)
     for item in range(60):
         kernel(item, _Rule(7, doubled), expected)
     assert found.tolist() == expected.tolist()

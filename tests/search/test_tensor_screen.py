@@ -69,7 +69,7 @@ def test_pairs_at_eps_pass(screens, columns, spread):
 
 def test_a_band_planted_too_narrow_loses_pairs(screens, monkeypatch):
     """With the band's own terms taken out, rounding to float16 moves some pairs past eps."""
-    build = tensor_screen.TensorIndex._factors
+    build = tensor_screen._factors
 
     def without_room(index, boxes, rows):
         factors = build(index, boxes, rows)
@@ -78,7 +78,7 @@ def test_a_band_planted_too_narrow_loses_pairs(screens, monkeypatch):
         factors.terms[:] = index.backend.xp.asarray(-0.5 * (rounded**2).sum(axis=1))
         return factors
 
-    monkeypatch.setattr(tensor_screen.TensorIndex, "_factors", without_room)
+    monkeypatch.setattr(tensor_screen, "_factors", without_room)
     assert len(fit(_pairs_at_eps(16, 12), 1, min_samples=2, backend="cupy")[0]) < 600
 
 

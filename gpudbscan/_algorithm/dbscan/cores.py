@@ -4,7 +4,7 @@ import bisect
 
 import numpy as np
 
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, any_true
 from gpudbscan._backends.language import Constant, count_bits, record
 from gpudbscan._search.contract import NeighbourVisitor, References, Search
 
@@ -38,6 +38,7 @@ def count_neighbours(search: Search, own: Array, queries: Array, min_samples: in
 
 
 def _judge(point: int, count: Count, own: Array, core: Array, accompanied: Array) -> None:
+    """The core test. `accompanied` marks the other points that have any neighbour."""
     # Bit operations, unlike `and` and `or`, let this be vectorised.
     enough = int(core[point]) | int(count.counts[point] >= count.enough)
     core[point] = enough != 0
@@ -72,7 +73,7 @@ def find_cores(
 def _copies_needed(weights: Array, min_samples: int) -> int | None:
     """If all weights are one positive number, return how many of them make a core."""
     weight, count = float(weights[0]), len(weights)
-    if not (weight > 0 and weight == float(weights[-1]) and bool((weights == weight).all())):
+    if weight <= 0 or weight != float(weights[-1]) or any_true(weights != weight):
         return None
     # The correctly rounded sum of equal terms is their product.
     return bisect.bisect_left(

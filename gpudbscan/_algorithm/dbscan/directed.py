@@ -4,7 +4,7 @@ There one core can reach another that does not reach it, so clusters cannot merg
 the lowest core that reaches it. Each frontier passes those on, until nothing changes.
 """
 
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, any_true
 from gpudbscan._backends.language import fetch_min
 from gpudbscan._search.contract import Search
 from gpudbscan._search.stored_distances import StoredDistances
@@ -14,7 +14,7 @@ def lowest_sources(search: Search, core: Array) -> Array:
     """Return for each core the lowest core that reaches it along directed edges."""
     backend, frontier = search.backend, core
     lowest = backend.xp.arange(len(core), dtype="int32")
-    while bool(frontier.any()):
+    while any_true(frontier):
         reached = backend.xp.zeros_like(core)
         arguments = search.directed_edges, search.eps, core, lowest, frontier, reached
         backend.launch(_carry, len(core), *arguments, grain=256)

@@ -19,7 +19,7 @@ from gpudbscan._search.contract import MIXED, NeighbourVisitor, References, Sear
 from ..union_find import find, flatten, unite
 from .directed import lowest_sources
 
-#: In each step, one in so many leaves is a seed. Small input begins at the first that gives it one.
+#: In each step, one in so many leaves is a seed. A step that would have no seed is left out.
 SEED_SPACINGS = (512, 64, 8, 1)
 
 
@@ -61,6 +61,7 @@ def _advance(
 ) -> None:
     """Put a leaf's cores in the frontier if it is reached or a seed, and has not had its turn."""
     is_seed = (leaf + 1) & (spacing - 1) == 0
+    # Bit operations, unlike `and` and `or`, let this be vectorised.
     enters = (int(reached[leaf]) | int(is_seed)) & ~int(expanded[leaf])
     expanded[leaf] = int(expanded[leaf]) | enters != 0
     for point in range(leaf * leaf_size, (leaf + 1) * leaf_size):

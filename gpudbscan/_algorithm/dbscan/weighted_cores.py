@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, any_true
 from gpudbscan._backends.language import Constant, masked_sum, record
 from gpudbscan._search.contract import NeighbourVisitor, References, Search
 
@@ -93,7 +93,7 @@ def weighted_cores(search: Search, min_samples: int, weights: Array, own: Array)
     backend, xp, order = search.backend, search.backend.xp, search.queries
     weights[order.count :] = 0
     negative = -float(xp.minimum(weights, 0).sum())
-    whole = bool((weights == xp.floor(weights)).all())
+    whole = not any_true(weights != xp.floor(weights))
     test = WeightTest(min_samples, order.count, negative, whole)
     enough = test.threshold + test.band
     # A sum that starts in debt by all the negative weight within its reach can stop at `enough`.
@@ -101,7 +101,7 @@ def weighted_cores(search: Search, min_samples: int, weights: Array, own: Array)
     sums = _sums(search, weights, own, order.present, enough, debts)
     core = sums >= enough
     unsure = order.present & ~core & (sums >= test.threshold - test.band)
-    if test.band and bool(unsure.any()):
+    if test.band and any_true(unsure):
         lines = test.slice_sums(search, weights, own, unsure)
         exact = np.array([backend.to_host(line[unsure]) for _, line in lines])
         core[unsure] = xp.asarray(test.reached(exact))

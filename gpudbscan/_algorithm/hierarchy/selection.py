@@ -76,9 +76,11 @@ def _worth(clusters: Clusters, choice: Choice) -> np.ndarray:
         worth = np.ones(len(clusters.parent))
     else:
         worth = np.where(clusters.mass > choice.max_cluster_size, -1.0, clusters.stability)
-        if clusters.last_mass[-1] <= choice.max_cluster_size:  # The root keeps only its last rows.
+        # The root comes last. If chosen it keeps only the rows at its death, so those are judged.
+        if clusters.last_mass[-1] <= choice.max_cluster_size:
             worth[-1] = clusters.stability[-1]
-        worth[np.append(clusters.birth[:-1], clusters.death[-1]) > choice.widest_radius] = -1.0
+        widest = np.append(clusters.birth[:-1], clusters.death[-1])
+        worth[widest > choice.widest_radius] = -1.0
     if not choice.allow_single_cluster or clusters.mass[-1] < choice.min_cluster_size:
         worth[-1] = -1.0
     return worth

@@ -38,10 +38,14 @@ def _information(sample: np.ndarray, binary: bool, columns: int) -> np.ndarray:
 
 
 def _even_edges(information: np.ndarray, blocks: int) -> np.ndarray:
-    """Cut the columns into blocks, none empty, that tell rows apart about equally well."""
-    middles, steps = np.cumsum(information) - information / 2, np.arange(blocks + 1)
+    """Cut the columns into blocks that tell rows apart about equally well; return their edges."""
+    steps = np.arange(blocks + 1)
+    # A column goes to the block whose share of all the information holds that column's middle.
+    middles = np.cumsum(information) - information / 2
     edges = np.searchsorted(middles, steps * information.sum() / blocks)
-    return np.minimum(np.maximum.accumulate(edges - steps), len(middles) - blocks) + steps
+    # No block is empty if edge `k` has `k` columns before it, plus a surplus that never falls.
+    surplus = np.maximum.accumulate(edges - steps)
+    return steps + np.minimum(surplus, len(information) - blocks)
 
 
 def _share_read(backend: Backend, sample: HashedRows) -> tuple[float, float]:
@@ -49,9 +53,10 @@ def _share_read(backend: Backend, sample: HashedRows) -> tuple[float, float]:
     count, needed = len(sample.rows), backend.to_host(sample.needed)
     numbers = backend.to_host(sample.numbers).reshape(count, -1)[:, :-1]
     _, which, lengths = np.unique(numbers, return_inverse=True, return_counts=True)
+    # For each row, the share of the other rows in each of its lists, from the shortest on.
     shares = np.sort(lengths[which].reshape(numbers.shape) - 1, axis=1) / count
     read = (shares * (np.arange(shares.shape[1]) < needed[:, None])).sum(axis=1)
-    reads_all = (needed > shares.shape[1]) | (read > 1)
+    reads_all = (needed > shares.shape[1]) | (read > 1)  # Then it takes the one list of its set.
     return np.where(reads_all, 1, needed).mean(), np.where(reads_all, 1, read).mean()
 
 

@@ -24,6 +24,7 @@ from gpudbscan._backends.language import (
     load,
     magnitude,
     record,
+    replaced,
     sqrt,
     zero_lanes,
 )
@@ -53,6 +54,10 @@ class IntegerScreen(Screen):
     slack: float
     #: Whether there are sets. The column that keeps them apart is not in the rounded points.
     grouped: bool
+
+    def for_queries(self, coordinates: ScreenCoordinates, boxes: BoxTree) -> Screen:
+        """On the host: return the screen of new rows."""
+        return replaced(self, queries=round_points(coordinates, boxes, self.scale))
 
     def in_own_set(self, scan: Scan, i: int, leaf: int) -> int:
         """Return the mask of a leaf's references that are in the set of a query."""

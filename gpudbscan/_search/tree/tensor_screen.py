@@ -37,6 +37,7 @@ from gpudbscan._backends.language import (
     not_negative,
     pooled,
     record,
+    replaced,
     small_integers,
     sqrt,
     sum_of_eight,
@@ -44,7 +45,7 @@ from gpudbscan._backends.language import (
     to_half,
     zero_lanes,
 )
-from gpudbscan._backends.sampling import spread_rows
+from gpudbscan._backends.sampling import sample_rows
 
 from ..coordinates import ScreenCoordinates
 from .boxes import BoxTree, Tree
@@ -97,6 +98,15 @@ class TensorScreen(Screen):
     #: The multiple of a query's bound that is added to its term.
     bound_gain: np.float32
 
+    def for_queries(self, coordinates: ScreenCoordinates, boxes: BoxTree) -> Screen:
+        """On the host: return the screen of new rows."""
+        rows = _rows(coordinates, boxes)
+        return replaced(self, queries=_factors(coordinates, boxes, rows, self.chunks))
+
+    def tile_bytes(self) -> int:
+        """On the host: return the size of one leaf's factors."""
+        return 2 * LEAF * CHUNK * self.chunks
+
     def prepare(self, scan: Scan, base: int, active: int) -> object:
         return hold(self.queries.halves, base >> first_bit(LEAF), self.chunks, self.held_chunks)
 
@@ -120,11 +130,8 @@ class TensorScreen(Screen):
             while candidates != 0 and j < 0 and not finished:
                 lane = first_bit(candidates)
                 candidates ^= 1 << lane
-                j = (
-                    first + lane
-                    if scan.visitor.useful(i, first + lane, scan.test.single) & 1
-                    else -1
-                )
+                if scan.visitor.useful(i, first + lane, scan.test.single) & 1:
+                    j = first + lane
             if not anyone(j >= 0):
                 return int(finished)
             total = self.squared_distance(scan.test, i, j)
@@ -132,9 +139,8 @@ class TensorScreen(Screen):
                 near = at_most(total, scan.test.bound(scan.visitor, i))
                 finished = scan.test.measure(scan.visitor, i, j, near, total)
             elif j >= 0:
-                finished = scan.test.neighbours(i, j, 1, total) != 0 and scan.visitor.meet(
-                    i, j, 0.0
-                )
+                is_near = scan.test.neighbours(i, j, 1, total) != 0
+                finished = is_near and scan.visitor.meet(i, j, 0.0)
 
     def squared_distance(self, pair_test: PairTest, i: int, j: int) -> Lanes:
         """A meeting: do what `PairTest.screen` does, for each member whose `j` is not negative."""
@@ -232,86 +238,67 @@ def _cheapest_chunks(sample: np.ndarray, outer: float, survivors_per_chunk: floa
     return best
 
 
-class TensorIndex:
-    """The factors of an index's references, and the screens made from them."""
-
-    def __init__(self, coordinates: ScreenCoordinates, boxes: BoxTree, outer: float) -> None:
-        self.coordinates, self.backend, self.boxes = coordinates, coordinates.backend, boxes
-        self.wide = coordinates.columns > _WIDE_BEYOND
-        #: The column that keeps sets apart is too large for float16, and the boxes do its work.
-        self.skipped = coordinates.dims - coordinates.columns
-        self.row_length = -(-coordinates.dims // 4) * 4
-        rows = self._rows(boxes)
-        self.chunks = _allowed_chunks(coordinates.columns)[-1]
-        thresholds = self.backend.thresholds
-        if thresholds.factor_chunks is not None and self.wide:
-            self.chunks = thresholds.factor_chunks
-        elif self.wide and outer < math.inf:
-            size = min(_SAMPLE, _SAMPLE_VALUES // coordinates.dims + 16)
-            picked = self.backend.xp.asarray(spread_rows(boxes.order.count, size))
-            sample = self.backend.to_host(rows.take(picked, axis=0))
-            with serial_blas():
-                self.chunks = _cheapest_chunks(
-                    np.nan_to_num(sample[:, self.skipped : coordinates.dims]),
-                    outer,
-                    thresholds.survivors_per_chunk,
-                )
-        self.references = self._factors(boxes, rows)
-
-    def _rows(self, boxes: BoxTree) -> Array:
-        if not self.wide:
-            return boxes.tree.coordinates  # Not read.
-        rows = self.backend.xp.empty((boxes.order.size, self.row_length), np.float32)
-        self.backend.launch(_copy_row, len(rows), boxes.tree, self.row_length, rows)
-        return rows
-
-    def _factors(self, boxes: BoxTree, rows: Array) -> Factors:
-        xp, size = self.backend.xp, boxes.order.size
-        factors = Factors(
-            xp.empty(size * self.chunks * CHUNK, np.int16), xp.zeros(size, np.float32), rows
-        )
-        arguments = factors, boxes.tree, self.skipped, self.chunks, sum_error(self.chunks)
-        self.backend.launch(
-            _fill_factor, size, *arguments, grain=LIGHT // self.coordinates.dims + 1
-        )
-        return factors
-
-    @property
-    def tile_bytes(self) -> int:
-        """The size of one leaf's factors."""
-        return 2 * LEAF * CHUNK * self.chunks
-
-    def screen(self, queries: BoxTree) -> TensorScreen:
-        same = queries is self.boxes
-        return TensorScreen(
-            self.references if same else self._factors(queries, self._rows(queries)),
-            self.references,
-            *chunks_for_kernels(self.chunks),
-            Constant(self.wide),
-            self.row_length,
-            min(self.coordinates.dims, BOX_COLUMNS),
-            np.float32(0.5 * (1 + _DELTA) * (1 + 2 * sum_error(self.chunks))),
-        )
+def _choose_chunks(coordinates: ScreenCoordinates, rows: Array, outer: float) -> int:
+    """Return the length of the factors. Wide points, given as `rows`, may get shortened ones."""
+    backend, skipped = coordinates.backend, coordinates.dims - coordinates.columns
+    is_wide, thresholds = coordinates.columns > _WIDE_BEYOND, backend.thresholds
+    if is_wide and thresholds.factor_chunks is not None:
+        return thresholds.factor_chunks
+    if not is_wide or outer == math.inf:
+        return _allowed_chunks(coordinates.columns)[-1]
+    size = min(_SAMPLE, _SAMPLE_VALUES // coordinates.dims + 16)
+    sample = backend.to_host(sample_rows(backend, rows, size))[:, skipped : coordinates.dims]
+    with serial_blas():
+        return _cheapest_chunks(np.nan_to_num(sample), outer, thresholds.survivors_per_chunk)
 
 
-def tensor_index(
+def _row_length(coordinates: ScreenCoordinates) -> int:
+    return -(-coordinates.dims // 4) * 4
+
+
+def _rows(coordinates: ScreenCoordinates, boxes: BoxTree) -> Array:
+    if coordinates.columns <= _WIDE_BEYOND:
+        return boxes.tree.coordinates  # Not read.
+    backend, length = coordinates.backend, _row_length(coordinates)
+    rows = backend.xp.empty((boxes.order.size, length), np.float32)
+    backend.launch(_copy_row, len(rows), boxes.tree, length, rows)
+    return rows
+
+
+def _factors(coordinates: ScreenCoordinates, boxes: BoxTree, rows: Array, chunks: int) -> Factors:
+    backend, xp, size = coordinates.backend, coordinates.backend.xp, boxes.order.size
+    factors = Factors(xp.empty(size * chunks * CHUNK, np.int16), xp.zeros(size, np.float32), rows)
+    # The column that keeps sets apart is too large for float16, and the boxes do its work.
+    skipped = coordinates.dims - coordinates.columns
+    arguments = factors, boxes.tree, skipped, int(chunks), sum_error(chunks)
+    backend.launch(_fill_factor, size, *arguments, grain=LIGHT // coordinates.dims + 1)
+    return factors
+
+
+def tensor_screen(
     coordinates: ScreenCoordinates, boxes: BoxTree, outer: float
-) -> TensorIndex | None:
-    """Return the factors of a tree's points, if this device can screen them to some purpose."""
-    backend = coordinates.backend
-    if not coordinates.is_euclidean:
-        return None
-    if coordinates.columns < FEWEST_COLUMNS or int(boxes.tree.width) != LEAF:
-        return None
-    if not backend.has_tensor_cores:
+) -> TensorScreen | None:
+    """Return the screen of a tree's points against themselves, if it would serve some purpose."""
+    backend, columns = coordinates.backend, coordinates.columns
+    suits = coordinates.is_euclidean and columns >= FEWEST_COLUMNS and boxes.tree.width == LEAF
+    if not suits or not backend.has_tensor_cores:
         return None
     # The screen's unit is about one radius. Far from its centre, the sums' error outgrows that.
     squares = np.einsum("ij,ij->i", coordinates.sample, coordinates.sample)
     usual_square = float(np.median(squares)) * (coordinates.largest_gain / coordinates.gain) ** 2
-    if (
-        usual_square * sum_error(min(coordinates.columns // CHUNK + 1, HELD_CHUNKS[-1]))
-        > _TOLERATED_ERROR
-    ):
+    if usual_square * sum_error(min(columns // CHUNK + 1, HELD_CHUNKS[-1])) > _TOLERATED_ERROR:
         return None
-    index = TensorIndex(coordinates, boxes, outer)
-    return index if passes_self_test(backend, index.chunks) else None
+    rows = _rows(coordinates, boxes)
+    chunks = _choose_chunks(coordinates, rows[: boxes.order.count], outer)
+    if not passes_self_test(backend, chunks):
+        return None
+    factors = _factors(coordinates, boxes, rows, chunks)
+    return TensorScreen(
+        factors,
+        factors,
+        *chunks_for_kernels(chunks),
+        Constant(columns > _WIDE_BEYOND),
+        _row_length(coordinates),
+        min(coordinates.dims, BOX_COLUMNS),
+        np.float32(0.5 * (1 + _DELTA) * (1 + 2 * sum_error(chunks))),
+    )

@@ -30,8 +30,7 @@ from .integer_screen import IntegerScreen, integer_screen
 from .median_order import median_order
 from .pair_test import PairTest
 from .rotation import AXES_PER_STEP, Rotation, axes_worth_finding, fit_rotation, sample_rows
-from .rounded_points import round_points
-from .tensor_screen import tensor_index
+from .tensor_screen import tensor_screen
 from .walk import Screen
 
 #: To guide the splits, voids are narrowed to twice this many times the length of the usual values.
@@ -103,7 +102,7 @@ class TileIndex(TreeIndex):
         self.rotation = _choose_rotation(coordinates, embedding.points)
         super().__init__(coordinates, X, embedding, rows)
         outer = screened_bound(coordinates, coordinates.band(coordinates.eps, embedding).outer)
-        self.tensors = tensor_index(coordinates, self.references.boxes, float(outer))
+        self.tensors = tensor_screen(coordinates, self.references.boxes, float(outer))
         # Beside a 64-bit copy of the input, rounded points pass the bound on memory by less than a
         # byte for each value. That has to come out of the scratch.
         has_room = embedding.copies_in(X).itemsize < 8 or count * columns <= backend.budget
@@ -153,12 +152,10 @@ class TileIndex(TreeIndex):
         return replaced(guide, centre=backend.inline(middle.copy())), margin
 
     def screen(self, queries: Side) -> Screen:
-        if self.tensors is not None:
-            return self.tensors.screen(queries.boxes)
-        if self.integers is None or queries is self.references:
-            return self.integers or super().screen(queries)
-        rounded = round_points(self.coordinates, queries.boxes, self.integers.scale)
-        return replaced(self.integers, queries=rounded)
+        if (own := self.tensors or self.integers) is None:
+            return super().screen(queries)
+        is_own = queries is self.references
+        return own if is_own else own.for_queries(self.coordinates, queries.boxes)
 
     def search(self, eps: float, queries: Array | None = None) -> TreeSearch:
         if self._is_to_round:  # Not before now, when the embedding has been freed to make room.
@@ -177,7 +174,7 @@ class TileSearch(TreeSearch):
         #: What one tile costs each of its queries, in stored pairs.
         self.tile_cost = index.coordinates.dims / columns_per_pair
         if self.tensors is not None:
-            self.tile_cost = self.tensors.tile_bytes / _FACTOR_BYTES_PER_PAIR
+            self.tile_cost = self.tensors.tile_bytes() / _FACTOR_BYTES_PER_PAIR
             self.grain *= _TENSOR_SPEED
         self.measuring_cost = 1.6 + index.coordinates.columns / _COLUMNS_PER_MEASUREMENT
 
@@ -195,6 +192,6 @@ class TileSearch(TreeSearch):
         """On tensor cores, take the references in stripes that fit the card's caches."""
         ranges = self.route.ranges
         if self.tensors is not None:
-            stripe = self.backend.thresholds.stripe_bytes // self.tensors.tile_bytes
+            stripe = self.backend.thresholds.stripe_bytes // self.tensors.tile_bytes()
             ranges = replaced(ranges, stripe=max(stripe, 1))
         self.walk(ranges, visitor, queries, self.select(References(earlier_only=True)))

@@ -8,7 +8,7 @@ exactly, in any order.
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array, backend_of, to_host
+from gpudbscan._backends import LIGHT, Array, backend_of, serial_blas, to_host
 from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.forks import imported
 from gpudbscan._backends.language import difference, double, record
@@ -106,7 +106,8 @@ def inverse_covariance(X: Array) -> np.ndarray:
     for rows in backend.chunks(count, max(8 * width, backend.chunk_bytes // _MOST_ROWS)):
         part = xp.empty((rows.stop - rows.start, width))
         backend.launch(_cut_row, len(part), X[rows], digits, part, grain=LIGHT / width)
-        sums += (part.T @ part).astype(np.int64)
+        with serial_blas():
+            sums += (part.T @ part).astype(np.int64)
 
     totals = _joined(_joined(backend.to_host(sums)).T)
     products, column_sums = totals[:-1, :-1], totals[-1, :-1]

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpudbscan import _backends
 from gpudbscan._backends.language import (
+    Constant,
     anyone,
     asin,
     at_most,

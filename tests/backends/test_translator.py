@@ -129,7 +129,7 @@ def _fill(item, value, out):
     out[item] = value
 
 
-@pytest.mark.parametrize("kind", [int, float, bool, constant, *"?bBhHiIqQfd"])
+@pytest.mark.parametrize("kind", [int, float, bool, Constant, *"?bBhHiIqQfd"])
 def test_scalars_of_every_type_arrive(kind):
     make, out = np.dtype(kind).type if isinstance(kind, str) else kind, np.zeros(1)
     for value in map(make, np.array([0, 100, 1, -3])):

@@ -71,11 +71,11 @@ def test_a_band_planted_too_narrow_loses_pairs(screens, monkeypatch):
     """With the band's own terms taken out, rounding to float16 moves some pairs past eps."""
     build = tensor_screen._factors
 
-    def without_room(index, boxes, rows):
-        factors = build(index, boxes, rows)
+    def without_room(coordinates, boxes, *others):
+        factors = build(coordinates, boxes, *others)
         places = language.factor_offset(*np.indices((boxes.order.size, 16)), 1)
         rounded = _backends.to_host(factors.halves).view(np.float16)[places].astype(float)
-        factors.terms[:] = index.backend.xp.asarray(-0.5 * (rounded**2).sum(axis=1))
+        factors.terms[:] = coordinates.backend.xp.asarray(-0.5 * (rounded**2).sum(axis=1))
         return factors
 
     monkeypatch.setattr(tensor_screen, "_factors", without_room)

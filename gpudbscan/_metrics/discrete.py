@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import count_bits, difference, double, record, sqrt
+from gpudbscan._backends.language import count_bits, difference, double, low_bits, record, sqrt
 from gpudbscan._backends.sampling import sample_rows
 
 from .arithmetic import WORD, scramble, signed
@@ -57,11 +57,12 @@ class BitsFormula:
     def distance(self, i: int, j: int) -> float:
         differing = 0
         either = 0
+        word = low_bits(32)  # Unlike `WORD`, this also fits a kernel of `small_integers`.
         for k in range(self.words):
             a = int(self.left[i * self.words + k])
             b = int(self.right[j * self.words + k])
-            differing += count_bits((a ^ b) & WORD)
-            either += count_bits((a | b) & WORD)
+            differing += count_bits((a ^ b) & word)
+            either += count_bits((a | b) & word)
         return differing / (max(either, 1) if self.of_sets else self.columns)
 
 

@@ -150,5 +150,5 @@ class SparseFormula:
         product = self.product(i, j)
         if self.left.kind == COSINE:
             return cosine_distance(product, self.left.squares[i] * self.right.squares[j])
-        union = self.left.squares[i] + self.right.squares[j] - product
-        return (union - product) / max(union, 1.0)
+        either = self.left.squares[i] + self.right.squares[j] - product
+        return (either - product) / max(either, 1.0)

@@ -185,7 +185,9 @@ class DBSCAN(DensityClusterer):
         self.core_sample_indices_, self.labels_ = cores, labels
         self.__dict__.pop("components_", None)
         self.backend_ = backend
-        references = request.rows(cores), request.backend.take_rows(labels, cores)
+        # In their own type, the fresh memory for these labels can take a fifth of a quick fit.
+        narrow = labels.astype(np.min_scalar_type(-int(labels.max()) - 2))
+        references = request.rows(cores), request.backend.take_rows(narrow, cores)
         self._predictor = Predictor(eps, fitted_options(request), *references, origin)
         if when is not None:
             self._predictor.keep_times(when, cores)

@@ -135,3 +135,9 @@ def test_many_cores_on_a_gpu_are_kept_after_a_fit_on_the_cpu(cupy):
     model = DBSCAN(3, min_samples=2, backend="numpy").fit(X)
     assert model.predict(X[:2]).tolist() == [0, 0]
     assert model.components_[-1].tolist() == X[-1].tolist()
+
+
+@pytest.mark.parametrize("count", [127, 128, 129, 32_769])
+def test_predict_keeps_the_highest_label(count):
+    X = np.arange(count)[:, None]
+    assert DBSCAN(min_samples=1).fit(X).predict(X[-2:]).tolist() == [count - 2, count - 1]

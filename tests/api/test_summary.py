@@ -423,6 +423,7 @@ def test_only_two_columns_have_outlines():
     [
         ([0], {}, "labels must be one integer for each of the 2 rows"),
         ([0.5, 1], {}, "float64"),
+        (np.array([0, 2**63], np.uint64), {}, "must be below 2"),
         (DBSCAN(), {}, "not fitted"),
         ([0, 0], {"metric": "precomputed"}, "needs points"),
         ([0, 0], {"boxsize": 0.5}, "outside the periodic box"),
@@ -447,6 +448,11 @@ def test_a_batch_of_nested_lists_keeps_large_integers_where_they_are():
     for sets in [rows], [np.array(rows, object)] * 2:
         found = summarize(sets, [[0, 0]] * len(sets))[-1]
         assert (found.center.tolist(), found.radius.tolist()) == ([[2**60, 0.5]], [1])
+
+
+def test_long_integers_in_a_list_of_groups_stay_apart():
+    groups = [-1, 2**63, 2**63 + 1]
+    assert summarize(np.eye(3), [0, 0, 0], groups=groups).group.tolist() == groups
 
 
 def test_a_summary_is_sliced_like_a_list():

@@ -297,6 +297,8 @@ def test_bad_input_is_named(options, cause):
         ["1500-01-01", "2084-07-20T23:34:33.709551616"],
         ["9999-12-31T23:59:59.9999999", "2024-05-01"],
         [np.datetime64("9999-12-31"), pd.Timestamp("2024-05-01").as_unit("ns")],
+        [np.timedelta64(213_504, "D"), pd.Timedelta(1)],
+        [np.datetime64("1500-01-01"), np.datetime64(1, "ns")],
     ],
 )
 def test_dates_that_nanoseconds_cannot_hold_are_refused(times):

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._backends import Array
+from gpudbscan._metrics.contract import EXACT_FLOATS
 
 from .inputs import as_array
 
@@ -41,8 +42,11 @@ def _coded(groups: Any) -> tuple[np.ndarray, Any]:
     keys = as_array(groups, "groups")
     if _backends.on_device(keys):
         return _backends.to_current_device(keys), None
-    if keys.dtype.kind == "U" and isinstance(groups, list | tuple):
-        keys = np.array(groups, object)  # Beside a string, NumPy spells out NaN and numbers too.
+    # From a list, NumPy spells out NaN and numbers beside a string, and may round long integers.
+    if isinstance(groups, list | tuple) and (
+        keys.dtype.kind == "U" or (keys.dtype.kind == "f" and (abs(keys) >= EXACT_FLOATS).any())
+    ):
+        keys = np.array(groups, object)
     if keys.dtype != object or keys.ndim != 1:
         return keys, None
     known: dict[object, int] = {}

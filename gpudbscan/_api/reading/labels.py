@@ -68,6 +68,8 @@ def as_labels(given: object, name: str = "labels", count: int | None = None) -> 
             f"got {labels.dtype} of shape {labels.shape}"
         )
     with _backends.device_of(labels):
+        if labels.dtype == np.uint64 and len(labels) and int(labels.max()) >= 2**63:
+            raise ValueError(f"{name} must be below 2**63, with negative numbers for noise")
         return labels.astype(np.intp, copy=False)
 
 

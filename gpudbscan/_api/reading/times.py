@@ -23,7 +23,7 @@ _ISO_DATE = re.compile(
 )
 _KINDS = {"M": "dates", "m": "durations", "i": "numbers", "f": "numbers"}
 #: NumPy lets such dates wrap around without a word.
-_OUT_OF_RANGE = "with more than six decimals of a second, only the years 1678 to 2261 can be held"
+_OUT_OF_RANGE = "nanoseconds can hold only the years 1678 to 2261, or a duration of 292 years"
 
 
 class Times(NamedTuple):
@@ -71,8 +71,9 @@ def _from_objects(cells: np.ndarray) -> Times:
         )
     values = [value for value, _ in plain]
     joined = np.array(values)
-    if joined.dtype.kind == "M":  # All now have the finest of their units.
-        moved = (joined.astype("M8[D]") != np.array(values, "M8[D]")) & ~np.isnat(joined)
+    if (kind := joined.dtype.kind) in "Mm":  # All now have the finest of their units.
+        days = np.array(values, f"{kind}8[D]")
+        moved = (joined.astype(days.dtype) != days) & ~np.isnat(joined)
         if moved.any():
             raise ValueError(f"times has {cells[moved][0]!r}; {_OUT_OF_RANGE}")
     return Times(joined, any(zoned for _, zoned in kinds))
@@ -90,6 +91,8 @@ def _as_array(times: Any) -> Times:
     values = inputs.as_array(times, "times")
     if values.dtype.kind in "OUT" and values.ndim == 1:
         return _from_objects(values)
+    if values.dtype.kind in "Mm" and values.ndim == 1 and isinstance(times, list | tuple):
+        return _from_objects(np.fromiter(times, object))  # They may have different units.
     return Times(values, getattr(dtype, "time_zone", None) is not None)
 
 

@@ -235,11 +235,11 @@ class Settings:
         if not isinstance(eps, str):
             radius = check_positive(eps, name)
             if self.metric == "haversine" and radius > math.pi:
+                shown = f"{name.removesuffix('_values')}={radius:g}"
                 raise ValueError(
-                    f"{name}={radius:g} is more than pi, so it covers the whole sphere: the "
-                    f"haversine metric takes radians. On the Earth, {radius:g} m is "
-                    f"{name}={radius:g} / 6_371_008.8, and a km 1,000 times that; "
-                    'metric="latlon" takes degrees and metres'
+                    f"{shown} is more than pi, so it covers the whole sphere: the haversine metric "
+                    f"takes radians. On the Earth, {radius:g} m is {shown} / 6_371_008.8, and a km "
+                    '1,000 times that; metric="latlon" takes degrees and metres'
                 )
             return radius
         metres = in_metres(eps)

@@ -220,6 +220,8 @@ def test_digits_grouped_by_other_marks(read, number):
 def test_a_footer_does_not_excuse_the_rows_above_it(read):
     with pytest.raises(ValueError, match="line 6 has 3 fields"):
         read(CLEAN + "1,2,3\n,\nend\n", "--skip-footer 2")
+    with pytest.raises(ValueError, match="line 6 has unbalanced quotes"):
+        read(CLEAN + '"1,2\n3,4\nend\n', "--skip-footer 1")
 
 
 def test_one_column_of_decimal_commas_is_not_split(read):

@@ -95,6 +95,12 @@ class Layout:
         """The rows of data as `Dialect.split_rows` gives them, without comments and the footer."""
         lines = itertools.islice(self.source.lines(), self.top, None)
         body, footer = self.dialect.split_rows(lines, self.top + 1), self.args.skip_footer
+        # An open quote makes one row of all the lines below it, so it is no footer to skip.
+        if (unbalanced := self.dialect.unbalanced(body)).height:
+            raise ValueError(
+                f"line {unbalanced['line'][0]} has unbalanced quotes; "
+                'if " is an ordinary character in this file, pass --no-quotes'
+            )
         self._check_comments(self.dialect.as_rows(body.filter(is_comment=True)))
         rows = body.filter(is_comment=False)
         filled = ~self.dialect.are_empty(rows["text"])

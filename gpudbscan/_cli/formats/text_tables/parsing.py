@@ -148,11 +148,6 @@ def _holds_only_rows(frame: pl.DataFrame, layout: Layout) -> bool:
 def _parse_tidied(layout: Layout, types: _Types) -> pl.DataFrame:
     """Parse the rows once they are standard CSV, without comments, blank lines and padding."""
     dialect, rows = layout.dialect, layout.rows
-    if (unbalanced := dialect.unbalanced(rows)).height:
-        raise ValueError(
-            f"line {unbalanced['line'][0]} has unbalanced quotes; "
-            'if " is an ordinary character in this file, pass --no-quotes'
-        )
     # The header tells Polars the width, since the first row may be a short one.
     header = dialect.separator.join(map(str, range(layout.width)))
     file = io.BytesIO()

@@ -23,7 +23,6 @@ from .dbscan.classifier import Classifier
 _PAIRS_PER_ROW, _SPARE_PAIRS, _MOST_PAIRS, _PAIR_BYTES = 24, 1 << 18, 1 << 26, 8
 #: A claim looks at all of a row's neighbours. Up to so many possible pairs, that cannot take long.
 _MOST_CLAIMED_PAIRS = 1 << 31
-_END = -1
 
 
 def find_originals(dataset: Dataset, eps: float, against: Dataset | None = None) -> np.ndarray:
@@ -71,7 +70,7 @@ class _Choice:
         ends = backend.to_host(pairs[0])
         if 4 * (len(ends) // 2) <= room:  # Twice the rows may have four times the pairs.
             self.most_rows = max(self.most_rows, 2 * count + 1)
-        chosen, heads = np.arange(count), np.full(count, _END, np.int32)
+        chosen, heads = np.arange(count), np.full(count, -1, np.int32)
         arguments = ends, len(ends) // 2, backend.to_host(search.queries.rows), heads, count, chosen
         _backends.backend_of(ends).launch(_choose_by_pairs, 1, *arguments)
         self.original[rows] = self.first + rows[chosen]
@@ -126,7 +125,7 @@ def _choose_by_pairs(
 ) -> None:
     """Link each pair of positions into its earlier row's list; then let the kept rows claim theirs.
 
-    The pair's two entries become the next pair of that list, and its later row.
+    The pair's two entries become the next pair of that list or -1, and its later row.
     """
     for pair in range(pairs):
         one = int(row_at[ends[2 * pair]])
@@ -135,8 +134,8 @@ def _choose_by_pairs(
         ends[2 * pair + 1] = max(one, other)
         heads[min(one, other)] = pair
     for row in range(count):
-        link = int(heads[row]) if original[row] == row else _END
-        while link != _END:
+        link = int(heads[row]) if original[row] == row else -1
+        while link >= 0:
             later = int(ends[2 * link + 1])
             original[later] = min(int(original[later]), row)
             link = int(ends[2 * link])

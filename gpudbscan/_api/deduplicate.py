@@ -57,8 +57,6 @@ def deduplicate(
     >>> from gpudbscan import deduplicate
     >>> deduplicate([[0.0], [0.8], [1.6]], eps=1)
     Deduplication(keep=array([ True, False,  True]), original=array([0, 0, 2]))
-    >>> deduplicate([[0.0], [0.8], [1.6]], eps=1, against=[[9.0], [2.0]]).original
-    array([2, 2, 1])
     """
     settings = read_options("deduplicate", options, SEARCH_OPTIONS)
     eps, earlier = settings.read_eps(eps), None

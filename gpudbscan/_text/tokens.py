@@ -68,6 +68,5 @@ def tokenize(text: str) -> list[str]:
 
 def terms_of(words: Collection[str] | None) -> set[str]:
     """Return the terms that a user's words, or one string of them, are split into."""
-    return set(
-        tokenize(words if isinstance(words, str) else " ".join([] if words is None else words))
-    )
+    listed = [words] if isinstance(words, str) else () if words is None else words
+    return {term for word in listed for term in tokenize(word)}

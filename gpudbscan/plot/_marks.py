@@ -43,9 +43,8 @@ def draw_marks(ax: Axes, found: Summary, numbers: np.ndarray, view: Box) -> list
     sizes, numbers = found.size[order], numbers[order]
     middle, reach = view.mean(axis=0), np.ptp(view, axis=0) / 2
     offsets = (found.center[order] - middle) / reach
-    beyond = abs(offsets).max(axis=1)
-    outside = beyond > 1
-    offsets[outside] *= 0.92 / beyond[outside, None]
+    outside = abs(offsets).max(axis=1) > 1
+    offsets[outside] *= 0.92 / abs(offsets[outside]).max(axis=1, keepdims=True)
     places = middle + offsets * reach
     areas = np.maximum(sizes * min(_MOST_AREA / sizes[0], _MOST_TOTAL_AREA / sizes.sum()), 2)
     colours = np.where(np.arange(len(sizes)) < _NUMBERED, _RED, _BLUE)

@@ -22,9 +22,8 @@ from gpudbscan._api.types import ColumnLike, LabelsLike, MatrixLike, MetricLike,
 from gpudbscan._metrics.latlon import EARTH_RADIUS
 
 from ._marks import FEWEST_MARKS, draw_marks, view_for_marks
-from ._plane import place_rows
+from ._plane import Box, closer_view, dress_axes, place_rows
 from ._style import axes_or_new, cluster_colours, cluster_keys, format_metres, legend_key
-from ._view import Box, closer_view, dress_axes
 
 _IN_TITLE = "eps", "time_eps", "min_samples", "min_cluster_size"
 #: The metres in one unit of each geographic metric.

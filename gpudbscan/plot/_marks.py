@@ -7,8 +7,8 @@ from matplotlib.patheffects import withStroke
 
 from gpudbscan._api.summary import Summary
 
+from ._plane import Box
 from ._style import legend_key
-from ._view import Box
 
 #: From this many clusters on they may be marks, and then the largest few get their numbers.
 FEWEST_MARKS, _NUMBERED = 30, 10

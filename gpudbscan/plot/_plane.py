@@ -1,9 +1,10 @@
-"""Where each row is drawn."""
+"""Where each row is drawn, how much of that plane is shown, and how its axes read."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from matplotlib.axes import Axes
 from scipy import sparse
 
 from gpudbscan import _backends
@@ -13,7 +14,13 @@ from gpudbscan._api.reading.finite_rows import patch_nulls
 from gpudbscan._api.reading.labels import as_labels
 from gpudbscan._api.settings import refuse
 from gpudbscan._backends import Matrix
+from gpudbscan._backends.extremes import host_extremes
 
+#: The lower left and the upper right corner, as two rows.
+Box: TypeAlias = np.ndarray
+
+#: The view may leave out noise among this share of the rows on each side.
+_TAIL = 0.05
 #: The principal components are found from this many rows.
 _PROJECTION_SAMPLE = 5000
 #: Up to this many columns, the first two are drawn as they are: a scan is seen from above.
@@ -122,3 +129,34 @@ def _projected(X: Any) -> Plane:
     step = count if sparse.issparse(X) else (1 << 22) // columns + 1
     points = np.vstack([X[at : at + step] @ axes for at in range(0, count, step)]) - centre @ axes
     return Plane(points, [f"principal component {k} of {columns:,} columns" for k in (1, 2)])
+
+
+def closer_view(points: np.ndarray, noise: np.ndarray) -> Box | None:
+    """Return a box around the clusters and the bulk of the rows, if far noise would dwarf that."""
+    tail = int(_TAIL * len(points))
+    body = np.vstack([points[~noise], np.partition(points, [tail, ~tail], axis=0)[[tail, ~tail]]])
+    (low, high), (least, most) = host_extremes(body), host_extremes(points)
+    if not ((most - least > 2 * (high - low)) & (high > low)).any():
+        return None
+    room = np.where(high > low, high - low, (high - low).max()) / 10
+    return np.array([low - room, high + room])
+
+
+def dress_axes(ax: Axes, plane: Plane, view: Box | None) -> None:
+    """Name the axes, and give lengths one scale in both directions where that leaves a picture."""
+    ax.set_xlabel(plane.names[0], parse_math=False)
+    ax.set_ylabel(plane.names[1], parse_math=False)
+    (left, bottom), (right, top) = host_extremes(plane.points) if view is None else view
+    stretch = 1.0
+    if plane.is_map:  # Away from the equator, a degree of longitude is the shorter one.
+        stretch = 1 / max(np.cos(np.radians((bottom + top) / 2)), 0.1)
+        ax.xaxis.set_major_formatter(lambda x, _: f"{x - 360 * (x > 180):.10g}°")
+        ax.yaxis.set_major_formatter(lambda y, _: f"{y:.10g}°")
+    else:
+        ax.ticklabel_format(useOffset=False, scilimits=(-5, 8))  # Map coordinates stay readable.
+    ax.locator_params(axis="x", nbins=5)
+    if view is not None:
+        ax.set(xlim=(left, right), ylim=(bottom, top))
+    sides = sorted([right - left, (top - bottom) * stretch])
+    if plane.has_one_unit and sides[1] < 20 * sides[0]:
+        ax.set_aspect(stretch, adjustable="datalim" if view is None else "box")

@@ -126,6 +126,13 @@ def test_such_a_line_is_data_only_if_the_user_says_so(run, top, option):
     assert len(labels_in(run(f"{line} {option}").out)) == 213
 
 
+@pytest.mark.parametrize("body", [",,\n" + ROWS, ROWS + ",,\n"], ids=["first", "last"])
+def test_an_empty_row_is_not_skipped_in_silence(run, body):
+    Path("t.csv").write_text("x,y,z\n" + body)
+    out, err = run("cluster t.csv --eps 1")
+    assert (len(labels_in(out)), err.splitlines()[0]) == (212, "skipped 1 empty row")
+
+
 def test_a_row_with_a_gap_is_not_advised_away(run):
     Path("t.csv").write_text("x,y,z\n0.5,,1.5\n" + ROWS)
     assert "--skip" not in run("cluster t.csv --eps 1", status=2).err

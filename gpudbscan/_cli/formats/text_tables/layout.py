@@ -47,7 +47,7 @@ class Layout:
         header = self._find_header(rows)
         #: The number of rows above the header.
         self.titles = rows.index(header) if header else 0
-        #: What has been left out, in words. Finding the `rows` adds to it.
+        #: What has been left out, in words. Reading the rest of the file adds to it.
         self.skipped = [counted(self.titles, "title line")] if self.titles else []
         header = header or self._commented_header(start, rows[0])
         #: The rows start after this line.

@@ -128,9 +128,13 @@ def _parse_as_saved(layout: Layout, types: _Types) -> pl.DataFrame | None:
             frame = _read_csv(file, layout, types, has_header=False, skip_lines=len(lines) - 1)
     except _PARSING_ERRORS:
         return None
-    if frame.height and all(cell is None for cell in frame.row(-1)):
-        frame = frame.head(-1)  # One blank line at the end is common.
-    return frame if frame.height and _holds_only_rows(frame, layout) else None
+    # One blank line at the end is common.
+    ends_empty = frame.height > 0 and all(cell is None for cell in frame.row(-1))
+    frame = frame.head(frame.height - ends_empty)
+    if not (frame.height and _holds_only_rows(frame, layout)):
+        return None
+    layout.skipped += ["1 empty row"] if ends_empty else []
+    return frame
 
 
 def _holds_only_rows(frame: pl.DataFrame, layout: Layout) -> bool:

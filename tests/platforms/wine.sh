@@ -19,6 +19,8 @@ if [ ! -d win/Lib/site-packages/llvmlite ]; then
   fetch --platform win_amd64 --upgrade --target win/Lib/site-packages "${packages[@]}" \
     colorama hypothesis matplotlib pandas polars pyarrow pytest tzdata
 fi
+# Wine 8 lacks this function too, and shutil does without it.
+echo 'import _winapi; vars(_winapi).pop("CopyFile2", None)' >win/Lib/site-packages/wine.pth
 # The repository asks Git for LF. An editor or an archive may still bring CRLF, so force it.
 rm -rf checkout && git clone -q --no-checkout -c core.autocrlf=true "$clone" checkout
 echo '* text=auto eol=crlf' >checkout/.git/info/attributes && git -C checkout checkout -q

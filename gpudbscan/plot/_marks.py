@@ -16,6 +16,8 @@ FEWEST_MARKS, _NUMBERED = 30, 10
 _SMALL, _LARGEST = 1 / 100, 1 / 16
 #: In square points: the largest mark, and all marks together.
 _MOST_AREA, _MOST_TOTAL_AREA = 300, 12_000
+#: In square points: the least mark that still shows around its number.
+_AREA_FOR_NUMBER = 150
 #: As a share of the way from the middle of the view to its edge.
 _NUMBER_HEIGHT = 0.065
 _RED, _BLUE = "#e4572e", "#2c7fb8"
@@ -55,7 +57,8 @@ def draw_marks(ax: Axes, found: Summary, numbers: np.ndarray, view: Box) -> list
         marks.set(edgecolor=edges[layer], alpha=0.85, label="marks")
 
     keys, halo = [], [withStroke(linewidth=2, foreground="white")]
-    for rank, (x, y) in enumerate(middle + _apart(offsets[:_NUMBERED]) * reach):
+    placed = _apart(offsets[:_NUMBERED], areas[:_NUMBERED] < _AREA_FOR_NUMBER)
+    for rank, (x, y) in enumerate(middle + placed * reach):
         text = ax.text(x, y, str(numbers[rank]))
         text.set(ha="center", va="center_baseline", size=9, weight="bold", path_effects=halo)
         key = f"{numbers[rank]} ({sizes[rank]:,})"
@@ -66,12 +69,12 @@ def draw_marks(ax: Axes, found: Summary, numbers: np.ndarray, view: Box) -> list
     return keys
 
 
-def _apart(offsets: np.ndarray) -> np.ndarray:
-    """Return a place for each number: on its mark, or beside it if an earlier one is in the way."""
+def _apart(offsets: np.ndarray, is_small: np.ndarray) -> np.ndarray:
+    """Return a place for each number: on or beside its mark, clear of numbers and small marks."""
     steps = np.array([(0, 0), (0, 1), (0, -1), (-1.5, 0), (1.5, 0)]) * _NUMBER_HEIGHT
     placed = offsets.copy()
-    for rank in range(1, len(placed)):
-        options = offsets[rank] + steps
-        room = abs(options[:, None] - placed[:rank]).max(axis=2).min(axis=1)
+    for rank in range(len(placed)):
+        options, taken = offsets[rank] + steps, np.vstack([placed[:rank], offsets[is_small]])
+        room = abs(options[:, None] - taken).max(axis=2).min(axis=1, initial=np.inf)
         placed[rank] = options[np.minimum(room, _NUMBER_HEIGHT).round(6).argmax()]
     return placed

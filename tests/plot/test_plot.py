@@ -235,3 +235,12 @@ def test_many_clusters_keep_their_points_if_those_can_be_seen_or_are_asked_for(
     plot.clusters(*hot_spots(centres), ax=ax, outlines=outlines)
     assert "marks" not in layers(ax)
     assert len(layers(ax)["core"].get_offsets()) == 820
+
+
+def test_a_number_stands_beside_a_mark_that_it_would_hide(ax):
+    centres = np.mgrid[:6, :6].reshape(2, -1).T
+    labels = np.repeat(np.arange(36), [500] + [5] * 35)
+    plot.clusters(centres[labels], labels, ax=ax)
+    gaps = np.linalg.norm([text.get_position() for text in ax.texts] - centres[:10], axis=1)
+    assert gaps[0] < 1e-9
+    assert ((gaps[1:] > 0.1) & (gaps[1:] < 0.3)).all()

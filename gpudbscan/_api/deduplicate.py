@@ -1,5 +1,8 @@
 """Near-duplicates: which rows to keep, so that no two are neighbours."""
 
+import contextlib
+import re
+from collections.abc import Iterator
 from typing import NamedTuple, Unpack
 
 import numpy as np
@@ -8,6 +11,7 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.deduplication import find_originals
 from gpudbscan._backends import Array, Matrix
 from gpudbscan._metrics import depends_on_data
+from gpudbscan._metrics.latlon import check_degrees
 
 from .entry_point import entry_point
 from .reading import inputs
@@ -69,15 +73,27 @@ def deduplicate(
         radius, dataset = request.radius(eps), request.dataset()
         if earlier is None:
             return find_originals(dataset, radius)
-        try:
+        with _blaming_against():
             kept = dataset._replace(X=request.features(earlier))
-        except ValueError as error:
-            raise ValueError(str(error).replace("Input X", "against")) from None
+        if settings.metric == "latlon":  # A search sees only a part, and would miscount the row.
+            check_degrees(request.backend, dataset.X)
+            with _blaming_against():
+                check_degrees(request.backend, kept.X)
         return find_originals(dataset, radius, kept)
 
     original, first = request.run(work), 0 if earlier is None else earlier.shape[0]
     keep = original == first + np.arange(request.count)
     return Deduplication(request.deliver(keep), request.deliver(original))
+
+
+@contextlib.contextmanager
+def _blaming_against() -> Iterator[None]:
+    """Correct the readers' complaints, which call any points X."""
+    try:
+        yield
+    except ValueError as error:
+        error.args = (re.sub(r"^(Input )?X\b|(?<= of )X\b", "against", str(error)),)
+        raise
 
 
 def _read_both(X: object, against: object, settings: Settings) -> tuple[Request, Matrix | None]:
@@ -87,15 +103,22 @@ def _read_both(X: object, against: object, settings: Settings) -> tuple[Request,
     named = is_frame(X) and is_frame(against) and settings.metric != "latlon"
     if named and column_names(X) != column_names(against):
         raise ValueError("X and against must have the same column names, in the same order")
-    earlier, origin = inputs.read_points(against, settings, allow_empty=True)
+    with _blaming_against():
+        earlier, earlier_origin = inputs.read_points(against, settings, allow_empty=True)
     if not earlier.shape[0]:
         return open_request(X, settings), None
-    rows, earlier = NewPointReader(earlier, origin, settings, exact=True).read(X)
+    rows, origin = inputs.read_points(X, settings)
     if rows.shape[1] != earlier.shape[1]:
         raise ValueError(f"X has {rows.shape[1]} columns, but against has {earlier.shape[1]}")
+    # Whichever has integers that floats would round decides how the other is read.
+    if (reader := NewPointReader(rows, origin, settings, exact=True)).has_large_integers:
+        earlier, rows = reader.read(against)
+        dtype = common_dtype(rows.dtype, inputs.stored_values(earlier))
+    else:
+        rows, earlier = NewPointReader(earlier, earlier_origin, settings, exact=True).read(X)
+        dtype = common_dtype(earlier.dtype, inputs.stored_values(rows))
     earlier, metric = in_form_of(rows, earlier), None
     if depends_on_data(settings.metric, settings.params) and not inputs.is_sparse(rows):
         both = np.vstack([_backends.to_host(earlier), _backends.to_host(rows)])
         metric = Request(both, settings.on("numpy")).dataset().metric
-    dtype = common_dtype(earlier.dtype, inputs.stored_values(rows))
     return Request(rows, settings, metric, dtype), earlier

@@ -146,3 +146,20 @@ def test_rows_on_a_gpu_get_their_results_there(cupy):
 def test_a_bad_against_is_refused(against, options, message):
     with pytest.raises(ValueError, match=message):
         deduplicate(pd.DataFrame({"a": [0, 1], "b": [1, 0]}), 1, against=against, **options)
+
+
+@pytest.mark.parametrize(
+    ("rows", "against", "original"),
+    [
+        (np.int64([[2**60 + 1], [2**60 + 3]]), [[2.0**60]], [0, 2]),
+        (np.uint64([[2**63 + 1], [2**63 + 3]]), np.int64([[0]]), [1, 2]),
+        (np.int64([[2**63 - 1], [2**63 - 3]]), np.uint64([[2**63]]), [0, 2]),
+    ],
+)
+def test_large_integers_are_not_rounded_to_the_type_of_against(rows, against, original):
+    assert deduplicate(rows, 1, against=against).original.tolist() == original
+
+
+def test_a_bad_place_in_against_is_not_blamed_on_x():
+    with pytest.raises(ValueError, match="row 0 of against has the latitude 100"):
+        deduplicate([[0, 0]], "50m", metric="latlon", against=[[100, 0]])

@@ -243,7 +243,7 @@ def _add_deduplicate(command: ArgumentParser) -> None:
     _add_backend(command)
     add("-o --output OUT", ".csv .parquet .geojson .gpkg .las .laz .ply", type=_target)
     add("--keep-columns", "write the input's rows, with keep and original added")
-    add("--drop", "write only the rows to keep, as .csv or .parquet")
+    add("--drop", "write only the rows to keep, with all their columns")
     _add_reading(command)
     command.set_defaults(**dict.fromkeys([*_OF_CLUSTER, "min_samples", "summary"]))
 

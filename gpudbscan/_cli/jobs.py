@@ -36,8 +36,14 @@ class Job(NamedTuple):
 
 def open_job(source: Path, target: Path | None, args: Namespace) -> Job:
     """Read the points, and stop before the fit if their results could not be written."""
+    keeps_rows = args.keep_columns or format_of(target) in SPATIAL
+    points = read_for(source, target, args, keeps_rows)
+    return Job(source, points, writers.prepare(points.table if keeps_rows else None, target))
+
+
+def read_for(source: Path, target: Path | None, args: Namespace, keeps_rows: bool) -> Points:
+    """Read the points, with the position and the CRS that their outputs need."""
     is_spatial, has_outlines = format_of(target) in SPATIAL, format_of(args.summary) in SPATIAL
-    keeps_rows = args.keep_columns or is_spatial
     points = read_points(source, args, keeps_rows)
     table = points.table
     if (is_spatial or has_outlines) and points.height and not table.axes:
@@ -51,7 +57,7 @@ def open_job(source: Path, target: Path | None, args: Namespace) -> Job:
         import pyproj
 
         table.crs = table.crs or pyproj.CRS(WGS84)
-    return Job(source, points, writers.prepare(table if keeps_rows else None, target))
+    return points
 
 
 def writes_a_folder(args: Namespace) -> bool:

@@ -16,11 +16,12 @@ def run(args: Namespace) -> None:
     if args.eps in (None, "auto"):
         raise ValueError("give --eps, the largest distance between duplicates")
     fitting.check_options(args)
-    formats = outputs.TABLES if args.drop else (*outputs.TABLES, *outputs.SPATIAL)
-    outputs.check_format("--drop" if args.drop else "-o", args.output, formats)
+    outputs.check_format("-o", args.output, (*outputs.TABLES, *outputs.SPATIAL))
     outputs.check_targets([args.file, args.against], [args.output], [])
-    args.keep_columns |= args.drop
-    _, points, write = jobs.open_job(args.file, args.output, args)
+    if args.drop:  # The rows are converted later, once it is known which are left.
+        points = jobs.read_for(args.file, args.output, args, keeps_rows=True)
+    else:
+        _, points, write = jobs.open_job(args.file, args.output, args)
     if not points.height:
         raise ValueError(f"{args.file} has no rows")
     points.announce()

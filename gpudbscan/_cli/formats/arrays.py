@@ -24,6 +24,10 @@ class _Array(Table):
         if whole_rows:
             self.stored = [from_numpy(a).alias(self.heading(k)) for k, a in enumerate(stored)]
 
+    def keep_only(self, keep: np.ndarray) -> None:
+        self.array = self.array[keep]
+        super().keep_only(keep)
+
     def matrix(self, columns: list[int]) -> np.ndarray | None:
         whole = self.array.ndim == 2 and columns == list(range(len(self.names)))
         usable = whole and self.array.dtype in (np.float32, np.float64)

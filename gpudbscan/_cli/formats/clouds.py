@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 COLOURS = ("red", "green", "blue")
 #: LZF, which compresses PCD, packs at most this many points into a byte.
 _MOST_PCD_POINTS_A_BYTE = 8
+_PCD_DEFAULTS = (b"SIZE", b"4"), (b"TYPE", b"F"), (b"COUNT", b"1")
 #: The numbers of floats that a point of a .bin file may have instead of the usual one.
 _OTHER_WIDTHS = range(3, 17)
 
@@ -84,9 +85,15 @@ def _standard_pcd(file: BinaryIO, source: Source) -> bytes:
     check_claim(points, source.size * _MOST_PCD_POINTS_A_BYTE)
     check_width(sum(map(int, header.get(b"COUNT", []))))
     lines = [b" ".join([b"FIELDS", *fields]), b"WIDTH %d" % points, b"POINTS %d" % points]
-    for key, default in (b"SIZE", b"4"), (b"TYPE", b"F"), (b"COUNT", b"1"):
-        lines.append(b" ".join([key, *header.get(key, [default] * len(fields))]).upper())
     data = [b" ".join(row.split()) for row in file] if storage == b"ascii" else [file.read()]
+    described = {key: header.get(key, [usual] * len(fields)) for key, usual in _PCD_DEFAULTS}
+    for k, name in enumerate(fields):
+        if storage == b"ascii" and name in (b"rgb", b"rgba"):
+            # Some versions of PCL declare a float, but write its four bytes as a whole number.
+            at = sum(map(int, described[b"COUNT"][:k]))
+            if all(cell.isdigit() for row in data for cell in row.split()[at : at + 1]):
+                described[b"TYPE"][k] = b"U"
+    lines += [b" ".join([key, *words]).upper() for key, words in described.items()]
     return b"\n".join([*lines, b"DATA " + storage, *data])
 
 
@@ -195,6 +202,8 @@ def ply_writer(table: Table, target: Path) -> Writer:
     from plyfile import PlyData, PlyElement
 
     ply, fields = table.ply if isinstance(table, _Cloud) else None, cloud_fields(table)
+    if ply is not None and table.height < ply["vertex"].count:
+        _fit_to_fewer_vertices(ply, table.height)
     if ply is None:
         fields = with_usual_names(fields)
         # Viewers expect a byte for each colour. LAS multiplies it by 256, or by 257.
@@ -215,6 +224,20 @@ def ply_writer(table: Table, target: Path) -> Writer:
         PlyData(elements, ply.text, ply.byte_order, ply.comments, ply.obj_info).write(file)
 
     return write
+
+
+def _fit_to_fewer_vertices(ply: "PlyData", count: int) -> None:
+    """Correct what the other elements say of the vertices, or refuse those that join them."""
+    for element in ply:
+        names = element.data.dtype.names or ()
+        if element.name != "vertex" and element.count and any("vertex" in k for k in names):
+            raise ValueError(
+                f"each {element.name} of the mesh needs its vertices; leave out --drop, "
+                "or write just the points as .las or .parquet"
+            )
+        if {"viewportx", "viewporty"} <= {*names}:  # PCL keeps a cloud's width and height here.
+            is_size = element["viewportx"] * element["viewporty"] == ply["vertex"].count
+            element["viewportx"][is_size], element["viewporty"][is_size] = count, 1
 
 
 def _storable(name: str, values: np.ndarray) -> np.ndarray:

@@ -33,7 +33,15 @@ class _GdalLayer(Layer):
         counting = np.array_equal(fields[0].to_numpy(), np.arange(fields.num_rows) + 1)
         self.key = None if kind == "shapefile" or (counting and key == "fid") else key
         self.fields = fields if self.key else fields.remove_column(0)
+        self.has_ids = kind != "shapefile"
         super().__init__(from_arrow(self.fields), shapes, crs)
+
+    def keep_only(self, keep: np.ndarray) -> None:
+        if self.has_ids and not self.key:  # With gaps, the ids no longer only count rows.
+            self.key = "fid"
+            self.fields = self.fields.append_column(self.key, [np.arange(self.height) + 1])
+        self.fields = self.fields.filter(keep)
+        super().keep_only(keep)
 
     def typed(self, column: int) -> pl.Series:
         """Return dates with times as such, if all are in UTC or all have no time zone."""

@@ -35,6 +35,11 @@ class _Collection(Layer):
         shapes = _shapes([feature.get("geometry") for feature in features])
         super().__init__(_properties(features), shapes, crs["name"])
 
+    def keep_only(self, keep: np.ndarray) -> None:
+        self.features = [self.features[row] for row in np.flatnonzero(keep)]
+        self.members.pop("bbox", None)
+        super().keep_only(keep)
+
 
 def read_geojson(source: Source, values: list[dict]) -> Table:
     """Read a feature collection, or features that follow one another."""
@@ -88,7 +93,8 @@ def _collection_writer(table: _Collection, position: np.ndarray) -> Writer:
                 del each[stale]
 
     def write(file: BinaryIO, results: list[pl.Series]) -> None:
-        for feature, added in zip(table.features, pl.DataFrame(results).to_dicts(), strict=True):
+        for row, added in enumerate(pl.DataFrame(results).to_dicts()):
+            feature = table.features[row]
             feature["properties"] = (feature.get("properties") or {}) | added
         write_features(file, table.features, table.members)
 

@@ -50,11 +50,15 @@ class Scan(Table):
     ) -> None:
         names = ["x", "y", "z", *list(header.point_format.dimension_names)[3:]]
         super().__init__(_Dimensions(points, names), names, height=len(points))
-        self.source, self.header, self.records, self.axes = source, header, points.array, [0, 1, 2]
+        self.source, self.header, self.points, self.axes = source, header, points, [0, 1, 2]
         try:
             self.crs = _crs(header)
         except pyproj.exceptions.CRSError as error:
             warnings.warn(f"the file's CRS is not understood: {error}", stacklevel=1)
+
+    def keep_only(self, keep: np.ndarray) -> None:
+        self.points, self.height = self.points[keep], int(keep.sum())
+        self.columns, self.used_as_numbers = _Dimensions(self.points, self.names), {}
 
     def matrix(self, columns: list[int]) -> np.ndarray | None:
         if not set(columns) <= set(self.axes):
@@ -63,7 +67,7 @@ class Scan(Table):
         for start in range(0, self.height, _BLOCK_POINTS):
             block = slice(start, start + _BLOCK_POINTS)
             for place, k in enumerate(columns):
-                scaled = self.records[block]["XYZ"[k]] * self.header.scales[k]
+                scaled = self.points.array[block]["XYZ"[k]] * self.header.scales[k]
                 np.add(scaled, self.header.offsets[k], out=X[block, place])
         return X
 

@@ -1,4 +1,4 @@
-"""Writing LAS and LAZ: a new file through laspy, or a copy of the input with longer points.
+"""Writing LAS and LAZ: a new file through laspy, or a copy of the input with its points changed.
 
 The copy is made from the input's own bytes, because laspy would drop or change some of them,
 such as no-data values, waveforms and the date.
@@ -24,6 +24,8 @@ from .values import free_name
 #: The heads of the variable-length records before the points, and of those after them.
 _BEFORE, _AFTER = struct.Struct("<2s16sHH32s"), struct.Struct("<2s16sHQ32s")
 _EXTRA_BYTES, _LASZIP = (b"LASF_Spec", 4), (b"laszip encoded", 22204)
+#: The spatial index that LAStools appends. It lists the points by their numbers.
+_INDEX = b"LAStools", 30
 #: The description of an extra dimension: its type, its options and its name.
 _DESCRIPTION = struct.Struct("<2xBB32s156x")
 _UNTYPED, _INT32, _FLOAT32 = 0, 6, 9
@@ -93,6 +95,8 @@ class _Copy:
             self.header = bytearray(file.read(size))
             before = _read_records(file, size, count, _BEFORE).values()
             after = _read_records(file, header.start_of_first_evlr, header.number_of_evlrs, _AFTER)
+            if scan.height < header.point_count:
+                after = {place: r for place, r in after.items() if not r.is_a(_INDEX)}
             self.before = [r for r in before if not (r.is_a(_LASZIP) or r.is_a(_EXTRA_BYTES))]
             #: What follows the points, by its place in the input.
             self.after = {k: r.packed(_AFTER) for k, r in after.items() if not r.is_a(_EXTRA_BYTES)}
@@ -114,7 +118,7 @@ class _Copy:
             described += _DESCRIPTION.pack(kind, 0, name.encode())
         if len(described) >= 2**16:
             raise ValueError("the file has no room for another extra dimension; write .parquet")
-        before = [*self.before, self.extra._replace(data=described)]
+        before = self.before + [self.extra._replace(data=described)] * bool(described)
         if self.compress:
             import lazrs
 
@@ -128,7 +132,7 @@ class _Copy:
         struct.pack_into("<IIBH", self.header, 96, *layout)
 
         compressor = lazrs.ParLasZipCompressor(file, settings) if self.compress else None
-        records = self.scan.records.view(f"V{form.size}")
+        records = self.scan.points.array.view(f"V{form.size}")
         for start in range(0, len(records), _BLOCK_POINTS):
             block = slice(start, start + _BLOCK_POINTS)
             points = np.rec.fromarrays([part[block] for part in (records, *added.values())])
@@ -149,8 +153,21 @@ class _Copy:
         if header.version.minor >= 4:
             first = min(moved.values()) if self.count_after else 0
             struct.pack_into("<QI", self.header, 235, first, self.count_after)
+        if self.scan.height < header.point_count:
+            self._recount()
         file.seek(0)
         file.write(self.header)
+
+    def _recount(self) -> None:
+        """Give the header the counts and the bounds of the points that are left."""
+        scan, position = self.scan, self.scan.position()
+        counts = scan.height, *np.bincount(scan.points.return_number, minlength=16)[1:]
+        if any(self.header[107:111]):  # LAS 1.4 may leave these older counts at zero.
+            struct.pack_into("<6I", self.header, 107, *counts[:6])
+        if scan.header.version.minor >= 4:
+            struct.pack_into("<16Q", self.header, 247, *counts)
+        bounds = [(axis.max(), axis.min()) if scan.height else (0, 0) for axis in position.T]
+        struct.pack_into("<6d", self.header, 179, *np.ravel(bounds))
 
 
 def _merged(records: list[_Record], extra_bytes: int) -> _Record:

@@ -17,6 +17,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
 from typing import BinaryIO
 
+import numpy as np
 import polars as pl
 from python_calamine import CalamineWorkbook
 
@@ -52,6 +53,10 @@ class _Sheet(TextTable):
                 for text, cells in zip(parsed.columns, self.cells, strict=True)
             ]
         super().__init__(columns, layout)
+
+    def keep_only(self, keep: np.ndarray) -> None:
+        self.cells = [list(itertools.compress(cells, keep)) for cells in self.cells]
+        super().keep_only(keep)
 
     def typed(self, column: int) -> pl.Series:
         return from_cells(self.cells[column]).alias(self.heading(column))

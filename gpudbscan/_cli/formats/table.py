@@ -56,7 +56,7 @@ class Table:
         self.used_as_numbers: dict[int, pl.Series] = {}
 
     def keep_only(self, keep: np.ndarray) -> None:
-        """Drop the rows that are not marked, from all that the writers of tables read."""
+        """Drop the rows that are not marked, from all that writers read."""
         self.columns, self.height = [each.filter(keep) for each in self.columns], int(keep.sum())
         self.used_as_numbers = {k: each.filter(keep) for k, each in self.used_as_numbers.items()}
         self.stored = self.stored and [each.filter(keep) for each in self.stored]

@@ -322,3 +322,11 @@ def test_colours_and_normals_get_each_formats_names(run, kind):
         vertices = plyfile.PlyData.read(name)["vertex"].data
         assert vertices[["red", "green", "blue"]].tolist() == colours
         assert (vertices["red"].dtype, vertices["ny"].tolist()) == (np.uint8, [0, 1, 0])
+
+
+@pytest.mark.parametrize("packed", ["4294934529", "16744449", "2.346397e-38"])
+def test_pcd_text_has_its_colour_as_a_whole_number_or_as_a_float(run, packed):
+    header = "FIELDS x y z n rgb\nTYPE F F F F F\nCOUNT 1 1 1 2 1\nPOINTS 1\nDATA ascii"
+    Path("cloud.pcd").write_text(f"{header}\n1 2 3 0.5 0.5 {packed}\n")
+    out = run("cluster cloud.pcd --eps 1 --keep-columns").out
+    assert out.endswith(",255,128,1,-1\n")

@@ -7,8 +7,8 @@ import inspect
 import re
 import textwrap
 from collections.abc import Callable
+from importlib import resources
 from inspect import Parameter
-from pathlib import Path
 from typing import TypeVar, get_args
 
 from .settings import ALL_OPTIONS, Settings
@@ -31,7 +31,7 @@ def _entries(text: str) -> dict[str, str]:
 
 
 # The file is read as text, because importing it would import scikit-learn, which is slow.
-_SHARED = _entries(Path(__file__).with_name("estimator.py").read_text("utf-8"))
+_SHARED = _entries(resources.files(__package__).joinpath("estimator.py").read_text("utf-8"))
 
 
 def with_shared_parameters(public: Public, source: object = None) -> Public:

@@ -1,5 +1,6 @@
 """Backends: where arrays live and kernels run. Only this package imports CuPy or LLVM."""
 
+import os
 from typing import Final
 
 from . import thresholds
@@ -84,7 +85,7 @@ def cache_folders() -> list[str]:
     """Return the folders that hold CPU kernels for this processor, the built-in ones first."""
     cache = imported("._backends.cpu.cache")
     folders = cache.built_in_folder(), cache.own_folder()
-    return [str(folder) for folder in folders if folder is not None and folder.is_dir()]
+    return [str(folder) for folder in folders if folder is not None and os.path.isdir(folder)]
 
 
 def kernel_facts() -> dict[str, str]:
@@ -94,5 +95,5 @@ def kernel_facts() -> dict[str, str]:
     return {
         "instructions": cache.processor.levels()[0],
         "built kernels": str(cache.built_in_folder() or missing),
-        "kernel cache": str(cache.own_folder()),
+        "kernel cache": str(cache.own_folder() or "none; set GPUDBSCAN_CACHE_DIR"),
     }

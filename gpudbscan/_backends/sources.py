@@ -35,8 +35,11 @@ FINGERPRINT = hashlib.sha256(b"".join(_AT_IMPORT.values())).hexdigest()
 
 
 def are_unchanged() -> bool:
-    """Tell whether all modules so far were imported from the files that `FINGERPRINT` names."""
-    return _files_are_unchanged(len(sys.modules))
+    """Tell whether all modules so far were imported from the files that `FINGERPRINT` names.
+
+    A package inside a zip file has no such files, so all its versions have one fingerprint.
+    """
+    return bool(_AT_IMPORT) and _files_are_unchanged(len(sys.modules))
 
 
 @functools.lru_cache(maxsize=1)

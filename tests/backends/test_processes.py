@@ -12,6 +12,7 @@ import pytest
 
 from gpudbscan import dbscan
 from gpudbscan._api.settings import Settings
+from gpudbscan._backends.cpu import processor
 from tests.support import assert_same, blobs
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -76,6 +77,37 @@ def test_ctrl_c_stops_a_long_fit_and_leaves_the_library_usable():
         else:
             raise AssertionError("the fit was not interrupted")
     """)
+
+
+@posix
+def test_ctrl_c_while_llvm_frees_an_object_leaves_the_library_usable(tmp_path):
+    _python(
+        """
+        import os, signal, time
+        from llvmlite.binding import ModuleRef
+        from gpudbscan import dbscan
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        dispose, finished = ModuleRef._dispose, []
+        def dispose_and_interrupt(module):
+            ModuleRef._dispose = dispose
+            dispose(module)
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.1)
+            finished.append(True)
+        ModuleRef._dispose = dispose_and_interrupt
+        def fit():
+            return dbscan([[0, 1.0], [1, 0]], 1, min_samples=2, metric="precomputed")[1].tolist()
+        try:
+            fit()
+        except KeyboardInterrupt:
+            assert finished
+        else:
+            raise AssertionError("the fit was not interrupted")
+        assert fit() == [0, 0]
+    """,
+        GPUDBSCAN_CACHE_DIR=str(tmp_path),
+        GPUDBSCAN_CPU=processor.levels()[-1],  # No built-in kernels have this level.
+    )
 
 
 def test_a_fit_in_a_thread_that_outlives_the_main_one():

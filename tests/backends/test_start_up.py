@@ -2,13 +2,15 @@
 
 import logging
 import os
+import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from gpudbscan import dbscan, reference_dbscan
-from gpudbscan._backends import contract
+from gpudbscan._backends import cache_folders, contract, sources
 from gpudbscan._backends.cpu import cache, loading, processor
 from gpudbscan._backends.cpu.backend import NumpyBackend
 from tests.support import assert_same, blobs
@@ -107,3 +109,35 @@ def test_the_cache_drops_its_oldest_versions_and_nothing_else(monkeypatch, tmp_p
     cache.write("kernel", b"code")
     assert cache.read("kernel") == b"code"
     assert set(tmp_path.iterdir()) == {foreign, cache.own_folder(), *versions[-11:]}
+
+
+def test_without_a_home_nothing_is_kept_in_the_working_folder(monkeypatch, tmp_path):
+    for variable in "GPUDBSCAN_CACHE_DIR", "XDG_CACHE_HOME", "LOCALAPPDATA":
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setattr(os.path, "expanduser", str)  # So it is for a user whom the system lacks.
+    monkeypatch.chdir(tmp_path)
+    cache.write("kernel", b"code")
+    assert cache.read("kernel") is None
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_cache_that_cannot_be_looked_at_counts_as_missing(monkeypatch, tmp_path):
+    monkeypatch.setenv("GPUDBSCAN_CACHE_DIR", str(tmp_path / ("too long" * 40)))
+    assert str(cache.own_folder()) not in cache_folders()
+
+
+def test_a_zipped_package_leaves_no_kernels_for_its_next_version(tmp_path):
+    package = Path(sources.PACKAGE)
+    archive = shutil.make_archive(tmp_path / "zipped", "zip", package.parent, package.name)
+    _python(
+        f"""
+        import sys
+        sys.path.insert(0, {archive!r})
+        import gpudbscan
+        assert "zipped.zip" in gpudbscan.__file__
+        found = gpudbscan.dbscan([[0, 1.0], [1, 0]], 1, min_samples=2, metric="precomputed")
+        assert found[1].tolist() == [0, 0]
+    """,
+        GPUDBSCAN_CACHE_DIR=str(tmp_path / "cache"),
+    )
+    assert not (tmp_path / "cache").exists()

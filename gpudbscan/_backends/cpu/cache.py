@@ -33,11 +33,13 @@ def built_in_folder() -> Path | None:
     return next(filter(os.path.isdir, folders), None)
 
 
-def own_folder() -> Path:
-    """Return the folder in which the kernels that this process compiles are kept."""
+def own_folder() -> Path | None:
+    """Return the folder for the kernels that this process compiles, or None without a home."""
     caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
     root = os.environ.get("GPUDBSCAN_CACHE_DIR") or os.path.join(caches, "gpudbscan")
-    return Path(os.path.expanduser(root), _folder_name(processor.levels()[0]))
+    if (root := os.path.expanduser(root)).startswith("~"):
+        return None
+    return Path(root, _folder_name(processor.levels()[0]))
 
 
 def _checksum(name: str, code: bytes) -> bytes:
@@ -59,7 +61,7 @@ def write(name: str, code: bytes) -> None:
     folder = own_folder()
     with contextlib.suppress(OSError):
         # After an upgrade, modules that were imported late may be of the new version.
-        if sources.are_unchanged():
+        if folder is not None and sources.are_unchanged():
             is_new = not folder.is_dir()
             folder.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(_checksum(name, code) + code)

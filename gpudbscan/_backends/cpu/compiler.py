@@ -1,16 +1,40 @@
 """Compiling the function of a closure to an object file, with LLVM."""
 
+import contextlib
+import threading
+
 from llvmlite import binding as llvm
 from llvmlite import ir
 
 from . import processor
 from .arguments import Slot
+from .pool import Job
 from .translator import inline
 from .values import CLOSURE_FUNCTION, FLOAT, INT, Value, code_of, llvm_type, widened
 
 
 def compile_closure(name: str, description: list[object]) -> bytes:
-    """Return an object file with one function of that name, for arguments so described."""
+    """Return an object file with one function of that name, for arguments so described.
+
+    Ctrl-C inside llvmlite can leave its lock held, or make it free an object twice. Only the main
+    thread is ever interrupted, so another does the work, and is waited for in any case.
+    """
+    object_files: list[bytes] = []
+    job = Job(lambda: object_files.append(_compile(name, description)))
+    try:
+        thread = threading.Thread(target=job.settle, args=[True], daemon=True)
+        with contextlib.suppress(RuntimeError):  # The system has no thread to spare.
+            thread.start()
+            thread.join()
+        job.settle(run=True)
+    finally:
+        error = job.finish()
+    if error is not None:
+        raise error
+    return object_files[0]
+
+
+def _compile(name: str, description: list[object]) -> bytes:
     machine = processor.target_machine()
     module = ir.Module(name)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -9,6 +9,7 @@ unset OPENBLAS_CORETYPE
 GPUDBSCAN_CPU=x86-64-v3 python -m pip install -q --no-deps --target installed "$clone"
 export PYTHONPATH=$work/installed
 python "$here/labels.py" --compare host.json --built-in
-on Haswell-v4 "$here/labels.py" --compare host.json --built-in
+# NumPy's own AVX2 sort crashes under QEMU 7.2.
+NPY_DISABLE_CPU_FEATURES=X86_V3 on Haswell-v4 "$here/labels.py" --compare host.json --built-in
 # One with only SSE4.2 must leave that code alone, and compile its own.
 on Nehalem "$here/labels.py" --compare host.json

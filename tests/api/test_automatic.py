@@ -129,6 +129,51 @@ def test_copies_of_every_row_are_no_structure(times):
     assert_same_clusters(automatic(X), automatic(X, np.full(len(X), 1000.0 * times)))
 
 
+@pytest.mark.parametrize("sigma", [0.5, 1, 2, 3])
+def test_heavy_rows_are_no_peaks(sigma):
+    (X, y), rng = three_blobs(700), np.random.default_rng(7)
+    weights = rng.lognormal(0, sigma, len(X))
+    labels = automatic(X, weights)
+    assert labels.max() == 2
+    assert adjusted_rand_score(y, labels) > 0.97
+    assert sum(automatic(X, weights).max() == 0 for X in rng.normal(size=(5, len(X), 2))) >= 4
+
+
+def test_uneven_piles_are_no_peaks():
+    X, y = three_blobs()
+    copies = np.minimum(np.random.default_rng(0).zipf(2, len(X)), 60)
+    X, y = X.repeat(copies, 0), y.repeat(copies)
+    labels = automatic(X)
+    assert adjusted_rand_score(y, labels) > 0.97
+    assert_same_clusters(labels, automatic(cdist(X, X), metric="precomputed"))
+
+
+def test_weights_alone_can_make_peaks():
+    cells = np.indices((40, 40)).reshape(2, -1).T
+    distances = cdist(cells, [[10, 10], [28, 12], [18, 30]])
+    counts = np.random.default_rng(0).poisson(1 + 200 * np.exp(-(distances**2) / 20).sum(axis=1))
+    labels, inner = automatic(cells, counts), distances.min(axis=1) < 6
+    assert labels.max() == 2
+    assert adjusted_rand_score(distances.argmin(axis=1)[inner], labels[inner]) == 1
+
+
+def test_a_heavy_row_far_from_all_others_is_a_cluster():
+    X, y = three_blobs()
+    labels = automatic(np.r_[X, [[60, 60]]], np.r_[np.ones(len(X)), 200])
+    assert labels[-1] == 3
+    assert adjusted_rand_score(y, labels[:-1]) > 0.97
+
+
+def test_weights_that_add_up_to_one_row_are_refused():
+    with pytest.raises(ValueError, match="sample_weight adds up to 1,"):
+        automatic(three_blobs()[0], np.full(600, 1 / 600))
+
+
+def test_a_far_cluster_hides_no_clear_split():
+    X, y = blobs([300] * 3, [[0, 0], [5.5, 0], [1e6, 0]])
+    assert adjusted_rand_score(y, automatic(X)) > 0.97
+
+
 def test_evenly_spaced_rows_show_a_shallow_dip():
     X = np.indices((30, 12)).reshape(2, -1).T + np.random.default_rng(0).normal(0, 0.1, (360, 2))
     assert automatic(X).max() == 0
@@ -143,12 +188,19 @@ def test_coarsely_rounded_rows_and_a_far_pile():
         assert adjusted_rand_score(y, automatic(rows)) > 0.95
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_piles_in_a_hundred_places(seed):
+    X, y = make_blobs(1500, centers=[[0, 0], [8, 0], [0, 8]], random_state=seed)
+    assert adjusted_rand_score(y, automatic(np.round(X))) > 0.95
+
+
 def test_few_places():
     piles = np.repeat([[0.0, 0], [1, 0], [9, 9]], 10, axis=0)
     assert automatic(piles).tolist() == [0] * 10 + [1] * 10 + [2] * 10
     assert automatic(np.ones((50, 2))).tolist() == [0] * 50
     assert automatic([[0], [1]]).tolist() == [0, 0]
     assert automatic([[0], [1], [2], [50], [51], [52]], n_clusters=2).tolist() == [0] * 3 + [1] * 3
+    assert automatic([[0], [1], [9], [10], [20], [21]], n_clusters=3).tolist() == [0, 0, 1, 1, 2, 2]
 
 
 @pytest.mark.parametrize("size", ["auto", 10])

@@ -13,7 +13,6 @@ depth is the logarithm of a ratio of densities.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,16 +22,15 @@ from gpudbscan._backends.language import INFINITY, record
 from ..lowest_rows import number_by_lowest_row
 from .condensed import CondensedTree, condense
 from .dendrogram import Dendrogram, first_ancestors
+from .evidence import SampleSize, as_evidence
 from .selection import Choice
-from .surroundings import Surroundings, Texture
+from .surroundings import NEAR_TIE, Surroundings, Texture
 
 #: Against chance, mass counts less and less beyond this. How low the pass between two peaks lies
 #: is known only from the few rows there, and along a line some pass is always low.
 _ENOUGH_ROWS = 100
-#: A split that scores this is always made. Chance stays below it, even along a line.
-_SURE_SCORE = 20
-#: Rows count as copies within this share of a usual radius.
-_NEARLY_ZERO = 1e-10
+#: A gap in the scores is clear if its logarithm, times the root of the cluster count, passes this.
+_CLEAR_GAP = 0.7
 #: Depths are rounded to this, so that radii which tie in one unit of the data tie in any other.
 _DEPTH_STEP = 2.0**-24
 #: The depths of an infinite radius, and of the largest finite one.
@@ -43,20 +41,6 @@ _MEASURED_DEPTHS = 500
 _THINNEST = 5
 
 
-class SampleSize(NamedTuple):
-    """How much evidence the data holds: that of so many `rows`, each with so many `copies`."""
-
-    rows: float
-    copies: int
-    #: Whether the rows lie in so few places that each pile of copies may be a cluster.
-    few_places: bool
-
-    @property
-    def min_samples(self) -> int:
-        """This grows with the rows, which keeps the tallest peak of chance low."""
-        return min(max(round(1.8 * self.rows**0.2), 3), 12, int(self.rows)) * self.copies
-
-
 @record
 class _Splits:
     """The scores of all splits, descending and ending in 0, and two values for each branch."""
@@ -65,25 +49,6 @@ class _Splits:
     prominence: np.ndarray
     #: The best score of a split within the branch.
     best_within: np.ndarray
-
-
-def _without_zeros(dendrogram: Dendrogram, size: SampleSize) -> tuple[Dendrogram, float]:
-    """Make each pile of copies no denser than usual, or than its surroundings.
-
-    Copies mostly come from rounding, so that their true density is unknown. Also return the
-    distance up to which rows count as copies: under cosine, that of multiples need not be 0.
-    """
-    backend, xp, heights = dendrogram.backend, dendrogram.backend.xp, dendrogram.heights
-    if float(heights.min()) > _NEARLY_ZERO * float(heights[-1]):
-        return dendrogram, 0.0
-    others = xp.unique(heights[(heights > 0) & (heights < INFINITY)])
-    usual = float(others[len(others) // 2]) if len(others) else 1.0
-    zero = _NEARLY_ZERO * usual
-    is_apart = heights > zero
-    around = heights.take(first_ancestors(backend, dendrogram.parent, is_apart))
-    piles = xp.where(around > zero, xp.minimum(around, usual), usual)
-    piles = xp.maximum(piles / 1000, math.ulp(0)) if size.few_places else piles
-    return dendrogram._replace(heights=xp.where(is_apart, heights, piles)), zero
 
 
 def _condense_by_depth(
@@ -128,28 +93,34 @@ def _score_splits(tree: CondensedTree) -> _Splits:
     return splits
 
 
-def _clear_count(scores: np.ndarray, size: SampleSize, texture: Texture, min_samples: int) -> int:
+def _clear_count(scores: np.ndarray, size: SampleSize, texture: Texture, neighbours: float) -> int:
     """Return how many splits stand out from chance."""
     # Chance moves radii less in more dimensions, with more neighbours, and among evenly spaced
     # rows. These powers keep its best score about the same from 2 to 10 dimensions, and from 3 to
     # 16 neighbours.
-    smoothing = max(min_samples, 2 * size.copies) / size.min_samples
+    smoothing = max(neighbours, 2 * size.copies) / size.min_samples()
     scores = scores * 2 * (texture.dimension / 2) ** 1.5 * smoothing**0.75 / texture.unevenness
     scores *= min(texture.dimension / 1.5, 1)  # On a line, a single gap is enough to part the rows.
     # Without structure, the best score passes this in a few tries of a hundred.
-    chance = min(max(math.log(size.rows) - 0.4, 4.5), _SURE_SCORE)
+    chance = max(math.log(size.rows) - 0.4, 4.5)
     if scores[0] < chance:
         return 0
-    # Once there is structure, lesser splits may be part of it. The widest gap in the scores tells,
-    # allowing for their growing closer with their rank.
-    counts = np.arange(max((scores > _SURE_SCORE).sum(), 1), (scores > chance / 2).sum() + 1)
+    # Once there is structure, splits from half to twice that level may be part of it or not. The
+    # widest gap in the scores tells, allowing for their growing closer with their rank.
+    counts = np.arange(max((scores > 2 * chance).sum(), 1), (scores > chance / 2).sum() + 1)
     gaps = np.log((scores[counts - 1] + 0.5) / (scores[counts] + 0.5))
-    return int(counts[np.argmax(gaps * (counts + 1) ** 0.75)])
+    widest = np.argmax(gaps * (counts + 1) ** 0.75)
+    if gaps[widest] * math.sqrt(counts[widest] + 1) > _CLEAR_GAP:
+        return int(counts[widest])
+    # No gap is clear, so the widest is an accident. Stop where chance would give a split of that
+    # rank as high a score: its n-th best is lower than its best by the logarithm of n.
+    is_last = scores[counts] <= np.maximum(chance - np.log(counts + 1), chance / 2)
+    return int(counts[is_last.argmax()])
 
 
 def _nearest_count(scores: np.ndarray, wanted: int) -> int:
     """Return the nearest number of splits that parts no two of equal score."""
-    counts = np.r_[0, np.flatnonzero(scores[:-1] > scores[1:] * (1 + 1e-9)) + 1]
+    counts = np.r_[0, np.flatnonzero(scores[:-1] > scores[1:] * NEAR_TIE) + 1]
     return int(counts[np.argmin(abs(counts - min(wanted, len(scores))))])
 
 
@@ -200,15 +171,17 @@ def choose_peaks(
 ) -> tuple[Array, Array, Array]:
     """Return the `labels`, `probabilities` and `radii` of a `FlatClustering`."""
     backend, xp = dendrogram.backend, dendrogram.backend.xp
-    dendrogram, zero = _without_zeros(dendrogram, size)
+    dendrogram, shares, zero = as_evidence(dendrogram, size)
     tree, log_radius = _condense_by_depth(dendrogram, choice, size)
     # Unlike a random sample, this one does not depend on the order of the rows.
     distinct = xp.unique(tree.row_radius)
     band = distinct[max(len(distinct) - _MEASURED_DEPTHS, 0) // 2 :][:_MEASURED_DEPTHS]
     sample = (tree.row_radius >= band[0]) & (tree.row_radius <= band[-1])
-    texture, splits = around.texture(sample, size.copies, zero), _score_splits(tree)
+    usual_mass = max(float(dendrogram.masses[-1]) / size.rows, 1)
+    texture, splits = around.texture(sample, usual_mass, shares, zero), _score_splits(tree)
     if choice.n_clusters is None:
-        count = _clear_count(splits.scores, size, texture, min_samples)
+        # Heavy rows fill a neighbourhood with less evidence than its mass suggests.
+        count = _clear_count(splits.scores, size, texture, min_samples * usual_mass / size.copies)
     else:
         count = _nearest_count(splits.scores, choice.n_clusters - 1)
     seeds, depths, inside = _seeds(backend, tree, splits, count)

@@ -15,7 +15,7 @@ from .copies import merge_copies
 from .core_distances import find_core_distances
 
 #: Distances within this factor may be equal in another unit of the data.
-_NEAR_TIE = 1 + 1e-9
+NEAR_TIE = 1 + 1e-9
 #: The `Texture` is measured between the balls that hold so many rows.
 _NEAR, _FAR = 6, 16
 #: A sample of random points shows at least this share of the spread that theory gives them.
@@ -33,7 +33,7 @@ class NearestClusters(NearestVisitor):
     rivals: Array
 
     def limit(self, i: int) -> float:
-        return self.distances[i] * _NEAR_TIE
+        return self.distances[i] * NEAR_TIE
 
     def may_use(self, i: int, distance: float, tag: int) -> bool:
         may_win_tie = distance == self.distances[i] and max(tag, 0) < self.claims[i]
@@ -77,22 +77,22 @@ class Surroundings:
         self.weights = copies.weights if copies else weights
         self.xp, self.order = dataset.backend.xp, self.searches[0].references
 
-    def texture(self, sample: Array, copies: int, zero: float) -> Texture:
+    def texture(self, sample: Array, copies: float, shares: Array | None, zero: float) -> Texture:
         """Measure how balls grow around the marked rows, each of which has so many copies.
 
-        Distances up to `zero` count as none.
+        Rows count with these shares of their weight, and distances up to `zero` as none.
         """
         xp, order = self.xp, self.order
-        wanted = order.present & sample.take(order.rows)
+        wanted, by_row = order.present & sample.take(order.rows), self.weights
+        if shares is not None:
+            by_row = shares if by_row is None else by_row * shares
         near, far = (
-            find_core_distances(self.searches[0], count * copies, self.weights, wanted).distances
+            find_core_distances(self.searches[0], round(count * copies), by_row, wanted).distances
             for count in (_NEAR, _FAR)
         )
         usable = xp.flatnonzero((near > zero) & (far < INFINITY))
         growth = xp.log(far.take(usable)) - xp.log(near.take(usable))
-        weights = xp.ones(len(usable))
-        if self.weights is not None:
-            weights = self.weights.take(order.rows.take(usable))
+        weights = xp.ones(len(usable)) if by_row is None else by_row.take(order.rows.take(usable))
         total, first, second = (float((weights * growth**power).sum()) for power in range(3))
         if not first:
             return Texture(2.0, 1.0)
@@ -132,7 +132,7 @@ class Surroundings:
                 search.scan(nearest, waiting, search.select(clustered))
             reached = distances < INFINITY
             waiting &= ~reached
-            is_clear = settle_ties | (nearest.rivals > distances * _NEAR_TIE)
+            is_clear = settle_ties | (nearest.rivals > distances * NEAR_TIE)
             found = xp.where(is_clear, nearest.claims, found)
         labels = labels.copy()
         labels[order.unpadded_rows] = found[: order.count]

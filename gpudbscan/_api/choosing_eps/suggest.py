@@ -146,7 +146,7 @@ def _agreement(wanted: np.ndarray, found: np.ndarray) -> float:
 def _automatic_labels(request: Request) -> np.ndarray:
     def work() -> np.ndarray:
         size = sample_size(request, None)
-        k = chosen_min_samples(request, size)
+        k = chosen_min_samples(request, size, AUTOMATIC)
         tree = Dendrogram.of(build_spanning_tree(request.dataset(), k), None, request.backend)
         return _backends.to_host(choose(request, tree, None, k, AUTOMATIC, size).labels)
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
-from gpudbscan._algorithm.hierarchy.peaks import SampleSize, choose_peaks
+from gpudbscan._algorithm.hierarchy.evidence import SampleSize
+from gpudbscan._algorithm.hierarchy.peaks import choose_peaks
 from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, choose_clusters
 from gpudbscan._algorithm.hierarchy.surroundings import Surroundings
 from gpudbscan._backends import Array
@@ -35,7 +36,12 @@ def _places(request: Request) -> Array:
     """Return a number for each row, which its copies share and other rows seldom do."""
     xp, columns = request.backend.xp, request.X.shape[1]
     if request.precomputed:
-        return xp.arange(request.count)
+        rows = xp.arange(request.count)
+        if inputs.is_sparse(request.X):
+            return rows
+        # Of its copies, a row's line names the lowest first.
+        nearest = request.data.argmin(axis=1)
+        return xp.where(request.data[rows, nearest] == 0, nearest, rows)
     data, factors = request.data, np.random.default_rng(0).uniform(0.5, 1, columns) / columns
     if inputs.is_sparse(request.X):
         return xp.asarray(_backends.to_host(request.X) @ factors)
@@ -50,24 +56,31 @@ def _places(request: Request) -> Array:
 def sample_size(request: Request, weights: Array | None) -> SampleSize:
     """Count the distinct rows and their usual weight, since a copy of a row is no new evidence."""
     xp, places = request.backend.xp, _places(request)
-    if weights is None:
-        masses = xp.unique(places, return_counts=True)[1]
-    else:
-        masses = _backends.bincount(xp.unique(places, return_inverse=True)[1], weights, 0)
-    masses, total = masses[masses > 0], max(float(masses.sum()), 1)
+    if weights is None and len(xp.unique(places)) == request.count:
+        return SampleSize(request.count, 1, request.count <= _FEW_PLACES)
+    places = xp.unique(places, return_inverse=True)[1]
+    by_place = _backends.bincount(places, weights, 0).astype(np.float64)
+    masses, total = by_place[by_place > 0], float(by_place.sum())
+    if total < 2:
+        raise ValueError(
+            f'sample_weight adds up to {total:.3g}, which "auto" takes for as many rows; scale the '
+            "weights so that a usual one is 1 or more"
+        )
     if len(masses) <= _FEW_PLACES:
         return SampleSize(total, 1, True)
     # A few huge piles, as of a value that stands for "missing", say nothing about the rest.
-    usual = float(xp.sort(masses)[: len(masses) * 99 // 100].mean())
-    return SampleSize(min(len(masses), total), max(round(usual), 1), False)
+    usual = max(float(xp.sort(masses)[: len(masses) * 99 // 100].mean()), 1)
+    piles = xp.where(by_place > 0, by_place, 1).take(places)
+    return SampleSize(min(len(masses), total), usual, False, piles)
 
 
-def chosen_min_samples(request: Request, size: SampleSize) -> int:
+def chosen_min_samples(request: Request, size: SampleSize, choice: Choice) -> int:
     """Return the usual number, unless a sparse matrix holds fewer distances for most rows."""
+    usual = size.min_samples(told_count=choice.n_clusters is not None)
     if not (request.precomputed and inputs.is_sparse(request.X)):
-        return size.min_samples
+        return usual
     stored = int(np.median(np.diff(_backends.to_host(request.X.indptr))))
-    return min(size.min_samples, max(stored, 1) * size.copies)
+    return min(usual, round(max(stored, 1) * size.copies))
 
 
 def choose(

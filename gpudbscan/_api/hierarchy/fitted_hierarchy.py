@@ -58,7 +58,7 @@ class FittedTree:
         weights, size = weights_of(request, sample_weight), None
         if min_samples is None:
             size = sample_size(request, weights)
-            min_samples = chosen_min_samples(request, size)
+            min_samples = chosen_min_samples(request, size, choice)
         tree = tree_of(request, min_samples, weights, alpha)
         if float(tree.core_distances.min()) == math.inf:
             raise ValueError(

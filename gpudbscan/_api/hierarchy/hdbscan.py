@@ -59,7 +59,7 @@ class HDBSCAN(AfterFit):
     min_samples : int, default=None
         The number of neighbours, the point itself included, whose distance measures the density
         around a point. A higher value makes more rows noise. None means `min_cluster_size`, or
-        with "auto" a number from 3 to 12 that grows with the rows.
+        with "auto" a number from 2 to 12 that grows with the rows.
     cluster_selection_epsilon : float or str, default=0.0
         Clusters that part only below this distance stay together. With `metric="latlon"` it is
         in metres, or a length such as "50m".

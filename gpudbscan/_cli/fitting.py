@@ -164,6 +164,8 @@ def _label_by_hdbscan(points: Points, options: dict, args: Namespace) -> Cluster
         options["min_cluster_size"] = "auto"
     model = gpudbscan.HDBSCAN(min_samples=args.min_samples, n_clusters=args.n_clusters, **options)
     least = args.min_samples or (2 if is_automatic(args) else int(model.min_cluster_size))
+    if is_automatic(args) and not args.min_samples and points.group is None:
+        least = 0  # Weights this small are shares of a whole, and the model's message says so.
     found = all_noise(points.X.shape[0], args)
     for rows in [slice(None)] if points.group is None else rows_by_cluster(points.group):
         X, weight = points.X[rows], None if points.weight is None else points.weight[rows]

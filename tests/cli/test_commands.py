@@ -65,6 +65,12 @@ def test_the_suggestion_is_for_the_largest_group(run):
 
 
 @tables
+def test_weights_that_are_shares_are_not_silently_noise(run):
+    Path("t.csv").write_text("\n".join(["x,y,w", *(f"{x},{y},{1 / len(MOONS)}" for x, y in MOONS)]))
+    assert "adds up to 1," in run("cluster t.csv --weight w", status=2).err
+
+
+@tables
 def test_a_sparse_matrix_is_clustered_whole(run):
     sparse.save_npz("t.npz", sparse.csr_array(MOONS))
     assert labels_in(run("cluster t.npz --eps 0.1").out) == moon_labels(0.1)

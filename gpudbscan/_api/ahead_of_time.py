@@ -109,7 +109,7 @@ def _make_usual_calls(kind: Kind, backend: BackendName) -> None:
             hierarchy.predict(X[:99])
     if has_points:
         with thresholds.using(fewest_rows_to_thin=0):  # Copies of rows are taken together.
-            hierarchy.fit(X[numbers // 3])
+            hierarchy.fit(X[numbers // 3]).recluster(min_cluster_size="auto")
         gpudbscan.summarize(X, model)
         gpudbscan.deduplicate(X, eps, against=X[:99], **options)
         gpudbscan.dbscan_batch([X[::2], X[1::2]], eps, **options)

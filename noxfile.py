@@ -94,6 +94,8 @@ def benchmarks(session: nox.Session) -> None:
         "hdbscan",
         "hdbscan-rs",
         "fast_hdbscan",
+        "fast-plscan",
+        "genieclust",
         "quitefastmst",
     )
     session.install("-e", ".[files,dask]", "pandas", *peers, "torch==2.13.0", "setuptools", "ninja")

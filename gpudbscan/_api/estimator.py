@@ -186,7 +186,10 @@ class DBSCAN(DensityClusterer):
         self.__dict__.pop("components_", None)
         self.backend_ = backend
         # In their own type, the fresh memory for these labels can take a fifth of a quick fit.
-        narrow = labels.astype(np.min_scalar_type(-int(labels.max()) - 2))
+        # A GPU reuses its memory, and would have to be waited for.
+        narrow = labels
+        if not _backends.on_device(labels):
+            narrow = labels.astype(np.min_scalar_type(-int(labels.max()) - 2))
         references = request.rows(cores), request.backend.take_rows(narrow, cores)
         self._predictor = Predictor(eps, fitted_options(request), *references, origin)
         if when is not None:

@@ -46,11 +46,11 @@ _HOMES = {
     "dbscan_batch": "._api.batch",
     "dbscan_sweep": "._api.sweep",
     "deduplicate": "._api.deduplicate",
-    "k_distances": "._api.choosing_eps.k_distances",
+    "k_distances": "._api.choosing_eps",
     "match_labels": "._api.matching",
     "reference_dbscan": "._verify.reference",
     "spanning_tree": "._api.hierarchy.spanning_tree",
-    "suggest_eps": "._api.choosing_eps.suggest",
+    "suggest_eps": "._api.choosing_eps",
     "summarize": "._api.summary",
     "verify": "._verify",
 }
@@ -61,8 +61,8 @@ if TYPE_CHECKING:  # The same names, for editors and type checkers.
     from . import plot as plot
     from . import typing as typing
     from ._api.batch import dbscan_batch as dbscan_batch
-    from ._api.choosing_eps.k_distances import k_distances as k_distances
-    from ._api.choosing_eps.suggest import suggest_eps as suggest_eps
+    from ._api.choosing_eps import k_distances as k_distances
+    from ._api.choosing_eps import suggest_eps as suggest_eps
     from ._api.deduplicate import deduplicate as deduplicate
     from ._api.estimator import DBSCAN as DBSCAN
     from ._api.fit import dbscan as dbscan

@@ -13,8 +13,7 @@ from gpudbscan._search import Sets
 
 from .entry_point import entry_point
 from .reading import inputs
-from .reading.groups import read_groups
-from .reading.sets import BatchInput, Stacked, in_set, read_batch
+from .reading.sets import BatchInput, Stacked, in_set, read_batch, read_groups
 from .reading.times import check_presence, time_values
 from .reading.weights import as_weights
 from .request import Request, deliver_like

@@ -19,9 +19,8 @@ from gpudbscan._algorithm.dbscan.sizes import NUMBERINGS, SizeRules
 from gpudbscan._backends.forks import imported
 from gpudbscan._metrics import TUNED, ignored_columns, takes_differences
 
-from .reading.durations import in_seconds
-from .reading.lengths import in_metres
 from .reading.mixed_columns import Rule
+from .reading.units import in_metres, in_seconds
 from .types import (
     Algorithm,
     BackendName,

@@ -10,7 +10,7 @@ import numpy as np
 import gpudbscan
 from gpudbscan._api.fit import fit
 from gpudbscan._api.reading.labels import rows_by_cluster
-from gpudbscan._api.reading.lengths import in_metres
+from gpudbscan._api.reading.units import in_metres
 from gpudbscan._api.settings import Settings, check_count
 
 from .geography import ON_A_SPHERE, in_map_units

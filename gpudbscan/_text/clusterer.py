@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
 from gpudbscan._api.base_estimator import Clusterer
-from gpudbscan._api.choosing_eps.k_distances import seeded_rows
+from gpudbscan._api.choosing_eps import seeded_rows
 from gpudbscan._api.docstrings import with_parameters_of
 from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.reading import data_frames

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from scipy import sparse
 
-from gpudbscan._api.choosing_eps.k_distances import seeded_rows
+from gpudbscan._api.choosing_eps import seeded_rows
 from gpudbscan._api.reading import inputs
 
 from .matrices import Rows, Sample, membership, shared_columns

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Unpack
 
 from gpudbscan import _backends
-from gpudbscan._api.choosing_eps.suggest import suggest_eps
+from gpudbscan._api.choosing_eps import suggest_eps
 from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.reading import inputs
 from gpudbscan._api.reading.times import check_presence, time_values

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from gpudbscan._api.reading.durations import in_seconds, tick_of
 from gpudbscan._api.reading.inputs import is_sparse, read_matrix
 from gpudbscan._api.reading.mixed_columns import Rule
 from gpudbscan._api.reading.times import time_values
+from gpudbscan._api.reading.units import in_seconds, tick_of
 from gpudbscan._api.settings import Settings
 from gpudbscan._api.types import MetricLike
 from gpudbscan._backends import SparseMatrix

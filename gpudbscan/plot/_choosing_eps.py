@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter, SymmetricalLogLocator
 
 from gpudbscan import _backends
-from gpudbscan._api.choosing_eps.k_distances import sampled_k_distances
-from gpudbscan._api.choosing_eps.suggest import suggest_eps
+from gpudbscan._api.choosing_eps import sampled_k_distances, suggest_eps
 from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.request import open_request
 from gpudbscan._api.settings import ALL_OPTIONS, SEARCH_OPTIONS, Settings, check_count, read_options

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy import sparse
 
 from gpudbscan import _backends
-from gpudbscan._api.choosing_eps.k_distances import seeded_rows
+from gpudbscan._api.choosing_eps import seeded_rows
 from gpudbscan._api.reading import data_frames, geography, inputs
 from gpudbscan._api.reading.finite_rows import patch_nulls
 from gpudbscan._api.reading.labels import as_labels

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpudbscan import DBSCAN, dbscan, dbscan_batch, dbscan_sweep, k_distances, reference_dbscan
-from gpudbscan._api.reading.lengths import in_metres
+from gpudbscan._api.reading.units import in_metres
 from gpudbscan._verify.reference_distances import distances_by_row
 from tests.support import assert_same, draw_eps, generators, places
 

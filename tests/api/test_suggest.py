@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
 from gpudbscan import dbscan, suggest_eps
-from gpudbscan._api.choosing_eps import suggest
+from gpudbscan._api import choosing_eps
 
 
 def labels_of(X, min_samples=5, **options):
@@ -120,21 +120,21 @@ def test_backends_agree(backend):
 
 
 def test_device_input_is_sampled_on_the_device(cupy, monkeypatch):
-    monkeypatch.setattr(suggest, "_MOST_ROWS", {math.inf: 300})
+    monkeypatch.setattr(choosing_eps, "_MOST_ROWS", {math.inf: 300})
     X, _ = moons(500)
     assert suggest_eps(cupy.asarray(X)) == suggest_eps(X)
 
 
 @pytest.mark.parametrize("noisy", [False, True])
 def test_large_input_is_sampled_the_same_way_each_time(monkeypatch, noisy):
-    monkeypatch.setattr(suggest, "_MOST_ROWS", {math.inf: 3000})
+    monkeypatch.setattr(choosing_eps, "_MOST_ROWS", {math.inf: 3000})
     X, y = with_noise(*moons(20_000)) if noisy else moons(20_000)
     assert suggest_eps(X) == suggest_eps(X)
     assert adjusted_rand_score(y, labels_of(X)) > 0.85
 
 
 def test_nan_outside_the_sample_is_refused(monkeypatch):
-    monkeypatch.setattr(suggest, "_MOST_ROWS", {math.inf: 300})
+    monkeypatch.setattr(choosing_eps, "_MOST_ROWS", {math.inf: 300})
     X, _ = moons(20_000)
     X[12_345, 0] = np.nan
     with pytest.raises(ValueError, match="NaN, first in row 12345"):

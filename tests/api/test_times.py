@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from sklearn import cluster
 
 from gpudbscan import DBSCAN, dbscan, dbscan_batch, dbscan_sweep, reference_dbscan, verify
-from gpudbscan._api.reading.durations import in_seconds
+from gpudbscan._api.reading.units import in_seconds
 from gpudbscan._backends import on_device
 from gpudbscan._metrics import TUNED, space_time
 from gpudbscan._verify.reference_distances import distances_by_row, within_time

@@ -16,7 +16,7 @@ from gpudbscan._metrics.space_time import Events
 
 from ..settings import Settings, refuse
 from . import inputs, transfer
-from .durations import in_seconds, tick_of
+from .units import in_seconds, tick_of
 
 _ISO_DATE = re.compile(
     r"\s*(\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?) ?(?:(Z|UTC)|([+-])(\d\d):?(\d\d)?)?\s*", re.ASCII

@@ -13,9 +13,8 @@ from gpudbscan._backends import Array
 from gpudbscan._metrics import depends_on_data
 
 from ..reading import data_frames
-from ..reading.groups import read_groups
 from ..reading.labels import as_labels
-from ..reading.sets import read_batch, read_each
+from ..reading.sets import read_batch, read_each, read_groups
 from ..request import deliver_like
 from ..settings import Settings
 from ..types import ColumnLike, MatrixLike

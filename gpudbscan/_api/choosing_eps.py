@@ -1,24 +1,26 @@
-"""Suggesting the radius at which DBSCAN best shows the clusters of `HDBSCAN("auto")`."""
+"""Choosing a radius: `k_distances` and `suggest_eps`."""
 
 import math
 from typing import Unpack
 
 import numpy as np
 
-from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import SpanningTree, build_spanning_tree
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
-from gpudbscan._backends import backend_of
+from gpudbscan._algorithm.k_nearest import kth_distances
+from gpudbscan._backends import Array, backend_of, to_host
 from gpudbscan._backends.forks import imported
+from gpudbscan._search import open_search
 
-from ..entry_point import entry_point
-from ..fit import fit_request
-from ..hierarchy.choosing import AUTOMATIC, choose, chosen_min_samples, sample_size
-from ..request import Request, open_request
-from ..settings import SEARCH_OPTIONS, check_count, read_options
-from ..types import MatrixLike, SearchOptions
-from .k_distances import sampled_k_distances, seeded_rows
+from .entry_point import entry_point
+from .fit import fit_request
+from .hierarchy.choosing import AUTOMATIC, choose, chosen_min_samples, sample_size
+from .request import Request, open_request
+from .settings import SEARCH_OPTIONS, check_count, read_options
+from .types import MatrixLike, SearchOptions
 
+#: A sample of k-distances has at most this many rows.
+_MOST_QUERIES = 5000
 #: Up to this many columns, a fit takes about linear time.
 _NARROW = 3
 #: For up to so many columns, the hierarchy is built of a sample of at most so many rows.
@@ -29,6 +31,56 @@ _LEAST_SAMPLE_K = 10
 _MOST_COMPARED = 20_000
 #: Radii that score at least this share of the best are as good.
 _NEAR_BEST = 0.99
+
+
+@entry_point
+def k_distances(X: MatrixLike, k: int = 5, **options: Unpack[SearchOptions]) -> Array:
+    """Return the exact distance from each row to its k-th nearest, counting the row itself.
+
+    That is the smallest eps at which the row is a core point for `min_samples=k`.
+
+    Parameters
+    ----------
+    k : int, default=5
+        Which nearest row to measure to: from 1, which gives zeros, to the number of rows.
+
+    Returns
+    -------
+    distances : ndarray of shape (n_samples,)
+        In row order. A row of a precomputed matrix with too few finite entries gets infinity.
+
+    Examples
+    --------
+    >>> from gpudbscan import k_distances
+    >>> k_distances([[0], [1], [3]], k=2)
+    array([1., 1., 2.])
+    """
+    k, settings = check_count(k, "k"), read_options("k_distances", options, SEARCH_OPTIONS)
+    return _k_distances(open_request(X, settings), k)
+
+
+def _k_distances(request: Request, k: int, chosen: np.ndarray | None = None) -> Array:
+    """Return the k-distances of all rows, or of those that a boolean host array marks."""
+    if k > request.count:
+        raise ValueError(f"{k} neighbours were asked for, but X has only {request.count} rows")
+
+    def work() -> Array:
+        marks = None if chosen is None else request.backend.xp.asarray(chosen)
+        return request.deliver(kth_distances(open_search(request.dataset(), math.inf), k, marks))
+
+    return request.run(work)
+
+
+def seeded_rows(count: int, size: int) -> np.ndarray:
+    """Return at most `size` of `count` row numbers, ascending, and the same at every call."""
+    return np.sort(np.random.default_rng(0).choice(count, min(size, count), replace=False))
+
+
+def sampled_k_distances(request: Request, k: int) -> np.ndarray:
+    """Return the k-distances of the same seeded sample of rows at each call, on the host."""
+    chosen = np.zeros(request.count, bool)
+    chosen[seeded_rows(request.count, _MOST_QUERIES)] = True
+    return to_host(_k_distances(request, k, chosen))
 
 
 @entry_point
@@ -93,11 +145,9 @@ def _matching_radius(
     """
     if (least := _as_many_cores(eps, sample, k, request, k)) == eps:
         return least
-    wanted = _backends.to_host(fit_request(sample, eps, k, None).labels)
+    wanted = to_host(fit_request(sample, eps, k, None).labels)
     radii = np.geomspace(eps, least, 4).tolist()
-    found = (
-        _backends.to_host(fit_request(request, radius, k, None).labels)[rows] for radius in radii
-    )
+    found = (to_host(fit_request(request, radius, k, None).labels)[rows] for radius in radii)
     adjusted_rand_score = imported("sklearn.metrics").adjusted_rand_score
     agreement = np.array([adjusted_rand_score(wanted, labels) for labels in found])
     # The largest radius that agrees about as well as any.
@@ -148,7 +198,7 @@ def _automatic_labels(request: Request) -> np.ndarray:
         size = sample_size(request, None)
         k = chosen_min_samples(request, size, AUTOMATIC)
         tree = Dendrogram.of(build_spanning_tree(request.dataset(), k), None, request.backend)
-        return _backends.to_host(choose(request, tree, None, k, AUTOMATIC, size).labels)
+        return to_host(choose(request, tree, None, k, AUTOMATIC, size).labels)
 
     return request.run(work)
 
@@ -156,5 +206,5 @@ def _automatic_labels(request: Request) -> np.ndarray:
 def _dendrogram(request: Request, min_samples: int) -> Dendrogram:
     """Return the hierarchy on the host."""
     found = request.run(lambda: build_spanning_tree(request.dataset(), min_samples))
-    tree = SpanningTree(*map(_backends.to_host, found))
+    tree = SpanningTree(*map(to_host, found))
     return Dendrogram.of(tree, None, backend_of(tree.core_distances, request.settings.n_jobs))

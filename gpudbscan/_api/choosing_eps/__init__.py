@@ -1,1 +1,0 @@
-"""The entry points that help to choose a radius."""

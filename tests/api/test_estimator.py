@@ -74,5 +74,5 @@ def test_the_public_names():
         *("DBSCAN", "dbscan", "dbscan_batch", "dbscan_sweep", "k_distances", "suggest_eps"),
         *("HDBSCAN", "spanning_tree", "dbcv"),
         *("CentroidDBSCAN", "TextClusterer", "reference_dbscan", "verify"),
-        *("summarize", "match_labels"),
+        *("summarize", "match_labels", "deduplicate"),
     }

@@ -104,12 +104,12 @@ START_UP = "start-up"
 
 
 def _read_and_write(source: Path, target: Path, labels: np.ndarray, options: Any) -> None:
-    from gpudbscan._cli import arguments, jobs
+    from gpudbscan._cli import arguments, points
+    from gpudbscan._cli.formats import writers
 
-    args = arguments.parser().parse_args(["cluster", str(source), "-o", str(target), *options])
+    args = arguments.parser().parse_args(["cluster", str(source), *options])
     with contextlib.redirect_stderr(io.StringIO()):
-        (job,) = jobs.plan(args)
-        jobs.open_job(*job, args).write(label=labels)
+        writers.prepare(points.Points(source, args, target).rows, target)(label=labels)
 
 
 def _best_seconds(functions: list[Callable[[], Any]], output: Path) -> list[float]:

@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             return importlib.import_module(f".commands.{args.command}", __name__).run(args) or 0
     except ImportError as error:
         cause = str(error)
@@ -58,7 +58,3 @@ def _with_option_names(message: str, args: Namespace) -> str:
     if match is None or match[1] not in args:
         return message
     return message.replace(match[0], "--" + match[1].replace("_", "-"))
-
-
-def _show_warning(message: object, *_: object, **__: object) -> None:
-    say(f"warning: {message}")

@@ -5,9 +5,9 @@ import functools
 import glob
 import math
 import os
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, HelpFormatter, _ActionsContainer
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, HelpFormatter
 from argparse import BooleanOptionalAction as OnOrOff
-from collections.abc import Callable
+from argparse import _ArgumentGroup as _Group
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,10 +20,11 @@ from gpudbscan._api.reading.units import in_metres
 STDIN = Path("standard input")
 _FORMATS = ("csv", "tsv", "parquet", "geojson", "gpkg", "las", "laz", "ply")
 _LINE_KINDS = ("lines", "counts")
-#: The code of `cluster` looks at these options, also where it reads points for another command.
-_OF_CLUSTER = (
+#: The commands share the code that looks at these options, so all have them, if only as None.
+_SHARED = (
     *("weight", "group", "time", "time_eps", "time_format", "border", "numbering", "hdbscan"),
-    *("min_cluster_size", "max_cluster_size", "n_clusters", "scores"),
+    *("min_samples", "min_cluster_size", "max_cluster_size", "n_clusters", "backend"),
+    *("scores", "keep_columns", "drop", "summary", "plot"),
 )
 _CLUSTER = """Label rows: clusters from 0, noise -1. FILE: CSV, Excel, JSON, ARFF, Parquet,
 NumPy, LAS, LAZ, PLY, PCD, .bin, a map layer, a folder, or - for stdin."""
@@ -31,6 +32,12 @@ NumPy, LAS, LAZ, PLY, PCD, .bin, a map layer, a folder, or - for stdin."""
 
 class _Parser(ArgumentParser):
     """A parser whose errors take one line, like all others."""
+
+    def add(self, usage: str, help: str, group: _Group | None = None, **details: Any) -> None:
+        """Add an option as it is typed: "-o --output OUT". Without the capitals it is a switch."""
+        flags = usage.split()
+        kind: dict = {"metavar": flags.pop()} if flags[-1].isupper() else {"action": "store_true"}
+        (group or self).add_argument(*flags, help=help, **kind | details)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """Refuse unknown arguments here, so that the error points to this command's help."""
@@ -84,13 +91,13 @@ def _separator(text: str) -> str:
     return character
 
 
-def _encoding(text: str) -> str:
-    """Return the name as it is, for GDAL's sake, except that UTF-8 gets one spelling."""
+def _encoding(text: str) -> str | None:
+    """Return the name as it is, for GDAL's sake, or None for any name of UTF-8."""
     try:
         "".encode(text)
     except LookupError:
         raise ArgumentTypeError(f"{text!r} is not an encoding, such as cp1252 or utf-16") from None
-    return "utf-8" if codecs.lookup(text).name in ("utf-8", "utf-8-sig") else text
+    return None if codecs.lookup(text).name in ("utf-8", "utf-8-sig") else text
 
 
 def _sources(text: str) -> list[Path]:
@@ -113,29 +120,14 @@ def _target(text: str) -> Path | None:
     return None if text == "-" else Path(text)
 
 
-def _options_of(group: _ActionsContainer) -> Callable[..., None]:
-    """Return a function that adds an option, given as it is typed: "-o --output OUT".
-
-    An option without a placeholder in capitals is a switch.
-    """
-
-    def add(usage: str, help: str, **details: Any) -> None:
-        flags = usage.split()
-        kind: dict = {"metavar": flags.pop()} if flags[-1].isupper() else {"action": "store_true"}
-        group.add_argument(*flags, help=help, **kind | details)
-
-    return add
-
-
-def _add_backend(command: ArgumentParser) -> None:
+def _add_backend(command: _Parser) -> None:
     names = ("auto", *_backends.NAMES)
-    _options_of(command)("--backend NAME", ", ".join(names), choices=names, default="auto")
+    command.add("--backend NAME", ", ".join(names), choices=names, default="auto")
 
 
-def _add_reading(command: ArgumentParser) -> None:
-    add = _options_of(
-        command.add_argument_group("reading (rarely needed; an error names the option)")
-    )
+def _add_reading(command: _Parser) -> None:
+    group = command.add_argument_group("reading (rarely needed; an error names the option)")
+    add = functools.partial(command.add, group=group)
     add("--sheet --layer --array NAME", "which one to read, if the file has several", dest="part")
     add("--sep SEP", "the separator: a character, 'tab' or 'space'", type=_separator)
     add("--decimal MARK", "the decimal mark: . or ,", choices=(".", ","))
@@ -144,19 +136,18 @@ def _add_reading(command: ArgumentParser) -> None:
     add("--skip-footer N", "rows to ignore at the end, such as totals", type=_count)
     add("--comments", "whether # starts a comment line", action=OnOrOff)
     add("--no-quotes", 'read " as an ordinary character')
-    add("--encoding NAME", "such as cp1252 (default: utf-8)", type=_encoding, default="utf-8")
+    add("--encoding NAME", "such as cp1252 (default: utf-8)", type=_encoding)
     add("--bin-width N", "the floats in each point of a .bin file", type=_count)
 
 
-def _add_neighbours(command: ArgumentParser) -> None:
-    add = _options_of(command)
-    add("--eps EPS", "DBSCAN's radius: 0.5, 50m, or auto to suggest one", type=_radius)
-    add("--min-samples M", "points that make a core (default with --eps: 5)", type=_count)
+def _add_neighbours(command: _Parser) -> None:
+    command.add("--eps EPS", "DBSCAN's radius: 0.5, 50m, or auto to suggest one", type=_radius)
+    command.add("--min-samples M", "points that make a core (default with --eps: 5)", type=_count)
     _add_distances(command)
 
 
-def _add_distances(command: ArgumentParser) -> None:
-    add, rules = _options_of(command), ("stop", "noise")
+def _add_distances(command: _Parser) -> None:
+    add, rules = command.add, ("stop", "noise")
     add("--columns A,B", "what to measure: names, numbers from 1, or 2-5")
     add("--latlon", "the columns are latitude and longitude")
     add("--latitude COLUMN", "which of those two is the latitude")
@@ -166,12 +157,12 @@ def _add_distances(command: ArgumentParser) -> None:
     add("--missing RULE", "at an incomplete row: stop (default), or noise", choices=rules)
 
 
-def _add_cluster(command: ArgumentParser) -> None:
+def _add_cluster(command: _Parser) -> None:
     command.usage = "gpudbscan cluster FILE... [--eps EPS] [-o OUT] [options]"
     command.description = _CLUSTER
     command.add_argument("files", nargs="+", metavar="FILE", type=_sources, help=SUPPRESS)
     _add_neighbours(command)
-    add = _options_of(command)
+    add = command.add
     add("--time COLUMN", "each row's time, as a number or a date")
     add("--time-eps T", "the most time between neighbours: 60, or 30min", type=_number_or_text)
     add("--time-format FORMAT", "for dates that are not ISO, as in %%d/%%m/%%Y")
@@ -193,14 +184,14 @@ def _add_cluster(command: ArgumentParser) -> None:
     _add_reading(command)
 
 
-def _add_text(command: ArgumentParser) -> None:
+def _add_text(command: _Parser) -> None:
     command.usage = "gpudbscan text [FILE] [-o OUT] [options]"
     kinds = "one document per line, term counts, or a table"
     command.add_argument("file", metavar="FILE", nargs="?", type=_source, help=kinds)
-    add = _options_of(command.add_mutually_exclusive_group())
-    add("--encoder MODEL", "a sentence-transformers model (default: words)")
-    add("--embeddings FILE", "a row for each document: .npy .npz .parquet", type=Path)
-    add, rules = _options_of(command), ("nearest", "cluster", "keep")
+    either = functools.partial(command.add, group=command.add_mutually_exclusive_group())
+    either("--encoder MODEL", "a sentence-transformers model (default: words)")
+    either("--embeddings FILE", "a row for each document: .npy .npz .parquet", type=Path)
+    add, rules = command.add, ("nearest", "cluster", "keep")
     add("--column COLUMN", "the column of a table that holds the documents")
     add("--format KIND", "lines of text, or counts: term count term count", choices=_LINE_KINDS)
     add("--terms FILE", "the term for each id from 1, one per line", type=Path)
@@ -213,7 +204,7 @@ def _add_text(command: ArgumentParser) -> None:
     add("--noise RULE", noise, choices=rules, default="nearest")
     add("--seed SEED", "for k-means and sampling (default: 0)", type=_count, default=0)
     _add_backend(command)
-    add = _options_of(command.add_argument_group("results"))
+    add = functools.partial(command.add, group=command.add_argument_group("results"))
     add("-o --output OUT", ".csv or .parquet (default: standard output)", type=_target)
     add("--keep-columns", "write the input's rows, with label added")
     add("--names", "add topic, the name of each row's topic")
@@ -222,21 +213,20 @@ def _add_text(command: ArgumentParser) -> None:
     _add_reading(command)
 
 
-def _add_verify(command: ArgumentParser) -> None:
+def _add_verify(command: _Parser) -> None:
     command.usage = "gpudbscan verify [FILE] [--require BACKEND] [options]"
     kinds = "any file that `cluster` reads (default: hard cases)"
     command.add_argument("file", metavar="FILE", nargs="?", type=_source, help=kinds)
-    backends = {"choices": _backends.NAMES, "action": "append", "default": []}
-    _options_of(command)("--require BACKEND", "fail unless this one ran: numpy or cupy", **backends)
+    backends: dict = {"choices": _backends.NAMES, "action": "append", "default": []}
+    command.add("--require BACKEND", "fail unless this one ran: numpy or cupy", **backends)
     _add_neighbours(command)
     _add_reading(command)
-    command.set_defaults(**dict.fromkeys(_OF_CLUSTER), backend="auto")
 
 
-def _add_deduplicate(command: ArgumentParser) -> None:
+def _add_deduplicate(command: _Parser) -> None:
     command.usage = "gpudbscan deduplicate FILE --eps EPS [--drop] [-o OUT] [options]"
     command.add_argument("file", metavar="FILE", type=_source, help="any that `cluster` reads")
-    add = _options_of(command)
+    add = command.add
     add("--eps EPS", "the largest distance between duplicates: 0.05, or 2m", type=_radius)
     add("--against FILE", "rows that come first, and all count as kept", type=_source)
     _add_distances(command)
@@ -245,27 +235,17 @@ def _add_deduplicate(command: ArgumentParser) -> None:
     add("--keep-columns", "write the input's rows, with keep and original added")
     add("--drop", "write only the rows to keep, with all their columns")
     _add_reading(command)
-    command.set_defaults(**dict.fromkeys([*_OF_CLUSTER, "min_samples", "summary"]))
-
-
-def _add_demo(command: ArgumentParser) -> None:
-    _options_of(command)("--plot FOLDER", "save the pictures", nargs="?", const=Path(), type=Path)
-    _add_backend(command)
-
-
-def _add_compile(command: ArgumentParser) -> None:
-    _options_of(command)("--jobs N", "processes (default: one for each core)", type=_count)
-    _add_backend(command)
 
 
 def parser() -> ArgumentParser:
     main = _Parser(prog="gpudbscan", description="Fast, exact DBSCAN on NumPy or CuPy.")
     main.add_argument("--version", action="version", version=f"gpudbscan {__version__}")
+    main.set_defaults(**dict.fromkeys(_SHARED))
     commands = main.add_subparsers(dest="command", required=True)
     # Wide enough for each option and its help to share a line.
     style = functools.partial(HelpFormatter, max_help_position=29)
 
-    def command(name: str, job: str) -> ArgumentParser:
+    def command(name: str, job: str) -> _Parser:
         return commands.add_parser(
             name, help=job, description=job, allow_abbrev=False, formatter_class=style
         )
@@ -273,8 +253,12 @@ def parser() -> ArgumentParser:
     _add_cluster(command("cluster", "Label the rows of a table, a point cloud or a map layer."))
     _add_text(command("text", "Label documents by topic. Topics count from 1."))
     _add_deduplicate(command("deduplicate", "Mark or drop rows that are near an earlier kept one."))
-    _add_demo(command("demo", "Cluster rings, moons and a million points."))
+    demo = command("demo", "Cluster rings, moons and a million points.")
+    demo.add("--plot FOLDER", "save the pictures", nargs="?", const=Path(), type=Path)
+    _add_backend(demo)
     _add_verify(command("verify", "Check every backend and engine against the reference."))
-    _add_compile(command("compile", "Compile the kernels for common input ahead of time."))
+    compiler = command("compile", "Compile the kernels for common input ahead of time.")
+    compiler.add("--jobs N", "processes (default: one for each core)", type=_count)
+    _add_backend(compiler)
     command("info", "Print versions, devices, and why a backend is unavailable.")
     return main

@@ -1,21 +1,18 @@
 """The file of --summary, which has a row for each cluster."""
 
 import json
-from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
 
 import numpy as np
 import polars as pl
 
 import gpudbscan
-from gpudbscan._api.types import MetricOptions
 
+from .columns import ON_A_SPHERE
 from .fitting import Clusters
-from .formats import writers
-from .geography import ON_A_SPHERE
+from .formats import json_files, writers
 from .outputs import format_of, writing
 from .points import Points
 
@@ -23,11 +20,11 @@ from .points import Points
 _EMBEDDING_COLUMNS = 64
 
 
-def describe(points: Points, found: Clusters, args: Namespace) -> pl.DataFrame:
+def describe(points: Points, found: Clusters) -> pl.DataFrame:
     """Return the clusters' summary with the file's column names, units, row numbers and groups."""
-    options: dict = {"metric": points.metric, "p": args.p, "boxsize": args.boxsize}
-    options |= {"groups": points.group, "sample_weight": points.weight}
-    summary, table = gpudbscan.summarize(points.X, found.labels, **options), points.table
+    table, args = points.table, points.args
+    options: dict = points.distance | {"groups": points.group, "sample_weight": points.weight}
+    summary = gpudbscan.summarize(points.X, found.labels, **options)
     if table.has_names and points.metric not in ON_A_SPHERE:
         summary = replace(summary, names=points.names)
     if points.origin is not None or points.scales is not None:
@@ -44,7 +41,7 @@ def describe(points: Points, found: Clusters, args: Namespace) -> pl.DataFrame:
     if args.hdbscan:
         columns["persistence"] = pl.Series(found.persistence, dtype=pl.Float64)
     if format_of(args.summary) == ".geojson":
-        outlines = map(json.dumps, _outlines(points, found.labels, args))
+        outlines = map(json.dumps, _outlines(points, found.labels))
         columns["outline"] = pl.Series(outlines, dtype=pl.String)
     return pl.DataFrame(columns)
 
@@ -53,29 +50,27 @@ def write(parts: list[pl.DataFrame], target: Path) -> None:
     """Write what `describe` gave for each file."""
     table = pl.concat(parts or [pl.DataFrame({"label": []})], how="diagonal_relaxed")
     if format_of(target) != ".geojson":
-        writers.write_table(table.get_columns(), target)
+        writers.prepare(None, target)(**table.to_dict())
         return
     outlines = map(json.loads, table.drop_in_place("outline") if parts else ())
-    features = writers.as_features(list(map(writers.as_property, table)), outlines)
     with writing(target) as file:
-        writers.write_features(file, features, {})
+        json_files.write_features(file, table.get_columns(), outlines)
 
 
-def _outlines(points: Points, labels: np.ndarray, args: Namespace) -> Iterator[dict]:
+def _outlines(points: Points, labels: np.ndarray) -> Iterable[dict]:
     """Return each cluster's convex outline as seen from above, in degrees if there is a CRS."""
-
-    def around(X: np.ndarray, **options: Unpack[MetricOptions]) -> Iterator[dict]:
-        summary = gpudbscan.summarize(X, labels, groups=points.group, **options)
-        return (feature["geometry"] for feature in summary.__geo_interface__["features"])
-
-    table = points.table
+    table, box = points.table, points.args.boxsize
+    options: dict = {"metric": "latlon"}
     if points.metric == "latlon":
-        return map(_cut_at_the_date_line, around(points.X, metric="latlon"))
-    if (degrees := table.in_degrees()) is not None:
-        return map(_cut_at_the_date_line, around(degrees[points.kept, 1::-1], metric="latlon"))
-    boxed = table.axes == points.columns and args.boxsize is not None
-    box = np.resize(args.boxsize, 2) if boxed else None
-    return around(table.position()[points.kept, :2], boxsize=box)
+        X = points.X
+    elif (degrees := table.in_degrees()) is not None:
+        X = degrees[points.kept, 1::-1]
+    else:
+        X = table.position()[points.kept, :2]
+        options = {"boxsize": np.resize(box, 2)} if box and table.axes == points.columns else {}
+    summary = gpudbscan.summarize(X, labels, groups=points.group, **options)
+    outlines = (feature["geometry"] for feature in summary.__geo_interface__["features"])
+    return map(_cut_at_the_date_line, outlines) if "metric" in options else outlines
 
 
 def _cut_at_the_date_line(outline: dict) -> dict:

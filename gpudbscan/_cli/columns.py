@@ -1,15 +1,20 @@
 """Choosing the columns that hold coordinates, so that no id is clustered by mistake."""
 
+import math
 import re
 from argparse import Namespace
 
 import numpy as np
+import polars as pl
+
+from gpudbscan._api.reading import geography
 
 from .formats.table import Table
 from .formats.text_tables.parsing import TextTable
-from .geography import ON_A_SPHERE, latitude_first, named_axes, named_pair
 from .messages import say
 
+#: The metrics whose two columns are the latitude and the longitude.
+ON_A_SPHERE = ("latlon", "haversine")
 _AXES = ("x", "y", "z")
 _SAMPLE_ROWS = 1000
 #: Names such as id, user_id, customerID, row_number, label or pandas' "Unnamed: 0".
@@ -19,6 +24,20 @@ _NOT_A_COORDINATE = re.compile(
 )
 
 
+def metric_for(table: Table, args: Namespace) -> str:
+    """Return the metric that was asked for, or else the one that the file's CRS calls for."""
+    if args.metric or args.columns or not (table.crs and table.crs.is_geographic):
+        return args.metric or "euclidean"
+    if table.shapes is not None:
+        return "latlon"
+    if beyond(table, table.axes[1], 90).any():  # Some scans name a datum but use a local grid.
+        return "euclidean"
+    raise ValueError(
+        "x and y are in degrees but z is not; pass --latlon to cluster by position alone, "
+        "or --metric euclidean to take the numbers as they are"
+    )
+
+
 def choose_columns(table: Table, metric: str, args: Namespace, taken: set[int]) -> list[int]:
     """Return the columns to cluster. Those that are `taken` hold weights, groups or times."""
     if table.axes and not (args.columns or args.latitude):
@@ -26,15 +45,14 @@ def choose_columns(table: Table, metric: str, args: Namespace, taken: set[int]) 
         axes = table.axes if table.shapes is None else table.axes[:2]
         return axes[1::-1] if metric in ON_A_SPHERE else axes
     chosen = table.select(args.columns) if args.columns else _numeric_columns(table, taken)
-    pair = named_pair(table, chosen)
-    if metric == "latlon":
-        if not (pair or args.columns or args.latitude):  # Exports often store degrees as text.
-            chosen = named_pair(table, list(range(len(table.columns)))) or chosen
-        return latitude_first(table, chosen, metric, args)
-    if metric == "haversine" and len(chosen) == 2:
-        if not (pair or args.columns):
-            _refuse_possible_ids(table, chosen)
-        return latitude_first(table, chosen, metric, args)
+    pair = _named_pair(table, chosen)
+    if metric == "latlon" and not (pair or args.columns or args.latitude):
+        # Exports often store degrees as text.
+        chosen = _named_pair(table, list(range(len(table.columns)))) or []
+    if metric == "haversine" and len(chosen) == 2 and not (pair or args.columns):
+        _refuse_possible_ids(table, chosen)
+    if metric == "latlon" or (metric == "haversine" and len(chosen) == 2):
+        return _latitude_first(table, chosen, metric, args)
     if pair:
         say("note: for distances on the Earth's surface, pass --latlon and an eps such as 50m")
     if not chosen:
@@ -43,7 +61,7 @@ def choose_columns(table: Table, metric: str, args: Namespace, taken: set[int]) 
     if args.columns or metric == "precomputed":
         return chosen
     if isinstance(table, TextTable) and table.layout.is_xyz:
-        return named_axes(table, chosen) or chosen[:3]
+        return _named_axes(table, chosen) or chosen[:3]
     _refuse_possible_ids(table, chosen)
     return chosen
 
@@ -91,3 +109,49 @@ def _refuse_possible_ids(table: Table, chosen: list[int]) -> None:
                 f"column {table.title(k)} holds whole numbers that may be ids; "
                 f"list the columns to cluster, with it or without, as in {example}"
             )
+
+
+def _named_pair(table: Table, columns: list[int]) -> list[int] | None:
+    pair = geography.named_pair([table.names[k] for k in columns])
+    return pair and [columns[k] for k in pair]
+
+
+def _latitude_first(table: Table, columns: list[int], metric: str, args: Namespace) -> list[int]:
+    if args.latitude is None and (pair := _named_pair(table, columns)):
+        return pair
+    if len(columns) != 2:
+        raise ValueError("--latlon needs its two columns: pass --columns LATITUDE,LONGITUDE")
+    if args.latitude is None:
+        pole = 90 if metric == "latlon" else math.pi / 2 + 1e-6  # A stored pole may be rounded up.
+        names = [table.names[k] for k in columns]
+        first = geography.latitude_is_first(names, lambda k: beyond(table, columns[k], pole).any())
+    elif (latitude := table.find(args.latitude)) in columns:
+        first = latitude == columns[0]
+    else:
+        raise ValueError(f"--latitude must be one of the columns {table.titles(columns)}")
+    if first is None:
+        x, y = map(table.title, columns)
+        raise ValueError(
+            f"the latitude comes first, but {x} usually holds longitudes; "
+            f"say which is the latitude with --latitude {y} or --latitude {x}"
+        )
+    return columns if first else columns[::-1]
+
+
+def beyond(table: Table, column: int, limit: float) -> pl.Series:
+    return table.numbers(column).cast(pl.Float64).fill_nan(None).abs() > limit
+
+
+def axes_among(table: Table, columns: list[int], metric: str) -> list[int]:
+    """Return the clustered columns that place the rows of a plain table, as x, y and perhaps z."""
+    if metric in ("haversine", "precomputed"):
+        return []
+    if pair := columns if metric == "latlon" else _named_pair(table, columns):
+        return pair[::-1]
+    return _named_axes(table, columns) or (columns if len(columns) in (2, 3) else [])
+
+
+def _named_axes(table: Table, columns: list[int]) -> list[int]:
+    """Return the columns named x, y and perhaps z, or none. CloudCompare writes "//X" for x."""
+    named = {table.names[k].lower().lstrip("/ "): k for k in columns}
+    return [named[axis] for axis in "xyz" if axis in named] if {"x", "y"} <= set(named) else []

@@ -7,7 +7,8 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, BinaryIO
@@ -36,21 +37,26 @@ def format_of(target: Path | None) -> str:
     return ".csv" if is_text else ending
 
 
-def check_format(option: str, target: Path | None, formats: Collection[str]) -> None:
-    if target and format_of(target) not in formats:
-        endings = ", ".join(formats)
-        raise ValueError(f"{option} cannot write {target.name}; end the name in one of {endings}")
-
-
 def check_targets(
-    inputs: Iterable[Path | None], labels: list[Path | None], others: list[Path | None]
+    inputs: Iterable[Path | None], labels: Sequence[Path | None], args: Namespace
 ) -> None:
     """Refuse, before any work, outputs that cannot be written or would replace an input.
 
-    Among the targets of the `labels`, None is standard output. Among the `others` it is no output.
+    They are the targets of the `labels`, where None is standard output, --summary and --plot.
     """
+    has_places = args.command != "text"
+    for option, target, formats in [
+        *(("-o", target, TABLES + SPATIAL * has_places) for target in labels),
+        ("--summary", args.summary, TABLES + (".geojson",) * has_places),
+        ("--plot", args.plot, _PICTURES),
+    ]:
+        if target and format_of(target) not in formats:
+            endings = ", ".join(formats)
+            raise ValueError(f"{option} cannot write {target.name}; end it in one of {endings}")
+    if args.plot:
+        import matplotlib.figure  # noqa: F401  (A missing extra is found before the work.)
     read = {_identity(_STDIN_DESCRIPTOR if path is STDIN else path) for path in inputs if path}
-    replaced, targets = set(), [*filter(None, labels + others)]
+    replaced, targets = set(), [*filter(None, [*labels, args.summary, args.plot])]
     streams = [*filter(None, map(descriptor, targets))]
     if None in labels:
         streams.append(_STDOUT_DESCRIPTOR)
@@ -147,10 +153,3 @@ def picture(target: Path, inches: tuple[float, float] = (6.4, 4.8)) -> Iterator[
     yield figure.subplots()
     with writing(target) as file:
         figure.savefig(file, format=format_of(target)[1:], dpi=110)
-
-
-def check_picture(target: Path | None) -> None:
-    """Find a wrong ending or a missing extra before the work."""
-    check_format("--plot", target, _PICTURES)
-    if target:
-        import matplotlib.figure  # noqa: F401

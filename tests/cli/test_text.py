@@ -97,6 +97,11 @@ def test_topics_are_listed_by_size_and_named_without_the_stop_words(run):
         assert re.findall(r"^ +\d +(\d)  ", err, re.MULTILINE) == ["6", "3"]
 
 
+def test_a_last_document_about_a_total_is_no_footer(run):
+    pl.DataFrame({"by": "Ann", "body": [*TEXTS, "Total disaster"]}).write_csv("t.csv")
+    assert len(labels_in(run("text t.csv --column body").out)) == 5
+
+
 def test_an_empty_last_document_is_no_footer(run):
     Path("t.tsv").write_text("by\tbody\n" + "".join(f"Ann\t{text}\n" for text in [*TEXTS, ""]))
     assert labels_in(run("text t.tsv --column body --noise keep").out)[4:] == [-1]

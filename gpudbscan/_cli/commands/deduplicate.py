@@ -6,30 +6,29 @@ import numpy as np
 
 import gpudbscan
 
-from .. import fitting, jobs, outputs
+from .. import fitting, outputs
 from ..formats import writers
 from ..messages import blaming, counted, say
-from ..points import Points, read_points
+from ..points import Points
+
+#: The rows of --against are never written.
+_ONLY_POINTS = {"drop": False, "keep_columns": False}
 
 
 def run(args: Namespace) -> None:
     if args.eps in (None, "auto"):
         raise ValueError("give --eps, the largest distance between duplicates")
     fitting.check_options(args)
-    outputs.check_format("-o", args.output, (*outputs.TABLES, *outputs.SPATIAL))
-    outputs.check_targets([args.file, args.against], [args.output], [])
-    if args.drop:  # The rows are converted later, once it is known which are left.
-        points = jobs.read_for(args.file, args.output, args, keeps_rows=True)
-    else:
-        _, points, write = jobs.open_job(args.file, args.output, args)
-    if not points.height:
-        raise ValueError(f"{args.file} has no rows")
+    outputs.check_targets([args.file, args.against], [args.output], args)
+    points = Points(args.file, args, args.output)
+    # With --drop the rows are converted later, once it is known which are left.
+    write = None if args.drop else writers.prepare(points.rows, args.output)
     points.announce()
-    eps, options = fitting.eps_for(points, args), fitting.search_options(points, args)
+    eps, options = fitting.eps_for(points), fitting.search_options(points)
     rows = np.arange(points.height)[points.kept]  # The results count the rows of the files.
     if args.against:
         with blaming(args.against):
-            earlier = read_points(args.against, args)
+            earlier = Points(args.against, Namespace(**vars(args) | _ONLY_POINTS))
             if earlier.height and not _are_alike(points, earlier):
                 raise ValueError(f"its columns or their units differ from those of {args.file}")
         rows = np.append(np.arange(earlier.height)[earlier.kept], earlier.height + rows)
@@ -37,7 +36,7 @@ def run(args: Namespace) -> None:
     found = gpudbscan.deduplicate(points.X, eps or 0, **options)
     keep = points.for_each_row(found.keep, True)
     say(f"{counted(keep.sum(), 'row')} to keep, {counted((~keep).sum(), 'near-duplicate')}")
-    if args.drop:
+    if write is None:
         points.table.keep_only(keep)
         writers.prepare(points.table, args.output)()
     else:

@@ -6,23 +6,15 @@ from importlib import metadata
 
 from gpudbscan import __version__, _backends
 
-_LIBRARIES = (
-    "numpy",
-    "scipy",
-    "scikit-learn",
-    "llvmlite",
-    "polars",
-    "matplotlib",
-    "laspy",
-    "pyogrio",
-)
+_LIBRARIES = "numpy", "scipy", "scikit-learn", "llvmlite"
+_OPTIONAL = "polars", "matplotlib", "laspy", "pyogrio"
 
 
 def run(args: Namespace) -> None:
     facts = {"gpudbscan": __version__, "python": platform.python_version()}
     facts["system"] = platform.platform()
     # CuPy is distributed under a name for each CUDA version.
-    for name in (*_LIBRARIES, *metadata.packages_distributions().get("cupy", ["cupy"])):
+    for name in (*_LIBRARIES, *_OPTIONAL, *metadata.packages_distributions().get("cupy", ["cupy"])):
         try:
             facts[name] = metadata.version(name)
         except metadata.PackageNotFoundError:

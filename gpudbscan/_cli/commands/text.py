@@ -5,13 +5,14 @@ from argparse import Namespace
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 import gpudbscan
 from gpudbscan._text.digest import NAME_TERMS
 
 from .. import outputs
 from ..formats import writers
-from ..formats.documents import Documents, read_documents, read_embeddings, read_lines
+from ..formats.documents import read_documents, read_embeddings, read_lines
 from ..messages import counted, say
 
 _SHOWN_TERMS, _SHOWN_CHARACTERS = 6, 62
@@ -22,22 +23,20 @@ _COLUMNS |= {"representative": int, "document": str}
 def run(args: Namespace) -> None:
     if args.file is None and args.embeddings is None:
         raise ValueError("name a FILE of documents, or --embeddings")
-    outputs.check_format("-o", args.output, outputs.TABLES)
-    outputs.check_format("--summary", args.summary, outputs.TABLES)
-    outputs.check_picture(args.plot)
     inputs = args.file, args.truth, args.terms, args.embeddings, args.stop_words
-    outputs.check_targets(inputs, [args.output], [args.summary, args.plot])
+    outputs.check_targets(inputs, [args.output], args)
 
-    documents = read_documents(args) if args.file else Documents(None)
+    X, rows = read_documents(args) if args.file else (None, None)
     embeddings = read_embeddings(args.embeddings, args) if args.embeddings else None
-    if args.keep_columns and documents.table is None:
+    if args.keep_columns and rows is None:
         raise ValueError("--keep-columns needs a FILE of text or a table")
-    count = documents.height if embeddings is None else len(embeddings)
+    count = len(X) if isinstance(X, list) else 0 if X is None else X.shape[0]
+    count = count if embeddings is None else len(embeddings)
     truth = read_lines(args.truth, args) if args.truth else None
     if truth is not None and len(truth) != count:
         raise ValueError(f"--truth has {counted(len(truth), 'line')} for {count:,} documents")
-    vocabulary = _read_vocabulary(documents, args) if args.terms else None
-    write = writers.prepare(documents.table if args.keep_columns else None, args.output)
+    vocabulary = _read_vocabulary(X, args) if args.terms else None
+    write = writers.prepare(rows if args.keep_columns else None, args.output)
 
     model = gpudbscan.TextClusterer(
         "auto" if args.eps is None else args.eps,
@@ -51,7 +50,7 @@ def run(args: Namespace) -> None:
     )
     if sys.stderr.isatty():
         say("finding topics...")
-    labels = model.fit(documents.X, embeddings=embeddings).labels_
+    labels = model.fit(X, embeddings=embeddings).labels_
     table = _topic_table(model, vocabulary)
     names = {"topic": table["name"].extend_constant(None, 1)[labels]} if args.names else {}
     write(label=np.where(labels < 0, -1, labels + 1), **names)  # Noise, -1, takes the last name.
@@ -67,10 +66,10 @@ def run(args: Namespace) -> None:
             topics(model, first_label=1, ax=axes)
 
 
-def _read_vocabulary(documents: Documents, args: Namespace) -> list[str]:
-    if documents.X is None or isinstance(documents.X, list):
+def _read_vocabulary(X: object, args: Namespace) -> list[str]:
+    if not isinstance(X, sparse.csr_array):
         raise ValueError("--terms names the ids of term counts, but these documents are not counts")
-    terms, ids = read_lines(args.terms, args), documents.X.shape[1]
+    terms, ids = read_lines(args.terms, args), X.shape[1]
     if len(terms) < ids:
         raise ValueError(f"--terms has {len(terms):,} lines for ids up to {ids:,}")
     return terms
@@ -102,4 +101,4 @@ def _report(model: "gpudbscan.TextClusterer", topics: pl.DataFrame, args: Namesp
             say(f"{'':18}{cut}")
     if args.summary:
         table = topics.with_columns(pl.col("terms").list.join(", "))
-        writers.write_table(table.get_columns(), args.summary)
+        writers.prepare(None, args.summary)(**table.to_dict())

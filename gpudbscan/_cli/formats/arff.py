@@ -1,6 +1,7 @@
 """Weka's ARFF. SciPy's reader refuses strings and rounds long ids, so Polars splits the rows."""
 
 import re
+from typing import BinaryIO
 
 import polars as pl
 
@@ -23,16 +24,15 @@ _DATE_FIELDS = {
 }
 
 
-def read_arff(source: Source) -> Table:
+def read_arff(source: Source, file: BinaryIO) -> Table:
     lines = pl.Series(list(source.lines())).str.strip_chars()
-    with source.parsing():
-        if not (is_mark := lines.str.contains(r"(?i)^@data\b")).any():
-            raise ValueError("it is cut short, or has no line @data")
-        top = is_mark.arg_true()[0]
-        attributes = [found.groups() for found in map(_ATTRIBUTE.match, lines[:top]) if found]
-        check_width(len(attributes))
-        rows = lines[top + 1 :]
-        cells = _split(rows.filter(rows.str.contains("^[^%]")), len(attributes))
+    if not (is_mark := lines.str.contains(r"(?i)^@data\b")).any():
+        raise ValueError("it is cut short, or has no line @data")
+    top = is_mark.arg_true()[0]
+    attributes = [found.groups() for found in map(_ATTRIBUTE.match, lines[:top]) if found]
+    check_width(len(attributes))
+    rows = lines[top + 1 :]
+    cells = _split(rows.filter(rows.str.contains("^[^%]")), len(attributes))
     names = _unquoted(pl.Series([name for name, _, _ in attributes], dtype=pl.String)).to_list()
     texts = [_unquoted(cells.list.get(k).replace("?", None)) for k in range(len(names))]
     table = Table(texts, names)

@@ -1,6 +1,6 @@
 """NumPy's .npy and .npz files, and SciPy's sparse matrices in .npz."""
 
-import zipfile
+from typing import BinaryIO
 
 import numpy as np
 from scipy import sparse
@@ -24,46 +24,37 @@ class _Array(Table):
         if whole_rows:
             self.stored = [from_numpy(a).alias(self.heading(k)) for k, a in enumerate(stored)]
 
-    def keep_only(self, keep: np.ndarray) -> None:
-        self.array = self.array[keep]
-        super().keep_only(keep)
-
     def matrix(self, columns: list[int]) -> np.ndarray | None:
         whole = self.array.ndim == 2 and columns == list(range(len(self.names)))
         usable = whole and self.array.dtype in (np.float32, np.float64)
-        return self.array if usable and np.isfinite(self.array).all() else None
+        return self.array[self.kept] if usable and np.isfinite(self.array).all() else None
 
 
-def read_numpy(source: Source) -> Table:
-    array = read_array(source, source.args.part, "--array")
+def read_numpy(source: Source, file: BinaryIO) -> Table:
+    array = read_array(file, source.args.part, "--array")
     names = list(array.dtype.names) if array.dtype.names and array.ndim == 1 else None
     if not names and (array.ndim not in (1, 2) or array.dtype.kind not in "biuf"):
-        raise ValueError(f"{source.path} holds {array.dtype} of shape {array.shape}, not a table")
+        raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not a table")
     check_width(array.shape[1] if array.ndim == 2 else 1)
     return _Array(array, names, source.whole_rows)
 
 
-def read_array(source: Source, name: str | None, option: str) -> np.ndarray:
+def read_array(file: BinaryIO, name: str | None, option: str) -> np.ndarray:
     """Return the named array, or else the only 2-D one. An error says to choose with `option`."""
-    with source.parsing() as file:
-        found = np.load(file)
-        if source.kind == "npy":
-            return found
-        tables = [] if name else [key for key in found if found[key].ndim == 2]
-        name = choose_part(tables or list(found), name, option)
-        if len(found) > 1:
-            say(f"array: {name}")
-        return found[name]
+    found = np.load(file)
+    if isinstance(found, np.ndarray):
+        return found
+    tables = [] if name else [key for key in found if found[key].ndim == 2]
+    name = choose_part(tables or list(found), name, option)
+    if len(found) > 1:
+        say(f"array: {name}")
+    return found[name]
 
 
-def read_sparse(source: Source) -> sparse.csr_array | None:
-    """Return the matrix in a file from `scipy.sparse.save_npz`, or None for another file."""
-    with source.parsing() as file:
-        members = zipfile.ZipFile(file).namelist() if source.kind == "npz" else []
-        if not {"format.npy", "shape.npy", "data.npy"} <= set(members):
-            return None
-        file.seek(0)
-        matrix = sparse.load_npz(file)
-        if hasattr(matrix, "check_format"):
-            matrix.check_format(full_check=True)
-        return matrix.tocsr()
+def read_sparse(source: Source, file: BinaryIO) -> Table:
+    matrix = sparse.load_npz(file)
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)
+    table = Table([], None, matrix.shape[0])
+    table.sparse = sparse.csr_array(matrix)
+    return table

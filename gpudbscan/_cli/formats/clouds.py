@@ -36,29 +36,27 @@ class _Cloud(Table):
         self.axes, self.ply = [k for axis in "xyz" for k in self.named_as(axis)], ply
 
 
-def read_ply(source: Source) -> Table:
+def read_ply(source: Source, file: BinaryIO) -> Table:
     from plyfile import PlyData
 
-    with source.parsing() as file:
-        header = b"".join(re.findall(rb"(?s)^.*?[\r\n]end_header[ \t]*", source.start()))
-        counts = re.findall(rb"element[ \t]++\S++[ \t]++(\d++)\s*?[\r\n]", header or source.start())
-        check_claim(sum(map(int, counts)), source.size)
-        # plyfile takes only ASCII, and no space after the first line or the last.
-        text = header.decode("ascii", "backslashreplace").rstrip(" \t")
-        if (tidied := re.sub(r"^ply[ \t]+", "ply", text).encode()) != header:
-            source.content = tidied + file.read()[len(header) :]
-        ply = PlyData.read(source.path if source.content is None else source.open())
-        if "vertex" not in ply:
-            raise ValueError("it has no vertices")
-        return _Cloud({name: ply["vertex"][name] for name in ply["vertex"].data.dtype.names}, ply)
+    header = b"".join(re.findall(rb"(?s)^.*?[\r\n]end_header[ \t]*", source.start()))
+    counts = re.findall(rb"element[ \t]++\S++[ \t]++(\d++)\s*?[\r\n]", header or source.start())
+    check_claim(sum(map(int, counts)), source.size)
+    # plyfile takes only ASCII, and no space after the first line or the last.
+    text = header.decode("ascii", "backslashreplace").rstrip(" \t")
+    if (tidied := re.sub(r"^ply[ \t]+", "ply", text).encode()) != header:
+        source.content = tidied + file.read()[len(header) :]
+    ply = PlyData.read(source.path if source.content is None else source.open())
+    if "vertex" not in ply:
+        raise ValueError("it has no vertices")
+    return _Cloud({name: ply["vertex"][name] for name in ply["vertex"].data.dtype.names}, ply)
 
 
-def read_pcd(source: Source) -> Table:
+def read_pcd(source: Source, file: BinaryIO) -> Table:
     from pypcd4 import PointCloud
 
-    with source.parsing() as file:
-        cloud = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(_standard_pcd(file, source))))
-        check_claim(cloud.points, len(records := np.atleast_1d(cloud.pc_data)))
+    cloud = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(_standard_pcd(file, source))))
+    check_claim(cloud.points, len(records := np.atleast_1d(cloud.pc_data)))
     fields: dict[str, np.ndarray] = {}
     for name in records.dtype.names or ():
         if name in ("rgb", "rgba") and records[name].itemsize == 4:  # Even a float is four bytes.
@@ -97,20 +95,17 @@ def _standard_pcd(file: BinaryIO, source: Source) -> bytes:
     return b"\n".join([*lines, b"DATA " + storage, *data])
 
 
-def read_kitti(source: Source) -> Table:
+def read_kitti(source: Source, file: BinaryIO) -> Table:
     # nuScenes uses the same ending for points of five floats, and names its files *.pcd.bin.
     usual = ["x", "y", "z", "intensity"] + ["ring"] * (".pcd.bin" in source.path.name.lower())
     width = source.args.bin_width or len(usual)
-    with source.parsing() as file:
-        check_width(width)
-        advice = "give the number of float32 values in a point with --bin-width"
-        if source.size % (4 * width):
-            raise ValueError(
-                f"its {source.size:,} bytes are not points of {width} floats; {advice}"
-            )
-        floats = np.frombuffer(file.read(), "<f4")
-        if not source.args.bin_width and _has_rival(floats, width):
-            raise ValueError(f"its points may not have the usual {width} floats; {advice}")
+    check_width(width)
+    advice = "give the number of float32 values in a point with --bin-width"
+    if source.size % (4 * width):
+        raise ValueError(f"its {source.size:,} bytes are not points of {width} floats; {advice}")
+    floats = np.frombuffer(file.read(), "<f4")
+    if not source.args.bin_width and _has_rival(floats, width):
+        raise ValueError(f"its points may not have the usual {width} floats; {advice}")
     others = [*"xyz", *(f"column_{k + 1}" for k in range(3, width))]
     names = usual if width == len(usual) else others
     return _Cloud(dict(zip(names, floats.reshape(-1, width).T, strict=False)))

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,31 +9,21 @@ from scipy import sparse
 
 from ..messages import counted, say
 from . import spelling
-from .arrays import read_array, read_sparse
+from .arrays import read_array
 from .source import Source
 from .table import Table
 
 _TABLE_ENDINGS = {".csv", ".tsv", ".tab"}
 _HEAD_LINES = 200
-
-
-class Documents(NamedTuple):
-    """A file's documents and, unless they are term counts, its rows for --keep-columns."""
-
-    #: Strings, or a count matrix in which column k is the term with id k + 1.
-    X: list[str] | sparse.csr_array
-    table: Table | None = None
-
-    @property
-    def height(self) -> int:
-        return len(self.X) if isinstance(self.X, list) else self.X.shape[0]
+#: Strings and their rows for --keep-columns, or counts in which column k is the term with id k + 1.
+Documents = tuple[list[str], Table] | tuple[sparse.csr_array, None]
 
 
 def read_documents(args: Namespace) -> Documents:
     source = Source(args.file, args, whole_rows=True)
-    if (matrix := read_sparse(source)) is not None:
+    if source.kind == "sparse matrix" and (matrix := source.read_table().sparse) is not None:
         say(f"read {counted(matrix.shape[0], 'document')} as a sparse matrix of term counts")
-        return Documents(matrix)
+        return matrix, None
     if args.column is not None:
         if args.format:
             raise ValueError("--format is for one document per line, and --column for a table")
@@ -62,17 +51,18 @@ def _one_per_line(source: Source, args: Namespace) -> Documents:
     if args.format == "counts" or (args.format is None and 2 * numeric > len(head)):
         matrix = _parse_counts(lines, top + 1)
         say(f"read {counted(matrix.shape[0], 'document')} as term counts, one per line")
-        return Documents(matrix)
+        return matrix, None
     texts = _without_blank_end(lines)
     _announce(texts, "one per line")
-    return Documents(texts, Table([pl.Series(texts).str.strip_suffix("\r")], ["text"]))
+    return texts, Table([pl.Series(texts).str.strip_suffix("\r")], ["text"])
 
 
 def read_embeddings(path: Path, args: Namespace) -> np.ndarray:
     """Return a row for each document, from NumPy's files or from Parquet."""
     source = Source(path, args)
     if source.kind in ("npy", "npz"):
-        return read_array(source, None, "a file that holds only the embeddings")
+        with source.parsing() as file:
+            return read_array(file, None, "a file that holds only the embeddings")
     if source.kind != "Parquet":
         raise ValueError(f"--embeddings must be .npy, .npz or Parquet, which {path} is not")
     table = source.read_table()
@@ -91,7 +81,8 @@ def read_lines(path: Path, args: Namespace) -> list[str]:
 
 def _lines(source: Source) -> list[str]:
     """Split at line feeds, so that a stray carriage return does not start a document."""
-    text = "".join(source.lines())
+    with source.parsing():
+        text = "".join(source.lines())
     ending = "\n" if "\n" in text else "\r"
     return text.removesuffix(ending).split(ending)
 
@@ -121,7 +112,7 @@ def _column(source: Source, args: Namespace) -> Documents:
         raise ValueError(f"column {table.title(column)} holds {values.dtype}, not text")
     documents = values.cast(pl.String).fill_null("").to_list()
     _announce(documents, f"column {table.title(column)}")
-    return Documents(documents, table)
+    return documents, table
 
 
 def _parse_counts(lines: list[str], first_line: int) -> sparse.csr_array:

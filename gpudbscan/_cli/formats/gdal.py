@@ -13,10 +13,9 @@ import pyogrio
 import shapely
 
 from ..messages import say
-from .layers import Layer, to_points, to_wkb
 from .source import Source, choose_part
-from .table import Table, Writer
-from .values import as_text, distinctly_named, free_name, from_arrow, number_or_text
+from .table import Layer, Table, Writer
+from .values import as_text, distinctly_named, free_name, from_arrow, number_or_text, to_points
 
 #: Marks a column of text as dates with times. As Arrow's timestamps they would all become UTC.
 _DATE_AND_TIME = {b"GDAL:OGR:type": b"DateTime"}
@@ -26,30 +25,18 @@ class _GdalLayer(Layer):
     """A layer that keeps its fields as GDAL gave them, for writing them back."""
 
     def __init__(
-        self, fields: pyarrow.Table, shapes: np.ndarray, crs: str | None, kind: str
+        self, fields: pyarrow.Table, shapes: np.ndarray, crs: str | None, key: str | None
     ) -> None:
-        """Take fields that start with the features' ids, which stay unless they only count rows."""
-        key = fields.column_names[0]
-        counting = np.array_equal(fields[0].to_numpy(), np.arange(fields.num_rows) + 1)
-        self.key = None if kind == "shapefile" or (counting and key == "fid") else key
-        self.fields = fields if self.key else fields.remove_column(0)
-        self.has_ids = kind != "shapefile"
-        super().__init__(from_arrow(self.fields), shapes, crs)
-
-    def keep_only(self, keep: np.ndarray) -> None:
-        if self.has_ids and not self.key:  # With gaps, the ids no longer only count rows.
-            self.key = "fid"
-            self.fields = self.fields.append_column(self.key, [np.arange(self.height) + 1])
-        self.fields = self.fields.filter(keep)
-        super().keep_only(keep)
+        """Take fields that start with the `key`, the features' ids, unless that is None."""
+        self.fields, self.key = fields, key
+        only_counts = key == "fid" and np.array_equal(fields[0], np.arange(len(fields)) + 1)
+        self.shown = fields.remove_column(0) if only_counts else fields
+        super().__init__(from_arrow(self.shown), shapes, crs)
 
     def typed(self, column: int) -> pl.Series:
         """Return dates with times as such, if all are in UTC or all have no time zone."""
         values = super().typed(column)
-        if (
-            column < self.fields.num_columns
-            and self.fields.field(column).metadata == _DATE_AND_TIME
-        ):
+        if column < self.shown.num_columns and self.shown.field(column).metadata == _DATE_AND_TIME:
             for ending, zone in ("", None), ("Z", "UTC"):
                 times = values.str.to_datetime(f"%Y-%m-%dT%H:%M:%S%.f{ending}", strict=False)
                 if times.null_count() == values.null_count():
@@ -57,33 +44,48 @@ class _GdalLayer(Layer):
         return values
 
 
-def read_layer(source: Source) -> Table:
-    options: dict[str, object] = {"return_fids": True, "datetime_as_string": True}
+def read_layer(source: Source, file: BinaryIO) -> Table:
+    has_ids = source.kind == "GeoPackage"
+    options: dict[str, object] = {"return_fids": has_ids, "datetime_as_string": True}
     if source.kind == "shapefile":
         options["ADJUST_TYPE"] = "YES"  # Or whole numbers of 19 digits are read as floats.
-        # UTF-8 is only the default of --encoding, so it must not overrule what the file declares.
-        options["encoding"] = None if source.args.encoding == "utf-8" else source.args.encoding
-    with source.parsing(), warnings.catch_warnings():
+        options["encoding"] = source.args.encoding
+    with warnings.catch_warnings():
         harmless = ".* non conformant file extension|Measured|.* successfully parsed"
         warnings.filterwarnings("ignore", harmless)
-        file = _openable(source)
-        layers = [str(layer) for layer, shape in pyogrio.list_layers(file) if shape]
+        opened = _openable(source)
+        layers = [str(layer) for layer, shape in pyogrio.list_layers(opened) if shape]
         layer = choose_part(layers, source.args.part, "--layer")
-        meta, table = pyogrio.read_arrow(file, layer, **options)
-        _check_complete(source, pyogrio.read_info(file, layer), table)
-        geometry = meta["geometry_name"] or "wkb_geometry"
-        shapes = shapely.from_wkb(table[geometry].to_numpy(zero_copy_only=False))
-        crs = None if "Undefined Cartesian" in str(meta["crs"]) else meta["crs"]
-        return _GdalLayer(table.drop_columns(geometry), shapes, crs, source.kind)
+        meta, table = pyogrio.read_arrow(opened, layer, **options)
+        count = pyogrio.read_info(opened, layer)["features"]
+    # GDAL stops silently at a damaged record, and passes over attributes that it cannot open.
+    if len(table) < count:
+        raise ValueError(f"only {len(table):,} of its {count:,} features can be read")
+    has_dbf = source.path.suffix.lower() == ".shp" and source.path.with_suffix(".dbf").exists()
+    if has_dbf and not len(meta["fields"]):
+        raise ValueError("its .dbf file is damaged")
+    try:
+        table.validate(full=True)  # Where a file declares no encoding, its text is not decoded.
+    except ValueError as error:
+        advice = "name its encoding, as in --encoding cp1252"
+        raise ValueError(f"its text is not UTF-8; {advice}") from error
+    geometry = meta["geometry_name"] or "wkb_geometry"
+    shapes = shapely.from_wkb(table[geometry].to_numpy(zero_copy_only=False))
+    crs = None if "Undefined Cartesian" in str(meta["crs"]) else meta["crs"]
+    key = table.column_names[0] if has_ids else None
+    return _GdalLayer(table.drop_columns(geometry), shapes, crs, key)
 
 
 def _openable(source: Source) -> bytes | str:
-    """Return what GDAL is to open."""
-    start = source.start()
-    if source.kind == "shapefile" and source.content is not None and not start.startswith(b"PK"):
-        raise ValueError("it needs its other files, so name the .shp itself or a zip archive")
+    start, claimed = source.start(), 0  # A zip archive has checks of its own.
+    if source.kind == "GeoPackage":  # SQLite's page size and count of pages.
+        claimed = int.from_bytes(start[16:18]) * int.from_bytes(start[28:32])
+    elif not start.startswith(b"PK"):
+        claimed = 2 * int.from_bytes(start[24:28])
+        if source.content is not None:
+            raise ValueError("it needs its other files, so name the .shp itself or a zip archive")
     # GDAL would take what is cut off for zeros, or for features without a position.
-    if _claimed_bytes(source.kind, start) > source.size:
+    if claimed > source.size:
         raise ValueError("it is shorter than its header claims")
     if source.content is None and "!" in str(source.path):
         raise ValueError('GDAL would take the "!" for the end of an archive\'s name; rename it')
@@ -91,34 +93,15 @@ def _openable(source: Source) -> bytes | str:
     return source.content or os.path.join(".", source.path)
 
 
-def _claimed_bytes(kind: str, start: bytes) -> int:
-    """Return the length that a file's header gives it. A zip archive has checks of its own."""
-    if kind == "GeoPackage":  # SQLite's page size and count of pages.
-        return int.from_bytes(start[16:18]) * int.from_bytes(start[28:32])
-    return 0 if start.startswith(b"PK") else 2 * int.from_bytes(start[24:28])
-
-
-def _check_complete(source: Source, info: dict, table: pyarrow.Table) -> None:
-    """GDAL stops silently at a damaged record, and passes over attributes that it cannot open."""
-    if len(table) < info["features"]:
-        raise ValueError(f"only {len(table):,} of its {info['features']:,} features can be read")
-    has_dbf = source.path.suffix.lower() == ".shp" and source.path.with_suffix(".dbf").exists()
-    if has_dbf and not len(info["fields"]):
-        raise ValueError("its .dbf file is damaged")
-    try:
-        table.validate(full=True)  # Where a file declares no encoding, its text is not decoded.
-    except ValueError as error:
-        advice = "name its encoding, as in --encoding cp1252"
-        raise ValueError(f"its text is not UTF-8; {advice}") from error
-
-
 def geopackage_writer(table: Table, target: Path) -> Writer:
     shapes = to_points(table.position()) if table.shapes is None else table.shapes
     if (crs := table.crs) and crs.is_engineering:
         say(f"note: the CRS ({crs.name}) gives only a unit, so no map can place these points")
-    geometry = to_wkb(shapes).alias(free_name("geom", table.names))
+    wkb = shapely.to_wkb(shapes, flavor="iso").tolist()
+    geometry = pl.Series(free_name("geom", table.names), wkb, pl.Binary)
     if isinstance(table, _GdalLayer):
-        key, fields = table.key, table.fields.append_column(geometry.name, [geometry.to_arrow()])
+        fields = table.fields.take(np.arange(len(table.fields))[table.kept])
+        key, fields = table.key, fields.append_column(geometry.name, [geometry.to_arrow()])
     else:
         key, fields = None, _as_fields([*table.with_types(), geometry])
     options = {"FID": key or free_name("fid", fields.column_names), "GEOMETRY_NAME": geometry.name}

@@ -9,6 +9,7 @@ import os
 import struct
 import warnings
 from collections.abc import Sequence
+from typing import BinaryIO
 
 import laspy
 import numpy as np
@@ -72,20 +73,19 @@ class Scan(Table):
         return X
 
 
-def read_las(source: Source) -> Table:
-    with source.parsing() as file:
-        _check_records(source)
-        reader = laspy.open(file)
-        header = reader.header
-        if header.are_points_compressed:
-            _check_chunks(source, header)
-        else:
-            end = header.start_of_first_evlr if header.number_of_evlrs else source.size
-            room = min(end, source.size) - header.offset_to_point_data
-            check_claim(header.point_count, room // header.point_format.size)
-        if not np.isfinite([header.scales, header.offsets]).all():
-            raise ValueError("the scales or offsets in its header are not numbers")
-        return Scan(source, header, reader.read_points(-1))
+def read_las(source: Source, file: BinaryIO) -> Table:
+    _check_records(source)
+    reader = laspy.open(file)
+    header = reader.header
+    if header.are_points_compressed:
+        _check_chunks(source, header)
+    else:
+        end = header.start_of_first_evlr if header.number_of_evlrs else source.size
+        room = min(end, source.size) - header.offset_to_point_data
+        check_claim(header.point_count, room // header.point_format.size)
+    if not np.isfinite([header.scales, header.offsets]).all():
+        raise ValueError("the scales or offsets in its header are not numbers")
+    return Scan(source, header, reader.read_points(-1))
 
 
 def _crs(header: laspy.LasHeader) -> pyproj.CRS | None:

@@ -9,26 +9,25 @@ import polars as pl
 import pyarrow.parquet
 
 from .source import Source
-from .table import Table, Writer, check_width
-from .values import distinctly_named, free_name, from_arrow
+from .table import Layer, Table, Writer, check_width
+from .values import distinctly_named, free_name, from_arrow, to_points
 
 #: The CRS of a GeoParquet file that names none.
 _DEFAULT_CRS = "OGC:CRS84"
 
 
-def read_parquet(source: Source) -> Table:
+def read_parquet(source: Source, file: BinaryIO) -> Table:
     """Read a table. GeoParquet that holds only points is a layer."""
-    with source.parsing() as file:
-        try:
-            arrow = pyarrow.parquet.ParquetFile(file).read()
-        except pyarrow.ArrowNotImplementedError:  # Only Polars reads its own 128-bit integers.
-            file.seek(0)
-            return _frame(pl.read_parquet(file).get_columns())
-        geo = (arrow.schema.metadata or {}).get(b"geo")
-        layer = _layer(arrow, json.loads(geo)) if geo and not source.prose else None
-        table = layer or _frame(from_arrow(arrow))
-        table.parquet = arrow if source.whole_rows else None
-        return table
+    try:
+        arrow = pyarrow.parquet.ParquetFile(file).read()
+    except pyarrow.ArrowNotImplementedError:  # Only Polars reads its own 128-bit integers.
+        file.seek(0)
+        return _frame(pl.read_parquet(file).get_columns())
+    geo = (arrow.schema.metadata or {}).get(b"geo")
+    layer = _layer(arrow, json.loads(geo)) if geo and not source.prose else None
+    table = layer or _frame(from_arrow(arrow))
+    table.parquet = arrow if source.whole_rows else None
+    return table
 
 
 def _frame(stored: list[pl.Series]) -> Table:
@@ -47,8 +46,6 @@ def _frame(stored: list[pl.Series]) -> Table:
 
 def _layer(arrow: pyarrow.Table, geo: dict) -> Table | None:
     import shapely
-
-    from .layers import Layer, to_points
 
     name = geo["primary_column"]
     described, attributes = geo["columns"][name], from_arrow(arrow.drop_columns(name))
@@ -74,12 +71,13 @@ def parquet_writer(table: Table, target: Path) -> Writer:
         return lambda file, results: _write_back(file, table.parquet, results)
     columns, geometry, metadata = table.with_types(), [], {}
     if table.shapes is not None:
-        from .layers import to_wkb
+        import shapely
 
         name, crs = free_name("geometry", table.names), table.crs and table.crs.to_json_dict()
         column: dict = {"encoding": "WKB", "geometry_types": [], "crs": crs}
         geo = {"version": "1.0.0", "primary_column": name, "columns": {name: column}}
-        geometry, metadata = [to_wkb(table.shapes).alias(name)], {"geo": json.dumps(geo)}
+        geometry = [pl.Series(name, shapely.to_wkb(table.shapes, flavor="iso").tolist(), pl.Binary)]
+        metadata = {"geo": json.dumps(geo)}
 
     def write(file: BinaryIO, results: list[pl.Series]) -> None:
         frame = pl.DataFrame(distinctly_named([*columns, *results, *geometry]))

@@ -17,7 +17,6 @@ from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
 from typing import BinaryIO
 
-import numpy as np
 import polars as pl
 from python_calamine import CalamineWorkbook
 
@@ -54,21 +53,16 @@ class _Sheet(TextTable):
             ]
         super().__init__(columns, layout)
 
-    def keep_only(self, keep: np.ndarray) -> None:
-        self.cells = [list(itertools.compress(cells, keep)) for cells in self.cells]
-        super().keep_only(keep)
-
     def typed(self, column: int) -> pl.Series:
-        return from_cells(self.cells[column]).alias(self.heading(column))
+        return from_cells(self.cells[column])[self.kept].alias(self.heading(column))
 
 
-def read_sheet(source: Source) -> Table:
-    with source.parsing() as file:
-        _check_extents(file)
-        book = CalamineWorkbook.from_filelike(file)
-        load = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
-        sheets = {name: sheet for name in book.sheet_names if (sheet := load(name)).height}
-        sheet = sheets[choose_part(list(sheets), source.args.part, "--sheet")]
+def read_sheet(source: Source, file: BinaryIO) -> Table:
+    _check_extents(file)
+    book = CalamineWorkbook.from_filelike(file)
+    load = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
+    sheets = {name: sheet for name in book.sheet_names if (sheet := load(name)).height}
+    sheet = sheets[choose_part(list(sheets), source.args.part, "--sheet")]
     unfilled, empty = [""] * sheet.width, [None] * sheet.width  # There may be a million of these.
     rows: list[Sequence[object]] = [[]] * (sheet.start or [0])[0]
     cells = itertools.islice(sheet.iter_rows(), len(rows), None)
@@ -78,9 +72,9 @@ def read_sheet(source: Source) -> Table:
     csv.writer(text := io.StringIO()).writerows(lines)
     dialect = {"sep": ",", "no_quotes": False, "comments": bool(source.args.comments)}
     as_csv = copy.copy(source)
-    as_csv.args = Namespace(**vars(source.args) | dialect | {"encoding": "utf-8"})
+    as_csv.args = Namespace(**vars(source.args) | dialect | {"encoding": None})
     as_csv.content, as_csv.whole_rows = text.getvalue().encode(), True
-    return _Sheet(read_text_table(as_csv), rows)
+    return _Sheet(read_text_table(as_csv, as_csv.open()), rows)
 
 
 def _check_extents(file: BinaryIO) -> None:

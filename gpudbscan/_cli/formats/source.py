@@ -17,14 +17,15 @@ from ..messages import listed
 from ..outputs import descriptor
 from .table import Table
 
-#: The reader of each kind of file. Its module, and so its library, is imported only when needed.
+#: Each reader takes the `Source` and its open file. Its library is imported only when needed.
 _READERS = {
     "text": "text_tables.parsing:read_text_table",
     "spreadsheet": "sheets:read_sheet",
     "ARFF": "arff:read_arff",
-    "JSON": "json_records:read_json",
+    "JSON": "json_files:read_json",
     "npy": "arrays:read_numpy",
     "npz": "arrays:read_numpy",
+    "sparse matrix": "arrays:read_sparse",
     "Parquet": "parquet:read_parquet",
     "LAS": "las:read_las",
     "PLY": "clouds:read_ply",
@@ -74,6 +75,8 @@ _MEMBERS = {
     "spreadsheet": r"xl/workbook\..*|content\.xml",
     "shapefile": r".*\.shp",
 }
+#: In these files x, y and z may be followed by colours or normals, and preceded by a row count.
+XYZ_ENDINGS = (".xyz", ".xyzn", ".xyzrgb", ".pts")
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\ufffd]")
 _START_BYTES = 1 << 16
 
@@ -103,7 +106,9 @@ class Source:
 
     def read_table(self) -> Table:
         if self.kind in _READERS:
-            return pkgutil.resolve_name(f"{__package__}.{_READERS[self.kind]}")(self)
+            read = pkgutil.resolve_name(f"{__package__}.{_READERS[self.kind]}")
+            with self.parsing() as file:
+                return read(self, file)
         if self.kind in ("gzip", "bzip2", "xz", "Zstandard", "7z"):
             raise ValueError(f"{self.path} is compressed with {self.kind}; unpack it first")
         raise ValueError(f"cannot read the {self.kind} file {self.path}; save it as Parquet or CSV")
@@ -134,7 +139,7 @@ class Source:
 
     @property
     def _codec(self) -> str:
-        return "utf-8-sig" if self.args.encoding == "utf-8" else self.args.encoding
+        return self.args.encoding or "utf-8-sig"
 
     def lines(self) -> Iterator[str]:
         """Yield the lines with their endings."""
@@ -142,10 +147,8 @@ class Source:
             with self.open() as raw, io.TextIOWrapper(raw, self._codec, newline="") as file:
                 yield from file
         except UnicodeError as error:
-            raise ValueError(
-                f"{self.path} is not {self.args.encoding} text; if it is text, name its encoding, "
-                "as in --encoding cp1252 or --encoding utf-16"
-            ) from error
+            advice = "name its encoding, as in --encoding cp1252 or --encoding utf-16"
+            raise ValueError(f"it is not {self.args.encoding or 'UTF-8'}; {advice}") from error
 
     def _find_kind(self) -> str:
         start = self.start()
@@ -163,6 +166,8 @@ class Source:
     def _kind_of_archive(self) -> str:
         with self.parsing() as file:
             members = zipfile.ZipFile(file).namelist()
+            if {"format.npy", "shape.npy", "data.npy"} <= set(members) and not self.args.part:
+                return "sparse matrix"  # As `scipy.sparse.save_npz` writes it.
             for kind, pattern in _MEMBERS.items():
                 if any(re.fullmatch(pattern, member, re.IGNORECASE) for member in members):
                     return kind

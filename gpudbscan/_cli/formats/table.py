@@ -10,10 +10,12 @@ import polars as pl
 
 from ..messages import listed
 from . import spelling
+from .values import free_name
 
 if TYPE_CHECKING:
     import pyarrow
     import pyproj
+    from scipy.sparse import csr_array
 
 #: The EPSG code of longitudes and latitudes as GPS gives them.
 WGS84 = 4326
@@ -42,6 +44,10 @@ class Table:
     stored: list[pl.Series] | None = None
     #: A Parquet file as PyArrow read it, if its rows are to be written back.
     parquet: "pyarrow.Table | None" = None
+    #: A sparse matrix, which has no columns to choose from.
+    sparse: "csr_array | None" = None
+    #: The rows that `keep_only` has left. What a format holds beside the columns has them all.
+    kept: np.ndarray | slice = slice(None)
 
     def __init__(
         self, columns: Sequence[pl.Series], names: list[str] | None, height: int | None = None
@@ -56,8 +62,9 @@ class Table:
         self.used_as_numbers: dict[int, pl.Series] = {}
 
     def keep_only(self, keep: np.ndarray) -> None:
-        """Drop the rows that are not marked, from all that writers read."""
-        self.columns, self.height = [each.filter(keep) for each in self.columns], int(keep.sum())
+        """Drop the rows that are not marked."""
+        self.kept, self.height = np.flatnonzero(keep), int(keep.sum())
+        self.columns = [each.filter(keep) for each in self.columns]
         self.used_as_numbers = {k: each.filter(keep) for k, each in self.used_as_numbers.items()}
         self.stored = self.stored and [each.filter(keep) for each in self.stored]
         self.parquet = self.parquet and self.parquet.filter(keep)
@@ -177,6 +184,38 @@ class Table:
         degrees = to_degrees(self.position(), self.crs) if self.crs else None
         # Some files name a datum but use a local grid.
         return None if degrees is None or (abs(degrees[:, 1]) > 90).any() else degrees
+
+
+class Layer(Table):
+    """A map layer's attributes, followed by the coordinates of its points."""
+
+    def __init__(
+        self, attributes: list[pl.Series], shapes: np.ndarray, crs: str | dict | None
+    ) -> None:
+        """Take Shapely's points, with None for a feature without one, and any form of their CRS."""
+        import pyproj
+        import shapely
+
+        self.crs, self.shapes = pyproj.CRS(crs) if crs else None, shapes
+        # Many programs store single points as multipoints, so only the number of vertices counts.
+        if (vertices := shapely.get_num_coordinates(shapes)).max(initial=0) > 1:
+            row = (vertices > 1).argmax()
+            raise ValueError(f"feature {row + 1} is a {shapes[row].geom_type}, not a point")
+        x, y, z, m = found = np.full((4, len(shapes)), np.nan)
+        found[:, vertices == 1] = shapely.get_coordinates(shapes, include_z=True, include_m=True).T
+        names = [values.name for values in attributes]
+        added = {"m": m} if shapely.has_m(shapes).any() else {}  # A measure is no axis.
+        first_axis = len(names) + len(added)
+        is_geographic = self.crs and self.crs.is_geographic
+        added |= {"longitude": x, "latitude": y} if is_geographic else {"x": x, "y": y}
+        added |= {"z": z} if shapely.has_z(shapes).any() else {}
+        names += [free_name(name, names) for name in added]
+        super().__init__([*attributes, *map(pl.Series, added.values())], names)
+        self.axes = list(range(first_axis, len(names)))
+
+    def with_types(self) -> list[pl.Series]:
+        """Return the attributes. A format with types holds the points as geometries."""
+        return [self.typed(k) for k in range(self.axes[0])]
 
 
 def to_degrees(position: np.ndarray, crs: "pyproj.CRS") -> np.ndarray:

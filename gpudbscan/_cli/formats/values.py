@@ -111,3 +111,10 @@ def number_or_text(values: pl.Series, *others: type[pl.DataType]) -> pl.Series:
         return values.dt.to_string("iso:strict")
     is_held = values.dtype.is_integer() or values.dtype in (pl.Boolean, *others)
     return values if is_held else as_text(values)
+
+
+def to_points(position: np.ndarray) -> np.ndarray:
+    """Return Shapely's points, with None where x or y is missing."""
+    import shapely
+
+    return np.where(np.isnan(position[:, :2]).any(axis=1), np.array(None), shapely.points(position))

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import pkgutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,13 +15,13 @@ from ..messages import counted, say
 from ..outputs import format_of, writing
 from .table import Table, Writer
 from .text_tables.parsing import TextTable
-from .values import as_text, distinctly_named, free_name, number_or_text, to_json
+from .values import as_text, free_name
 
 #: Each function converts rows for its format, or says what would be lost, and returns a `Writer`.
 _WRITERS = {
     ".csv": "writers:csv_writer",
     ".parquet": "parquet:parquet_writer",
-    ".geojson": "geojson:geojson_writer",
+    ".geojson": "json_files:geojson_writer",
     ".gpkg": "gdal:geopackage_writer",
     ".las": "las_writing:las_writer",
     ".laz": "las_writing:las_writer",
@@ -50,11 +50,6 @@ def prepare(rows: Table | None, target: Path | None) -> Callable[..., None]:
             write(file, results)
 
     return write_results
-
-
-def write_table(columns: list[pl.Series], target: Path | None) -> None:
-    """Write a table of our own as CSV or Parquet."""
-    prepare(None, target)(**{values.name: values for values in columns})
 
 
 def csv_writer(table: Table, target: Path | None) -> Writer:
@@ -104,25 +99,3 @@ def _escape(texts: pl.Series) -> tuple[pl.Series, int]:
     if not is_formula.any():
         return texts, 0
     return ("'" + texts).zip_with(is_formula.fill_null(False), texts), int(is_formula.sum())
-
-
-def as_property(values: pl.Series) -> pl.Series:
-    """Return a column as values that JSON has: finite numbers, booleans or text."""
-    has_infinity = values.dtype.is_float() and values.is_infinite().any()
-    return as_text(values) if has_infinity else number_or_text(values)
-
-
-def as_features(properties: list[pl.Series], geometries: Iterable[object]) -> Iterator[dict]:
-    rows = pl.DataFrame(distinctly_named(properties)).iter_rows(named=True)
-    for row, geometry in zip(rows, geometries, strict=True):
-        yield {"type": "Feature", "properties": row, "geometry": geometry}
-
-
-def write_features(file: BinaryIO, features: Iterable[dict], members: Mapping[str, object]) -> None:
-    """Write a GeoJSON collection with a feature on each line, without holding all of its text."""
-    empty = to_json({"type": "FeatureCollection", **members, "features": []})
-    file.write(empty.removesuffix("]}").encode())
-    for number, feature in enumerate(features):
-        # A lone surrogate, such as half of an emoji, has no UTF-8 form and keeps its escape.
-        file.write(f"{',' if number else ''}\n{to_json(feature)}".encode(errors="backslashreplace"))
-    file.write(b"\n]}\n")

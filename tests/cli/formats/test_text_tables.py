@@ -17,7 +17,7 @@ pl = pytest.importorskip("polars")
 from gpudbscan._cli.arguments import parser  # noqa: E402
 from gpudbscan._cli.formats.text_tables import parsing  # noqa: E402
 from gpudbscan._cli.formats.text_tables.rows import Dialect  # noqa: E402
-from gpudbscan._cli.points import read_points  # noqa: E402
+from gpudbscan._cli.points import Points  # noqa: E402
 
 POINTS = [[0.5, -1.25], [2.75, 3.5], [-4.5, 6.25], [8.5, 0.75]]
 ROWS = "0.5,-1.25\n2.75,3.5\n-4.5,6.25\n8.5,0.75\n"
@@ -42,7 +42,7 @@ def read(tmp_path_factory):
         path = tmp_path_factory.mktemp("table") / "table"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         args = parser().parse_args(["cluster", str(path), *options.split()])
-        return read_points(path, args)
+        return Points(path, args)
 
     return read
 
@@ -86,6 +86,8 @@ SAME = {
     "row numbers under #": beside("#", 1, 2, 3, 4),
     "known classes": beside("label", 0, 0, 1, 1),
     "names": beside("name", "a", '"b, c"', '"d\n\n# e"', "7"),
+    "names that start like a total": beside("name", "a", "b", "Total Wine", "Summerville"),
+    "a category like a total": beside("measure", *["Iron", "Total nitrogen"] * 2),
     "names with an inch mark": beside("name", '5" disk', "b", '6" disk', "c"),
     "a line break in a name": beside('"name\n(short)"', *"abcd"),
     "names, no header": beside(None, "Site 1", "Site 2", "Site 3", "Site 4"),
@@ -140,6 +142,10 @@ SETTLED = {
     "two headers": ("Survey, March\n" + CLEAN, "--skip-lines 1"),
     "units": ("x,y\nm,m\n" + ROWS, "--skip-lines 1"),
     "totals": (beside("name", *"abcd") + "Total,7.25,9.25\n", "--skip-footer 1"),
+    **{
+        label: (beside("name", *"abcd") + f"{label},7.25,9.25\n", "--skip-footer 1")
+        for label in ("Total sales", "TOTAL (4 shops)", "Sum of all", "Europe total:", "**Total**")
+    },
     "footer": (CLEAN + "(4 rows)\n", "--skip-footer 1"),
     "a note below names": (beside("name", *"abcd") + "Source: survey\n", "--skip-footer 1"),
     "a wide footer": (CLEAN + "Made by A, B, and C\nin March\n,\n", "--skip-footer 2"),
@@ -209,7 +215,7 @@ def test_a_scale_above_other_numbers_is_not_guessed(read, names):
 
 
 def test_an_empty_row_may_be_a_missing_point(read):
-    assert read("x,y\n0.5,1\n,\n1.5,1\n,\n", "--missing noise").present.tolist() == [1, 0, 1]
+    assert read("x,y\n0.5,1\n,\n1.5,1\n,\n", "--missing noise").kept.tolist() == [0, 2]
 
 
 @pytest.mark.parametrize("number", ["1\xa0250,5", "1\u202f250,5", "1'250.5"])
@@ -338,7 +344,7 @@ def test_tidying_a_table_changes_nothing(read, separator, rows, at_the_end):
             points = read(content, "--columns x,y --missing noise")
         except ValueError:
             return None
-        return points.X.tolist(), points.present is None or points.present.tolist()
+        return points.X.tolist(), np.arange(points.height)[points.kept].tolist()
 
     quickest = outcome()
     with pytest.MonkeyPatch.context() as patch:

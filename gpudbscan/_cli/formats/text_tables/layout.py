@@ -10,13 +10,11 @@ import polars as pl
 
 from ...messages import counted
 from .. import spelling
-from ..source import Source
+from ..source import XYZ_ENDINGS, Source
 from ..table import check_width
 from .rows import Dialect, Row, check_length
 
 HEAD_ROWS = 200
-#: In these files x, y and z may be followed by colours or normals, and preceded by a row count.
-XYZ_ENDINGS = (".xyz", ".xyzn", ".xyzrgb", ".pts")
 MARKDOWN_FENCE = "```"
 _YEAR, _WHOLE = re.compile(r"(18|19|20)\d\d"), re.compile(r"-?\d+")
 #: The start of a number that is about as large as a year.
@@ -33,7 +31,7 @@ class Layout:
         rows = [row for row in start if not row.is_comment and row.filled]
         if not rows:
             hint = "; if its rows start with #, pass --no-comments" if start else ""
-            raise ValueError(f"{source.path} has no rows{hint}")
+            raise ValueError(f"it has no rows{hint}")
         check_width(max(len(row.cells) for row in rows))
         typical = rows[len(rows) // 2 :]  # These are below any titles and the header.
         self.width = _commonest(len(row.cells) for row in typical)

@@ -17,7 +17,9 @@ from .rows import check_length
 _Types = list[type[pl.DataType]]
 #: Polars raises OSError for text that starts with "x^", which it takes for zlib data.
 _PARSING_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+_TOTAL = r"(?i:(grand |sub)?totals?|sum|summe|gesamt(summe)?|mean|average)"
+#: Such as "Total sales", "Sum of all shops" or "Europe (total)". A longer text is no label.
+_LABEL_OF_A_TOTAL = re.compile(rf"(?=.{{,40}}$)\W*({_TOTAL}\b.*|.*\b{_TOTAL}\W*)")
 
 
 class TextTable(Table):
@@ -54,7 +56,7 @@ class TextTable(Table):
         return f"row {row + 1} (line {self.layout.row(row).line}), {problem}; {advice}"
 
 
-def read_text_table(source: Source) -> TextTable:
+def read_text_table(source: Source, file: BinaryIO) -> TextTable:
     layout = Layout(source)
     types = _column_types(layout)
     frame = _parse_as_saved(layout, types)
@@ -118,7 +120,7 @@ def _polars_reads_the_decimals(layout: Layout) -> bool:
 def _parse_as_saved(layout: Layout, types: _Types) -> pl.DataFrame | None:
     """Parse the file itself if every line from the first row on is a row; otherwise return None."""
     args = layout.args
-    if not (layout.head and layout.numeric) or args.encoding != "utf-8" or args.skip_footer:
+    if not (layout.head and layout.numeric) or args.encoding or args.skip_footer:
         return None
     lines = list(itertools.islice(layout.source.lines(), layout.head[0].line))
     if not all(line.endswith("\n") for line in lines) or "".join(lines[layout.top : -1]).strip():
@@ -183,8 +185,16 @@ def _check_widths(layout: Layout) -> None:
 
 def _check_last_row(frame: pl.DataFrame, layout: Layout) -> None:
     """Stop at a last row that looks like a total, or like a note below the table."""
-    first, *others = ("" if cell is None else str(cell).strip() for cell in frame.row(-1))
-    words = next(filter(_TOTAL.fullmatch, [first, *others]), None)
+
+    def is_a_total(cell: str, column: pl.Series) -> bool:
+        if re.fullmatch(f"{_TOTAL}:?", cell):
+            return True
+        # A longer label may be a document, or a category that recurs, such as "Total nitrogen".
+        is_label = not layout.source.prose and _LABEL_OF_A_TOTAL.fullmatch(cell)
+        return bool(is_label) and (column == column[-1]).sum() == 1
+
+    first, *others = cells = ["" if cell is None else str(cell).strip() for cell in frame.row(-1)]
+    words = next(itertools.compress(cells, map(is_a_total, cells, frame)), None)
     is_alone = others and not any(others)
     if is_alone and not (spelling.is_number(first) or spelling.is_missing(first)):
         # Words with empty cells beside them are data if they stand in a column of words.

@@ -23,6 +23,7 @@ To annotate your own code:
 """
 
 import importlib.util as _importlib
+import re as _re
 from typing import TYPE_CHECKING
 
 from ._backends import sources as _sources  # noqa: F401  It reads the kernels' files at import.
@@ -30,32 +31,9 @@ from ._backends.forks import imported as _imported
 
 __version__ = "0.2.0"
 
-#: The module of each public name. It is imported at first use, so that a fit waits for no more
-#: code than it runs.
-_HOMES = {
-    "DBSCAN": "._api.estimator",
-    "HDBSCAN": "._api.hierarchy.hdbscan",
-    "CentroidDBSCAN": "._text",
-    "InvalidParameterError": "._api.settings",
-    "NotNumbersError": "._api.reading.data_frames",
-    "Report": "._verify.report",
-    "Summary": "._api.summary",
-    "TextClusterer": "._text",
-    "dbcv": "._api.hierarchy.dbcv",
-    "dbscan": "._api.fit",
-    "dbscan_batch": "._api.batch",
-    "dbscan_sweep": "._api.sweep",
-    "deduplicate": "._api.deduplicate",
-    "k_distances": "._api.choosing_eps",
-    "match_labels": "._api.matching",
-    "reference_dbscan": "._verify.reference",
-    "spanning_tree": "._api.hierarchy.spanning_tree",
-    "suggest_eps": "._api.choosing_eps",
-    "summarize": "._api.summary",
-    "verify": "._verify",
-}
-
-if TYPE_CHECKING:  # The same names, for editors and type checkers.
+# Editors and type checkers follow these imports. Python instead imports each name at its first use,
+# so that a fit waits for no more code than it runs.
+if TYPE_CHECKING:
     from . import dask as dask
     from . import hdbscan as hdbscan
     from . import plot as plot
@@ -81,7 +59,12 @@ if TYPE_CHECKING:  # The same names, for editors and type checkers.
     from ._verify.reference import reference_dbscan as reference_dbscan
     from ._verify.report import Report as Report
 else:
-    __all__ = list(_HOMES)
+    _source = __loader__.get_data(__file__).decode()
+    #: The module of each public name, as the imports above give it.
+    _HOMES = {
+        name: home for home, name in _re.findall(r"\n    from (\._\S+) import (\w+)", _source)
+    }
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
         if name in _HOMES:

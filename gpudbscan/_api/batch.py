@@ -7,13 +7,13 @@ import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan import cluster
-from gpudbscan._backends import Array, Matrix
+from gpudbscan._backends import Array
 from gpudbscan._metrics import depends_on_data
 from gpudbscan._search import Sets
 
 from .entry_point import entry_point
 from .reading import inputs
-from .reading.sets import BatchInput, Stacked, in_set, read_batch, read_groups
+from .reading.sets import BatchInput, in_set, read_batch, read_groups, set_of_row
 from .reading.times import check_presence, time_values
 from .reading.weights import as_weights
 from .request import Request, deliver_like
@@ -28,8 +28,6 @@ _PERIODIC_EPS_ORDERS = 0.5
 #: The most sets in one search, and about how much scratch memory their rows take there.
 _MOST_SETS = 1 << 20
 _BYTES_PER_ROW, _BYTES_PER_VALUE = 100, 24
-
-
 #: One radius, or one for each set: in their order, or by group.
 SetRadii: TypeAlias = Radius | ColumnLike | Mapping[Any, Radius]
 
@@ -98,31 +96,25 @@ def dbscan_batch(
     min_samples = check_count(min_samples, "min_samples")
     settings = read_options("dbscan_batch", options, ALL_OPTIONS)
     check_presence(times, settings)
-    if groups is not None:
-        X = inputs.as_matrix(sets, settings)
-        return _by_groups(X, groups, eps, min_samples, sample_weight, times, settings)
-    batch = read_batch(sets, sample_weight, times, settings)
-    points, lengths = batch.points, batch.points.lengths.tolist()
-    results = [np.empty(0, np.intp)] * len(lengths)
-    for number in np.flatnonzero(points.lengths == 0):
-        results[number] = _backends.namespace(points.joined(np.array([number]))).empty(0, np.intp)
-    radii = _radii(eps, len(lengths), settings)
-    for numbers, labels in _cluster_sets(batch, radii, min_samples, settings):
-        start = 0
-        for number in numbers.tolist():
-            stop = start + lengths[number]
-            results[number], start = labels[start:stop], stop
-    return results
-
-
-def _radii(eps: object, count: int, settings: Settings) -> np.ndarray:
-    """Return a checked radius for each of `count` sets."""
-    if np.isscalar(eps) or eps is None:
-        return np.full(count, settings.read_eps(eps))
-    radii = check_radii(eps, "eps", settings)
-    if len(radii) != count:
-        raise ValueError(f"eps has {len(radii)} radii for {count} sets")
-    return radii
+    if groups is None:
+        batch = read_batch(sets, sample_weight, times, settings)
+        return _Fits(batch, eps, min_samples, settings).by_set()
+    if settings.precomputed:
+        raise ValueError('groups cannot be used with metric="precomputed"; pass a list of matrices')
+    X, _ = inputs.read_points(sets, settings)
+    values, count = inputs.stored_values(X), X.shape[0]
+    found = read_groups(groups, count)
+    weights = None if sample_weight is None else as_weights(sample_weight, count)
+    points, beside = found.stacked(X), (weights, time_values(times, settings, count))
+    batch = BatchInput(points, *(None if each is None else found.stacked(each) for each in beside))
+    fits = _Fits(batch, _in_order_of(found.keys, eps), min_samples, settings, found.keys)
+    rows, labels = (
+        deliver_like(values, found.order),
+        _backends.namespace(values).empty(count, np.intp),
+    )
+    for part in fits.parts():
+        labels[rows[points.rows(part)]] = fits.labels(part)
+    return labels
 
 
 def _in_order_of(keys: np.ndarray, eps: Any) -> object:
@@ -140,115 +132,82 @@ def _in_order_of(keys: np.ndarray, eps: Any) -> object:
     raise ValueError(f"eps has no radius for group {missing[0]!r}")
 
 
-def _by_groups(
-    X: Matrix,
-    groups: ColumnLike,
-    eps: SetRadii,
-    min_samples: int,
-    sample_weight: object,
-    times: object,
-    settings: Settings,
-) -> Array:
-    """Sort the rows by group, cluster those sets, and return the labels in the order of X."""
-    if settings.precomputed:
-        raise ValueError('groups cannot be used with metric="precomputed"; pass a list of matrices')
-    keys, order, lengths = read_groups(groups, X.shape[0])
-    xp = _backends.namespace(inputs.stored_values(X))
-    radii = _radii(_in_order_of(keys, eps), len(lengths), settings)
-    weights = None if sample_weight is None else as_weights(sample_weight, len(order))
+class _Fits:
+    """The fits of a batch. A *part* is the ascending numbers of some sets that share a search."""
 
-    def stacked(values: Array | None) -> Stacked | None:
-        if values is None:
-            return None
-        return Stacked(values[deliver_like(values, order)], lengths)
+    def __init__(
+        self, batch: BatchInput, eps: object, min_samples: int, settings: Settings, keys: Any = None
+    ) -> None:
+        """Sets that are groups have `keys`, by which an error names them."""
+        self.batch, self.min_samples, self.settings, self.keys = batch, min_samples, settings, keys
+        self.lengths, count = batch.points.lengths, len(batch.points.lengths)
+        is_one = np.isscalar(eps) or eps is None
+        self.radii = (
+            np.full(count, settings.read_eps(eps)) if is_one else check_radii(eps, "eps", settings)
+        )
+        if len(self.radii) != count:
+            raise ValueError(f"eps has {len(self.radii)} radii for {count} sets")
 
-    rows, labels = deliver_like(inputs.stored_values(X), order), xp.empty(len(order), np.intp)
-    points = Stacked(X[rows] if inputs.is_sparse(X) else X.take(rows, axis=0), lengths)
-    batch = BatchInput(points, stacked(weights), stacked(time_values(times, settings, len(order))))
-    for numbers, found in _cluster_sets(batch, radii, min_samples, settings, keys):
-        labels[rows[points.rows(numbers)]] = found
-    return labels
+    def by_set(self) -> list[Array]:
+        results = [np.empty(0, np.intp)] * len(self.lengths)
+        for empty in np.argwhere(self.lengths == 0):
+            results[empty[0]] = _backends.namespace(self.batch.points.joined(empty)).empty(
+                0, np.intp
+            )
+        for part in self.parts():
+            labels, start = self.labels(part), 0
+            for number, length in zip(part.tolist(), self.lengths[part].tolist(), strict=True):
+                results[number], start = labels[start : start + length], start + length
+        return results
 
+    def parts(self) -> Iterator[np.ndarray]:
+        """Sort the sets that have rows into parts of one kind, whose radii are of one scale."""
+        settings, filled = self.settings, np.flatnonzero(self.lengths)
+        if not len(filled):
+            return
+        joinable = settings.tuned and not depends_on_data(settings.metric, settings.params)
+        kinds = self.batch.kinds()[filled] if joinable else filled  # Else each is its own kind.
+        orders = _EPS_ORDERS if settings.boxsize is None else _PERIODIC_EPS_ORDERS
+        scales = (np.log2(self.radii.max()) - np.log2(self.radii[filled])) // orders
+        order = np.lexsort((scales, kinds))
+        changes = (np.diff(kinds[order]) != 0) | (np.diff(scales[order]) != 0)
+        for alike in np.split(filled[order], np.flatnonzero(changes) + 1):
+            yield from self._cut(alike)
 
-def _alike_sets(batch: BatchInput, radii: np.ndarray, settings: Settings) -> list[np.ndarray]:
-    """Sort the sets that have rows into groups of one kind, whose radii are of one scale."""
-    filled = np.flatnonzero(batch.points.lengths)
-    if not len(filled):
-        return []
-    joinable = settings.tuned and not depends_on_data(settings.metric, settings.params)
-    kinds = batch.kinds()[filled] if joinable else filled  # Otherwise each is a kind of its own.
-    orders = _EPS_ORDERS if settings.boxsize is None else _PERIODIC_EPS_ORDERS
-    scales = (np.log2(radii.max()) - np.log2(radii[filled])) // orders
-    order = np.lexsort((scales, kinds))
-    changes = (np.diff(kinds[order]) != 0) | (np.diff(scales[order]) != 0)
-    return np.split(filled[order], np.flatnonzero(changes) + 1)
+    def _cut(self, alike: np.ndarray) -> Iterator[np.ndarray]:
+        """Cut alike sets into runs that one search has the memory for."""
+        first, lengths = self.batch.points.joined(alike[:1]), self.lengths[alike]
+        backend = Request(first, self.settings).backend
+        row_bytes = _BYTES_PER_ROW + _BYTES_PER_VALUE * first.shape[1]
+        room = min(backend.budget // row_bytes, inputs.MOST_ROWS)
+        # A set that is quicker to search alone counts as filling a part.
+        lengths = np.where(lengths < backend.thresholds.fewest_rows_alone, lengths, room + 1)
+        rows_before, start = np.concatenate([[0], np.cumsum(lengths)]), 0
+        while start < len(alike):
+            fitting = int(np.searchsorted(rows_before, rows_before[start] + room, "right")) - 1
+            stop = min(max(fitting, start + 1), start + _MOST_SETS)
+            yield alike[start:stop]
+            start = stop
 
-
-def _parts(batch: BatchInput, numbers: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
-    """Cut the ascending numbers of alike sets into runs that one search has the memory for."""
-    first, lengths = batch.points.joined(numbers[:1]), batch.points.lengths[numbers]
-    backend = Request(first, settings).backend
-    row_bytes = _BYTES_PER_ROW + _BYTES_PER_VALUE * first.shape[1]
-    room = min(backend.budget // row_bytes, inputs.MOST_ROWS)
-    # A set that is quicker to search alone counts as filling a part.
-    lengths = np.where(lengths < backend.thresholds.fewest_rows_alone, lengths, room + 1)
-    rows_before, start = np.concatenate([[0], np.cumsum(lengths)]), 0
-    while start < len(numbers):
-        fitting = int(np.searchsorted(rows_before, rows_before[start] + room, "right")) - 1
-        stop = min(max(fitting, start + 1), start + _MOST_SETS)
-        yield numbers[start:stop]
-        start = stop
-
-
-def _cluster_sets(
-    batch: BatchInput,
-    radii: np.ndarray,
-    min_samples: int,
-    settings: Settings,
-    keys: np.ndarray | None = None,
-) -> Iterator[tuple[np.ndarray, Array]]:
-    """Yield the numbers of some sets that are not empty, and their labels, set after set.
-
-    Sets that are groups have `keys`, by which an error names them.
-    """
-
-    def labels_of(part: np.ndarray) -> Array:
+    def labels(self, part: np.ndarray) -> Array:
+        """Return the labels of a part, set after set."""
         try:
-            X, weights, times = (None if sets is None else sets.joined(part) for sets in batch)
-            request, lengths = Request(X, settings, times=times), batch.points.lengths[part]
-            return _cluster_part(request, lengths, radii[part], min_samples, weights)
+            X, weights, times = (None if sets is None else sets.joined(part) for sets in self.batch)
+            request = Request(X, self.settings, times=times)
+            return request.run(lambda: self._cluster(request, part, weights))
         except ValueError as error:
-            if len(part) == 1 and keys is not None:
-                raise ValueError(f"among the rows of group {keys[part[0]]}: {error}") from None
+            if len(part) == 1 and self.keys is not None:
+                raise ValueError(f"among the rows of group {self.keys[part[0]]}: {error}") from None
             if len(part) == 1:
                 raise in_set(part[0], error) from None
-            # Halve the part until the set to blame is alone.
-            labels_of(part[: len(part) // 2])
-            labels_of(part[len(part) // 2 :])
+            for half in np.array_split(part, 2):  # Halve it until the set to blame is alone.
+                self.labels(half)
             raise
 
-    for alike in _alike_sets(batch, radii, settings):
-        for part in _parts(batch, alike, settings):
-            yield part, labels_of(part)
-
-
-def _cluster_part(
-    request: Request,
-    lengths: np.ndarray,
-    radii: np.ndarray,
-    min_samples: int,
-    weights: Array | None,
-) -> Array:
-    """Label the rows of sets that lie one after another in a request, by one search."""
-
-    def work() -> Array:
-        xp, rules = request.backend.xp, request.rules(min_samples, weights, allow_all_zero=True)
+    def _cluster(self, request: Request, part: np.ndarray, weights: Array | None) -> Array:
+        xp, lengths, radii = request.backend.xp, self.lengths[part], self.radii[part]
+        rules = request.rules(self.min_samples, weights, allow_all_zero=True)
         starts = xp.asarray(np.cumsum(lengths) - lengths)
-        of_row = xp.zeros(request.count, np.int32)
-        of_row[starts[1:]] = 1
-        of_row = xp.cumsum(of_row, dtype=np.int32)
-        sets = Sets(starts, of_row, radii) if len(lengths) > 1 else None
-        eps = request.radius(float(radii.max()))
-        return request.deliver(cluster(request.dataset(sets), eps, rules).labels)
-
-    return request.run(work)
+        sets = Sets(starts, set_of_row(starts, request.count), radii) if len(part) > 1 else None
+        found = cluster(request.dataset(sets), request.radius(float(radii.max())), rules)
+        return request.deliver(found.labels)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -35,6 +36,7 @@ from .types import (
 
 
 @with_shared_parameters
+@dataclass(repr=False, eq=False)
 class DBSCAN(DensityClusterer):
     """Exact density-based clustering, with the labels of `sklearn.cluster.DBSCAN`.
 
@@ -111,47 +113,25 @@ class DBSCAN(DensityClusterer):
 
     __module__ = "gpudbscan"
     _PRIVATE = ("_predictor",)
-    core_sample_indices_: Array
-    backend_: str
 
-    def __init__(
-        self,
-        eps: Radius = 0.5,
-        *,
-        min_samples: int = 5,
-        metric: MetricLike = "euclidean",
-        metric_params: Mapping[str, object] | None = None,
-        algorithm: Algorithm = "auto",
-        leaf_size: int = 30,
-        p: float | None = None,
-        n_jobs: int | None = None,
-        backend: BackendName = "auto",
-        border: Border = "first",
-        boxsize: ArrayLike | None = None,
-        memory_limit: int | str | None = None,
-        progress: bool = False,
-        min_cluster_size: float | None = None,
-        max_cluster_size: float | None = None,
-        numbering: Numbering = "row",
-        time_eps: TimeSpan | None = None,
-    ) -> None:
-        self.eps = eps
-        self.min_samples = min_samples
-        self.metric = metric
-        self.metric_params = metric_params
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.n_jobs = n_jobs
-        self.backend = backend
-        self.border = border
-        self.boxsize = boxsize
-        self.memory_limit = memory_limit
-        self.progress = progress
-        self.min_cluster_size = min_cluster_size
-        self.max_cluster_size = max_cluster_size
-        self.numbering = numbering
-        self.time_eps = time_eps
+    eps: Radius = 0.5
+    _: KW_ONLY
+    min_samples: int = 5
+    metric: MetricLike = "euclidean"
+    metric_params: Mapping[str, object] | None = None
+    algorithm: Algorithm = "auto"
+    leaf_size: int = 30
+    p: float | None = None
+    n_jobs: int | None = None
+    backend: BackendName = "auto"
+    border: Border = "first"
+    boxsize: ArrayLike | None = None
+    memory_limit: int | str | None = None
+    progress: bool = False
+    min_cluster_size: float | None = None
+    max_cluster_size: float | None = None
+    numbering: Numbering = "row"
+    time_eps: TimeSpan | None = None
 
     @entry_point
     def fit(

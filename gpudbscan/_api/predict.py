@@ -10,9 +10,8 @@ import numpy as np
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan.classifier import Classifier
 from gpudbscan._algorithm.hierarchy.attach import HierarchyClassifier
-from gpudbscan._algorithm.lowest_rows import number_by_lowest_row
 from gpudbscan._backends import Array, Matrix
-from gpudbscan._metrics import Csr, Metric
+from gpudbscan._metrics import Metric
 
 from .reading import inputs, transfer
 from .reading.mixed_columns import Origin
@@ -28,9 +27,6 @@ class ReferenceIndex(NamedTuple):
 
     request: Request
     classifier: Classifier | HierarchyClassifier
-    #: If the classifier numbers the clusters otherwise than the fit: the fit's number for each of
-    #: its own, and then -1 for noise.
-    numbers: Array | None = None
 
 
 class Question(NamedTuple):
@@ -138,29 +134,18 @@ class Predictor:
 
     def _index(self, request: Request) -> ReferenceIndex:
         """Index the references. This is work for `Request.run`."""
-        backend, numbers = request.backend, None
-        labels = transfer.moved(backend, self.labels, np.intp)
-        if request.settings.numbering == "size":
-            # The border rules go by the order of the clusters' lowest rows, as in the fit.
-            labels, numbers = number_by_lowest_row(backend, labels, int(labels.max()) + 1)
-            numbers = backend.xp.concatenate([numbers, backend.xp.full(1, -1, np.intp)])
-        classifier = Classifier(request.dataset(), self.eps, labels, request.settings.border)
-        return ReferenceIndex(request, classifier, numbers)
+        labels, settings = transfer.moved(request.backend, self.labels, np.intp), request.settings
+        found = Classifier(request.dataset(), self.eps, labels, settings.border, settings.numbering)
+        return ReferenceIndex(request, found)
 
 
 def _classify(
     index: ReferenceIndex, X: Matrix, times: Array | None, question: Question | None
 ) -> Array:
     """Label new points on the backend of an index, in parts that fit its memory budget."""
-    request, classifier, numbers = index
-    backend, count = request.backend, X.shape[0]
-
-    def label(classifier: Classifier | HierarchyClassifier, points: Array | Csr) -> Array:
-        found = classifier.classify(points)
-        return found if numbers is None else numbers.take(found)
-
-    xp = _backends.namespace(inputs.stored_values(X))
-    answer, result, rows = question or Question(label, xp.empty(count, np.intp))
+    request, classifier = index
+    backend, count, xp = request.backend, X.shape[0], _backends.namespace(inputs.stored_values(X))
+    answer, result, rows = question or Question(type(classifier).classify, xp.empty(count, np.intp))
     stays_sparse = inputs.is_sparse(X) and inputs.is_sparse(request.X)
     row_bytes = 4 * result[:1].nbytes + (0 if stays_sparse else 16 * X.shape[1])
 

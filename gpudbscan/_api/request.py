@@ -9,14 +9,14 @@ from numpy.typing import DTypeLike
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan import Rules
 from gpudbscan._backends import Array, Matrix
-from gpudbscan._metrics import TUNED, Metric, make_metric, takes_sparse
+from gpudbscan._metrics import Metric, make_metric, takes_sparse
 from gpudbscan._metrics.space_time import SpaceTime
 from gpudbscan._search import Dataset, HostMetric, Sets
 
 from .reading import inputs, transfer
 from .reading.times import time_values, window_in_ticks, with_times
 from .reading.weights import checked_weights
-from .settings import Settings
+from .settings import WITH_KERNELS, Settings
 
 Result = TypeVar("Result")
 
@@ -35,7 +35,7 @@ class Request:
         dtype: DTypeLike | None = None,
         times: Array | None = None,
     ) -> None:
-        """Take a matrix from `as_matrix`, and its times from `time_values`.
+        """Take a matrix from `read_points`, and its times from `time_values`.
 
         A `metric` or `dtype` replaces the one that would be chosen for this matrix.
         """
@@ -45,7 +45,8 @@ class Request:
         self.count, self.values = X.shape[0], inputs.stored_values(X)
         self.precomputed = settings.precomputed
         with _backends.device_of(self.values):
-            self._open_backend(self._backend_name())
+            name = self._backend_name()
+            self.backend = _backends.choose(name, self.values, settings.n_jobs, settings.budget)
         # Not `functools.cached_property`: in Python 3.11 it holds one lock for all instances, which
         # a child forked during a compilation would wait for without end.
         self._data: Any = None
@@ -56,10 +57,8 @@ class Request:
         settings = self.settings
         if not (settings.tuned or self.precomputed):
             if settings.backend == "cupy":
-                raise ValueError(
-                    f'metric={settings.metric!r} runs on the host only, not with backend="cupy"; '
-                    f"the metrics with GPU kernels are {', '.join(sorted(TUNED))}"
-                )
+                cause = f'metric={settings.metric!r} runs on the host only, not with backend="cupy"'
+                raise ValueError(f"{cause}; {WITH_KERNELS}")
             return "numpy"
         # Reading a matrix of distances gains too little to pay for the copy. Sparse rows have GPU
         # kernels, but are not known to be quicker there.
@@ -67,10 +66,6 @@ class Request:
         if settings.backend == "auto" and gains_little and not _backends.on_device(self.values):
             return "numpy"
         return settings.backend
-
-    def _open_backend(self, name: str) -> None:
-        settings = self.settings
-        self.backend = _backends.choose(name, self.values, settings.n_jobs, settings.budget)
 
     def run(self, work: Callable[[], Result]) -> Result:
         """Do the work of a call, which must look up `backend` and `data` each time it starts.
@@ -84,7 +79,7 @@ class Request:
             if not chosen or _backends.on_device(self.values):
                 raise
         self._data = None
-        self._open_backend("numpy")
+        self.backend = _backends.NumpyBackend(self.settings.n_jobs, self.settings.budget)
         return self.run_in_place(work)
 
     def run_in_place(self, work: Callable[[], Result]) -> Result:
@@ -108,25 +103,21 @@ class Request:
     @property
     def metric(self) -> Metric | HostMetric | None:
         """The metric, with any parameters that it estimates from X. None for distances."""
-        if self._metric is None and not self.precomputed:
-            self._metric = self._make_metric()
-        return self._metric
-
-    def _make_metric(self) -> Metric | HostMetric:
-        settings, is_sparse = self.settings, inputs.is_sparse(self.X)
-        metric: Metric | HostMetric
+        if self._metric is not None or self.precomputed:
+            return self._metric
+        settings, name, params = self.settings, self.settings.metric, self.settings.params
+        metric: Metric | HostMetric = HostMetric(
+            name, params, settings.algorithm, settings.leaf_size
+        )
         if settings.tuned:
-            p = settings.params.get("p") or settings.p or 2
-            metric = make_metric(str(settings.metric), self.X, p, settings.params, settings.boxsize)
-        else:
-            metric = HostMetric(
-                settings.metric, settings.params, settings.algorithm, settings.leaf_size
-            )
-        if is_sparse and not (callable(settings.metric) or takes_sparse(metric)):
+            p = params.get("p") or settings.p or 2
+            metric = make_metric(str(name), self.X, p, params, settings.boxsize)
+        if inputs.is_sparse(self.X) and not (callable(name) or takes_sparse(metric)):
             raise ValueError(
-                f"Metric {settings.metric!r} not valid for sparse input X, which takes cosine, "
-                "jaccard, and euclidean or manhattan without weights or boxsize; pass X.toarray()"
+                f"Metric {name!r} not valid for sparse input X, which takes cosine, jaccard, and "
+                "euclidean or manhattan without weights or boxsize; pass X.toarray()"
             )
+        self._metric = metric
         return metric
 
     def radius(self, eps: float) -> float:
@@ -173,7 +164,7 @@ class Request:
 
 def open_request(X: object, settings: Settings, times: object = None) -> Request:
     """Return the request for anything that a user may pass."""
-    matrix = inputs.as_matrix(X, settings)
+    matrix, _ = inputs.read_points(X, settings)
     return Request(matrix, settings, times=time_values(times, settings, matrix.shape[0]))
 
 

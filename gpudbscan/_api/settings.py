@@ -4,8 +4,9 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from numbers import Integral, Real
 from types import NoneType
 from typing import Any, Self, TypeGuard, get_args
@@ -14,8 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpudbscan import _backends
-from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
-from gpudbscan._algorithm.dbscan.sizes import NUMBERINGS, SizeRules
+from gpudbscan._algorithm.dbscan.sizes import SizeRules
 from gpudbscan._backends.forks import imported
 from gpudbscan._metrics import TUNED, ignored_columns, takes_differences
 
@@ -38,8 +38,8 @@ METRIC_OPTIONS, RUN_OPTIONS, SEARCH_OPTIONS, ALL_OPTIONS = (
     tuple(group.__annotations__)
     for group in (MetricOptions, RunOptions, SearchOptions, DBSCANOptions)
 )
-ALGORITHMS, _BACKENDS = get_args(Algorithm), get_args(BackendName)
-_SIZE_LIMITS = ("min_cluster_size", "max_cluster_size")
+ALGORITHMS = get_args(Algorithm)
+WITH_KERNELS = f"the metrics with kernels of their own are {', '.join(sorted(TUNED))}"
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _FOR_P = 'a power needs metric="minkowski"'
 _P_TWICE = (
@@ -101,16 +101,49 @@ def check_choice(value: object, name: str, choices: tuple[object, ...], other: s
 
 
 def _in_bytes(limit: object) -> int | None:
-    if limit is None:
-        return None
-    size: object = limit
+    """Return the bytes that a number or a text such as "2GB" stands for, if it does."""
     if isinstance(limit, str) and (match := _SIZE.fullmatch(limit)):
         number, prefix, binary = match.groups()
         power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
-        size = float(number) * (1024 if binary else 1000) ** power
-    if not _is_positive(size) or size < 1:
-        raise refuse("memory_limit", 'None, a positive number of bytes or a size like "2GB"', limit)
-    return int(size)
+        limit = float(number) * (1024 if binary else 1000) ** power
+    return int(limit) if _is_positive(limit) else None
+
+
+def _is_size(size: object) -> bool:
+    return _is_positive(size) and not isinstance(size, bool)
+
+
+def _is_span(span: object) -> bool:
+    length = in_seconds(span) if isinstance(span, np.timedelta64 | str | timedelta) else span
+    is_number = isinstance(length, Real) and not isinstance(span, bool)
+    return is_number and (length == 0 or _is_positive(length))
+
+
+_CHOICES = {
+    "algorithm": Algorithm,
+    "backend": BackendName,
+    "border": Border,
+    "numbering": Numbering,
+}
+#: For the other options that can be judged alone: a test, and what it asks for.
+_TESTS: dict[str, tuple[Callable[[Any], object], str]] = {
+    "metric_params": (lambda params: isinstance(params, dict), "a dict or None"),
+    "leaf_size": (lambda n: isinstance(n, Integral) and int(n) > 0, "an integer of at least 1"),
+    "p": (lambda p: _is_positive(p, finite=False), "None or a number greater than 0"),
+    "n_jobs": (lambda n: isinstance(n, Integral) and n != 0, "None or an integer other than 0"),
+    "memory_limit": (_in_bytes, 'None, a positive number of bytes or a size like "2GB"'),
+    "progress": (lambda shown: shown in (True, False), "True or False"),
+    "min_cluster_size": (_is_size, "None or a finite number greater than 0"),
+    "max_cluster_size": (_is_size, "None or a finite number greater than 0"),
+    "time_eps": (_is_span, 'None, a finite number of at least 0, or a duration such as "30min"'),
+}
+
+
+def _check_option(name: str, value: object) -> None:
+    if name in _CHOICES:
+        check_choice(value, name, get_args(_CHOICES[name]))
+    elif name in _TESTS and not _TESTS[name][0](value):
+        raise refuse(name, _TESTS[name][1], value)
 
 
 @dataclass
@@ -134,83 +167,47 @@ class Settings:
     time_eps: TimeSpan | None = None
 
     def __post_init__(self) -> None:
-        #: Whether the metric has kernels. The others are left to scikit-learn, on the host.
-        self.tuned = isinstance(self.metric, str) and self.metric in TUNED
+        for name, value in vars(self).items():
+            if value is not getattr(Settings, name):  # A default needs no check.
+                _check_option(name, value)
         if self.boxsize is not None or self.metric_params:
             on_host = _backends.parameter_on_host((self.boxsize, self.metric_params))
             self.boxsize, self.metric_params = on_host
-        self._check_metric()
-        self._check_algorithm()
-        check_choice(self.backend, "backend", _BACKENDS)
-        check_choice(self.border, "border", BORDER_RULES)
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
-            raise refuse("n_jobs", "None or an integer other than 0", self.n_jobs)
-        if self.progress not in (True, False):
-            raise refuse("progress", "True or False", self.progress)
-        #: The `memory_limit` in bytes.
-        self.budget = _in_bytes(self.memory_limit)
-        self._check_sizes()
-        self._check_time_eps()
-
-    def _check_metric(self) -> None:
-        if not (self.tuned or callable(self.metric) or str(self.metric) == "precomputed"):
-            known = tuple(sorted({*TUNED, "precomputed", *_valid_metrics("brute")}))
-            check_choice(self.metric, "metric", known, " or a callable")
-        if not isinstance(self.metric_params, (dict, NoneType)):
-            raise refuse("metric_params", "a dict or None", self.metric_params)
-        #: A copy of `metric_params` that is never None.
+        #: A copy of `metric_params` that is never None, and the `memory_limit` in bytes.
         self.params: dict[str, Any] = dict(self.metric_params or {})
-        has_power = self.metric in ("minkowski", "p")
-        if self.boxsize is not None and not self.tuned:
-            raise ValueError(f"metric={self.metric!r} does not take boxsize")
-        # scikit-learn's HDBSCAN needs `max_distance` to fill a sparse matrix, and ours does not.
-        if self.params.keys() - {"max_distance"} and self.precomputed:
-            raise ValueError('metric="precomputed" does not take metric_params')
-        if "p" in self.params and self.tuned and not has_power:
-            raise ValueError(f"metric={self.metric!r} does not take metric_params ['p']; {_FOR_P}")
-        for p in (self.p, self.params.get("p") if has_power else None):
-            if p is not None and not _is_positive(p, finite=False):
-                raise refuse("p", "None or a number greater than 0", p)
-        if self.p is not None and "p" in self.params:
-            warn_user(_P_TWICE, SyntaxWarning)
-            self.p = None
-
-    def _check_algorithm(self) -> None:
-        check_choice(self.algorithm, "algorithm", ALGORITHMS)
-        check_count(self.leaf_size, "leaf_size")
-        is_tree = self.algorithm in ("ball_tree", "kd_tree")
-        own_ball_tree = callable(self.metric) and self.algorithm == "ball_tree"
-        if is_tree and not own_ball_tree and not tree_takes(self.algorithm, self.metric):
-            raise ValueError(f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}")
-
-    def _check_sizes(self) -> None:
-        check_choice(self.numbering, "numbering", NUMBERINGS)
-        for name in _SIZE_LIMITS:
-            size = getattr(self, name)
-            if size is not None and (isinstance(size, bool) or not _is_positive(size)):
-                raise refuse(name, "None or a finite number greater than 0", size)
+        self.budget = None if self.memory_limit is None else _in_bytes(self.memory_limit)
+        #: Whether the metric has kernels. The others are left to scikit-learn, on the host.
+        self.tuned = isinstance(self.metric, str) and self.metric in TUNED
+        self.precomputed = str(self.metric) == "precomputed"
+        self._check_metric()
         if (self.min_cluster_size or 0) > (self.max_cluster_size or math.inf):
             expected = f"at least min_cluster_size, which is {self.min_cluster_size}"
             raise refuse("max_cluster_size", expected, self.max_cluster_size)
 
-    def _check_time_eps(self) -> None:
-        if self.time_eps is None:
-            return
-        length: object = in_seconds(self.time_eps)
-        if length is None and not isinstance(self.time_eps, bool | np.timedelta64):
-            length = self.time_eps
-        if not isinstance(length, Real) or not (length == 0 or _is_positive(length)):
-            expected = 'None, a finite number of at least 0, or a duration such as "30min"'
-            raise refuse("time_eps", expected, self.time_eps)
-        if not self.tuned:
-            raise ValueError(
-                f"metric={self.metric!r} does not take time_eps; those that do are "
-                f"{', '.join(sorted(TUNED))}"
-            )
-
-    @property
-    def precomputed(self) -> bool:
-        return self.metric == "precomputed"
+    def _check_metric(self) -> None:
+        """Refuse an unknown metric, and any option that the metric does not take."""
+        metric = self.metric
+        if not (self.tuned or self.precomputed or callable(metric)):
+            known = tuple(sorted({*TUNED, "precomputed", *_valid_metrics("brute")}))
+            check_choice(metric, "metric", known, " or a callable")
+        for name in () if self.tuned else ("boxsize", "time_eps"):
+            if getattr(self, name) is not None:
+                raise ValueError(f"metric={metric!r} does not take {name}; {WITH_KERNELS}")
+        # scikit-learn's HDBSCAN needs `max_distance` to fill a sparse matrix, and ours does not.
+        if self.precomputed and self.params.keys() - {"max_distance"}:
+            raise ValueError('metric="precomputed" does not take metric_params')
+        if "p" in self.params:
+            if self.tuned and metric not in ("minkowski", "p"):
+                raise ValueError(f"metric={metric!r} does not take metric_params ['p']; {_FOR_P}")
+            if self.tuned and self.params["p"] is not None:
+                _check_option("p", self.params["p"])
+            if self.p is not None:
+                warn_user(_P_TWICE, SyntaxWarning)
+                self.p = None
+        is_tree = self.algorithm in ("ball_tree", "kd_tree")
+        own_ball_tree = callable(metric) and self.algorithm == "ball_tree"
+        if is_tree and not own_ball_tree and not tree_takes(self.algorithm, metric):
+            raise ValueError(f"Metric {metric!r} not valid for algorithm={self.algorithm!r}")
 
     def pick(self, names: Iterable[str]) -> dict[str, Any]:
         """Return the options of these names, to pass on as keywords."""
@@ -222,7 +219,7 @@ class Settings:
 
     def size_rules(self, weighted: bool) -> SizeRules:
         """Return the size limits and the numbering, once it is known if rows have weights."""
-        for name in _SIZE_LIMITS:
+        for name in ("min_cluster_size", "max_cluster_size"):
             if not weighted and (getattr(self, name) or 0) % 1:
                 expected = "a whole number of rows, unless there is a sample_weight"
                 raise refuse(name, expected, getattr(self, name))

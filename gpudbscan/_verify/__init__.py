@@ -83,7 +83,7 @@ def verify(
         cases = [*HARD_CASES, *generated_cases()]
         subject = f"{len(cases)} built-in cases, and some of HDBSCAN, against the reference"
     else:
-        rows, own = _backends.to_host(inputs.as_matrix(X, settings)), settings.pick(_DEFINING)
+        rows, own = _backends.to_host(inputs.read_points(X, settings)[0]), settings.pick(_DEFINING)
         if eps is None:
             eps = suggest_eps(rows, min_samples, **settings.on("auto").pick(SEARCH_OPTIONS))
         if sample_weight is not None:

@@ -8,7 +8,6 @@ from scipy import sparse
 
 from gpudbscan import dbscan, dbscan_sweep
 from gpudbscan._algorithm.dbscan.indexer import reduce_rows
-from gpudbscan._api.reading.inputs import as_matrix
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._search import prepare
@@ -30,7 +29,7 @@ def _always(tune):
 
 
 def _indexed(X, eps, min_samples=5, **settings):
-    prepared = prepare(Request(as_matrix(X), Settings(**settings)).dataset(), eps)
+    prepared = prepare(Request(X, Settings(**settings)).dataset(), eps)
     return len(reduce_rows(prepared, min_samples).rows)
 
 

@@ -6,6 +6,7 @@ from gpudbscan._backends import Array
 from gpudbscan._metrics import Csr
 from gpudbscan._search import Dataset, prepare
 
+from ..lowest_rows import number_by_lowest_row
 from .borders import Cores, claim, select_cores
 from .numbering import UNCLAIMED, labels_by_row, to_tags
 from .reduce.duplicate_rows import drop_duplicates
@@ -14,7 +15,14 @@ from .reduce.duplicate_rows import drop_duplicates
 class Classifier:
     """Gives new points the cluster of the cores near them, for any threads and CUDA streams."""
 
-    def __init__(self, cores: Dataset, eps: float, labels: Array, border: str) -> None:
+    def __init__(
+        self, cores: Dataset, eps: float, labels: Array, border: str, numbering: str = "row"
+    ) -> None:
+        self.renamed, xp = None, cores.backend.xp
+        if numbering == "size":
+            # The border rules go by the order of the clusters' lowest rows, as in the fit.
+            labels, old = number_by_lowest_row(cores.backend, labels, int(labels.max()) + 1)
+            self.renamed = xp.concatenate([old, xp.full(1, -1, np.intp)])  # The last is for noise.
         prepared = prepare(cores, eps)
         # A tree of boxes settles a pile of copies at once, so only lists gain from this.
         distinct = None if prepared.coordinates else drop_duplicates(prepared, 1)
@@ -33,4 +41,4 @@ class Classifier:
         labels, _ = labels_by_row(search, claims, queries.present, self.border, queries.count)
         search.backend.finish()
         self.cores = cores
-        return labels
+        return labels if self.renamed is None else self.renamed.take(labels)

@@ -61,7 +61,7 @@ def check_metric(settings: Settings) -> None:
 
 def dense_block(points: object) -> np.ndarray:
     """Return one computed chunk as a matrix."""
-    if inputs.is_sparse(matrix := inputs.as_matrix(points)):
+    if inputs.is_sparse(matrix := inputs.read_matrix(points, "keep")[0]):
         raise ValueError("X has sparse chunks; on Dask they must be dense")
     return matrix
 

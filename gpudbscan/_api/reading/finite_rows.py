@@ -60,7 +60,7 @@ class FiniteRows(NamedTuple):
 
     @classmethod
     def of(cls, X: Matrix, patched: np.ndarray | None) -> "FiniteRows":
-        """Find them in a matrix from `as_matrix`. Rows that `patch_nulls` replaced are missing."""
+        """Find them in a matrix. The rows that `patch_nulls` replaced are missing."""
         values = inputs.stored_values(X)
         xp = _backends.namespace(values)
         if patched is None and _are_finite(values):

@@ -24,19 +24,8 @@ if TYPE_CHECKING:
 MOST_ROWS = 2**31 - 1
 
 
-def as_matrix(X: object, settings: Settings | None = None, *, allow_empty: bool = False) -> Matrix:
-    """Return X as a real 2-D array or a canonical CSR matrix, where it lives and in its dtype.
-
-    Given the settings, a table's column may be shifted where that changes no distance, and under
-    "latlon" only its latitudes and longitudes are taken.
-    """
-    if settings is None:
-        return read_matrix(X, "keep", allow_empty)[0]
-    return read_points(X, settings, allow_empty)[0]
-
-
 def read_points(X: object, settings: Settings, allow_empty: bool = False) -> tuple[Matrix, Origin]:
-    """Return what `as_matrix` does, and the origin that its columns are measured from."""
+    """Read X for a call's metric, which says how its columns may be joined, and which to take."""
     rule, ignored = settings.large_integers, settings.ignored_columns
     return read_matrix(X, rule, allow_empty, ignored, latlon=settings.metric == "latlon")
 
@@ -48,7 +37,10 @@ def read_matrix(
     ignored: Collection[int] = (),
     latlon: bool = False,
 ) -> tuple[Matrix, Origin]:
-    """Return what `read` finds as one matrix, and its origin. See `mixed_columns.join`."""
+    """Return a real 2-D array or a canonical CSR matrix, where X lives and in its dtype.
+
+    Also return the origin that its columns are measured from; see `mixed_columns.join`.
+    """
     found = read(X, allow_empty, latlon)
     return mixed_columns.join(found, rule, ignored) if isinstance(found, list) else (found, None)
 

@@ -9,6 +9,7 @@ from gpudbscan import _backends
 from gpudbscan._backends import Array, Matrix
 from gpudbscan._metrics.contract import EXACT_FLOATS
 
+from ..request import deliver_like
 from ..settings import Settings
 from . import data_frames, inputs
 from .times import as_times
@@ -121,7 +122,7 @@ def _one_set(points: Any, number: int, settings: Settings) -> Matrix:
         data_frames.refuse_lazy(points)
         if not inputs.is_sparse(points) and len(points) == 0:
             return _backends.namespace(points).empty((0, 1))
-        return inputs.as_matrix(points, settings, allow_empty=True)
+        return inputs.read_points(points, settings, allow_empty=True)[0]
     except (TypeError, ValueError) as error:
         raise in_set(number, error) from error
 
@@ -160,10 +161,22 @@ class GroupedRows(NamedTuple):
     def of_row(self) -> Array:
         """Return the number of each row's set."""
         xp = _backends.namespace(self.order)
-        opens_set, numbers = xp.zeros_like(self.order), xp.empty_like(self.order)
-        opens_set[xp.asarray(np.cumsum(self.lengths)[:-1])] = 1
-        numbers[self.order] = opens_set.cumsum()
+        numbers, starts = xp.empty_like(self.order), np.cumsum(self.lengths) - self.lengths
+        numbers[self.order] = set_of_row(xp.asarray(starts), len(numbers))
         return numbers
+
+    def stacked(self, values: Matrix) -> Stacked:
+        """Sort a matrix, or an array with a value for each row, into the sets."""
+        rows = deliver_like(inputs.stored_values(values), self.order)
+        ordered = values[rows] if inputs.is_sparse(values) else values.take(rows, axis=0)
+        return Stacked(ordered, self.lengths)
+
+
+def set_of_row(starts: Array, count: int) -> Array:
+    """Number the sets, none of them empty, that begin at these of so many rows."""
+    opens_set = _backends.namespace(starts).zeros(count, np.int32)
+    opens_set[starts[1:]] = 1
+    return opens_set.cumsum(dtype=np.int32)
 
 
 def _coded(groups: Any) -> tuple[np.ndarray, Any]:

@@ -53,7 +53,7 @@ def require_finite(backend: Backend, values: Array, name: str) -> None:
 def features(
     backend: Backend, X: Matrix, dtype: DTypeLike | None = None, boxsize: ArrayLike | None = None
 ) -> Any:
-    """Return a matrix from `as_matrix` as finite values on the backend."""
+    """Return a matrix from `read_points` as finite values on the backend."""
     dtype = dtype or working_dtype(X.dtype)
     values = moved(backend, stored_values(X), dtype)
     require_finite(backend, values, "X")

@@ -80,11 +80,6 @@ def _in_view(points: np.ndarray, view: Box) -> np.ndarray:
     return ((points >= view[0]) & (points <= view[1])).all(axis=1)
 
 
-def _noise_label(points: np.ndarray, noise: np.ndarray, view: Box | None) -> str:
-    hidden = "" if view is None else f",\n{(noise & ~_in_view(points, view)).sum():,} out of view"
-    return f"noise ({noise.sum():,}){hidden}"
-
-
 def _title(count: int, model: object, metric: str | None, given: dict[str, Radius | None]) -> str:
     parts = ["1 cluster" if count == 1 else f"{count:,} clusters"]
     for name in _IN_TITLE:
@@ -176,7 +171,10 @@ def clusters(
         if core_indices is not None:
             keys.append(legend_key("core", "grey"))
             keys.append(legend_key("border", "grey", markerfacecolor="none"))
-    keys.append(legend_key(_noise_label(plane.points, noise, view), shade, markersize=3))
+    label = f"noise ({noise.sum():,})"
+    if view is not None:
+        label += f",\n{(~_in_view(plane.points[noise], view)).sum():,} out of view"
+    keys.append(legend_key(label, shade, markersize=3))
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
     title = _title(len(numbers), model, metric, {"eps": eps, "min_samples": min_samples})
     ax.set_title(title, wrap=True)

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogLocator
 from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
@@ -73,8 +73,9 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
     ax.add_collection(LineCollection(list(links[:-1]), colors="0.4", linewidths=0.6, zorder=0))
     ax.add_collection(PolyCollection(outlines, color=branch_colours, linewidths=0.6))
     ax.set(yscale="log", ylim=(low, high), xticks=[], ylabel="eps", xlabel="width: rows")
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
     ax.yaxis.set_major_formatter("{x:g}")
-    ax.yaxis.set_minor_formatter(_PlainMinorLabels(minor_thresholds=(2, 0.5)))
+    ax.minorticks_off()
     ax.autoscale_view(scaley=False)
     ax.set_title(f"{len(sizes):,} chosen of {len(branch_labels):,} clusters in the hierarchy")
     if keys := cluster_keys(np.arange(len(sizes)), sizes, colours[:-1]):
@@ -82,27 +83,19 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-class _PlainMinorLabels(LogFormatter):
-    """Labels the ticks that `LogFormatter` does, without powers of ten."""
-
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return f"{x:g}" if super().__call__(x, pos) else ""
-
-
 def _middles(clusters: Clusters) -> np.ndarray:
     """Return the middle of each branch, with the children of a cluster side by side beneath it."""
     parents = clusters.parent[:-1].tolist()
     siblings = clusters.last_mass[clusters.parent] - clusters.mass
-    margins = (_GAP_SHARE * np.minimum(clusters.mass, siblings)).tolist()
+    margins = _GAP_SHARE * np.minimum(clusters.mass, siblings)
     # A branch needs room for itself, and for all the branches below it.
-    room, below = clusters.mass.tolist(), [0.0] * len(clusters.parent)
+    below, beside, middles = np.zeros((3, len(siblings)))
     for cluster, parent in enumerate(parents):
-        room[cluster] = max(room[cluster], below[cluster]) + margins[cluster]
-        below[parent] += room[cluster]
-    middles, used = np.zeros(len(room)), [0.0] * len(room)
+        room = max(clusters.mass[cluster], below[cluster]) + margins[cluster]
+        beside[cluster] = below[parent] + room / 2
+        below[parent] += room
     for cluster, parent in reversed(list(enumerate(parents))):
-        middles[cluster] = middles[parent] - below[parent] / 2 + used[parent] + room[cluster] / 2
-        used[parent] += room[cluster]
+        middles[cluster] = middles[parent] + below[parent] / 2 - beside[cluster]
     return middles
 
 

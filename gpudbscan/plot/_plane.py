@@ -48,7 +48,8 @@ def place_rows(
     columns: Sequence[str | int] | None,
 ) -> Plane:
     """Check X against its labels, and return the plane of the rows that `drawn` marks."""
-    names = _column_names(X)
+    given = data_frames.column_names(X) if data_frames.is_frame(X) else []
+    names = {k: name for k, name in enumerate(given) if isinstance(name, str)}
 
     def read(table: object) -> Any:
         table = table if drawn.all() else patch_nulls(table, None)[0]
@@ -59,36 +60,26 @@ def place_rows(
             raise ValueError("Input X contains NaN or infinity.")
         return matrix
 
-    if columns is not None and data_frames.is_frame(X):  # Its other columns may hold anything.
-        chosen = _positions(columns, names, X.shape[1])
+    if columns is not None and given:  # The table's other columns may hold anything.
+        chosen = _positions(columns, names, len(given))
         pair = [read(data_frames.select_columns(X, [k])) for k in chosen]
-        return Plane(np.hstack(pair).astype(float), _axis_names(names, chosen), chosen)
+        return _in_plane(np.hstack(pair), names, chosen)
     # Without a model, the input itself may show that it is geographic.
-    named = names is not None and len(names) == 2 and geography.named_pair(names)
+    named = len(given) == len(names) == 2 and geography.named_pair([*names.values()])
     if metric is None and columns is None and (named or geography.has_geometry(X)):
         metric = "latlon"
     X = read(geography.coordinates(X) if metric == "latlon" else X)
-    if columns is not None:
-        return _in_plane(X, None, _positions(columns, None, X.shape[1]))
-    if metric in ("latlon", "haversine") and X.shape[1] == 2:
+    if columns is None and metric in ("latlon", "haversine") and X.shape[1] == 2:
         return _on_map(np.degrees(X) if metric == "haversine" else X)
-    if X.shape[1] > _MOST_OWN_COLUMNS:
+    if columns is None and X.shape[1] > _MOST_OWN_COLUMNS:
         return _projected(X)
-    return _in_plane(X, names, [0, 1][: X.shape[1]])
+    chosen = [0, 1][: X.shape[1]] if columns is None else _positions(columns, names, X.shape[1])
+    return _in_plane(X[:, chosen], names, chosen)
 
 
-def _column_names(X: object) -> list[str] | None:
-    names = data_frames.column_names(X) if data_frames.is_frame(X) else [None]
-    return list(map(str, names)) if all(isinstance(name, str) for name in names) else None
-
-
-def _axis_names(names: list[str] | None, columns: list[int]) -> list[str]:
-    return [names[k] if names else f"column {k}" for k in columns]
-
-
-def _positions(columns: Sequence[str | int], names: list[str] | None, width: int) -> list[int]:
+def _positions(columns: Sequence[str | int], names: dict[int, str], width: int) -> list[int]:
     """Return the positions of the two columns that the user chose."""
-    known = {k: k for k in range(width)} | {name: k for k, name in enumerate(names or ())}
+    known = {k: k for k in range(width)} | {name: k for k, name in names.items()}
     if isinstance(columns, str) or len(columns) != 2 or any(key not in known for key in columns):
         raise refuse("columns", f"two names or positions among the {width} columns of X", columns)
     return [known[key] for key in columns]
@@ -102,13 +93,13 @@ def _on_map(degrees: np.ndarray) -> Plane:
     return Plane(np.column_stack([east, north]), ["longitude", "latitude"], is_map=True)
 
 
-def _in_plane(X: Matrix, names: list[str] | None, columns: list[int]) -> Plane:
-    """Draw two columns, or one against the row numbers."""
-    points = (X[:, columns].toarray() if inputs.is_sparse(X) else X[:, columns]).astype(float)
-    names = _axis_names(names, columns)
+def _in_plane(values: Matrix, names: dict[int, str], columns: list[int]) -> Plane:
+    """Draw the values of two columns, or of one against the row numbers."""
+    points = (values.toarray() if inputs.is_sparse(values) else values).astype(float)
+    titles = [names.get(k, f"column {k}") for k in columns]
     if len(columns) == 1:
-        return Plane(np.c_[points, np.arange(len(points))], [*names, "row"], has_one_unit=False)
-    return Plane(points, names, columns)
+        return Plane(np.c_[points, np.arange(len(points))], [*titles, "row"], has_one_unit=False)
+    return Plane(points, titles, columns)
 
 
 @_backends.serial_blas()

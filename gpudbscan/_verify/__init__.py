@@ -20,7 +20,7 @@ from gpudbscan._api.settings import (
 from gpudbscan._api.types import ColumnLike, DBSCANOptions, MatrixLike, Radius
 
 from .cases import HARD_CASES, Case, generated_cases
-from .definition import sample_size, suits_reference
+from .definition import sample_size
 from .report import Report
 from .runs import NO_SIZE_RULES, check_case, check_hierarchies
 
@@ -91,10 +91,12 @@ def verify(
         if times is not None:
             own["times"] = _backends.to_host(time_values(times, settings, rows.shape[0]))
         cases = [case := Case("X", rows, settings.read_eps(eps), min_samples, own)]
-        sampled = f"each other and the definition on {sample_size(case):,} sampled rows"
+        size = sample_size(case)
         subject = (
-            f"X of shape {rows.shape} with eps={case.eps} and min_samples={min_samples}, "
-            f"against {'the reference' if suits_reference(case) else sampled}"
+            f"X of shape {rows.shape} with eps={case.eps} and min_samples={min_samples}, against "
+        )
+        subject += (
+            f"each other and the definition on {size:,} sampled rows" if size else "the reference"
         )
 
     report = Report(subject, required)

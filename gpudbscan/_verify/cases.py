@@ -124,18 +124,16 @@ def generated_cases() -> Iterator[Case]:
     yield Case("dense strips", strips.astype(np.float32), 8, 6, {})
 
 
-def hierarchy_cases() -> Iterator[tuple[str, Matrix, dict[str, Any]]]:
-    """Yield names, about 200 seeded rows, and options of `HDBSCAN`. Sparse rows are a graph."""
+def hierarchy_cases() -> Iterator[tuple[str, Matrix, int, np.ndarray | None, str]]:
+    """Yield a name, rows or a sparse graph, `min_samples`, weights, and a method of selection."""
     rng = np.random.default_rng(0)
     sites = rng.integers(0, 5, (203, 2)) + 7.0 * rng.integers(0, 3, (203, 2))
-    yield "hierarchy of a lattice with copies", sites, {"min_cluster_size": 6}
-    tenths = {"sample_weight": rng.integers(0, 12, len(sites)) / 10, "min_samples": 2}
-    yield "hierarchy with weights in tenths", sites, tenths
+    yield "hierarchy of a lattice with copies", sites, 6, None, "eom"
+    yield "hierarchy with weights in tenths", sites, 2, rng.integers(0, 12, 203) / 10, "eom"
     clumps = rng.normal(size=(197, 2)) * rng.choice([0.1, 1], (197, 1)) + sites[:197] // 7 * 5
-    leaves = {"cluster_selection_method": "leaf", "min_samples": 14}
-    yield "hierarchy of uneven clumps at 1e6", clumps + 1e6, {"min_samples": 2}
-    yield "leaves of uneven clumps", clumps, leaves
+    yield "hierarchy of uneven clumps at 1e6", clumps + 1e6, 2, None, "eom"
+    yield "leaves of uneven clumps", clumps, 14, None, "leaf"
     lengths = np.abs(sites[:, None] - sites).sum(axis=2)
     stored = (lengths <= 2) & (rng.random(lengths.shape) < 0.7)
     graph = sparse.csr_matrix((lengths[stored], np.nonzero(stored)), lengths.shape)
-    yield "hierarchy of a directed graph in parts", graph, {"min_samples": 3}
+    yield "hierarchy of a directed graph in parts", graph, 3, None, "eom"

@@ -1,6 +1,5 @@
 """The textbook algorithm. It shares no code with the engines, so as to check them."""
 
-import collections
 import math
 from collections.abc import Mapping
 
@@ -90,12 +89,12 @@ def by_size(
     labels: np.ndarray, weights: np.ndarray, least: float | None, most: float | None, numbering: str
 ) -> np.ndarray:
     """Turn the clusters that weigh too little or too much into noise, and number the others."""
-    members = collections.defaultdict(list)
-    for label, weight in zip(labels.tolist(), weights.tolist(), strict=True):
-        members[label].append(weight)
-    sizes = [math.fsum(members[label]) for label in range(labels.max() + 1)]
+    order = np.argsort(labels)
+    starts = np.searchsorted(labels[order], np.arange(labels.max() + 1))
+    sizes = list(map(math.fsum, np.split(weights[order], starts)[1:]))
     kept = [k for k, size in enumerate(sizes) if (least or size) <= size <= (most or size)]
     if numbering == "size":
         kept.sort(key=lambda k: -sizes[k])
-    numbers = {old: new for new, old in enumerate(kept)}
-    return np.array([numbers.get(label, -1) for label in labels.tolist()], np.intp)
+    numbers = np.full(len(sizes) + 1, -1, np.intp)  # The last is for noise.
+    numbers[kept] = range(len(kept))
+    return numbers[labels]

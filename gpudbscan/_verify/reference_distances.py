@@ -5,7 +5,7 @@ Only their parameters, where those are estimated from the data, come from there.
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,25 +17,21 @@ from gpudbscan._api.reading.times import time_values
 from gpudbscan._api.reading.units import in_seconds, tick_of
 from gpudbscan._api.settings import Settings
 from gpudbscan._api.types import MetricLike
-from gpudbscan._backends import SparseMatrix
+from gpudbscan._backends import Matrix
+from gpudbscan._backends.forks import imported
 from gpudbscan._metrics import estimates, ignored_columns, takes_differences
 
-#: The metrics that are Minkowski's, or its square, with a fixed power.
+Params = dict[str, Any]
+#: The metrics that are Minkowski's, or its square, and their powers where those are fixed.
 _POWERS = {
     **dict.fromkeys(("euclidean", "l2", "sqeuclidean", "seuclidean", "nan_euclidean"), 2),
     **dict.fromkeys(("manhattan", "l1", "cityblock"), 1),
+    **dict.fromkeys(("chebyshev", "infinity"), math.inf),
+    **dict.fromkeys(("minkowski", "p")),
 }
+_OF_BITS = "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"
 #: Sparse rows of more columns than this are made dense a few at a time, in their used columns.
 _WIDE, _FEW = 1024, 32
-
-
-class _Metric(NamedTuple):
-    """All that a distance depends on, besides the two rows."""
-
-    name: MetricLike
-    params: dict[str, Any]
-    eps: float
-    boxsize: ArrayLike | None
 
 
 def distances_by_row(
@@ -50,41 +46,39 @@ def distances_by_row(
     if not sparse.issparse(X) and (type(X) is not np.ndarray or X.dtype.kind not in "biuf"):
         integers: Rule = "shift" if takes_differences(metric) and boxsize is None else "round"
         X = read_matrix(X, integers, False, ignored_columns(params or {}), metric == "latlon")[0]
+    count, columns = X.shape
+    if sparse.issparse(X):
+        X = X.tocsr(copy=True)
+        X.sum_duplicates()
     if metric == "precomputed":
-        if sparse.issparse(X):
-            graph = sparse.csr_matrix(X, copy=True)
-            graph.sum_duplicates()
-            return graph.shape[0], lambda i: _as_compared(_stored_row(graph, i), X.dtype, eps)
-        return len(X), lambda i: _as_compared(X[i].astype(float), X.dtype, eps)
-    points = X.tocsr() if sparse.issparse(X) else X
+        return count, lambda i: _stored_row(X, i, eps)
     if boxsize is not None:  # A value on the far wall of a periodic box is 0.
         sides = np.where(np.greater(boxsize, 0), boxsize, np.nan)
         as_stored = sides.astype(X.dtype) if X.dtype.kind == "f" else sides
-        points = np.where((points == as_stored) & (points >= sides), 0, points).astype(X.dtype)
-    rule = _Metric(metric, _with_defaults(points, metric, dict(params or {}), p), eps, boxsize)
-    count, columns = points.shape
+        X = np.where((as_stored == X) & (sides <= X), 0, X).astype(X.dtype)
+    params = _with_defaults(X, metric, dict(params or {}), p)
     # Under these metrics, a column of zeros adds exactly nothing.
-    plain = metric in (*_POWERS, "minkowski", "p", "cosine", "jaccard") and set(rule.params) <= {
-        "p"
-    }
-    narrowed = plain and is_sparse(points) and columns > _WIDE
+    plain = metric in (*_POWERS, "cosine", "jaccard") and set(params) <= {"p"}
+    narrowed = plain and is_sparse(X) and columns > _WIDE
     step = _FEW if narrowed else (1 << 20) // columns + 1
 
     def part(i: int, start: int) -> np.ndarray:
-        if not is_sparse(points):
-            return _formula(points[i : i + 1], points[start : start + step], rule)
-        rows = points[np.r_[i, start : min(start + step, count)]]
-        if narrowed:
-            used, places = np.unique(rows.indices, return_inverse=True)
-            rows = sparse.csr_matrix(
-                (rows.data, places, rows.indptr), (rows.shape[0], len(used) + 1)
-            )
-        a, B = np.split(rows.toarray(), [1])
-        return _formula(a, B, rule)
+        if is_sparse(X):
+            rows = X[np.r_[i, start : min(start + step, count)]]
+            if narrowed:
+                used, places = np.unique(rows.indices, return_inverse=True)
+                shape = rows.shape[0], len(used) + 1
+                rows = sparse.csr_matrix((rows.data, places, rows.indptr), shape)
+            a, B = np.split(rows.toarray(), [1])
+        else:
+            a, B = X[i : i + 1], X[start : start + step]
+        if metric in _POWERS:
+            return _minkowski(a, B, str(metric), params, eps, boxsize)
+        return _formula(a, B, metric, params)
 
+    @np.errstate(all="ignore")
     def distances(i: int) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            row = np.concatenate([part(i, start) for start in range(0, count, step)])
+        row = np.concatenate([part(i, start) for start in range(0, count, step)])
         row[i] = 0
         return row
 
@@ -111,34 +105,31 @@ def within_time(
     return timed
 
 
-def _as_compared(row: np.ndarray, dtype: np.dtype, eps: float) -> np.ndarray:
-    """Read a negative entry as 0, and one that is eps rounded to a narrow type as eps."""
-    if dtype.kind == "f" and dtype.itemsize <= 4 and eps <= float(np.finfo(dtype).max):
-        row = np.where(row == float(dtype.type(eps)), np.minimum(row, eps), row)
-    return np.maximum(row, 0)
-
-
-def _with_defaults(
-    points: np.ndarray, metric: MetricLike, params: dict[str, Any], p: float | None
-) -> dict[str, Any]:
-    """Fill in a metric's parameters that were not given, from the points where need be."""
+def _with_defaults(X: np.ndarray, metric: MetricLike, params: Params, p: float | None) -> Params:
+    """Fill in a metric's parameters that were not given, from the rows where need be."""
     if metric in ("minkowski", "p"):
         params.setdefault("p", p or 2)
     if metric == "seuclidean" and "V" not in params:
-        params["V"] = estimates.variances(points)
+        params["V"] = estimates.variances(X)
     if metric == "mahalanobis" and "V" in params:
         params["VI"] = estimates.invert(np.atleast_2d(params["V"]))
     if metric == "mahalanobis" and "VI" not in params:
-        params["VI"] = estimates.inverse_covariance(points)
+        params["VI"] = estimates.inverse_covariance(X)
     return params
 
 
-def _stored_row(graph: SparseMatrix, i: int) -> np.ndarray:
-    """Return a row of a sparse graph, with infinity where it stores nothing."""
-    row, entries = np.full(graph.shape[0], np.inf), slice(*graph.indptr[i : i + 2])
-    row[i] = 0
-    row[graph.indices[entries]] = graph.data[entries]
-    return row
+def _stored_row(graph: Matrix, i: int, eps: float) -> np.ndarray:
+    """Return a row of a matrix of distances, with infinity where a sparse one stores nothing."""
+    if is_sparse(graph):
+        row, entries = np.full(graph.shape[0], np.inf), slice(*graph.indptr[i : i + 2])
+        row[i] = 0
+        row[graph.indices[entries]] = graph.data[entries]
+    else:
+        row = graph[i].astype(float)
+    # An entry that is eps rounded to a narrow type counts as eps, and a negative one as 0.
+    if graph.dtype.char in "ef" and eps <= float(np.finfo(graph.dtype).max):
+        row = np.where(row == float(graph.dtype.type(eps)), np.minimum(row, eps), row)
+    return np.maximum(row, 0)
 
 
 def _in_order(terms: np.ndarray) -> np.ndarray:
@@ -182,9 +173,10 @@ def _in_metres(angles: np.ndarray, radius: float = 6_371_008.8) -> np.ndarray:
     return metres
 
 
-def _minkowski(a: np.ndarray, B: np.ndarray, rule: _Metric) -> np.ndarray:
-    metric, params, eps, boxsize = rule
-    gaps, p = np.abs(_differences(a, B)), _POWERS.get(str(metric), params.get("p", np.inf))
+def _minkowski(
+    a: np.ndarray, B: np.ndarray, metric: str, params: Params, eps: float, boxsize: ArrayLike | None
+) -> np.ndarray:
+    gaps, p = np.abs(_differences(a, B)), _POWERS[metric] or params["p"]
     weights = 1 / np.asarray(params["V"]) if "V" in params else params.get("w")
     weights = np.asarray(1.0 if weights is None else weights, float)
     if boxsize is not None:
@@ -205,11 +197,8 @@ def _minkowski(a: np.ndarray, B: np.ndarray, rule: _Metric) -> np.ndarray:
     return np.where((p == np.inf) | (widest == 0) | (widest == np.inf), widest, norm)
 
 
-def _formula(a: np.ndarray, B: np.ndarray, rule: _Metric) -> np.ndarray:
+def _formula(a: np.ndarray, B: np.ndarray, metric: MetricLike, params: Params) -> np.ndarray:
     """Return the distances from the one row of `a` to the rows of `B`."""
-    metric, params = rule.name, rule.params
-    if metric in (*_POWERS, "minkowski", "p", "chebyshev", "infinity"):
-        return _minkowski(a, B, rule)
     if metric in ("cosine", "correlation"):
         a, B = _scaled(a, metric == "correlation"), _scaled(B, metric == "correlation")
         squares = _in_order(a * a) * _in_order(B * B)
@@ -220,20 +209,15 @@ def _formula(a: np.ndarray, B: np.ndarray, rule: _Metric) -> np.ndarray:
         return _in_metres(_angles(np.radians(a.astype(float)), np.radians(B.astype(float))))
     if metric == "mahalanobis":
         gaps = _differences(a, B)
-        rows = np.stack(
-            [_in_order(line * gaps) for line in np.asarray(params["VI"], float)], axis=1
-        )
+        rows = np.transpose([_in_order(line * gaps) for line in np.asarray(params["VI"], float)])
         return np.sqrt(np.maximum(_in_order(rows * gaps), 0))
     if metric == "hamming":
         return (a != B).mean(axis=1)
-    if metric == "jaccard":
-        return ((a != 0) != (B != 0)).sum(axis=1) / np.maximum(((a != 0) | (B != 0)).sum(axis=1), 1)
     if metric == "braycurtis":  # As in scikit-learn's searches. SciPy divides by sum(|a + b|).
         a, B = a.astype(float), B.astype(float)
         sizes = _in_order(np.abs(a) + np.abs(B))
         return np.where(sizes > 0, _in_order(np.abs(a - B)) / sizes, 0)
-    from scipy.spatial.distance import cdist
-
-    if metric in ("dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"):
+    cdist = imported("scipy.spatial.distance").cdist
+    if metric in _OF_BITS:
         return cdist(a != 0, B != 0, metric)[0]
     return cdist(a.astype(float), B.astype(float), metric, **params)[0]

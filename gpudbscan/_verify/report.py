@@ -14,6 +14,10 @@ class Outcome(NamedTuple):
     labels: np.ndarray
     core: np.ndarray
 
+    @classmethod
+    def of(cls, core_rows: np.ndarray, labels: np.ndarray) -> "Outcome":
+        return cls(labels, np.isin(np.arange(len(labels)), core_rows))
+
     def describe(self, row: int) -> str:
         label = self.labels[row]
         return "noise" if label < 0 else f"{'core' if self.core[row] else 'border'} of {label}"
@@ -71,6 +75,10 @@ class Report:
     def ok(self) -> bool:
         """Whether nothing differed and every required backend ran."""
         return not self._failures()
+
+    def _add(self, case: str, run: str, against: str, faults: dict[int, str]) -> None:
+        if faults:
+            self.differences.append(Difference(case, run, against, dict(sorted(faults.items()))))
 
     def _failures(self) -> list[str]:
         missing = [name for name in self.required if name not in self.ran]

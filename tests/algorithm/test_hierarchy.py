@@ -14,7 +14,8 @@ from scipy.spatial.distance import cdist, squareform
 
 from gpudbscan import HDBSCAN, dbscan, k_distances, spanning_tree
 from gpudbscan._verify.reference_distances import distances_by_row
-from gpudbscan._verify.reference_hierarchy import core_distances, reference_hdbscan
+from gpudbscan._verify.reference_hierarchy import core_distances
+from tests.reference_hdbscan import reference_hdbscan
 from tests.support import all_distances, blobs, generators, point_sets
 
 

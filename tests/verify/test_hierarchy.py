@@ -7,9 +7,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import gpudbscan
 from gpudbscan._api.settings import Settings
-from gpudbscan._verify.reference_hierarchy import reference_hdbscan
 from gpudbscan._verify.report import Report
 from gpudbscan._verify.runs import check_hierarchies
+from tests.reference_hdbscan import reference_hdbscan
 from tests.support import blobs
 
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from gpudbscan import DBSCAN, HDBSCAN, dbscan, dbscan_batch, dbscan_sweep, k_distances
-from gpudbscan._backends.cpu import loading
+from gpudbscan._backends.cpu import cache
 from tests.support import blobs
 
 LIMIT = 1_000_000
@@ -37,7 +37,7 @@ def _copies(X):
 def _measured(call, X):
     """Return a call's result and its peak. Compiling takes memory too, so such a call is redone."""
     while True:
-        with mock.patch.object(loading, "address_of", wraps=loading.address_of) as compiled:
+        with mock.patch.object(cache, "address_of", wraps=cache.address_of) as compiled:
             tracemalloc.start()
             try:
                 result, peak = call(X), tracemalloc.get_traced_memory()[1]

@@ -1,5 +1,6 @@
 """Backends: where arrays live and kernels run. Only this package imports CuPy or LLVM."""
 
+# ruff: noqa: F401  What is imported here is for the layers above.
 import os
 from typing import Final
 
@@ -26,38 +27,6 @@ from .cpu.backend import NumpyBackend, interprets
 from .cpu.blas import serial_blas
 from .forks import imported
 from .language import Array, replaced
-
-__all__ = [
-    "ALL_REGISTERS",
-    "LIGHT",
-    "NAMES",
-    "Array",
-    "Backend",
-    "Matrix",
-    "NumpyBackend",
-    "SparseMatrix",
-    "adopt",
-    "any_true",
-    "backend_of",
-    "bincount",
-    "cache_folders",
-    "choose",
-    "copy_of",
-    "device_of",
-    "gpu_names",
-    "interprets",
-    "is_device_sparse",
-    "kernel_facts",
-    "namespace",
-    "number_on_host",
-    "on_device",
-    "parameter_on_host",
-    "replaced",
-    "serial_blas",
-    "to_current_device",
-    "to_host",
-    "why_unavailable",
-]
 
 NAMES: Final = ("numpy", "cupy")
 

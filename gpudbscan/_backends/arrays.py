@@ -57,10 +57,19 @@ def on_device(data: Any) -> bool:
     return is_device_sparse(data) or hasattr(type(data), "__cuda_array_interface__")
 
 
-def adopt(data: object) -> Array:
-    """View a dense array on a GPU as a CuPy array."""
+def _cupy() -> ModuleType:
     require("X is on a GPU", why_no_cuda())
-    return cuda_module().adopt(data)
+    return cuda_module().cupy
+
+
+def adopt(data: object) -> Array:
+    """View any library's dense array on a GPU as a CuPy array, ordered on the current stream."""
+    cupy = _cupy()
+    if isinstance(data, cupy.ndarray):
+        return data
+    if getattr(data, "requires_grad", False) and hasattr(data, "detach"):
+        data = data.detach()
+    return cupy.from_dlpack(data) if hasattr(data, "__dlpack__") else cupy.asarray(data)
 
 
 def namespace(array: Array) -> ModuleType:
@@ -81,18 +90,27 @@ def to_host(data: Any) -> Any:
 
 def to_current_device(array: Array) -> Array:
     """Return a host array, or an array on any GPU, on the current one."""
-    return cuda_module().to_current_device(array)
+    cupy = cuda_module().cupy
+    if not isinstance(array, cupy.ndarray) or array.device.id == cupy.cuda.Device().id:
+        return cupy.asarray(array)
+    # The streams of two devices do not wait for each other. The source must be complete before
+    # the copy, and the copy before the source's memory can be used again.
+    with cupy.cuda.Device(array.device.id):
+        array = cupy.ascontiguousarray(array)
+        cupy.cuda.get_current_stream().synchronize()
+    copy = cupy.asarray(array)
+    cupy.cuda.get_current_stream().synchronize()
+    return copy
 
 
 def device_of(data: Any) -> contextlib.AbstractContextManager[object]:
     """Return a context in which the GPU that holds any library's array, if one does, is current."""
     if not on_device(data):
         return contextlib.nullcontext()
-    require("X is on a GPU", why_no_cuda())
     array = data.data if is_device_sparse(data) else data
     # A tensor that needs converting, such as one with a gradient, cannot be adopted as it is.
     array = array if hasattr(array, "__dlpack_device__") else adopt(array)
-    return cuda_module().cupy.cuda.Device(array.__dlpack_device__()[1])
+    return _cupy().cuda.Device(array.__dlpack_device__()[1])
 
 
 def bincount(numbers: Array, weights: Array | None, length: int) -> Array:

@@ -70,7 +70,11 @@ def why_unavailable(name: str) -> str | None:
 
 def gpu_names() -> list[str]:
     """Return the name of each GPU, or none if the current one cannot be used."""
-    return [] if why_unavailable("cupy") else cuda_module().device_names()
+    if why_unavailable("cupy"):
+        return []
+    runtime = cuda_module().cupy.cuda.runtime
+    devices = map(runtime.getDeviceProperties, range(runtime.getDeviceCount()))
+    return [device["name"].decode() for device in devices]
 
 
 def require(need: str, reason: str | None) -> None:

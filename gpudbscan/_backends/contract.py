@@ -4,7 +4,6 @@ import contextlib
 import logging
 import sys
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeVar
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 Result = TypeVar("Result")
-Job = TypeVar("Job")
+Task = TypeVar("Task")
 
 #: The `grain` of a kernel that does a few operations for each item. One core takes about a
 #: millisecond for so many items, and costlier kernels state their grain as a fraction of this.
@@ -38,7 +37,7 @@ def _widen(at: int, narrow: Array, wide: Array) -> None:
     wide[at] = double(narrow[at])
 
 
-class Backend(ABC):
+class Backend:
     """Arrays, kernel launches, and the scratch budget and progress bar of one call."""
 
     name: str
@@ -47,7 +46,7 @@ class Backend(ABC):
     budget: int
     #: How many kernel items it takes to keep the hardware busy.
     workers: int
-    #: How many jobs of `each` run at once.
+    #: How many tasks of `each` run at once.
     jobs: int
     thresholds: Thresholds
     #: Whether the float16 primitives of the kernel language can be used.
@@ -60,11 +59,6 @@ class Backend(ABC):
     bar: "tqdm | None" = None
     _compile_seconds, _announced = 0.0, False
 
-    @abstractmethod
-    def lane_count(self, width: int) -> int:
-        """Return what `lane_count(width)` is inside this backend's kernels."""
-
-    @abstractmethod
     def launch(
         self,
         kernel: Callable[..., None],
@@ -80,27 +74,32 @@ class Backend(ABC):
         and an interrupt is noticed, in pieces sized by it. A `tracked` launch moves the progress
         bar. The fewer `registers` each thread may use, the more threads a GPU runs at once.
         """
+        raise NotImplementedError
 
-    @abstractmethod
-    def each(self, function: Callable[[Job], None], jobs: Sequence[Job]) -> None:
-        """Call a function that does array work, matrix products included, for each job."""
+    def lane_count(self, width: int) -> int:
+        """Return what `lane_count(width)` is inside this backend's kernels."""
+        return width if self.team == 1 else 1
 
-    @abstractmethod
+    def each(self, function: Callable[[Task], None], tasks: Sequence[Task]) -> None:
+        """Call a function that does array work, matrix products included, for each task."""
+        for task in tasks:
+            function(task)
+
     def sort(self, keys: Array) -> None:
         """Sort distinct int64 keys in place."""
+        keys.sort()
 
-    @abstractmethod
     def split(self, keys: Array, length: int) -> None:
         """Move the lowest `length // 2` of each run of `length` keys to its front, in place.
 
         The last run may be shorter. All keys of a run are below those of the next.
         """
+        keys.sort()  # One radix sort is far quicker than CuPy's sort of each run.
 
-    @abstractmethod
     def to_host(self, array: Array) -> np.ndarray:
         """Return one of this backend's arrays as a NumPy array."""
+        return array
 
-    @abstractmethod
     def finish(self) -> None:
         """Wait for all work so far. Whatever is kept for later calls must be finished first.
 
@@ -144,7 +143,7 @@ class Backend(ABC):
         return bool(marks.any())
 
     def chunks(self, count: int, row_bytes: int) -> list[slice]:
-        """Cut `count` rows, each of which needs `row_bytes` of scratch, into jobs for `each`."""
+        """Cut `count` rows, each of which needs `row_bytes` of scratch, into tasks for `each`."""
         room = min(self.chunk_bytes, self.budget // (2 * self.jobs))
         rows = max(room // row_bytes, 1)
         return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]

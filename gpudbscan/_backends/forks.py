@@ -11,12 +11,11 @@ import os
 import threading
 from typing import Any
 
+#: Windows has no fork.
+at_fork = getattr(os, "register_at_fork", lambda **hooks: None)
 #: While one thread holds this, a fork in another waits.
 no_fork = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=no_fork.release
-    )
+at_fork(before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=no_fork.release)
 
 
 @functools.cache

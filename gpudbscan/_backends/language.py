@@ -11,8 +11,8 @@ arguments, closures, descending ranges and chained comparisons. A variable keeps
 first value, and must have a value on every path to its use.
 
 *Lanes* are consecutive array elements handled by one operation: a SIMD vector on the CPU, and
-on CUDA one element, or four with the width `FOUR`. They support `+` and `-`, and on the CPU also
-`*`, with a scalar on either side. A *mask* is an integer with one bit for each lane.
+on CUDA one element, or four with the width `FOUR`. They support `+`, `-` and `abs`, and on the
+CPU also `*`, with a scalar on either side. A *mask* is an integer with one bit for each lane.
 
 A *team* is the threads that share one item. It is a single thread, except on CUDA in a kernel
 marked `teamwork`, where it is the 32 threads of a warp. So one loop,
@@ -62,14 +62,12 @@ rolled_range = range
 #: The length of the int64 array that holds a closure; see `call_closure`.
 CLOSURE_WORDS = 256
 #: What the decorators below have marked.
-DEVICE_FUNCTIONS: set[Callable[..., object]] = set()
 TEAM_KERNELS: set[Callable[..., object]] = set()
 SMALL_INTEGER_KERNELS: set[Callable[..., object]] = set()
 
 
 def device(function: Function) -> Function:
-    """Make a function callable from kernels."""
-    DEVICE_FUNCTIONS.add(function)
+    """Tell the reader that kernels call a function, so that it must keep to their language."""
     return function
 
 
@@ -122,6 +120,7 @@ def _mask(flags: np.ndarray) -> int:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
+@device
 def lane_count(width: Constant) -> Constant:
     """Return the number of lanes in one operation: `width` on the CPU, 1 or 4 on CUDA."""
     return width
@@ -155,11 +154,6 @@ def zero_lanes(array: Array, width: Constant) -> Lanes:
 def larger(a: Lanes, b: Lanes) -> Lanes:
     """Return the greater value in each lane; `a` where either is NaN."""
     return np.where(b > a, b, a)
-
-
-def magnitude(a: Lanes) -> Lanes:
-    """Return the absolute value in each lane."""
-    return abs(a)
 
 
 def least(a: Lanes) -> float:
@@ -214,9 +208,10 @@ def has_bits(a: Lanes, word: int) -> Lanes:
     return (~a.view("uint32") & (int(word) % 2**32) == 0).astype("float32")
 
 
+@device
 def low_bits(count: int) -> int:
     """Return a mask of the lowest `count` bits, for `0 <= count <= 64`."""
-    return (1 << count) - 1 if count < 64 else -1
+    return ~(-1 << count) if count < 64 else -1
 
 
 def double(value: float) -> float:

@@ -3,11 +3,9 @@
 By the first fit, an upgrade may have replaced the files that this process has loaded.
 """
 
-import functools
 import hashlib
 import inspect
 import os
-import sys
 import textwrap
 from collections.abc import Callable
 
@@ -39,13 +37,7 @@ def are_unchanged() -> bool:
 
     A package inside a zip file has no such files, so all its versions have one fingerprint.
     """
-    return bool(_AT_IMPORT) and _files_are_unchanged(len(sys.modules))
-
-
-@functools.lru_cache(maxsize=1)
-def _files_are_unchanged(modules: int) -> bool:
-    """Only an import can bring in another version, so the files are read again only after one."""
-    return _read_modules() == _AT_IMPORT
+    return bool(_AT_IMPORT) and _read_modules() == _AT_IMPORT
 
 
 def source_of(function: Callable[..., object]) -> str:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from gpudbscan._backends.cpu import threads
+from gpudbscan._backends.cpu import crew, threads
 from gpudbscan._backends.cpu.backend import NumpyBackend
 
 
@@ -32,11 +32,15 @@ def _assert_once(backend, count, grain, **options):
 
 
 @pytest.fixture(autouse=True)
-def eight_threads(monkeypatch):
-    monkeypatch.setattr(threads, "POOL_SIZE", 8)
-    monkeypatch.setattr(threads, "_process", process := threads._Process())
-    yield
-    process.pool.close()
+def pool(monkeypatch):
+    """A pool of eight threads, for this test alone."""
+    pool = threads._Pool()
+    pool.size = 8
+    for module in threads, crew:
+        monkeypatch.setattr(module, "pool", pool)
+    monkeypatch.setattr(crew, "_spare", {})
+    yield pool
+    pool.close()
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2, 3, 8, 1000, np.uint8(3)])
@@ -58,10 +62,10 @@ def test_the_caller_waits_for_pieces_that_outlast_its_patience(grain):
         _assert_once(NumpyBackend(4), 200, grain, slow_from=193)
 
 
-def test_a_launch_finishes_while_the_pool_is_busy():
+def test_a_launch_finishes_while_the_pool_is_busy(pool):
     release = threading.Event()
-    for _ in range(threads.POOL_SIZE):
-        threads.submit(release.wait)
+    for _ in range(pool.size):
+        pool.submit(release.wait)
     try:
         _assert_once(NumpyBackend(4), 100_000, 500)
     finally:
@@ -110,12 +114,12 @@ def test_the_caller_waits_for_its_helpers_before_it_raises():
     assert len(done) == 1
 
 
-def test_helpers_leave_and_the_arguments_are_freed_after_a_launch():
+def test_helpers_leave_and_the_arguments_are_freed_after_a_launch(pool):
     visits = weakref.ref(_visits(NumpyBackend(4), 100_000, 500))
-    helpers = threads.own().crews[4].helpers.values()
+    helpers = crew._spare[4].helpers.values()
     assert len(helpers) == 3
-    threads._process.pool.close()  # This waits for the helpers, who have not been dismissed.
-    assert all(helper.is_done for helper in helpers)
+    pool.close()  # This waits for the helpers, who have not been dismissed.
+    assert all(helper.function is None for helper in helpers)
     assert visits() is None
 
 
@@ -130,13 +134,13 @@ class _InterruptingBar:
             raise KeyboardInterrupt
 
 
-def test_an_interrupt_stops_the_helpers_and_spares_the_next_launch():
+def test_an_interrupt_stops_the_helpers_and_spares_the_next_launch(pool):
     backend, visits = NumpyBackend(4), np.zeros(20_000, np.int32)
     backend.bar = _InterruptingBar()
     with pytest.raises(KeyboardInterrupt):
         backend.launch(_visit, len(visits), visits, 0, grain=1, tracked=True)
     _assert_once(backend, 5000, 1)
-    threads._process.pool.close()
+    pool.close()
     assert 0 < visits.sum() < len(visits)
 
 

@@ -193,7 +193,8 @@ def test_a_fork_while_another_thread_starts_its_first_fit(tmp_path, busy_with):
         def is_busy():
             if {busy_with!r} == "llvmlite":
                 return "llvmlite" in sys.modules
-            frames = traceback.walk_stack(sys._current_frames()[thread.ident])
+            stacks = map(traceback.walk_stack, sys._current_frames().values())
+            frames = (entry for stack in stacks for entry in stack)
             return any(frame.f_code.co_name == "compile_closure" for frame, _ in frames)
 
         thread = threading.Thread(target=fit)

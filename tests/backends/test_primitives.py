@@ -27,7 +27,6 @@ from gpudbscan._backends.language import (
     least,
     load,
     low_bits,
-    magnitude,
     masked_sum,
     member,
     multiply_add,
@@ -71,7 +70,7 @@ def _use_lanes(item, a, b, masks, width, out):
     for lane in range(member(), width, stride(width)):
         x = load(a, first + lane, width)
         y = load(b, first + lane, width)
-        below |= at_most(multiply_add(x, y, magnitude(x - y)), 3.0) << lane
+        below |= at_most(multiply_add(x, y, abs(x - y)), 3.0) << lane
         same |= equal(larger(x, y) + zero_lanes(a, width), 2) << lane
         lowest = min(lowest, least(y - a[first]))
     prefetch(a, first)

@@ -110,6 +110,20 @@ def test_ctrl_c_while_llvm_frees_an_object_leaves_the_library_usable(tmp_path):
     )
 
 
+def test_ctrl_c_never_strikes_inside_llvmlite():
+    """It would leave llvmlite's lock held. Python raises it only in the main thread."""
+    _python("""
+        import threading
+        from llvmlite.binding import ffi
+        from gpudbscan import dbscan
+        callers = set()
+        ffi.register_lock_callback(lambda: callers.add(threading.current_thread()), lambda: None)
+        dbscan([[0, 1.0], [1, 0]], 1, min_samples=2, metric="precomputed")
+        assert callers
+        assert threading.main_thread() not in callers
+    """)
+
+
 def test_a_fit_in_a_thread_that_outlives_the_main_one():
     _python("""
         import os, threading, numpy as np

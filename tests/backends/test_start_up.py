@@ -11,7 +11,7 @@ import pytest
 
 from gpudbscan import dbscan, reference_dbscan
 from gpudbscan._backends import cache_folders, contract, sources
-from gpudbscan._backends.cpu import cache, loading, processor
+from gpudbscan._backends.cpu import cache, processor
 from gpudbscan._backends.cpu.backend import NumpyBackend
 from tests.support import assert_same, blobs
 
@@ -42,7 +42,7 @@ def test_a_long_compilation_is_announced_once(monkeypatch, capsys, caplog, place
 
 def test_one_compiled_walk_serves_other_dtypes_and_formulas():
     def walks():
-        return [name for name in loading._addresses if name.startswith("walk_")]
+        return [name for name in cache._addresses if name.startswith("walk_")]
 
     X = blobs(300, 2).round(1)
     dbscan(X, 0.5, backend="numpy")

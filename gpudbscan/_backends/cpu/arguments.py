@@ -28,16 +28,13 @@ class Kind:
     lanes: int = 0
     is_array: bool = False
 
-    def __str__(self) -> str:
-        return self.dtype + ("[]" if self.is_array else f" x {self.lanes}" if self.lanes else "")
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.startswith("float")
 
-
-@dataclass(frozen=True)
-class Slot:
-    """Stands for an array or a scalar: its kind, and the number of its word in the closure."""
-
-    kind: Kind
-    word: int
+    @property
+    def is_signed(self) -> bool:
+        return self.dtype.startswith("int")
 
 
 def breadth_first(arguments: tuple[object, ...]) -> list[object]:
@@ -51,15 +48,11 @@ def breadth_first(arguments: tuple[object, ...]) -> list[object]:
     return values
 
 
-def describe(arguments: tuple[object, ...]) -> list[object]:
-    """Return what compiled code depends on in each word.
+def describe(value: object) -> object:
+    """Return what compiled code depends on in one word.
 
-    That is a `Slot`, the value of a constant, or the class and the length of a tuple.
+    That is a `Kind`, the value of a constant, or the class and the length of a tuple.
     """
-    return [_described(value, word) for word, value in enumerate(breadth_first(arguments))]
-
-
-def _described(value: object, word: int) -> object:
     if isinstance(value, tuple):
         return type(value), len(value)
     if isinstance(value, Constant):
@@ -72,8 +65,8 @@ def _described(value: object, word: int) -> object:
     if dtype not in _DTYPES or not (is_array or isinstance(value, int | float | np.generic)):
         raise TypeError(f"kernels cannot take {type(value).__name__} of dtype {dtype}")
     if is_array:
-        return Slot(Kind("uint8" if dtype.kind == "b" else _DTYPES[dtype], is_array=True), word)
-    return Slot(Kind(_DTYPES[dtype]), word)
+        return Kind("uint8" if dtype.kind == "b" else _DTYPES[dtype], is_array=True)
+    return Kind(_DTYPES[dtype])
 
 
 @record

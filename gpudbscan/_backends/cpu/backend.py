@@ -1,6 +1,7 @@
 """The NumPy backend: compiled kernels on a pool of threads."""
 
 import dataclasses
+import functools
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -9,17 +10,24 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import thresholds
-from ..contract import ALL_REGISTERS, LIGHT, Backend, Job
+from ..contract import ALL_REGISTERS, LIGHT, Backend, Task
+from ..forks import imported
 from ..language import Array
 from . import crew, threads
 from .blas import serial_blas
-from .closures import Closure
+from .closures import bind
 from .interpreter import interpret
 
 _DEFAULT_BUDGET = 512 << 20
 _CACHE_LINE = 64
 #: The values of `GPUDBSCAN_COMPILE`. All but the last mean that kernels are compiled.
 _COMPILE_MODES = ("auto", "always", "never")
+
+
+@functools.cache
+def _usable_cores() -> int:
+    """Return the cores that this process may use, given its affinity and container quota."""
+    return int(imported("joblib").cpu_count())
 
 
 def interprets() -> bool:
@@ -43,7 +51,7 @@ class NumpyBackend(Backend):
     xp = np
 
     def __init__(self, n_jobs: int | None = None, budget: int | None = None) -> None:
-        cores = threads.usable_cores()
+        cores = _usable_cores()
         n_jobs = cores if n_jobs is None else int(n_jobs)
         self.workers = self.jobs = max(cores + 1 + n_jobs, 1) if n_jobs < 0 else n_jobs
         self.budget, self.thresholds = budget or _DEFAULT_BUDGET, thresholds.current()
@@ -53,9 +61,6 @@ class NumpyBackend(Backend):
             self.workers = self.jobs = 1
             widest_leaf = min(self.thresholds.widest_leaf, 32)
             self.thresholds = dataclasses.replace(self.thresholds, widest_leaf=widest_leaf)
-
-    def lane_count(self, width: int) -> int:
-        return width
 
     def launch(
         self,
@@ -68,25 +73,18 @@ class NumpyBackend(Backend):
     ) -> None:
         if self.interprets:
             interpret(kernel, count, arguments)
-            return
-        run_items = Closure(self.compiling, _run_items, kernel, arguments)
-        bar, grain = self.bar if tracked else None, math.ceil(grain)
-        if bar is not None:
-            bar.reset(count)
-        if crew.is_worth_sharing(count, grain, self.workers) or (bar is not None and count):
-            launch = crew.Launch(run_items, count, grain, tracked, bar)
-            crew.run(launch, self.workers, self.compiling)
+        elif count <= grain * crew.NEVER_SHARED and self.bar is None:
+            call, closure = bind(self, (_run_items, kernel, arguments))
+            call(closure, 0, count)
         else:
-            run_items(0, count)
+            crew.run(self, (_run_items, kernel, arguments), count, math.ceil(grain), tracked)
 
     def closure(self, function: Callable[..., float], *arguments: object) -> Array | None:
-        if self.interprets:
-            return None
-        return np.asarray(Closure(self.compiling, function, *arguments).words)
+        return None if self.interprets else np.asarray(bind(self, (function, *arguments))[1])
 
-    def each(self, function: Callable[[Job], None], jobs: Sequence[Job]) -> None:
+    def each(self, function: Callable[[Task], None], tasks: Sequence[Task]) -> None:
         with serial_blas():
-            threads.share_out(function, jobs, self.workers)
+            threads.share_out(function, tasks, self.workers)
 
     def sort(self, keys: Array) -> None:
         if len(keys) <= LIGHT // 2:
@@ -125,9 +123,3 @@ class NumpyBackend(Backend):
         spare = np.empty(size + _CACHE_LINE, dtype)
         start = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
         return spare[start : start + size]
-
-    def to_host(self, array: Array) -> np.ndarray:
-        return array
-
-    def finish(self) -> None:
-        """Nothing is ever queued."""

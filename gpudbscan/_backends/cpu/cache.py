@@ -1,8 +1,8 @@
-"""Machine code on disk: the kernels that were built into the package, and the user's cache.
+"""Finding machine code: built into the package, in the user's cache, or else by compiling it.
 
-Both hold a folder for each version of the source and level of instructions, with a file for each
-variant of a kernel. A file starts with a checksum, so one that is damaged, or that another process
-is just writing, counts as missing.
+The first two hold a folder for each version of the source and level of instructions, with a file
+for each variant of a kernel. A file starts with a checksum, so one that is damaged, or that another
+process is just writing, counts as missing.
 """
 
 import contextlib
@@ -12,14 +12,56 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from types import FunctionType
 
 from .. import sources
+from ..contract import Backend
+from ..forks import imported, no_fork
 from . import processor
 
 BUILT_IN = Path(sources.PACKAGE, "_kernels")
 #: Several environments may share the cache, so it keeps this many of the latest folders.
 _MOST_FOLDERS = 12
 _CHECKSUM_BYTES = 32
+_KERNEL_MODULES = tuple(f"gpudbscan.{layer}." for layer in sources.KERNEL_LAYERS)
+#: The code that this process has loaded, by name.
+_addresses: dict[str, int] = {}
+
+
+def address_of(backend: Backend, description: list[object]) -> int:
+    """Return the address of the code for a function and arguments that `describe` has described."""
+    text = _lasting_text(description)
+    title = [entry.__name__ for entry in description if isinstance(entry, FunctionType)][-1]
+    with no_fork:
+        digest = hashlib.sha256(text.encode()).hexdigest()[:20] if text else len(_addresses)
+        if (name := f"{title.strip('_')}_{digest}") not in _addresses:
+            object_file = read(name) if text else None
+            if object_file is None:
+                with backend.compiling():
+                    compiler = imported("._backends.cpu.compiler")
+                    object_file = compiler.compile_closure(name, description)
+                if text:
+                    write(name, object_file)
+            _addresses[name] = processor.load(object_file, name)
+        return _addresses[name]
+
+
+def _lasting_text(description: list[object]) -> str | None:
+    """Return a description as text that means the same in any process, or None if there is none.
+
+    The source's fingerprint vouches only for functions and records that the kernel layers name.
+    """
+    parts = []
+    for entry in description:
+        subject, length = entry if isinstance(entry, tuple) else (entry, None)
+        if isinstance(subject, type | FunctionType) and subject is not tuple:
+            module, name = subject.__module__, subject.__name__
+            is_ours = module.startswith(_KERNEL_MODULES)
+            if not is_ours or getattr(sys.modules[module], name, None) is not subject:
+                return None
+            subject = f"{module}.{name}"
+        parts.append((subject, length))
+    return repr(parts)
 
 
 def _folder_name(level: str) -> str:
@@ -66,10 +108,6 @@ def write(name: str, code: bytes) -> None:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(_checksum(name, code) + code)
             if is_new:
-                _prune(folder.parent)
-
-
-def _prune(root: Path) -> None:
-    folders = sorted(root.glob(f"gpudbscan-{'[0-9a-f]' * 16}-*"), key=os.path.getmtime)
-    for folder in folders[:-_MOST_FOLDERS]:
-        shutil.rmtree(folder)
+                versions = folder.parent.glob(f"gpudbscan-{'[0-9a-f]' * 16}-*")
+                for old in sorted(versions, key=os.path.getmtime)[:-_MOST_FOLDERS]:
+                    shutil.rmtree(old)

@@ -4,8 +4,8 @@ A fit is dozens of launches, often of a tenth of a millisecond each. Waking a th
 long, and so does handing it the GIL. So a helper takes its work from a `Board` inside compiled
 code, and watches that for a moment after each launch. Only then does it go back to the pool.
 
-The caller writes a launch's plan and closure, and then publishes its *pieces* by setting the
-counters of waiting ones. A thread takes a piece by counting one down, and only then reads the plan.
+The caller writes a launch's plan, and then publishes its *pieces* by setting the counters of
+waiting ones. A thread takes a piece by counting one down, and only then reads the plan.
 The plan does not change until every piece has been counted as finished, so it is never stale.
 The caller takes pieces too, and never depends on a helper's coming.
 """
@@ -14,22 +14,15 @@ import ctypes
 import functools
 import math
 import time
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..language import (
-    CLOSURE_WORDS,
-    Array,
-    call_closure,
-    compare_and_swap,
-    fence,
-    fetch_add,
-    record,
-)
-from . import threads
-from .closures import Closure, Compiling
-from .pool import Job
+from ..contract import Backend
+from ..forks import at_fork
+from ..language import Array, call_closure, compare_and_swap, fence, fetch_add, record, words_at
+from .closures import Bound, bind
+from .threads import Job, is_shared, pool
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -39,6 +32,8 @@ if TYPE_CHECKING:
 _PATIENCE = 16_000
 #: A piece is at most a grain of items (see `Backend.launch`), and at least this share of one.
 _SMALLEST_PIECE = 1 / 64
+#: So up to this share of a grain, a launch is a single call.
+NEVER_SHARED = 2 * _SMALLEST_PIECE
 #: Within those limits each thread gets this many pieces, so that all finish close together.
 _PIECES_PER_THREAD = 32
 #: A sleeping thread is worth waking for this share of a grain.
@@ -61,8 +56,9 @@ _LINE = 32
 _UNFINISHED, _WANTED, _WAITING = range(0, 3 * _LINE, _LINE)
 #: A turn ends when all is done, when it has run enough pieces, or when its patience runs out.
 _DONE, _PAUSED, _STALLED = range(3)
-#: The plan: the number of items, the items in a piece, and the pieces in a share.
-_COUNT, _PIECE, _SHARE = range(3)
+#: The plan: the address of the closure that runs a range of items, the number of items, the items
+#: in a piece, and the pieces in a share.
+_CLOSURE, _COUNT, _PIECE, _SHARE = range(4)
 
 
 @record
@@ -74,9 +70,7 @@ class Board:
 
     seats: int
     counters: Array
-    #: These two change only while no piece is unfinished. The closure runs a range of items.
     plan: Array
-    closure: Array
 
     def run_piece(self, seat: int) -> bool:
         """Run the next piece of a share, unless there is none or another thread takes it first."""
@@ -86,7 +80,8 @@ class Board:
             return False
         fence()  # The plan is read after the piece is taken. Pieces past its end are empty.
         start = ((seat + 1) * self.plan[_SHARE] - waiting) * self.plan[_PIECE]
-        call_closure(self.closure, start, min(start + self.plan[_PIECE], self.plan[_COUNT]))
+        stop = min(start + self.plan[_PIECE], self.plan[_COUNT])
+        call_closure(words_at(self.plan[_CLOSURE]), start, stop)
         fence()  # The results are written before the piece counts as finished.
         fetch_add(self.counters, _UNFINISHED, -1)
         return True
@@ -94,10 +89,9 @@ class Board:
 
 def _publish(shares: int, share: int, board: Board) -> None:
     """Offer so many shares of so many pieces each."""
-    board.plan[_SHARE] = share
     board.counters[_UNFINISHED] = shares * share
     board.counters[_WANTED] = 1
-    fence()  # Whoever sees a piece waiting sees the plan and the closure too.
+    fence()  # Whoever sees a piece waiting sees the plan too.
     for seat in range(shares):
         board.counters[_WAITING + seat * _LINE] = share
 
@@ -125,84 +119,52 @@ def _take_turn(seat: int, most_pieces: int, board: Board) -> int:
     return outcome
 
 
-class Launch(NamedTuple):
-    """A kernel's items, and the closure that runs a range of them."""
-
-    run_items: Closure
-    items: int
-    grain: int
-    is_search: bool
-    #: A progress bar that counts items.
-    bar: "tqdm | None"
-
-
 class Crew:
-    """The board of one calling thread, and the helpers that it has asked the pool for."""
+    """A board, and the helpers that have been asked to watch it. It serves one caller at a time."""
 
-    def __init__(self, seats: int, compiling: Compiling) -> None:
+    def __init__(self, backend: Backend, seats: int) -> None:
         self.counters = np.zeros(_WAITING + seats * _LINE, np.int32)
         self.waiting = self.counters[_WAITING::_LINE]
-        self.plan, closure = np.zeros(3, np.int64), np.zeros(CLOSURE_WORDS, np.int64)
-        self.seats, self.closure_address = seats, closure.ctypes.data
-        board = Board(seats, self.counters, self.plan, closure)
-        self.publish = Closure(compiling, _publish, board)
-        self.take_turn = Closure(compiling, _take_turn, board)
+        self.board = Board(seats, self.counters, np.zeros(4, np.int64))
+        call, closure = bind(backend, (_publish, self.board))
+        self.publish = functools.partial(call, closure)
+        call, closure = bind(backend, (_take_turn, self.board))
+        self.take_turn = functools.partial(call, closure)
         self.helpers: dict[int, Job] = {}
-        #: It keeps the kernel's arrays alive for as long as a helper holds this crew.
-        self.run_items: Closure | None = None
+        #: What the closure points into must live for as long as a helper may be running a piece.
+        self.in_use: object = None
 
-    def run(self, launch: Launch) -> None:
-        """Run a launch. After an error the crew is of no use: its helpers may still be at work."""
-        count, grain = launch.items, launch.grain
+    def run(self, count: int, grain: int, is_search: bool, bar: "tqdm | None") -> None:
+        """Run the closure of the plan for so many items."""
         smallest = math.ceil(grain * _SMALLEST_PIECE)
-        largest = math.ceil(grain * _LARGEST_SEARCH_PIECE) if launch.is_search else grain
-        seats = min(-(-count // smallest), self.seats)
+        largest = math.ceil(grain * _LARGEST_SEARCH_PIECE) if is_search else grain
+        seats = min(-(-count // smallest), self.board.seats)
         piece = min(max(count // (seats * _PIECES_PER_THREAD), smallest), largest)
-        try:
-            self._post(launch, piece, seats if grain >= _LEAST_GRAIN_FOR_SHARES else 1)
-            self._recruit(min(math.ceil(count / (grain * _WORTH_WAKING)), seats))
-            self._lead(launch, piece)
-        except BaseException:  # After Ctrl-C, the helpers only finish the pieces that they have.
-            self.waiting[:] = 0
-            self.dismiss()
-            raise
-        self.run_items = None
-
-    def has_helper(self, seat: int) -> bool:
-        """Tell whether a thread is at a seat, or on its way there."""
-        return seat in self.helpers and not self.helpers[seat].is_done
-
-    def dismiss(self) -> None:
-        """Send idle helpers back to the pool at once."""
-        self.counters[_WANTED] = 0
-
-    def _post(self, launch: Launch, piece: int, shares: int) -> None:
-        self.run_items, words = launch.run_items, launch.run_items.words
-        ctypes.memmove(self.closure_address, words, ctypes.sizeof(words))
-        self.plan[_COUNT], self.plan[_PIECE] = launch.items, piece
-        self.publish(shares, -(-launch.items // (shares * piece)))
-
-    def _recruit(self, seats: int) -> None:
-        for seat in range(1, seats):
+        shares = seats if grain >= _LEAST_GRAIN_FOR_SHARES else 1
+        share = -(-count // (shares * piece))
+        self.board.plan[_COUNT:] = count, piece, share
+        self.publish(shares, share)
+        for seat in range(1, min(math.ceil(count / (grain * _WORTH_WAKING)), seats)):
             if not self.has_helper(seat):
-                self.helpers[seat] = threads.submit(functools.partial(self._help, seat))
+                self.helpers[seat] = pool.submit(functools.partial(self._help, seat))
 
-    def _lead(self, launch: Launch, piece: int) -> None:
-        """Take the caller's turns, until all pieces are finished."""
-        most, bar, outcome = _GRAINS_PER_TURN * launch.grain // piece, launch.bar, _PAUSED
-        pieces, most = (2, max(most, _MOST_COSTLY_PIECES)) if launch.is_search else (most, most)
+        most, outcome = _GRAINS_PER_TURN * grain // piece, _PAUSED
+        pieces, most = (2, max(most, _MOST_COSTLY_PIECES)) if is_search else (most, most)
         while outcome != _DONE:
             began = time.perf_counter()
             outcome = int(self.take_turn(0, pieces))
             is_quick = time.perf_counter() - began < _TURN_SECONDS
             pieces = min(8 * pieces, most) if is_quick else max(pieces // 4, 1)
             if outcome == _STALLED:
-                self.dismiss()  # The last pieces take long, so sleep until they are done.
+                self.counters[_WANTED] = 0  # The last pieces take long, so sleep until they end.
                 for helper in self.helpers.values():
                     helper.finish()
             if bar is not None:
-                left = self.counters.item(_UNFINISHED) * piece
-                bar.update(max(launch.items - left - bar.n, 0))
+                bar.update(max(count - self.counters.item(_UNFINISHED) * piece - bar.n, 0))
+
+    def has_helper(self, seat: int) -> bool:
+        """Tell whether a thread is at a seat, or on its way there."""
+        return seat in self.helpers and self.helpers[seat].function is not None
 
     def _help(self, seat: int) -> None:
         while True:
@@ -212,28 +174,30 @@ class Crew:
                 return
 
 
-def _seats(workers: int) -> int:
-    return 1 if threads.own().is_one_of_several else min(workers, threads.POOL_SIZE + 1)
+#: The crews that are not in use, by their number of seats.
+_spare: dict[int, Crew] = {}
+at_fork(after_in_child=_spare.clear)
 
 
-def is_worth_sharing(count: int, grain: int, workers: int) -> bool:
-    """Tell whether to `run` so many items in pieces, rather than all in one call.
-
-    That needs more than two pieces, and a helper that is awake or worth waking. A single thread
-    needs pieces only to notice an interrupt.
-    """
-    if count <= 2 * _SMALLEST_PIECE * grain:
-        return False
-    if (seats := _seats(workers)) == 1:
-        return count > grain
-    crew = threads.own().crews.get(seats)
-    return count > _WORTH_WAKING * grain or (crew is not None and crew.has_helper(1))
-
-
-def run(launch: Launch, workers: int, compiling: Compiling) -> None:
-    """Run a launch on up to so many threads, with the calling thread's crew."""
-    crews, seats = threads.own().crews, _seats(workers)
-    # It is taken out while in use, so that an error drops it, and a nested launch gets another.
-    crew = crews.pop(seats, None) or Crew(seats, compiling)
-    crew.run(launch)
-    crews[seats] = crew
+def run(backend: Backend, bound: Bound, count: int, grain: int, tracked: bool) -> None:
+    """Call a bound function for ranges that cover so many items, as `Backend.launch` describes."""
+    call, closure = bind(backend, bound)
+    seats = 1 if is_shared.get() else min(backend.workers, pool.size + 1)
+    bar, crew = backend.bar if tracked else None, _spare.get(seats)
+    # Pieces need a helper that is awake or worth waking. A single thread needs them only to notice
+    # an interrupt.
+    is_awake = crew is not None and crew.has_helper(1)
+    at_once = 1 if seats == 1 else NEVER_SHARED if is_awake else _WORTH_WAKING
+    if bar is not None:
+        bar.reset(count)
+    if count <= (at_once * grain if bar is None else 0):
+        call(closure, 0, count)
+        return
+    crew = _spare.pop(seats, None) or Crew(backend, seats)
+    crew.in_use, crew.board.plan[_CLOSURE] = (closure, bound), ctypes.addressof(closure)
+    try:
+        crew.run(count, grain, tracked, bar)
+    except BaseException:  # The helpers finish the pieces that they have, so the crew is dropped.
+        crew.waiting[:] = crew.counters[_WANTED] = 0
+        raise
+    crew.in_use, _spare[seats] = None, crew

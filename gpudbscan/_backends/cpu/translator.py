@@ -9,7 +9,6 @@ import ast
 import builtins
 import functools
 import inspect
-import operator
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 
@@ -18,34 +17,14 @@ from llvmlite import ir
 
 from ..sources import source_of
 from .arguments import Kind
-from .junction import Junction, Names
-from .primitives import EMITTERS
-from .values import BOOL, Value, address_of, code_of, common_kind, kind_of, widened
+from .builder import BOOL, Builder, Value, common_kind, kind_of, llvm_type
+from .primitives import OPERATORS, PRIMITIVES, Emitter
 
-_OPERATORS: dict[type, Callable[..., object]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.LShift: operator.lshift,
-    ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.USub: operator.neg,
-    ast.Invert: operator.invert,
-    ast.Not: operator.not_,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
-#: The name under which a junction merges the value of an expression or of a call.
+#: The value of each name on some path of control.
+Names = dict[str, object]
+#: The paths that are to meet at one place: the last block of each, and its names.
+Paths = list[tuple[ir.Block, Names]]
+#: The name under which paths merge the value of an expression or of a call.
 _RESULT = "the result"
 
 
@@ -58,38 +37,68 @@ def _definition(function: Callable[..., object]) -> ast.FunctionDef:
 
 @functools.cache
 def _assigned_in(loop: ast.AST) -> list[str]:
-    """Return the names that a loop may change."""
     names = (node for node in ast.walk(loop) if isinstance(node, ast.Name))
     return sorted({name.id for name in names if isinstance(name.ctx, ast.Store)})
 
 
-def inline(builder: ir.IRBuilder, function: object, arguments: Sequence[object]) -> object:
-    """Emit the body of a function for these arguments, and return its value."""
+def _merge(builder: Builder, paths: Paths) -> Names:
+    """Go on from where some paths meet, and return the names that all of them have."""
+    meeting = paths[0][0]
+    if len(paths) > 1:
+        meeting = builder.append_basic_block()
+        for block, _ in paths:
+            builder.position_at_end(block)
+            builder.branch(meeting)
+    builder.position_at_end(meeting)
+    merged = dict(paths[0][1])
+    for name, first in paths[0][1].items():
+        if any(name not in own for _, own in paths):
+            del merged[name]
+        elif any(own[name] is not first for _, own in paths):
+            merged[name] = phi = _phi(builder, *(own[name] for _, own in paths))
+            for block, own in paths:
+                _feed(builder, phi, block, own[name])
+    return merged
+
+
+def _phi(builder: Builder, *values: object) -> Value:
+    """Return a value of the current block that depends on the path which led to it."""
+    kind = common_kind(*values)
+    return Value(kind, builder.phi(llvm_type(kind)))
+
+
+def _feed(builder: Builder, phi: Value, block: ir.Block, value: object) -> None:
+    """Say what a `_phi` is on the path from a block."""
+    with builder.goto_block(block):
+        phi.code.add_incoming(builder.code_of(value, phi.kind), block)
+
+
+def inline(builder: Builder, function: object, arguments: Sequence[object]) -> object:
+    """Emit the body of a function or a method for these arguments, and return its value."""
+    if inspect.ismethod(function):
+        return inline(builder, function.__func__, [function.__self__, *arguments])
     if not inspect.isfunction(function):
         raise TypeError(f"a kernel cannot call {function!r}")
-    return _Call(builder, function, arguments).result()
+    call = _Call(builder, function, arguments)
+    call.run(_definition(function).body)
+    call.go_to(call.returns, {})
+    return _merge(builder, call.returns).get(_RESULT)
 
 
 class _Call:
     """One call of a function, while its body is emitted."""
 
     def __init__(
-        self, builder: ir.IRBuilder, function: Callable[..., object], arguments: Sequence[object]
+        self, builder: Builder, function: Callable[..., object], arguments: Sequence[object]
     ) -> None:
         self.builder, self.function = builder, function
         names = [parameter.arg for parameter in _definition(function).args.args]
         self.variables: Names = dict(zip(names, arguments, strict=True))
         #: Whether any path leads to the current statement.
         self.is_reached = True
-        self.returns = Junction(builder)
+        self.returns: Paths = []
         #: Where `continue` and `break` go, for each loop that is open.
-        self.loops: list[tuple[Junction, Junction]] = []
-
-    def result(self) -> object:
-        """Emit the body, and return the value of the call."""
-        self.run(_definition(self.function).body)
-        self.go_to(self.returns, {})
-        return (self.returns.leave() or {}).get(_RESULT)
+        self.loops: list[tuple[Paths, Paths]] = []
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         """Emit some statements, up to the first that no path reaches."""
@@ -103,19 +112,16 @@ class _Call:
                 error.add_note(f"while compiling {self.function.__qualname__}: {line}")
                 raise
 
-    def go_to(self, junction: Junction, values: Names | None = None) -> None:
+    def go_to(self, paths: Paths, values: Names | None = None) -> None:
         """End the current path, if there is one, with these values or else the variables."""
         if self.is_reached:
-            junction.arrive(self.variables if values is None else values)
+            paths.append((self.builder.block, self.variables if values is None else values))
             self.is_reached = False
 
-    def go_on_from(self, junction: Junction) -> None:
-        """Continue where some paths have met."""
-        variables = junction.leave()
-        self.variables, self.is_reached = variables or {}, variables is not None
+    def go_on_from(self, paths: Paths) -> None:
+        self.variables, self.is_reached = _merge(self.builder, paths) if paths else {}, bool(paths)
 
     def execute(self, statement: ast.stmt) -> None:
-        """Emit one statement."""
         match statement:
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.evaluate(value))
@@ -126,7 +132,7 @@ class _Call:
             case ast.Return(value):
                 self.go_to(self.returns, {_RESULT: self.evaluate(value)} if value else {})
             case ast.If(test, body, otherwise):
-                after = Junction(self.builder)
+                after: Paths = []
                 for holds in self.outcomes(self.evaluate(test)):
                     self.run(body if holds else otherwise)
                     self.go_to(after)
@@ -150,20 +156,22 @@ class _Call:
             case ast.Name(name):
                 self.variables[name] = value
             case ast.Subscript(array, at):
-                owner = self.evaluate(array)
-                address = address_of(self.builder, owner, self.evaluate(at))
-                self.builder.store(
-                    code_of(self.builder, value, Kind(kind_of(owner).dtype)), address
-                )
+                address, kind = self.element(array, at)
+                self.builder.store(self.builder.code_of(value, kind), address)
             case _:
                 raise SyntaxError("a kernel can assign only to names and to elements of arrays")
+
+    def element(self, array: ast.expr, at: ast.expr) -> tuple[ir.Value, Kind]:
+        """Return the address and the kind of `array[at]`."""
+        values = self.evaluate(array)
+        return self.builder.address_of(values, self.evaluate(at)), Kind(kind_of(values).dtype)
 
     def outcomes(self, condition: object) -> Iterator[bool]:
         """Yield each truth value that a condition can have, on a path of its own."""
         if not isinstance(condition, Value):
             yield bool(condition)
             return
-        truth, variables = code_of(self.builder, condition, BOOL), self.variables
+        truth, variables = self.builder.code_of(condition, BOOL), self.variables
         blocks = self.builder.append_basic_block(), self.builder.append_basic_block()
         self.builder.cbranch(truth, *blocks)
         for holds, block in zip((True, False), blocks, strict=True):
@@ -176,14 +184,14 @@ class _Call:
         start, stop, step = (0, *limits, 1) if len(limits) == 1 else (*limits, 1)[:3]
         if isinstance(step, int) and step <= 0:
             raise ValueError("a range in a kernel must ascend")
-        apply, counter = self.apply, f"the count of {name}"
+        counter = f"the count of {name}"
 
         def goes_on() -> object:
             self.variables[name] = self.variables[counter]
-            return apply(operator.lt, self.variables[counter], stop)
+            return self.apply(*OPERATORS[ast.Lt], self.variables[counter], stop)
 
         def advance() -> None:
-            self.variables[counter] = apply(operator.add, self.variables[counter], step)
+            self.variables[counter] = self.apply(*OPERATORS[ast.Add], self.variables[counter], step)
 
         self.variables.pop(name, None)
         self.variables[counter] = start
@@ -202,17 +210,18 @@ class _Call:
 
         The variables that it changes, and the hidden `counters`, are carried from turn to turn.
         """
-        again, after = Junction(self.builder), Junction(self.builder)
-        before, head = self.builder.block, self.builder.append_basic_block()
-        self.builder.branch(head)
-        self.builder.position_at_end(head)
+        builder = self.builder
+        before, head = builder.block, builder.append_basic_block()
+        builder.branch(head)
+        builder.position_at_end(head)
         names = [name for name in (*_assigned_in(statement), *counters) if name in self.variables]
-        carried = {name: again.variable(kind_of(self.variables[name])) for name in names}
-        for name, variable in carried.items():
-            again.feed(variable, before, self.variables[name])
+        carried = {name: _phi(builder, self.variables[name]) for name in names}
+        for name, phi in carried.items():
+            _feed(builder, phi, before, self.variables[name])
         self.variables |= carried
 
-        self.loops.append((again, after))
+        self.loops.append(([], []))
+        again, after = self.loops[-1]
         for holds in self.outcomes(goes_on()):
             self.run(statement.body if holds else ())
             self.go_to(again if holds else after)
@@ -221,13 +230,11 @@ class _Call:
         self.go_on_from(again)
         if self.is_reached:
             advance()
-            for name, variable in carried.items():
-                value = self.look_up(name)
-                kinds = [variable.kind, kind_of(value)]
-                if common_kind(kinds) != variable.kind:
-                    raise TypeError(f"{name} must keep its first type, {kinds[0]}, not {kinds[1]}")
-                again.feed(variable, self.builder.block, value)
-            self.builder.branch(head)
+            for name, phi in carried.items():
+                if common_kind(phi, value := self.look_up(name)) != phi.kind:
+                    raise TypeError(f"{name} must keep its first type, {phi.kind.dtype}")
+                _feed(builder, phi, builder.block, value)
+            builder.branch(head)
         self.go_on_from(after)
 
     def evaluate(self, expression: ast.expr) -> object:
@@ -241,23 +248,24 @@ class _Call:
             case ast.Constant(value):
                 return value
             case ast.BinOp(left, operation, right) | ast.Compare(left, [operation], [right]):
-                return apply(_OPERATORS[type(operation)], evaluate(left), evaluate(right))
+                return apply(*OPERATORS[type(operation)], evaluate(left), evaluate(right))
             case ast.UnaryOp(operation, operand):
-                return apply(_OPERATORS[type(operation)], evaluate(operand))
+                return apply(*OPERATORS[type(operation)], evaluate(operand))
             case ast.Subscript(array, at):
-                values = evaluate(array)
-                element = self.builder.load(address_of(self.builder, values, evaluate(at)))
-                return widened(self.builder, Value(Kind(kind_of(values).dtype), element))
+                return self.builder.read(*self.element(array, at))
             case ast.Call(callee, [*arguments, ast.Starred(more)], []):
                 rest = evaluate(more)
                 assert isinstance(rest, tuple)
-                return self.call(evaluate(callee), [*map(evaluate, arguments), *rest])
+                return inline(self.builder, evaluate(callee), [*map(evaluate, arguments), *rest])
             case ast.Call(callee, arguments, []):
-                return self.call(evaluate(callee), [*map(evaluate, arguments)])
+                function, operands = evaluate(callee), [*map(evaluate, arguments)]
+                if callable(function) and function in PRIMITIVES:
+                    return apply(function, PRIMITIVES[function], *operands)
+                return inline(self.builder, function, operands)
             case ast.IfExp(test, body, otherwise):
                 return self.choose(evaluate(test), lambda yes: evaluate(body if yes else otherwise))
-            case ast.BoolOp(operation, operands):
-                return self.connect(isinstance(operation, ast.Or), *operands)
+            case ast.BoolOp(operation, terms):
+                return self.connect(isinstance(operation, ast.Or), *terms)
         raise SyntaxError("the kernel language has no such expression")
 
     def look_up(self, name: str) -> object:
@@ -267,30 +275,25 @@ class _Call:
             raise NameError(f"{name} must be given a value on every path to this line")
         return ChainMap(self.function.__globals__, vars(builtins))[name]
 
-    def call(self, callee: object, arguments: list[object]) -> object:
-        """Apply a primitive, or inline a method or another function."""
-        if inspect.ismethod(callee):
-            return inline(self.builder, callee.__func__, [callee.__self__, *arguments])
-        if callable(callee) and callee in EMITTERS:
-            return self.apply(callee, *arguments)
-        return inline(self.builder, callee, arguments)
-
-    def apply(self, function: Callable[..., object], *operands: object) -> object:
-        """Apply a primitive, an operator or a built-in function."""
+    def apply(
+        self, function: Callable[..., object], emit: Emitter | None, *operands: object
+    ) -> object:
+        """Apply a primitive or an operator: at once if its operands are known, else by `emit`."""
         if operands and not any(isinstance(operand, Value) for operand in operands):
             result = function(*operands)
             result = result.item() if isinstance(result, np.generic) else result
             return (result + 2**63) % 2**64 - 2**63 if type(result) is int else result
-        if function not in EMITTERS:
+        if emit is None:
             raise TypeError(f"a kernel can apply {function.__name__} only to constants")
-        return EMITTERS[function](self.builder, *operands)
+        return emit(self.builder, *operands)
 
     def choose(self, condition: object, value_if: Callable[[bool], object]) -> object:
         """Emit `value_if(True) if condition else value_if(False)`."""
-        after = Junction(self.builder)
+        after: Paths = []
         for holds in self.outcomes(condition):
-            after.arrive({_RESULT: value_if(holds)})
-        return (after.leave() or {})[_RESULT]
+            value = value_if(holds)
+            after.append((self.builder.block, {_RESULT: value}))
+        return _merge(self.builder, after)[_RESULT]
 
     def connect(self, settles: bool, first: ast.expr, *others: ast.expr) -> object:
         """Emit `or` or `and`: the result is the first operand whose truth is `settles`."""

@@ -2,8 +2,7 @@
 
 import functools
 import struct
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable
 
 import cupy
 import numpy as np
@@ -15,8 +14,6 @@ from ..value_check import all_between
 from . import compiler
 from .arguments import INLINE_BYTES, InlineArray, Key, pack
 from .compiler import Variant
-
-Job = TypeVar("Job")
 
 #: Long work is cut into several launches, so that Ctrl-C is noticed and no display driver resets
 #: the card. A multiprocessor is about as quick as a core, so this many grains for each take half a
@@ -64,36 +61,6 @@ def probe() -> None:
         raise RuntimeError("a test kernel gave a wrong result")
 
 
-def device_names() -> list[str]:
-    runtime = cupy.cuda.runtime
-    return [
-        runtime.getDeviceProperties(k)["name"].decode() for k in range(runtime.getDeviceCount())
-    ]
-
-
-def adopt(array: object) -> Array:
-    """View any library's CUDA array as a CuPy array, ordered on the current stream."""
-    if isinstance(array, cupy.ndarray):
-        return array
-    if getattr(array, "requires_grad", False) and hasattr(array, "detach"):
-        array = array.detach()
-    return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
-
-
-def to_current_device(array: Array) -> Array:
-    """Return a host array, or an array on any GPU, on the current one."""
-    if not isinstance(array, cupy.ndarray) or array.device.id == current_device():
-        return cupy.asarray(array)
-    # The streams of two devices do not wait for each other. The source must be complete before
-    # the copy, and the copy before the source's memory can be used again.
-    with cupy.cuda.Device(array.device.id):
-        array = cupy.ascontiguousarray(array)
-        cupy.cuda.get_current_stream().synchronize()
-    copy = cupy.asarray(array)
-    cupy.cuda.get_current_stream().synchronize()
-    return copy
-
-
 class CupyBackend(Backend):
     """Runs kernels on the device and stream that are current when it is made."""
 
@@ -113,9 +80,6 @@ class CupyBackend(Backend):
     def has_tensor_cores(self) -> bool:  # type: ignore[override]
         with cupy.cuda.Device(self.device):
             return compute_capability() >= _FIRST_WITH_TENSOR_CORES
-
-    def lane_count(self, width: int) -> int:
-        return 1
 
     def span(self, width: int) -> language.Four:  # type: ignore[override]
         return language.FOUR
@@ -172,16 +136,6 @@ class CupyBackend(Backend):
     def run(self, work: Callable[[], Result], input_bytes: int, progress: bool = False) -> Result:
         with cupy.cuda.Device(self.device):
             return super().run(work, input_bytes, progress)
-
-    def each(self, function: Callable[[Job], None], jobs: Sequence[Job]) -> None:
-        for job in jobs:
-            function(job)
-
-    def sort(self, keys: Array) -> None:
-        keys.sort()
-
-    def split(self, keys: Array, length: int) -> None:
-        keys.sort()  # One radix sort is far quicker than CuPy's sort of each run.
 
     def to_host(self, array: Array) -> np.ndarray:
         return cupy.asnumpy(array)

@@ -3,7 +3,7 @@
 import ast
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from types import MethodType
 from typing import NamedTuple, TypeAlias, cast
 
@@ -15,7 +15,7 @@ from cupyx.jit._internal_types import BuiltinFunc, Constant, Data, Range
 
 from ..language import Four
 from ..sources import source_of
-from .arguments import INLINE_BYTES, Key, RecordKey, Slot
+from .arguments import INLINE_BYTES, Key
 from .primitives import LANES, PRELUDE, PRIMITIVES, WARP_PRIMITIVES, Primitive
 
 #: An expression, as C++ or as a value known at compile time.
@@ -134,25 +134,6 @@ class _Call(BuiltinFunc):
         return Data(f"{name}({', '.join(value.code for value in values)})", result)
 
 
-class _Lanes(TypeBase):
-    """Four values. `cupyx.jit` leaves `+` and `-` to a type's `_add` and `_sub`."""
-
-    def __init__(self, child_type: TypeBase) -> None:
-        self.child_type = child_type
-
-    def __str__(self) -> str:
-        return f"Lanes<{self.child_type}>"
-
-    def __eq__(self, other: object) -> bool:
-        return str(self) == str(other)
-
-    def _add(self, env: Environment, a: Data, b: Data) -> Data:
-        return Data(f"({a.code} + {b.code})", self)
-
-    def _sub(self, env: Environment, a: Data, b: Data) -> Data:
-        return Data(f"({a.code} - {b.code})", self)
-
-
 class _Named(TypeBase):
     """A C++ class whose values kernels only pass on."""
 
@@ -162,28 +143,43 @@ class _Named(TypeBase):
     def __str__(self) -> str:
         return self._name
 
+    def __eq__(self, other: object) -> bool:
+        return str(self) == str(other)
+
+
+class _Lanes(_Named):
+    """Four values. `cupyx.jit` leaves `+` and `-` to a type's `_add` and `_sub`."""
+
+    def __init__(self, child_type: TypeBase) -> None:
+        self._name, self.child_type = f"Lanes<{child_type}>", child_type
+
+    def _add(self, env: Environment, a: Data, b: Data) -> Data:
+        return Data(f"({a.code} + {b.code})", self)
+
+    def _sub(self, env: Environment, a: Data, b: Data) -> Data:
+        return Data(f"({a.code} - {b.code})", self)
+
 
 class _Record(_Named):
     """A record. `cupyx.jit` looks its members up as methods that take the instance."""
 
-    def __init__(
-        self, name: str, cls: type, members: dict[str, TypeBase | int], variant: Variant
-    ) -> None:
-        super().__init__(name)
-        self._cls, self._members, self._variant = cls, members, variant
+    def __init__(self, name: str, cls: type, fields: dict[str, Data], variant: Variant) -> None:
+        self._name, self._cls, self._fields, self._variant = name, cls, fields, variant
 
     def __getattr__(self, name: str) -> MethodType:
         def member(_: _Record, instance: Data) -> Data | _Call:
-            if name not in self._members:
+            if (field := self._fields.get(name)) is None:
                 return _Call(getattr(self._cls, name), self._variant, instance)
-            kind = self._members[name]
-            if isinstance(kind, int):
-                return Data(f"Int({kind})", Scalar(self._variant.integer))
-            return Data(f"{instance.code}.{name}", kind)
+            is_constant = isinstance(field, _Literal)
+            return field if is_constant else Data(f"{instance.code}.{name}", field.ctype)
 
         if name.startswith("_"):
             raise AttributeError(name)
         return MethodType(member, self)
+
+
+class _Literal(Data):
+    """The value of a `Constant` argument."""
 
 
 _FOUR = _Named("Four")
@@ -196,55 +192,37 @@ class _Entry:
         self.variant, self.integer = variant, Scalar(variant.integer)
         #: The members of the one struct that the kernel is launched with.
         self.slots = ["long long start, stop;"]
-        #: The declaration of each record, and its type by its key.
-        self.structs: list[str] = []
-        self.kinds: dict[RecordKey, _Record] = {}
+        #: The name and the members of the struct for each record, by its key.
+        self.structs: dict[Key, tuple[str, str]] = {}
 
-    def kind(self, key: Key) -> TypeBase:
-        """Return the C++ type of an argument or a field."""
-        if isinstance(key, int) or (isinstance(key, Slot) and key.form == "int"):
-            return self.integer
-        if isinstance(key, Four):
-            return _FOUR
-        if isinstance(key, Slot):
-            scalar = Scalar(key.dtype)
-            return scalar if key.form == "scalar" else Ptr(scalar)
-        if key not in self.kinds:
-            self.kinds[key] = self._declare(key)
-        return self.kinds[key]
+    def value(self, key: Key) -> Data:
+        """Return the C++ of an argument or a field, and give each array and scalar its slot."""
+        match key:
+            case Four():
+                return Data("Four()", _FOUR)
+            case int():
+                return _Literal(f"Int({key})", self.integer)
+            case np.dtype():
+                return Data(self._slot(f"{Scalar(key)}*"), Ptr(Scalar(key)))
+            case (_, np.dtype() as dtype):
+                slot = self._slot(Scalar(dtype), f"[{INLINE_BYTES // dtype.itemsize}]")
+                return Data(f"({Scalar(dtype)}*){slot}", Ptr(Scalar(dtype)))
+            case (type() as cls, tuple(keys)):
+                names = cast(type[NamedTuple], cls)._fields
+                fields = dict(zip(names, map(self.value, keys), strict=True))
+                members = " ".join(f"{value.ctype} {name};" for name, value in fields.items())
+                struct = f"{cls.__name__}{len(self.structs)}", members
+                kind = _Record(self.structs.setdefault(key, struct)[0], cls, fields, self.variant)
+                return Data(f"{kind}{{{', '.join(each.code for each in fields.values())}}}", kind)
+        if key is int:  # The kernel chooses its width.
+            return Data(f"Int{self._slot('long long')}", self.integer)
+        return Data(self._slot(Scalar(key)), Scalar(key))
 
-    def _declare(self, record: RecordKey) -> _Record:
-        cls = record.cls
-        fields = dict(zip(cast(type[NamedTuple], cls)._fields, record.fields, strict=True))
-        stored = " ".join(f"{self.kind(key)} {field};" for field, key in fields.items())
-        name = f"{cls.__name__}{len(self.structs)}"
-        self.structs.append(f"struct {name} {{ {stored} }};")
-        members = {
-            field: key if isinstance(key, int) else self.kind(key) for field, key in fields.items()
-        }
-        return _Record(name, cls, members, self.variant)
-
-    def values(self, keys: Iterable[Key]) -> Iterator[str]:
-        """Yield the C++ expression of each argument, and give each array and scalar its slot."""
-        for key in keys:
-            if isinstance(key, RecordKey):
-                yield f"{self.kind(key)}{{{', '.join(self.values(key.fields))}}}"
-            elif isinstance(key, Four):
-                yield "Four()"
-            else:
-                yield f"Int({key})" if isinstance(key, int) else self._unpack(key)
-
-    def _unpack(self, slot: Slot) -> str:
+    def _slot(self, kind: TypeBase | str, length: str = "") -> str:
         """Add a member to the struct of arguments, and return the expression that reads it."""
-        name, scalar = f"slot{len(self.slots)}", Scalar(slot.dtype)
-        declared, read = {
-            "array": (f"{scalar}* {name}", ""),
-            "inline": (f"{scalar} {name}[{INLINE_BYTES // slot.dtype.itemsize}]", f"({scalar}*)"),
-            "scalar": (f"{scalar} {name}", ""),
-            "int": (f"long long {name}", "Int"),
-        }[slot.form]
-        self.slots.append(f"alignas(8) {declared};")
-        return f"{read}(packed.{name})"
+        name = f"slot{len(self.slots)}"
+        self.slots.append(f"alignas(8) {kind} {name}{length};")
+        return f"(packed.{name})"
 
 
 def entry_name(kernel: Callable[..., None]) -> str:
@@ -255,8 +233,9 @@ def entry_name(kernel: Callable[..., None]) -> str:
 def source(kernel: Callable[..., None], keys: tuple[Key, ...], variant: Variant) -> str:
     """Return the CUDA C++ of a kernel for the arguments that `pack` described by `keys`."""
     entry, generated = _Entry(variant), _Code()
-    values = ", ".join(entry.values(keys))
-    name, _ = _translate(kernel, [entry.integer, *map(entry.kind, keys)], variant, generated)
+    values = [Data("item", entry.integer), *map(entry.value, keys)]
+    name, _ = _translate(kernel, [value.ctype for value in values], variant, generated)
+    structs = (f"struct {struct} {{ {members} }};" for struct, members in entry.structs.values())
     # The shuffle changes nothing, but tells the compiler that a team's threads have one item.
     within = "__shfl_sync(~0u, threadIdx.x / TEAM, 0)" if variant.team > 1 else "threadIdx.x"
     header = f"typedef {entry.integer} Int;\nconstexpr int TEAM = {variant.team};"
@@ -264,7 +243,7 @@ def source(kernel: Callable[..., None], keys: tuple[Key, ...], variant: Variant)
 struct Arguments {{ {" ".join(entry.slots)} }};
 extern "C" __global__ void {entry_name(kernel)}(const __grid_constant__ Arguments packed) {{
   long long item = packed.start + (long long)blockIdx.x * (blockDim.x / TEAM) + {within};
-  if (item < packed.stop) {name}(item, {values});
+  if (item < packed.stop) {name}({", ".join(value.code for value in values)});
 }}
 """
-    return "\n".join([header, PRELUDE, *entry.structs, *generated.codes, launcher])
+    return "\n".join([header, PRELUDE, *structs, *generated.codes, launcher])

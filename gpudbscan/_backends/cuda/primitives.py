@@ -79,22 +79,16 @@ OVER(class T, class B) int at_most(T a, B bound) { return a <= (decltype(+a))bou
 OVER(class T, class B) int at_most(Lanes<T> a, B bound) MASK(at_most(a.of[k], bound))
 OVER(class T, class B) int equal(T a, B value) { return a == value; }
 OVER(class T, class B) int equal(Lanes<T> a, B value) MASK(a.of[k] == value)
-"""
 
-_POOLED_LEAST = r"""
-template <class T> __device__ inline T pooled_least(T value) {
+OVER(class T) T pooled_least(T value) {
   for (int by = 16; by; by /= 2) value = lesser(value, __shfl_xor_sync(~0u, value, by));
   return value;
 }
-"""
-_SUM_OF_EIGHT = r"""
-template <class T> __device__ inline T sum_of_eight(Lanes<T> lanes) {
+OVER(class T) T sum_of_eight(Lanes<T> lanes) {
   T sum = (lanes.of[0] + lanes.of[1]) + (lanes.of[2] + lanes.of[3]);
   for (int by = 4; by; by /= 2) sum += __shfl_xor_sync(~0u, sum, by);
   return sum;
 }
-"""
-_HALVES = r"""
 __device__ inline short to_half(float value) {
   short bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
@@ -185,14 +179,13 @@ class Primitive(NamedTuple):
 _FIRST, _ALL = slice(1), slice(None)
 #: The type of the first argument's elements; four of them if any argument stands for four.
 LANES = None
-_ABSOLUTE = Primitive("absolute({0})", LANES)
 
 PRIMITIVES: dict[Callable[..., object], Primitive] = {
     **{f: Primitive(f.__name__ + "(widen({0}))", np.float64) for f in language.MATH},
     int: Primitive("{0}", int),
     min: Primitive("lesser<{T}>({0}, {1})", _ALL),
     max: Primitive("greater<{T}>({0}, {1})", _ALL),
-    abs: _ABSOLUTE,
+    abs: Primitive("absolute({0})", LANES),
     language.pow: Primitive("pow(widen({0}), widen({1}))", np.float64),
     language.lane_count: Primitive("lane_count({0})", int),
     language.load: Primitive("load({0}, {1}, {2})", LANES),
@@ -200,7 +193,6 @@ PRIMITIVES: dict[Callable[..., object], Primitive] = {
     language.shift_in: Primitive("0", int),
     language.zero_lanes: Primitive("{T}()", LANES),
     language.larger: Primitive("greater({0}, {1})", LANES),
-    language.magnitude: _ABSOLUTE,
     language.least: Primitive("{0}", _FIRST),
     language.masked_sum: Primitive("masked_sum({0}, {1}, {2})", _FIRST),
     language.multiply_add: Primitive("multiply_add({0}, {1}, {2})", LANES),
@@ -219,16 +211,16 @@ PRIMITIVES: dict[Callable[..., object], Primitive] = {
     language.fetch_min: Primitive("atomicMin(&{0}[{1}], (int){2})", int),
     language.member: Primitive("MEMBER", int),
     language.members: Primitive("TEAM", int),
-    language.to_half: Primitive("to_half({0})", np.int16, _HALVES),
-    language.from_half: Primitive("from_half({0})", np.float32, _HALVES),
+    language.to_half: Primitive("to_half({0})", np.int16),
+    language.from_half: Primitive("from_half({0})", np.float32),
 }
 
 #: The meetings, in a kernel whose team is a warp.
 WARP_PRIMITIVES: dict[Callable[..., object], Primitive] = {
     language.anyone: Primitive("__any_sync(~0u, {0} != 0)", np.bool_),
     language.pooled: Primitive("__ballot_sync(~0u, {0} != 0)", int),
-    language.pooled_least: Primitive("pooled_least({0})", _FIRST, _POOLED_LEAST),
-    language.sum_of_eight: Primitive("sum_of_eight({0})", _FIRST, _SUM_OF_EIGHT),
+    language.pooled_least: Primitive("pooled_least({0})", _FIRST),
+    language.sum_of_eight: Primitive("sum_of_eight({0})", _FIRST),
     language.from_member: Primitive("__shfl_sync(~0u, {0}, {1})", _FIRST),
     language.regroup: Primitive("__syncwarp(), 0", int),
     language.hold: Primitive("hold<{3}>({0}, {1}, {2})", "Held<{3}>", _PRODUCTS),

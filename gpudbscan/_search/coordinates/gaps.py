@@ -6,7 +6,6 @@ from gpudbscan._backends.language import (
     Lanes,
     device,
     larger,
-    magnitude,
     multiply_add,
     record,
 )
@@ -37,8 +36,8 @@ class Gaps:
         if self.norm == SQUARE_NORM:
             return multiply_add(gap, gap, total)
         if self.norm == SUM_NORM:
-            return total + magnitude(gap)
-        return larger(magnitude(gap), total)
+            return total + abs(gap)
+        return larger(abs(gap), total)
 
     def add_points(self, total: Lanes, points: Lanes, other: Lanes, k: int) -> Lanes:
         """Add the gaps between some points and another."""
@@ -63,7 +62,7 @@ class PeriodicGaps(Gaps):
     periods: Array
 
     def add_points(self, total: Lanes, points: Lanes, other: Lanes, k: int) -> Lanes:
-        direct = magnitude(points - other)
+        direct = abs(points - other)
         return self.add(total, larger(_zeros(direct) - direct, direct - self.periods[k]), k)
 
     def add_boxes(

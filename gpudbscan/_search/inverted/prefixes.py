@@ -15,7 +15,6 @@ from gpudbscan._backends.language import (
     double,
     has_bits,
     larger,
-    magnitude,
     record,
     rolled_range,
     teamwork,
@@ -102,7 +101,7 @@ class PrefixMatcher:
         needed = sizes * (half * bound.keep) - half * bound.fixed
         if bound.squared:
             return needed - terms * own
-        return larger(needed - magnitude(terms), needed - abs(own))
+        return larger(needed - abs(terms), needed - abs(own))
 
     def can_supply(self, lacking: Lanes, common: Lanes, at: int, unit: float) -> int:
         """Return the mask of the postings that can share so much with a `common` mass.

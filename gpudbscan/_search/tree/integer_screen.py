@@ -22,7 +22,6 @@ from gpudbscan._backends.language import (
     double,
     first_bit,
     load,
-    magnitude,
     record,
     replaced,
     sqrt,
@@ -66,7 +65,7 @@ class IntegerScreen(Screen):
         queries = scan.test.queries
         tree = scan.test.references
         sets = load(tree.coordinates, tree.offset(leaf * tree.width), tree.width)
-        return at_most(magnitude(sets - queries.coordinates[queries.offset(i)]), 0.0)
+        return at_most(abs(sets - queries.coordinates[queries.offset(i)]), 0.0)
 
     def least_sum(self, i: int, radius: float) -> int:
         """Return the right side of the inequality for a scaled radius, to within 2."""

@@ -79,6 +79,8 @@ class Points:
 
     def for_each_row(self, values: np.ndarray, missing: float = -1) -> np.ndarray:
         """Spread results over the file's rows. By default those with a missing value are noise."""
+        if len(values) == self.height:
+            return values
         every = np.full(self.height, missing)
         every[self.kept] = values
         return every

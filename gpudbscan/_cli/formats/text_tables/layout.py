@@ -1,5 +1,6 @@
 """Finding the separator, the header and the columns of numbers from a text table's first lines."""
 
+import contextlib
 import functools
 import itertools
 import re
@@ -61,32 +62,23 @@ class Layout:
         self.head = [row for row in rows if row.line > self.top]
         if self.head and self.numeric and args.header is None and not prose:
             self._check_first_row_is_data()
-
-    @functools.cached_property
-    def shared_notation(self) -> spelling.Notation | None:
-        """How all the numbers are written, or None if the first rows leave a doubt."""
-        if self.args.decimal:
-            return spelling.Notation(self.args.decimal, grouped=True)
-        try:
-            return spelling.find_notation(self._head_numbers, self.dialect.separator == ";")
-        except ValueError:
-            return None
-
-    @property
-    def certain_decimal(self) -> str | None:
-        return self.shared_notation.decimal if self.shared_notation else None
+        self._head_numbers = [cell for row in self.head for cell in self._numeric_cells(row)]
+        #: How all the numbers are written, or None if the first rows leave a doubt.
+        self._shared = args.decimal and spelling.Notation(args.decimal, grouped=True)
+        has_semicolons = self.dialect.separator == ";"
+        with contextlib.suppress(ValueError):
+            self._shared = self._shared or spelling.find_notation(
+                self._head_numbers, has_semicolons
+            )
+        self.certain_decimal: str | None = self._shared and self._shared.decimal
 
     def notation(self, column: int) -> spelling.Notation:
         """Return how a column's numbers are written. A doubt about other columns is no obstacle."""
-        if self.shared_notation:
-            return self.shared_notation
+        if self._shared:
+            return self._shared
         commas = any(map(spelling.has_decimal_comma, self._head_numbers))
         cells = [row.cells[column].strip() for row in self.head if column < len(row.cells)]
         return spelling.find_notation(cells, commas or self.dialect.separator == ";")
-
-    @functools.cached_property
-    def _head_numbers(self) -> list[str]:
-        return [cell for row in self.head for cell in self._numeric_cells(row)]
 
     @functools.cached_property
     def rows(self) -> pl.DataFrame:

@@ -5,7 +5,6 @@ spaces, and inch marks: here a quote is special only at the start of a cell.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import polars as pl
@@ -34,28 +33,17 @@ class Row(NamedTuple):
         return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1].strip()), 0)
 
 
-@dataclass(frozen=True)
 class Dialect:
     """The separator, and whether quotes and a leading # have their special meaning."""
 
-    separator: str
-    quotes: bool
-    comments: bool
-
-    @property
-    def aligned(self) -> bool:
-        """Whether any run of spaces and tabs counts as one separator."""
-        return self.separator == " "
-
-    @property
-    def _gap(self) -> str:
-        """The separating characters, for use inside the brackets of a pattern."""
-        return r" \t" if self.aligned else rf"\x{ord(self.separator):02x}"
-
-    @property
-    def _cell(self) -> str:
-        """A pattern for any cell, even one whose quote is never closed."""
-        return rf'(?:{_OPEN_QUOTE}"?)?[^{self._gap}\r\n]*'
+    def __init__(self, separator: str, quotes: bool, comments: bool) -> None:
+        self.separator, self.quotes, self.comments = separator, quotes, comments
+        #: Whether any run of spaces and tabs counts as one separator.
+        self.aligned = separator == " "
+        #: The separating characters, for use inside the brackets of a pattern.
+        self._gap = r" \t" if self.aligned else rf"\x{ord(separator):02x}"
+        #: A pattern for any cell, even one whose quote is never closed.
+        self._cell = rf'(?:{_OPEN_QUOTE}"?)?[^{self._gap}\r\n]*'
 
     def split_rows(self, lines: Iterable[str], first_line: int) -> pl.DataFrame:
         """Return the rows and comments among some lines. Blank lines are left out.

@@ -1,20 +1,31 @@
-"""`summarize`: a table with an entry for each cluster."""
+"""`summarize`: a table with an entry for each cluster. Here it reads its many forms of input."""
 
+import itertools
 from collections.abc import Sequence
+from dataclasses import replace
+from operator import itemgetter
 from typing import Any, Unpack, overload
 
 import numpy as np
 
+from gpudbscan import _backends
+from gpudbscan._backends import Array
+from gpudbscan._metrics import depends_on_data
+
 from ..entry_point import entry_point
-from ..reading import dask_inputs
-from ..reading.labels import fitted_labels, metric_options, seen_by_model
-from ..settings import SEARCH_OPTIONS, read_options
+from ..reading import dask_inputs, data_frames, geography, inputs
+from ..reading.finite_rows import FiniteRows, patch_nulls
+from ..reading.labels import as_labels, fitted_labels, metric_options, seen_by_model
+from ..reading.sets import read_batch, read_each, read_groups
+from ..reading.weights import as_weights
+from ..request import deliver_like
+from ..settings import SEARCH_OPTIONS, Settings, read_options
 from ..types import ColumnLike, LabelsLike, MatrixLike, SearchOptions
-from .batches import summarize_groups, summarize_sets
-from .chunks import summarize_chunks
-from .rows import summarize_rows
+from .dense import describe, summarize_dense
+from .parts import Chunks
 from .spans import with_spans
-from .table import Summary
+from .sparse import summarize_sparse
+from .table import Summary, with_arrays
 
 
 @overload
@@ -90,15 +101,11 @@ def summarize(
         )
     labels = fitted_labels(labels_or_model)
     X = seen_by_model(X, labels_or_model)
-    if dask_inputs.is_dask(X):
-        if groups is not None:
-            raise ValueError("groups cannot be used with Dask input")
-        return with_spans(summarize_chunks(X, labels, sample_weight, settings), labels, times)
     if groups is not None:
-        return summarize_groups(X, labels, sample_weight, groups, times, settings)
+        return _of_groups(X, labels, sample_weight, groups, times, settings)
     if not _is_batch(X, labels):
-        return with_spans(summarize_rows(X, labels, sample_weight, settings), labels, times)
-    found = summarize_sets(X, labels, sample_weight, settings)
+        return with_spans(_of_rows(X, labels, sample_weight, settings), labels, times)
+    found = _of_sets(X, labels, sample_weight, settings)
     if times is not None and len(times) != len(found):
         raise ValueError(f"times has {len(times)} entries for {len(found)} sets")
     return found if times is None else list(map(with_spans, found, labels, times))
@@ -111,3 +118,100 @@ def _is_batch(X: object, labels: object) -> bool:
     if isinstance(labels, list | tuple):
         return np.ndim(labels[0]) == 1 if labels else isinstance(X, list | tuple)
     return getattr(labels, "ndim", 1) == 2 and getattr(X, "ndim", 3) == 3
+
+
+def _of_rows(
+    X: MatrixLike, labels: ColumnLike, weights: ColumnLike | None, settings: Settings
+) -> Summary:
+    """Summarize one set of rows, in any form that a fit takes."""
+    if dask_inputs.is_dask(X):
+        return describe(Chunks(X, labels, weights, settings), list(getattr(X, "columns", ())))
+    has_names = data_frames.is_frame(X) and not geography.has_geometry(X)
+    names = data_frames.column_names(X) if has_names else ()
+    labels, patched = as_labels(labels), None
+    with _backends.device_of(labels):
+        # `HDBSCAN` gives these labels to the rows that hold NaN, nulls or infinity.
+        if may_have_holes := len(labels) and int(labels.min()) < -1:
+            X, patched = patch_nulls(X, settings.metric)
+    matrix, origin = inputs.read_points(X, settings, allow_empty=True)
+    labels = as_labels(labels, count=matrix.shape[0])
+    finite = FiniteRows.of(matrix, patched) if may_have_holes else FiniteRows()
+    finite.require_noise(labels)
+    weights = None if weights is None else finite.take(as_weights(weights, len(labels)))
+    given = finite.take(matrix), finite.take(labels), weights, settings
+    is_sparse = inputs.is_sparse(matrix)
+    found = summarize_sparse(*given) if is_sparse else summarize_dense(*given, names, origin)
+    rows = found.representative
+    return replace(found, representative=rows if finite.kept is None else finite.kept.take(rows))
+
+
+def _in_one_numbering(labels: Array, set_of_row: Array) -> tuple[Array, int]:
+    """Give each set a range of labels of its own. Also return the length of such a range."""
+    if not len(labels):
+        return labels, 1
+    with _backends.device_of(labels):
+        xp, span = _backends.namespace(labels), max(int(labels.max()) + 1, 1)
+        if span * (int(set_of_row.max()) + 1) >= 2**63:
+            raise ValueError(f"labels as large as {span - 1} cannot be told apart in so many sets")
+        return xp.where(labels < 0, labels, deliver_like(labels, set_of_row) * span + labels), span
+
+
+def _of_groups(
+    X: MatrixLike,
+    labels: ColumnLike,
+    weights: ColumnLike | None,
+    groups: ColumnLike,
+    times: ColumnLike | None,
+    settings: Settings,
+) -> Summary:
+    """Return one summary, with a `group` for each cluster."""
+    if dask_inputs.is_dask(X):
+        raise ValueError("groups cannot be used with Dask input")
+    if depends_on_data(settings.metric, settings.params):
+        raise ValueError(
+            f"metric={settings.metric!r} differs from group to group; pass V or VI in "
+            "metric_params, or a list of sets"
+        )
+    labels = as_labels(labels)
+    found = read_groups(groups, len(labels))
+    labels, span = _in_one_numbering(labels, found.of_row())
+    whole = with_spans(_of_rows(X, labels, weights, settings), labels, times)
+    group = found.keys[_backends.to_host(whole.label) // span]
+    return replace(whole, label=whole.label % span, group=group)
+
+
+def _of_sets(
+    sets: Any, given: Sequence[ColumnLike], sample_weight: ColumnLike | None, settings: Settings
+) -> list[Summary]:
+    """Return a summary for each set. Where they can be joined, they are summarized as one."""
+    points, weights, _ = read_batch(sets, sample_weight, None, settings)
+    lengths, filled = points.lengths, np.flatnonzero(points.lengths)
+    labels = read_each("labels", given, lengths.tolist(), lambda own, n: as_labels(own, count=n))
+
+    def shares(numbers: np.ndarray) -> Array | None:
+        return None if weights is None else weights.joined(numbers)
+
+    # A table's columns have their own names, and like objects may be measured from an origin.
+    plain = settings.metric == "latlon" or not any(
+        data_frames.is_frame(X) or getattr(X, "dtype", object) == np.dtype(object) for X in sets
+    )
+    joinable = plain and not depends_on_data(settings.metric, settings.params)
+    if not joinable or len(set(points.kinds()[filled].tolist())) != 1:
+        # An empty list has no columns of its own.
+        empty = np.empty((0, points.joined(filled[:1]).shape[1] if len(filled) else 2))
+        tables = (X if n or np.ndim(X) == 2 else empty for X, n in zip(sets, lengths, strict=True))
+        return [
+            _of_rows(X, labels.joined(k), shares(k), settings)
+            for X, k in zip(tables, np.arange(len(lengths))[:, None], strict=True)
+        ]
+
+    numbered, span = _in_one_numbering(labels.joined(filled), filled.repeat(lengths[filled]))
+    whole = _of_rows(points.joined(filled), numbered, shares(filled), settings)
+    set_of_cluster = _backends.to_host(whole.label) // span
+    starts = deliver_like(whole.label, (np.cumsum(lengths) - lengths)[set_of_cluster])
+    whole = replace(whole, label=whole.label % span, representative=whole.representative - starts)
+    ends = np.searchsorted(set_of_cluster, np.arange(len(lengths) + 1)).tolist()
+    return [
+        replace(with_arrays(whole, itemgetter(slice(start, stop))), _first=start)
+        for start, stop in itertools.pairwise(ends)
+    ]

@@ -1,68 +1,93 @@
 """The summary of dense rows, which are in memory or in the chunks of a Dask array."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpudbscan._algorithm.by_cluster import Totals
-from gpudbscan._backends import Array, namespace, to_host
+from gpudbscan._backends import Array, namespace, on_device, to_host
+from gpudbscan._metrics.contract import EXACT_FLOATS
 
+from ..reading.mixed_columns import Origin
+from ..request import Request, deliver_like
+from ..settings import Settings
 from .outlines import Outlines
-from .parts import Part, total_shares
-from .table import Summary, summary_of
-from .walls import Wrapping, widest_gaps
+from .parts import Chunks, Part, total_shares
+from .table import Summary, summary_of, with_arrays
+from .walls import Walls
 
-if TYPE_CHECKING:
-    from .chunks import Chunks
+
+def summarize_dense(
+    X: Array,
+    labels: Array,
+    weights: Array | None,
+    settings: Settings,
+    names: Sequence[object],
+    origin: Origin,
+) -> Summary:
+    """Summarize finite rows. Their columns have these names, and are measured from this origin."""
+    if not len(X):  # One row of noise gives the right shapes and names.
+        X, labels, weights = deliver_like(X, np.zeros((1, X.shape[1]))), np.full(1, -1), None
+        on_sphere = Walls.of(settings, X.shape[1]).sphere_radius
+        settings = Settings(settings.metric if on_sphere else "euclidean")
+    if settings.backend == "auto" and not on_device(X):
+        settings = settings.on("numpy")  # Two passes take less time than sending rows to a GPU.
+    request = Request(X, settings, dtype=np.float32 if X.dtype == np.float32 else np.float64)
+    found = request.run(lambda: describe(Part(request, labels, weights), names, origin))
+    return with_arrays(found, request.deliver)
 
 
 @np.errstate(all="ignore")  # Rows may be farther apart than the largest float.
-def describe(
-    rows: "Part | Chunks", weights: Totals | None, names: list[object] | None, origin: Array | None
-) -> Summary:
-    """Summarize rows that may be measured from an `origin`: one row, or one for each cluster."""
-    boxes, is_cut = _boxes_in_one_piece(rows, weights)
+def describe(rows: Part | Chunks, names: Sequence[object], origin: Origin = None) -> Summary:
+    """Make the passes over the rows, and work out the centres between them."""
+    weights = None if rows.weights is None else rows.each(Part.weigh)
+    boxes, corners = rows.each(Part.boxes, weights), None
+    is_cut, columns = _cut_open(rows, boxes, weights), boxes.low.shape[1]
+    start = None if origin is None else np.array(origin, np.float64)
+    # Measured from a corner of their cluster's rounded box, 64-bit integers fit in float64.
+    are_whole = rows.given.dtype.kind in "iu" and rows.settings.large_integers == "shift"
+    if are_whole and ((boxes.low <= -EXACT_FLOATS) | (boxes.high >= EXACT_FLOATS)).any():
+        corners, boxes = boxes, rows.each(Part.boxes, weights, boxes)
     low, high = boxes.low, boxes.high
     means = boxes.sums / total_shares(weights, boxes.size)[:, None]
     if rows.walls.sphere_radius:
         centres, names = _centres_on_sphere(means, boxes, rows.walls, is_cut), ["lat", "lon"]
     else:
         centres = _centres_in_box(means, boxes, rows.walls, is_cut, weights)
-    distances = rows.each(Part.measure, weights, boxes.label, centres)
-    outlines = Outlines(rows.kept(), boxes, rows.walls, origin) if low.shape[1] == 2 else None
-    if origin is not None:
-        start = namespace(centres).asarray(origin)
-        centres, low, high = centres + start, low + start, high + start
+    distances = rows.each(Part.measure, weights, corners, boxes.label, centres)
+    outlines = Outlines(rows.kept(), corners or boxes, rows.walls, start) if columns == 2 else None
+    if (start := corners.low if corners else start) is not None:
+        centres, low, high = (each + namespace(low).asarray(start) for each in (centres, low, high))
     found = summary_of(distances, boxes.size, weights, centres, low, high)
-    return replace(found, names=_flat_names(names, low.shape[1]), _outlines=outlines)
+    names = names if len(set(map(str, names))) == columns else range(columns)
+    return replace(found, names=list(map(str, names)), _outlines=outlines)
 
 
-def _boxes_in_one_piece(rows: "Part | Chunks", weights: Totals | None) -> tuple[Totals, Array]:
-    """Return the sums and boxes, and a mark for each cluster that was *cut open*.
+def _cut_open(rows: Part | Chunks, boxes: Totals, weights: Totals | None) -> Array:
+    """Correct the boxes and sums of the clusters that may cross a wall, and mark those clusters.
 
-    A cluster that is wider than half a period may cross a wall. It is cut at its widest gap, and
-    its rows are laid out from there.
+    They are wider than half a period. Each is cut at its widest gap, and laid out from there.
     """
-    boxes, walls = rows.each(Part.boxes, weights), rows.walls
-    xp = namespace(boxes.label)
+    xp, walls = namespace(boxes.label), rows.walls
     is_cut = xp.zeros(len(boxes.label), bool)
     for k, period in zip(walls.columns, walls.periods, strict=True):
         is_cut |= boxes.high[:, k] - boxes.low[:, k] > period / 2
     if walls.columns and len(cut := xp.flatnonzero(is_cut)):
-        extents = to_host(boxes.high[cut] - boxes.low[cut])[:, walls.columns]
-        gaps = widest_gaps(rows.each(Part.occupied_bins, boxes.label[cut]), walls)
-        cuts = np.where(extents > walls.periods / 2, gaps, np.nan)
-        opened = rows.each(Part.boxes_cut_open, weights, boxes.label[cut], cuts)
+        low, high, k = to_host(boxes.low[cut]), to_host(boxes.high[cut]), walls.columns
+        opposite = walls.opposite_gaps(rows.each(Part.occupied_bins, boxes.label[cut]))
+        middles = (low + high) / 2
+        middles[:, k] = np.where((high - low)[:, k] > walls.periods / 2, opposite, middles[:, k])
+        opened = rows.each(Part.boxes_around, weights, boxes.label[cut], middles)
         boxes.low[cut], boxes.high[cut] = opened.low, opened.high
         if not walls.sphere_radius:
             boxes.sums[cut] = opened.sums
-    return boxes, is_cut
+    return is_cut
 
 
 def _centres_in_box(
-    means: Array, boxes: Totals, walls: Wrapping, is_cut: Array, weights: Totals | None
+    means: Array, boxes: Totals, walls: Walls, is_cut: Array, weights: Totals | None
 ) -> Array:
     """Return the means, after wrapping them into any periodic box, and their boxes with them."""
     xp, low, high = namespace(means), boxes.low, boxes.high
@@ -80,7 +105,7 @@ def _centres_in_box(
     return centres
 
 
-def _centres_on_sphere(means: Array, boxes: Totals, walls: Wrapping, is_cut: Array) -> Array:
+def _centres_on_sphere(means: Array, boxes: Totals, walls: Walls, is_cut: Array) -> Array:
     """Return the latitude and longitude at which each mean of unit vectors points."""
     xp, low, high = namespace(means), boxes.low, boxes.high
     (x, y, z), turn = means.T, walls.periods.item()
@@ -93,9 +118,3 @@ def _centres_on_sphere(means: Array, boxes: Totals, walls: Wrapping, is_cut: Arr
     high[:, 1] -= shifts * is_cut
     one_place = (low == high).all(axis=1)
     return xp.where(one_place[:, None], low, xp.stack([north, east + shifts * ~is_cut], axis=1))
-
-
-def _flat_names(names: list[object] | None, columns: int) -> list[str]:
-    """Return the names of the columns if they are distinct as strings, or else their numbers."""
-    spelled = list(map(str, names or ()))
-    return spelled if len(set(spelled)) == columns else list(map(str, range(columns)))

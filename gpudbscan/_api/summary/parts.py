@@ -6,23 +6,25 @@ part lists its clusters by label, and what it is given may list those of other p
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gpudbscan._algorithm.by_cluster import ByCluster, Distances, Totals
-from gpudbscan._backends import Array, Matrix, namespace, replaced
+from gpudbscan._backends import Array, Matrix, NumpyBackend, namespace, replaced, to_host
 from gpudbscan._backends.forks import imported
 from gpudbscan._metrics import Metric
 from gpudbscan._metrics.contract import exact_difference
 from gpudbscan._metrics.minkowski import Minkowski
 
-from ..reading import transfer
-from ..reading.labels import compact
+from ..reading import dask_inputs, transfer
+from ..reading.dask_inputs import merge_all, task
+from ..reading.labels import as_labels, compact
 from ..reading.weights import checked_weights
 from ..request import Request
+from ..settings import Settings
 from ..types import ColumnLike
-from .walls import occupied_bins, unwrapped, walls_of
+from .walls import Walls
 
 Found = TypeVar("Found")
 
@@ -54,8 +56,8 @@ class WeightedRows(ByCluster):
             return values
         return values.take(np.searchsorted(labels, self.label), axis=0)
 
-    def weigh(self) -> Totals | None:
-        return None if self.weights is None else self.totals(self.weights)
+    def weigh(self) -> Totals:
+        return self.totals(self.weights)
 
     def shares(self, weights: Totals | None) -> Array:
         """Return the scaled weights: one for all rows, or each row's. A sum of 0 evens them out."""
@@ -83,43 +85,53 @@ class Part(WeightedRows):
     def __init__(
         self, request: Request, labels: Array, weights: ColumnLike | None, first_row: int = 0
     ) -> None:
-        self.X, self.metric, self.first_row = request.data, request.metric, first_row
+        self.given, self.X, self.metric = request.X, request.data, request.metric
         super().__init__(request, labels, weights)
-        self.walls = walls_of(self.settings, self.X.shape[1])
-        if isinstance(self.metric, Metric):
-            self.embedding = self.metric.embed(self.backend, self.X, math.inf)
+        self.first_row, self.walls = first_row, Walls.of(self.settings, self.X.shape[1])
+        if self.walls.sphere_radius:
+            self.unit_vectors = self._on_sphere(self.X)
 
     def each(self, method: Callable[..., Found], *given: object) -> Found:
         """Call a method on each part, as `Chunks` does. Here there is only one."""
         return method(self, *given)
 
-    def boxes(self, weights: Totals | None) -> Totals:
-        """Return the sums of the rows times their shares, and the boxes around the rows.
+    def kept(self) -> list[tuple[Array, Array]]:
+        """Return copies of the rows and their labels, which the user may go on to change."""
+        return [(self.X.copy(), self.labels.copy())]
 
-        On a sphere, the sums are those of unit vectors.
-        """
+    def _on_sphere(self, places: Array) -> Array:
+        assert isinstance(self.metric, Metric)
+        return self.metric.embed(self.backend, places, math.inf).points
+
+    def _rows(self, corners: Totals | None) -> Array:
+        """Return the rows, or their exact differences from the low `corners` of boxes."""
+        if corners is None or not len(self.label):
+            return self.X
+        starts = self.own(corners.label, corners.low).take(self.cluster, axis=0)
+        offsets = exact_difference(to_host(self.given), to_host(starts))
+        return transfer.moved(self.backend, offsets, np.float64)
+
+    def boxes(self, weights: Totals | None, corners: Totals | None = None) -> Totals:
+        """Return the boxes, and the sums of the rows, or on a sphere unit vectors, times shares."""
         shares = self.shares(weights)
-        boxes = self.totals(self.X, shares)
+        boxes = self.totals(self._rows(corners), shares)
         if not self.walls.sphere_radius:
             return boxes
-        return replaced(boxes, sums=self.totals(self.embedding.points, shares).sums)
+        return replaced(boxes, sums=self.totals(self.unit_vectors, shares).sums)
 
     def occupied_bins(self, labels: Array) -> np.ndarray:
-        """Return `walls.occupied_bins` for the clusters with these ascending labels."""
-        _, points, places = self._rows_of(labels)
-        return self.backend.to_host(occupied_bins(points, places, len(labels), self.walls))
+        """Return `Walls.occupied_bins` for the clusters with these ascending labels."""
+        _, points, places = self._members_of(labels)
+        return to_host(self.walls.occupied_bins(points, places, len(labels)))
 
-    def boxes_cut_open(self, weights: Totals | None, labels: Array, cuts: np.ndarray) -> Totals:
-        """Add up some clusters after a cut in each wrapping column, where it is not NaN."""
-        xp, (rows, points, places) = self.backend.xp, self._rows_of(labels)
-        for k, period, starts in zip(self.walls.columns, self.walls.periods, cuts.T, strict=True):
-            moved = unwrapped(points[:, k], xp.asarray(starts).take(places), period)
-            points[:, k] = xp.where(xp.isnan(moved), points[:, k], moved)
-        shares = self.shares(weights)
+    def boxes_around(self, weights: Totals | None, labels: Array, middles: np.ndarray) -> Totals:
+        """Add up some clusters, after laying out their rows around these middles."""
+        (rows, points, places), shares = self._members_of(labels), self.shares(weights)
+        self.walls.unwrap(points, places, self.backend.xp.asarray(middles))
         shares = shares.take(rows) if len(shares) > 1 else shares
         return ByCluster(self.backend, labels, places).totals(points, shares)
 
-    def _rows_of(self, labels: Array) -> tuple[Array, Array, Array]:
+    def _members_of(self, labels: Array) -> tuple[Array, Array, Array]:
         """Return the rows that have these labels: their numbers, values and labels' places."""
         xp = self.backend.xp
         numbers = xp.searchsorted(self.label, labels)
@@ -127,47 +139,79 @@ class Part(WeightedRows):
         rows, places = self.rows_of(numbers.take(here))
         return rows, self.backend.widen(self.X.take(rows, axis=0)), here.take(places)
 
-    def measure(self, weights: Totals | None, labels: Array, centres: Array) -> Distances:
+    def measure(
+        self, weights: Totals | None, corners: Totals | None, labels: Array, centres: Array
+    ) -> Distances:
         """Measure the rows from the centres of the clusters with these labels."""
-        distances = self._distances(self.own(labels, centres))
+        distances = self._distances(self._rows(corners), self.own(labels, centres))
         found = self.sum_up(distances, self.shares(weights), distances)
         found.row[:] += self.first_row
         return found
 
-    def _distances(self, centres: Array) -> Array:
+    def _distances(self, X: Array, centres: Array) -> Array:
         backend, metric, xp = self.backend, self.metric, self.backend.xp
-        if not len(centres):
-            return xp.empty(0)
         if not isinstance(metric, Metric):
-            return self.host_distances(self.X, centres)
-        own = self.embedding
-        central = metric.embed(backend, centres, math.inf, own.basis)
-        if (radius := self.walls.sphere_radius) is None:
-            formula = metric.formula(backend, own.stored, central.stored)
-            return self.distances(formula, self.X.shape[1])
-        # The chords between unit vectors need no sines, as the metric's own formula does.
-        chords = self.distances(Minkowski(3, 2).formula(backend, own.points, central.points), 3)
-        return 2 * radius * xp.arcsin(xp.minimum(chords / 2, 1.0))
+            return self.host_distances(X, centres)
+        centres = centres if len(centres) else X[:1]  # Bad rows are refused all the same.
+        if radius := self.walls.sphere_radius:
+            # The chords between unit vectors need no sines, as the metric's own formula does.
+            chord = Minkowski(3, 2).formula(backend, self.unit_vectors, self._on_sphere(centres))
+            return 2 * radius * xp.arcsin(xp.minimum(self.distances(chord, 3) / 2, 1.0))
+        rows = metric.embed(backend, X, math.inf)
+        central = metric.embed(backend, centres, math.inf, rows.basis)
+        return self.distances(metric.formula(backend, rows.stored, central.stored), X.shape[1])
+
+
+class Chunks:
+    """The parts of a Dask array or frame. Only tables of clusters leave a task."""
+
+    def __init__(self, X: Any, labels: Any, weights: Any, settings: Settings) -> None:
+        dask_inputs.check_metric(settings)
+        if settings.backend == "cupy":
+            raise ValueError('Dask input is summarized on the host, not with backend="cupy"')
+        settings, self.weights = settings.on("numpy", n_jobs=settings.n_jobs or 1), weights
+        X, labels = dask_inputs.as_points(X, settings), dask_inputs.as_array(labels, as_labels)
+        if labels.shape != X.shape[:1]:
+            raise ValueError(f"labels has shape {labels.shape}, but X has {len(X):,} rows")
+        self.given, self.settings, self.walls = X, settings, Walls.of(settings, X.shape[1])
+        rows, weights = tuple(filter(None, X.chunks[0])), dask_inputs.as_weights(weights, len(X))
+        blocks = (dask_inputs.row_blocks(each, rows, len(rows)) for each in (X, labels, weights))
+        self.parts = list(zip(*blocks, np.cumsum([0, *rows[:-1]]).tolist(), strict=True))
+
+    def each(self, method: Callable[..., Found], *given: object) -> Found:
+        """Call a method of `Part` on each chunk, in a task of its own, and merge the results."""
+        shared = [imported("dask").delayed(value, traverse=False) for value in given]
+        tasks = [task(_on_chunk, method, shared, self.settings, *part) for part in self.parts]
+        return merge_all(_merged, tasks).compute()
 
     def kept(self) -> list[tuple[Array, Array]]:
-        """Return copies of the rows and their labels, which the user may go on to change."""
-        return [(self.X.copy(), self.labels.copy())]
+        return [(points, labels) for points, labels, *_ in self.parts]
 
 
-class Origins(NamedTuple):
-    """By cluster: its first row. Measured from that, 64-bit integers fit in float64."""
+@np.errstate(all="ignore")  # As in `describe`, which runs on another thread.
+def _on_chunk(
+    method: Callable[..., Found],
+    given: list[object],
+    settings: Settings,
+    points: Array,
+    labels: Array,
+    weights: Array | None,
+    first_row: int,
+) -> Found:
+    request = Request(dask_inputs.dense_block(points), settings, dtype=np.float64)
+    with dask_inputs.naming_block(first_row):
+        return method(Part(request, as_labels(labels), weights, first_row), *given)
 
-    label: np.ndarray
-    row: np.ndarray
 
-    @classmethod
-    def of(cls, X: np.ndarray, labels: np.ndarray) -> "Origins":
-        label, first = np.unique(labels, return_index=True)
-        return cls(label[label >= 0], X[first[label >= 0]])
-
-    def offsets(self, X: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Return each row less its origin, with 0 for noise."""
-        found, members = np.zeros(X.shape), np.flatnonzero(labels >= 0)
-        own = self.row[np.searchsorted(self.label, labels[members])]
-        found[members] = exact_difference(X[members], own)
-        return found
+def _merged(tables: list[Any]) -> Totals | Distances | np.ndarray:
+    """Merge what consecutive chunks have found: tables by label, or else their occupied bins."""
+    if isinstance(tables[0], np.ndarray):
+        return np.logical_or.reduce(tables)
+    joined = type(tables[0])(*map(np.concatenate, zip(*tables, strict=True)))
+    lines = ByCluster(NumpyBackend(1, None), *compact(joined.label))
+    if isinstance(joined, Distances):
+        found = lines.sum_up(joined.farthest, joined.squares, joined.nearest)
+        return replaced(found, row=joined.row.take(found.row))
+    size = np.bincount(lines.cluster, joined.size).astype(np.intp)
+    sums, low, high = map(lines.totals, (joined.sums, joined.low, joined.high))
+    return Totals(lines.label, size, sums.sums, low.low, high.high)

@@ -103,7 +103,8 @@ def summarize_sparse(
     request = Request(_backends.to_host(given), settings.on("numpy"))
     metric = request.dataset().metric  # This refuses bad values, and metrics for dense rows only.
     part, X = WeightedRows(request, labels, sample_weight), request.X.astype(np.float64, copy=False)
-    weights, size, rows = part.weigh(), part.size, part.members.rows[part.members.starts[0] :]
+    weights = None if sample_weight is None else part.weigh()
+    size, rows = part.size, part.members.rows[part.members.starts[0] :]
     shares, cluster = np.broadcast_to(part.shares(weights), len(labels)), part.cluster[rows]
     slots = _slots(X[rows], cluster)
     by_slot = _means_and_boxes(slots, size, shares[rows], total_shares(weights, size))

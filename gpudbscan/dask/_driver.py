@@ -7,7 +7,9 @@ part, and every two parts are searched together.
 """
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+import math
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 import dask
@@ -16,10 +18,14 @@ import numpy as np
 from dask.delayed import Delayed
 from numpy.typing import ArrayLike
 
+from gpudbscan._algorithm.dbscan.sizes import SizeRules
+from gpudbscan._algorithm.dbscan.weighted_cores import WeightTest
+from gpudbscan._algorithm.exact_sums import weight_slices
 from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.fit import fit_request
-from gpudbscan._api.reading import dask_inputs, inputs
+from gpudbscan._api.reading import dask_inputs, inputs, transfer
 from gpudbscan._api.reading.dask_inputs import task
+from gpudbscan._api.reading.times import as_times
 from gpudbscan._api.reading.weights import checked_weights
 from gpudbscan._api.settings import ALL_OPTIONS, Settings, check_count
 from gpudbscan._api.types import (
@@ -31,17 +37,14 @@ from gpudbscan._api.types import (
     Radius,
     TimeSpan,
 )
+from gpudbscan._backends.sampling import spread_rows
+from gpudbscan._metrics import Metric
+from gpudbscan._metrics.latlon import check_degrees
 
-from . import _blocks
-from ._borders import improve_claims, label_part, no_claims, tag_cores
-from ._cores import CoreFinder
-from ._fragments import Fragments, find_fragments, find_links
-from ._numbering import number_fragments
-from ._search import Searcher, request_for
-from ._shuffle import shuffle
-from ._sizes import renumber_by_size
+from ._numbering import number_fragments, renumber_by_size, sizes_in_part
+from ._parts import PartTasks, request_for
 from ._space import Box, Regions, SplitSpace, host
-from ._tables import Table, concatenate, fold, persist_fields, take
+from ._tables import Table, concatenate, fold, length, pack_times, persist_fields, shuffle, take
 
 if TYPE_CHECKING:
     from dask.dataframe import DataFrame
@@ -50,6 +53,8 @@ if TYPE_CHECKING:
 PART_BYTES, PART_ROWS = 32_000_000, 2_000_000
 #: A task may use this many times the bytes of its part for scratch arrays and stored neighbours.
 _SCRATCH_FACTOR = 4
+#: Sampled rows for each part. Parts then differ in size by about a sixteenth.
+_SAMPLED = 256
 
 
 @entry_point
@@ -128,18 +133,40 @@ def dbscan(
     scratch = _SCRATCH_FACTOR * max(size * row_bytes, PART_BYTES)
     settings = dataclasses.replace(settings, memory_limit=scratch)
 
-    blocks = _blocks.load_blocks(X, weights, when, size, settings)
+    # A *block* is a table of `size` consecutive rows. Every pass over the blocks reads X anew.
+    starts, row_type = range(0, len(X), size), np.int32 if len(X) <= inputs.MOST_ROWS else np.int64
+    columns = (dask_inputs.row_blocks(values, size, len(starts)) for values in (X, weights, when))
+    blocks = [task(_load, settings, row_type, *own) for own in zip(starts, *columns, strict=True)]
     if len(blocks) == 1:
-        return _blocks.to_arrays([task(_fit_alone, settings, eps, min_samples, *blocks)], X, size)
-    space = task(_blocks.open_space, settings, eps, blocks[0]).compute()
-    regions, finder = _survey(blocks, space, len(X), size, min_samples, weights is not None)
-    parts, rims, adjacent = _divide(blocks, regions, size)
-    labelled = _cluster(Searcher(settings, regions.space), finder, size, parts, rims, adjacent)
-    del rims
-    if size_rules.apply:
-        labelled = renumber_by_size(size_rules, finder, size, parts, labelled)
-    del parts  # Dask can now drop each part once it is labelled.
-    return _blocks.to_arrays(labelled, X, size)
+        return _to_arrays([task(_fit_alone, settings, eps, min_samples, *blocks)], X, size)
+
+    # Read X once: check it, place the walls, and learn what exact sums of its weights need.
+    space = task(_open_space, settings, eps, blocks[0]).compute()
+    surveys = dask.compute(*(task(_survey, space, len(X), size, block) for block in blocks))
+    samples, errors, slices, magnitudes, negatives = zip(*surveys, strict=True)
+    if weights is not None:  # No block alone can refuse weights that are all zero or too large.
+        checked_weights(host(), magnitudes, len(blocks))
+    space.allow_for(float(np.max(errors)))
+    test = WeightTest(min_samples, len(X), sum(negatives))
+    tasks = PartTasks(settings, space, min_samples, sorted(set().union(*slices)), test)
+    regions = Regions(space, len(blocks), concatenate(*samples))
+    return _to_arrays(_cluster(tasks, size_rules, size, *_divide(blocks, regions, size)), X, size)
+
+
+def _load(
+    settings: Settings, row_type: type, start: int, points: object, weights: object, times: object
+) -> Table:
+    with dask_inputs.naming_block(start):
+        matrix = dask_inputs.dense_block(points)
+        block = {"points": transfer.features(host(), matrix, boxsize=settings.boxsize)}
+        if settings.metric == "latlon" and matrix.shape[1] == 2:
+            # Here an error can still name the row.
+            check_degrees(host(), block["points"])
+        if weights is not None:
+            block["weights"] = checked_weights(host(), weights, len(matrix), allow_all_zero=True)
+        if times is not None:
+            block["points"] = pack_times(block["points"], as_times(times, len(matrix)))
+    return {**block, "rows": np.arange(start, start + len(matrix), dtype=row_type)}
 
 
 def _fit_alone(settings: Settings, eps: float, min_samples: int, block: Table) -> Table:
@@ -151,25 +178,29 @@ def _fit_alone(settings: Settings, eps: float, min_samples: int, block: Table) -
     return {"rows": block["rows"], "core": core, "labels": found.labels}
 
 
+def _open_space(settings: Settings, eps: float, block: Table) -> SplitSpace:
+    """Return the space for all rows, chosen from a sample of one block."""
+    sample = block["points"].take(spread_rows(length(block), _SAMPLED), axis=0)
+    metric = request_for(sample, settings).dataset().metric
+    assert isinstance(metric, Metric)
+    return SplitSpace(metric, eps, sample)
+
+
 def _survey(
-    blocks: list[Delayed],
-    space: SplitSpace,
-    count: int,
-    size: int,
-    min_samples: int,
-    weighted: bool,
-) -> tuple[Regions, CoreFinder]:
-    """Read X once: check it, place the walls, and learn what exact sums of its weights need."""
-    surveys = [task(_blocks.survey, space, count, size, block) for block in blocks]
-    sample = task(concatenate, *(survey[1] for survey in surveys))
-    regions, facts = dask.compute(
-        task(Regions, space, len(blocks), sample), [s[0] for s in surveys]
-    )
-    errors, exponents, magnitudes, negatives = zip(*facts, strict=True)
-    regions.space.allow_for(float(np.max(errors)))
-    if weighted:  # Refuse weights that are all zero or too large to add up, as no block alone can.
-        checked_weights(host(), magnitudes, len(blocks))
-    return regions, CoreFinder(min_samples, count, sorted(set().union(*exponents)), sum(negatives))
+    space: SplitSpace, count: int, size: int, block: Table
+) -> tuple[Table, float, list[int], float, float]:
+    """Return a block's sample, the same in every run, and a bound on the error of its coordinates.
+
+    Then come the exponents of its weights' slices, and the sizes of all and of negative weights.
+    """
+    points, rows = block["points"], block["rows"]
+    wanted = min(math.ceil(len(rows) * _SAMPLED / size), len(rows))
+    picked = np.random.default_rng(rows[0]).choice(len(rows), wanted, replace=False)
+    weights = block.get("weights", np.zeros(1))
+    exponents = [exponent for exponent, _ in weight_slices(weights, count)]
+    sums = float(np.abs(weights).sum()), -float(np.minimum(weights, 0).sum())
+    sample = {"coordinates": space.locate(points[picked]).T, "rows": rows[picked]}
+    return sample, space.error(points), exponents, *sums
 
 
 def _mark_rim(space: SplitSpace, region: Box, table: Table) -> tuple[Table, Table, Box | None]:
@@ -193,32 +224,65 @@ def _divide(
 
 
 def _cluster(
-    searcher: Searcher,
-    finder: CoreFinder,
+    tasks: PartTasks,
+    rules: SizeRules,
     size: int,
     parts: list[Delayed],
     rims: list[Delayed],
     adjacent: list[list[int]],
 ) -> list[Delayed]:
     """Return the labelled table of each part."""
+
+    def meet(
+        step: Callable[..., object], own: list[Delayed], theirs: list[Delayed]
+    ) -> list[Delayed]:
+        """Show each part's table those of the adjacent parts, one after another."""
+        both = zip(own, adjacent, strict=True)
+        return [fold(step, None, [theirs[k] for k in near], table) for table, near in both]
+
+    def each(step: Callable[..., object], *columns: list[Delayed]) -> list[Delayed]:
+        return [task(step, *own) for own in zip(*columns, strict=True)]
+
     # Count each rim's neighbours in other parts. Then each part can find and connect its cores.
-    clustered = []
-    for part, rim, near in zip(parts, rims, adjacent, strict=True):
-        tally = task(finder.empty_tally, rim)
-        tally = fold(finder.add_neighbours, tally, [rims[k] for k in near], searcher, rim)
-        clustered.append(task(find_fragments, searcher, finder, part, tally))
-    of_rows, names, cores, others = persist_fields(clustered, len(Fragments._fields))
+    clustered = each(tasks.find_fragments, parts, meet(tasks.add_neighbours, rims, rims))
+    found, names, cores, others = persist_fields(clustered, 4)
 
     # Join the fragments of adjacent parts into clusters.
     pairs = [(own, k) for own, near in enumerate(adjacent) for k in near if k < own]
-    links = [task(find_links, searcher, cores[own], cores[k]) for own, k in pairs]
-    numbers = number_fragments(names, links, size)
+    links = [task(tasks.find_links, cores[own], cores[k]) for own, k in pairs]
+    numbers, clusters = number_fragments(names, links, size)
 
     # Show each rim's other rows the cores of the adjacent parts, and last those of their own.
-    tagged = [task(tag_cores, searcher, *both) for both in zip(cores, numbers, strict=True)]
-    claims = [
-        fold(improve_claims, task(no_claims, rim), [tagged[k] for k in near], searcher, rim)
-        for rim, near in zip(others, adjacent, strict=True)
-    ]
-    each = zip(parts, of_rows, numbers, claims, strict=True)
-    return [task(label_part, searcher, *own) for own in each]
+    claims = meet(tasks.improve_claims, others, each(tasks.tag_cores, cores, numbers))
+    labelled = each(tasks.label_part, parts, found, numbers, claims)
+    if not rules.apply:
+        return labelled
+    spans = [range(start, min(start + size, clusters)) for start in range(0, clusters, size)]
+    measure = functools.partial(task, sizes_in_part, tasks.exponents, tasks.test.count)
+    shares = [[measure(span, *own) for own in zip(parts, labelled, strict=True)] for span in spans]
+    return renumber_by_size(rules, spans, shares, labelled)
+
+
+def _block_of_rows(size: int, table: Table) -> np.ndarray:
+    return table["rows"] // size
+
+
+def _in_row_order(table: Table, name: str, start: int, dtype: type) -> np.ndarray:
+    column: np.ndarray = np.empty(length(table), dtype)
+    column[table["rows"] - start] = table[name]
+    return column
+
+
+def _to_arrays(tables: list[Delayed], X: da.Array, size: int) -> tuple[da.Array, da.Array]:
+    """Put labelled rows back in order. Return their core mask and labels, chunked like X."""
+    starts = range(0, len(X), size)
+    blocks = shuffle(tables, functools.partial(_block_of_rows, size), len(starts), size)
+
+    def array(name: str, dtype: type) -> da.Array:
+        chunks = []
+        for index, start in enumerate(starts):
+            column = task(_in_row_order, blocks[index], name, start, dtype)
+            chunks.append(da.from_delayed(column, (min(size, len(X) - start),), dtype))
+        return da.concatenate(chunks).rechunk(X.chunks[:1], method="tasks")
+
+    return array("core", bool), array("labels", np.intp)

@@ -1,6 +1,7 @@
-"""Tables, the form in which rows travel between tasks, and ways to chain those tasks."""
+"""Tables, the form in which rows travel between tasks, and ways to chain tasks and move rows."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import dask
@@ -12,6 +13,10 @@ from gpudbscan._api.reading.dask_inputs import task
 #: Named columns of equal length, on the host. Tasks never change a table that they are given.
 #: Rows of the input have the columns "points", "rows" (their row numbers), and perhaps "weights".
 Table = dict[str, np.ndarray]
+#: One pass of a shuffle cuts a table into at most this many pieces.
+FAN_OUT = 32
+#: Returns the destination of each row of a table.
+Router = Callable[[Table], np.ndarray]
 
 
 def pack_times(points: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -57,11 +62,11 @@ def persist_fields(tasks: list[Any], count: int) -> tuple[list[Delayed], ...]:
     return dask.persist(*([result[field] for result in tasks] for field in range(count)))
 
 
-def join_small(tables: Sequence[Delayed], lengths: Sequence[int], most: float) -> list[Delayed]:
-    """Join consecutive tables while they stay within `most` rows, and drop the empty ones."""
+def join_small(tables: Iterable[tuple[Delayed, int]], most: float) -> list[Any]:
+    """Join consecutive tables of known lengths within `most` rows, and drop the empty ones."""
     runs: list[list[Delayed]] = []
     filled = 0
-    for table, rows in zip(tables, lengths, strict=True):
+    for table, rows in tables:
         if rows:
             if not runs or filled + rows > most:
                 runs.append([])
@@ -71,7 +76,49 @@ def join_small(tables: Sequence[Delayed], lengths: Sequence[int], most: float) -
     return [run[0] if len(run) == 1 else task(concatenate, *run) for run in runs]
 
 
-def persist_and_join(tables: Sequence[Delayed], most: int) -> list[Any]:
-    """Do `join_small` on tables whose lengths are not known until they are computed."""
+def with_lengths(tables: list[Delayed]) -> list[tuple[Delayed, int]]:
+    """Run the tasks of some tables, and learn their lengths."""
     tables, lengths = dask.persist(tables, [task(length, table) for table in tables])
-    return join_small(tables, dask.compute(*lengths), most)
+    return list(zip(tables, dask.compute(*lengths), strict=True))
+
+
+def shuffle(tables: list[Delayed], route: Router, count: int, most: int) -> dict[int, Delayed]:
+    """Return the table of each of `count` destinations that gets rows. Rows keep their order.
+
+    Each pass settles one digit of the destination, as a radix sort would, so the tasks grow with
+    `count * log(count)`. Between passes, tables have up to `most` rows.
+    """
+    groups, stride = {0: tables}, 1  # A group's key is the first of its destinations.
+    while stride * FAN_OUT < count:
+        stride *= FAN_OUT
+    while stride:
+        targets: list[int] = []
+        pieces, lengths = [], []
+        for first, own in groups.items():
+            keys = range(first, min(first + stride * FAN_OUT, count), stride)
+            for cut in (task(_cut, table, route, stride, len(keys)) for table in own):
+                targets += keys
+                pieces += [cut[digit] for digit in range(len(keys))]
+                lengths.append(task(_lengths, cut))
+        # Pieces are stored one by one before any is used, so a spilled table is read only once.
+        pieces, lengths = dask.persist(pieces, lengths)
+        arrived: dict[int, list[tuple[Delayed, int]]] = {}
+        for target, piece, rows in zip(
+            targets, pieces, np.hstack(dask.compute(*lengths)), strict=True
+        ):
+            arrived.setdefault(target, []).append((piece, rows))
+        stride //= FAN_OUT
+        groups = {k: join_small(own, most if stride else math.inf) for k, own in arrived.items()}
+    return {target: own[0] for target, own in groups.items() if own}
+
+
+def _cut(table: Table, route: Router, stride: int, pieces: int) -> list[Table]:
+    """Return the rows with each value of one digit of their destination."""
+    digits = (route(table) // stride % FAN_OUT).astype(np.uint8)
+    order = np.argsort(digits, kind="stable")
+    ends = np.searchsorted(digits.take(order), np.arange(1, pieces, dtype=np.uint8))
+    return [take(table, indices) for indices in np.split(order, ends)]
+
+
+def _lengths(tables: list[Table]) -> list[int]:
+    return [length(table) for table in tables]

@@ -16,7 +16,7 @@ da = pytest.importorskip("dask.array")
 
 from dask.callbacks import Callback  # noqa: E402
 
-from gpudbscan.dask import _shuffle, dbscan  # noqa: E402
+from gpudbscan.dask import _tables, dbscan  # noqa: E402
 from gpudbscan.dask._space import SplitSpace  # noqa: E402
 
 BORDERS = ["first", "last", "nearest", "noise"]
@@ -168,7 +168,7 @@ def test_weight_sums_over_parts_are_correctly_rounded(weights, min_samples, labe
 
 
 def test_shuffles_of_several_passes_and_queries_in_several_batches(monkeypatch, tune):
-    monkeypatch.setattr(_shuffle, "FAN_OUT", 2)
+    monkeypatch.setattr(_tables, "FAN_OUT", 2)
     tune(most_queries=5)
     check(np.random.default_rng(2).uniform(0, 12, (200, 2)), 1, 19)
 

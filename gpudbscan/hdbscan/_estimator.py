@@ -12,7 +12,7 @@ from gpudbscan import _backends
 from gpudbscan._api.base_estimator import Clusterer
 from gpudbscan._api.docstrings import with_parameters_of
 from gpudbscan._api.entry_point import entry_point
-from gpudbscan._api.hierarchy.centres import CENTRES
+from gpudbscan._api.hierarchy.fitted_hierarchy import find_centres
 from gpudbscan._api.hierarchy.hdbscan import HDBSCAN as Model
 from gpudbscan._api.hierarchy.hdbscan_checks import read_choice, read_settings
 from gpudbscan._api.reading import inputs
@@ -216,16 +216,16 @@ class HDBSCAN(Clusterer):
         return SimpleNamespace(raw_data=_trees.rows_of(self._predicting()).copy())
 
     @property
-    def condensed_tree_(self) -> _trees.CondensedTree:
-        return _trees.CondensedTree(self.model_)
+    def condensed_tree_(self) -> _trees.CondensedView:
+        return _trees.CondensedView(self.model_)
 
     @property
-    def single_linkage_tree_(self) -> _trees.SingleLinkageTree:
-        return _trees.SingleLinkageTree(self.model_)
+    def single_linkage_tree_(self) -> _trees.LinkageView:
+        return _trees.LinkageView(self.model_)
 
     @property
-    def minimum_spanning_tree_(self) -> _trees.MinimumSpanningTree:
-        return _trees.MinimumSpanningTree(self.model_)
+    def minimum_spanning_tree_(self) -> _trees.SpanningView:
+        return _trees.SpanningView(self.model_)
 
     @property
     def cluster_persistence_(self) -> Array:
@@ -265,7 +265,7 @@ class HDBSCAN(Clusterer):
         own = np.flatnonzero(to_host(model._predictor.labels) == cluster_id)
         strengths = to_host(model._tree.finite.take(model.probabilities_))[own]
         request = Request(_trees.rows_of(model)[own], model._predictor.settings({}))
-        return self._deliver(CENTRES[kind](request, np.zeros_like(own), strengths)[0])
+        return self._deliver(find_centres(kind, request, np.zeros_like(own), strengths)[0])
 
     def _export(self) -> dict[str, Any]:
         return {"model": self._model}

@@ -35,7 +35,7 @@ def _graph(kind: str, a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> "Gra
     return graph
 
 
-class _Tree:
+class _View:
     def __init__(self, model: HDBSCAN) -> None:
         self._model, self._rows = model, len(model.labels_)
         kept = to_host(model._tree.finite.kept)
@@ -45,7 +45,7 @@ class _Tree:
         self._sizes = np.bincount(self._labels[self._labels >= 0])
 
 
-class CondensedTree(_Tree):
+class CondensedView(_View):
     """The clusters at every density, and where each row leaves them. The root is the lowest."""
 
     def to_numpy(self) -> np.ndarray:
@@ -100,7 +100,7 @@ class CondensedTree(_Tree):
         return rows_by_cluster(np.where(lasts, self._labels, -1))
 
 
-class SingleLinkageTree(_Tree):
+class LinkageView(_View):
     """The merges of the whole hierarchy."""
 
     def to_numpy(self) -> np.ndarray:
@@ -142,7 +142,7 @@ class SingleLinkageTree(_Tree):
         return axis
 
 
-class MinimumSpanningTree(_Tree):
+class SpanningView(_View):
     """The minimum spanning tree of the finite rows, by mutual reachability."""
 
     def __init__(self, model: HDBSCAN) -> None:

@@ -16,6 +16,7 @@ from ..reading import inputs
 from ..reading.finite_rows import read_with_holes
 from ..reading.labels import (
     as_labels,
+    compact,
     fitted_labels,
     fitted_value,
     metric_options,
@@ -23,8 +24,8 @@ from ..reading.labels import (
     seen_by_model,
 )
 from ..request import Request
-from ..settings import SEARCH_OPTIONS, Settings, check_count, check_positive, read_options, refuse
-from ..types import ColumnLike, LabelsLike, MatrixLike, SearchOptions
+from ..settings import SEARCH_OPTIONS, check_count, check_positive, read_options, refuse
+from ..types import LabelsLike, MatrixLike, SearchOptions
 
 #: A cluster's sample has a few matrices of all its pairs, each of 800 MB at this many rows.
 _LARGEST_SAMPLE = 10_000
@@ -116,13 +117,18 @@ def dbcv(
             "dbcv measures space alone, but this model's clusters are also parted by time_eps; "
             "to score them all the same, pass its labels_"
         )
-    request, numbers, count = _read(seen_by_model(X, labels), fitted_labels(labels), settings)
+    matrix, _, finite = read_with_holes(seen_by_model(X, labels), settings)
+    given = _backends.to_host(as_labels(fitted_labels(labels), count=matrix.shape[0]))
+    finite.require_noise(given)  # Rows of NaN, nulls or infinity, which `HDBSCAN` makes noise.
+    if finite.kept is not None and not len(finite.kept):
+        raise ValueError("Input X contains NaN, a null or infinity in every row")
+    request, numbers = Request(finite.take(matrix), settings), compact(finite.take(given))[1]
     if not 2 <= check_count(sample_size, "sample_size") <= _LARGEST_SAMPLE:
         raise refuse("sample_size", f"an integer from 2 to {_LARGEST_SAMPLE:,}", sample_size)
     if request.precomputed and (dimension is None or inputs.is_sparse(request.X)):
         raise ValueError('With metric="precomputed", dbcv needs a dense matrix and a dimension')
     power = check_positive(request.X.shape[1] if dimension is None else dimension, "dimension")
-    clusters = rows_by_cluster(numbers)
+    clusters = list(filter(len, rows_by_cluster(numbers)))
     sizes = np.array([len(rows) for rows in clusters], int)
     scored = np.flatnonzero(sizes > 1)
 
@@ -142,25 +148,8 @@ def dbcv(
         return scores
 
     scores = request.run(work)
-    score = math.fsum(scores * sizes) / count
+    score = math.fsum(scores * sizes) / len(given)
     return (score, scores) if per_cluster else score
-
-
-def _read(X: MatrixLike, labels: ColumnLike, settings: Settings) -> tuple[Request, np.ndarray, int]:
-    """Return the rows, their labels renumbered without gaps, and how many rows there were.
-
-    Rows of NaN, nulls or infinity are left out if they are noise, as `HDBSCAN` makes them.
-    """
-    matrix, _, finite = read_with_holes(X, settings)
-    count = matrix.shape[0]
-    given = _backends.to_host(as_labels(labels, count=count))
-    finite.require_noise(given)
-    numbers = np.full(count, -1)
-    numbers[given >= 0] = np.unique(given[given >= 0], return_inverse=True)[1]
-    matrix, numbers = finite.take(matrix), finite.take(numbers)
-    if not len(numbers):
-        raise ValueError("Input X contains NaN, a null or infinity in every row")
-    return Request(matrix, settings), numbers, count
 
 
 def _samples(

@@ -1,4 +1,4 @@
-"""What `HDBSCAN` keeps of a fit, to choose clusters again and to label new points."""
+"""What `HDBSCAN` keeps of a fit, to choose clusters again, describe them and place new points."""
 
 import functools
 import math
@@ -8,16 +8,20 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._algorithm.hierarchy import SpanningTree
+from gpudbscan._algorithm.hierarchy.all_pairs import sums_within
 from gpudbscan._algorithm.hierarchy.attach import FittedRows, HierarchyClassifier
+from gpudbscan._algorithm.hierarchy.branches import Branches
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
 from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, choose_clusters
-from gpudbscan._backends import Array, Matrix, backend_of, copy_of, namespace
+from gpudbscan._backends import Array, Matrix, backend_of, copy_of, device_of, namespace
 
 from ..predict import Predictor, ReferenceIndex
-from ..reading import transfer
+from ..reading import inputs, transfer
 from ..reading.finite_rows import FiniteRows
+from ..reading.labels import rows_by_cluster
 from ..request import Request
-from ..settings import Settings
+from ..settings import METRIC_OPTIONS, Settings
+from ..summary import summarize
 from .choosing import choose, chosen_min_samples, needs_search, sample_size
 from .spanning_tree import tree_of, weights_of
 
@@ -37,7 +41,7 @@ class FittedTree:
     distance_dtype: np.dtype | None
     #: That matrix. It is too large to copy or save, so this is the caller's own.
     distances: Matrix | None = None
-    #: The arrays of the dendrogram and of the linkage matrix, once they have been needed.
+    #: The dendrogram's arrays, the linkage matrix and condensed trees, once they have been needed.
     cache: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -107,11 +111,8 @@ class FittedTree:
 
     @classmethod
     def restore(cls, plain: dict[str, Any]) -> "FittedTree":
-        plain = plain | {
-            "tree": SpanningTree(*plain["tree"]),
-            "finite": FiniteRows(*plain["finite"]),
-        }
-        return cls(**plain)
+        tree, finite = SpanningTree(*plain["tree"]), FiniteRows(*plain["finite"])
+        return cls(**plain | {"tree": tree, "finite": finite})
 
     def dendrogram(self, n_jobs: int | None) -> Dendrogram:
         """Return the dendrogram of the finite rows, whose masses are their weights."""
@@ -119,6 +120,13 @@ class FittedTree:
         if "dendrogram" not in self.cache:
             self.cache["dendrogram"] = Dendrogram.of(self.tree, self.weights, backend)[1:]
         return Dendrogram(backend, *self.cache["dendrogram"])
+
+    def branches(self, least: float, n_jobs: int | None) -> Branches:
+        """Return the condensed tree of the finite rows, for one `min_cluster_size`."""
+        if (name := f"branches of {least}") not in self.cache:
+            with device_of(self.tree.weights):
+                self.cache[name] = Branches(self.dendrogram(n_jobs), least)
+        return self.cache[name]
 
     def linkage(self, n_jobs: int | None) -> Array:
         """Return the linkage matrix of all rows, which counts them whatever they weigh."""
@@ -160,3 +168,18 @@ class HierarchyPredictor(Predictor):
         )
         classifier = HierarchyClassifier(request.dataset(), moved, move(self.labels, np.intp))
         return ReferenceIndex(request, classifier)
+
+
+def find_centres(kind: str, request: Request, labels: np.ndarray, strengths: np.ndarray) -> Array:
+    """Return each cluster's "centroid" or "medoid" as dense rows, with the strengths as weights."""
+    if labels.max() < 0:
+        return request.deliver(np.empty((0, request.X.shape[1])))
+    if kind == "centroid":
+        options = request.settings.pick((*METRIC_OPTIONS, "n_jobs", "memory_limit"))
+        found = summarize(request.X, labels, sample_weight=strengths, **options).center
+    else:
+        clusters = rows_by_cluster(labels)
+        sums = request.run(lambda: sums_within(request.dataset(), clusters, strengths))
+        best = [rows[own.argmin()] for rows, own in zip(clusters, sums, strict=True)]
+        found = request.rows(request.deliver(np.array(best)))
+    return (found.toarray() if inputs.is_sparse(found) else found).astype(np.float64)

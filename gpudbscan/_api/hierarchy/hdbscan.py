@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
-from typing import Any, Literal, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,40 +11,30 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
+from gpudbscan._algorithm.hierarchy.attach import HierarchyClassifier, NewPoints
+from gpudbscan._algorithm.hierarchy.branches import Branches
+from gpudbscan._algorithm.hierarchy.membership import memberships
 from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, Matrix, to_host
+from gpudbscan._metrics import Csr
 
+from ..base_estimator import DensityClusterer
 from ..docstrings import with_shared_parameters
 from ..entry_point import entry_point
-from ..predict import fitted_options
-from ..reading import transfer
-from ..reading.finite_rows import read_with_holes
+from ..predict import Question, fitted_options
+from ..reading import inputs, transfer
+from ..reading.finite_rows import FiniteRows, patch_nulls, read_with_holes
 from ..reading.weights import as_weights
 from ..request import Request, deliver_like
 from ..settings import check_count, check_positive
 from ..types import Algorithm, BackendName, ColumnLike, MatrixLike, MetricLike, Radius
-from .after_fit import AfterFit
-from .centres import find_centres
 from .choosing import with_size
-from .fitted_hierarchy import FittedTree, HierarchyPredictor
-from .hdbscan_checks import check_matrix, read_choice, read_min_samples, read_radius, read_settings
-
-
-class ReclusterOptions(TypedDict, total=False):
-    """The parameters that a fitted tree does not depend on."""
-
-    min_cluster_size: int | Literal["auto"]
-    max_cluster_size: int | None
-    cluster_selection_method: Literal["eom", "leaf"]
-    cluster_selection_epsilon: Radius
-    allow_single_cluster: bool
-    n_clusters: int | None
-    noise: Literal["keep", "nearest"]
-    store_centers: Literal["centroid", "medoid", "both"] | None
+from .fitted_hierarchy import FittedTree, HierarchyPredictor, find_centres
+from .hdbscan_checks import ReclusterOptions, check_matrix, read_choice, read_radius, read_settings
 
 
 @with_shared_parameters
-class HDBSCAN(AfterFit):
+class HDBSCAN(DensityClusterer):
     """Exact hierarchical density-based clustering, in place of `sklearn.cluster.HDBSCAN`.
 
     `HDBSCAN("auto")` needs no parameter: it finds the clusters and their number by itself.
@@ -133,6 +123,7 @@ class HDBSCAN(AfterFit):
     centroids_: Array
     medoids_: Array
     backend_: str
+    _predictor: HierarchyPredictor
 
     def __init__(
         self,
@@ -192,7 +183,9 @@ class HDBSCAN(AfterFit):
         """
         settings = read_settings(self)
         choice, alpha = read_choice(self, settings), check_positive(self.alpha, "alpha")
-        min_samples = read_min_samples(self)
+        min_samples = choice.min_cluster_size or None  # With "auto", the fit chooses it.
+        if self.min_samples is not None:
+            min_samples = check_count(self.min_samples, "min_samples")
         matrix, origin, finite = read_with_holes(X, settings)
         weights = None
         if sample_weight is not None:
@@ -220,14 +213,14 @@ class HDBSCAN(AfterFit):
         self.probabilities_ = finite.spread(flat.probabilities, 0.0, np.nan)
         self.outlier_scores_ = finite.spread(flat.outlier_scores, 1.0, np.nan)
         self._predictor = self._predictor.for_clusters(tree, flat)
-        for name in ("centroids_", "medoids_"):
-            self.__dict__.pop(name, None)
-        if self.store_centers:
-            request = Request(tree.points, self._predictor.settings(self._run_options()))
-            found = find_centres(request, self.store_centers, flat, tree.weights)
-            origin = self._predictor.origin
-            for name, centres in found.items():
-                setattr(self, name, centres + np.array(origin, float) if origin else centres)
+        for kind in ("centroid", "medoid"):
+            vars(self).pop(f"{kind}s_", None)
+            if self.store_centers in (kind, "both"):
+                request = Request(tree.points, self._predictor.settings(self._run_options()))
+                strengths = flat.probabilities * (1 if tree.weights is None else tree.weights)
+                found = find_centres(kind, request, to_host(flat.labels), to_host(strengths))
+                origin = self._predictor.origin
+                setattr(self, f"{kind}s_", found + np.array(origin, float) if origin else found)
 
     @entry_point
     def fit_predict(
@@ -303,6 +296,50 @@ class HDBSCAN(AfterFit):
             return finite.kinds.astype(np.intp)
         return finite.spread(self._predictor.predict(queries, points, self._run_options()))
 
+    @entry_point
+    def predict_proba(self, X: MatrixLike) -> Array:
+        """Return the chance that each point belongs to each cluster.
+
+        A point's largest value is at the cluster that `predict` gives it, or for noise at the one
+        that its lightest edge to a clustered row leads into.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+            New points, or the fitted ones. A row with a NaN or an infinity gets zeros.
+
+        Returns
+        -------
+        chances : ndarray of shape (n_queries, n_clusters)
+            Each row sums to at most 1, and the rest is the chance of noise.
+        """
+        return self._memberships(*self._read_new(X))
+
+    @entry_point
+    def outlier_score(self, X: MatrixLike) -> Array:
+        """Return GLOSH for new points. The fitted rows get their `outlier_scores_`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+            New points. A row with an infinity gets 1, and one with a NaN gets NaN.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_queries,)
+            From 0, where a cluster is densest, to 1, far from any.
+        """
+        queries, points, finite = self._read_new(X)
+        scores = self._branches().outlier_scores(*self._places(queries, points))
+        return finite.spread(deliver_like(inputs.stored_values(queries), scores), 1.0, np.nan)
+
+    @property
+    def persistence_(self) -> Array:
+        """For each cluster, `1 - end / start`, where it lasts from radius `start` to `end`."""
+        check_is_fitted(self, "labels_")
+        labels = self._predictor.labels
+        return deliver_like(labels, self._branches().persistence(to_host(labels)))
+
     @property
     def min_samples_(self) -> int:
         """The `min_samples` that the fit used."""
@@ -315,6 +352,48 @@ class HDBSCAN(AfterFit):
         check_is_fitted(self, "labels_")
         with _backends.device_of(self._predictor.labels):
             return self._tree.linkage(self.n_jobs)
+
+    def _read_new(self, X: MatrixLike) -> tuple[Matrix, Matrix, FiniteRows]:
+        """Return the finite new points, the fitted ones in their coordinates, and X's holes."""
+        check_is_fitted(self, "labels_")
+        table, patched = patch_nulls(X, self._predictor.metric)
+        matrix, points = self._read_queries(X, table)
+        finite = FiniteRows.of(matrix, patched)
+        return finite.take(matrix), points, finite
+
+    def _ask(self, queries: Matrix, points: Matrix, question: Question) -> Array:
+        if queries.shape[0] and question.result.size:
+            self._predictor.predict(queries, points, self._run_options(), question=question)
+        return question.result
+
+    def _memberships(self, queries: Matrix, points: Matrix, finite: FiniteRows) -> Array:
+        rows = queries.shape[0] if finite.kinds is None else len(finite.kinds)
+        xp = _backends.namespace(inputs.stored_values(queries))
+        result = xp.zeros((rows, len(self._predictor.radii)))
+        return self._ask(queries, points, Question(memberships, result, finite.kept))
+
+    def _fitted_memberships(self) -> Array:
+        """Return `predict_proba` of the fitted rows."""
+        points = self._predictor.checked_points()
+        with _backends.device_of(self._predictor.labels):
+            return self._memberships(points, points, self._tree.finite)
+
+    def _branches(self) -> Branches:
+        return self._tree.branches(self._choice.min_cluster_size, self.n_jobs)
+
+    def _places(self, queries: Matrix, points: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """Return a fitted row on which each point hangs, and the radius at which it falls off."""
+        branches = self._branches()
+
+        def place(classifier: HierarchyClassifier, X: Array | Csr) -> Array:
+            new, xp = NewPoints(classifier, X), classifier.index.backend.xp
+            keys = xp.asarray(branches.lowest_companions).take(classifier.index.order.rows)
+            weights, rows = new.attach(keys, len(branches.row_radius) - 1, branches.top)
+            return xp.stack([new.by_row(rows), new.by_row(weights)], axis=1)
+
+        found = self._ask(queries, points, Question(place, np.empty((queries.shape[0], 2))))
+        rows = found[:, 0].astype(np.intp)
+        return rows, np.maximum(found[:, 1], branches.row_radius[rows])
 
     def _export(self) -> dict[str, Any]:
         return {

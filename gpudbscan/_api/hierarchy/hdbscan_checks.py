@@ -2,7 +2,7 @@
 
 import math
 from numbers import Integral, Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 from gpudbscan._algorithm.hierarchy.selection import METHODS, Choice
 from gpudbscan._backends import Matrix
@@ -24,9 +24,21 @@ if TYPE_CHECKING:
     from .hdbscan import HDBSCAN
 
 _TREES = {"kd_tree": "KDTree", "ball_tree": "BallTree"}
-_CENTRES = (None, "centroid", "medoid", "both")
 #: The options that `HDBSCAN` shares with `DBSCAN`. Its `algorithm` is only checked.
 _SHARED = ("metric", "metric_params", "boxsize", "leaf_size", *RUN_OPTIONS)
+
+
+class ReclusterOptions(TypedDict, total=False):
+    """The parameters that a fitted tree does not depend on."""
+
+    min_cluster_size: int | Literal["auto"]
+    max_cluster_size: int | None
+    cluster_selection_method: Literal["eom", "leaf"]
+    cluster_selection_epsilon: Radius
+    allow_single_cluster: bool
+    n_clusters: int | None
+    noise: Literal["keep", "nearest"]
+    store_centers: Literal["centroid", "medoid", "both"] | None
 
 
 def read_radius(settings: Settings, radius: Radius, name: str) -> float:
@@ -53,20 +65,21 @@ def read_settings(model: "HDBSCAN") -> Settings:
 def read_choice(model: "HDBSCAN", settings: Settings) -> Choice:
     """Check the parameters that choose and describe clusters."""
     least, most, count = model.min_cluster_size, model.max_cluster_size, model.n_clusters
-    if not is_automatic(model) and (not isinstance(least, Integral) or int(least) < 2):
+    automatic = isinstance(least, str) and least == "auto"
+    if not automatic and (not isinstance(least, Integral) or int(least) < 2):
         raise refuse("min_cluster_size", 'an integer of at least 2, or "auto"', least)
     check_choice(model.noise, "noise", ("keep", "nearest"))
     check_choice(model.cluster_selection_method, "cluster_selection_method", METHODS)
     check_choice(model.allow_single_cluster, "allow_single_cluster", (True, False))
-    check_choice(model.store_centers, "store_centers", _CENTRES)
+    check_choice(model.store_centers, "store_centers", (None, "centroid", "medoid", "both"))
     if model.store_centers and model.metric == "precomputed":
         raise ValueError("Cannot store centers when using a precomputed distance matrix.")
-    by_peaks = is_automatic(model) or count is not None
+    by_peaks = automatic or count is not None
     if by_peaks and (most is not None or model.cluster_selection_method != "eom"):
         name = "cluster_selection_method" if most is None else "max_cluster_size"
         raise ValueError(f'{name} has no effect with min_cluster_size="auto" or n_clusters')
     return Choice(
-        AUTOMATIC.min_cluster_size if is_automatic(model) else int(least),
+        AUTOMATIC.min_cluster_size if automatic else int(least),
         AUTOMATIC.method if by_peaks else model.cluster_selection_method,
         read_radius(settings, model.cluster_selection_epsilon, "cluster_selection_epsilon"),
         math.inf if most is None else check_count(most, "max_cluster_size"),
@@ -74,17 +87,6 @@ def read_choice(model: "HDBSCAN", settings: Settings) -> Choice:
         None if count is None else check_count(count, "n_clusters"),
         model.noise,
     )
-
-
-def is_automatic(model: "HDBSCAN") -> bool:
-    return isinstance(model.min_cluster_size, str) and model.min_cluster_size == "auto"
-
-
-def read_min_samples(model: "HDBSCAN") -> int | None:
-    """Return None if the fit is to choose it."""
-    if model.min_samples is not None:
-        return check_count(model.min_samples, "min_samples")
-    return None if is_automatic(model) else int(model.min_cluster_size)
 
 
 def check_matrix(model: "HDBSCAN", X: Matrix) -> None:

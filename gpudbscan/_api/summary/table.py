@@ -26,8 +26,8 @@ class Summary(Sequence[dict[str, object]]):
     """An entry for each cluster, in order of their labels. Noise has none.
 
     `pandas.DataFrame(summary)` and `polars.DataFrame(summary)` make a table of it, since its items
-    are the rows of `to_dict()`. For 2-D or geographic rows,
-    `geopandas.GeoDataFrame.from_features(summary)` gives that table with convex outlines.
+    are the rows of `to_dict()`; pass that if there may be no cluster, to keep the columns. For 2-D
+    or geographic rows, `geopandas.GeoDataFrame.from_features(summary)` adds convex outlines.
 
     Attributes
     ----------

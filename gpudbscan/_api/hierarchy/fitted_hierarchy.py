@@ -112,7 +112,7 @@ class FittedTree:
     @classmethod
     def restore(cls, plain: dict[str, Any]) -> "FittedTree":
         tree, finite = SpanningTree(*plain["tree"]), FiniteRows(*plain["finite"])
-        return cls(**plain | {"tree": tree, "finite": finite})
+        return replace(cls(**plain), tree=tree, finite=finite)
 
     def dendrogram(self, n_jobs: int | None) -> Dendrogram:
         """Return the dendrogram of the finite rows, whose masses are their weights."""
@@ -174,6 +174,7 @@ def find_centres(kind: str, request: Request, labels: np.ndarray, strengths: np.
     """Return each cluster's "centroid" or "medoid" as dense rows, with the strengths as weights."""
     if labels.max() < 0:
         return request.deliver(np.empty((0, request.X.shape[1])))
+    found: Matrix
     if kind == "centroid":
         options = request.settings.pick((*METRIC_OPTIONS, "n_jobs", "memory_limit"))
         found = summarize(request.X, labels, sample_weight=strengths, **options).center

@@ -183,7 +183,7 @@ class HDBSCAN(DensityClusterer):
         """
         settings = read_settings(self)
         choice, alpha = read_choice(self, settings), check_positive(self.alpha, "alpha")
-        min_samples = choice.min_cluster_size or None  # With "auto", the fit chooses it.
+        min_samples = None if self.min_cluster_size == "auto" else int(self.min_cluster_size)
         if self.min_samples is not None:
             min_samples = check_count(self.min_samples, "min_samples")
         matrix, origin, finite = read_with_holes(X, settings)

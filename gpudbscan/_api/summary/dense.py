@@ -75,10 +75,10 @@ def _cut_open(rows: Part | Chunks, boxes: Totals, weights: Totals | None) -> Arr
     for k, period in zip(walls.columns, walls.periods, strict=True):
         is_cut |= boxes.high[:, k] - boxes.low[:, k] > period / 2
     if walls.columns and len(cut := xp.flatnonzero(is_cut)):
-        low, high, k = to_host(boxes.low[cut]), to_host(boxes.high[cut]), walls.columns
+        low, high = to_host(boxes.low[cut]), to_host(boxes.high[cut])
         opposite = walls.opposite_gaps(rows.each(Part.occupied_bins, boxes.label[cut]))
-        middles = (low + high) / 2
-        middles[:, k] = np.where((high - low)[:, k] > walls.periods / 2, opposite, middles[:, k])
+        middles, is_wide = (low + high) / 2, (high - low)[:, walls.columns] > walls.periods / 2
+        middles[:, walls.columns] = np.where(is_wide, opposite, middles[:, walls.columns])
         opened = rows.each(Part.boxes_around, weights, boxes.label[cut], middles)
         boxes.low[cut], boxes.high[cut] = opened.low, opened.high
         if not walls.sphere_radius:

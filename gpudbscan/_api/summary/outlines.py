@@ -32,13 +32,14 @@ class Outlines:
             # Rows are divided by these powers of two, so that no product overflows or vanishes.
             exponents = np.frexp(np.maximum(-low, high))[1] * (not self.walls.sphere_radius)
             layout = self.walls, label, low / 2 + high / 2, exponents
-            if is_dask(self.parts[0][0]):
+            X, labels = self.parts[0]
+            if is_dask(X):
                 dask = imported("dask")
                 shared = [dask.delayed(value, traverse=False) for value in layout]
                 each = dask.compute(*(task(_hulls, *part, *shared) for part in self.parts))
                 cluster, z = _quickhull(*map(np.concatenate, zip(*each, strict=True)))
             else:
-                cluster, z = _hulls(*self.parts[0], *layout)
+                cluster, z = _hulls(X, labels, *layout)
             corners = np.ldexp(np.c_[z.real, z.imag], exponents[cluster]) + self.origin
             self.found = np.split(corners, np.flatnonzero(np.diff(cluster, prepend=-1)))[1:]
         return self.found

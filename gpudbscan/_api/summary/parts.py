@@ -57,6 +57,7 @@ class WeightedRows(ByCluster):
         return values.take(np.searchsorted(labels, self.label), axis=0)
 
     def weigh(self) -> Totals:
+        assert self.weights is not None
         return self.totals(self.weights)
 
     def shares(self, weights: Totals | None) -> Array:

@@ -25,7 +25,6 @@ from gpudbscan._backends.language import (
     record,
     replaced,
     sqrt,
-    zero_lanes,
 )
 
 from ..coordinates import ScreenCoordinates
@@ -88,21 +87,6 @@ class IntegerScreen(Screen):
         words = load(self.references.words, (leaf * length + word) * width, width)
         return add_pair_products(total, words, self.queries.by_point[i * length + word])
 
-    def narrow(self, scan: Scan, i: int, leaf: int, wanted: int, bound: float) -> int:
-        width = scan.test.references.width
-        too_low = self.too_low(i, bound)
-        # Two running sums, so that each product need not wait for the one before.
-        even = load(self.references.terms, leaf * width, width)
-        odd = zero_lanes(self.references.terms, width)
-        for first in range(0, (WORDS + 1) * self.stages, WORDS + 1):
-            for k in range(0, WORDS, 2):
-                even = self.add(even, i, leaf, first + k, width)
-                odd = self.add(odd, i, leaf, first + k + 1, width)
-            wanted &= ~at_most(self.add(even + odd, i, leaf, first + WORDS, width), too_low)
-            if not wanted:
-                break
-        return wanted
-
     def wanted(self, scan: Scan, i: int, leaf: int) -> int:
         """Return the mask of a leaf's references that a query has to be tested against."""
         width = scan.test.references.width
@@ -110,7 +94,7 @@ class IntegerScreen(Screen):
         wanted &= int(self.references.real[leaf])
         return wanted & self.in_own_set(scan, i, leaf)
 
-    def report(self, scan: Scan, base: int, leaf: int, candidates: int) -> int:
+    def sift(self, last: Screen, scan: Scan, base: int, leaf: int, candidates: int) -> int:
         finished = 0
         while candidates:
             i = base + first_bit(candidates)
@@ -123,14 +107,16 @@ class IntegerScreen(Screen):
                     j = base + first_bit(candidates)
                     candidates &= candidates - 1
                     near_j = self.wanted(scan, j, leaf)
-                finished |= self.report_two(scan, leaf, i, near_i, j, near_j)
+                finished |= self.sift_two(last, scan, leaf, i, near_i, j, near_j)
         return finished
 
-    def report_two(self, scan: Scan, leaf: int, i: int, near_i: int, j: int, near_j: int) -> int:
+    def sift_two(
+        self, last: Screen, scan: Scan, leaf: int, i: int, near_i: int, j: int, near_j: int
+    ) -> int:
         """Test two queries, each against a mask of references. Return the mask of the finished."""
         width = scan.test.references.width
-        too_low_i = self.too_low(i, scan.test.outer)
-        too_low_j = self.too_low(j, scan.test.outer)
+        too_low_i = self.too_low(i, last.bound(scan, i))
+        too_low_j = self.too_low(j, last.bound(scan, j))
         sums_i = load(self.references.terms, leaf * width, width)
         sums_j = sums_i
         first = 0
@@ -149,7 +135,7 @@ class IntegerScreen(Screen):
                 break
         finished = 0
         while near_i | near_j:  # One query after the other, so that `settle` is compiled once.
-            if near_i and self.settle(scan, i, leaf, near_i, most_i):
+            if near_i and self.settle(last, scan, i, leaf, near_i, most_i):
                 finished |= 1 << (i & (width - 1))
             i = j
             near_i = near_j
@@ -157,13 +143,13 @@ class IntegerScreen(Screen):
             near_j = 0
         return finished
 
-    def settle(self, scan: Scan, i: int, leaf: int, near: int, sums: Lanes) -> bool:
+    def settle(self, last: Screen, scan: Scan, i: int, leaf: int, near: int, sums: Lanes) -> bool:
         """Report the neighbours among the references that passed. Return True if `i` is done."""
         width = scan.test.references.width
         sure = self.surely_near(scan, i, sums)
         # Products give no distances, so for a visitor that measures they can only rule out.
         if scan.visitor.measures() or count_bits(near & ~sure) > _MOST_DOUBTS:
-            return scan.test.report(scan.visitor, i, leaf * width, width, near)
+            return last.report_query(scan, i, leaf, near)
         near = scan.test.confirmed(i, leaf * width, near, sure)
         return scan.visitor.meet_lanes(i, leaf * width, near, width)
 

@@ -59,7 +59,7 @@ class MeasuringScreen(Screen):
     """Holds each query to its own bound."""
 
     box_columns: int
-    #: The screen of other visitors, whose `narrow` comes first.
+    #: The screen of other visitors, which sifts each tile first.
     plain: Screen
     #: For each query, the screened distance beyond which it could last use no reference.
     bounds: Array
@@ -95,28 +95,23 @@ class MeasuringScreen(Screen):
         bounds = load(self.bounds, base, tree.width)
         return active & test.reachable(points, points, base, tree, leaf, self.box_columns, bounds)
 
-    def report(self, scan: Scan, base: int, leaf: int, candidates: int) -> int:
-        width = scan.test.references.width
-        finished = 0
-        while candidates:
-            query = first_bit(candidates)
-            candidates &= candidates - 1
-            i = base + query
-            wanted = scan.wanted(i, leaf) & scan.visitor.useful(i, leaf * width, width)
-            wanted = self.plain.narrow(scan, i, leaf, wanted, self.bounds[i]) if wanted else 0
-            if wanted and self.measure(scan, i, leaf * width, wanted):
-                finished |= 1 << query
-                self.bounds[i] = 0.0
-        return finished
+    def bound(self, scan: Scan, i: int) -> float:
+        return self.bounds[i]
 
-    def measure(self, scan: Scan, i: int, first: int, wanted: int) -> bool:
-        """Give the visitor a query's neighbours in a leaf. Return True if it needs no more."""
+    def report(self, scan: Scan, base: int, leaf: int, candidates: int) -> int:
+        return self.plain.sift(self, scan, base, leaf, candidates)
+
+    def report_query(self, scan: Scan, i: int, leaf: int, wanted: int) -> bool:
         test = scan.test
         width = test.references.width
+        first = leaf * width
+        wanted &= scan.visitor.useful(i, first, width)
+        if not wanted:
+            return False
         total = test.screen(i, first, wanted, self.bounds[i], width)
         near = wanted & at_most(total, self.bounds[i])
         if count_bits(near) > _MANY_LANES and scan.visitor.limit(i) < INFINITY:
-            near = 0 if scan.is_too_far(i, 1, first >> first_bit(width), False) else near
+            near = 0 if scan.is_too_far(i, 1, leaf, False) else near
         while near:
             # The nearest lanes bring the limit down soonest. Their distances do not wait for it.
             lanes = near if self.keeps else near & -near
@@ -128,6 +123,7 @@ class MeasuringScreen(Screen):
                 lanes &= lanes - 1
                 distance = test.distance_if_near(i, j)
                 if distance != NOT_NEAR and scan.visitor.meet(i, j, distance):
+                    self.bounds[i] = 0.0
                     return True
             self.bounds[i] = test.bound(scan.visitor, i)
             near &= at_most(total, self.bounds[i])

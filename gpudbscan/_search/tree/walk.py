@@ -99,21 +99,29 @@ class Screen:
         tree = test.references
         return active & test.reachable(points, points, base, tree, leaf, self.box_columns, bound)
 
-    def narrow(self, scan: Scan, i: int, leaf: int, wanted: int, bound: float) -> int:
-        """Drop wanted references that a quicker test puts beyond a bound. This screen has none."""
-        return wanted
+    def bound(self, scan: Scan, i: int) -> float:
+        """Return the screened distance beyond which a query can use no reference."""
+        return scan.test.bound(scan.visitor, i)
 
     def report(self, scan: Scan, base: int, leaf: int, candidates: int) -> int:
         """Report the neighbours in a tile; return the mask of the queries that need no more."""
-        width = scan.test.references.width
+        return self.sift(self, scan, base, leaf, candidates)
+
+    def sift(self, last: "Screen", scan: Scan, base: int, leaf: int, candidates: int) -> int:
+        """Do that by handing `last` the pairs that no quicker test rules out. Here that is all."""
         finished = 0
         while candidates:
             query = first_bit(candidates)
             candidates ^= 1 << query
             wanted = scan.wanted(base + query, leaf)
-            if wanted and scan.test.report(scan.visitor, base + query, leaf * width, width, wanted):
+            if wanted and last.report_query(scan, base + query, leaf, wanted):
                 finished |= 1 << query
         return finished
+
+    def report_query(self, scan: Scan, i: int, leaf: int, wanted: int) -> bool:
+        """Report one query's neighbours among a leaf's references. Return True if it is done."""
+        width = scan.test.references.width
+        return scan.test.report(scan.visitor, i, leaf * width, width, wanted)
 
 
 @record
@@ -173,8 +181,10 @@ def _walk_range(
                 candidates = screen.candidates(
                     prepared, scan.test, base, active, group + lane, bound
                 )
-                if anyone(candidates) and anyone(
-                    not scan.is_too_far(base, active, group + lane, True)
+                # In many columns the exact box of a leaf takes half as long as screening its tile.
+                if anyone(candidates) and (
+                    tree.dims > BOX_COLUMNS
+                    or anyone(not scan.is_too_far(base, active, group + lane, True))
                 ):
                     active &= ~screen.report(scan, base, group + lane, candidates)
                     if not anyone(active):

@@ -239,6 +239,8 @@ class Search(ABC, Generic[Selected]):
     leaf_size = 1
     #: How many times as long it takes to store a pair with its distance as without.
     measuring_cost: float = 1.0
+    #: Looking this many times as far as a visitor must costs a scan without a radius little more.
+    foresight: float = 1.05
 
     def __init__(self, index: Index, eps: float, queries: Order) -> None:
         self.backend, self.eps = index.backend, eps

@@ -72,13 +72,19 @@ class Proposals(NearestVisitor):
     elected: Array
     #: Lengths are divided by this.
     alpha: float
+    #: That of the searches. What they learn beyond the ceiling spares points a search later on.
+    foresight: float
 
     def ceiling(self, i: int) -> float:
         """Return the weight beyond which no edge is of use to a point's component."""
         return self.weight[self.elected[self.component[i]]]
 
+    def horizon(self, i: int) -> float:
+        """Return the weight up to which a point looks for an edge."""
+        return min(self.weight[i], self.ceiling(i) * self.foresight)
+
     def limit(self, i: int) -> float:
-        return self.ceiling(i) * self.alpha * ROUNDED_UP
+        return self.horizon(i) * self.alpha * ROUNDED_UP
 
     def shared_tag(self, base: int, active: int, width: Constant) -> int:
         root = int(self.component[base + first_bit(active)])
@@ -86,11 +92,11 @@ class Proposals(NearestVisitor):
 
     def useful(self, i: int, at: int, width: Constant) -> int:
         foreign = ~equal(load(self.component, at, width), self.component[i])
-        return foreign & at_most(load(self.floor, at, width), self.ceiling(i)) if foreign else 0
+        return foreign & at_most(load(self.floor, at, width), self.horizon(i)) if foreign else 0
 
     def may_use(self, i: int, distance: float, tag: int) -> bool:
         least = max(self.floor[i], distance / self.alpha)
-        return least < self.weight[i] and least <= self.ceiling(i)
+        return least < self.weight[i] and least <= self.horizon(i)
 
     def gains(self, i: int, j: int, distance: float) -> bool:
         # Copies of a row may lie in different components, so only their distance can tell.
@@ -105,7 +111,7 @@ class Proposals(NearestVisitor):
             # This races harmlessly: any proposal gives a true ceiling, and an election follows.
             if weight < ceiling:
                 self.elected[self.component[i]] = i
-        return self.weight[i] <= self.floor[i] or self.ceiling(i) < self.floor[i]
+        return self.weight[i] <= self.floor[i] or self.horizon(i) < self.floor[i]
 
 
 @record
@@ -151,7 +157,7 @@ def _propose_listed(
         forest.agreed[i] = i
         if forest.sizes[i] == largest and i < news[_RESTING]:
             fetch_min(news, _RESTING, i)
-    # A listed proposal stands until its ends meet. What a search found may depend on timing.
+    # A proposal stands until its ends meet, unless its point is still marked from the last search.
     if not searched[i] and (
         proposals.weight[i] == INFINITY or proposals.component[proposals.partner[i]] != own
     ):
@@ -217,12 +223,16 @@ def _take_edge(root: int, proposals: Proposals, forest: Forest, news: Array) -> 
             forest.weights[root] = proposals.weight[i]
 
 
-def _enter_merged(i: int, proposals: Proposals, forest: Forest, news: Array) -> None:
-    """Move a point into its merged component, which no lighter edge leaves than its old one."""
+def _enter_merged(
+    i: int, proposals: Proposals, forest: Forest, searched: Array, news: Array
+) -> None:
+    """Note what a point's search has proved, and move the point into its merged component."""
     before = int(proposals.component[i])
     root = find(forest.parent, before)
-    if before != news[_RESTING]:
-        proposals.floor[i] = max(proposals.floor[i], proposals.weight[forest.agreed[before]])
+    if searched[i]:
+        proposals.floor[i] = max(proposals.floor[i], proposals.horizon(i))
+        # What it found beyond its last horizon depends on timing, and has to be forgotten.
+        searched[i] = proposals.weight[i] > proposals.horizon(i)
     proposals.component[i] = root
     if i == before and i != root:
         size = fetch_add(forest.sizes, root, forest.sizes[i]) + int(forest.sizes[i])
@@ -272,7 +282,9 @@ def minimum_tree(
         xp.empty(size, np.int32) for _ in range(6)
     )
     floor, weight, searchers = xp.empty(size), xp.empty(size), xp.empty(size, bool)
-    proposals = Proposals(component, found.distances, floor, weight, partner, elected, alpha)
+    proposals = Proposals(
+        component, found.distances, floor, weight, partner, elected, alpha, searches[0].foresight
+    )
     forest = Forest(parent, sizes, agreed, xp.empty(2 * count, np.int32), xp.empty(count))
     backend.launch(_plant, size, proposals, forest, count, searchers)
     # Below an alpha of 1, a listed edge may weigh more than the core distances of its ends.
@@ -290,7 +302,7 @@ def minimum_tree(
             _search_and_elect(searches, proposals, searchers)
         backend.launch(_offer_to_both_ends, count, proposals, forest)
         backend.launch(_take_edge, count, proposals, forest, news)
-        backend.launch(_enter_merged, count, proposals, forest, news, grain=LIGHT // 4)
+        backend.launch(_enter_merged, count, proposals, forest, searchers, news, grain=LIGHT // 4)
         merged = -int(news[_LARGEST])
         if not merged:  # A round that joins nothing leaves a forest.
             break
@@ -309,6 +321,6 @@ def lightest_edges(searches: Sequence[Search], roots: Array, core_distance: Arra
     xp, size = searches[0].backend.xp, len(roots)
     weight, partner = xp.full(size, INFINITY), xp.empty(size, np.int32)
     elected = xp.arange(size, dtype=np.int32)
-    proposals = Proposals(roots, core_distance, core_distance, weight, partner, elected, 1.0)
+    proposals = Proposals(roots, core_distance, core_distance, weight, partner, elected, 1.0, 1.0)
     _search_and_elect(searches, proposals, searches[0].references.present)
     return weight.take(elected.take(roots))

@@ -23,7 +23,7 @@ from .nearest_leaves import from_nearest_leaf
 from .pair_test import PairTest
 from .scan import Scan
 from .selection import Selection, select
-from .walk import PlainScreen, Ranges, Screen, walk
+from .walk import BOX_COLUMNS, PlainScreen, Ranges, Screen, walk
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
@@ -152,6 +152,8 @@ class TreeSearch(Search[Selection]):
         self.boxes, self.grain = references.boxes, index.grain
         self.stored = queries.embedding.stored
         self.leaf_size = index.width
+        if coordinates.columns <= BOX_COLUMNS:  # Here a wider search would meet many more boxes.
+            self.foresight = 1.0
         self.route, self.screen = index.route(queries, band), index.screen(queries)
         self.pair_test = PairTest(
             queries=queries.boxes.tree,

@@ -16,7 +16,7 @@ from ..settings import Settings
 from .outlines import Outlines
 from .parts import Chunks, Part, total_shares
 from .table import Summary, summary_of, with_arrays
-from .walls import Walls
+from .walls import Wrapping
 
 
 def summarize_dense(
@@ -30,7 +30,7 @@ def summarize_dense(
     """Summarize finite rows. Their columns have these names, and are measured from this origin."""
     if not len(X):  # One row of noise gives the right shapes and names.
         X, labels, weights = deliver_like(X, np.zeros((1, X.shape[1]))), np.full(1, -1), None
-        on_sphere = Walls.of(settings, X.shape[1]).sphere_radius
+        on_sphere = Wrapping.of(settings, X.shape[1]).sphere_radius
         settings = Settings(settings.metric if on_sphere else "euclidean")
     if settings.backend == "auto" and not on_device(X):
         settings = settings.on("numpy")  # Two passes take less time than sending rows to a GPU.
@@ -87,7 +87,7 @@ def _cut_open(rows: Part | Chunks, boxes: Totals, weights: Totals | None) -> Arr
 
 
 def _centres_in_box(
-    means: Array, boxes: Totals, walls: Walls, is_cut: Array, weights: Totals | None
+    means: Array, boxes: Totals, walls: Wrapping, is_cut: Array, weights: Totals | None
 ) -> Array:
     """Return the means, after wrapping them into any periodic box, and their boxes with them."""
     xp, low, high = namespace(means), boxes.low, boxes.high
@@ -105,7 +105,7 @@ def _centres_in_box(
     return centres
 
 
-def _centres_on_sphere(means: Array, boxes: Totals, walls: Walls, is_cut: Array) -> Array:
+def _centres_on_sphere(means: Array, boxes: Totals, walls: Wrapping, is_cut: Array) -> Array:
     """Return the latitude and longitude at which each mean of unit vectors points."""
     xp, low, high = namespace(means), boxes.low, boxes.high
     (x, y, z), turn = means.T, walls.periods.item()

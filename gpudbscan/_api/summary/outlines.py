@@ -9,7 +9,7 @@ from gpudbscan._backends import Array, to_host
 from gpudbscan._backends.forks import imported
 
 from ..reading.dask_inputs import is_dask, task
-from .walls import Walls
+from .walls import Wrapping
 
 #: Points in a plane, as complex numbers, after the number of each one's cluster.
 Corners = tuple[np.ndarray, np.ndarray]
@@ -19,7 +19,7 @@ class Outlines:
     """Holds the parts, each as its rows and their labels, until the outlines are needed."""
 
     def __init__(
-        self, parts: list[tuple[Any, Any]], boxes: Totals, walls: Walls, origin: Array | None
+        self, parts: list[tuple[Any, Any]], boxes: Totals, walls: Wrapping, origin: Array | None
     ) -> None:
         self.parts, self.walls, self.origin = parts, walls, 0.0 if origin is None else origin
         self.boxes = [column.copy() for column in (boxes.label, boxes.low, boxes.high)]
@@ -46,7 +46,7 @@ class Outlines:
 
 
 def _hulls(
-    X: Array, labels: Array, walls: Walls, label: Array, middles: Array, exponents: Array
+    X: Array, labels: Array, walls: Wrapping, label: Array, middles: Array, exponents: Array
 ) -> Corners:
     """Return the hulls of one part's clusters. The last three arguments are by cluster."""
     labels = to_host(labels)

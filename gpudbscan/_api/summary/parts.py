@@ -24,7 +24,7 @@ from ..reading.weights import checked_weights
 from ..request import Request
 from ..settings import Settings
 from ..types import ColumnLike
-from .walls import Walls
+from .walls import Wrapping
 
 Found = TypeVar("Found")
 
@@ -88,7 +88,7 @@ class Part(WeightedRows):
     ) -> None:
         self.given, self.X, self.metric = request.X, request.data, request.metric
         super().__init__(request, labels, weights)
-        self.first_row, self.walls = first_row, Walls.of(self.settings, self.X.shape[1])
+        self.first_row, self.walls = first_row, Wrapping.of(self.settings, self.X.shape[1])
         if self.walls.sphere_radius:
             self.unit_vectors = self._on_sphere(self.X)
 
@@ -121,7 +121,7 @@ class Part(WeightedRows):
         return replaced(boxes, sums=self.totals(self.unit_vectors, shares).sums)
 
     def occupied_bins(self, labels: Array) -> np.ndarray:
-        """Return `Walls.occupied_bins` for the clusters with these ascending labels."""
+        """Return `Wrapping.occupied_bins` for the clusters with these ascending labels."""
         _, points, places = self._members_of(labels)
         return to_host(self.walls.occupied_bins(points, places, len(labels)))
 
@@ -174,7 +174,7 @@ class Chunks:
         X, labels = dask_inputs.as_points(X, settings), dask_inputs.as_array(labels, as_labels)
         if labels.shape != X.shape[:1]:
             raise ValueError(f"labels has shape {labels.shape}, but X has {len(X):,} rows")
-        self.given, self.settings, self.walls = X, settings, Walls.of(settings, X.shape[1])
+        self.given, self.settings, self.walls = X, settings, Wrapping.of(settings, X.shape[1])
         rows, weights = tuple(filter(None, X.chunks[0])), dask_inputs.as_weights(weights, len(X))
         blocks = (dask_inputs.row_blocks(each, rows, len(rows)) for each in (X, labels, weights))
         self.parts = list(zip(*blocks, np.cumsum([0, *rows[:-1]]).tolist(), strict=True))

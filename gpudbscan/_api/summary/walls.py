@@ -17,7 +17,7 @@ _SPHERES = {"latlon": (360.0, EARTH_RADIUS), "haversine": (2 * math.pi, 1.0)}
 _BINS = 64
 
 
-class Walls(NamedTuple):
+class Wrapping(NamedTuple):
     """The columns that wrap around, their periods, and where the first period begins."""
 
     columns: list[int]
@@ -27,7 +27,7 @@ class Walls(NamedTuple):
     sphere_radius: float | None = None
 
     @classmethod
-    def of(cls, settings: Settings, columns: int) -> "Walls":
+    def of(cls, settings: Settings, columns: int) -> "Wrapping":
         """Return the date line of a geographic metric, or else the walls of any periodic box."""
         if isinstance(settings.metric, str) and settings.metric in _SPHERES:
             turn, radius = _SPHERES[settings.metric]

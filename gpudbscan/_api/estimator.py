@@ -159,21 +159,16 @@ class DBSCAN(DensityClusterer):
         matrix, origin = inputs.read_points(X, settings)
         when = read_times(times, settings, matrix.shape[0])
         request = Request(matrix, settings, times=None if when is None else when.values)
-        found = request.run(lambda: cluster(*request.task(eps, min_samples, sample_weight)))
-        cores, labels, backend, _ = delivered(request, found)
+        found = request.run(
+            lambda: delivered(request, cluster(*request.task(eps, min_samples, sample_weight)))
+        )
         self._note_columns(X, matrix)
-        self.core_sample_indices_, self.labels_ = cores, labels
+        self.core_sample_indices_, self.labels_, self.backend_ = found[:3]
         self.__dict__.pop("components_", None)
-        self.backend_ = backend
-        # In their own type, the fresh memory for these labels can take a fifth of a quick fit.
-        # A GPU reuses its memory, and would have to be waited for.
-        narrow = labels
-        if not _backends.on_device(labels):
-            narrow = labels.astype(np.min_scalar_type(-int(labels.max()) - 2))
-        references = request.rows(cores), request.backend.take_rows(narrow, cores)
-        self._predictor = Predictor(eps, fitted_options(request), *references, origin)
+        cores = request.rows(found.core_rows), request.deliver(found.core_labels)
+        self._predictor = Predictor(eps, fitted_options(request), *cores, origin)
         if when is not None:
-            self._predictor.keep_times(when, cores)
+            self._predictor.keep_times(when, found.core_rows)
         return self
 
     @functools.cached_property

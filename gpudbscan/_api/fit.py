@@ -6,6 +6,7 @@ from typing import NamedTuple, Unpack
 from numpy.typing import ArrayLike
 
 from gpudbscan._algorithm.dbscan import Labelling, cluster
+from gpudbscan._algorithm.dbscan.numbering import list_cores
 from gpudbscan._backends import Array
 
 from .entry_point import entry_point
@@ -32,11 +33,14 @@ class Fit(NamedTuple):
     labels: Array
     backend: str
     engine: str
+    #: The labels of the cores, which are still on the backend.
+    core_labels: Array
 
 
 def delivered(request: Request, found: Labelling) -> Fit:
-    core_rows = request.deliver(request.backend.xp.flatnonzero(found.is_core))
-    return Fit(core_rows, request.deliver(found.labels), request.backend.name, found.engine)
+    core_rows, core_labels = list_cores(request.backend, found.labels, found.is_core)
+    results = request.deliver(core_rows), request.deliver(found.labels)
+    return Fit(*results, request.backend.name, found.engine, core_labels)
 
 
 def fit_request(request: Request, eps: float, min_samples: int, sample_weight: object) -> Fit:

@@ -70,6 +70,13 @@ def test_dense_blobs_are_thinned_by_default(backend):
     assert_same(fit(X, 0.7, backend=backend, engine="tile"), fit(X, 0.7, backend=backend))
 
 
+@pytest.mark.parametrize("n_jobs", [2, 3, 7])
+def test_threads_that_count_apart_leave_out_the_same_rows(n_jobs):
+    X = blobs(100_001, 2, spread=0.4)
+    assert _indexed(X, 0.7, backend="numpy", n_jobs=n_jobs) == _indexed(X, 0.7, n_jobs=1)
+    assert_same(fit(X, 0.7, backend="numpy", n_jobs=n_jobs), fit(X, 0.7, n_jobs=1))
+
+
 def test_copies_are_left_out_between_clusters_too(backend):
     X = np.random.default_rng(0).integers(0, 12, (20_000, 2)) * 1.0
     assert _indexed(X, 0.99, backend=backend) == 144

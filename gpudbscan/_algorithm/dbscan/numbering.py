@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gpudbscan._backends import Array, Backend
+from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import device
 from gpudbscan._search.contract import Search, Sets
 
@@ -15,6 +15,8 @@ from ..union_find import flatten
 #: mirrored under the "last" border rule, so that under every rule the lowest tag wins.
 #: A point without a cluster has this one.
 UNCLAIMED = 2**31 - 1
+#: A CPU thread lists the cores among so many rows at a time.
+_BLOCK = 1024
 Numbers = TypeVar("Numbers", int, Array)
 
 
@@ -74,6 +76,38 @@ def labels_by_row(
     backend, order = search.backend, search.queries
     out = backend.xp.empty(input_rows, np.intp), backend.xp.empty(input_rows, bool)
     backend.launch(_write_label, order.count, order.rows, tags, core, border == "last", *out)
+    return out
+
+
+def _count_cores(block: int, size: int, is_core: Array, rows: int, counts: Array) -> None:
+    count = 0
+    for row in range(block * size, min((block + 1) * size, rows)):
+        count += int(is_core[row])
+    counts[block + 1] = count
+
+
+def _list_cores(
+    block: int, size: int, is_core: Array, labels: Array, starts: Array, rows: Array, out: Array
+) -> None:
+    row = block * size
+    at = int(starts[block])
+    stop = int(starts[block + 1])
+    while at < stop:  # Writing every row, for the next to overwrite, is quicker than a branch.
+        rows[at] = row
+        out[at] = labels[row]
+        at += int(is_core[row])
+        row += 1
+
+
+def list_cores(backend: Backend, labels: Array, is_core: Array) -> tuple[Array, Array]:
+    """Return the ascending rows of the cores, and their labels as int32."""
+    xp, size = backend.xp, backend.lane_count(_BLOCK)
+    blocks, grain = -(-len(labels) // size), LIGHT // size
+    counts = xp.zeros(blocks + 1, np.int32)
+    backend.launch(_count_cores, blocks, size, is_core, len(labels), counts, grain=8 * grain)
+    starts = counts.cumsum(dtype=np.int32)
+    out = xp.empty(cores := int(starts[-1]), np.intp), xp.empty(cores, np.int32)
+    backend.launch(_list_cores, blocks, size, is_core, labels, starts, *out, grain=grain)
     return out
 
 

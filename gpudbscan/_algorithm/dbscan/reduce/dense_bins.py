@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array
+from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import (
     Constant,
     device,
@@ -53,6 +53,7 @@ class Bins:
     #: The first bin. Empty ones pad both ends, so that no look around leaves the table.
     start: int
     enough: int
+    #: These two hold one or more tables; see `_count_rows`.
     counts: Array
     lowest: Array
     #: A forest over the bins of cores; `ABSENT` for an empty bin, and `MIXED` for any other.
@@ -79,13 +80,26 @@ def _place_row(row: int, projection: Projection, bins: Bins, places: Array) -> N
     places[row] = (2 * counted - 1) * (bins.start + at)
 
 
-def _count_row(row: int, places: Array, bins: Bins) -> None:
-    """Count up to `enough`: most rows then only read, so threads seldom contend."""
-    at = abs(int(places[row]))
+def _count_row(row: int, places: Array, bins: Bins, size: int, spread: int) -> None:
+    """Count up to `enough`: most rows then only read. The row decides in which table."""
+    at = abs(int(places[row])) + ((row * spread) >> 32) * size
     if places[row] > 0 and bins.counts[at] < bins.enough:
         fetch_add(bins.counts, at, 1)
     if row < bins.lowest[at]:
         fetch_min(bins.lowest, at, row)
+
+
+def _count_rows(backend: Backend, places: Array, bins: Bins) -> None:
+    """Give each thread's rows a table of their own, and then add those to the first.
+
+    In one table, the threads would spend most of their time waiting for each other's writes.
+    """
+    size = len(bins.kinds)
+    counts, lowest = bins.counts.reshape(-1, size), bins.lowest.reshape(-1, size)
+    backend.launch(_count_row, len(places), places, bins, size, (len(counts) << 32) // len(places))
+    for table in range(1, len(counts)):
+        counts[0] += counts[table]
+        backend.xp.minimum(lowest[0], lowest[table], out=lowest[0])
 
 
 def _seed_patch(at: int, bins: Bins) -> None:
@@ -188,6 +202,7 @@ def _fit_bins(
     size = math.prod(shape) + 2 * start
     if size > _NO_ROW:
         return None
+    tables = min(coordinates.backend.jobs, len(embedding.points) // (4 * size) + 1)
     bins = Bins(
         origin=inline(origin),
         shape=inline(np.array(shape)),
@@ -196,8 +211,8 @@ def _fit_bins(
         columns=Constant(columns),
         start=start,
         enough=enough,
-        counts=xp.zeros(size, np.int32),
-        lowest=xp.full(size, _NO_ROW, np.int32),
+        counts=xp.zeros(tables * size, np.int32),
+        lowest=xp.full(tables * size, _NO_ROW, np.int32),
         patches=xp.empty(size, np.int32),
         kinds=xp.empty(size, np.int8),
     )
@@ -225,10 +240,10 @@ def thin_dense_regions(
     places, needed = xp.empty(count, np.int32), xp.empty(count, bool)
     # Apart, the first of these is vectorised and the second recovers sooner from a wrong branch.
     backend.launch(_place_row, count, coordinates.project(embedding.points), bins, places)
-    backend.launch(_count_row, count, places, bins)
+    _count_rows(backend, places, bins)
     for kernel in (_seed_patch, _join_patches, _name_patch):
-        backend.launch(kernel, len(bins.counts), bins)
-    backend.launch(_judge_bin, len(bins.counts), bins, stencil, grain=LIGHT // 4)
+        backend.launch(kernel, len(bins.kinds), bins)
+    backend.launch(_judge_bin, len(bins.kinds), bins, stencil, grain=LIGHT // 4)
     X = embedding.copies_in(X)
     backend.launch(_judge_row, count, places, bins, X, count_for_kernels(X.shape[1]), needed)
     return Reduction(xp.flatnonzero(needed), needed, places, bins.lowest, core_groups=bins.kinds)

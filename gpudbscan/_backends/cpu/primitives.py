@@ -184,6 +184,10 @@ def _add_pair_products(builder: Builder, total: Value, words: Value, word: objec
     return Value(kind, builder.add(total.code, builder.add(even, odd)))
 
 
+def _first_bit(builder: Builder, mask: object) -> Value:
+    return Value(INT, builder.cttz(builder.code_of(mask, INT), ir.IntType(1)(0)))
+
+
 def _differing_bits(builder: Builder, a: Value, word: object) -> Value:
     counts = builder.intrinsic("ctpop", _bitwise("xor", builder, a, word).code)
     kind = Kind("float32", a.kind.lanes)
@@ -272,8 +276,8 @@ PRIMITIVES: dict[object, Emitter] = {
     language.add_pair_products: _add_pair_products,
     language.at_most: partial(_mask, "<="),
     language.equal: partial(_mask, "=="),
-    language.first_bit: lambda builder, a: Value(INT, builder.cttz(a.code, ir.IntType(1)(0))),
-    language.count_bits: lambda builder, a: Value(INT, builder.ctpop(a.code)),
+    language.first_bit: _first_bit,
+    language.count_bits: lambda builder, a: Value(INT, builder.ctpop(builder.code_of(a, INT))),
     language.differing_bits: _differing_bits,
     language.has_bits: _has_bits,
     language.double: lambda builder, a: builder.converted(a, FLOAT),

@@ -1,7 +1,8 @@
-"""Metrics with tuned kernels. A new one is a `Metric` subclass and a line in `TUNED`."""
+"""Metrics with tuned kernels. A new one is a `Metric` subclass and a name in `TUNED`."""
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,56 +10,34 @@ from numpy.typing import ArrayLike
 from gpudbscan._backends import Array, to_host
 
 from . import estimates
-from .angular import Cosine, Haversine
+from .angular import Cosine
 from .contract import Metric
 from .discrete import Hamming, Jaccard
-from .latlon import LatLon
+from .latlon import Haversine, LatLon
 from .mahalanobis import Mahalanobis
 from .minkowski import Minkowski
 from .sparse import Csr
 
-__all__ = [
-    "TUNED",
-    "Csr",
-    "Metric",
-    "box_lengths",
-    "depends_on_data",
-    "ignored_columns",
-    "make_metric",
-    "takes_differences",
-    "takes_sparse",
-]
+__all__ = ["Csr", "Metric"]
 
-
-class Parameters:
-    """The `metric_params` and `boxsize` of a call; a metric takes those that it understands."""
-
-    def __init__(
-        self, X: Array, params: Mapping[str, object], p: float, boxsize: ArrayLike | None
-    ) -> None:
-        self.X, self.columns, self.p = X, X.shape[1], p
-        self.box = None if boxsize is None else box_lengths(boxsize, self.columns)
-        #: The `metric_params` that the metric has not taken yet. The power is in `p` already.
-        self.given = {name: value for name, value in params.items() if name != "p"}
-        #: Copies of the arrays that the metric took or estimated.
-        self.taken: dict[str, np.ndarray] = {}
-
-    def array(self, name: str, dimensions: int = 1, infinite: bool = False) -> np.ndarray | None:
-        """Take an array with one entry for each column, or each pair of them. None if not given.
-
-        With `infinite`, its entries need not be finite.
-        """
-        if self.given.get(name) is None:
-            return None
-        value = np.array(to_host(self.given.pop(name)), dtype=np.float64)
-        shape = (self.columns,) * dimensions
-        if value.shape != shape or not (np.isfinite(value) | (np.isinf(value) & infinite)).all():
-            raise ValueError(
-                f"metric_params[{name!r}] must hold finite numbers in shape {shape}, "
-                f"to match the columns of X; got shape {value.shape}"
-            )
-        self.taken[name] = value
-        return value
+#: The power of each p-norm. None stands for the `p` of the call.
+_POWERS: dict[str, float | None] = {
+    **dict.fromkeys(("euclidean", "l2", "nan_euclidean", "sqeuclidean", "seuclidean"), 2),
+    **dict.fromkeys(("manhattan", "cityblock", "l1"), 1),
+    **dict.fromkeys(("chebyshev", "infinity"), math.inf),
+    **dict.fromkeys(("minkowski", "p"), None),
+}
+#: The metrics whose only parameter is the number of columns.
+_PLAIN: dict[str, Callable[[int], Metric]] = {
+    "cosine": Cosine,
+    "correlation": partial(Cosine, centred=True),
+    "haversine": Haversine,
+    "latlon": LatLon,
+    "hamming": Hamming,
+    "jaccard": Jaccard,
+}
+#: The names of the metrics that have kernels.
+TUNED = frozenset([*_POWERS, *_PLAIN, "mahalanobis"])
 
 
 def box_lengths(boxsize: ArrayLike, columns: int) -> np.ndarray:
@@ -72,81 +51,55 @@ def box_lengths(boxsize: ArrayLike, columns: int) -> np.ndarray:
     return np.where(box > 0, box, np.inf) * np.ones(columns)
 
 
-def _minkowski(p: float | None, squared: bool = False) -> Callable[[Parameters], Metric]:
-    """Return the maker of a p-norm. Without a `p`, it takes that of the call."""
-
-    def make(parameters: Parameters) -> Metric:
-        weights = parameters.array("w")
-        if weights is not None and (weights < 0).any():
-            raise ValueError("metric_params['w'] must not be negative")
-        return Minkowski(parameters.columns, p or parameters.p, weights, parameters.box, squared)
-
-    return make
-
-
-def _standardised(parameters: Parameters) -> Metric:
-    variances = parameters.array("V", infinite=True)
-    if variances is None:
-        variances = parameters.taken["V"] = estimates.variances(parameters.X)
-    if (variances <= 0).any():
-        raise ValueError("metric_params['V'] must be positive")
-    return Minkowski(parameters.columns, 2, 1 / variances, parameters.box)
+def _take(given: dict[str, object], key: str, *shape: int) -> np.ndarray:
+    """Remove an array from `metric_params`, and return a checked copy."""
+    value = np.array(to_host(given.pop(key)), dtype=np.float64)
+    # An infinite variance, which a constant column is given, is a weight of 0.
+    may_be_infinite = key == "V" and len(shape) == 1
+    if value.shape != shape or (np.isnan(value) if may_be_infinite else ~np.isfinite(value)).any():
+        raise ValueError(
+            f"metric_params[{key!r}] must hold finite numbers in shape {shape}, "
+            f"to match the columns of X; got shape {value.shape}"
+        )
+    return value
 
 
-def _mahalanobis(parameters: Parameters) -> Metric:
-    inverse = parameters.array("VI", 2)
-    if inverse is None:
-        covariance = parameters.array("V", 2)
-        if covariance is None:
-            inverse = estimates.inverse_covariance(parameters.X)
-        else:
-            inverse = estimates.invert(covariance)
-        parameters.taken = {"VI": inverse}
-    return Mahalanobis(parameters.columns, inverse)
-
-
-def _on_sphere(kind: type[Haversine]) -> Callable[[Parameters], Metric]:
-    def make(parameters: Parameters) -> Metric:
-        if parameters.columns != 2:
-            raise ValueError(
-                f"{kind.__name__.lower()} needs 2 columns, (latitude, longitude); "
-                f"X has {parameters.columns}"
-            )
-        return kind(2)
-
-    return make
-
-
-#: For each name of a metric that has kernels, the function that makes it.
-TUNED: dict[str, Callable[[Parameters], Metric]] = {
-    **dict.fromkeys(("euclidean", "l2", "nan_euclidean"), _minkowski(2)),
-    **dict.fromkeys(("manhattan", "cityblock", "l1"), _minkowski(1)),
-    **dict.fromkeys(("chebyshev", "infinity"), _minkowski(math.inf)),
-    **dict.fromkeys(("minkowski", "p"), _minkowski(None)),
-    "sqeuclidean": _minkowski(2, squared=True),
-    "seuclidean": _standardised,
-    "mahalanobis": _mahalanobis,
-    "cosine": lambda parameters: Cosine(parameters.columns),
-    "correlation": lambda parameters: Cosine(parameters.columns, centred=True),
-    "haversine": _on_sphere(Haversine),
-    "latlon": _on_sphere(LatLon),
-    "hamming": lambda parameters: Hamming(parameters.columns),
-    "jaccard": lambda parameters: Jaccard(parameters.columns),
-}
+def _take_arrays(name: str, X: Array, given: dict[str, object]) -> dict[str, np.ndarray]:
+    """Remove a metric's `metric_params` from those given, or else estimate them from X."""
+    columns = X.shape[1]
+    if name == "mahalanobis":
+        if "VI" in given:
+            return {"VI": _take(given, "VI", columns, columns)}
+        if "V" in given:
+            return {"VI": estimates.invert(_take(given, "V", columns, columns))}
+        return {"VI": estimates.inverse_covariance(X)}
+    if name == "seuclidean":
+        variances = _take(given, "V", columns) if "V" in given else estimates.variances(X)
+        if (variances <= 0).any():
+            raise ValueError("metric_params['V'] must be positive")
+        return {"V": variances}
+    return {"w": _take(given, "w", columns)} if name in _POWERS and "w" in given else {}
 
 
 def make_metric(
     name: str, X: Array, p: float, params: Mapping[str, object], boxsize: ArrayLike | None
 ) -> Metric:
-    """Build a tuned metric for the columns of X."""
-    parameters = Parameters(X, params, p, boxsize)
-    metric = TUNED[name](parameters)
-    if boxsize is not None and not isinstance(metric, Minkowski):
+    """Build a tuned metric for the columns of X. Any power among `params` is in `p` already."""
+    columns = X.shape[1]
+    box = None if boxsize is None else box_lengths(boxsize, columns)
+    given = {key: value for key, value in params.items() if key != "p" and value is not None}
+    arrays = _take_arrays(name, X, given)
+    if given:
+        raise ValueError(f"metric={name!r} does not take metric_params {list(given)}")
+    metric: Metric
+    if name in _POWERS:
+        weights = 1 / arrays["V"] if "V" in arrays else arrays.get("w")
+        metric = Minkowski(columns, _POWERS[name] or p, weights, box, name == "sqeuclidean")
+    elif box is not None:
         raise ValueError(f"metric={name!r} does not take boxsize")
-    if unused := [key for key, value in parameters.given.items() if value is not None]:
-        raise ValueError(f"metric={name!r} does not take metric_params {unused}")
-    taken, box = parameters.taken, parameters.box
-    metric.options = {"metric": name, "metric_params": taken, "p": p, "boxsize": box}
+    else:
+        metric = _PLAIN[name](columns) if name in _PLAIN else Mahalanobis(columns, arrays["VI"])
+    metric.options = {"metric": name, "metric_params": arrays, "p": p, "boxsize": box}
     return metric
 
 

@@ -1,14 +1,11 @@
-"""Cosine, correlation and haversine distances: all are screened as chords of a unit sphere."""
+"""Cosine and correlation distances, which are screened as chords of a unit sphere."""
 
 import math
 
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import (
-    asin,
-    cos,
     device,
     double,
     member,
@@ -16,7 +13,6 @@ from gpudbscan._backends.language import (
     record,
     regroup,
     rolled_range,
-    sin,
     sqrt,
     teamwork,
 )
@@ -33,9 +29,6 @@ from .contract import (
     Reach,
 )
 from .sparse import COSINE
-
-#: An arc this short is as good a bound as its chord, and needs no sine.
-_SHORT_ARC, _HALF_CIRCLE = 1e-4, math.pi
 
 
 @record
@@ -144,64 +137,3 @@ class Cosine(Metric):
         self, backend: Backend, left: ScaledRows, left_boxes: Array, right_boxes: Array
     ) -> BoxBounds:
         return BoxBounds(ZeroRowBound(left.squares, True), ZeroRowBound(left.squares, False))
-
-
-def _to_sphere(row: int, angles: Array, points: Array) -> None:
-    latitude = double(angles[2 * row])
-    longitude = double(angles[2 * row + 1])
-    points[3 * row] = cos(latitude) * cos(longitude)
-    points[3 * row + 1] = cos(latitude) * sin(longitude)
-    points[3 * row + 2] = sin(latitude)
-
-
-@record
-class HaversineFormula:
-    """The angle between two rows of latitude and longitude, in radians."""
-
-    left: Array
-    right: Array
-
-    def distance(self, i: int, j: int) -> float:
-        first = double(self.left[2 * i])
-        second = double(self.right[2 * j])
-        north = sin(0.5 * (first - second))
-        east = sin(0.5 * (double(self.left[2 * i + 1]) - double(self.right[2 * j + 1])))
-        square = north * north + (cos(first) * cos(second)) * (east * east)
-        return 2.0 * asin(sqrt(min(max(square, 0.0), 1.0)))
-
-
-@record
-class Chord(Reach):
-    """The chord under an arc of the unit sphere. `gain` turns a distance into that arc."""
-
-    def at(self, distance: float) -> float:
-        arc = distance * self.gain
-        return 2.0 * sin(0.5 * arc) if arc > _SHORT_ARC and arc < _HALF_CIRCLE else arc
-
-
-class Haversine(Metric):
-    """The angle between two (latitude, longitude) points in radians."""
-
-    @property
-    def long_reach(self) -> Reach:
-        return Chord(self.reach.gain, 0.0, False)
-
-    def inner(self, eps: float) -> float:
-        return 2 * math.sin(min(eps, math.pi) / 2)
-
-    def embed(self, backend: Backend, X: Array, eps: Radii, basis: None = None) -> Embedding:
-        xp = backend.xp
-        latitude, longitude = np.abs(column_extremes(backend, X).astype(float)).max(axis=0).tolist()
-        if latitude > float(np.float32(math.pi / 2)):
-            raise ValueError(
-                f"X holds a latitude of {latitude:g} in magnitude, beyond pi/2, so it looks like "
-                "degrees; the haversine metric takes (latitude, longitude) and eps in radians"
-            )
-        if longitude > 1e6:
-            raise ValueError(f"X holds a longitude of {longitude:g} radians; is it a placeholder?")
-        points = xp.empty((len(X), 3))
-        backend.launch(_to_sphere, len(X), X, points, grain=LIGHT // 8)
-        return Embedding(X, points, ROUNDOFF * (32 + 2 * longitude))
-
-    def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
-        return HaversineFormula(left, right)

@@ -1,9 +1,9 @@
-"""Steps that dense and sparse rows share."""
+"""Steps that several formulas share."""
 
 from typing import Protocol
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import device, double, sqrt
+from gpudbscan._backends.language import Constant, device, difference, double, record, sqrt
 
 #: The smallest positive float64.
 TINIEST = 5e-324
@@ -11,6 +11,42 @@ TINIEST = 5e-324
 WORD = (1 << 32) - 1
 #: Scales that bring squares back into range once they have underflowed, or overflowed.
 _UP, _DOWN = 2.0**600, 2.0**-600
+
+
+@record
+class RowPairs:
+    """Two dense matrices. A formula compares row `i` of the left with row `j` of the right."""
+
+    left: Array
+    right: Array
+    columns: int
+
+    def offset(self, i: int, j: int, k: int) -> float:
+        """Return the left value in column `k` less the right one."""
+        return difference(self.left[i * self.columns + k], self.right[j * self.columns + k])
+
+
+@record
+class BoxPairs(RowPairs):
+    """The same for boxes, each of which is two rows: its lowest values, then its highest.
+
+    Rounding never reverses an order, so arithmetic on the extreme offsets gives exact bounds.
+    """
+
+    #: 1, or 0 if each box on the left is a single row.
+    has_top: Constant
+
+    def lowest(self, i: int, j: int, k: int) -> float:
+        return self.offset(i + i * self.has_top, 2 * j + 1, k)
+
+    def highest(self, i: int, j: int, k: int) -> float:
+        return self.offset(i + (i + 1) * self.has_top, 2 * j, k)
+
+
+def box_pairs(left: Array, left_boxes: Array, right_boxes: Array) -> tuple[BoxPairs, BoxPairs]:
+    """Return what the two `BoxBounds` compare."""
+    right = right_boxes, left.shape[1]
+    return BoxPairs(left, *right, Constant(0)), BoxPairs(left_boxes, *right, Constant(1))
 
 
 @device

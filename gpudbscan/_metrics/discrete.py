@@ -12,7 +12,7 @@ from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import count_bits, difference, double, low_bits, record, sqrt
 from gpudbscan._backends.sampling import sample_rows
 
-from .arithmetic import WORD, scramble, signed
+from .arithmetic import WORD, RowPairs, scramble, signed
 from .contract import (
     FLOAT32_ROUNDOFF,
     OF_UNION,
@@ -29,18 +29,13 @@ from .sparse import JACCARD, Csr
 
 
 @record
-class HammingFormula:
+class HammingFormula(RowPairs):
     """The share of the columns that differ."""
-
-    left: Array
-    right: Array
-    columns: int
 
     def distance(self, i: int, j: int) -> float:
         differing = 0
         for k in range(self.columns):
-            gap = difference(self.left[i * self.columns + k], self.right[j * self.columns + k])
-            differing += int(gap != 0.0)
+            differing += int(self.offset(i, j, k) != 0.0)
         return differing / self.columns
 
 

@@ -1,22 +1,93 @@
-"""Distances on the Earth: the haversine metric, taking degrees and giving metres."""
+"""Distances on a sphere: haversine in radians, and latlon, which takes degrees and gives metres.
+
+Both are screened as chords of the unit sphere.
+"""
 
 import math
 
 import numpy as np
 
-from gpudbscan._backends import Array, Backend
+from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.extremes import column_extremes
-from gpudbscan._backends.language import record
+from gpudbscan._backends.language import asin, cos, double, record, sin, sqrt
 
-from .angular import Haversine, HaversineFormula
-from .contract import Embedding, Formula, Radii, Reach
+from .contract import ROUNDOFF, Embedding, Formula, Metric, Radii, Reach
 
+#: An arc this short is as good a bound as its chord, and needs no sine.
+_SHORT_ARC, _HALF_CIRCLE = 1e-4, math.pi
 #: The Earth's mean radius in metres.
 EARTH_RADIUS = 6_371_008.8
 #: Adding or subtracting this share of a positive double gives the next one up or down.
 _ONE_STEP = 2.0**-53 * (1 + 2.0**-52)
 #: Longitudes may run from -180 to 180 or from 0 to 360. Anything larger is a placeholder.
 LARGEST_DEGREES = {"latitude": 90, "longitude": 360}
+
+
+def _to_sphere(row: int, angles: Array, points: Array) -> None:
+    latitude = double(angles[2 * row])
+    longitude = double(angles[2 * row + 1])
+    points[3 * row] = cos(latitude) * cos(longitude)
+    points[3 * row + 1] = cos(latitude) * sin(longitude)
+    points[3 * row + 2] = sin(latitude)
+
+
+@record
+class HaversineFormula:
+    """The angle between two rows of latitude and longitude, in radians."""
+
+    left: Array
+    right: Array
+
+    def distance(self, i: int, j: int) -> float:
+        first = double(self.left[2 * i])
+        second = double(self.right[2 * j])
+        north = sin(0.5 * (first - second))
+        east = sin(0.5 * (double(self.left[2 * i + 1]) - double(self.right[2 * j + 1])))
+        square = north * north + (cos(first) * cos(second)) * (east * east)
+        return 2.0 * asin(sqrt(min(max(square, 0.0), 1.0)))
+
+
+@record
+class Chord(Reach):
+    """The chord under an arc of the unit sphere. `gain` turns a distance into that arc."""
+
+    def at(self, distance: float) -> float:
+        arc = distance * self.gain
+        return 2.0 * sin(0.5 * arc) if arc > _SHORT_ARC and arc < _HALF_CIRCLE else arc
+
+
+class Haversine(Metric):
+    """The angle between two (latitude, longitude) points in radians."""
+
+    def __init__(self, columns: int) -> None:
+        if columns != 2:
+            name = type(self).__name__.lower()
+            raise ValueError(f"{name} needs 2 columns, (latitude, longitude); X has {columns}")
+        super().__init__(columns)
+
+    @property
+    def long_reach(self) -> Reach:
+        return Chord(self.reach.gain, 0.0, False)
+
+    def inner(self, eps: float) -> float:
+        return 2 * math.sin(min(eps, math.pi) / 2)
+
+    def embed(self, backend: Backend, X: Array, eps: Radii, basis: None = None) -> Embedding:
+        xp = backend.xp
+        latitude, longitude = np.abs(column_extremes(backend, X).astype(float)).max(axis=0).tolist()
+        if latitude > float(np.float32(math.pi / 2)):
+            raise ValueError(
+                f"X holds a latitude of {latitude:g} in magnitude, beyond pi/2, so it looks like "
+                "degrees; the haversine metric takes (latitude, longitude) and eps in radians"
+            )
+        if longitude > 1e6:
+            raise ValueError(f"X holds a longitude of {longitude:g} radians; is it a placeholder?")
+        points = xp.empty((len(X), 3))
+        backend.launch(_to_sphere, len(X), X, points, grain=LIGHT // 8)
+        return Embedding(X, points, ROUNDOFF * (32 + 2 * longitude))
+
+    def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
+        return HaversineFormula(left, right)
 
 
 @record

@@ -2,40 +2,70 @@
 
 import math
 from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import difference, record, sqrt
+from gpudbscan._backends.language import INFINITY, record, sqrt
 from gpudbscan._backends.sampling import sample_rows
 
-from .contract import ROUNDOFF, Embedding, Formula, Metric, Radii, Reach
+from .arithmetic import BoxPairs, RowPairs, box_pairs
+from .contract import ROUNDOFF, BoxBounds, Embedding, Formula, Metric, Radii, Reach
 
-#: Rows are pulled in once they are this many times the usual length, and their error would be
-#: this share of eps.
+#: Rows are *far* once they are this many times the usual length, and their error would be this
+#: share of eps.
 _FAR, _ERROR_SHARE = 1e4, 0.01
+#: About so many rows are measured for each query, if the screen is tight.
+_USUAL_CANDIDATES = 8
 
 
 @record
-class MahalanobisFormula:
+class MahalanobisFormula(RowPairs):
     """The quadratic form of two rows' differences, summed row by row of `inverse`."""
 
-    left: Array
-    right: Array
-    columns: int
     inverse: Array
-
-    def gap(self, i: int, j: int, k: int) -> float:
-        return difference(self.left[i * self.columns + k], self.right[j * self.columns + k])
 
     def distance(self, i: int, j: int) -> float:
         total = 0.0
         for k in range(self.columns):
             row = 0.0
             for other in range(self.columns):
-                row += self.inverse[k * self.columns + other] * self.gap(i, j, other)
-            total += row * self.gap(i, j, k)
+                row += self.inverse[k * self.columns + other] * self.offset(i, j, other)
+            total += row * self.offset(i, j, k)
         return sqrt(max(total, 0.0))
+
+
+@record
+class MahalanobisBound(BoxPairs):
+    """The same steps on intervals. From a fill value they round to one number, so ties are kept."""
+
+    inverse: Array
+
+    def distance(self, i: int, j: int) -> float:
+        total = 0.0
+        for k in range(self.columns):
+            low = 0.0
+            high = 0.0
+            for other in range(self.columns):
+                first = self.inverse[k * self.columns + other] * self.lowest(i, j, other)
+                second = self.inverse[k * self.columns + other] * self.highest(i, j, other)
+                low += min(first, second)
+                high += max(first, second)
+            least = self.lowest(i, j, k)
+            most = self.highest(i, j, k)
+            if not (high - low) + (most - least) < INFINITY:
+                return 0.0
+            total += min(min(low * least, low * most), min(high * least, high * most))
+        return sqrt(total) if total > 0.0 else 0.0
+
+
+class _Basis(NamedTuple):
+    """What queries must know of how their references were embedded."""
+
+    centre: np.ndarray
+    usual_length: float
+    whitened: bool
 
 
 def _pull_in(xp: ModuleType, points: Array, lengths: Array, sphere: float) -> float:
@@ -51,8 +81,10 @@ def _pull_in(xp: ModuleType, points: Array, lengths: Array, sphere: float) -> fl
 class Mahalanobis(Metric):
     """`sqrt((a - b) . VI (a - b))` for a positive semi-definite `VI`.
 
-    A row's rounding error grows with its length, so rows far beyond the rest are pulled in to a
-    sphere. That only shortens distances, but the screen can then confirm none.
+    Whitening mixes the columns, so a row's rounding error grows with its length. A few far rows are
+    pulled in to a sphere, where all their pairs have to be measured. With many, such as fill
+    values, the columns are only scaled, which is exact but leaves more pairs of all rows in doubt.
+    Either way distances only get shorter, but the screen can then confirm none.
     """
 
     def __init__(self, columns: int, inverse: np.ndarray) -> None:
@@ -74,28 +106,33 @@ class Mahalanobis(Metric):
         #: How far the formula and the whitened distance can differ, as a share of either.
         self.relative_error = 0.0 if singular else float(disagreement / spectrum[0])
         #: A row's error, as a share of its *length*: its largest centred and balanced entry.
-        self.error_rate = ROUNDOFF * columns * (columns + 4) * math.sqrt(columns)
+        self.error_rate = ROUNDOFF * columns * (columns + 5) * math.sqrt(columns)
         self.error_rate += math.sqrt(disagreement * columns) if singular else 0.0
+        #: How many times as many rows pass the screen without whitening.
+        self.looseness = math.inf
+        if not singular:
+            self.scales = self.units * math.sqrt(spectrum[0])
+            self.looseness = math.prod(np.sqrt(spectrum / spectrum[0]).tolist())
         self.reach = Reach(gain=1 + self.relative_error, rounding=1e-150, rooted=False)
 
     def inner(self, eps: float) -> float:
         return min(eps * (1 - self.relative_error) - self.reach.rounding, 1e150)
 
-    @np.errstate(over="ignore")
-    def _basis(self, sample: np.ndarray) -> tuple[np.ndarray, float]:
-        """Return the centre of some rows, and their usual length from it."""
-        centre = np.median(sample, axis=0).astype(float)
-        return centre, float(np.median(np.abs((sample - centre) * self.units).max(1)))
+    @np.errstate(over="ignore", invalid="ignore")
+    def _basis(self, sample: np.ndarray) -> _Basis:
+        # Rows with a fill value have one sum, so however many there are, they count once.
+        sample = sample[np.unique(sample.sum(axis=1, dtype=float), return_index=True)[1]]
+        centre = np.sort(sample, axis=0)[len(sample) // 2].astype(float)
+        return _Basis(centre, float(np.median(np.abs((sample - centre) * self.units).max(1))), True)
 
     def embed(
-        self,
-        backend: Backend,
-        X: Array,
-        eps: Radii,
-        basis: tuple[np.ndarray, float] | None = None,
+        self, backend: Backend, X: Array, eps: Radii, basis: _Basis | None = None
     ) -> Embedding:
-        xp, basis = backend.xp, basis or self._basis(backend.to_host(sample_rows(backend, X, 64)))
-        middle, usual_length = basis
+        xp, are_references = backend.xp, basis is None
+        basis = basis or self._basis(backend.to_host(sample_rows(backend, X, 64)))
+        middle, usual_length, whitened = basis
+        if not whitened:
+            return Embedding(X, X, 0.0, False, basis)
         centre, whiten, units = (xp.asarray(a) for a in (middle, self.whiten, self.units))
         points, lengths = xp.empty(X.shape), xp.empty(len(X))
 
@@ -106,14 +143,23 @@ class Mahalanobis(Metric):
             lengths[rows] = xp.abs(part * units).max(axis=1)
 
         backend.each(whiten_rows, backend.chunks(len(X), 32 * self.columns))
-        length = float(lengths.max())
-        if not self.columns * length < 1e300:  # Whitening may have overflowed: screen nothing.
-            return Embedding(X, xp.zeros_like(points), math.inf, False, basis)
-        radius = float(xp.max(xp.asarray(eps)))
+        length, radius = float(lengths.max()), float(xp.max(xp.asarray(eps)))
+        if radius == math.inf and usual_length > 0:  # Guess how far apart neighbours are.
+            radius = usual_length / _FAR
         sphere = max(_FAR * usual_length, _ERROR_SHARE * radius / self.error_rate)
         # Whitening stretches no row to more than `columns` times its length.
-        if pulled := sphere < self.columns * length:
+        pulled = sphere < self.columns * length
+        scales = np.ones(1) if self.scales is None else self.scales
+        overflows = not self.columns * length < 1e300 * min(*scales.tolist(), 1.0)
+        if (pulled or overflows) and are_references and self.scales is not None:
+            far = int((lengths > sphere).sum())
+            if overflows or far * far > _USUAL_CANDIDATES * self.looseness * len(X):
+                return self.embed(backend, X, eps, basis._replace(whitened=False))
+        if overflows:  # Screen nothing.
+            return Embedding(X, xp.zeros_like(points), math.inf, False, basis)
+        if pulled:
             length = _pull_in(xp, points, lengths, sphere)
+        points /= xp.asarray(scales)  # The search multiplies by them.
         # Integers past 2**53 are rounded before they are centred.
         offset = float(np.abs(middle * self.units).sum()) if X.dtype.kind in "iu" else 0.0
         error = self.error_rate * length + ROUNDOFF * self.columns * offset
@@ -121,3 +167,9 @@ class Mahalanobis(Metric):
 
     def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
         return MahalanobisFormula(left, right, self.columns, backend.xp.asarray(self.inverse))
+
+    def box_bounds(
+        self, backend: Backend, left: Array, left_boxes: Array, right_boxes: Array
+    ) -> BoxBounds:
+        inverse, both = backend.xp.asarray(self.inverse), box_pairs(left, left_boxes, right_boxes)
+        return BoxBounds(*(MahalanobisBound(*pairs, inverse) for pairs in both))

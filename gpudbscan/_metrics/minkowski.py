@@ -11,14 +11,13 @@ from gpudbscan._backends.language import (
     INFINITY,
     Constant,
     device,
-    difference,
     double,
     pow,
     record,
     rolled_range,
 )
 
-from .arithmetic import TINIEST, sum_or_root
+from .arithmetic import TINIEST, BoxPairs, RowPairs, box_pairs, sum_or_root
 from .contract import (
     MAX_NORM,
     ROUNDOFF,
@@ -51,9 +50,7 @@ def _power(base: float, p: float) -> float:
 class RowGaps:
     """The differences of two rows, column by column."""
 
-    left: Array
-    right: Array
-    columns: int
+    pairs: RowPairs
     #: Whether `weights` and `box` can be ignored.
     plain: bool
     weights: Array
@@ -61,7 +58,7 @@ class RowGaps:
 
     def gap(self, i: int, j: int, k: int) -> float:
         """Return the gap in column `k`, the short way round a periodic box; 0 without weight."""
-        gap = abs(difference(self.left[i * self.columns + k], self.right[j * self.columns + k]))
+        gap = abs(self.pairs.offset(i, j, k))
         if self.plain:
             return gap
         return min(gap, self.box[k] - gap) if self.weights[k] > 0.0 else 0.0
@@ -72,31 +69,22 @@ class RowGaps:
     def distance(self, i: int, j: int) -> float:
         """Return the widest gap. So the gaps themselves are Chebyshev's formula."""
         widest = 0.0
-        for k in rolled_range(self.columns):
+        for k in rolled_range(self.pairs.columns):
             widest = max(widest, self.gap(i, j, k))
         return widest
 
 
 @record
 class BoxGaps(RowGaps):
-    """The least gaps between two boxes, each given as the rows of its two corners.
+    """The least gaps between two boxes."""
 
-    Rounding never reverses an order, so sums and maxima of these gaps are exact lower bounds.
-    """
-
-    #: 1, or 0 if each box on the left is a single row.
-    has_top: Constant
-
-    def past(self, i: int, top: int, corner: int, k: int) -> float:
-        """Return how far the low or the top corner of a left box lies past a right corner."""
-        own = i + (i + top) * self.has_top
-        return difference(self.left[own * self.columns + k], self.right[corner * self.columns + k])
+    pairs: BoxPairs
 
     def nearest(self, i: int, j: int, k: int) -> float:
-        return max(max(-self.past(i, 1, 2 * j, k), self.past(i, 0, 2 * j + 1, k)), 0.0)
+        return max(max(-self.pairs.highest(i, j, k), self.pairs.lowest(i, j, k)), 0.0)
 
     def farthest(self, i: int, j: int, k: int) -> float:
-        return max(self.past(i, 1, 2 * j, k), -self.past(i, 0, 2 * j + 1, k))
+        return max(self.pairs.highest(i, j, k), -self.pairs.lowest(i, j, k))
 
     def gap(self, i: int, j: int, k: int) -> float:
         gap = self.nearest(i, j, k)
@@ -118,7 +106,7 @@ class SumFormula:
 
     def total(self, i: int, j: int, scale: float) -> float:
         total = 0.0
-        for k in rolled_range(self.gaps.columns):
+        for k in rolled_range(self.gaps.pairs.columns):
             gap = self.gaps.gap(i, j, k) * scale
             total += self.gaps.weighted(gap * gap if self.squares else gap, k)
         return total
@@ -139,7 +127,7 @@ class PowerFormula:
         if widest == 0.0 or widest == INFINITY:
             return widest
         total = 0.0
-        for k in rolled_range(self.gaps.columns):
+        for k in rolled_range(self.gaps.pairs.columns):
             total += self.gaps.weighted(_power(self.gaps.gap(i, j, k) / widest, self.p), k)
         return widest * pow(total, 1.0 / self.p)
 
@@ -151,15 +139,26 @@ class PowerBound:
     norm: PowerFormula
     gaps: BoxGaps
     kept_share: float
+    #: Gaps up to this share of the widest are rounded away in the sum.
+    negligible: float
 
     def distance(self, i: int, j: int) -> float:
         distance = self.norm.distance(i, j)
-        for k in rolled_range(self.gaps.columns):
-            if self.gaps.nearest(i, j, k) != self.gaps.farthest(i, j, k):
-                # Without weights, no row is nearer than its widest gap.
-                widest = self.gaps.distance(i, j) if self.gaps.plain else 0.0
-                return max(min(distance, _LARGEST) * self.kept_share - TINIEST, widest)
-        return distance  # All pairs have these very gaps.
+        widest = self.gaps.distance(i, j)
+        # All pairs have this very distance if no gap varies, or if those that do are dwarfed.
+        fixed = True
+        dwarfed = True
+        for k in rolled_range(self.gaps.pairs.columns):
+            farthest = self.gaps.farthest(i, j, k)
+            if self.gaps.weighted(1.0, k) > 0.0:
+                fixed = fixed and self.gaps.nearest(i, j, k) == farthest
+                is_widest = self.gaps.gap(i, j, k) == widest and farthest == widest
+                dwarfed = dwarfed and (is_widest or farthest < widest * self.negligible)
+        if fixed or dwarfed:
+            return distance
+        # Without weights, no row is nearer than its widest gap.
+        least = widest if self.gaps.plain else 0.0
+        return max(min(distance, _LARGEST) * self.kept_share - TINIEST, least)
 
 
 class Minkowski(Metric):
@@ -184,6 +183,8 @@ class Minkowski(Metric):
         self.box = np.full(stored, INFINITY) if box is None else box
         self.periods = box if box is not None and np.isfinite(box).any() else None
         if weights is not None:
+            if (weights < 0).any():
+                raise ValueError("metric_params['w'] must not be negative")
             if ((weights > 1e100) | ((weights > 0) & (weights < 1e-100))).any():
                 raise ValueError("metric_params: w, or 1 / V, must be 0 or from 1e-100 to 1e100")
             self.scales = np.where(weights > 0, weights ** (1 / p), 0.0)
@@ -220,21 +221,23 @@ class Minkowski(Metric):
 
     def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
         weights, box = backend.inline(self.weights), backend.inline(self.box)
-        return self._norm_of(RowGaps(left, right, self.columns, self.plain, weights, box))
+        return self._norm_of(RowGaps(RowPairs(left, right, self.columns), self.plain, weights, box))
 
     def box_bounds(
         self, backend: Backend, left: Array, left_boxes: Array, right_boxes: Array
     ) -> BoxBounds:
-        weights, box = backend.inline(self.weights), backend.inline(self.box)
-        common = right_boxes, self.columns, self.plain, weights, box
-        from_row = self._bound_of(BoxGaps(left, *common, Constant(0)))
-        return BoxBounds(from_row, self._bound_of(BoxGaps(left_boxes, *common, Constant(1))))
+        common = self.plain, backend.inline(self.weights), backend.inline(self.box)
+        both = box_pairs(left, left_boxes, right_boxes)
+        return BoxBounds(*(self._bound_of(BoxGaps(pairs, *common)) for pairs in both))
 
     def _bound_of(self, gaps: BoxGaps) -> Formula:
         norm = self._norm_of(gaps)
-        if isinstance(norm, PowerFormula):
-            return PowerBound(norm, gaps, max(1 - 2 * self.pow_rounding, 0.0))
-        return norm
+        if not isinstance(norm, PowerFormula):
+            return norm
+        lightest = float(self.weights.min(where=self.weights > 0, initial=1.0))
+        share = ROUNDOFF / 4 * lightest / (self.columns * float(self.weights.max(initial=1.0)))
+        negligible = share ** (1 / self.p) / 2  # For a huge p, the root alone rounds to 1.
+        return PowerBound(norm, gaps, max(1 - 2 * self.pow_rounding, 0.0), negligible)
 
     def _norm_of(self, gaps: RowGaps) -> Formula:
         if self.p in (1, 2):

@@ -18,7 +18,6 @@ from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import INFINITY, difference, double, record
 from gpudbscan._backends.sampling import sample_rows
 
-from .angular import Haversine
 from .contract import (
     MAX_NORM,
     ROUNDOFF,
@@ -30,6 +29,7 @@ from .contract import (
     Radii,
     Reach,
 )
+from .latlon import Haversine
 from .tangent_plane import flattened, tangent_axes
 
 #: From this many columns on, the screen is a ball.

@@ -62,9 +62,10 @@ class Case(NamedTuple):
 def _cases(columns: int) -> dict[str, Case]:
     first, places, near = slice(1), {"metric": "latlon"}, _towns(_NEW_YORK, _BOSTON)
     weights = {"metric_params": {"w": np.linspace(1, 2, columns)}}
+    correlated = {"metric": "mahalanobis", "metric_params": {"VI": np.eye(columns) + 1}}
 
-    def power(p: float) -> dict[str, Any]:
-        return {"metric": "minkowski", "metric_params": {"p": p}}
+    def power(p: float, **params: np.ndarray) -> dict[str, Any]:
+        return {"metric": "minkowski", "metric_params": {"p": p, **params}}
 
     return {
         "continent": Case(_towns(_NEW_YORK, _LOS_ANGELES), places, near),
@@ -83,6 +84,10 @@ def _cases(columns: int) -> dict[str, Case]:
         "fill-column": Case(_with(0.15, 1e20, first)),
         "fill-column-w": Case(_with(0.15, 1e20, first), weights),
         "fill-column-squared": Case(_with(0.15, 1e20, first), {"metric": "sqeuclidean"}),
+        "fill-column-w-p-3": Case(_with(0.15, 1e20, first), power(3, **weights["metric_params"])),
+        "fill-rows-mahalanobis": Case(_with(0.05, 1e20), correlated),
+        "fill-cells-mahalanobis": Case(_fill_cells, correlated),
+        "fill-column-mahalanobis": Case(_with(0.15, 1e20, first), correlated),
         "near-copies": Case(_with(0.2, 1, spread=1e-9)),
         "near-copies-cosine": Case(_with(0.2, 1, spread=1e-9), {"metric": "cosine"}),
         "near-copies-places": Case(

@@ -68,7 +68,7 @@ def _is_widened(column: Array) -> bool:
 def inverse_covariance(X: Array) -> np.ndarray:
     """Return the `VI` of the Mahalanobis distance, in which redundant columns add nothing."""
     _check_rows(X, "VI")
-    backend, given = backend_of(X), X.dtype
+    backend, given = backend_of(X, n_jobs=1), X.dtype
     xp, (count, columns) = backend.xp, X.shape
     X = xp.ascontiguousarray(X, given if given in (np.float32, np.int64, np.uint64) else np.float64)
     # The centre is one of the values, so that a constant column has no variance at all.

@@ -7,10 +7,9 @@ values are never copied. Whatever scaling they need is done as they are read.
 from typing import NamedTuple
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import INFINITY, difference, double, record, sqrt
+from gpudbscan._backends.language import difference, double, record, sqrt
 
 from .arithmetic import cosine_distance, scale_for, sum_or_root
-from .contract import OF_UNION, Tolerance
 
 #: The values of `Metric.sparse_kind`.
 MANHATTAN, EUCLIDEAN, COSINE, JACCARD = range(4)
@@ -34,11 +33,7 @@ class Csr(NamedTuple):
 
 @record
 class SparseForm:
-    """The rows of a `Csr`, as the formula reads them and as an index does.
-
-    To an index each value is a `term`, and the mismatch of two rows adds up the `mass` of the
-    differences of their terms.
-    """
+    """The rows of a `Csr`, as the formula reads them."""
 
     values: Array
     columns: Array
@@ -47,11 +42,6 @@ class SparseForm:
     #: Under cosine and Jaccard: a power of two for each row, and its squared length once `scaled`.
     scales: Array
     squares: Array
-    tolerance: Tolerance
-    #: Whether a mass is a square, and not a magnitude.
-    squared: bool
-    #: A row whose masses add up to less is taken to have this size.
-    least_size: float
 
     def column_at(self, entry: int, row: int) -> int:
         """Return the column of an entry, or `_END` once the row is used up."""
@@ -61,17 +51,13 @@ class SparseForm:
         value = double(self.values[entry])
         if self.kind == JACCARD:
             return 1.0 if value != 0.0 else 0.0
-        return value * self.scales[row]
+        return value * self.scales[row] if self.kind == COSINE else value
 
-    def term(self, row: int, entry: int) -> float:
-        if self.kind <= EUCLIDEAN:  # Clipping, which only shortens distances, keeps sums finite.
-            return max(min(double(self.values[entry]) * self.tolerance.gain, 1e140), -1e140)
+    def to_unit(self, row: int) -> float:
+        """Return the factor that gives a `scaled` row unit length under cosine, and else 1."""
         if self.kind == COSINE and self.squares[row] > 0.0:
-            return self.scaled(row, entry) / sqrt(self.squares[row])
-        return self.scaled(row, entry)
-
-    def mass(self, term: float) -> float:
-        return term * term if self.squared else abs(term)
+            return 1.0 / sqrt(self.squares[row])
+        return 1.0
 
 
 def _measure_row(row: int, form: SparseForm) -> None:
@@ -85,26 +71,11 @@ def _measure_row(row: int, form: SparseForm) -> None:
     form.squares[row] = square
 
 
-def sparse_form(backend: Backend, kind: int | None, X: Csr, eps: float) -> SparseForm:
-    """Prepare rows for a search at eps, by a metric of this `sparse_kind`."""
+def sparse_form(backend: Backend, kind: int | None, X: Csr) -> SparseForm:
+    """Prepare rows for a metric of this `sparse_kind`."""
     assert kind is not None
-    if kind <= EUCLIDEAN:  # The terms are scaled so that eps comes near 1.
-        scale = 1 / min(max(eps, 1e-300), 1e300) if eps < INFINITY else 1.0
-        tolerance, measured = Tolerance(scale, squared=kind == EUCLIDEAN, of_union=False), 0
-    else:  # Under cosine they are those of unit rows, which differ by twice their distance.
-        of_units = Tolerance(2.0, squared=False, of_union=False)
-        tolerance, measured = of_units if kind == COSINE else OF_UNION, X.shape[0]
-    form = SparseForm(
-        X.values,
-        X.columns,
-        X.starts,
-        kind,
-        scales=backend.xp.empty(measured),
-        squares=backend.xp.empty(measured),
-        tolerance=tolerance,
-        squared=kind in (EUCLIDEAN, COSINE),
-        least_size=float(kind == COSINE),  # So a zero row is as far from all as any other.
-    )
+    measured = 0 if kind <= EUCLIDEAN else X.shape[0]
+    form = SparseForm(X.values, X.columns, X.starts, kind, *backend.xp.empty((2, measured)))
     backend.launch(_measure_row, measured, form, grain=X.grain)
     return form
 
@@ -117,7 +88,7 @@ class SparseFormula:
     right: SparseForm
 
     def total(self, i: int, j: int, scale: float) -> float:
-        """Add up the masses of the scaled gaps."""
+        """Add up the squares, or the magnitudes, of the scaled gaps."""
         total = 0.0
         a = int(self.left.starts[i])
         b = int(self.right.starts[j])
@@ -129,7 +100,8 @@ class SparseFormula:
                 gap = double(self.left.values[a]) if lead < 0 else double(self.right.values[b])
             a += int(lead <= 0)
             b += int(lead >= 0)
-            total += self.left.mass(gap * scale)
+            gap *= scale
+            total += gap * gap if self.left.kind == EUCLIDEAN else abs(gap)
         return total
 
     def product(self, i: int, j: int) -> float:
@@ -146,7 +118,7 @@ class SparseFormula:
 
     def distance(self, i: int, j: int) -> float:
         if self.left.kind <= EUCLIDEAN:
-            return sum_or_root(self, i, j, self.left.squared)
+            return sum_or_root(self, i, j, self.left.kind == EUCLIDEAN)
         product = self.product(i, j)
         if self.left.kind == COSINE:
             return cosine_distance(product, self.left.squares[i] * self.right.squares[j])

@@ -12,7 +12,7 @@ from gpudbscan._metrics.sparse import Csr, SparseForm, sparse_form
 
 from .contract import Dataset, HostMetric, Index, Search, Sets
 from .coordinates import ScreenCoordinates, fit_coordinates
-from .graph import index_distances
+from .graph import GraphIndex
 from .host import HostIndex
 from .inverted.blocks import BlockIndex, pack_for_blocks
 from .inverted.sparse import index_sparse
@@ -20,17 +20,7 @@ from .tree.cell_runs import MOST_COLUMNS
 from .tree.cells import CellIndex, fit_grid
 from .tree.tiles import TileIndex
 
-__all__ = [
-    "Dataset",
-    "HostMetric",
-    "Index",
-    "Prepared",
-    "Search",
-    "Sets",
-    "build_index",
-    "open_search",
-    "prepare",
-]
+__all__ = ["Dataset", "HostMetric", "Index", "Search", "Sets"]
 
 #: If cells would have to be more than this many times wider than eps, they hold so many points
 #: that the tile engine's splits do better.
@@ -56,7 +46,7 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
     backend.stage("index")
     preferred, chosen = backend.thresholds.engine, partial(Prepared, dataset, eps)
     if metric is None:
-        return chosen(lambda _: index_distances(backend, X))
+        return chosen(lambda _: GraphIndex(backend, X))
     if isinstance(metric, HostMetric):
         return chosen(lambda _: HostIndex(backend, metric, X))
     if isinstance(metric, Discrete) and preferred != "tile":
@@ -64,10 +54,11 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
         if packed is not None:
             return chosen(partial(BlockIndex, backend, metric, packed, eps, sets), packed)
     if isinstance(X, Csr):
-        form = sparse_form(backend, metric.sparse_kind, X, eps)
+        form = sparse_form(backend, metric.sparse_kind, X)
         return chosen(partial(index_sparse, backend, X, eps, form), form)
 
-    embedding = metric.embed(backend, X, dataset.eps_by_row(eps))
+    radii = eps if sets is None else backend.xp.asarray(sets.eps).take(sets.of_row)
+    embedding = metric.embed(backend, X, radii)
     embedding, coordinates = fit_coordinates(backend, metric, embedding, eps, sets)
     if coordinates.columns <= MOST_COLUMNS and eps < INFINITY and preferred != "tile":
         grid = fit_grid(coordinates, embedding)

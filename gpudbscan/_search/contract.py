@@ -200,12 +200,6 @@ class Dataset(NamedTuple):
     X: Any
     sets: Sets | None = None
 
-    def eps_by_row(self, eps: float) -> float | Array:
-        """Return the eps of each row's set. Without sets, all rows have the given one."""
-        if self.sets is None:
-            return eps
-        return self.backend.xp.asarray(self.sets.eps).take(self.sets.of_row)
-
 
 class Index(ABC, Generic[Rows]):
     """References, arranged for searches at some radius. Each *engine* is one kind of index."""

@@ -1,5 +1,7 @@
 """The graph engine: distances that are stored, in a dense matrix or in sparse rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
@@ -8,7 +10,7 @@ from gpudbscan._metrics import Csr
 
 from .contract import Index, Marks, NeighbourVisitor, Order, Search, input_order
 from .grouping import transpose
-from .stored_distances import DenseDistances, SparseDistances, StoredDistances, stored_distances
+from .stored_distances import StoredDistances, stored_distances
 
 #: Peak bytes for one entry of a sparse matrix that is being transposed.
 _TRANSPOSING_BYTES = 32
@@ -55,22 +57,18 @@ class GraphIndex(Index[None]):
     engine = "graph"
 
     def __init__(
-        self,
-        backend: Backend,
-        matrix: StoredDistances,
-        order: Order,
-        symmetric: bool = True,
-        reflexive: bool = True,
+        self, backend: Backend, X: Array | Csr, order: Order | None = None, reflexive: bool = False
     ) -> None:
-        """Unless it is known to be `symmetric`, each search checks that within its own radius.
+        """A matrix in another index's `order` is symmetric. Of others, each search checks that.
 
         In a `reflexive` graph each point is its own neighbour, whatever the diagonal holds.
         """
-        self.backend, self.matrix, self.order = backend, matrix, order
-        self.symmetric, self.reflexive = symmetric, reflexive
-        entries = len(matrix.columns) if isinstance(matrix, SparseDistances) else order.count**2
-        self.grain = 4 * LIGHT // (entries // order.count + 4) + 1
-        self.positions = backend.xp.arange(order.count, dtype=np.int32)
+        self.backend, self.X, self.matrix, count = backend, X, stored_distances(X), X.shape[0]
+        self.order = order or input_order(backend, count)
+        self.symmetric, self.reflexive = order is not None, reflexive
+        entries = len(X.columns) if isinstance(X, Csr) else count**2
+        self.grain = 4 * LIGHT // (entries // count + 4) + 1
+        self.positions = backend.xp.arange(count, dtype=np.int32)
 
     def search(self, eps: float, queries: None = None) -> Search:
         assert queries is None, "a matrix knows no distances to new rows"
@@ -101,36 +99,29 @@ class GraphSearch(Search[Marks]):
         )
 
     def transposed(self) -> Search:
-        matrix, count = self.directed_edges, self.queries.count
-        if isinstance(matrix, SparseDistances):
-            return ColumnSearch(self.index, self.eps, matrix)
-        if isinstance(matrix, DenseDistances):
-            turned = DenseDistances(matrix.values, count, matrix.column_stride, matrix.row_stride)
-            return GraphIndex(self.backend, turned, self.references).search(self.eps)
-        return self
+        return self if self.directed_edges is None else ColumnSearch(self.index, self.eps)
 
 
 class ColumnSearch(Search[Marks]):
-    """Reads each query's column of a sparse matrix, transposing only a part at a time."""
+    """Reads each query's column of the matrix. If that is sparse, it is transposed in parts."""
 
-    def __init__(self, index: GraphIndex, eps: float, matrix: SparseDistances) -> None:
+    def __init__(self, index: GraphIndex, eps: float) -> None:
         super().__init__(index, eps, index.order)
-        self.matrix = matrix
+        self.X = index.X
+
+    def _parts(self) -> Iterator[Array | Csr]:
+        backend, X = self.backend, self.X
+        if not isinstance(X, Csr):
+            yield X.T
+            return
+        # Each part costs a pass over all points, so none is much smaller than their number.
+        size = max(backend.budget // (2 * _TRANSPOSING_BYTES), X.shape[0] // 2 + 1)
+        for low in range(0, len(X.columns), size):
+            values, columns = X.values[low : low + size], X.columns[low : low + size]
+            starts = backend.xp.clip(X.starts - low, 0, len(columns))
+            yield transpose(backend, Csr(values, columns, starts, X.shape))
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
-        backend, order = self.backend, self.references
-        values, columns, starts = self.matrix.values, self.matrix.columns, self.matrix.starts
-        # Each part costs a pass over all points, so none is much smaller than their number.
-        size = max(backend.budget // (2 * _TRANSPOSING_BYTES), order.count // 2 + 1)
-        for low in range(0, len(columns), size):
-            entries = slice(low, min(low + size, len(columns)))
-            own_starts = backend.xp.clip(starts - low, 0, entries.stop - low)
-            part = Csr(values[entries], columns[entries], own_starts, (order.count, order.count))
-            turned = stored_distances(transpose(backend, part))
-            GraphIndex(backend, turned, order).search(self.eps).scan(visitor, queries, selected)
-
-
-def index_distances(backend: Backend, X: Array | Csr, reflexive: bool = False) -> GraphIndex:
-    """Return the index of a user's square matrix."""
-    matrix, order = stored_distances(X), input_order(backend, X.shape[0])
-    return GraphIndex(backend, matrix, order, symmetric=False, reflexive=reflexive)
+        for part in self._parts():
+            index = GraphIndex(self.backend, part, self.references)
+            index.search(self.eps).scan(visitor, queries, selected)

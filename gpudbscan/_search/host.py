@@ -9,8 +9,8 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._metrics import Csr
 
 from .contract import HostMetric, Index, Marks, NeighbourVisitor, Search, input_order
-from .graph import index_distances, scan_row
-from .stored_distances import SparseDistances
+from .graph import GraphIndex, scan_row
+from .stored_distances import stored_distances
 
 #: Only these obey the triangle inequality, on which a ball tree relies.
 _TRUE_METRICS = ("canberra", "rogerstanimoto", "sokalmichener", "sokalsneath")
@@ -66,7 +66,7 @@ class HostSearch(Search[Marks]):
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
         for rows, found in self._chunks(np.flatnonzero(queries).astype(np.int32)):
-            matrix = SparseDistances(found.data, found.indices, found.indptr, value_stride=1)
+            matrix = stored_distances(Csr(found.data, found.indices, found.indptr, found.shape))
             arguments = visitor, matrix, rows, self.eps, selected, queries
             self.backend.launch(scan_row, len(rows), *arguments)
 
@@ -98,4 +98,4 @@ class HostSearch(Search[Marks]):
         graph = sparse.vstack(parts, format="csr")
         graph.sort_indices()
         stored = Csr(graph.data, graph.indices, graph.indptr, graph.shape)
-        return index_distances(self.backend, stored, reflexive=True)
+        return GraphIndex(self.backend, stored, reflexive=True)

@@ -5,18 +5,12 @@ import math
 import numpy as np
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import (
-    Constant,
-    count_bits,
-    fetch_add,
-    first_bit,
-    record,
-)
+from gpudbscan._backends.language import Constant, count_bits, fetch_add, first_bit, record
+from gpudbscan._metrics import Csr
 
 from .contract import Index, NeighbourVisitor, Search
 from .graph import GraphIndex
 from .grouping import group_by
-from .stored_distances import SparseDistances
 
 #: Peak bytes for one pair, without and with its distance.
 _PAIR_BYTES = {False: 48, True: 72}
@@ -120,4 +114,4 @@ def cache_neighbours(search: Search, measured: bool, uses: int = 1) -> Index | N
     columns = ends.take(entries)
     entries >>= 1
     values = distances.take(entries) if measured else distances
-    return GraphIndex(backend, SparseDistances(values, columns, starts, int(measured)), order)
+    return GraphIndex(backend, Csr(values, columns, starts, (order.count,) * 2), order)

@@ -11,7 +11,7 @@ from gpudbscan import DBSCAN, dbscan, dbscan_batch, k_distances, reference_dbsca
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
 from gpudbscan._search import build_index
-from gpudbscan._search.inverted import block_plan
+from gpudbscan._search.inverted import block_layout
 from gpudbscan._search.inverted.prefixes import PrefixIndex
 from gpudbscan._search.inverted.sums import SumIndex
 from tests.simulator.events import events_of
@@ -204,9 +204,9 @@ def test_a_sample_chooses_the_sparse_index():
 @pytest.mark.parametrize(("metric", "values", "eps"), [("hamming", 9, 0.07), ("jaccard", 2, 0.2)])
 def test_pairs_of_blocks(backend, tune, monkeypatch, metric, values, eps):
     tune(fewest_rows_to_filter=0, pairs_worth_storing=1e5)
-    monkeypatch.setattr(block_plan, "_TRIED", ())
+    monkeypatch.setattr(block_layout, "_PROBE_COST", -1e6)  # The more lists, the better.
     X = _codes(np.random.default_rng(0), 300, 45, values)
-    assert _index(X, eps, metric=metric).layout.paired
+    assert _index(X, eps, metric=metric).layout.blocks_per_key == 2
     assert_matches_reference(X, eps, backend, metric=metric, min_samples=4)
 
 

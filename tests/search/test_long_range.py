@@ -16,6 +16,9 @@ METRICS = {
     "periodic": {"metric": "manhattan", "boxsize": [0, 100]},
     "chebyshev": {"metric": "chebyshev"},
     "p=1.5": {"metric": "minkowski", "metric_params": {"p": 1.5}},
+    "weighted p=3": {"metric": "minkowski", "metric_params": {"p": 3, "w": [2, 0.3]}},
+    "mahalanobis": {"metric": "mahalanobis", "metric_params": {"VI": [[2, -1], [-1, 3]]}},
+    "singular": {"metric": "mahalanobis", "metric_params": {"VI": [[1, 1], [1, 1]]}},
     "cosine": {"metric": "cosine"},
 }
 
@@ -53,7 +56,7 @@ def test_ties_and_near_copies(tune, name):
     assert_exact(untidy(ROWS), "numpy", **METRICS[name])
 
 
-@pytest.mark.parametrize("name", ["euclidean", "p=1.5"])
+@pytest.mark.parametrize("name", ["euclidean", "p=1.5", "mahalanobis"])
 def test_the_same_on_a_device(device, name):
     X, options = untidy(ROWS), METRICS[name]
     found = spanning_tree(X, 4, backend=device, **options)[1]
@@ -85,9 +88,10 @@ def test_far_new_points_find_their_lightest_edges(backend, columns):
     assert_array_equal(model.predict(new), expected)
 
 
-def test_fill_values_take_linear_time():
+@pytest.mark.parametrize("name", ["weighted", "weighted p=3", "mahalanobis"])
+def test_fill_values_take_linear_time(name):
     """Measuring every pair would take minutes."""
     X = untidy(150_000)
-    model = HDBSCAN(1000, 5, metric="sqeuclidean", metric_params={"w": [2, 0.3]}).fit(X)
+    model = HDBSCAN(1000, 5, **METRICS[name]).fit(X)
     assert len(set(model.labels_[X[:, 0] == 0])) == 1
     assert (model.predict(X - [1e30, 0]) == -1).all()

@@ -58,7 +58,7 @@ def _formula(dataset: Dataset) -> Formula:
     assert not isinstance(metric, HostMetric)
     if isinstance(X, Csr):
         assert metric is not None
-        form = sparse_form(backend, metric.sparse_kind, X, INFINITY)
+        form = sparse_form(backend, metric.sparse_kind, X)
         return SparseFormula(form, form)
     if metric is None:
         return MatrixFormula(X if X.flags.c_contiguous else X.T, len(X))

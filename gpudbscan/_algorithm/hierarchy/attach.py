@@ -86,7 +86,7 @@ def _without_direction(dataset: Dataset) -> Array:
     backend, metric, X, _ = dataset
     assert isinstance(metric, Cosine)
     if isinstance(X, Csr):
-        return sparse_form(backend, metric.sparse_kind, X, INFINITY).squares == 0
+        return sparse_form(backend, metric.sparse_kind, X).squares == 0
     return metric.embed(backend, X, INFINITY).stored.squares == 0
 
 

@@ -5,10 +5,10 @@ from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr
 from gpudbscan._search import Prepared, Search, open_search
 from gpudbscan._search.grouping import transpose
-from gpudbscan._search.stored_distances import SparseDistances, stored_distances
+from gpudbscan._search.stored_distances import StoredDistances, stored_distances
 
 
-def _compare_row(row: int, matrix: SparseDistances, differs: Array) -> None:
+def _compare_row(row: int, matrix: StoredDistances, differs: Array) -> None:
     for entry in range(matrix.first_entry(row), matrix.last_entry(row)):
         if matrix.lookup(matrix.target(entry), row, INFINITY) != matrix.value(row, entry):
             differs[0] = True

@@ -25,8 +25,7 @@ from gpudbscan._metrics.discrete import Discrete
 
 from ..contract import Index, NeighbourVisitor, Search, Sets
 from ..neighbour_rule import NOT_NEAR, Rule, neighbour_rule
-from .block_layout import MARGIN, HashedRows, hash_rows, row_grain
-from .block_plan import plan_layout
+from .block_layout import MARGIN, HashedRows, hash_rows, plan_layout, row_grain
 from .lists import Lists, ListSearch, ListSelection, invert, padded_order, read_list
 
 #: In rows of up to this many bits, a tree finds nearest neighbours without looking at all pairs.
@@ -54,13 +53,13 @@ def _post_row(j: int, rows: HashedRows, places: Array, lists: Lists) -> None:
     for entry in range(j * rows.lists_per_row, (j + 1) * rows.lists_per_row):
         at = int(places[entry])
         lists.positions[at] = j
-        lists.values[at] = rows.sizes[j]
+        lists.values[lists.value_at(at, 0)] = rows.sizes[j]
         for k in range(lists.word_count):
             lists.words[lists.word_at(at, k)] = rows.sketches[j * lists.word_count + k]
 
 
 def _choose_lists(i: int, rows: HashedRows, starts: Array, lengths: Array, chosen: Array) -> None:
-    """Mark a query's shortest lists, as many as it needs, or else only the last one."""
+    """Mark a query's shortest lists, as many as it needs, or else the last one."""
     first = i * rows.lists_per_row
     last = first + rows.lists_per_row - 1
     for probe in range(first, last + 1):

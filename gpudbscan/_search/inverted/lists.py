@@ -37,12 +37,6 @@ _INSPECTION_PERIOD = 64
 _TAG_MASK = (1 << 31) - 1
 
 
-@device
-def _offset(at: int, k: int, count: int) -> int:
-    """Return where the `k`th of a posting's `count` items is: in a chunk, all first ones lead."""
-    return (at & -CHUNK) * count + k * CHUNK + (at & (CHUNK - 1))
-
-
 @record
 class Lists:
     """The positions of the references in each list, ascending. The last chunk is padded."""
@@ -50,6 +44,7 @@ class Lists:
     positions: Array
     starts: Array
     #: Each posting carries some float32 values and some int32 words, by which it is screened.
+    #: The two arrays are views of one, in which all first items of a chunk lead.
     values: Array
     value_count: Constant
     words: Array
@@ -59,10 +54,11 @@ class Lists:
     single: Constant
 
     def value_at(self, at: int, k: int) -> int:
-        return _offset(at, k, self.value_count)
+        items = self.value_count + self.word_count
+        return (at & -CHUNK) * items + k * CHUNK + (at & (CHUNK - 1))
 
     def word_at(self, at: int, k: int) -> int:
-        return _offset(at, k, self.word_count)
+        return self.value_at(at, self.value_count + k)
 
     def value_lanes(self, at: int, k: int) -> Lanes:
         return load(self.values, self.value_at(at, k), self.width)
@@ -74,10 +70,8 @@ class Lists:
         """Start fetching the head of a list. Most are short, so getting there is what costs."""
         at = int(self.starts[number])
         prefetch(self.positions, at)
-        for k in range(self.value_count):
+        for k in range(self.value_count + self.word_count):
             prefetch(self.values, self.value_at(at, k))
-        for k in range(self.word_count):
-            prefetch(self.words, self.word_at(at, k))
 
 
 class Matcher(Protocol):
@@ -114,7 +108,7 @@ def _note_place(posting: int, entries: Array, places: Array) -> None:
 
 
 def invert(
-    backend: Backend, numbers: Array, count: int, values: int = 0, words: int = 0
+    backend: Backend, numbers: Array, count: int, values: int, words: int
 ) -> tuple[Lists, Array]:
     """Lay out `count` lists for entries with these list numbers, in order of their positions.
 
@@ -126,8 +120,8 @@ def invert(
     places = xp.empty(len(entries), np.int32 if len(entries) < 2**31 else np.int64)
     backend.launch(_note_place, len(entries), entries, places)
     del entries
-    floats, bits = xp.zeros(size * values, np.float32), xp.zeros(size * words, np.int32)
-    carried = floats, Constant(values), bits, words
+    items = xp.zeros(size * (values + words), np.float32)
+    carried = items, Constant(values), items.view(np.int32), words
     return Lists(xp.zeros(size, np.int32), starts, *carried, Constant(CHUNK), Constant(1)), places
 
 

@@ -1,9 +1,9 @@
 """The prefix index of sparse rows, whose work follows the pairs that share a rare column.
 
-Only prefixes are listed and looked up; see `ranked_rows`. This is the all-pairs search of Bayardo
-et al., with the bound by lengths of L2AP (Anastasiu and Karypis) but without its accumulators. A
-candidate passes four tests, each costlier than the one before: the lengths of the two rests, the
-part of the query's rest that the candidate can have, a merge of the rows, and the formula.
+Only the prefixes of `overlap.py` are listed and looked up. This is the all-pairs search of Bayardo
+et al., with the bound by lengths of L2AP (Anastasiu and Karypis) but without its accumulators.
+A candidate passes four tests, each costlier than the one before: the lengths of the two rests,
+the part of the query's rest that the candidate can have, a merge of the rows, and the formula.
 """
 
 from gpudbscan._backends import Array
@@ -24,18 +24,15 @@ from gpudbscan._metrics import Csr
 from gpudbscan._metrics.arithmetic import signed
 from gpudbscan._metrics.contract import FLOAT32_ROUNDOFF
 
-from ..contract import Index, NeighbourVisitor, Search
-from ..grouping import leading_entries, starts_of
+from ..contract import Index, NeighbourVisitor, Order, Search
 from ..neighbour_rule import NOT_NEAR, Rule
-from .lists import Lists, ListSearch, ListSelection, invert, read_list
-from .ranked_rows import RankedRows, Ranking, may_be_neighbours
-from .sparse_side import SparseSide
+from .lists import Lists, ListSearch, ListSelection, read_list
+from .overlap import OverlapBound, cut_prefixes, overlap_bound
+from .ranked_rows import RankedRows, Ranking, invert_prefixes
 
 #: The values of a posting: its row's size, its term in this column, and the `reach` of the entries
 #: after that. Its words are a *signature*: a Bloom filter of those entries' columns.
 _SIZE, _TERM, _REACH = _VALUES = range(3)
-#: The peak bytes for one entry of a prefix, without its signature.
-POSTING_BYTES = 20
 #: The screen looks up so many entries before it looks whether any posting can still be near.
 _ENTRIES_PER_LOOK = 8
 #: With more pairs for each row, searching again is quicker than storing them: a count then ends
@@ -43,9 +40,15 @@ _ENTRIES_PER_LOOK = 8
 _PAIRS_WORTH_STORING = 3
 
 
-def signature_words(length: float) -> int:
-    """Return the words in the signatures of rows of this mean length: 4 to 8 bits for an entry."""
+def _signature_words(ranked: RankedRows) -> int:
+    """Return the words in each signature: 4 to 8 bits for an entry of a row of mean length."""
+    length = len(ranked.ranks) / len(ranked.rows)
     return min(max(1 << int(length / 8).bit_length(), 2), 16)
+
+
+def posting_bytes(ranked: RankedRows) -> int:
+    """Return the peak bytes for one entry of a prefix."""
+    return 20 + 4 * _signature_words(ranked)
 
 
 @device
@@ -71,7 +74,7 @@ def _post_prefix(j: int, rows: RankedRows, offsets: Array, places: Array, lists:
                     lists.positions[at] = j
                     lists.values[lists.value_at(at, _SIZE)] = rows.size(j)
                     lists.values[lists.value_at(at, _TERM)] = rows.terms[entry]
-                    lists.values[lists.value_at(at, _REACH)] = rows.bound.reach(rest)
+                    lists.values[lists.value_at(at, _REACH)] = rows.reach(rest)
             rank = int(rows.ranks[entry])
             rest += rows.mass(entry)
             is_here = int(rank & (lists.word_count - 1) == word) & int(rank != rows.last)
@@ -85,21 +88,18 @@ class PrefixMatcher:
     lists: Lists
     queries: RankedRows
     references: RankedRows
-    #: The input row at each position of both sides, as the `rule` needs it.
-    query_rows: Array
-    reference_rows: Array
+    bound: OverlapBound
     rule: Rule
 
     def lacking(self, i: int, probe: int, at: int) -> Lanes:
         """Return half of what the postings still have to share with a query after this column."""
-        bound = self.queries.bound
         own = self.queries.terms[probe]
         terms = self.lists.value_lanes(at, _TERM)
         half = cast_like(own, 0.5)
         own_size = cast_like(own, self.queries.size(i))
         sizes = self.lists.value_lanes(at, _SIZE) + own_size
-        needed = sizes * (half * bound.keep) - half * bound.fixed
-        if bound.squared:
+        needed = sizes * (half * self.bound.keep) - half * self.bound.fixed
+        if self.queries.squared:
             return needed - terms * own
         return larger(needed - abs(terms), needed - abs(own))
 
@@ -109,7 +109,7 @@ class PrefixMatcher:
         Masses are multiplied by `unit` before each other, so that the product stays in float32.
         """
         reaches = self.lists.value_lanes(at, _REACH)
-        if self.queries.bound.squared:
+        if self.queries.squared:
             wanted = larger(lacking, zero_lanes(self.lists.values, self.lists.width)) * unit
             return at_most(wanted * wanted - (common * unit) * (reaches * reaches * unit), 0.0)
         return at_most(larger(lacking - reaches, lacking - common), 0.0)
@@ -120,13 +120,13 @@ class PrefixMatcher:
         lists = self.lists
         lacking = self.lacking(i, probe, at)
         common = zero_lanes(lists.values, lists.width)
-        unit = cast_like(rows.bound.keep, 1.0 / max(rows.size(i), 1.0))
+        unit = cast_like(self.bound.keep, 1.0 / max(rows.size(i), 1.0))
         # Each addition to `common` can lose this much, which therefore stays in the rest.
         rounding = FLOAT32_ROUNDOFF * rest
         start = probe + 1
         end = int(rows.starts[i + 1]) - 1
         while True:
-            unseen = cast_like(rows.bound.keep, max(rest, 0.0))
+            unseen = cast_like(self.bound.keep, max(rest, 0.0))
             wanted &= self.can_supply(lacking, common + unseen, at, unit)
             if not wanted or start >= end:
                 return wanted
@@ -135,16 +135,16 @@ class PrefixMatcher:
                 found = has_bits(
                     lists.word_lanes(at, rank & (lists.word_count - 1)), _bits_of(rank)
                 )
-                common = common + found * cast_like(rows.bound.keep, rows.mass(entry))
+                common = common + found * cast_like(self.bound.keep, rows.mass(entry))
                 rest -= rows.mass(entry) - rounding
             start += _ENTRIES_PER_LOOK
 
     def distance_if_first(self, i: int, probe: int, j: int, at: int) -> float:
         sizes = self.queries.size(i) + double(self.lists.values[self.lists.value_at(at, _SIZE)])
         rank = int(self.queries.ranks[probe])
-        if not may_be_neighbours(self.queries, i, self.references, j, sizes, rank):
+        if not self.bound.may_be_neighbours(self.queries, i, self.references, j, sizes, rank):
             return NOT_NEAR
-        return self.rule.distance_if_near(int(self.query_rows[i]), int(self.reference_rows[j]))
+        return self.rule.distance_if_near(int(self.queries.rows[i]), int(self.references.rows[j]))
 
 
 @teamwork
@@ -175,23 +175,19 @@ class PrefixIndex(Index[Csr]):
 
     engine = "sparse"
 
-    def __init__(self, side: SparseSide, ranking: Ranking, ranked: RankedRows, cost: float) -> None:
-        """Index ranked rows. `cost` is the nanoseconds that one query is expected to take."""
-        self.backend, self.order = backend, order = side.backend, side.order
-        self.side, self.ranking, self.ranked, self.cost = side, ranking, ranked, cost
-        offsets = starts_of(backend, ranked.prefixes)
-        self.lists, places = invert(
-            backend,
-            leading_entries(backend, ranked.ranks, ranked.starts, offsets),
-            ranked.last + 1,
-            len(_VALUES),
-            signature_words(len(ranked.ranks) / order.count),
-        )
+    def __init__(self, ranking: Ranking, order: Order, ranked: RankedRows, cost: float) -> None:
+        """Index rows whose prefixes are cut. A query is expected to take `cost` nanoseconds."""
+        self.backend, self.order = backend, order = ranking.backend, order
+        self.ranking, self.ranked, self.cost = ranking, ranked, cost
+        items = len(_VALUES), _signature_words(ranked)
+        self.lists, places, offsets = invert_prefixes(backend, ranked, *items)
         backend.launch(_post_prefix, order.count, ranked, offsets, places, self.lists, grain=4096)
 
     def search(self, eps: float, queries: Csr | None = None) -> Search:
-        side, rule = self.side.queries(queries, eps)
-        order = side.order
-        ranked = self.ranked if queries is None else self.ranking.rank(side, order.unpadded_rows)
-        matcher = PrefixMatcher(self.lists, ranked, self.ranked, order.rows, self.order.rows, rule)
+        ranking, order, form, ranked = self.ranking, self.order, self.ranking.form, self.ranked
+        if queries is not None:
+            order, form, ranked = ranking.queries(queries)
+            cut_prefixes(ranking, ranked, eps)
+        bound, rule = overlap_bound(ranking, eps), ranking.rule(form, eps)
+        matcher = PrefixMatcher(self.lists, ranked, self.ranked, bound, rule)
         return ListSearch(self, eps, order, probe_prefix, matcher, self.cost, _PAIRS_WORTH_STORING)

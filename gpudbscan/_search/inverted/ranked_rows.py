@@ -1,62 +1,29 @@
-"""Sparse rows with their rarest columns first, and the bound that cuts a prefix off each.
+"""Sparse rows as both of their indexes read them, with the columns ranked from the rarest on.
 
 An entry's *mass* is its term's square, or its magnitude, and a row's *size* is the sum of those.
 The mismatch of two rows is their two sizes less what they *share* in the columns that both have.
-So neighbours must share enough, and from their first common column on they can share only what
-the mass of the *rest* of each row allows. A row's *prefix* is the entries whose rest is large
-enough for some partner: the first common column of two neighbours lies in both their prefixes.
+So neighbours must share enough. Each index moves some entries of a row to its front, and lists the
+row under the columns of that *prefix*. What the *rest* can share is bounded by its mass.
 """
-
-from typing import Any
 
 import numpy as np
 
-from gpudbscan._backends import Array
-from gpudbscan._backends.language import device, double, record, sqrt
-from gpudbscan._metrics.sparse import SparseForm
+from gpudbscan._backends import LIGHT, Array, Backend, bincount
+from gpudbscan._backends.language import INFINITY, double, record, sqrt
+from gpudbscan._backends.sampling import sample_rows
+from gpudbscan._metrics.contract import OF_UNION, Tolerance
+from gpudbscan._metrics.sparse import COSINE, EUCLIDEAN, Csr, SparseForm, SparseFormula, sparse_form
 
-from ..grouping import starts_of
-from .sparse_side import SparseSide
+from ..contract import Order
+from ..grouping import bisect, leading_entries, starts_of
+from ..neighbour_rule import Rule, neighbour_rule
+from .lists import Lists, invert, padded_order
 
-#: Terms are stored, and bounds compared, in float32. That moves a mismatch by less than 2**-20 of
-#: the sizes, and the formula's rounding by less than 2**-19 in rows of up to 2**31 entries.
-_ROUNDING = 2.0**-18
-#: Clipping only shortens distances, and keeps masses within float32. `_UNDERFLOW` covers its
+#: Clipping only shortens distances, and keeps masses within float32. `UNDERFLOW` covers its
 #: other end.
-_LARGEST_TERM, _UNDERFLOW = 1e14, 1e-28
-
-
-@record
-class OverlapBound:
-    """Neighbours whose sizes add up to `sizes` share at least `keep * sizes - fixed`."""
-
-    #: Both float32.
-    keep: Any
-    fixed: Any
-    #: As in `SparseForm`.
-    least_size: float
-    squared: bool
-
-    def mass(self, term: float) -> float:
-        return term * term if self.squared else abs(term)
-
-    def reach(self, mass: float) -> float:
-        """Return the length, in the 2-norm or the 1-norm, of entries with this mass."""
-        return sqrt(max(mass, 0.0)) if self.squared else mass
-
-    def allows(self, reach: float, other_reach: float, sizes: float) -> bool:
-        """Tell whether two rows may be neighbours if they share only entries of these lengths."""
-        shared = 2.0 * (reach * other_reach if self.squared else min(reach, other_reach))
-        return shared >= double(self.keep) * sizes - double(self.fixed)
-
-    def is_in_prefix(self, rest: float, size: float) -> bool:
-        """Tell whether a row could have a neighbour that shares only entries of this mass.
-
-        The best such neighbour holds nothing but those entries, scaled to suit.
-        """
-        keep = double(self.keep)
-        partner = max(rest / (keep * keep) if self.squared else rest, self.least_size)
-        return self.allows(self.reach(rest), self.reach(partner), size + partner)
+_LARGEST_TERM, UNDERFLOW = 1e14, 1e-28
+#: So many columns cost less than finding out which are in use.
+_FEW_COLUMNS = 1 << 15
 
 
 @record
@@ -66,7 +33,9 @@ class RankedRows:
     All rows have that *last* column, so it is the first common one of rows that have no other.
     """
 
-    #: Compressed sparse rows, with the rank of each column in place of its number.
+    #: The input row at each position.
+    rows: Array
+    #: Compressed sparse rows of float32, with the rank of each column in place of its number.
     ranks: Array
     terms: Array
     starts: Array
@@ -74,110 +43,133 @@ class RankedRows:
     #: For each row, the sum of its masses, and the number of entries in its prefix.
     masses: Array
     prefixes: Array
-    bound: OverlapBound
+    #: Whether a mass is a square.
+    squared: bool
+    #: A row whose masses add up to less is taken to have this size.
+    least_size: float
+
+    def mass_of(self, term: float) -> float:
+        return term * term if self.squared else abs(term)
 
     def mass(self, entry: int) -> float:
-        return self.bound.mass(double(self.terms[entry]))
+        return self.mass_of(double(self.terms[entry]))
+
+    def reach(self, mass: float) -> float:
+        """Return the length, in the 2-norm or the 1-norm, of entries with this mass."""
+        return sqrt(max(mass, 0.0)) if self.squared else mass
 
     def size(self, i: int) -> float:
-        return max(self.masses[i], self.bound.least_size)
+        return max(self.masses[i], self.least_size)
 
 
-@device
-def may_be_neighbours(
-    left: RankedRows, i: int, right: RankedRows, j: int, sizes: float, rank: int
-) -> bool:
-    """Tell whether two rows may be neighbours, and have no common column of a lower rank.
+@record
+class ColumnRanks:
+    """Where most columns are unused, only the references' have a place in `ranks`.
 
-    Rare columns mostly weigh the most, so the merge of unrelated rows ends early.
+    All others then share the last, so that they take no time or memory.
     """
-    allowed = (1.0 - double(left.bound.keep)) * sizes + double(left.bound.fixed)
-    a = int(left.starts[i])
-    b = int(right.starts[j])
-    while allowed >= 0.0:
-        first = int(left.ranks[a])
-        second = int(right.ranks[b])
-        if int(first == second) & (int(first < rank) | int(first == left.last)):
-            return first >= rank
-        in_left = int(first <= second)
-        in_right = int(second <= first)
-        gap = double(left.terms[a]) * in_left - double(right.terms[b]) * in_right
-        allowed -= left.bound.mass(gap)
-        a += in_left
-        b += in_right
-    return False
+
+    ranks: Array
+    #: The columns that have a place, and their number, which is 0 if all have.
+    used: Array
+    count: int
+
+    def of(self, column: int) -> int:
+        place = bisect(self.used, 0, self.count, column) if self.count else column
+        if place < self.count and self.used[place] != column:
+            place = self.count
+        return int(self.ranks[place])
 
 
-@device
-def _sort_by_rank(rows: RankedRows, start: int, stop: int) -> None:
-    """Shell's sort, which needs no scratch and is an insertion sort on short rows."""
-    step = 1
-    while 9 * step < stop - start:
-        step = 3 * step + 1
-    while step:
-        for entry in range(start + step, stop):
-            rank = rows.ranks[entry]
-            term = rows.terms[entry]
-            hole = entry
-            while hole - step >= start and rows.ranks[hole - step] > rank:
-                rows.ranks[hole] = rows.ranks[hole - step]
-                rows.terms[hole] = rows.terms[hole - step]
-                hole -= step
-            rows.ranks[hole] = rank
-            rows.terms[hole] = term
-        step = step // 3
-
-
-def _rank_row(
-    i: int, rows: Array, form: SparseForm, numbers: Array, ranks: Array, out: RankedRows
-) -> None:
-    """Copy a row with its columns ranked, sort it, and find its mass and its prefix."""
-    row = int(rows[i])
-    start = int(out.starts[i])
+def _rank_row(i: int, form: SparseForm, scale: float, ranks: ColumnRanks, out: RankedRows) -> None:
+    row = int(out.rows[i])
     end = int(out.starts[i + 1]) - 1
-    shift = int(form.starts[row]) - start
+    shift = int(form.starts[row]) - int(out.starts[i])
+    gain = scale * form.to_unit(row)
     mass = 0.0
-    for entry in range(start, end):
-        out.ranks[entry] = ranks[numbers[entry + shift]]
-        out.terms[entry] = max(min(form.term(row, entry + shift), _LARGEST_TERM), -_LARGEST_TERM)
+    for entry in range(out.starts[i], end):
+        term = form.scaled(row, entry + shift) * gain
+        out.ranks[entry] = ranks.of(int(form.columns[entry + shift]))
+        out.terms[entry] = max(min(term, _LARGEST_TERM), -_LARGEST_TERM)
         mass += out.mass(entry)
     out.ranks[end] = out.last
     out.terms[end] = 0.0
     out.masses[i] = mass
-    _sort_by_rank(out, start, end)
-    rest = 0.0
-    while end > start and not out.bound.is_in_prefix(rest, out.size(i)):
-        end -= 1
-        rest += out.mass(end)
-    out.prefixes[i] = end + 1 - start
+
+
+def _count_entries(backend: Backend, X: Csr) -> tuple[Array, Array]:
+    """Return the `used` columns of `ColumnRanks`, and the number of entries for each place."""
+    xp, entries = backend.xp, len(X.columns)
+    if X.shape[1] > entries // 8 + _FEW_COLUMNS:
+        used, counts = xp.unique(X.columns if entries else xp.zeros(1, int), return_counts=True)
+        return used, xp.concatenate([counts, xp.zeros(1, np.int64)])
+    counts, step = xp.zeros(X.shape[1], np.int64), max(X.shape[1], LIGHT, entries // 8)
+    for start in range(0, entries, step):  # `bincount` copies what it is given.
+        counts += bincount(X.columns[start : start + step], None, len(counts))
+    return X.columns[:0], counts
 
 
 class Ranking:
-    """What orders and cuts the rows of both sides alike."""
+    """What ranks and scales the references, and their queries alike."""
 
-    def __init__(self, references: SparseSide, frequencies: Array, eps: float) -> None:
-        xp, form = references.backend.xp, references.form
-        #: For each column number, its place from the rarest on.
-        self.ranks = xp.empty(len(frequencies), np.int32)
-        self.ranks[xp.argsort(frequencies)] = xp.arange(len(frequencies), dtype=np.int32)
-        keep = np.float32(max(1 - form.tolerance.share(eps) - _ROUNDING, 0.0))
-        fixed = np.float32(min(form.tolerance.fixed(eps), 1e30) * (1 + _ROUNDING) + _UNDERFLOW)
-        self.bound = OverlapBound(keep, fixed, form.least_size, form.squared)
+    def __init__(self, backend: Backend, X: Csr, form: SparseForm, eps: float) -> None:
+        xp, self.backend, self.form, self.grain = backend.xp, backend, form, X.grain
+        used, counts = _count_entries(backend, X)
+        by_rank = xp.argsort(counts)
+        ranks = xp.empty(len(counts), np.int32 if len(counts) < 2**31 else np.int64)
+        ranks[by_rank] = xp.arange(len(counts))
+        self.columns = ColumnRanks(ranks, used, len(used))
+        #: For each rank, the share of the references that have its column.
+        self.shares = (counts.take(by_rank) / X.shape[0]).astype(np.float32)
+        # Under cosine the terms are those of unit rows, which differ by twice their distance.
+        self.scale, self.tolerance = 1.0, Tolerance(2.0, squared=False, of_union=False)
+        if form.kind <= EUCLIDEAN:  # The terms are scaled so that eps, or a usual one, is near 1.
+            if eps == INFINITY:
+                sample = np.abs(backend.to_host(sample_rows(backend, X.values, 64)).astype(float))
+                eps = float(np.median(sample[sample > 0])) if sample.any() else 1.0
+            self.scale = 1 / min(max(eps, 1e-300), 1e300)
+            self.tolerance = Tolerance(self.scale, squared=form.kind == EUCLIDEAN, of_union=False)
+        elif form.kind != COSINE:
+            self.tolerance = OF_UNION
 
-    def rank(self, side: SparseSide, rows: Array) -> RankedRows:
-        """Rank some of a side's input rows."""
-        backend, xp, count = side.backend, side.backend.xp, len(rows)
-        starts = starts_of(backend, xp.diff(side.X.starts).take(rows) + 1)
+    def rank(self, form: SparseForm, rows: Array) -> RankedRows:
+        """Copy some input rows. Their prefixes are left to the index."""
+        xp, ranks = self.backend.xp, self.columns.ranks
+        starts = starts_of(self.backend, xp.diff(form.starts).take(rows) + 1)
         entries = int(starts[-1])
         ranked = RankedRows(
-            ranks=xp.empty(entries, np.int32),
+            rows=rows,
+            ranks=xp.empty(entries, ranks.dtype),
             terms=xp.empty(entries, np.float32),
             starts=starts,
-            last=len(self.ranks),
-            masses=xp.empty(count),
-            prefixes=xp.empty(count, np.int32),
-            bound=self.bound,
+            last=len(ranks),
+            masses=xp.empty(len(rows)),
+            prefixes=xp.empty(len(rows), np.int32),
+            squared=form.kind in (EUCLIDEAN, COSINE),
+            least_size=float(form.kind == COSINE),  # So a zero row is as far from all as any other.
         )
-        arguments = rows, side.form, side.numbers, self.ranks, ranked
-        backend.launch(_rank_row, count, *arguments, grain=side.X.grain // 4 + 1)
+        self.backend.launch(
+            _rank_row, len(rows), form, self.scale, self.columns, ranked, grain=self.grain
+        )
         return ranked
+
+    def queries(self, X: Csr) -> tuple[Order, SparseForm, RankedRows]:
+        order, form = (
+            padded_order(self.backend, X.shape[0]),
+            sparse_form(self.backend, self.form.kind, X),
+        )
+        return order, form, self.rank(form, order.unpadded_rows)
+
+    def rule(self, queries: SparseForm, eps: float) -> Rule:
+        return neighbour_rule(self.backend, SparseFormula(queries, self.form), eps, None)
+
+
+def invert_prefixes(
+    backend: Backend, ranked: RankedRows, values: int, words: int
+) -> tuple[Lists, Array, Array]:
+    """Return what `invert` does for the prefixes, and where each row's places start."""
+    offsets = starts_of(backend, ranked.prefixes)
+    sources = ranked.ranks, ranked.starts, offsets
+    return *invert(
+        backend, leading_entries(backend, *sources), ranked.last + 1, values, words
+    ), offsets

@@ -2,17 +2,18 @@
 
 That is so for long rows at a wide radius, and for any rows without one. Each query then adds up,
 column by column, what it shares with every reference: one *window* of references at a time, so that
-the sums stay in a cache. The mismatch of two rows is their two sizes less that sum. The most
-frequent columns would be most of the work, so they are left out, and their part is bounded by the
-rows' lengths in them.
+the sums stay in a cache. The most frequent columns would be most of the work, so a row's prefix is
+its entries in the others.
 """
+
+import numpy as np
 
 from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import (
-    INFINITY,
     anyone,
     at_most,
     device,
+    double,
     first_bit,
     load,
     member,
@@ -22,116 +23,118 @@ from gpudbscan._backends.language import (
     sqrt,
     teamwork,
 )
-from gpudbscan._metrics.contract import ROUNDOFF
-from gpudbscan._metrics.sparse import Csr, SparseForm
+from gpudbscan._metrics.contract import ROUNDOFF, Tolerance
+from gpudbscan._metrics.sparse import Csr
 
 from ..contract import Index, Marks, NeighbourVisitor, Order, Search
-from ..grouping import bisect, leading_entries, starts_of
+from ..grouping import bisect
 from ..neighbour_rule import NOT_NEAR, Rule
-from .lists import CHUNK, Lists, invert, lanes_below, report
-from .sparse_side import SparseSide
+from .lists import CHUNK, Lists, lanes_below, report
+from .ranked_rows import UNDERFLOW, RankedRows, Ranking, invert_prefixes
 
 #: Leaving columns out loosens the screen. On average that may use up this share of the gap between
 #: eps and the distance of rows with nothing in common.
-_BOUND_SHARE = 0.4
+_BOUND_SHARE = 0.3
 #: Only a column that more than this share of the rows have may be left out.
-FREQUENT = 1 / 32
+_FREQUENT = 1 / 32
+#: Nanoseconds on one core: for any pair, and for each column that it shares.
+_PAIR_COST, _SUM_COST = 0.4, 1.2
+#: Rounding the terms to float32 moves a row by 2**-24 of its length. That moves a mismatch by less
+#: than this share of itself, plus a share of the sizes: one for squares, and one for magnitudes.
+_DRIFT, _SQUARES_DRIFT, _MAGNITUDES_DRIFT = 2.0**-11, 2.0**-34, 2.0**-23
+
+
+def cost_with_sums(ranking: Ranking, references: int) -> float:
+    """Estimate the nanoseconds of one query, if the columns far above `_FREQUENT` are left out."""
+    shares = ranking.backend.xp.minimum(ranking.shares, 4 * _FREQUENT)
+    return references * (_PAIR_COST + _SUM_COST * float((shares * shares).sum()))
+
+
+def _first_left_out(ranking: Ranking, sample: RankedRows, eps: float) -> int:
+    """Return the rank from which on the radius leaves room to leave columns out."""
+    to_host, tolerance = ranking.backend.to_host, ranking.tolerance
+    sizes = np.sort(np.maximum(to_host(sample.masses), sample.least_size))
+    # Taken as a share of the typical row, what a small row can spare is safe for all.
+    small = float(sizes[len(sizes) // 8])
+    spare = small * (1 - tolerance.share(eps)) - tolerance.fixed(eps) / 2
+    if not spare > 0:
+        return sample.last
+    ranks, terms = to_host(sample.ranks), np.abs(to_host(sample.terms), dtype=float)
+    falling = np.argsort(-ranks)
+    masses = np.cumsum(terms[falling] ** (1 + sample.squared))
+    kept = ranks[falling][masses > _BOUND_SHARE * spare / small * sizes.sum()]
+    return max(int(kept.max(initial=-1)) + 1, int((ranking.shares <= _FREQUENT).sum()))
 
 
 @record
-class WeighedRows:
-    """The queries or the references, with the size of each row."""
+class Side:
+    """The queries or the references, with each row's size and the root of its rest's mass."""
 
-    form: SparseForm
-    #: The number of each entry's column.
-    numbers: Array
-    #: By position: the input row, its size, and the root of its mass in the frequent columns.
-    rows: Array
+    ranked: RankedRows
     sizes: Array
     rests: Array
 
 
-def _weigh_row(i: int, side: WeighedRows, frequent: Array) -> None:
-    """Find a row's size, and its length in the frequent columns."""
-    row = int(side.rows[i])
-    size = 0.0
+def _leave_out(i: int, side: Side, first_left_out: int) -> None:
+    """Move a row's entries in the other columns to its front, overwriting those left out."""
+    rows = side.ranked
+    kept = int(rows.starts[i])
     rest = 0.0
-    for entry in range(side.form.starts[row], side.form.starts[row + 1]):
-        mass = side.form.mass(side.form.term(row, entry))
-        size += mass
-        rest += mass if frequent[side.numbers[entry]] else 0.0
-    side.sizes[i] = max(size, side.form.least_size)
+    for entry in range(rows.starts[i], rows.starts[i + 1]):
+        stays = int(rows.ranks[entry] < first_left_out)
+        rest += rows.mass(entry) * (1 - stays)
+        rows.ranks[kept] = rows.ranks[entry]
+        rows.terms[kept] = rows.terms[entry]
+        kept += stays
+    rows.prefixes[i] = kept - rows.starts[i]
+    side.sizes[i] = rows.size(i)
     side.rests[i] = sqrt(rest)
 
 
-def _post_row(
-    j: int, side: WeighedRows, offsets: Array, places: Array, lists: Lists, terms: Array
-) -> None:
-    """Write a reference, with its terms, into the lists of its columns."""
-    row = int(side.rows[j])
-    shift = side.form.starts[row] - offsets[j]
-    for entry in range(offsets[j], offsets[j + 1]):
-        lists.positions[places[entry]] = j
-        terms[places[entry]] = side.form.term(row, entry + shift)
-
-
-def _weigh_column(
-    k: int, numbers: Array, form: SparseForm, lists: Lists, terms: Array, out: Array
-) -> None:
-    """Add up the masses in the list of column `numbers[k]`."""
-    mass = 0.0
-    for at in range(lists.starts[numbers[k]], lists.starts[numbers[k] + 1]):
-        mass += form.mass(terms[at])
-    out[k] = mass
+def _post_row(j: int, rows: RankedRows, offsets: Array, places: Array, lists: Lists) -> None:
+    """Write a reference into the lists of its prefix. A posting's one value is its term."""
+    for k in range(rows.prefixes[j]):
+        lists.positions[places[offsets[j] + k]] = j
+        lists.values[places[offsets[j] + k]] = rows.terms[rows.starts[j] + k]
 
 
 @record
 class SumOperands:
-    """What a scan reads: both sides, and for each column its references and their terms."""
+    """What a scan reads."""
 
-    queries: WeighedRows
-    references: WeighedRows
+    queries: Side
+    references: Side
     lists: Lists
-    terms: Array
-    #: Marks the columns that are left out.
-    frequent: Array
     #: The references in all, and in one window.
     count: int
     window: int
+    tolerance: Tolerance
     #: How far a mismatch, or the formula, can be off as a share of the sizes.
     rounding: float
     rule: Rule
     eps: float
 
-    def first_from(self, number: int, low: int) -> int:
-        """Return the first posting of a list whose position is at least `low`."""
-        start = int(self.lists.starts[number])
-        stop = int(self.lists.starts[number + 1]) if low else start
-        return bisect(self.lists.positions, start, stop, low)
-
 
 @device
 def _add_up(sums: SumOperands, i: int, low: int, high: int, shared: Array, shift: int) -> None:
-    """A meeting: add up what a query shares with a window, outside the frequent columns."""
-    side = sums.queries
-    row = int(side.rows[i])
+    """A meeting: add up what a query's prefix shares with a window."""
+    rows = sums.queries.ranked
+    lists = sums.lists
     for j in range(low + member(), high, members()):
         shared[shift + j] = 0.0
     regroup()
-    for entry in range(side.form.starts[row], side.form.starts[row + 1]):
-        number = int(side.numbers[entry])
-        if not sums.frequent[number]:
-            a = side.form.term(row, entry)
-            start = sums.first_from(number, low) + member()
-            for at in range(start, sums.lists.starts[number + 1], members()):
-                j = int(sums.lists.positions[at])
-                if j >= high:
-                    break
-                b = sums.terms[at]
-                shared[shift + j] += (
-                    2.0 * a * b if side.form.squared else abs(a) + abs(b) - abs(a - b)
-                )
-            regroup()
+    for entry in range(rows.starts[i], rows.starts[i] + rows.prefixes[i]):
+        a = double(rows.terms[entry])
+        start = int(lists.starts[rows.ranks[entry]])
+        stop = int(lists.starts[rows.ranks[entry] + 1])
+        start = bisect(lists.positions, start, stop, low) if low else start
+        for at in range(start + member(), stop, members()):
+            j = int(lists.positions[at])
+            if j >= high:
+                break
+            b = double(lists.values[at])
+            shared[shift + j] += 2.0 * a * b if rows.squared else abs(a) + abs(b) - abs(a - b)
+        regroup()
 
 
 @device
@@ -147,7 +150,7 @@ def _report_window(
 ) -> bool:
     """A meeting: report a query's neighbours in a window. Return True if it needs no more."""
     width = sums.lists.width
-    tolerance = sums.queries.form.tolerance
+    tolerance = sums.tolerance
     size = sums.queries.sizes[i]
     rest = 2.0 * sums.queries.rests[i]
     for first in range(low, high, CHUNK):
@@ -157,18 +160,18 @@ def _report_window(
         sizes = load(sums.references.sizes, at, width) + size
         excess = sizes * (1.0 - tolerance.share(radius)) - load(shared, shift + at, width)
         doubt = load(sums.references.rests, at, width) * rest + sizes * sums.rounding
-        near = at_most(excess - doubt, fixed * (1.0 + sums.rounding) + 1e-300)
+        near = at_most(excess - doubt, fixed * (1.0 + _DRIFT) + UNDERFLOW)
         if near:
             near &= lanes_below(high - at) & visitor.useful(i, at, width)
         while anyone(near):
             lane = first_bit(near) if near else 0
             distance = NOT_NEAR
             if near and marks.admits(i, at + lane):
-                sure = at_most(excess + doubt, fixed * (1.0 - sums.rounding) - 1e-300)
+                sure = at_most(excess + doubt, fixed * (1.0 - _DRIFT) - UNDERFLOW)
                 distance = 0.0
                 if visitor.measures() or not (sure >> lane) & 1:
-                    row = int(sums.references.rows[at + lane])
-                    distance = sums.rule.distance_if_near(int(sums.queries.rows[i]), row)
+                    row = int(sums.references.ranked.rows[at + lane])
+                    distance = sums.rule.distance_if_near(int(sums.queries.ranked.rows[i]), row)
             near &= ~(1 << lane)
             if report(visitor, i, at + lane, distance):
                 return True
@@ -199,69 +202,48 @@ def scan_windows(
 
 
 class SumIndex(Index[Csr]):
-    """For each column, all rows that have an entry in it."""
+    """For each column, the rows that have an entry in it, unless it is left out."""
 
     engine = "sparse"
 
-    def __init__(self, side: SparseSide, eps: float) -> None:
-        self.side, self.backend, self.order = side, side.backend, side.order
-        backend, xp, X, rows = side.backend, side.backend.xp, side.X, side.order.unpadded_rows
-        self.frequent = xp.zeros(side.columns, bool)
-        self.weighed = self._weighed(side)
-        offsets = starts_of(backend, xp.diff(X.starts).take(rows))
-        sources = side.numbers, X.starts.take(rows), offsets
-        self.lists, places = invert(backend, leading_entries(backend, *sources), side.columns)
-        self.terms = xp.empty(len(places))
-        arguments = self.weighed, offsets, places, self.lists, self.terms
-        backend.launch(_post_row, len(rows), *arguments, grain=X.grain)
-        if eps < INFINITY and self._find_frequent(eps):
-            self.weighed = self._weighed(side)
-
-    def _weighed(self, side: SparseSide) -> WeighedRows:
-        order = side.order
-        found = WeighedRows(
-            side.form, side.numbers, order.rows, *self.backend.xp.zeros((2, order.size))
+    def __init__(
+        self, ranking: Ranking, order: Order, ranked: RankedRows, sample: RankedRows, eps: float
+    ) -> None:
+        self.backend, self.order, self.ranking = ranking.backend, order, ranking
+        self.first_left_out = _first_left_out(ranking, sample, eps)
+        self.references = self._side(order, ranked)
+        self.lists, places, offsets = invert_prefixes(self.backend, ranked, values=1, words=0)
+        self.backend.launch(
+            _post_row, order.count, ranked, offsets, places, self.lists, grain=ranking.grain
         )
-        self.backend.launch(_weigh_row, order.count, found, self.frequent, grain=side.X.grain)
-        return found
 
-    def _find_frequent(self, eps: float) -> bool:
-        """Mark the columns to leave out, if the radius leaves room for any."""
-        xp, tolerance, count = self.backend.xp, self.side.form.tolerance, self.order.count
-        sizes = xp.sort(self.weighed.sizes[:count])
-        # Taken as a share of the typical row, what a small row can spare is safe for all.
-        small = float(sizes[count // 8])
-        spare = small * (1 - tolerance.share(eps)) - tolerance.fixed(eps) / 2
-        if not spare > 0:
-            return False
-        lengths = xp.diff(self.lists.starts)
-        common = xp.flatnonzero(lengths > int(count * FREQUENT))
-        masses, lengths = xp.empty(len(common)), lengths[common]
-        arguments = common, self.side.form, self.lists, self.terms, masses
-        self.backend.launch(_weigh_column, len(common), *arguments, grain=8 * LIGHT // count + 1)
-        # Work saved grows with the square of a column's length.
-        by_gain = xp.argsort(masses / lengths / lengths)
-        allowance = _BOUND_SHARE * spare / small * sizes.sum()
-        self.frequent[common[by_gain]] = xp.cumsum(masses[by_gain]) <= allowance
-        return True
+    def _side(self, order: Order, ranked: RankedRows) -> Side:
+        side = Side(ranked, *self.backend.xp.zeros((2, order.size)))
+        self.backend.launch(
+            _leave_out, order.count, side, self.first_left_out, grain=self.ranking.grain
+        )
+        return side
 
     def search(self, eps: float, queries: Csr | None = None) -> Search:
-        side, rule = self.side.queries(queries, eps)
+        ranking, order, form, side = self.ranking, self.order, self.ranking.form, self.references
+        if queries is not None:
+            order, form, ranked = ranking.queries(queries)
+            side = self._side(order, ranked)
         # No sum over two rows has more terms than this.
-        terms = min(side.X.shape[1], len(side.numbers) + len(self.terms))
+        terms = side.ranked.last + (len(form.columns) if ranking.columns.count else 0)
+        drift = _SQUARES_DRIFT if side.ranked.squared else _MAGNITUDES_DRIFT
         sums = SumOperands(
-            queries=self.weighed if queries is None else self._weighed(side),
-            references=self.weighed,
+            queries=side,
+            references=self.references,
             lists=self.lists,
-            terms=self.terms,
-            frequent=self.frequent,
             count=self.order.count,
             window=min(self.backend.thresholds.sparse_window, self.order.size),
-            rounding=8 * (terms + 8) * ROUNDOFF,
-            rule=rule,
+            tolerance=ranking.tolerance,
+            rounding=8 * (terms + 8) * ROUNDOFF + drift,
+            rule=ranking.rule(form, eps),
             eps=eps,
         )
-        return SumSearch(self, side.order, sums)
+        return SumSearch(self, order, sums)
 
 
 class SumSearch(Search[Marks]):
@@ -276,7 +258,7 @@ class SumSearch(Search[Marks]):
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
         backend, window, size = self.backend, self.sums.window, self.references.size
-        todo, entries = backend.xp.flatnonzero(queries), len(self.sums.terms)
+        todo, entries = backend.xp.flatnonzero(queries), len(self.sums.lists.positions)
         teams = 4 * backend.workers // backend.team
         slots = max(min(backend.budget // (16 * window), teams, len(todo)), 1)
         # So little work is not worth sharing among threads.

@@ -152,7 +152,8 @@ class Mahalanobis(Metric):
         scales = np.ones(1) if self.scales is None else self.scales
         overflows = not self.columns * length < 1e300 * min(*scales.tolist(), 1.0)
         if (pulled or overflows) and are_references and self.scales is not None:
-            far = int((lengths > sphere).sum())
+            # Copies cost little, so count the different values of the far rows.
+            far = max(len(xp.unique(column)) for column in X[lengths > sphere].T)
             if overflows or far * far > _USUAL_CANDIDATES * self.looseness * len(X):
                 return self.embed(backend, X, eps, basis._replace(whitened=False))
         if overflows:  # Screen nothing.

@@ -1,15 +1,19 @@
 """Distances on a sphere: haversine in radians, and latlon, which takes degrees and gives metres.
 
-Both are screened as chords of the unit sphere.
+Both are screened as chords of the unit sphere. A small region can be *flattened*, so that it needs
+a column less: its points are projected straight onto the plane that touches the sphere in their
+middle. That only shortens chords. A point's *depth* is the cosine of its angle from the middle, and
+a chord keeps at least the share of its length that is the lower depth of its ends.
 """
 
 import math
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends import LIGHT, Array, Backend, serial_blas
 from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import asin, cos, double, record, sin, sqrt
+from gpudbscan._backends.sampling import sample_rows
 
 from .contract import ROUNDOFF, Embedding, Formula, Metric, Radii, Reach
 
@@ -21,6 +25,8 @@ EARTH_RADIUS = 6_371_008.8
 _ONE_STEP = 2.0**-53 * (1 + 2.0**-52)
 #: Longitudes may run from -180 to 180 or from 0 to 360. Anything larger is a placeholder.
 LARGEST_DEGREES = {"latitude": 90, "longitude": 360}
+#: On the Earth, this is about 600 km from the middle.
+_LEAST_DEPTH = 0.995
 
 
 def _to_sphere(row: int, angles: Array, points: Array) -> None:
@@ -136,3 +142,27 @@ class LatLon(Haversine):
 
     def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
         return MetresFormula(HaversineFormula(left, right))
+
+
+def _depth(backend: Backend, points: Array, axes: np.ndarray) -> float:
+    """Return the lowest depth of any point."""
+    with serial_blas():
+        return float((points @ backend.xp.asarray(axes[0])).min())
+
+
+def tangent_axes(backend: Backend, points: Array) -> np.ndarray | None:
+    """Return as rows the middle of some unit vectors and the plane's axes, if all lie near it."""
+    middle = backend.to_host(sample_rows(backend, points, 64)).sum(axis=0)
+    axes = np.linalg.svd(middle[None])[2]
+    axes[0] *= 1 if (axes[0] * middle).sum() > 0 else -1
+    return axes if _depth(backend, points, axes) >= _LEAST_DEPTH else None
+
+
+def flattened(backend: Backend, sphere: Embedding, axes: np.ndarray, chord: float) -> Embedding:
+    """Return the embedding in a plane, with an error that covers what chords this long lose."""
+    depth = _depth(backend, sphere.points, axes)
+    with serial_blas():
+        points = sphere.points @ backend.xp.asarray(axes[1:].T.copy())
+    near = depth >= _LEAST_DEPTH  # Queries may lie anywhere.
+    error = sphere.error + 64 * ROUNDOFF + (chord * abs(1 - depth) if near else 0.0)
+    return sphere._replace(points=points, error=error, confirms=sphere.confirms and near)

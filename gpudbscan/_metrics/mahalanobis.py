@@ -37,23 +37,25 @@ class MahalanobisFormula(RowPairs):
 
 
 @record
-class MahalanobisBound(BoxPairs):
+class MahalanobisBound:
     """The same steps on intervals. From a fill value they round to one number, so ties are kept."""
 
+    pairs: BoxPairs
     inverse: Array
 
     def distance(self, i: int, j: int) -> float:
+        columns = self.pairs.columns
         total = 0.0
-        for k in range(self.columns):
+        for k in range(columns):
             low = 0.0
             high = 0.0
-            for other in range(self.columns):
-                first = self.inverse[k * self.columns + other] * self.lowest(i, j, other)
-                second = self.inverse[k * self.columns + other] * self.highest(i, j, other)
+            for other in range(columns):
+                first = self.inverse[k * columns + other] * self.pairs.lowest(i, j, other)
+                second = self.inverse[k * columns + other] * self.pairs.highest(i, j, other)
                 low += min(first, second)
                 high += max(first, second)
-            least = self.lowest(i, j, k)
-            most = self.highest(i, j, k)
+            least = self.pairs.lowest(i, j, k)
+            most = self.pairs.highest(i, j, k)
             if not (high - low) + (most - least) < INFINITY:
                 return 0.0
             total += min(min(low * least, low * most), min(high * least, high * most))
@@ -173,4 +175,4 @@ class Mahalanobis(Metric):
         self, backend: Backend, left: Array, left_boxes: Array, right_boxes: Array
     ) -> BoxBounds:
         inverse, both = backend.xp.asarray(self.inverse), box_pairs(left, left_boxes, right_boxes)
-        return BoxBounds(*(MahalanobisBound(*pairs, inverse) for pairs in both))
+        return BoxBounds(*(MahalanobisBound(pairs, inverse) for pairs in both))

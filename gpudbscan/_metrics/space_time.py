@@ -29,8 +29,7 @@ from .contract import (
     Radii,
     Reach,
 )
-from .latlon import Haversine
-from .tangent_plane import flattened, tangent_axes
+from .latlon import Haversine, flattened, tangent_axes
 
 #: From this many columns on, the screen is a ball.
 _BALL_FROM = 32

@@ -54,6 +54,6 @@ def stored_distances(X: Array | Csr) -> StoredDistances:
     if isinstance(X, Csr):
         stride = int(len(X.values) == len(X.columns))
         return StoredDistances(X.values, 0, stride, Constant(1), X.columns, X.starts, count)
-    layout = (X, count, 1) if X.flags.c_contiguous else (X.T, 1, count)
+    values, across, along = (X, count, 1) if X.flags.c_contiguous else (X.T, 1, count)
     unread = namespace(X).empty(0, "int32")
-    return StoredDistances(*layout, Constant(0), unread, unread, count)
+    return StoredDistances(values, across, along, Constant(0), unread, unread, count)

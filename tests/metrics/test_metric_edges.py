@@ -146,7 +146,8 @@ def test_an_odd_query_does_not_slow_later_ones(backend, tune, metric):
     X = (blobs(200, 3) > 0) * 1.0 if metric == "hamming" else blobs(200, 3)
     model = DBSCAN(0.3, metric=metric, backend=backend).fit(X)
     assert model.predict([[1e30, 0, 0]]).tolist() == [-1]
-    ((_, classifier, _),) = model._predictor.indexes.values()
+    (fitted,) = model._predictor.indexes.values()
+    classifier = fitted.classifier
     search = classifier.index.search(0.3, classifier.index.backend.xp.asarray(X))
     assert search.pair_test.inner > 0  # The screen can still confirm neighbours.
     assert np.array_equal(model.predict(X), model.labels_)

@@ -231,3 +231,12 @@ def test_near_copies_of_a_long_row(tune, metric):
     X = np.full((2, 7000), 0.7)
     X[1, 0] += 1e-9
     assert_matches_reference(sparse.csr_matrix(X), 1e-6, "numpy", metric=metric, min_samples=2)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("offset", [1e2, 1e4, 1e6, 1.7e9])
+def test_sums_allow_for_rounding_a_large_column(tune, metric, offset):
+    tune(pairs_worth_storing=1e5)
+    X = np.c_[offset + np.arange(200) * 0.3, np.arange(200) // 50]
+    for eps in 0.3 * (1 + np.array([-1e-5, 0, 1e-5])):
+        assert_matches_reference(sparse.csr_matrix(X), eps, "numpy", metric=metric, min_samples=3)

@@ -63,6 +63,16 @@ def test_the_same_on_a_device(device, name):
     assert_allclose(found, spanning_tree(X, 4, backend="numpy", **options)[1], rtol=1e-13)
 
 
+@pytest.mark.parametrize("name", ["weighted p=3", "mahalanobis"])
+@pytest.mark.parametrize("share", [0.01, 0.6])
+@pytest.mark.parametrize("fills", [[1e20], [1e7, -1e12, 3e38]])
+def test_few_and_many_fill_values(tune, name, share, fills):
+    tune(widest_leaf=32)
+    rng, X = np.random.default_rng(0), blobs(ROWS, 2)
+    X = np.where(rng.random(X.shape) < share, rng.choice(fills, X.shape), X)
+    assert_exact(X, "numpy", **METRICS[name])
+
+
 def test_places_all_over_the_earth(tune):
     tune(widest_leaf=32)
     rng, towns = np.random.default_rng(0), [[0.7, -1.3], [-0.7, np.pi - 1.3], [0.6, -2], [0, 0]]

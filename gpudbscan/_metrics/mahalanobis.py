@@ -122,8 +122,9 @@ class Mahalanobis(Metric):
 
     @np.errstate(over="ignore", invalid="ignore")
     def _basis(self, sample: np.ndarray) -> _Basis:
-        # Rows with a fill value have one sum, so however many there are, they count once.
-        sample = sample[np.unique(sample.sum(axis=1, dtype=float), return_index=True)[1]]
+        # Copies, and rows with a fill value, have one such sum. However many, they count once.
+        sums = (sample * np.cos(np.arange(self.columns))).sum(axis=1)
+        sample = sample[np.unique(sums, return_index=True)[1]]
         centre = np.sort(sample, axis=0)[len(sample) // 2].astype(float)
         return _Basis(centre, float(np.median(np.abs((sample - centre) * self.units).max(1))), True)
 

@@ -5,17 +5,7 @@ import math
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import (
-    device,
-    double,
-    member,
-    members,
-    record,
-    regroup,
-    rolled_range,
-    sqrt,
-    teamwork,
-)
+from gpudbscan._backends.language import double, record, rolled_range, sqrt
 
 from .arithmetic import cosine_distance, scale_for
 from .contract import (
@@ -45,8 +35,8 @@ class ScaledRows:
         return double(self.values[row * self.columns + k]) * self.scales[row] - self.means[row]
 
 
-@device
-def _measure_row(row: int, rows: ScaledRows, centred: bool) -> None:
+def _normalise(row: int, rows: ScaledRows, centred: bool, unit: Array) -> None:
+    """Measure a row, and write a copy of unit length."""
     start = row * rows.columns
     rows.scales[row] = scale_for(rows.values, start, start + rows.columns)
     rows.means[row] = 0.0
@@ -61,23 +51,9 @@ def _measure_row(row: int, rows: ScaledRows, centred: bool) -> None:
     for k in range(rows.columns):
         square += rows.entry(row, k) * rows.entry(row, k)
     rows.squares[row] = square
-
-
-@teamwork
-def _normalise(item: int, rows: ScaledRows, count: int, centred: bool, unit: Array) -> None:
-    """Scale one row for each member of the team to unit length.
-
-    Each member measures one row alone, since its sums must have a fixed order. Then all of them
-    write each row together.
-    """
-    first = item * members()
-    if first + member() < count:
-        _measure_row(first + member(), rows, centred)
-    regroup()
-    for row in range(first, min(first + members(), count)):
-        inverse = 1.0 / sqrt(rows.squares[row]) if rows.squares[row] > 0.0 else 0.0
-        for k in range(member(), rows.columns, members()):
-            unit[row * rows.columns + k] = rows.entry(row, k) * inverse
+    inverse = 1.0 / sqrt(square) if square > 0.0 else 0.0
+    for k in range(rows.columns):
+        unit[start + k] = rows.entry(row, k) * inverse
 
 
 @record
@@ -120,8 +96,7 @@ class Cosine(Metric):
         xp, n = backend.xp, len(X)
         rows = ScaledRows(X, self.columns, xp.empty(n), xp.empty(n), xp.empty(n))
         unit = xp.empty(X.shape, np.float32)
-        items, grain = -(-n // backend.team), LIGHT // self.columns + 1
-        backend.launch(_normalise, items, rows, n, self.centred, unit, grain=grain)
+        backend.launch(_normalise, n, rows, self.centred, unit, grain=LIGHT // self.columns + 1)
         # A zero row is at distance 1 from every row. From eps = 1 on it is near all, as the centre
         # of the sphere is. Below that it is near none, as NaN is.
         unit[:, 0] = xp.where((rows.squares == 0) & (eps < 1), np.float32("nan"), unit[:, 0])

@@ -24,6 +24,7 @@ from gpudbscan._api.types import BackendName, MatrixLike, MetricLike, Seed
 from . import neighbours, selection
 from .first_stage import FirstStage
 from .matrices import Rows, Sample, backend_for, finite_floats
+from .one_cloud import is_one_cloud
 from .scores import Scorer
 from .selection import PLAIN_METRICS, Sweep, absorb_noise, all_distances
 
@@ -39,6 +40,8 @@ _DENSITIES = (0.005, 0.01, 0.02)
 _MOST_RADII = 256
 #: The most rows whose neighbours are linked to score clusterings.
 _LINKED_ROWS = 3000
+#: The pieces of one Gaussian cloud have a `separation` of up to about 0.25, by chance.
+_CLEAR_SEPARATION = 0.35
 
 
 @with_shared_parameters
@@ -51,7 +54,7 @@ class CentroidDBSCAN(Clusterer):
     ----------
     eps : float or "auto", default="auto"
         DBSCAN's radius. "auto" scores the clusterings of many radii, without labels, and takes
-        the best.
+        the best. Dense rows that are as well connected as one Gaussian cloud stay one cluster.
     min_samples : int or "auto", default="auto"
         The rows, or the centroids if `weighted` is false, within eps of a core centroid. "auto"
         tries 0.5%, 1% and 2% of them, and one average group if that is less.
@@ -193,14 +196,20 @@ class CentroidDBSCAN(Clusterer):
             )
             self.centroids_, self.centroid_sizes_ = stage.centroids(), np.bincount(self.groups_)
             distances = all_distances(self._points(), self.metric_, self.metric_params)
-            graph = self._sample_graph(sample) if graph is None else graph
-            scorer = Scorer(self.groups_, landmarks or sample, graph, distances, stage.angular)
+            random = check_random_state(self.random_state)
+            few = landmarks or sample.part(random, _LINKED_ROWS)
+            links = self._linked(few) if graph is None else graph
+            scorer = Scorer(self.groups_, landmarks or sample, links, distances, stage.angular)
             if topic_powers is not None:
                 score: Score | None = functools.partial(scorer.topic_scores, powers=topic_powers)
             else:
                 score = scoring(self.groups_) if scoring else None
-            self.sweep_ = self._sweep(distances, scorer, score)
-            self._label(distances, self.n_clusters)
+            self.sweep_, hint = self._sweep(distances, scorer, score), self.n_clusters
+            if self.eps == "auto" and not hint and not sparse.issparse(few.points):
+                # Smoothing makes gaps of its own, and a user's graph or scores know better.
+                doubtful = landmarks or (graph is None and not score and not _has_gaps(self.sweep_))
+                hint = 1 if doubtful and is_one_cloud(few.points, stage.angular, random) else None
+            self._label(distances, hint)
             labels = self.centroid_labels_
             self.scores_ = scorer.scores(labels, absorb_noise(labels, distances)[0]) | self.scores_
         return self
@@ -309,19 +318,21 @@ class CentroidDBSCAN(Clusterer):
             return self._first_stage.centres.astype(np.float64, copy=False)
         return sparse.csr_array(self.centroids_).toarray().astype(np.float64, copy=False)
 
-    def _sample_graph(self, sample: Sample) -> sparse.csr_array:
-        """Link the nearest neighbours among a few of the sample's rows."""
-        chosen = check_random_state(self.random_state).permutation(len(sample.rows))[:_LINKED_ROWS]
-        points = sample.points[chosen].astype(np.float64)
-        count = neighbours.neighbour_count(len(chosen), most=_LINKED_ROWS)
+    def _linked(self, sample: Sample) -> sparse.csr_array:
+        """Return a graph of all rows that links the nearest neighbours within a sample."""
+        points = sample.points.astype(np.float64)
+        count = neighbours.neighbour_count(len(sample.rows), most=_LINKED_ROWS)
         found = neighbours.nearest(backend_for(self.backend, points), points, points, count)
-        graph = neighbours.as_graph(found)
-        return neighbours.renumbered(graph, sample.rows[chosen], len(self.groups_))
+        return neighbours.renumbered(neighbours.as_graph(found), sample.rows, len(self.groups_))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _has_gaps(sweep: Sweep) -> bool:
+    return sweep["separation"][selection.best(sweep, None)] >= _CLEAR_SEPARATION
 
 
 def check_parameters(model: CentroidDBSCAN) -> None:

@@ -25,7 +25,6 @@ from . import reading
 from .centroid import CentroidDBSCAN, Noise, check_parameters
 from .digest import Digest, Topics, Words, describe, digest_of, without_hidden_texts
 from .matrices import Rows, Sample
-from .one_topic import is_one_topic
 from .reading import Documents, EncoderLike
 from .smoothing import RECIPES
 from .space import TopicSpace
@@ -278,10 +277,7 @@ class TextClusterer(Clusterer):
         vectors, sample, links = self._space.fit_embed(self.backend, _only(rows, usable), random)
         if (recipe := RECIPES.get(self._space.kind)) is None:
             self.clusterer_ = clusterer.fit(vectors)
-        else:
-            if self.eps == "auto" and not self.n_clusters and is_one_topic(sample.points, random):
-                clusterer.set_params(n_clusters=1)
-            # Smoothing makes any corpus look clustered, so the sample from before it is scored.
+        else:  # Smoothing makes any corpus look clustered, so the sample from before it is scored.
             self.clusterer_ = clusterer._fit(vectors, links, None, sample, recipe.powers)
         groups = _for_all_rows(clusterer.groups_, usable, len(clusterer.centroid_sizes_))
         return groups, Sample(np.flatnonzero(usable)[sample.rows], sample.points)

@@ -22,6 +22,11 @@ class Sample(NamedTuple):
     rows: np.ndarray
     points: Rows
 
+    def part(self, random: np.random.RandomState, most: int) -> "Sample":
+        """Return at most so many of the rows, in random order."""
+        chosen = random.permutation(len(self.rows))[:most]
+        return Sample(self.rows[chosen], self.points[chosen])
+
 
 def finite_floats(X: object, keep_device: bool = False) -> Rows:
     """Read X as float32 or float64, on the host unless it is dense and may stay on its GPU."""

@@ -25,6 +25,9 @@ _WORD_DIRECTIONS, _EMBEDDING_DIRECTIONS, _EMBEDDING_SAMPLE = 100, 96, 4000
 #: Terms in fewer than this share of the documents weigh about alike. Full idf would let rare
 #: words outweigh the common ones that name a topic.
 _RARE = 0.05
+#: Long documents repeat the terms of their topic, and use many others once. So counts are damped
+#: only beyond this multiple of the mean number of repeats.
+_REPEATS_IN_FULL = 1.5
 #: How `_latent_directions` departs from plain latent semantic analysis.
 _EIGENVALUE_POWER = 0.35
 _DIAGONAL_REMOVED = 0.75
@@ -32,6 +35,9 @@ _DIAGONAL_REMOVED = 0.75
 
 class TopicSpace:
     """Its `kind` is "embeddings", or a `representation` of words. All arrays are on the host."""
+
+    #: Counts are damped beyond this. Models of versions 0.1.0 and 0.2.0 have none of their own.
+    knee: np.ndarray | float = 1.0
 
     def __init__(self, kind: str, smoother: Smoother | None = None) -> None:
         self.kind, self.smoother = kind, smoother
@@ -45,11 +51,14 @@ class TopicSpace:
             shared, padding = uses > 1, _RARE * documents  # A term of one document ties no others.
             self.columns = columns[shared]
             self.idf = np.log((documents + 1 + padding) / (uses[shared] + padding))
+            repeats = counts.sum() / max(uses.sum(), 1) - 1
+            self.knee = np.array(max(_REPEATS_IN_FULL * repeats, 1.0))
 
     def weigh(self, counts: sparse.csr_array) -> sparse.csr_array:
         """Return a unit or empty row of term weights for each document."""
         weights = in_columns(counts, self.columns).astype(np.float64)
         if self.kind != "tfidf":
+            weights.data /= self.knee
             weights.data = np.minimum(weights.data, 1) + np.log(np.maximum(weights.data, 1))
         weights.data *= self.idf[weights.indices]
         weights.eliminate_zeros()
@@ -63,8 +72,7 @@ class TopicSpace:
         Return their vectors, a sample of them before smoothing, and any links within that sample.
         """
         if self.kind == "tfidf":
-            chosen = random.permutation(rows.shape[0])[:SAMPLE_SIZE]
-            return rows, Sample(chosen, rows[chosen]), None
+            return rows, Sample(np.arange(rows.shape[0]), rows).part(random, SAMPLE_SIZE), None
         if self.kind == "topics":
             self.directions, self.mean = _latent_semantics(rows, random)
         else:
@@ -84,7 +92,9 @@ class TopicSpace:
         The mean is subtracted, since what all documents share says nothing about their topics.
         """
         if self.kind == "topics":  # Sparse rows stay on the host, but their points may go to a GPU.
-            points = normalize(normalize(rows.astype(np.float32) @ self.directions) - self.mean)
+            points = unit_rows(
+                unit_rows(_product(rows.astype(np.float32), self.directions)) - self.mean
+            )
         else:
             first = backend_for(name, rows)
             mean, directions = map(first.xp.asarray, (self.mean, self.directions))
@@ -116,6 +126,12 @@ def _unit(backend: Backend, rows: Array) -> Array:
     return unit_rows(scaled.astype(np.float32, copy=False))
 
 
+def _product(left: Rows, right: np.ndarray) -> np.ndarray:
+    """Multiply on all of the host's workers, a thousand rows at a time, and round to float32."""
+    backend, shape = backend_for("numpy", right), (left.shape[0], right.shape[1])
+    return by_chunks(backend, lambda rows: left[rows] @ right, shape, np.float32, 4096)
+
+
 def _principal_axes(
     backend: Backend, embeddings: Array, random: np.random.RandomState
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -140,7 +156,7 @@ def _latent_semantics(
     fingerprints = weights @ random.standard_normal(weights.shape[1])
     distinct = weights[np.unique(fingerprints, return_index=True)[1]].astype(np.float32)
     directions = _latent_directions(distinct, random)
-    return directions, normalize(distinct @ directions).mean(axis=0)
+    return directions, unit_rows(_product(distinct, directions)).mean(axis=0)
 
 
 def _latent_directions(weights: sparse.csr_array, random: np.random.RandomState) -> np.ndarray:
@@ -150,10 +166,10 @@ def _latent_directions(weights: sparse.csr_array, random: np.random.RandomState)
     is removed, so that a frequent word that goes with no others is a weak direction. And
     each direction is scaled by a power of its eigenvalue, which fades out the noisy last ones.
     """
-    diagonal = weights.power(2).sum(axis=0)[:, None]
+    diagonal, by_term = weights.power(2).sum(axis=0)[:, None], weights.T.tocsr()
 
     def co_occurrence(basis: np.ndarray) -> np.ndarray:
-        return weights.T @ (weights @ basis) - _DIAGONAL_REMOVED * diagonal * basis
+        return _product(by_term, _product(weights, basis)) - _DIAGONAL_REMOVED * diagonal * basis
 
     shape = weights.shape[1], _WORD_DIRECTIONS
     values, vectors = _leading_eigenvectors(co_occurrence, shape, random, steps=5)
@@ -184,6 +200,6 @@ def _leading_eigenvectors(
         exact = multiply(basis).astype(np.float64)
         values, rotation = np.linalg.eigh(exact.T @ exact)
         kept = values > 1e-12 * values[-1]
-        basis = (exact @ (rotation[:, kept] / np.sqrt(values[kept]))).astype(np.float32)
+        basis = _product(exact, rotation[:, kept] / np.sqrt(values[kept]))
     values, rotation = np.linalg.eigh(basis.T @ multiply(basis))
     return values, basis @ rotation

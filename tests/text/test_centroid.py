@@ -53,6 +53,21 @@ def test_defaults_find_the_classes(X, classes):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.labels_)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("count", "columns"), [(200, 3), (4000, 2), (800, 40)])
+def test_one_gaussian_is_one_cluster(count, columns, metric):
+    X = np.random.default_rng(0).normal(9, np.linspace(1, 2, columns), (count, columns))
+    model = CentroidDBSCAN(metric=metric).fit(X)
+    assert not model.labels_.any()
+    assert model.recut(3).n_clusters_ > 1
+
+
+def test_clusters_that_touch_or_are_small_are_not_taken_for_one():
+    for sizes, centres in ([500] * 4, 4.5 * np.eye(4)), ([2000, 25], [[0, 0], [30, 0]]):
+        X, classes = make_blobs(sizes, centers=centres, random_state=0)
+        assert metrics.adjusted_rand_score(CentroidDBSCAN().fit_predict(X), classes) > 0.8
+
+
 def test_the_known_recipe_equals_scikit_learn():
     counts, _ = topic_counts(1, documents=900, topics=12, length=4)
     X = normalize(counts.multiply(np.log(900 / np.maximum((counts > 0).sum(axis=0), 1))).tocsr())

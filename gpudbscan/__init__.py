@@ -34,6 +34,8 @@ __version__ = "0.2.0"
 # Editors and type checkers follow these imports. Python instead imports each name at its first use,
 # so that a fit waits for no more code than it runs.
 if TYPE_CHECKING:
+    from gpudbscan._api.fit import dbscan_sweep as dbscan_sweep
+
     from . import dask as dask
     from . import hdbscan as hdbscan
     from . import plot as plot
@@ -52,7 +54,6 @@ if TYPE_CHECKING:
     from ._api.settings import InvalidParameterError as InvalidParameterError
     from ._api.summary import Summary as Summary
     from ._api.summary import summarize as summarize
-    from ._api.sweep import dbscan_sweep as dbscan_sweep
     from ._text import CentroidDBSCAN as CentroidDBSCAN
     from ._text import TextClusterer as TextClusterer
     from ._verify import verify as verify

@@ -36,7 +36,7 @@ def test_every_folder_is_a_layer():
 
 @pytest.mark.parametrize("layer", LAYERS[:-1])
 def test_imports_point_down(layer):
-    allowed = {*LAYERS[: LAYERS.index(layer) + 1], "__version__"}
+    allowed = {*LAYERS[: LAYERS.index(layer) + 1], "__version__", "typing"}
     own = [
         (file, name.split(".")) for file, name in imports(layer) if name.startswith("gpudbscan.")
     ]

@@ -12,11 +12,10 @@ from gpudbscan import _backends
 from gpudbscan._backends import Array
 from gpudbscan._metrics import Csr
 from gpudbscan._search import Dataset, open_search
-from gpudbscan._search.grouping import leading_entries, starts_of
+from gpudbscan._search.grouping import StoredDistances, leading_entries, starts_of, stored_distances
 from gpudbscan._search.neighbour_cache import collect_pairs
-from gpudbscan._search.stored_distances import StoredDistances, stored_distances
 
-from .dbscan.classifier import Classifier
+from .dbscan.borders import Classifier
 
 #: A search may store so many pairs for each row, plus spare ones that cost about as much as setting
 #: up another search. The cap keeps the serial pass, which cannot be interrupted, near a second.

@@ -7,13 +7,12 @@ no sort is needed.
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import count_bits, device, fetch_add, fetch_min, low_bits, record
+from gpudbscan._backends.language import count_bits, fetch_add, fetch_min, low_bits, record
 
 #: The lowest row of a group that has none.
 NO_ROW = 2**31 - 1
 
 
-@device
 def note_row(lowest: Array, group: int, row: int) -> None:
     if row < lowest[group]:  # Most rows only read, so threads seldom contend.
         fetch_min(lowest, group, row)

@@ -5,10 +5,9 @@ stale read therefore gives a point of the right set, at worst one that is no lon
 """
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import compare_and_swap, device
+from gpudbscan._backends.language import compare_and_swap
 
 
-@device
 def find(parent: Array, point: int) -> int:
     """Return the root of a point, halving the path to it.
 
@@ -24,7 +23,6 @@ def find(parent: Array, point: int) -> int:
         above = int(parent[beyond])
 
 
-@device
 def unite(parent: Array, a: int, b: int) -> int:
     """Merge the sets of two points, and return their root."""
     a = find(parent, a)
@@ -41,7 +39,6 @@ def unite(parent: Array, a: int, b: int) -> int:
     return a
 
 
-@device
 def flatten(parent: Array, point: int) -> int:
     """Point straight at the root, while no sets merge.
 

@@ -17,8 +17,7 @@ from scipy.spatial.distance import cdist
 import gpudbscan
 from gpudbscan import _backends
 from gpudbscan._backends import Matrix, thresholds
-
-from .types import BackendName, SearchOptions
+from gpudbscan.typing import BackendName, SearchOptions
 
 
 class Kind(NamedTuple):

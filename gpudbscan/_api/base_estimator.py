@@ -11,13 +11,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpudbscan import _backends
 from gpudbscan._backends import Array, Matrix
 from gpudbscan._backends.forks import imported
+from gpudbscan.typing import MatrixLike, MetricLike
 
 from .entry_point import entry_point
 from .predict import Predictor
 from .reading import data_frames, geography
 from .saving import Saved
 from .settings import RUN_OPTIONS, SEARCH_OPTIONS
-from .types import MatrixLike, MetricLike
 
 if TYPE_CHECKING:
     # scikit-learn has no types, and a subclass of an unknown class passes for having any attribute.

@@ -10,16 +10,16 @@ from gpudbscan._algorithm.dbscan import cluster
 from gpudbscan._backends import Array
 from gpudbscan._metrics import depends_on_data
 from gpudbscan._search import Sets
+from gpudbscan.typing import ColumnLike, DBSCANOptions, MatrixLike, Radius
 
 from .entry_point import entry_point
+from .fit import check_radii
 from .reading import inputs
 from .reading.sets import BatchInput, in_set, read_batch, read_groups, set_of_row
 from .reading.times import check_presence, time_values
-from .reading.weights import as_weights
+from .reading.transfer import as_weights
 from .request import Request, deliver_like
 from .settings import ALL_OPTIONS, Settings, check_count, read_options
-from .sweep import check_radii
-from .types import ColumnLike, DBSCANOptions, MatrixLike, Radius
 
 #: Sets share a search while their radii are within this many binary orders of magnitude.
 _EPS_ORDERS = 8

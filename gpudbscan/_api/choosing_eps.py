@@ -11,13 +11,13 @@ from gpudbscan._algorithm.k_nearest import kth_distances
 from gpudbscan._backends import Array, backend_of, to_host
 from gpudbscan._backends.forks import imported
 from gpudbscan._search import open_search
+from gpudbscan.typing import MatrixLike, SearchOptions
 
 from .entry_point import entry_point
 from .fit import fit_request
 from .hierarchy.choosing import AUTOMATIC, choose, chosen_min_samples, sample_size
 from .request import Request, open_request
 from .settings import SEARCH_OPTIONS, check_count, read_options
-from .types import MatrixLike, SearchOptions
 
 #: A sample of k-distances has at most this many rows.
 _MOST_QUERIES = 5000

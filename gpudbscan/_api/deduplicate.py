@@ -12,6 +12,7 @@ from gpudbscan._algorithm.deduplication import find_originals
 from gpudbscan._backends import Array, Matrix
 from gpudbscan._metrics import depends_on_data
 from gpudbscan._metrics.latlon import check_degrees
+from gpudbscan.typing import MatrixLike, Radius, SearchOptions
 
 from .entry_point import entry_point
 from .reading import inputs
@@ -19,7 +20,6 @@ from .reading.data_frames import column_names, is_frame
 from .reading.new_points import NewPointReader, common_dtype, in_form_of
 from .request import Request, open_request
 from .settings import SEARCH_OPTIONS, Settings, read_options
-from .types import MatrixLike, Radius, SearchOptions
 
 
 class Deduplication(NamedTuple):

@@ -12,17 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpudbscan import _backends
 from gpudbscan._algorithm.dbscan import cluster
 from gpudbscan._backends import Array
-
-from .base_estimator import DensityClusterer
-from .docstrings import with_shared_parameters
-from .entry_point import entry_point
-from .fit import delivered
-from .predict import Predictor, fitted_options
-from .reading import inputs
-from .reading.times import read_times
-from .request import Request
-from .settings import ALL_OPTIONS, Settings, check_count
-from .types import (
+from gpudbscan.typing import (
     Algorithm,
     BackendName,
     Border,
@@ -33,6 +23,15 @@ from .types import (
     Radius,
     TimeSpan,
 )
+
+from .base_estimator import DensityClusterer
+from .entry_point import entry_point, with_shared_parameters
+from .fit import delivered
+from .predict import Predictor, fitted_options
+from .reading import inputs
+from .reading.times import read_times
+from .request import Request
+from .settings import ALL_OPTIONS, Settings, check_count
 
 
 @with_shared_parameters

@@ -1,18 +1,16 @@
-"""One clustering of one matrix: the function `dbscan`, and what it shares with the estimator."""
+"""Clustering one matrix: the functions `dbscan` and `dbscan_sweep`, and what `DBSCAN` shares."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from gpudbscan._algorithm.dbscan import Labelling, cluster
+from gpudbscan import _backends
+from gpudbscan._algorithm.dbscan import Labelling, cluster, sweep
 from gpudbscan._algorithm.dbscan.numbering import list_cores
 from gpudbscan._backends import Array
-
-from .entry_point import entry_point
-from .request import Request, open_request
-from .settings import Settings, check_count
-from .types import (
+from gpudbscan.typing import (
     Algorithm,
     BackendName,
     Border,
@@ -24,6 +22,10 @@ from .types import (
     Radius,
     TimeSpan,
 )
+
+from .entry_point import entry_point
+from .request import Request, open_request
+from .settings import ALL_OPTIONS, Settings, check_count, read_options, refuse
 
 
 class Fit(NamedTuple):
@@ -114,3 +116,59 @@ def dbscan(
     """
     found = fit(**locals())  # All the parameters, by name.
     return found.core_rows, found.labels
+
+
+def check_radii(values: object, name: str, settings: Settings) -> np.ndarray:
+    """Check the sequence of radii in the argument of that name, and return them as floats."""
+    radii = np.asarray(_backends.parameter_on_host(values), object)
+    if radii.ndim != 1:
+        raise refuse(name, "a 1-D sequence of radii", values)
+    return np.array([settings.read_eps(eps, name) for eps in radii.tolist()])
+
+
+@entry_point
+def dbscan_sweep(
+    X: MatrixLike,
+    eps_values: ColumnLike,
+    *,
+    min_samples: int = 5,
+    sample_weight: ColumnLike | None = None,
+    times: ColumnLike | None = None,
+    **options: Unpack[DBSCANOptions],
+) -> Array:
+    """Cluster X at each of many radii, sharing the distance work.
+
+    Parameters
+    ----------
+    eps_values : array-like of shape (n_radii,)
+        Radii, in any order. With `metric="latlon"` each is in metres, or a length such as "50m".
+
+    Returns
+    -------
+    labels : ndarray of shape (n_radii, n_samples)
+        Row `k` equals the labels of a fit with `eps_values[k]`.
+
+    Examples
+    --------
+    >>> from gpudbscan import dbscan_sweep
+    >>> dbscan_sweep([[0], [1], [3]], [2, 1], min_samples=2)
+    array([[ 0,  0,  0],
+           [ 0,  0, -1]])
+    """
+    min_samples = check_count(min_samples, "min_samples")
+    settings = read_options("dbscan_sweep", options, ALL_OPTIONS)
+    radii = check_radii(eps_values, "eps_values", settings)
+    request = open_request(X, settings, times)
+    radii = np.array([request.radius(eps) for eps in radii.tolist()])
+    descending = np.unique(radii)[::-1].tolist()
+
+    def work() -> Array:
+        rules = request.rules(min_samples, sample_weight)
+        labels = _backends.namespace(request.values).empty((len(radii), request.count), np.intp)
+        found = sweep(request.dataset(), descending, rules)
+        for eps, clustering in zip(descending, found, strict=True):
+            for row in np.flatnonzero(radii == eps).tolist():
+                labels[row] = request.deliver(clustering.labels)
+        return labels
+
+    return request.run(work)

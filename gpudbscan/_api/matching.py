@@ -6,12 +6,12 @@ import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._backends import Array
+from gpudbscan.typing import LabelsLike
 
 from .entry_point import entry_point
 from .reading.labels import as_labels, compact, fitted_labels
 from .request import deliver_like
 from .settings import refuse
-from .types import LabelsLike
 
 
 @entry_point

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._algorithm.dbscan.classifier import Classifier
+from gpudbscan._algorithm.dbscan.borders import Classifier
 from gpudbscan._algorithm.hierarchy.attach import HierarchyClassifier
 from gpudbscan._backends import Array, Matrix
 from gpudbscan._metrics import Metric
+from gpudbscan.typing import ColumnLike, MatrixLike, MetricLike
 
 from .reading import inputs, transfer
 from .reading.mixed_columns import Origin
@@ -19,7 +20,6 @@ from .reading.new_points import NewPointReader, common_dtype, in_form_of
 from .reading.times import Times, comparable, converted, read_times, with_times
 from .request import Request, deliver_like
 from .settings import ALL_OPTIONS, RUN_OPTIONS, Settings
-from .types import ColumnLike, MatrixLike, MetricLike
 
 
 class ReferenceIndex(NamedTuple):

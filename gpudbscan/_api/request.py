@@ -15,7 +15,7 @@ from gpudbscan._search import Dataset, HostMetric, Sets
 
 from .reading import inputs, transfer
 from .reading.times import time_values, window_in_ticks, with_times
-from .reading.weights import checked_weights
+from .reading.transfer import checked_weights
 from .settings import WITH_KERNELS, Settings
 
 Result = TypeVar("Result")

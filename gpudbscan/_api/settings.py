@@ -15,13 +15,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpudbscan import _backends
-from gpudbscan._algorithm.dbscan.sizes import SizeRules
+from gpudbscan._algorithm.dbscan.numbering import SizeRules
 from gpudbscan._backends.forks import imported
 from gpudbscan._metrics import TUNED, ignored_columns, takes_differences
-
-from .reading.mixed_columns import Rule
-from .reading.units import in_metres, in_seconds
-from .types import (
+from gpudbscan.typing import (
     Algorithm,
     BackendName,
     Border,
@@ -33,6 +30,9 @@ from .types import (
     SearchOptions,
     TimeSpan,
 )
+
+from .reading.mixed_columns import Rule
+from .reading.units import in_metres, in_seconds
 
 METRIC_OPTIONS, RUN_OPTIONS, SEARCH_OPTIONS, ALL_OPTIONS = (
     tuple(group.__annotations__)

@@ -1,10 +1,10 @@
 """The language that kernels are written in, once, for both compilers and for Python itself.
 
-A *kernel* is a plain function of an item number, launched over a range of items. It may call
-`device` functions, the methods of `record` classes, the primitives below, `min`, `max`, `abs`,
-`int` and the functions of `MATH`. It sees each array as a flat pointer, so it
-does its own offset arithmetic: wrap a value read from an array in `int` first. Integers have
-64 bits, except in a kernel marked `small_integers`.
+A *kernel* is a plain function of an item number, launched over a range of items. It may call other
+functions in this language, the methods of `record` classes, the primitives below, `min`, `max`,
+`abs`, `int` and the functions of `MATH`. It sees each array as a flat pointer, so it does its own
+offset arithmetic: wrap a value read from an array in `int` first. Integers have 64 bits, except in
+a kernel marked `small_integers`.
 
 Both compilers must accept it, which rules out tuples, local arrays, recursion, keyword
 arguments, closures, descending ranges and chained comparisons. A variable keeps the type of its
@@ -66,11 +66,6 @@ TEAM_KERNELS: set[Callable[..., object]] = set()
 SMALL_INTEGER_KERNELS: set[Callable[..., object]] = set()
 
 
-def device(function: Function) -> Function:
-    """Tell the reader that kernels call a function, so that it must keep to their language."""
-    return function
-
-
 def teamwork(kernel: Function) -> Function:
     """Give each item of a kernel a whole warp on CUDA."""
     TEAM_KERNELS.add(kernel)
@@ -120,7 +115,6 @@ def _mask(flags: np.ndarray) -> int:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
-@device
 def lane_count(width: Constant) -> Constant:
     """Return the number of lanes in one operation: `width` on the CPU, 1 or 4 on CUDA."""
     return width
@@ -208,7 +202,6 @@ def has_bits(a: Lanes, word: int) -> Lanes:
     return (~a.view("uint32") & (int(word) % 2**32) == 0).astype("float32")
 
 
-@device
 def low_bits(count: int) -> int:
     """Return a mask of the lowest `count` bits, for `0 <= count <= 64`."""
     return ~(-1 << count) if count < 64 else -1
@@ -272,31 +265,26 @@ def words_at(address: int) -> Array:
 # What follows is written for a team of one. CUDA replaces it in kernels marked `teamwork`.
 
 
-@device
 def member() -> int:
     """Return this thread's number in its team."""
     return 0
 
 
-@device
 def members() -> int:
     """Return the number of threads in a team."""
     return 1
 
 
-@device
 def stride(width: Constant) -> int:
     """Return the number of lanes that a whole team covers in one operation."""
     return lane_count(width) * members()
 
 
-@device
 def anyone(flag: int) -> bool:
     """A meeting: tell whether the flag, or mask, of any member is set."""
     return flag != 0
 
 
-@device
 def pooled(mask: int) -> int:
     """A meeting: return the union of the members' masks.
 
@@ -305,7 +293,6 @@ def pooled(mask: int) -> int:
     return mask
 
 
-@device
 def matching(array: Array, first: int, value: int, width: Constant) -> int:
     """A meeting: return the mask of the `width` elements from `first` on that equal a value."""
     mask = 0
@@ -314,19 +301,16 @@ def matching(array: Array, first: int, value: int, width: Constant) -> int:
     return pooled(mask)
 
 
-@device
 def pooled_least(value: float) -> float:
     """A meeting: return the smallest of the members' values, none of which may be NaN."""
     return value
 
 
-@device
 def from_member(value: Scalar, who: int) -> Scalar:
     """A meeting: return the value that one member has."""
     return value
 
 
-@device
 def regroup() -> None:
     """A meeting, after which each member sees what the others have written."""
 
@@ -335,7 +319,6 @@ def regroup() -> None:
 # groups of 32 rows, and in `chunks` of 16 columns each.
 
 
-@device
 def factor_offset(row: int, column: int, chunks: int) -> int:
     """Return where an entry of a factor is stored: each thread reads its operands side by side."""
     thread = (row & 28) + ((column >> 2) & 3)

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from gpudbscan import __version__, _backends
 from gpudbscan._algorithm.dbscan.borders import BORDER_RULES
-from gpudbscan._algorithm.dbscan.sizes import NUMBERINGS
+from gpudbscan._algorithm.dbscan.numbering import NUMBERINGS
 from gpudbscan._api.reading.units import in_metres
 
 #: What a FILE of "-" becomes. It is recognised by identity, so a file may have the same name.

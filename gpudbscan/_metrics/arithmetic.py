@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import Constant, device, difference, double, record, sqrt
+from gpudbscan._backends.language import Constant, difference, double, record, rolled_range, sqrt
 
 #: The smallest positive float64.
 TINIEST = 5e-324
@@ -49,7 +49,6 @@ def box_pairs(left: Array, left_boxes: Array, right_boxes: Array) -> tuple[BoxPa
     return BoxPairs(left, *right, Constant(0)), BoxPairs(left_boxes, *right, Constant(1))
 
 
-@device
 def scale_for(values: Array, start: int, stop: int) -> float:
     """Return a power of two that keeps products of a row's squares in range."""
     largest = 0.0
@@ -63,7 +62,6 @@ def scale_for(values: Array, start: int, stop: int) -> float:
     return scale
 
 
-@device
 def cosine_distance(product: float, squares: float) -> float:
     """Take the product of two rows, and that of their squared lengths. A zero row gives 1."""
     return max(1.0 - product / sqrt(squares), 0.0) if squares > 0.0 else 1.0
@@ -75,7 +73,6 @@ class Summing(Protocol):
     def total(self, i: int, j: int, scale: float) -> float: ...
 
 
-@device
 def sum_or_root(formula: Summing, i: int, j: int, rooted: bool) -> float:
     """Return a formula's sum or its root, scaling by a power of two if squares leave the range."""
     scale = 1.0
@@ -93,14 +90,19 @@ def sum_or_root(formula: Summing, i: int, j: int, rooted: bool) -> float:
         scale = _UP if total < 1.0 else _DOWN
 
 
-@device
+def same_rows(X: Array, columns: int, row: int, other: int) -> bool:
+    for k in rolled_range(columns):
+        if difference(X[row * columns + k], X[other * columns + k]) != 0.0:
+            return False
+    return True
+
+
 def scramble(code: int, word: int) -> int:
     """Mix the low 32 bits of a word into a hash of 32 bits. The product stays below 2**63."""
     product = (((code ^ word) + 0x2545F491) & WORD) * 0x5BD1E995
     return (product ^ (product >> 32)) & WORD
 
 
-@device
 def signed(word: int) -> int:
     """Return the int32 that has the low 32 bits of an integer."""
     return ((word & WORD) ^ (1 << 31)) - (1 << 31)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import count_bits, difference, double, low_bits, record, sqrt
-from gpudbscan._backends.sampling import sample_rows
+from gpudbscan._backends.survey import sample_rows
 
 from .arithmetic import WORD, RowPairs, scramble, signed
 from .contract import (

@@ -3,10 +3,9 @@
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, backend_of, to_host
-from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.forks import imported
 from gpudbscan._backends.language import difference, member, members, teamwork
-from gpudbscan._backends.sampling import sample_rows
+from gpudbscan._backends.survey import column_extremes, sample_rows
 
 from .contract import exact_difference, is_large
 

@@ -11,9 +11,8 @@ import math
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend, serial_blas
-from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import asin, cos, double, record, sin, sqrt
-from gpudbscan._backends.sampling import sample_rows
+from gpudbscan._backends.survey import column_extremes, sample_rows
 
 from .contract import ROUNDOFF, Embedding, Formula, Metric, Radii, Reach
 

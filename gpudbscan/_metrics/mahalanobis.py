@@ -8,7 +8,7 @@ import numpy as np
 
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY, record, sqrt
-from gpudbscan._backends.sampling import sample_rows
+from gpudbscan._backends.survey import sample_rows
 
 from .arithmetic import BoxPairs, RowPairs, box_pairs
 from .contract import ROUNDOFF, BoxBounds, Embedding, Formula, Metric, Radii, Reach

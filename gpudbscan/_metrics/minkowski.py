@@ -6,16 +6,8 @@ import sys
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.extremes import column_extremes
-from gpudbscan._backends.language import (
-    INFINITY,
-    Constant,
-    device,
-    double,
-    pow,
-    record,
-    rolled_range,
-)
+from gpudbscan._backends.language import INFINITY, Constant, double, pow, record, rolled_range
+from gpudbscan._backends.survey import column_extremes
 
 from .arithmetic import TINIEST, BoxPairs, RowPairs, box_pairs, sum_or_root
 from .contract import (
@@ -35,7 +27,6 @@ from .sparse import EUCLIDEAN, MANHATTAN
 _LARGEST = sys.float_info.max
 
 
-@device
 def _power(base: float, p: float) -> float:
     """Raise to a power: by multiplying if it is small and whole, which is quicker."""
     if p > 8.0 or p != double(int(p)):

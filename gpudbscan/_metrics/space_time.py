@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.extremes import column_extremes
 from gpudbscan._backends.language import INFINITY, difference, double, record
-from gpudbscan._backends.sampling import sample_rows
+from gpudbscan._backends.survey import column_extremes, sample_rows
 
 from .contract import (
     MAX_NORM,

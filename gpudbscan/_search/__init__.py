@@ -14,8 +14,8 @@ from .contract import Dataset, HostMetric, Index, Search, Sets
 from .coordinates import ScreenCoordinates, fit_coordinates
 from .graph import GraphIndex
 from .host import HostIndex
+from .inverted import index_sparse
 from .inverted.blocks import BlockIndex, pack_for_blocks
-from .inverted.sparse import index_sparse
 from .tree.cell_runs import MOST_COLUMNS
 from .tree.cells import CellIndex, fit_grid
 from .tree.tiles import TileIndex

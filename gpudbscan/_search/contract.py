@@ -20,7 +20,7 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY, Constant, first_bit, record
 from gpudbscan._metrics import Csr, Metric
 
-from .stored_distances import StoredDistances
+from .grouping import StoredDistances
 
 #: A *tag* is an int32, not negative, that names a group of references, such as their cluster.
 #: These two stand for no reference at all, and for references with different tags.

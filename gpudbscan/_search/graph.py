@@ -9,8 +9,7 @@ from gpudbscan._backends.language import INFINITY
 from gpudbscan._metrics import Csr
 
 from .contract import Index, Marks, NeighbourVisitor, Order, Search, input_order
-from .grouping import transpose
-from .stored_distances import StoredDistances, stored_distances
+from .grouping import StoredDistances, stored_distances, transpose
 
 #: Peak bytes for one entry of a sparse matrix that is being transposed.
 _TRANSPOSING_BYTES = 32

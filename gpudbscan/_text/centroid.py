@@ -14,19 +14,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudbscan import _backends
 from gpudbscan._api.base_estimator import Clusterer
-from gpudbscan._api.docstrings import with_shared_parameters
-from gpudbscan._api.entry_point import entry_point
+from gpudbscan._api.entry_point import entry_point, with_shared_parameters
 from gpudbscan._api.estimator import DBSCAN
 from gpudbscan._api.reading import data_frames, geography
 from gpudbscan._api.settings import Settings, check_choice, check_count, check_positive, refuse
-from gpudbscan._api.types import BackendName, MatrixLike, MetricLike, Seed
+from gpudbscan.typing import BackendName, MatrixLike, MetricLike, Seed
 
 from . import neighbours, selection
 from .first_stage import FirstStage
 from .matrices import Rows, Sample, backend_for, finite_floats
 from .one_cloud import is_one_cloud
-from .scores import Scorer
-from .selection import PLAIN_METRICS, Sweep, absorb_noise, all_distances
+from .selection import PLAIN_METRICS, Scorer, Sweep, absorb_noise, all_distances
 
 Noise: TypeAlias = Literal["nearest", "cluster", "keep"]
 #: A function from the centroids' clusters to their scores, and one that makes it from `groups_`.

@@ -15,22 +15,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpudbscan import _backends
 from gpudbscan._api.base_estimator import Clusterer
 from gpudbscan._api.choosing_eps import seeded_rows
-from gpudbscan._api.docstrings import with_parameters_of
-from gpudbscan._api.entry_point import entry_point
+from gpudbscan._api.entry_point import entry_point, with_parameters_of
 from gpudbscan._api.reading import data_frames
 from gpudbscan._api.settings import check_choice, check_count, refuse
-from gpudbscan._api.types import BackendName, MatrixLike, Seed
+from gpudbscan.typing import BackendName, MatrixLike, Seed
 
 from . import reading
 from .centroid import CentroidDBSCAN, Noise, check_parameters
-from .digest import Digest, Topics, Words, describe, digest_of, without_hidden_texts
+from .digest import Digest, Term, Topics, Words, describe, digest_of, without_hidden_texts
 from .matrices import Rows, Sample
 from .reading import Documents, EncoderLike
 from .smoothing import RECIPES
 from .space import TopicSpace
-from .terms import Term
-from .tokens import terms_of
-from .vocabulary import Vocabulary, fit_vocabulary
+from .vocabulary import Vocabulary, fit_vocabulary, terms_of
 
 #: Strings, or a matrix of their term counts.
 DocumentsLike: TypeAlias = Iterable[str] | MatrixLike

@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 from gpudbscan import _backends
 from gpudbscan._api.reading import inputs
-from gpudbscan._api.types import BackendName, Seed
+from gpudbscan.typing import BackendName, Seed
 
 from .matrices import Rows, Sample, backend_for, column_uses, in_columns, squared_lengths, unit_rows
 from .neighbours import nearest

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from gpudbscan import _backends
 from gpudbscan._api.reading import inputs, transfer
-from gpudbscan._api.types import BackendName
 from gpudbscan._backends import Array, Backend
+from gpudbscan.typing import BackendName
 
 #: Dense rows on either backend, or sparse ones on the host.
 Rows: TypeAlias = Array | sparse.csr_array

@@ -17,8 +17,8 @@ from .neighbours import as_graph, neighbour_count
 _SAMPLE_SIZES = (500, 3000)
 #: This many of the narrowest bottlenecks are compared.
 _BOTTLENECKS = 8
-#: A bottleneck divides clusters if its width is less than this share of the cloud's. Generated texts
-#: and vectors of one topic mostly have 0.65 to 1.1, and real corpora of several 0.1 to 0.5.
+#: A bottleneck divides clusters if its width is less than this share of the cloud's. Generated
+#: texts and vectors of one topic mostly have 0.65 to 1.1, and real corpora of several 0.1 to 0.5.
 _NARROW = 0.6
 
 

@@ -12,8 +12,8 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from gpudbscan._api.reading import transfer
-from gpudbscan._api.types import BackendName
 from gpudbscan._backends import Array, Backend, to_host
+from gpudbscan.typing import BackendName
 
 from .first_stage import SAMPLE_SIZE
 from .matrices import Rows, Sample, backend_for, by_chunks, column_uses, in_columns, unit_rows

@@ -8,7 +8,7 @@ from gpudbscan._api.choosing_eps import suggest_eps
 from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.reading import inputs
 from gpudbscan._api.reading.times import check_presence, time_values
-from gpudbscan._api.reading.weights import as_weights
+from gpudbscan._api.reading.transfer import as_weights
 from gpudbscan._api.settings import (
     ALL_OPTIONS,
     SEARCH_OPTIONS,
@@ -17,12 +17,11 @@ from gpudbscan._api.settings import (
     read_options,
     refuse,
 )
-from gpudbscan._api.types import ColumnLike, DBSCANOptions, MatrixLike, Radius
+from gpudbscan.typing import ColumnLike, DBSCANOptions, MatrixLike, Radius
 
 from .cases import HARD_CASES, Case, generated_cases
-from .definition import sample_size
 from .report import Report
-from .runs import NO_SIZE_RULES, check_case, check_hierarchies
+from .runs import NO_SIZE_RULES, check_case, check_hierarchies, sample_size
 
 #: The settings that are part of the question, and so can change the labels.
 _DEFINING = ("metric", "metric_params", "p", "border", "boxsize", "time_eps", *NO_SIZE_RULES)

@@ -8,16 +8,8 @@ from numpy.typing import ArrayLike
 
 from gpudbscan._api.entry_point import entry_point
 from gpudbscan._api.settings import Settings
-from gpudbscan._api.types import (
-    Border,
-    ColumnLike,
-    MatrixLike,
-    MetricLike,
-    Numbering,
-    Radius,
-    TimeSpan,
-)
 from gpudbscan._backends import parameter_on_host, to_host
+from gpudbscan.typing import Border, ColumnLike, MatrixLike, MetricLike, Numbering, Radius, TimeSpan
 
 from .reference_distances import distances_by_row, within_time
 

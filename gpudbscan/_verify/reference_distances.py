@@ -16,10 +16,10 @@ from gpudbscan._api.reading.mixed_columns import Rule
 from gpudbscan._api.reading.times import time_values
 from gpudbscan._api.reading.units import in_seconds, tick_of
 from gpudbscan._api.settings import Settings
-from gpudbscan._api.types import MetricLike
 from gpudbscan._backends import Matrix
 from gpudbscan._backends.forks import imported
 from gpudbscan._metrics import estimates, ignored_columns, takes_differences
+from gpudbscan.typing import MetricLike
 
 Params = dict[str, Any]
 #: The metrics that are Minkowski's, or its square, and their powers where those are fixed.

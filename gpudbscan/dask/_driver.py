@@ -18,7 +18,7 @@ import numpy as np
 from dask.delayed import Delayed
 from numpy.typing import ArrayLike
 
-from gpudbscan._algorithm.dbscan.sizes import SizeRules
+from gpudbscan._algorithm.dbscan.numbering import SizeRules
 from gpudbscan._algorithm.dbscan.weighted_cores import WeightTest
 from gpudbscan._algorithm.exact_sums import weight_slices
 from gpudbscan._api.entry_point import entry_point
@@ -26,9 +26,12 @@ from gpudbscan._api.fit import fit_request
 from gpudbscan._api.reading import dask_inputs, inputs, transfer
 from gpudbscan._api.reading.dask_inputs import task
 from gpudbscan._api.reading.times import as_times
-from gpudbscan._api.reading.weights import checked_weights
+from gpudbscan._api.reading.transfer import checked_weights
 from gpudbscan._api.settings import ALL_OPTIONS, Settings, check_count
-from gpudbscan._api.types import (
+from gpudbscan._backends.survey import spread_rows
+from gpudbscan._metrics import Metric
+from gpudbscan._metrics.latlon import check_degrees
+from gpudbscan.typing import (
     BackendName,
     Border,
     ColumnLike,
@@ -37,9 +40,6 @@ from gpudbscan._api.types import (
     Radius,
     TimeSpan,
 )
-from gpudbscan._backends.sampling import spread_rows
-from gpudbscan._metrics import Metric
-from gpudbscan._metrics.latlon import check_degrees
 
 from ._numbering import number_fragments, renumber_by_size, sizes_in_part
 from ._parts import PartTasks, request_for

@@ -13,8 +13,7 @@ from dask.delayed import Delayed
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from gpudbscan._algorithm.dbscan.numbering import UNCLAIMED
-from gpudbscan._algorithm.dbscan.sizes import SizeRules, sums_by_cluster
+from gpudbscan._algorithm.dbscan.numbering import UNCLAIMED, SizeRules, sums_by_cluster
 from gpudbscan._algorithm.exact_sums import rounded_totals, weight_slices
 from gpudbscan._api.reading.dask_inputs import merge_all, task
 

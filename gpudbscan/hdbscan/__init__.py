@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from gpudbscan._algorithm.hierarchy.branches import share
-from gpudbscan._api.docstrings import with_parameters_of, with_shared_parameters
-from gpudbscan._api.entry_point import entry_point
+from gpudbscan._algorithm.hierarchy.selection import share
+from gpudbscan._api.entry_point import entry_point, with_parameters_of, with_shared_parameters
 from gpudbscan._api.hierarchy.dbcv import dbcv
 from gpudbscan._api.reading.inputs import stored_values
 from gpudbscan._api.request import deliver_like
 from gpudbscan._api.settings import warn_user
-from gpudbscan._api.types import ColumnLike, MatrixLike, MetricLike
 from gpudbscan._backends import Array, to_host
+from gpudbscan.typing import ColumnLike, MatrixLike, MetricLike
 
 from ._estimator import HDBSCAN, Model, refuse_unsupported
 

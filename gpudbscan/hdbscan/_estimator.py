@@ -10,17 +10,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
 from gpudbscan._api.base_estimator import Clusterer
-from gpudbscan._api.docstrings import with_parameters_of
-from gpudbscan._api.entry_point import entry_point
+from gpudbscan._api.entry_point import entry_point, with_parameters_of
+from gpudbscan._api.hierarchy.choosing import read_choice, read_settings
 from gpudbscan._api.hierarchy.fitted_hierarchy import find_centres
 from gpudbscan._api.hierarchy.hdbscan import HDBSCAN as Model
-from gpudbscan._api.hierarchy.hdbscan_checks import read_choice, read_settings
 from gpudbscan._api.reading import inputs
 from gpudbscan._api.reading.finite_rows import read_with_holes
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import check_choice, check_count, check_positive, refuse
-from gpudbscan._api.types import BackendName, MatrixLike, MetricLike
 from gpudbscan._backends import Array, Matrix, to_host
+from gpudbscan.typing import BackendName, MatrixLike, MetricLike
 
 from . import _trees
 

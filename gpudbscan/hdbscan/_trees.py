@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpudbscan._algorithm.hierarchy.branches import share
+from gpudbscan._algorithm.hierarchy.selection import share
 from gpudbscan._api.hierarchy.hdbscan import HDBSCAN
 from gpudbscan._api.reading.labels import rows_by_cluster
 from gpudbscan._backends import Array, Matrix, to_host

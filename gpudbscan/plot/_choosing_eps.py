@@ -9,10 +9,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, SymmetricalLogLocat
 from gpudbscan import _backends
 from gpudbscan._api.choosing_eps import sampled_k_distances, suggest_eps
 from gpudbscan._api.entry_point import entry_point
+from gpudbscan._api.fit import check_radii, dbscan_sweep
 from gpudbscan._api.request import open_request
 from gpudbscan._api.settings import ALL_OPTIONS, SEARCH_OPTIONS, Settings, check_count, read_options
-from gpudbscan._api.sweep import check_radii, dbscan_sweep
-from gpudbscan._api.types import ColumnLike, DBSCANOptions, MatrixLike, Radius, SearchOptions
+from gpudbscan.typing import ColumnLike, DBSCANOptions, MatrixLike, Radius, SearchOptions
 
 from ._style import axes_or_new, format_metres
 

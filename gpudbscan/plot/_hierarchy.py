@@ -7,8 +7,8 @@ from matplotlib.ticker import LogLocator
 from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
-from gpudbscan._algorithm.hierarchy.branches import sole_labels
 from gpudbscan._algorithm.hierarchy.condensed import Clusters, Stages, condense
+from gpudbscan._algorithm.hierarchy.selection import sole_labels
 from gpudbscan._api.hierarchy.hdbscan import HDBSCAN
 from gpudbscan._api.reading.labels import last_step, rows_by_cluster
 

@@ -14,7 +14,7 @@ from gpudbscan._api.reading.finite_rows import patch_nulls
 from gpudbscan._api.reading.labels import as_labels
 from gpudbscan._api.settings import refuse
 from gpudbscan._backends import Matrix
-from gpudbscan._backends.extremes import host_extremes
+from gpudbscan._backends.survey import host_extremes
 
 #: The lower left and the upper right corner, as two rows.
 Box: TypeAlias = np.ndarray

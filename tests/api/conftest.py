@@ -1,6 +1,6 @@
 import pytest
 
-from gpudbscan._algorithm.dbscan import classifier, indexer
+from gpudbscan._algorithm.dbscan import borders, indexer
 from gpudbscan._search import prepare
 
 
@@ -13,6 +13,6 @@ def indexed(monkeypatch):
         radii.append(eps)
         return prepare(dataset, eps)
 
-    for module in indexer, classifier:
+    for module in indexer, borders:
         monkeypatch.setattr(module, "prepare", recorded)
     return radii

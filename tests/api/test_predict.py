@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 
 from gpudbscan import DBSCAN, HDBSCAN, CentroidDBSCAN, TextClusterer, k_distances
-from gpudbscan._algorithm.dbscan.classifier import Classifier
+from gpudbscan._algorithm.dbscan.borders import Classifier
 from tests.support import KINDS, all_distances, blobs, draw_eps, draw_rules, point_sets
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from gpudbscan import DBSCAN, dbscan, dbscan_batch, dbscan_sweep, reference_dbscan, verify
 from gpudbscan._algorithm.exact_sums import rounded_totals
-from gpudbscan._verify import definition
+from gpudbscan._verify import runs
 from tests.support import (
     assert_matches_reference,
     blobs,
@@ -79,9 +79,9 @@ def test_rounded_totals_equal_fsum(rng):
     assert rounded_totals(list(lines)).tolist() == list(map(math.fsum, lines.T))
 
 
-@pytest.mark.parametrize("work", [definition._WORK, 1])
+@pytest.mark.parametrize("work", [runs._WORK, 1])
 def test_verify_takes_size_rules(monkeypatch, work):
-    monkeypatch.setattr(definition, "_WORK", work)
+    monkeypatch.setattr(runs, "_WORK", work)
     assert verify(blobs(400, 2), 0.4, min_cluster_size=10, numbering="size", backend="numpy").ok
 
 

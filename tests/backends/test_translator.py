@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpudbscan._backends.cpu.backend import NumpyBackend
-from gpudbscan._backends.language import Constant, device, record
+from gpudbscan._backends.language import Constant, record
 
 LIMIT = 40
 
@@ -20,7 +20,6 @@ class _Rule:
         return number % self.divisor
 
 
-@device
 def _steps_to_one(number):
     steps = 0
     while True:

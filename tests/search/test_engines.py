@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gpudbscan import dbscan_sweep, reference_dbscan
 from gpudbscan._api.fit import fit as fit_any
-from gpudbscan._backends.sampling import spread_rows
+from gpudbscan._backends.survey import spread_rows
 from tests.support import (
     assert_matches_reference,
     assert_same,

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from gpudbscan import DBSCAN, dbscan_batch, dbscan_sweep, k_distances, reference_dbscan
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
-from gpudbscan._backends.sampling import spread_rows
+from gpudbscan._backends.survey import spread_rows
 from gpudbscan._search import open_search
 from gpudbscan._search.tree import integer_screen, tiles
 from tests.support import all_distances, assert_matches_reference, blobs, draw_eps, fit, point_sets

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from gpudbscan import DBSCAN, _backends, dbscan_batch, dbscan_sweep, k_distances, reference_dbscan
 from gpudbscan._backends import language
 from gpudbscan._backends.cuda import primitives
-from gpudbscan._backends.sampling import spread_rows
+from gpudbscan._backends.survey import spread_rows
 from gpudbscan._search.tree import tensor_screen, tensor_self_test
 from gpudbscan._search.tree.index import TreeSearch
 from gpudbscan._search.tree.tensor_screen import TensorScreen

@@ -9,8 +9,7 @@ from numpy.testing import assert_array_equal
 from gpudbscan import DBSCAN, dbscan_batch, k_distances, reference_dbscan
 from gpudbscan._api.request import Request
 from gpudbscan._api.settings import Settings
-from gpudbscan._backends.extremes import column_extremes
-from gpudbscan._backends.sampling import spread_rows
+from gpudbscan._backends.survey import column_extremes, spread_rows
 from gpudbscan._search import prepare
 from tests.support import (
     all_distances,

@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from gpudbscan import TextClusterer
 from gpudbscan._text.smoothing import RECIPES
-from gpudbscan._text.tokens import tokenize
+from gpudbscan._text.vocabulary import tokenize
 
 TOPICS = {
     "english": [

@@ -5,7 +5,7 @@ from scipy import sparse
 from gpudbscan import _backends, dbscan, reference_dbscan, suggest_eps, verify
 from gpudbscan._api.fit import fit_request
 from gpudbscan._api.settings import Settings
-from gpudbscan._verify import definition, runs
+from gpudbscan._verify import runs
 from gpudbscan._verify.cases import HARD_CASES, Case, generated_cases
 from gpudbscan._verify.report import Report
 
@@ -24,8 +24,8 @@ def no_gpu(monkeypatch):
 def standard(request, monkeypatch):
     """Check small input as it is, and then as if it were large, with every row in the sample."""
     if request.param == "definition":
-        monkeypatch.setattr(definition, "_WORK", 0)
-        monkeypatch.setattr(definition, "_FEWEST_ROWS", 1000)
+        monkeypatch.setattr(runs, "_WORK", 0)
+        monkeypatch.setattr(runs, "_FEWEST_ROWS", 1000)
     return request.param
 
 

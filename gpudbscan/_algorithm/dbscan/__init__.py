@@ -10,8 +10,13 @@ from .borders import assign_borders
 from .cores import find_cores
 from .expansion import expand
 from .indexer import Indexer
-from .numbering import labels_by_row, number_clusters, restart_in_each_set
-from .sizes import SizeRules, renumber_by_size
+from .numbering import (
+    SizeRules,
+    labels_by_row,
+    number_clusters,
+    renumber_by_size,
+    restart_in_each_set,
+)
 
 
 class Rules(NamedTuple):

@@ -8,16 +8,19 @@ next frontier. It differs from the textbook's search in three ways, so that it r
   few, however long or many the clusters are, and a GPU is never asked whether to go on.
 - Each pair is an edge from its later core to its earlier one, so that it is tested only once.
 - Cores enter a frontier by whole leaves, since a search finds the neighbours of a leaf together.
+
+In a matrix that is not symmetric, one core can reach another that does not reach it. So there a
+core belongs to the lowest core that reaches it, and frontiers pass those on until nothing changes.
 """
 
 from collections.abc import Iterator
 
-from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import Constant, equal, first_bit, load, record
+from gpudbscan._backends import LIGHT, Array, Backend, any_true
+from gpudbscan._backends.language import Constant, equal, fetch_min, first_bit, load, record
 from gpudbscan._search.contract import MIXED, NeighbourVisitor, References, Search
+from gpudbscan._search.grouping import StoredDistances
 
 from ..union_find import find, flatten, unite
-from .directed import lowest_sources
 
 #: In each step, one in so many leaves is a seed. A step that would have no seed is left out.
 SEED_SPACINGS = (512, 64, 8, 1)
@@ -109,3 +112,42 @@ class Join(NeighbourVisitor):
 
 def _flatten(point: int, parent: Array) -> None:
     flatten(parent, point)
+
+
+def lowest_sources(search: Search, core: Array) -> Array:
+    """Return for each core the lowest core that reaches it along directed edges."""
+    backend, frontier = search.backend, core
+    lowest = backend.xp.arange(len(core), dtype="int32")
+    while any_true(frontier):
+        reached = backend.xp.zeros_like(core)
+        arguments = search.directed_edges, search.eps, core, lowest, frontier, reached
+        backend.launch(_carry, len(core), *arguments, grain=256)
+        frontier = reached
+    return lowest
+
+
+def _carry(
+    start: int,
+    matrix: StoredDistances,
+    eps: float,
+    core: Array,
+    lowest: Array,
+    frontier: Array,
+    reached: Array,
+) -> None:
+    """Pass the lowest core that reaches a frontier core on to the cores that this one reaches.
+
+    One of those is followed at once, so that a long chain does not cost a launch for each link.
+    """
+    source = int(lowest[start])
+    point = start if frontier[start] else -1
+    while point >= 0:
+        onward = -1
+        for entry in range(matrix.first_entry(point), matrix.last_entry(point)):
+            j = matrix.target(entry)
+            improves = matrix.value(point, entry) <= eps and core[j] and lowest[j] > source
+            if improves and fetch_min(lowest, j, source) > source:
+                if onward >= 0:
+                    reached[onward] = True
+                onward = j
+        point = onward

@@ -5,9 +5,8 @@ from gpudbscan._metrics.contract import Embedding
 from gpudbscan._search import Dataset, Index, Prepared, Search, prepare
 from gpudbscan._search.neighbour_cache import cache_neighbours
 
-from .reduce import Reduction
-from .reduce.dense_bins import thin_dense_regions
-from .reduce.duplicate_rows import drop_duplicates
+from ..copies import Reduction, drop_duplicates
+from .dense_bins import thin_dense_regions
 
 
 def reduce_rows(prepared: Prepared, min_samples: int) -> Reduction | None:

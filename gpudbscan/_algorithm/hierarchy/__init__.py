@@ -6,9 +6,8 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY
 from gpudbscan._search import Dataset, prepare
 
-from .boruvka import SpanningTree, lightest_edges, minimum_tree
-from .both_ends import searches_from_both_ends
-from .copies import Copies, merge_copies
+from ..copies import Copies, merge_copies
+from .boruvka import SpanningTree, lightest_edges, minimum_tree, searches_from_both_ends
 from .core_distances import find_core_distances
 
 __all__ = ["SpanningTree", "build_spanning_tree", "separations"]

@@ -16,13 +16,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array
+from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import (
     INFINITY,
     Constant,
     at_most,
     compare_and_swap,
-    device,
     equal,
     fetch_add,
     fetch_min,
@@ -30,7 +29,10 @@ from gpudbscan._backends.language import (
     load,
     record,
 )
+from gpudbscan._metrics import Csr
+from gpudbscan._search import Prepared, open_search
 from gpudbscan._search.contract import MIXED, NearestVisitor, References, Search
+from gpudbscan._search.grouping import StoredDistances, stored_distances, transpose
 
 from ..union_find import find
 from .core_distances import CoreDistances
@@ -173,7 +175,6 @@ def _propose_listed(
     proposals.partner[i] = partner
 
 
-@device
 def _offer(proposals: Proposals, best: Array, root: int, proposal: int) -> None:
     """Store a proposal in `best`, unless an earlier one is there. No weight may change now."""
     weight = proposals.weight[proposal]
@@ -324,3 +325,30 @@ def lightest_edges(searches: Sequence[Search], roots: Array, core_distance: Arra
     proposals = Proposals(roots, core_distance, core_distance, weight, partner, elected, 1.0, 1.0)
     _search_and_elect(searches, proposals, searches[0].references.present)
     return weight.take(elected.take(roots))
+
+
+def _compare_row(row: int, matrix: StoredDistances, differs: Array) -> None:
+    for entry in range(matrix.first_entry(row), matrix.last_entry(row)):
+        if matrix.lookup(matrix.target(entry), row, INFINITY) != matrix.value(row, entry):
+            differs[0] = True
+
+
+def _is_symmetric(backend: Backend, X: Array | Csr) -> bool:
+    """Only a sparse matrix is worth looking at, as a dense one is transposed for free."""
+    if not isinstance(X, Csr):
+        return False
+    differs = backend.xp.zeros(1, bool)
+    backend.launch(_compare_row, X.shape[0], stored_distances(X), differs, grain=X.grain)
+    return not bool(differs[0])
+
+
+def searches_from_both_ends(prepared: Prepared, rows: Array | None = None) -> list[Search]:
+    """Return searches without a radius, which between them report each pair from both ends."""
+    search, dataset = prepared.build(rows).search(INFINITY), prepared.dataset
+    if (graph := search.stored_graph()) is not None:
+        return [graph.search(INFINITY)]
+    if dataset.metric is not None or _is_symmetric(dataset.backend, dataset.X):
+        return [search]
+    # A matrix may hold a distance in only one of two rows, or two that differ. The lesser counts.
+    turned = transpose(dataset.backend, dataset.X) if isinstance(dataset.X, Csr) else dataset.X.T
+    return [search, open_search(dataset._replace(X=turned), INFINITY)]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array
-from gpudbscan._backends.language import INFINITY, device, fetch_add, record
+from gpudbscan._backends.language import INFINITY, fetch_add, record
 
 from ..lowest_rows import NO_ROW, note_row
 from ..union_find import find
@@ -96,7 +96,6 @@ class CondensedTree(NamedTuple):
         return Stages(*(values[self.is_stage] for values in by_node))
 
 
-@device
 def _density(radius: float) -> float:
     return 1.0 / max(radius, _SMALLEST_RADIUS) if radius > 0.0 else INFINITY
 

@@ -11,8 +11,7 @@ from gpudbscan._search.contract import References, Search
 
 from ..dbscan.weighted_cores import WeightTest
 from ..exact_sums import weight_slices
-from ..k_nearest import Nearest, nearest
-from ..keep_nearest import KeepNearest
+from ..k_nearest import KeepNearest, Nearest, nearest
 
 #: The most neighbours that are listed for a point, so that memory does not grow with min_samples.
 _MOST_LISTED = 12

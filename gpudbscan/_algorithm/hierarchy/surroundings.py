@@ -10,8 +10,8 @@ from gpudbscan._backends.language import INFINITY, record
 from gpudbscan._search import Dataset, prepare
 from gpudbscan._search.contract import NearestVisitor, References
 
-from .both_ends import searches_from_both_ends
-from .copies import merge_copies
+from ..copies import merge_copies
+from .boruvka import searches_from_both_ends
 from .core_distances import find_core_distances
 
 #: Distances within this factor may be equal in another unit of the data.

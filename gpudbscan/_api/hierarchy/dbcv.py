@@ -10,6 +10,7 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import separations
 from gpudbscan._algorithm.hierarchy.all_pairs import matrices_within
 from gpudbscan._backends.forks import imported
+from gpudbscan.typing import LabelsLike, MatrixLike, SearchOptions
 
 from ..entry_point import entry_point
 from ..reading import inputs
@@ -25,7 +26,6 @@ from ..reading.labels import (
 )
 from ..request import Request
 from ..settings import SEARCH_OPTIONS, check_count, check_positive, read_options, refuse
-from ..types import LabelsLike, MatrixLike, SearchOptions
 
 #: A cluster's sample has a few matrices of all its pairs, each of 800 MB at this many rows.
 _LARGEST_SAMPLE = 10_000

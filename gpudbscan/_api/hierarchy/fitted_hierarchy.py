@@ -10,9 +10,13 @@ import numpy as np
 from gpudbscan._algorithm.hierarchy import SpanningTree
 from gpudbscan._algorithm.hierarchy.all_pairs import sums_within
 from gpudbscan._algorithm.hierarchy.attach import FittedRows, HierarchyClassifier
-from gpudbscan._algorithm.hierarchy.branches import Branches
 from gpudbscan._algorithm.hierarchy.dendrogram import Dendrogram
-from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering, choose_clusters
+from gpudbscan._algorithm.hierarchy.selection import (
+    Branches,
+    Choice,
+    FlatClustering,
+    choose_clusters,
+)
 from gpudbscan._backends import Array, Matrix, backend_of, copy_of, device_of, namespace
 
 from ..predict import Predictor, ReferenceIndex

@@ -11,26 +11,29 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpudbscan import _backends
-from gpudbscan._algorithm.hierarchy.attach import HierarchyClassifier, NewPoints
-from gpudbscan._algorithm.hierarchy.branches import Branches
-from gpudbscan._algorithm.hierarchy.membership import memberships
-from gpudbscan._algorithm.hierarchy.selection import Choice, FlatClustering
+from gpudbscan._algorithm.hierarchy.attach import HierarchyClassifier, NewPoints, memberships
+from gpudbscan._algorithm.hierarchy.selection import Branches, Choice, FlatClustering
 from gpudbscan._backends import Array, Matrix, to_host
 from gpudbscan._metrics import Csr
+from gpudbscan.typing import Algorithm, BackendName, ColumnLike, MatrixLike, MetricLike, Radius
 
 from ..base_estimator import DensityClusterer
-from ..docstrings import with_shared_parameters
-from ..entry_point import entry_point
+from ..entry_point import entry_point, with_shared_parameters
 from ..predict import Question, fitted_options
 from ..reading import inputs, transfer
 from ..reading.finite_rows import FiniteRows, patch_nulls, read_with_holes
-from ..reading.weights import as_weights
+from ..reading.transfer import as_weights
 from ..request import Request, deliver_like
 from ..settings import check_count, check_positive
-from ..types import Algorithm, BackendName, ColumnLike, MatrixLike, MetricLike, Radius
-from .choosing import with_size
+from .choosing import (
+    ReclusterOptions,
+    check_matrix,
+    read_choice,
+    read_radius,
+    read_settings,
+    with_size,
+)
 from .fitted_hierarchy import FittedTree, HierarchyPredictor, find_centres
-from .hdbscan_checks import ReclusterOptions, check_matrix, read_choice, read_radius, read_settings
 
 
 @with_shared_parameters

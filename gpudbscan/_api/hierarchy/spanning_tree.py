@@ -7,15 +7,15 @@ import numpy as np
 
 from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import SpanningTree, build_spanning_tree
-from gpudbscan._algorithm.hierarchy.chains import MOST_ROWS
+from gpudbscan._algorithm.hierarchy.dendrogram import MOST_ROWS
 from gpudbscan._backends import Array
+from gpudbscan.typing import ColumnLike, MatrixLike, SearchOptions
 
 from ..entry_point import entry_point
 from ..reading import inputs
-from ..reading.weights import checked_weights
+from ..reading.transfer import checked_weights
 from ..request import Request, open_request
 from ..settings import SEARCH_OPTIONS, check_count, read_options
-from ..types import ColumnLike, MatrixLike, SearchOptions
 
 
 @entry_point

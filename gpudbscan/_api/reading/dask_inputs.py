@@ -16,8 +16,8 @@ from ..settings import Settings, refuse
 from . import data_frames, geography, inputs, mixed_columns
 from .times import as_times as as_plain_times
 from .times import check_presence, check_times_shape
-from .weights import as_weights as as_plain_weights
-from .weights import check_weights_shape
+from .transfer import as_weights as as_plain_weights
+from .transfer import check_weights_shape
 
 if TYPE_CHECKING:
     import dask.array as da

@@ -8,10 +8,10 @@ from gpudbscan import _backends
 from gpudbscan._algorithm.hierarchy import SpanningTree
 from gpudbscan._backends import Array, Matrix
 from gpudbscan._backends.forks import imported
+from gpudbscan.typing import MatrixLike
 
 from ..request import deliver_like
 from ..settings import Settings
-from ..types import MatrixLike
 from . import data_frames, geography, inputs
 from .mixed_columns import Origin
 

@@ -13,7 +13,7 @@ from ..request import deliver_like
 from ..settings import Settings
 from . import data_frames, inputs
 from .times import as_times
-from .weights import as_weights
+from .transfer import as_weights
 
 
 class Listed:

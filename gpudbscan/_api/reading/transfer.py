@@ -1,4 +1,4 @@
-"""Putting a matrix on a backend, in a dtype that kernels read, and checking its values there."""
+"""Putting a matrix or weights on a backend, in a dtype that kernels read, and checking them."""
 
 import sys
 from typing import Any
@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from gpudbscan import _backends
 from gpudbscan._backends import Array, Backend, Matrix, SparseMatrix
-from gpudbscan._backends.extremes import column_extremes
-from gpudbscan._backends.value_check import all_between
+from gpudbscan._backends.survey import all_between, column_extremes
 from gpudbscan._metrics import Csr, box_lengths
 
-from .inputs import MOST_ROWS, is_sparse, stored_values, working_dtype
+from .inputs import MOST_ROWS, as_array, is_sparse, stored_values, working_dtype
 
 _LARGEST = sys.float_info.max
 #: How far below zero rounding can take a computed distance, by the bytes of its float type.
@@ -115,3 +114,38 @@ def _with_structure(backend: Backend, X: SparseMatrix, values: Array) -> Csr:
     return Csr(
         values, moved(backend, X.indices, index), moved(backend, X.indptr, np.int64), X.shape
     )
+
+
+def check_weights_shape(shape: tuple[int, ...], count: int) -> None:
+    if shape not in ((), (count,)):
+        raise ValueError(f"sample_weight.shape == {shape}, expected a scalar or {(count,)}")
+
+
+def as_weights(sample_weight: object, count: int) -> Array:
+    """Return one weight for each of `count` rows, where they live."""
+    weights = as_array(sample_weight, "sample_weight")
+    try:
+        weights = weights.astype(np.float64) if weights.dtype == object else weights
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold real numbers: {error}") from None
+    if weights.dtype.kind not in "biuf":
+        raise ValueError(f"sample_weight must hold real numbers, not {weights.dtype}")
+    check_weights_shape(weights.shape, count)
+    return _backends.namespace(weights).broadcast_to(weights, (count,))
+
+
+def checked_weights(
+    backend: Backend, sample_weight: object, count: int, allow_all_zero: bool = False
+) -> Array | None:
+    """Return finite float64 weights on the backend, or None if none were given."""
+    if sample_weight is None:
+        return None
+    values = moved(backend, as_weights(sample_weight, count), np.float64)
+    require_finite(backend, values, "sample_weight")
+    with np.errstate(over="ignore"):
+        total = float(backend.xp.abs(values).sum())
+    if total == 0 and not allow_all_zero:
+        raise ValueError("sample_weight must contain at least one non-zero weight, not all zero.")
+    if total > 1e300:
+        raise ValueError("sample_weight is too large to add up: its magnitudes exceed 1e300 in all")
+    return values

@@ -9,21 +9,22 @@ from typing import Any, Unpack, overload
 import numpy as np
 
 from gpudbscan import _backends
-from gpudbscan._backends import Array
+from gpudbscan._backends import Array, to_host
+from gpudbscan._backends.forks import imported
 from gpudbscan._metrics import depends_on_data
+from gpudbscan.typing import ColumnLike, LabelsLike, MatrixLike, SearchOptions
 
 from ..entry_point import entry_point
 from ..reading import dask_inputs, data_frames, geography, inputs
 from ..reading.finite_rows import FiniteRows, patch_nulls
-from ..reading.labels import as_labels, fitted_labels, metric_options, seen_by_model
+from ..reading.labels import as_labels, compact, fitted_labels, metric_options, seen_by_model
 from ..reading.sets import read_batch, read_each, read_groups
-from ..reading.weights import as_weights
+from ..reading.times import as_times, check_times_shape, ticks
+from ..reading.transfer import as_weights
 from ..request import deliver_like
 from ..settings import SEARCH_OPTIONS, Settings, read_options
-from ..types import ColumnLike, LabelsLike, MatrixLike, SearchOptions
 from .dense import describe, summarize_dense
 from .parts import Chunks
-from .spans import with_spans
 from .sparse import summarize_sparse
 from .table import Summary, with_arrays
 
@@ -215,3 +216,55 @@ def _of_sets(
         replace(with_arrays(whole, itemgetter(slice(start, stop))), _first=start)
         for start, stop in itertools.pairwise(ends)
     ]
+
+
+def with_spans(summary: Summary, labels: ColumnLike, times: ColumnLike | None) -> Summary:
+    """Add `start` and `end` to the summary of these labels, if there are times."""
+    if times is None:
+        return summary
+    if dask_inputs.is_dask(times):
+        labels, times = _ends_in_chunks(labels, times)
+    labels = to_host(as_labels(labels))
+    first, last = _end_rows(labels, to_host(as_times(times, len(labels))))
+    return replace(summary, start=_taken(times, first), end=_taken(times, last))
+
+
+def _end_rows(labels: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return two lines: for each cluster a row with its earliest time, and one with its latest."""
+    rows, (numbers, places) = np.flatnonzero(labels >= 0), compact(labels)
+    cluster, values = places[rows], ticks(times)[rows]
+    ends, found = np.empty(len(numbers), values.dtype), np.full((2, len(numbers)), -1)
+    ends[cluster] = values
+    for extreme, line in zip((np.minimum, np.maximum), found, strict=True):
+        extreme.at(ends, cluster, values)
+        reached = values == ends[cluster]
+        line[cluster[reached]] = rows[reached]
+    return found[:, found[0] >= 0]
+
+
+def _taken(times: Any, rows: np.ndarray) -> Array:
+    """Return some times in their own type. NumPy lacks the time zones of the other libraries."""
+    if hasattr(times, "factorize") and not isinstance(times.dtype, np.dtype):  # pandas
+        return imported("pandas").Index(times).take(rows)
+    if hasattr(times, "to_pylist"):  # Arrow
+        return times.take(rows)
+    return (times if hasattr(times, "to_arrow") else inputs.as_array(times, "times"))[rows]
+
+
+def _ends_in_chunk(labels: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows = _end_rows(as_labels(labels), as_times(times, len(times))).ravel()
+    return labels[rows], times[rows]
+
+
+def _ends_in_chunks(given: ColumnLike, times: Any) -> tuple[np.ndarray, ColumnLike]:
+    """Return the labels and times of only the rows at which a cluster starts or ends in a chunk."""
+    dask, labels = imported("dask"), dask_inputs.as_array(given, as_labels)
+    values = dask_inputs.as_array(times, lambda partition: as_times(partition, len(partition)))
+    check_times_shape(values.shape, len(labels))
+    rows = tuple(filter(None, values.chunks[0]))
+    blocks = (dask_inputs.row_blocks(column, rows, len(rows)) for column in (labels, values))
+    found = dask.compute(*map(dask.delayed(_ends_in_chunk), *blocks))
+    own, ends = map(np.concatenate, zip(*found, strict=True))
+    if zone := getattr(times.dtype, "tz", None):
+        return own, imported("pandas").DatetimeIndex(ends, tz="UTC").tz_convert(zone)
+    return own, ends

@@ -14,9 +14,8 @@ from ..reading.mixed_columns import Origin
 from ..request import Request, deliver_like
 from ..settings import Settings
 from .outlines import Outlines
-from .parts import Chunks, Part, total_shares
+from .parts import Chunks, Part, Wrapping, total_shares
 from .table import Summary, summary_of, with_arrays
-from .walls import Wrapping
 
 
 def summarize_dense(

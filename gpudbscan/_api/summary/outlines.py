@@ -9,7 +9,7 @@ from gpudbscan._backends import Array, to_host
 from gpudbscan._backends.forks import imported
 
 from ..reading.dask_inputs import is_dask, task
-from .walls import Wrapping
+from .parts import Wrapping
 
 #: Points in a plane, as complex numbers, after the number of each one's cluster.
 Corners = tuple[np.ndarray, np.ndarray]

@@ -13,11 +13,11 @@ from gpudbscan._backends import Array, SparseMatrix
 from gpudbscan._metrics import Metric
 from gpudbscan._metrics.discrete import Jaccard
 from gpudbscan._metrics.minkowski import Minkowski
+from gpudbscan.typing import ColumnLike
 
 from ..reading.labels import compact
 from ..request import Request, deliver_like
 from ..settings import Settings
-from ..types import ColumnLike
 from .parts import WeightedRows, total_shares
 from .table import Summary, summary_of, with_arrays
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from llvmlite import ir
 
-from .arguments import Kind
+from .closures import Kind
 
 BOOL, INT, UNSIGNED, FLOAT = map(Kind, ("bool", "int64", "uint64", "float64"))
 INT32, INT64 = ir.IntType(32), ir.IntType(64)

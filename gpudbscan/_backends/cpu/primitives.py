@@ -13,7 +13,6 @@ from functools import partial
 from llvmlite import ir
 
 from .. import language
-from .arguments import Kind
 from .builder import (
     BOOL,
     CLOSURE_FUNCTION,
@@ -28,6 +27,7 @@ from .builder import (
     kind_of,
     llvm_type,
 )
+from .closures import Kind
 
 Emitter = Callable[..., Value | None]
 

@@ -10,7 +10,7 @@ import numpy as np
 from .. import language, thresholds
 from ..contract import ALL_REGISTERS, LIGHT, Backend, Result
 from ..language import Array
-from ..value_check import all_between
+from ..survey import all_between
 from . import compiler
 from .arguments import INLINE_BYTES, InlineArray, Key, pack
 from .compiler import Variant

@@ -14,11 +14,11 @@ import numpy as np
 
 from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import Constant, difference, record
+from gpudbscan._backends.survey import Overview, survey
 from gpudbscan._metrics.contract import MAX_NORM, SQUARE_NORM, SUM_NORM, Embedding, Metric
 
 from ..contract import Sets
 from .gaps import Gaps, PeriodicGaps
-from .survey import Overview, survey
 from .voids import ClosedVoids, close_voids
 
 _LARGEST = sys.float_info.max

@@ -1,18 +1,10 @@
 """Distances in screen coordinates, one column at a time. All subtraction of them is here."""
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import (
-    Constant,
-    Lanes,
-    device,
-    larger,
-    multiply_add,
-    record,
-)
+from gpudbscan._backends.language import Constant, Lanes, larger, multiply_add, record
 from gpudbscan._metrics.contract import SQUARE_NORM, SUM_NORM
 
 
-@device
 def _zeros(like: Lanes) -> Lanes:
     """Return lanes of zeros, with the width and type of some finite ones."""
     return like - like

@@ -16,9 +16,8 @@ import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import difference, record
+from gpudbscan._backends.survey import Overview
 from gpudbscan._metrics.contract import Embedding, Metric
-
-from .survey import Overview
 
 #: The closed points are float32 up to an extent of this many radii.
 _FLOAT32_RADII = 2.0**12

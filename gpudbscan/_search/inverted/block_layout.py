@@ -7,7 +7,7 @@ import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import count_bits, double, low_bits, record, replaced
-from gpudbscan._backends.sampling import sample_rows
+from gpudbscan._backends.survey import sample_rows
 from gpudbscan._metrics.arithmetic import WORD, scramble, signed
 from gpudbscan._metrics.contract import PackedForm, Tolerance
 from gpudbscan._metrics.discrete import Discrete

@@ -13,7 +13,6 @@ from gpudbscan._backends.language import (
     Constant,
     Lanes,
     anyone,
-    device,
     first_bit,
     from_member,
     load,
@@ -182,7 +181,6 @@ class ListSelection:
         return run >> 32
 
 
-@device
 def report(visitor: NeighbourVisitor, i: int, j: int, distance: float) -> bool:
     """A meeting: pass the members' neighbours to the visitor through the first member.
 
@@ -199,13 +197,11 @@ def report(visitor: NeighbourVisitor, i: int, j: int, distance: float) -> bool:
     return False
 
 
-@device
 def lanes_below(count: int) -> int:
     """Return the mask of a chunk's first `count` lanes, for any count."""
     return low_bits(max(min(count, CHUNK), 0))
 
 
-@device
 def read_list(
     visitor: NeighbourVisitor,
     matcher: Matcher,

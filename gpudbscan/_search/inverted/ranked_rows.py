@@ -10,7 +10,7 @@ import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend, bincount
 from gpudbscan._backends.language import INFINITY, double, record, sqrt
-from gpudbscan._backends.sampling import sample_rows
+from gpudbscan._backends.survey import sample_rows
 from gpudbscan._metrics.contract import OF_UNION, Tolerance
 from gpudbscan._metrics.sparse import COSINE, EUCLIDEAN, Csr, SparseForm, SparseFormula, sparse_form
 

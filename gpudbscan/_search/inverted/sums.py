@@ -12,7 +12,6 @@ from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import (
     anyone,
     at_most,
-    device,
     double,
     first_bit,
     load,
@@ -115,7 +114,6 @@ class SumOperands:
     eps: float
 
 
-@device
 def _add_up(sums: SumOperands, i: int, low: int, high: int, shared: Array, shift: int) -> None:
     """A meeting: add up what a query's prefix shares with a window."""
     rows = sums.queries.ranked
@@ -137,7 +135,6 @@ def _add_up(sums: SumOperands, i: int, low: int, high: int, shared: Array, shift
         regroup()
 
 
-@device
 def _report_window(
     visitor: NeighbourVisitor,
     sums: SumOperands,

@@ -17,7 +17,6 @@ from gpudbscan._backends.language import (
     anyone,
     at_most,
     cast_like,
-    device,
     first_bit,
     least,
     load,
@@ -36,10 +35,10 @@ from gpudbscan._backends.language import (
     teamwork,
     zero_lanes,
 )
+from gpudbscan._metrics.arithmetic import same_rows
 
 from ..contract import Order
 from ..coordinates import Projection, count_for_kernels
-from ..copies import same_rows
 
 NAN = math.nan
 #: A gather asks for each row this many rows before it reads it.
@@ -97,7 +96,6 @@ class Originals:
     has_corners: bool
 
 
-@device
 def _enclose(tree: Tree, node: int, lows: Array, highs: Array, first: int) -> bool:
     """Set a node's box to that of a block of points or boxes, and tell whether it is one point.
 
@@ -122,7 +120,6 @@ def _enclose(tree: Tree, node: int, lows: Array, highs: Array, first: int) -> bo
     return single_point
 
 
-@device
 def _find_corners(tree: Tree, given: Originals, level: int, node: int) -> None:
     """Find a node's corners from its rows, or from the corners of its children."""
     columns = given.columns
@@ -142,7 +139,6 @@ def _find_corners(tree: Tree, given: Originals, level: int, node: int) -> None:
             )
 
 
-@device
 def _is_pile(tree: Tree, given: Originals, level: int, node: int) -> bool:
     """Tell whether a node is full, and its children are piles, or points, that hold one row."""
     shift = level * first_bit(tree.width)
@@ -159,7 +155,6 @@ def _is_pile(tree: Tree, given: Originals, level: int, node: int) -> bool:
     return not anyone(not same)
 
 
-@device
 def _finish_node(
     tree: Tree, given: Originals, level: int, node: int, lows: Array, highs: Array
 ) -> None:

@@ -11,15 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array
-from gpudbscan._backends.language import Constant, device, prefetch, record
+from gpudbscan._backends.language import Constant, prefetch, record
 from gpudbscan._metrics.contract import Embedding
 
 from ..coordinates import Band, Projection, ScreenCoordinates
 from .boxes import LOOK_AHEAD
-from .cell_runs import CellRuns, NoRuns, SortedKeys, find_ranges
+from .cell_runs import CellRuns, NoRuns, SortedKeys, empty_needless_ranges, find_ranges, find_walls
 from .index import Route, Side, TreeIndex
 from .walk import Ranges
-from .walls import empty_needless_ranges, find_walls
 
 _MOST_FINE_BITS = 8
 
@@ -77,7 +76,6 @@ class KeyRule:
     count: int
 
 
-@device
 def _spread(byte: int, columns: int) -> int:
     """Move the bits of a byte `columns` places apart."""
     if columns == 1:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._backends import ALL_REGISTERS, Array
-from gpudbscan._backends.language import Constant
+from gpudbscan._backends.language import Constant, record
 from gpudbscan._metrics.contract import SQUARE_NORM, Embedding
 
 from ..contract import Index, NearestVisitor, NeighbourVisitor, References, Search
@@ -15,14 +15,11 @@ from ..coordinates import Band, Projection, ScreenCoordinates
 from ..neighbour_rule import neighbour_rule
 from .boxes import BoxTree, SortedRows, build_tree
 from .cell_runs import MOST_COLUMNS, CellRuns, NoRuns, idle_runs
-from .exact_boxes import ExactBoxes, NodeTest
 from .joined_leaves import join_leaves
-from .leaf_sums import LeafSums
 from .measuring_screen import measuring_screen
 from .nearest_leaves import from_nearest_leaf
-from .pair_test import PairTest
-from .scan import Scan
-from .selection import Selection, select
+from .pair_test import ExactBoxes, NodeTest, PairTest
+from .scan import Scan, Selection, select
 from .walk import BOX_COLUMNS, PlainScreen, Ranges, Screen, walk
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
@@ -205,3 +202,19 @@ class TreeSearch(Search[Selection]):
         arguments = Scan(visitor, self.pair_test, selected), ranges, screen, runs, queries, teams
         items, grain = stripes * teams, stripes * self.grain
         self.backend.launch(walk, items, *arguments, grain=grain, tracked=True, registers=registers)
+
+
+@record
+class LeafSums(Screen, NeighbourVisitor):
+    """Both the screen and the visitor of a walk, which adds up the leaves that it comes near."""
+
+    box_columns: int
+    #: The total of each leaf of references.
+    totals: Array
+    #: The queries of one team member share a sum, which is kept at the first of them.
+    sums: Array
+
+    def report(self, scan: Scan, base: int, leaf: int, candidates: int) -> int:
+        if candidates:
+            self.sums[base] += self.totals[leaf]
+        return 0

@@ -8,7 +8,6 @@ import numpy as np
 from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import (
     count_bits,
-    device,
     first_bit,
     matching,
     member,
@@ -23,7 +22,6 @@ from .boxes import BoxTree
 from .pair_test import PairTest, lanes_of
 
 
-@device
 def _near_in_leaf(pair_test: PairTest, i: int, first: int, wanted: int) -> int:
     """A meeting: return the mask of a point's neighbours among some of a leaf's points."""
     width = pair_test.references.width

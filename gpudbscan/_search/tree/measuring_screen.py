@@ -14,7 +14,6 @@ from gpudbscan._backends.language import (
     at_most,
     cast_like,
     count_bits,
-    device,
     first_bit,
     least,
     load,
@@ -36,7 +35,6 @@ _LEAVES_AHEAD = 16
 _MANY_LANES = 8
 
 
-@device
 def _nearest_lanes(total: Lanes, near: int, count: int, zero: Lanes) -> int:
     """Narrow a mask of lanes down to about the `count` lowest, by bisecting a threshold."""
     high = -least(zero - total)

@@ -7,13 +7,12 @@ its way to them, and could skip nothing until it got there.
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import INFINITY, device, double, rolled_range
+from gpudbscan._backends.language import INFINITY, double, rolled_range
 
 from .boxes import BoxTree, Tree
 from .walk import Ranges
 
 
-@device
 def _squared_gap(queries: Tree, leaf: int, references: Tree, node: int) -> float:
     """Measure from the middle of a leaf's box to a node's box, and a little to its middle.
 

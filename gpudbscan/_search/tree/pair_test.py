@@ -3,6 +3,14 @@
 A *screen* computes distances in screen coordinates, many at once. Pairs beyond its `outer` bound
 are not neighbours, and pairs within its `inner` bound are. The metric's formula decides the few
 that fall between.
+
+That bracket is tight enough among near points, but in a search without a radius a
+query's limit can be any length, and whole regions may then lie within the bracket: under a norm
+that the screen only approximates, where points are closer than its rounding, or where distances
+tie, as all do from a fill value. The formula would have to measure every pair.
+
+So each node also has the box of its rows as they were given. From that the metric bounds the
+formula's distance to any of them, if it can without losing a tie.
 """
 
 from gpudbscan._backends import Array
@@ -11,7 +19,6 @@ from gpudbscan._backends.language import (
     Lanes,
     at_most,
     cast_like,
-    device,
     first_bit,
     lane_count,
     load,
@@ -29,13 +36,50 @@ from ..contract import NeighbourVisitor
 from ..coordinates.gaps import Gaps
 from ..neighbour_rule import NOT_NEAR, Rule
 from .boxes import Tree
-from .exact_boxes import NodeTest
 
 #: The screen adds up this many columns before it looks whether any pair can still be near.
 _COLUMNS_PER_LOOK = 16
 
 
-@device
+@record
+class NodeTest:
+    """This base rules nothing out. It serves with a radius, or where a metric has no bounds."""
+
+    #: The input row of each query.
+    rows: Array
+
+    def rule_out(
+        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, tag: int, shift: int
+    ) -> bool:
+        """Tell whether a node is of no use to any query in a mask of those from `base` on.
+
+        With a `shift` of 0 this measures from each query. Otherwise it is quicker and less sharp:
+        it measures once, from the box of their leaf, which is `base >> shift`.
+        """
+        return False
+
+
+@record
+class ExactBoxes(NodeTest):
+    """The metric's `BoxBounds`, each as a rule without a radius."""
+
+    from_row: Rule
+    from_box: Rule
+
+    def rule_out(
+        self, visitor: NeighbourVisitor, base: int, queries: int, node: int, tag: int, shift: int
+    ) -> bool:
+        distance = self.from_box.distance_if_near(base >> shift, node) if shift else 0.0
+        while queries:
+            i = base + first_bit(queries)
+            queries ^= 1 << (i - base)
+            if not shift:
+                distance = self.from_row.distance_if_near(int(self.rows[i]), node)
+            if visitor.may_use(i, distance, tag):
+                return False
+        return True
+
+
 def lanes_of(mask: int, lane: int, width: Constant) -> int:
     """Return the part of a leaf's mask that one operation covers, from `lane` on."""
     return (mask >> lane) & low_bits(lane_count(width))

@@ -23,7 +23,6 @@ from gpudbscan._backends.language import (
     anyone,
     at_most,
     cast_like,
-    device,
     double,
     factor_offset,
     first_bit,
@@ -45,7 +44,7 @@ from gpudbscan._backends.language import (
     to_half,
     zero_lanes,
 )
-from gpudbscan._backends.sampling import sample_rows
+from gpudbscan._backends.survey import sample_rows
 
 from ..coordinates import ScreenCoordinates
 from .boxes import BoxTree, Tree
@@ -173,7 +172,6 @@ def _copy_row(point: int, tree: Tree, length: int, rows: Array) -> None:
         rows[point * length + k] = tree.coordinates[at] if k < tree.dims else 0.0
 
 
-@device
 def _factor_entry(tree: Tree, point: int, first: int, last: bool) -> float:
     """Return a point's coordinate in column `first`; for the last entry, its length from there."""
     at = tree.offset(point)

@@ -18,12 +18,11 @@ from gpudbscan._backends.language import (
     replaced,
     teamwork,
 )
-from gpudbscan._backends.sampling import spread_rows
+from gpudbscan._backends.survey import spread_rows, survey
 from gpudbscan._metrics.contract import Embedding
 
 from ..contract import NeighbourVisitor, References
 from ..coordinates import Projection, ScreenCoordinates, typical_gap
-from ..coordinates.survey import survey
 from ..coordinates.voids import close_voids, usual_lengths
 from .index import Side, TreeIndex, TreeSearch, screened_bound
 from .integer_screen import IntegerScreen, integer_screen

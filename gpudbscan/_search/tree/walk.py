@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from gpudbscan._backends import Array
 from gpudbscan._backends.language import (
     anyone,
-    device,
     equal,
     first_bit,
     load,
@@ -129,7 +128,6 @@ class PlainScreen(Screen):
     box_columns: int
 
 
-@device
 def _walk_range(
     scan: Scan, screen: Screen, prepared: object, base: int, active: int, start: int, stop: int
 ) -> int:
@@ -193,7 +191,6 @@ def _walk_range(
     return active
 
 
-@device
 def _walk_leaf(
     scan: Scan, ranges: Ranges, screen: Screen, base: int, active: int, low: int, high: int
 ) -> None:

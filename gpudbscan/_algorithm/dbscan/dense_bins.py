@@ -12,23 +12,15 @@ import math
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import (
-    Constant,
-    device,
-    fetch_add,
-    fetch_min,
-    low_bits,
-    matching,
-    record,
-)
+from gpudbscan._backends.language import Constant, fetch_add, fetch_min, low_bits, matching, record
 from gpudbscan._backends.thresholds import Thresholds
+from gpudbscan._metrics.arithmetic import same_rows
 from gpudbscan._metrics.contract import MAX_NORM, SQUARE_NORM, SUM_NORM, Embedding
 from gpudbscan._search.contract import ABSENT, MIXED
 from gpudbscan._search.coordinates import Projection, ScreenCoordinates, count_for_kernels
-from gpudbscan._search.copies import same_rows
 
-from ...union_find import flatten, unite
-from . import Reduction
+from ..copies import Reduction
+from ..union_find import flatten, unite
 
 #: In more columns, too many bins are within reach of each.
 _MOST_COLUMNS = 3
@@ -133,7 +125,6 @@ class Stencil:
     width: Constant
 
 
-@device
 def _kind_of(at: int, patches: Array, stencil: Stencil) -> int:
     kind = _INSIDE
     for line in range(stencil.lines):

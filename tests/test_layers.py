@@ -64,11 +64,13 @@ def test_the_algorithms_import_no_engine():
         if re.search(r'^    engine = "', file.read_text("utf-8"), re.MULTILINE)
     }
     assert engines == {"tree", "inverted", "graph", "host"}
-    modules = {path.stem for path in (PACKAGE / "_search").iterdir()}
     prefix = "gpudbscan._search."
     used = {name.split(".")[2] for _, name in imports("_algorithm") if name.startswith(prefix)}
     assert used
-    assert used <= (modules - engines) | set(_search.__all__)
+    assert not used & engines
+    names = [getattr(_search, name) for name in used]
+    homes = {name.__module__ for name in names if isinstance(name, type)}
+    assert not any(home.startswith(prefix + engine) for home in homes for engine in engines)
 
 
 def test_the_search_does_not_know_min_samples():

@@ -203,7 +203,8 @@ def close_the_error_band(monkeypatch):
         return band(self, eps, *embeddings)._replace(inner=radius, outer=radius)
 
     monkeypatch.setattr(ScreenCoordinates, "band", without_width)
-    monkeypatch.setattr(sums, "ROUNDOFF", 0.0)
+    for margin in "ROUNDOFF", "_DRIFT", "_SQUARES_DRIFT", "_MAGNITUDES_DRIFT":
+        monkeypatch.setattr(sums, margin, 0.0)
 
 
 FAULTS = {

@@ -8,7 +8,8 @@ same code takes rows, the results of runs, and the results of several chunks of 
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend, namespace
-from gpudbscan._backends.language import INFINITY, double, prefetch, record, replaced
+from gpudbscan._backends.language import INFINITY, double, record, replaced
+from gpudbscan._backends.simd import prefetch
 from gpudbscan._metrics.contract import Formula
 
 #: The most rows in a run. A GPU is slow if a few of its threads have much to do.

@@ -10,15 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array
-from gpudbscan._backends.language import (
-    INFINITY,
-    Constant,
-    at_most,
-    load,
-    record,
-    rolled_range,
-    shift_in,
-)
+from gpudbscan._backends.language import INFINITY, Constant, record, rolled_range
+from gpudbscan._backends.simd import shift_in
 from gpudbscan._search.contract import MIXED, NearestVisitor, References, Search
 
 #: The ways to keep a line. A *heap* is a max-heap. A *sorted* line descends, and is padded with
@@ -92,12 +85,8 @@ class KeepNearest(NearestVisitor):
     def insert(self, top: int, j: int, distance: float) -> None:
         """Do the same to a descending line if the neighbour is nearer, without any branch."""
         for at in rolled_range(top, top + self.stride, self.block):
-            farther = ~at_most(load(self.distances, at, self.block), distance)
-            after = at + self.block
-            goes_on = int(after < top + self.k) & int(self.distances[after] > distance)
-            marks = (farther & ((1 << self.block) - 1)) | (goes_on << self.block)
-            shift_in(self.distances, at, marks, distance, self.block)
-            shift_in(self.neighbours, at, marks, j, self.block)
+            after = self.distances[at + self.block] if at + self.block < top + self.k else 0.0
+            shift_in(self.distances, self.neighbours, at, after, distance, j, self.block)
 
     def append(self, line: int, j: int, distance: float) -> None:
         top = line * self.stride

@@ -7,7 +7,8 @@ no sort is needed.
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import count_bits, fetch_add, fetch_min, low_bits, record
+from gpudbscan._backends.language import fetch_add, fetch_min, record
+from gpudbscan._backends.simd import count_bits, low_bits
 
 #: The lowest row of a group that has none.
 NO_ROW = 2**31 - 1

@@ -108,10 +108,8 @@ def dbscan_batch(
     points, beside = found.stacked(X), (weights, time_values(times, settings, count))
     batch = BatchInput(points, *(None if each is None else found.stacked(each) for each in beside))
     fits = _Fits(batch, _in_order_of(found.keys, eps), min_samples, settings, found.keys)
-    rows, labels = (
-        deliver_like(values, found.order),
-        _backends.namespace(values).empty(count, np.intp),
-    )
+    rows = deliver_like(values, found.order)
+    labels = _backends.namespace(values).empty(count, np.intp)
     for part in fits.parts():
         labels[rows[points.rows(part)]] = fits.labels(part)
     return labels
@@ -141,19 +139,16 @@ class _Fits:
         """Sets that are groups have `keys`, by which an error names them."""
         self.batch, self.min_samples, self.settings, self.keys = batch, min_samples, settings, keys
         self.lengths, count = batch.points.lengths, len(batch.points.lengths)
-        is_one = np.isscalar(eps) or eps is None
-        self.radii = (
-            np.full(count, settings.read_eps(eps)) if is_one else check_radii(eps, "eps", settings)
-        )
+        one = settings.read_eps(eps) if np.isscalar(eps) or eps is None else None
+        self.radii = np.full(count, one) if one else check_radii(eps, "eps", settings)
         if len(self.radii) != count:
             raise ValueError(f"eps has {len(self.radii)} radii for {count} sets")
 
     def by_set(self) -> list[Array]:
         results = [np.empty(0, np.intp)] * len(self.lengths)
         for empty in np.argwhere(self.lengths == 0):
-            results[empty[0]] = _backends.namespace(self.batch.points.joined(empty)).empty(
-                0, np.intp
-            )
+            xp = _backends.namespace(self.batch.points.joined(empty))
+            results[empty[0]] = xp.empty(0, np.intp)
         for part in self.parts():
             labels, start = self.labels(part), 0
             for number, length in zip(part.tolist(), self.lengths[part].tolist(), strict=True):

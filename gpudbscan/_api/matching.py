@@ -59,9 +59,8 @@ def match_labels(previous: LabelsLike, current: LabelsLike, *, first_new: int = 
         numbers, new = compact(current)
         if not len(numbers):
             return current.copy()
-        partners = _match_greedily(
-            *_by_overlap(old, new, len(numbers)), len(old_numbers), len(numbers)
-        )
+        pairs = _by_overlap(old, new, len(numbers))
+        partners = _match_greedily(*pairs, len(old_numbers), len(numbers))
 
         # These tables have a last entry for noise, whose place is -1.
         old_numbers, in_use = _backends.to_host(old_numbers), xp.zeros(len(numbers) + 1, bool)
@@ -77,9 +76,8 @@ def _by_overlap(old: Array, new: Array, new_count: int) -> tuple[np.ndarray, np.
     """Return on the host the pairs of clusters that share rows, from the largest overlap down."""
     shared = new[: len(old)]
     pairs = (old * new_count + shared)[(old >= 0) & (shared >= 0)]
-    pairs, overlaps = map(
-        _backends.to_host, _backends.namespace(new).unique(pairs, return_counts=True)
-    )
+    counted = _backends.namespace(new).unique(pairs, return_counts=True)
+    pairs, overlaps = map(_backends.to_host, counted)
     return np.divmod(pairs[np.argsort(-overlaps, kind="stable")], new_count)
 
 

@@ -106,12 +106,12 @@ class Request:
         if self._metric is not None or self.precomputed:
             return self._metric
         settings, name, params = self.settings, self.settings.metric, self.settings.params
-        metric: Metric | HostMetric = HostMetric(
-            name, params, settings.algorithm, settings.leaf_size
-        )
+        metric: Metric | HostMetric
         if settings.tuned:
             p = params.get("p") or settings.p or 2
             metric = make_metric(str(name), self.X, p, params, settings.boxsize)
+        else:
+            metric = HostMetric(name, params, settings.algorithm, settings.leaf_size)
         if inputs.is_sparse(self.X) and not (callable(name) or takes_sparse(metric)):
             raise ValueError(
                 f"Metric {name!r} not valid for sparse input X, which takes cosine, jaccard, and "

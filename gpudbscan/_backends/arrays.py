@@ -2,7 +2,7 @@
 
 import contextlib
 from types import ModuleType
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -38,6 +38,7 @@ class SparseMatrix(Protocol):
 
 #: Rows of either backend, dense or sparse.
 Matrix: TypeAlias = Array | SparseMatrix
+AnyMatrix = TypeVar("AnyMatrix", bound=Matrix)
 
 
 def is_device_sparse(data: object) -> bool:
@@ -123,10 +124,10 @@ def bincount(numbers: Array, weights: Array | None, length: int) -> Array:
     return xp.bincount(numbers, xp.ones(len(numbers)), length).astype(np.intp)
 
 
-def copy_of(matrix: Matrix) -> Matrix:
+def copy_of(matrix: AnyMatrix) -> AnyMatrix:
     """Return `matrix.copy()`. CuPy would compile a kernel for that, but not for `copyto`."""
     if not (on_device(matrix) and hasattr(matrix, "flags")):
-        return matrix.copy()
+        return matrix.copy()  # type: ignore[return-value]
     xp = cuda_module().cupy
     xp.copyto(copy := xp.empty(matrix.shape, matrix.dtype), matrix)
     return copy

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .contract import LIGHT, Backend
-from .language import Array, double, member, members, small_integers, teamwork
+from .language import Array, double, small_integers
+from .teams import member, members, teamwork
 
 _GOLDEN_STEP = 0.6180339887498949
 #: The matrix is read in *lines*: the fewest whole rows that hold `_LINE` values. The same place in
@@ -72,10 +73,8 @@ def with_same_extremes(backend: Backend, X: Array) -> Array:
     while X.size > max(_FEW_VALUES, 4 * line):
         strips, parts = -(-X.size // (line * _STRIP)), -(-line // part)
         out = backend.xp.empty((2 * strips * line // columns, columns), X.dtype)
-        grain = 4 * LIGHT // (part * _STRIP)
-        backend.launch(
-            _reduce_strip, strips * parts, X, X.size, line, part, parts, out, grain=grain
-        )
+        arguments, grain = (X, X.size, line, part, parts, out), 4 * LIGHT // (part * _STRIP)
+        backend.launch(_reduce_strip, strips * parts, *arguments, grain=grain)
         X = out
     return X
 

@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import count_bits, difference, double, low_bits, record, sqrt
+from gpudbscan._backends.language import difference, double, record, sqrt
+from gpudbscan._backends.simd import count_bits, low_bits
 from gpudbscan._backends.survey import sample_rows
 
 from .arithmetic import WORD, RowPairs, scramble, signed
@@ -128,9 +129,8 @@ def _sampled_levels(backend: Backend, X: Array) -> np.ndarray:
     low, middle, high = sample[0], sample[len(sample) // 2], sample[-1]
     # A column that the sample shows as all 0 or all 1 is most likely one of bits.
     bit = (low == high) & ((low == 0) | (low == 1))
-    return np.stack(
-        [np.where(bit, 0, np.where(middle < high, middle, low)), np.where(bit, 1, high)]
-    )
+    lower = np.where(middle < high, middle, low)
+    return np.stack([np.where(bit, 0, lower), np.where(bit, 1, high)])
 
 
 class Discrete(Metric):
@@ -144,16 +144,12 @@ class Discrete(Metric):
         """Pack one bit for each value. References choose the `Levels`, and queries take theirs."""
         xp = backend.xp
         if levels is None:
-            levels = (
-                np.zeros((2, self.columns), X.dtype)
-                if self.of_sets
-                else _sampled_levels(backend, X)
-            )
+            zeros = np.zeros((2, self.columns), X.dtype)
+            levels = zeros if self.of_sets else _sampled_levels(backend, X)
         words, varied = xp.empty((len(X), -(-self.columns // 32)), np.int32), xp.zeros(1, bool)
         given = Levels(xp.asarray(levels[0]), xp.asarray(levels[1]), self.of_sets)
-        backend.launch(
-            _pack_word, words.size, X, self.columns, given, words, varied, grain=LIGHT // 8
-        )
+        arguments = X, self.columns, given, words, varied
+        backend.launch(_pack_word, words.size, *arguments, grain=LIGHT // 8)
         exact = self.of_sets or (X.dtype == levels.dtype and not bool(varied[0]))
         return PackedForm(X, words, True, exact, levels)
 
@@ -182,9 +178,8 @@ class Discrete(Metric):
     ) -> Embedding:
         xp, form = backend.xp, self._bits(backend, X, basis)
         points, grain = xp.empty(X.shape, np.float32), LIGHT // self.columns + 1
-        backend.launch(
-            _unpack_row, len(X), form.words, self.columns, self.of_sets, points, grain=grain
-        )
+        arguments = form.words, self.columns, self.of_sets, points
+        backend.launch(_unpack_row, len(X), *arguments, grain=grain)
         confirms = form.exact or bool(xp.all(xp.asarray(eps) >= 1))
         return Embedding(form, points, 2 * FLOAT32_ROUNDOFF * self.of_sets, confirms, form.basis)
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, backend_of, to_host
 from gpudbscan._backends.forks import imported
-from gpudbscan._backends.language import difference, member, members, teamwork
+from gpudbscan._backends.language import difference
 from gpudbscan._backends.survey import column_extremes, sample_rows
+from gpudbscan._backends.teams import member, members, teamwork
 
 from .contract import exact_difference, is_large
 
@@ -76,9 +77,8 @@ def inverse_covariance(X: Array) -> np.ndarray:
     stretches = min(count // _STRETCH, _MOST_SUMS // columns**2) + 1
     bounds = xp.asarray(np.arange(stretches + 1) * count // stretches)
     sums, grain = xp.zeros((stretches, columns + 1, columns)), 8 * LIGHT * stretches / X.size
-    backend.launch(
-        _add_products, sums.size // columns, X, columns, bounds, centre, sums, grain=grain
-    )
+    arguments = X, columns, bounds, centre, sums
+    backend.launch(_add_products, sums.size // columns, *arguments, grain=grain)
     products, column_sums = np.split(backend.to_host(sums).sum(axis=0), [columns])
     covariance = (products - column_sums.T * (column_sums / count)) / (count - 1)
     if not np.isfinite(covariance).all():
@@ -90,9 +90,8 @@ def inverse_covariance(X: Array) -> np.ndarray:
     if given.kind == "f" and given.itemsize <= 4:
         return invert(covariance, _FLOAT32_TOLERANCE, np.spacing(largest.astype(given)))
     steps = np.spacing(largest)
-    for k in np.flatnonzero(
-        (sample.astype(np.float32) == sample).all(axis=0) & (given.kind == "f")
-    ):
+    fit_float32 = (sample.astype(np.float32) == sample).all(axis=0) & (given.kind == "f")
+    for k in np.flatnonzero(fit_float32):
         if _is_widened(X[:, k]):  # As a table's float32 column is when it arrives.
             steps[k] = np.spacing(np.float32(largest[k]))
     return invert(covariance, steps=steps)

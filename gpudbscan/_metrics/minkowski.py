@@ -192,9 +192,8 @@ class Minkowski(Metric):
         self.reach = Reach(gain, rounding=columns * TINIEST, rooted=squared)
 
     def inner(self, eps: float) -> float:
-        return (
-            math.sqrt(max(eps - self.reach.rounding, 0)) if self.squared else eps * self.inner_share
-        )
+        unrounded = max(eps - self.reach.rounding, 0)
+        return math.sqrt(unrounded) if self.squared else eps * self.inner_share
 
     def embed(self, backend: Backend, X: Array, eps: Radii, basis: None = None) -> Embedding:
         if self.periods is None:

@@ -52,7 +52,7 @@ def prepare(dataset: Dataset, eps: float) -> Prepared:
     if isinstance(metric, Discrete) and preferred != "tile":
         packed = pack_for_blocks(backend, metric, X, eps)
         if packed is not None:
-            return chosen(partial(BlockIndex, backend, metric, packed, eps, sets), packed)
+            return chosen(partial(BlockIndex, dataset, packed, eps), packed)
     if isinstance(X, Csr):
         form = sparse_form(backend, metric.sparse_kind, X)
         return chosen(partial(index_sparse, backend, X, eps, form), form)

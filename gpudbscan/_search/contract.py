@@ -16,8 +16,9 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 import numpy as np
 from scipy import sparse
 
-from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import INFINITY, Constant, first_bit, record
+from gpudbscan._backends import Array, Backend, namespace
+from gpudbscan._backends.language import INFINITY, Constant, record
+from gpudbscan._backends.simd import first_bit
 from gpudbscan._metrics import Csr, Metric
 
 from .grouping import StoredDistances
@@ -120,6 +121,12 @@ class Order:
     @property
     def unpadded_rows(self) -> Array:
         return self.rows[: self.count]
+
+    def by_row(self, values: Array, rows: int | None = None) -> Array:
+        """Put values by position in the order of so many `rows`. Those left out get zeros."""
+        result = namespace(values).zeros(rows or self.count, values.dtype)
+        result[self.unpadded_rows] = values[: self.count]
+        return result
 
 
 def input_order(backend: Backend, count: int, size: int | None = None) -> Order:

@@ -91,11 +91,9 @@ class GraphSearch(Search[Marks]):
             self.directed_edges = index.matrix if bool(one_sided[0]) else None
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: Marks) -> None:
-        index = self.index
+        index, count = self.index, self.queries.count
         arguments = visitor, index.matrix, index.positions, self.eps, selected, queries
-        self.backend.launch(
-            scan_row, index.order.count, *arguments, grain=index.grain, tracked=True
-        )
+        self.backend.launch(scan_row, count, *arguments, grain=index.grain, tracked=True)
 
     def transposed(self) -> Search:
         return self if self.directed_edges is None else ColumnSearch(self.index, self.eps)

@@ -9,7 +9,8 @@ from gpudbscan._backends import Array, Backend
 from gpudbscan._metrics import Csr
 
 from .contract import HostMetric, Index, Marks, NeighbourVisitor, Search, input_order
-from .graph import GraphIndex, scan_row, stored_distances
+from .graph import GraphIndex, scan_row
+from .grouping import stored_distances
 
 #: Only these obey the triangle inequality, on which a ball tree relies.
 _TRUE_METRICS = ("canberra", "rogerstanimoto", "sokalmichener", "sokalsneath")

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import Constant, count_bits, fetch_add, first_bit, record
+from gpudbscan._backends.language import Constant, fetch_add, record
+from gpudbscan._backends.simd import count_bits, first_bit
 from gpudbscan._metrics import Csr
 
 from .contract import Index, NeighbourVisitor, Search

@@ -4,6 +4,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -43,6 +44,7 @@ _CLEAR_SEPARATION = 0.35
 
 
 @with_shared_parameters
+@dataclass(repr=False, eq=False)
 class CentroidDBSCAN(Clusterer):
     """Reduce the rows to small groups with k-means, then cluster the centroids with DBSCAN.
 
@@ -108,45 +110,31 @@ class CentroidDBSCAN(Clusterer):
 
     __module__ = "gpudbscan"
     _PRIVATE = ("_first_stage", "_clusters")
-    groups_: np.ndarray
-    centroids_: np.ndarray
-    centroid_sizes_: np.ndarray
-    centroid_labels_: np.ndarray
-    centroid_roles_: np.ndarray
-    n_clusters_: int
-    eps_: float
-    min_samples_: int
-    metric_: MetricLike
-    backend_: str
-    scores_: dict[str, float]
-    sweep_: Sweep
+    groups_: np.ndarray = field(init=False)
+    centroids_: np.ndarray = field(init=False)
+    centroid_sizes_: np.ndarray = field(init=False)
+    centroid_labels_: np.ndarray = field(init=False)
+    centroid_roles_: np.ndarray = field(init=False)
+    n_clusters_: int = field(init=False)
+    eps_: float = field(init=False)
+    min_samples_: int = field(init=False)
+    metric_: MetricLike = field(init=False)
+    backend_: str = field(init=False)
+    scores_: dict[str, float] = field(init=False)
+    sweep_: Sweep = field(init=False)
 
-    def __init__(
-        self,
-        eps: float | Literal["auto"] = "auto",
-        *,
-        min_samples: int | Literal["auto"] = "auto",
-        n_clusters: int | None = None,
-        noise: Noise = "nearest",
-        n_centroids: int = 200,
-        first_stage: BaseEstimator | None = None,
-        weighted: bool = True,
-        metric: MetricLike = "auto",
-        metric_params: Mapping[str, object] | None = None,
-        backend: BackendName = "auto",
-        random_state: Seed = 0,
-    ) -> None:
-        self.eps = eps
-        self.min_samples = min_samples
-        self.n_clusters = n_clusters
-        self.noise = noise
-        self.n_centroids = n_centroids
-        self.first_stage = first_stage
-        self.weighted = weighted
-        self.metric = metric
-        self.metric_params = metric_params
-        self.backend = backend
-        self.random_state = random_state
+    eps: float | Literal["auto"] = "auto"
+    _: KW_ONLY
+    min_samples: int | Literal["auto"] = "auto"
+    n_clusters: int | None = None
+    noise: Noise = "nearest"
+    n_centroids: int = 200
+    first_stage: BaseEstimator | None = None
+    weighted: bool = True
+    metric: MetricLike = "auto"
+    metric_params: Mapping[str, object] | None = None
+    backend: BackendName = "auto"
+    random_state: Seed = 0
 
     @entry_point
     def fit(

@@ -4,6 +4,7 @@ import copy
 import functools
 import os
 from collections.abc import Collection, Iterable
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -37,6 +38,7 @@ _NAMING_ROWS = 50_000
 
 
 @with_parameters_of(CentroidDBSCAN)
+@dataclass(repr=False, eq=False)
 class TextClusterer(Clusterer):
     """Cluster documents by topic, from their words or their embeddings, and describe the topics.
 
@@ -102,48 +104,31 @@ class TextClusterer(Clusterer):
     __module__ = "gpudbscan"
     _PRIVATE = ("_vocabulary", "_space", "_leftover", "_digest", "_load_encoder")
     #: None unless the fit was on the words of strings.
-    _vocabulary: Vocabulary | None
+    _vocabulary: Vocabulary | None = field(init=False)
     #: None in a model saved by version 0.1.0.
-    _digest: Digest | None
+    _digest: Digest | None = field(init=False)
     #: The label of documents that have no vector.
-    _leftover: int
-    clusterer_: CentroidDBSCAN | None
-    n_clusters_: int
-    topics_: Topics
-    top_terms_: list[list[Term]]
+    _leftover: int = field(init=False)
+    clusterer_: CentroidDBSCAN | None = field(init=False)
+    n_clusters_: int = field(init=False)
+    topics_: Topics = field(init=False)
+    top_terms_: list[list[Term]] = field(init=False)
 
-    def __init__(
-        self,
-        eps: float | Literal["auto"] = "auto",
-        *,
-        min_samples: int | Literal["auto"] = "auto",
-        n_clusters: int | None = None,
-        noise: Noise = "nearest",
-        n_centroids: int | Literal["auto"] = "auto",
-        first_stage: BaseEstimator | None = None,
-        representation: Literal["topics", "tfidf"] = "topics",
-        vectorizer: BaseEstimator | None = None,
-        stop_words: Collection[str] | None = None,
-        encoder: EncoderLike | None = None,
-        progress: bool | Literal["auto"] = "auto",
-        n_top_terms: int = 10,
-        backend: BackendName = "auto",
-        random_state: Seed = 0,
-    ) -> None:
-        self.eps = eps
-        self.min_samples = min_samples
-        self.n_clusters = n_clusters
-        self.noise = noise
-        self.n_centroids = n_centroids
-        self.first_stage = first_stage
-        self.representation = representation
-        self.vectorizer = vectorizer
-        self.stop_words = stop_words
-        self.encoder = encoder
-        self.progress = progress
-        self.n_top_terms = n_top_terms
-        self.backend = backend
-        self.random_state = random_state
+    eps: float | Literal["auto"] = "auto"
+    _: KW_ONLY
+    min_samples: int | Literal["auto"] = "auto"
+    n_clusters: int | None = None
+    noise: Noise = "nearest"
+    n_centroids: int | Literal["auto"] = "auto"
+    first_stage: BaseEstimator | None = None
+    representation: Literal["topics", "tfidf"] = "topics"
+    vectorizer: BaseEstimator | None = None
+    stop_words: Collection[str] | None = None
+    encoder: EncoderLike | None = None
+    progress: bool | Literal["auto"] = "auto"
+    n_top_terms: int = 10
+    backend: BackendName = "auto"
+    random_state: Seed = 0
 
     @entry_point
     def fit(

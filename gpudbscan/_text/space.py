@@ -92,9 +92,8 @@ class TopicSpace:
         The mean is subtracted, since what all documents share says nothing about their topics.
         """
         if self.kind == "topics":  # Sparse rows stay on the host, but their points may go to a GPU.
-            points = unit_rows(
-                unit_rows(_product(rows.astype(np.float32), self.directions)) - self.mean
-            )
+            projected = unit_rows(_product(rows.astype(np.float32), self.directions))
+            points = unit_rows(projected - self.mean)
         else:
             first = backend_for(name, rows)
             mean, directions = map(first.xp.asarray, (self.mean, self.directions))

@@ -109,9 +109,8 @@ def _default_vectorizer(stop_words: Collection[str] = ()) -> CountVectorizer:
 def _parts_with_terms(vectorizer: BaseEstimator) -> list[CountVectorizer]:
     """Return those of scikit-learn's vectorisers that this one is, or has in a pipeline."""
     parts = vectorizer, *vectorizer.get_params().values()
-    return [
-        part for part in parts if isinstance(part, CountVectorizer) and hasattr(part, "vocabulary_")
-    ]
+    counters = (part for part in parts if isinstance(part, CountVectorizer))
+    return [part for part in counters if hasattr(part, "vocabulary_")]
 
 
 class Vocabulary:

@@ -57,9 +57,8 @@ def check_case(case: Case, settings: Settings, report: Report) -> None:
         plain = dataclasses.replace(settings, **NO_SIZE_RULES)
         if settings.size_rules(weighted=True).apply:
             name, whole = "a fit without size rules", next(_runs(case, plain))[2]
-        report._add(
-            case.name, name, "the definition", faults_by_definition(case, plain, whole, size)
-        )
+        faults = faults_by_definition(case, plain, whole, size)
+        report._add(case.name, name, "the definition", faults)
         weights = np.broadcast_to(case.options.get("sample_weight", 1.0), len(whole.labels))
         labels = by_size(whole.labels, weights, *settings.pick(NO_SIZE_RULES).values())
         standard = Outcome(labels, whole.core & (labels >= 0))

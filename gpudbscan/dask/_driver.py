@@ -214,10 +214,8 @@ def _divide(
     blocks: list[Delayed], regions: Regions, size: int
 ) -> tuple[list[Delayed], list[Delayed], list[list[int]]]:
     """Return the parts, their rims, and for each the parts adjacent to it."""
-    marked = [
-        task(_mark_rim, regions.space, regions.boxes[region], table)
-        for region, table in shuffle(blocks, regions.of_rows, regions.count, size).items()
-    ]
+    tables = shuffle(blocks, regions.of_rows, regions.count, size)
+    marked = [task(_mark_rim, regions.space, regions.boxes[k], tables.pop(k)) for k in list(tables)]
     parts, rims, boxes = persist_fields(marked, 3)
     del marked  # This lets Dask drop the shuffle's pieces as it uses them.
     return parts, rims, regions.space.adjacency(dask.compute(*boxes))

@@ -88,13 +88,10 @@ def renumber_by_size(
 
     A cluster's new number is the count of kept clusters, in all spans, that come before it.
     """
-    keys = [
-        task(_keys, rules, span, merge_all(sum, own))
-        for span, own in zip(spans, shares, strict=True)
-    ]
-    ranked = [
-        task(_new_numbers, *each) for each in zip(spans, keys, _ranks(keys, keys), strict=True)
-    ]
+    totals = (merge_all(sum, own) for own in shares)
+    keys = [task(_keys, rules, *each) for each in zip(spans, totals, strict=True)]
+    ranks = _ranks(keys, keys)
+    ranked = [task(_new_numbers, *each) for each in zip(spans, keys, ranks, strict=True)]
     return [fold(_renumber, table, ranked, table) for table in labelled]
 
 

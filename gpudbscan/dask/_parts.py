@@ -242,7 +242,4 @@ def _by_position(search: Search, order: Order, values: np.ndarray) -> Array:
 
 def _by_row(search: Search, values: Array, count: int) -> np.ndarray:
     """Bring values by query position to the host, for `count` rows. Rows left out get zeros."""
-    order = search.queries
-    result = search.backend.xp.zeros(count, values.dtype)
-    result[order.rows[: order.count]] = values[: order.count]
-    return search.backend.to_host(result)
+    return search.backend.to_host(search.queries.by_row(values, count))

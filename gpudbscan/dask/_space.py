@@ -166,9 +166,8 @@ class Regions:
     def of_rows(self, table: Table) -> np.ndarray:
         """Return the region that each row lies in."""
         at, rows = self.space.locate(table["points"]), table["rows"].astype(np.int64)
-        return find_parts(
-            host(), PartitionWalls(self.axes, self.walls, self.ties, self.count), at, rows
-        )
+        walls = PartitionWalls(self.axes, self.walls, self.ties, self.count)
+        return find_parts(host(), walls, at, rows)
 
 
 def _enclose(at: np.ndarray) -> Box:

@@ -21,9 +21,8 @@ Router = Callable[[Table], np.ndarray]
 
 def pack_times(points: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Return a record for each row, so that a table's "points" carry their times with them."""
-    events = np.empty(
-        len(points), [("place", points.dtype, points.shape[1:]), ("time", times.dtype)]
-    )
+    fields = [("place", points.dtype, points.shape[1:]), ("time", times.dtype)]
+    events = np.empty(len(points), fields)
     events["place"], events["time"] = points, times
     return events
 

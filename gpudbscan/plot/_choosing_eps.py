@@ -42,10 +42,6 @@ def k_distance(
         By default, those of a new figure.
     eps : float, default=None
         A radius to mark in place of the suggested one.
-
-    Returns
-    -------
-    ax : matplotlib.axes.Axes
     """
     settings = read_options("k_distance", options, SEARCH_OPTIONS)
     distances = np.sort(sampled_k_distances(open_request(X, settings), check_count(k, "k")))

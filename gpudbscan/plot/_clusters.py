@@ -140,10 +140,6 @@ def clusters(
         The names or positions of two columns to draw instead.
     outlines : bool, default=False
         Draw each cluster's convex hull too, and its points however small it is.
-
-    Returns
-    -------
-    ax : matplotlib.axes.Axes
     """
     X, model = seen_by_model(X, model_or_labels), last_step(model_or_labels)
     metric = Settings(metric).metric if metric else fitted_value(model, "metric")

@@ -33,10 +33,6 @@ def hierarchy(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
         A fitted one.
     ax : matplotlib.axes.Axes, default=None
         By default, those of a new figure.
-
-    Returns
-    -------
-    ax : matplotlib.axes.Axes
     """
     model = last_step(model)
     if not isinstance(model, HDBSCAN):

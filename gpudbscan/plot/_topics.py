@@ -32,10 +32,6 @@ def topics(
         The number to show for label 0.
     ax : matplotlib.axes.Axes, default=None
         By default, those of a new figure that is tall enough.
-
-    Returns
-    -------
-    ax : matplotlib.axes.Axes
     """
     model = last_step(model)
     if not hasattr(model, "topics_"):

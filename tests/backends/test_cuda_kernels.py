@@ -8,17 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpudbscan import HDBSCAN, _backends, dbscan
-from gpudbscan._backends.language import (
-    Array,
-    anyone,
-    from_member,
-    member,
-    pooled,
-    pooled_least,
-    record,
-    small_integers,
-    teamwork,
-)
+from gpudbscan._backends.language import Array, record, small_integers
+from gpudbscan._backends.teams import anyone, from_member, member, pooled, pooled_least, teamwork
 from gpudbscan._metrics.angular import Cosine
 from gpudbscan._metrics.minkowski import Minkowski
 from tests.simulator.events import events_of

@@ -9,37 +9,41 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpudbscan import _backends
 from gpudbscan._backends.language import (
     Constant,
-    anyone,
     asin,
-    at_most,
     cast_like,
     compare_and_swap,
     cos,
-    count_bits,
     difference,
     double,
-    equal,
     fetch_add,
     fetch_min,
+    pow,
+    sin,
+    sqrt,
+)
+from gpudbscan._backends.simd import (
+    at_most,
+    count_bits,
+    equal,
     first_bit,
-    from_member,
     larger,
     least,
     load,
     low_bits,
     masked_sum,
-    member,
     multiply_add,
+    prefetch,
+    zero_lanes,
+)
+from gpudbscan._backends.teams import (
+    anyone,
+    from_member,
+    member,
     pooled,
     pooled_least,
-    pow,
-    prefetch,
     regroup,
-    sin,
-    sqrt,
     stride,
     teamwork,
-    zero_lanes,
 )
 from tests.support import GPU
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gpudbscan import DBSCAN, _backends, dbscan_batch, dbscan_sweep, k_distances, reference_dbscan
-from gpudbscan._backends import language
+from gpudbscan._backends import teams
 from gpudbscan._backends.cuda import primitives
 from gpudbscan._backends.survey import spread_rows
 from gpudbscan._search.tree import tensor_screen, tensor_self_test
@@ -73,7 +73,7 @@ def test_a_band_planted_too_narrow_loses_pairs(screens, monkeypatch):
 
     def without_room(coordinates, boxes, *others):
         factors = build(coordinates, boxes, *others)
-        places = language.factor_offset(*np.indices((boxes.order.size, 16)), 1)
+        places = teams.factor_offset(*np.indices((boxes.order.size, 16)), 1)
         rounded = _backends.to_host(factors.halves).view(np.float16)[places].astype(float)
         factors.terms[:] = coordinates.backend.xp.asarray(-0.5 * (rounded**2).sum(axis=1))
         return factors

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import INFINITY, Constant, at_most, equal, first_bit, load, record
+from gpudbscan._backends.language import INFINITY, Constant, record
+from gpudbscan._backends.simd import at_most, equal, first_bit, load
 from gpudbscan._metrics import Csr
 from gpudbscan._search import Dataset, prepare
 from gpudbscan._search.contract import MIXED, NearestVisitor, NeighbourVisitor, References, Search

@@ -5,7 +5,8 @@ import bisect
 import numpy as np
 
 from gpudbscan._backends import Array, any_true
-from gpudbscan._backends.language import Constant, count_bits, record
+from gpudbscan._backends.language import Constant, record
+from gpudbscan._backends.simd import count_bits
 from gpudbscan._search.contract import NeighbourVisitor, References, Search
 
 from .weighted_cores import weighted_cores
@@ -76,6 +77,4 @@ def _copies_needed(weights: Array, min_samples: int) -> int | None:
     if weight <= 0 or weight != float(weights[-1]) or any_true(weights != weight):
         return None
     # The correctly rounded sum of equal terms is their product.
-    return bisect.bisect_left(
-        range(count + 1), True, key=lambda copies: copies * weight >= min_samples
-    )
+    return bisect.bisect_left(range(count + 1), True, key=lambda n: n * weight >= min_samples)

@@ -12,7 +12,9 @@ import math
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import Constant, fetch_add, fetch_min, low_bits, matching, record
+from gpudbscan._backends.language import Constant, fetch_add, fetch_min, record
+from gpudbscan._backends.simd import low_bits
+from gpudbscan._backends.teams import matching
 from gpudbscan._backends.thresholds import Thresholds
 from gpudbscan._metrics.arithmetic import same_rows
 from gpudbscan._metrics.contract import MAX_NORM, SQUARE_NORM, SUM_NORM, Embedding
@@ -20,13 +22,13 @@ from gpudbscan._search.contract import ABSENT, MIXED
 from gpudbscan._search.coordinates import Projection, ScreenCoordinates, count_for_kernels
 
 from ..copies import Reduction
+from ..lowest_rows import NO_ROW
 from ..union_find import flatten, unite
 
 #: In more columns, too many bins are within reach of each.
 _MOST_COLUMNS = 3
 #: One operation reads a line of the bins within reach.
 _LINE = 16
-_NO_ROW = 2**31 - 1
 #: What is known of a bin. `_UNKNOWN`: nothing. `_CORES`: it holds only cores. `_AMONG_CORES`: so do
 #: all bins within reach, so that copies of a row are of no use. `_INSIDE`: those are all in its own
 #: patch, so that one row is enough.
@@ -55,9 +57,8 @@ class Bins:
 
 def _pays(thresholds: Thresholds, rows: int, bins: int, min_samples: int) -> bool:
     """Tell whether a table is full enough to save more than it costs, as measured on a CPU."""
-    return rows >= max(
-        thresholds.fewest_rows_to_thin, bins * thresholds.bin_fill * (20 + min_samples)
-    )
+    to_fill = bins * thresholds.bin_fill * (20 + min_samples)
+    return rows >= max(thresholds.fewest_rows_to_thin, to_fill)
 
 
 def _place_row(row: int, projection: Projection, bins: Bins, places: Array) -> None:
@@ -99,7 +100,7 @@ def _seed_patch(at: int, bins: Bins) -> None:
     if count:
         for k in range(bins.columns):
             count += int(bins.counts[at - bins.strides[k]]) + int(bins.counts[at + bins.strides[k]])
-    other = ABSENT if bins.lowest[at] == _NO_ROW else MIXED
+    other = ABSENT if bins.lowest[at] == NO_ROW else MIXED
     bins.patches[at] = at if count >= bins.enough else other
 
 
@@ -191,7 +192,7 @@ def _fit_bins(
     offsets = [sum(moves) - reach for moves in itertools.product(*steps)]
     start = _LINE - offsets[0]
     size = math.prod(shape) + 2 * start
-    if size > _NO_ROW:
+    if size > NO_ROW:
         return None
     tables = min(coordinates.backend.jobs, len(embedding.points) // (4 * size) + 1)
     bins = Bins(
@@ -203,7 +204,7 @@ def _fit_bins(
         start=start,
         enough=enough,
         counts=xp.zeros(tables * size, np.int32),
-        lowest=xp.full(tables * size, _NO_ROW, np.int32),
+        lowest=xp.full(tables * size, NO_ROW, np.int32),
         patches=xp.empty(size, np.int32),
         kinds=xp.empty(size, np.int8),
     )

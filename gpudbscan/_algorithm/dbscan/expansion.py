@@ -16,7 +16,8 @@ core belongs to the lowest core that reaches it, and frontiers pass those on unt
 from collections.abc import Iterator
 
 from gpudbscan._backends import LIGHT, Array, Backend, any_true
-from gpudbscan._backends.language import Constant, equal, fetch_min, first_bit, load, record
+from gpudbscan._backends.language import Constant, fetch_min, record
+from gpudbscan._backends.simd import equal, first_bit, load
 from gpudbscan._search.contract import MIXED, NeighbourVisitor, References, Search
 from gpudbscan._search.grouping import StoredDistances
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpudbscan._backends import Array, any_true
-from gpudbscan._backends.language import Constant, masked_sum, record
+from gpudbscan._backends.language import Constant, record
+from gpudbscan._backends.simd import masked_sum
 from gpudbscan._search.contract import NeighbourVisitor, References, Search
 
 from ..exact_sums import rounded_totals, weight_slices

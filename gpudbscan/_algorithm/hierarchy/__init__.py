@@ -24,9 +24,8 @@ def build_spanning_tree(
     copies = merge_copies(prepared, weights, min_samples)
     searches = searches_from_both_ends(prepared, copies.kept if copies else None)
     del prepared  # The index has its own copy of the embedded points.
-    core_distances = find_core_distances(
-        searches[0], min_samples, copies.weights if copies else weights
-    )
+    weights = copies.weights if copies else weights
+    core_distances = find_core_distances(searches[0], min_samples, weights)
     tree = minimum_tree(searches, core_distances, alpha, dataset.X.shape[0])
     return _with_copies(dataset.backend, tree, copies) if copies else tree
 
@@ -38,9 +37,8 @@ def _with_copies(backend: Backend, tree: SpanningTree, copies: Copies) -> Spanni
     edges = xp.concatenate([tree.edges, xp.stack([copies.leaders, copies.others], axis=1)])
     weights = xp.concatenate([tree.weights, distances])
     ascending = xp.argsort(weights)
-    return SpanningTree(
-        backend.take_rows(edges, ascending), weights.take(ascending), tree.core_distances
-    )
+    edges, weights = backend.take_rows(edges, ascending), weights.take(ascending)
+    return SpanningTree(edges, weights, tree.core_distances)
 
 
 def separations(dataset: Dataset, groups: Array, core_distances: Array, count: int) -> Array:

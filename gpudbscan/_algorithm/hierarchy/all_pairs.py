@@ -6,7 +6,8 @@ import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend, Matrix
 from gpudbscan._backends.forks import imported
-from gpudbscan._backends.language import INFINITY, double, member, members, record, teamwork
+from gpudbscan._backends.language import INFINITY, double, record
+from gpudbscan._backends.teams import member, members, teamwork
 from gpudbscan._metrics.contract import Formula
 from gpudbscan._metrics.sparse import Csr, SparseFormula, sparse_form
 from gpudbscan._search import Dataset, HostMetric
@@ -111,13 +112,9 @@ def sums_within(
     backend, metric = dataset.backend, dataset.metric
     if isinstance(metric, HostMetric):
         X = metric.rows(dataset.X)
-        sums = np.concatenate(
-            [
-                (_on_host(metric, X[rows], part) * weights[rows]).sum(axis=1)
-                for rows in groups
-                for part in backend.chunks(len(rows), 16 * len(rows))
-            ]
-        )
+        parts = ((rows, at) for rows in groups for at in backend.chunks(len(rows), 16 * len(rows)))
+        lines = (_on_host(metric, X[rows], at) * weights[rows] for rows, at in parts)
+        sums = np.concatenate([line.sum(axis=1) for line in lines])
     else:
         sums = backend.xp.empty(sum(map(len, groups)))
         arguments = _members(backend, _formula(dataset), groups), backend.xp.asarray(weights), sums

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import INFINITY, Constant, at_most, load, record
+from gpudbscan._backends.language import INFINITY, Constant, record
+from gpudbscan._backends.simd import at_most, load
 from gpudbscan._metrics.angular import Cosine
 from gpudbscan._metrics.sparse import Csr, sparse_form
 from gpudbscan._search import Dataset, build_index
@@ -132,7 +133,7 @@ class HierarchyClassifier:
     def classify(self, X: Array | Csr) -> Array:
         """Label new points, which are on the backend and in the form of the fitted rows."""
         points = NewPoints(self, X)
-        return points.by_row(points.labels()[1])
+        return points.search.queries.by_row(points.labels()[1])
 
 
 class NewPoints:
@@ -180,12 +181,6 @@ class NewPoints:
         weights, claims = self.attach(classifier.labels, len(radii) - 1, classifier.horizon)
         return weights, self.search.backend.xp.where(weights < radii.take(claims), claims, -1)
 
-    def by_row(self, values: Array) -> Array:
-        order = self.search.queries
-        result = self.search.backend.xp.empty(order.count, values.dtype)
-        result[order.unpadded_rows] = values[: order.count]
-        return result
-
 
 def memberships(classifier: HierarchyClassifier, X: Array | Csr) -> Array:
     """Return the chance that each new point is in each cluster. There must be a cluster."""
@@ -208,9 +203,9 @@ def memberships(classifier: HierarchyClassifier, X: Array | Csr) -> Array:
         # The chance of any cluster passes a half where `predict` begins to say noise.
         reach = scales / classifier.radii.take(homes)
         reach = xp.where(is_noise, xp.fmin(xp.fmax(reach, 1), _FARTHEST), reach)
-    votes[xp.arange(order.count), points.by_row(homes)] = _FULL_VOTE
+    votes[xp.arange(order.count), order.by_row(homes)] = _FULL_VOTE
     # One more than the sum keeps rounding from taking a row's total above 1.
-    votes /= (points.by_row(1 + reach * reach) * (votes.sum(axis=1) + 1))[:, None]
+    votes /= (order.by_row(1 + reach * reach) * (votes.sum(axis=1) + 1))[:, None]
     return votes
 
 

@@ -20,15 +20,12 @@ from gpudbscan._backends import LIGHT, Array, Backend
 from gpudbscan._backends.language import (
     INFINITY,
     Constant,
-    at_most,
     compare_and_swap,
-    equal,
     fetch_add,
     fetch_min,
-    first_bit,
-    load,
     record,
 )
+from gpudbscan._backends.simd import at_most, equal, first_bit, load
 from gpudbscan._metrics import Csr
 from gpudbscan._search import Prepared, open_search
 from gpudbscan._search.contract import MIXED, NearestVisitor, References, Search
@@ -279,13 +276,11 @@ def minimum_tree(
     """
     backend, order = searches[0].backend, searches[0].references
     xp, count, size = backend.xp, order.count, order.size
-    component, partner, elected, parent, sizes, agreed = (
-        xp.empty(size, np.int32) for _ in range(6)
-    )
+    component, partner, elected = (xp.empty(size, np.int32) for _ in range(3))
+    parent, sizes, agreed = (xp.empty(size, np.int32) for _ in range(3))
     floor, weight, searchers = xp.empty(size), xp.empty(size), xp.empty(size, bool)
-    proposals = Proposals(
-        component, found.distances, floor, weight, partner, elected, alpha, searches[0].foresight
-    )
+    by_point = component, found.distances, floor, weight, partner, elected
+    proposals = Proposals(*by_point, alpha, searches[0].foresight)
     forest = Forest(parent, sizes, agreed, xp.empty(2 * count, np.int32), xp.empty(count))
     backend.launch(_plant, size, proposals, forest, count, searchers)
     # Below an alpha of 1, a listed edge may weigh more than the core distances of its ends.

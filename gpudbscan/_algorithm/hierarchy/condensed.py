@@ -103,9 +103,8 @@ def _density(radius: float) -> float:
 def _mark_stage(node: int, nodes: Nodes, least_mass: float) -> None:
     parent = int(nodes.parent[node])
     is_heavy = nodes.masses[node] >= least_mass
-    nodes.is_stage[node] = node == parent or (
-        is_heavy and nodes.heights[node] < nodes.heights[parent]
-    )
+    is_lower = nodes.heights[node] < nodes.heights[parent]
+    nodes.is_stage[node] = node == parent or (is_heavy and is_lower)
     nodes.parts[node] = 0
     nodes.links[node] = node if nodes.is_stage[node] else parent
 

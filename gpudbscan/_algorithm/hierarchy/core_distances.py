@@ -70,10 +70,8 @@ def _by_weight(
     # Start with a quarter more than rows of the mean weight would take, and the query itself.
     k = math.ceil(min(1.25 * min_samples * weighty / float(weights.sum()), weighty)) + 1
 
-    distances, waiting = (
-        xp.full(order.size, INFINITY),
-        (order.present if wanted is None else wanted).copy(),
-    )
+    distances = xp.full(order.size, INFINITY)
+    waiting = (order.present if wanted is None else wanted).copy()
     lists = xp.zeros((order.count, min(k, _MOST_LISTED)), np.int32)
     while True:
         for found in nearest(search, k, waiting, selected, _WEIGHING_COPIES):

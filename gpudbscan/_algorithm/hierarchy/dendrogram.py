@@ -209,38 +209,36 @@ def _find_parents(at: int, tree: Contraction, edges: SortedEdges, parent: Array)
         parent[rows + edges.edge(at)] = rows + edges.edge(at + 1)
 
 
-def _chain_total(group: int, rows: int, edges: SortedEdges, values: Array, running: Array) -> float:
-    if group < rows:
-        return values[group]
-    return running[edges.last[group - rows]] - running[edges.before[group - rows]]
+@record
+class ChainSums:
+    """The value of each row, and the running sums of what the sorted edges add to their chains."""
+
+    rows: int
+    edges: SortedEdges
+    values: Array
+    running: Array
+
+    def of_group(self, group: int) -> float:
+        if group < self.rows:
+            return self.values[group]
+        name = group - self.rows
+        return self.running[self.edges.last[name]] - self.running[self.edges.before[name]]
 
 
-def _gather_sums(
-    item: int,
-    start: int,
-    tree: Contraction,
-    edges: SortedEdges,
-    values: Array,
-    running: Array,
-    added: Array,
-) -> None:
+def _gather_sums(item: int, start: int, takers: Array, sums: ChainSums, added: Array) -> None:
     """Find what an edge adds to its chain: the totals of the groups whose exit it is."""
-    at = start + item
-    edge = edges.edge(at)
-    added[item] = _chain_total(int(tree.takers[2 * edge]), tree.rows, edges, values, running)
-    if edge == edges.name(at):
-        added[item] += _chain_total(
-            int(tree.takers[2 * edge + 1]), tree.rows, edges, values, running
-        )
+    edge = sums.edges.edge(start + item)
+    added[item] = sums.of_group(int(takers[2 * edge]))
+    if edge == sums.edges.name(start + item):
+        added[item] += sums.of_group(int(takers[2 * edge + 1]))
 
 
-def _store_sums(
-    at: int, rows: int, edges: SortedEdges, values: Array, running: Array, sums: Array
-) -> None:
-    sums[at] = values[at]
-    if at < rows - 1:
-        before = running[edges.before[edges.name(at)]]
-        sums[rows + edges.edge(at)] = running[at + edges.level(at)] - before
+def _store_sums(at: int, sums: ChainSums, out: Array) -> None:
+    out[at] = sums.values[at]
+    if at < sums.rows - 1:
+        edges = sums.edges
+        before = sums.running[edges.before[edges.name(at)]]
+        out[sums.rows + edges.edge(at)] = sums.running[at + edges.level(at)] - before
 
 
 def _contract(backend: Backend, edges: Array) -> Contraction:
@@ -281,11 +279,12 @@ class Chains:
         The float64 values must add up without rounding.
         """
         backend, xp, rows = self.backend, self.backend.xp, self.tree.rows
-        sums, running = xp.empty(2 * rows - 1), xp.zeros(rows + _MOST_LEVELS)
+        out, running = xp.empty(2 * rows - 1), xp.zeros(rows + _MOST_LEVELS)
+        sums = ChainSums(rows, self.edges, values, running)
         for level, (start, stop) in enumerate(itertools.pairwise(self.level_stops), 1):
-            added = sums[: stop - start]  # Scratch, until the sums are stored.
-            arguments = start, self.tree, self.edges, values, running, added
+            added = out[: stop - start]  # Scratch, until the sums are stored.
+            arguments = start, self.tree.takers, sums, added
             backend.launch(_gather_sums, stop - start, *arguments, grain=LIGHT // 2)
             added.cumsum(out=running[start + level : stop + level])
-        backend.launch(_store_sums, rows, rows, self.edges, values, running, sums)
-        return sums
+        backend.launch(_store_sums, rows, sums, out)
+        return out

@@ -46,7 +46,7 @@ class FlatClustering(NamedTuple):
     radii: Array
 
 
-# The two passes over the clusters are kernels of one item, which run on the host.
+# The passes over the clusters are kernels of one item, which run on the host.
 
 
 def _choose(
@@ -69,6 +69,13 @@ def _choose(
 def _pass_least_upward(item: int, count: int, parent: Array, values: Array) -> None:
     for cluster in range(count):
         values[parent[cluster]] = min(values[parent[cluster]], values[cluster])
+
+
+def least_below(clusters: Clusters, values: np.ndarray) -> np.ndarray:
+    """Return for each cluster the least of its own value and those of its descendants."""
+    least = values.astype(np.float64)
+    backend_of(least).launch(_pass_least_upward, 1, len(least), clusters.parent, least)
+    return least
 
 
 def _worth(clusters: Clusters, choice: Choice) -> np.ndarray:
@@ -96,13 +103,6 @@ def chosen_ancestors(clusters: Clusters, choice: Choice) -> np.ndarray:
     worth, chosen = _worth(clusters, choice), np.full(count, -1, np.intp)
     backend_of(parent).launch(_choose, 1, count, parent, worth, is_close, np.zeros(count), chosen)
     return chosen
-
-
-def last_deaths(clusters: Clusters) -> np.ndarray:
-    """Return the lowest radius at which each cluster, or any of its descendants, exists."""
-    lowest = clusters.death.copy()
-    backend_of(lowest).launch(_pass_least_upward, 1, len(lowest), clusters.parent, lowest)
-    return lowest
 
 
 @record
@@ -152,7 +152,10 @@ def choose_clusters(dendrogram: Dendrogram, choice: Choice) -> FlatClustering:
     backend, tree = dendrogram.backend, condense(dendrogram, choice.min_cluster_size)
     xp, rows, clusters = backend.xp, dendrogram.rows, tree.clusters
     ancestors, radii = chosen_ancestors(clusters, choice), clusters.birth.copy()
-    chosen, lowest_radii = _in_label_order(clusters, ancestors), last_deaths(clusters)
+    chosen, lowest_radii = (
+        _in_label_order(clusters, ancestors),
+        least_below(clusters, clusters.death),
+    )
     if ancestors[-1] >= 0:  # The root holds every row, so it is cut as in scikit-learn.
         radii[-1] = np.nextafter(choice.epsilon or clusters.death[-1], INFINITY)
         chosen = chosen[lowest_radii[-1:] < radii[-1]]
@@ -170,7 +173,9 @@ class Branches:
 
     def __init__(self, dendrogram: Dendrogram, least_mass: float) -> None:
         tree, to_host = condense(dendrogram, least_mass), dendrogram.backend.to_host
-        self.clusters, self.last_deaths = tree.clusters, last_deaths(tree.clusters)
+        self.clusters = tree.clusters
+        #: The lowest radius at which each branch, or any of its descendants, exists.
+        self.last_deaths = least_below(tree.clusters, tree.clusters.death)
         #: For each row, the last branch that holds it, and the lowest radius at which that does.
         self.row_branch = to_host(tree.row_cluster).astype(np.intp)
         self.row_radius = to_host(tree.row_radius)
@@ -216,10 +221,8 @@ def sole_labels(clusters: Clusters, row_branches: np.ndarray, labels: np.ndarray
     lowest, highest = np.full(len(clusters.parent), len(labels)), np.full(len(clusters.parent), -1)
     np.minimum.at(lowest, row_branches, labels)
     np.maximum.at(highest, row_branches, labels)
-    for branch, parent in enumerate(clusters.parent.tolist()):
-        lowest[parent] = min(lowest[parent], lowest[branch])
-        highest[parent] = max(highest[parent], highest[branch])
-    return np.where(lowest == highest, lowest, -1)
+    lowest, highest = least_below(clusters, lowest), -least_below(clusters, -highest)
+    return np.where(lowest == highest, lowest, -1).astype(np.intp)
 
 
 def share(lower: np.ndarray, radii: np.ndarray) -> np.ndarray:

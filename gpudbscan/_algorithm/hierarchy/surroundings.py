@@ -38,9 +38,8 @@ class NearestClusters(NearestVisitor):
     def may_use(self, i: int, distance: float, tag: int) -> bool:
         may_win_tie = distance == self.distances[i] and max(tag, 0) < self.claims[i]
         may_rival = tag != self.claims[i] and distance < self.rivals[i]
-        return (
-            distance < self.distances[i] or may_win_tie or (may_rival and distance <= self.limit(i))
-        )
+        is_nearer = distance < self.distances[i]
+        return is_nearer or may_win_tie or (may_rival and distance <= self.limit(i))
 
     def wins(self, i: int, j: int, distance: float) -> bool:
         tie = distance == self.distances[i] and self.labels[j] < self.claims[i]
@@ -113,9 +112,8 @@ class Surroundings:
         leaf, size = self.searches[0].leaf_size, self.order.size
         strides = [stride for stride in (512, 64, 8) if 1 < leaf < size / stride / 8]
         leaves = self.xp.arange(size if strides else 0) // leaf
-        return [self.order.present & (leaves % stride == 0) for stride in strides] + [
-            self.order.present
-        ]
+        parts = [self.order.present & (leaves % stride == 0) for stride in strides]
+        return [*parts, self.order.present]
 
     def fill(self, labels: Array, settle_ties: bool) -> Array:
         """Give each row of -1 the nearest cluster. A tie goes to the lowest, or else stays -1."""

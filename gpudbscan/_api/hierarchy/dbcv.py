@@ -136,14 +136,11 @@ def dbcv(
         dataset, scores = request.dataset(), np.zeros(len(clusters))
         if len(scored) > 1:
             request.backend.stage("clusters")
-            samples = _samples(
-                request, numbers, [clusters[k] for k in scored], sample_size, random_state
-            )
+            members = [clusters[k] for k in scored]
+            samples = _samples(request, numbers, members, sample_size, random_state)
             steps = request.backend.tracked(range(len(samples)))
-            shapes = [
-                _shape(samples[at], np.minimum(D, D.T), power)
-                for at, D in zip(steps, matrices_within(dataset, samples), strict=True)
-            ]
+            matrices = zip(steps, matrices_within(dataset, samples), strict=True)
+            shapes = [_shape(samples[at], np.minimum(D, D.T), power) for at, D in matrices]
             scores[scored] = _validities(request, shapes)
         return scores
 
@@ -231,9 +228,8 @@ def _shape(rows: np.ndarray, D: np.ndarray, power: float) -> _Shape:
     if not np.isfinite(D).all():
         raise ValueError("dbcv needs finite distances between the rows of a cluster")
     cores = _all_points_core_distances(D, power)
-    a, b, weights = _tree_edges(
-        np.maximum(np.maximum(D, cores, out=D), cores[:, None], out=D), cores
-    )
+    reachability = np.maximum(np.maximum(D, cores, out=D), cores[:, None], out=D)
+    a, b, weights = _tree_edges(reachability, cores)
     inner = np.bincount(np.r_[a, b]) > 1
     inner |= not inner.any()
     between_inner = inner[a] & inner[b]

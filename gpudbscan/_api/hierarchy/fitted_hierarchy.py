@@ -17,7 +17,7 @@ from gpudbscan._algorithm.hierarchy.selection import (
     FlatClustering,
     choose_clusters,
 )
-from gpudbscan._backends import Array, Matrix, backend_of, copy_of, device_of, namespace
+from gpudbscan._backends import Array, Matrix, backend_of, copy_of, device_of
 
 from ..predict import Predictor, ReferenceIndex
 from ..reading import inputs, transfer
@@ -155,12 +155,8 @@ class HierarchyPredictor(Predictor):
 
     def for_clusters(self, tree: FittedTree, flat: FlatClustering) -> "HierarchyPredictor":
         """Return a predictor for one choice of clusters."""
-        fitted = FittedRows(
-            tree.min_samples, tree.alpha, tree.weights, tree.tree.core_distances, flat.radii
-        )
-        labels = namespace(flat.labels).empty_like(flat.labels)
-        labels[:] = flat.labels  # Unlike `copy`, this needs no kernel on a GPU.
-        return replace(self, labels=labels, fitted=tuple(fitted), indexes={})
+        fitted = tree.min_samples, tree.alpha, tree.weights, tree.tree.core_distances, flat.radii
+        return replace(self, labels=copy_of(flat.labels), fitted=fitted, indexes={})
 
     def _index(self, request: Request) -> ReferenceIndex:
         move = functools.partial(transfer.moved, request.backend)

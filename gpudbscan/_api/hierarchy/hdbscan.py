@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, Self, Unpack
 
 import numpy as np
@@ -37,6 +38,7 @@ from .fitted_hierarchy import FittedTree, HierarchyPredictor, find_centres
 
 
 @with_shared_parameters
+@dataclass(repr=False, eq=False)
 class HDBSCAN(DensityClusterer):
     """Exact hierarchical density-based clustering, in place of `sklearn.cluster.HDBSCAN`.
 
@@ -120,58 +122,35 @@ class HDBSCAN(DensityClusterer):
     __module__ = "gpudbscan"
     _PRIVATE = ("_tree", "_choice", "_predictor")
 
-    labels_: Array
-    probabilities_: Array
-    outlier_scores_: Array
-    centroids_: Array
-    medoids_: Array
-    backend_: str
-    _predictor: HierarchyPredictor
+    labels_: Array = field(init=False)
+    probabilities_: Array = field(init=False)
+    outlier_scores_: Array = field(init=False)
+    centroids_: Array = field(init=False)
+    medoids_: Array = field(init=False)
+    backend_: str = field(init=False)
+    _predictor: HierarchyPredictor = field(init=False)
 
-    def __init__(
-        self,
-        min_cluster_size: int | Literal["auto"] = 5,
-        min_samples: int | None = None,
-        cluster_selection_epsilon: Radius = 0.0,
-        max_cluster_size: int | None = None,
-        metric: MetricLike = "euclidean",
-        metric_params: Mapping[str, object] | None = None,
-        alpha: float = 1.0,
-        algorithm: Algorithm = "auto",
-        leaf_size: int = 40,
-        n_jobs: int | None = None,
-        cluster_selection_method: Literal["eom", "leaf"] = "eom",
-        allow_single_cluster: bool = False,
-        store_centers: Literal["centroid", "medoid", "both"] | None = None,
-        copy: bool | Literal["warn"] = "warn",
-        *,
-        n_clusters: int | None = None,
-        noise: Literal["keep", "nearest"] = "keep",
-        backend: BackendName = "auto",
-        boxsize: ArrayLike | None = None,
-        memory_limit: int | str | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.min_cluster_size = min_cluster_size
-        self.min_samples = min_samples
-        self.cluster_selection_epsilon = cluster_selection_epsilon
-        self.max_cluster_size = max_cluster_size
-        self.metric = metric
-        self.metric_params = metric_params
-        self.alpha = alpha
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.n_jobs = n_jobs
-        self.cluster_selection_method = cluster_selection_method
-        self.allow_single_cluster = allow_single_cluster
-        self.store_centers = store_centers
-        self.copy = copy
-        self.n_clusters = n_clusters
-        self.noise = noise
-        self.backend = backend
-        self.boxsize = boxsize
-        self.memory_limit = memory_limit
-        self.progress = progress
+    min_cluster_size: int | Literal["auto"] = 5
+    min_samples: int | None = None
+    cluster_selection_epsilon: Radius = 0.0
+    max_cluster_size: int | None = None
+    metric: MetricLike = "euclidean"
+    metric_params: Mapping[str, object] | None = None
+    alpha: float = 1.0
+    algorithm: Algorithm = "auto"
+    leaf_size: int = 40
+    n_jobs: int | None = None
+    cluster_selection_method: Literal["eom", "leaf"] = "eom"
+    allow_single_cluster: bool = False
+    store_centers: Literal["centroid", "medoid", "both"] | None = None
+    copy: bool | Literal["warn"] = "warn"
+    _: KW_ONLY
+    n_clusters: int | None = None
+    noise: Literal["keep", "nearest"] = "keep"
+    backend: BackendName = "auto"
+    boxsize: ArrayLike | None = None
+    memory_limit: int | str | None = None
+    progress: bool = False
 
     @entry_point
     def fit(self, X: MatrixLike, y: object = None, sample_weight: ColumnLike | None = None) -> Self:
@@ -392,7 +371,7 @@ class HDBSCAN(DensityClusterer):
             new, xp = NewPoints(classifier, X), classifier.index.backend.xp
             keys = xp.asarray(branches.lowest_companions).take(classifier.index.order.rows)
             weights, rows = new.attach(keys, len(branches.row_radius) - 1, branches.top)
-            return xp.stack([new.by_row(rows), new.by_row(weights)], axis=1)
+            return xp.stack([new.search.queries.by_row(each) for each in (rows, weights)], axis=1)
 
         found = self._ask(queries, points, Question(place, np.empty((queries.shape[0], 2))))
         rows = found[:, 0].astype(np.intp)

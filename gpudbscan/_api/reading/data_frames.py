@@ -115,9 +115,8 @@ def read_columns(frame: object) -> list[Column]:
 def known_values(frame: object, column: int) -> np.ndarray:
     """Return the real numbers of one column, without its nulls."""
     series = first_column(select_columns(frame, [column])).drop_nulls()
-    return (
-        _numbers(series, repr(column_names(frame)[column])).values if len(series) else np.empty(0)
-    )
+    name = repr(column_names(frame)[column])
+    return _numbers(series, name).values if len(series) else np.empty(0)
 
 
 def read_objects(cells: np.ndarray) -> list[Column]:

@@ -139,6 +139,5 @@ def coordinates(X: Any) -> Any:
     def beyond_pole(k: int) -> bool:
         return bool((np.abs(data_frames.known_values(X, k)) > 90).any())
 
-    return data_frames.select_columns(
-        X, coordinate_columns(data_frames.column_names(X), beyond_pole)
-    )
+    columns = coordinate_columns(data_frames.column_names(X), beyond_pole)
+    return data_frames.select_columns(X, columns)

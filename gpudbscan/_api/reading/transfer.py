@@ -82,9 +82,8 @@ def distances(backend: Backend, X: Matrix) -> Array | Csr:
     kept = values.dtype.isnative and values.dtype.char not in "eg"  # Half and long double.
     # A matrix in Fortran order is moved as its transpose, which needs no copy.
     turned = values.ndim == 2 and values.flags.f_contiguous
-    values = moved(
-        backend, values.T if turned else values, X.dtype if kept else working_dtype(X.dtype)
-    )
+    dtype = X.dtype if kept else working_dtype(X.dtype)
+    values = moved(backend, values.T if turned else values, dtype)
     if not all_between(backend, values, 0.0, np.inf):
         if np.isnan(lowest := float(values.min())):
             _refuse_any(backend, backend.xp.isnan(values.T if turned else values), "X", "NaN")
@@ -110,10 +109,8 @@ def rounded_like(dtype: np.dtype, eps: float) -> float:
 
 def _with_structure(backend: Backend, X: SparseMatrix, values: Array) -> Csr:
     """Return a CSR matrix on the backend, given its values there."""
-    index = np.int32 if X.shape[1] <= MOST_ROWS else np.int64
-    return Csr(
-        values, moved(backend, X.indices, index), moved(backend, X.indptr, np.int64), X.shape
-    )
+    columns = moved(backend, X.indices, np.int32 if X.shape[1] <= MOST_ROWS else np.int64)
+    return Csr(values, columns, moved(backend, X.indptr, np.int64), X.shape)
 
 
 def check_weights_shape(shape: tuple[int, ...], count: int) -> None:

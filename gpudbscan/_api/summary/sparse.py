@@ -114,9 +114,8 @@ def summarize_sparse(
         distances[rows] = _distances(metric, slots, by_slot[0], cluster)
     else:
         distances = part.host_distances(X, center)
-    found = summary_of(
-        part.sum_up(distances, shares.copy(), distances), size, weights, center, low, high
-    )
+    measured = part.sum_up(distances, shares.copy(), distances)
+    found = summary_of(measured, size, weights, center, low, high)
     kind: type = type(given)
     return with_arrays(
         found, lambda array: kind(array) if array.ndim == 2 else deliver_like(given.data, array)

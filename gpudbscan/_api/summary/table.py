@@ -124,16 +124,11 @@ class Summary(Sequence[dict[str, object]]):
     @property
     def __geo_interface__(self) -> dict[str, Any]:
         """A GeoJSON collection of the clusters' convex outlines, with the columns of `to_dict`."""
-        outlines = self.outlines()
+        shapes = [_geometry(corners.tolist()) for corners in self.outlines()]
         entries = ({name: _as_json(cell) for name, cell in entry.items()} for entry in self)
         features = [
-            {
-                "type": "Feature",
-                "id": k,
-                "properties": entry,
-                "geometry": _geometry(corners.tolist()),
-            }
-            for k, (entry, corners) in enumerate(zip(entries, outlines, strict=True))
+            {"type": "Feature", "id": k, "properties": entry, "geometry": shapes[k]}
+            for k, entry in enumerate(entries)
         ]
         return {"type": "FeatureCollection", "features": features}
 

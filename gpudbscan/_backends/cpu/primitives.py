@@ -9,10 +9,11 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from llvmlite import ir
 
-from .. import language
+from .. import language, simd
 from .builder import (
     BOOL,
     CLOSURE_FUNCTION,
@@ -68,10 +69,9 @@ def _divmod(builder: Builder, a: object, b: object) -> tuple[Value, Value]:
     quotient, rest = builder.sdiv(top, bottom), builder.srem(top, bottom)
     signs_differ = builder.icmp_signed("<", builder.xor(rest, bottom), INT64(0))
     rounded_up = builder.and_(signs_differ, builder.icmp_signed("!=", rest, INT64(0)))
-    return (
-        Value(INT, builder.sub(quotient, builder.zext(rounded_up, INT64))),
-        Value(INT, builder.add(rest, builder.select(rounded_up, bottom, INT64(0)))),
-    )
+    quotient = builder.sub(quotient, builder.zext(rounded_up, INT64))
+    rest = builder.add(rest, builder.select(rounded_up, bottom, INT64(0)))
+    return Value(INT, quotient), Value(INT, rest)
 
 
 def _compare(relation: str, builder: Builder, a: object, b: object) -> Value:
@@ -130,19 +130,28 @@ def _mask(relation: str, builder: Builder, a: Value, b: object) -> Value:
 
 
 def _shift_in(
-    builder: Builder, array: Value, at: object, marks: object, value: object, width: int
+    builder: Builder, keys: Value, items: Value, at: object, after: object, *new: Any
 ) -> None:
-    """Load and store whole vectors at one address, so that the next call's load need not stall."""
-    lanes, address = _load(builder, array, at, width), builder.address_of(array, at)
-    after = builder.load(builder.gep(address, [INT64(width)]))
-    tail = builder.insert_element(lanes.code, after, INT32(0))
+    """Load and store whole vectors at one address, so that the next call's load need not stall.
+
+    The old lanes are chosen first: last, they would make a masked store, which is slow with AVX2.
+    """
+    key, item, width = new
     next_lanes = llvm_type(Kind("int32", width))([*range(1, width + 1)])
-    following = builder.shuffle_vector(lanes.code, tail, next_lanes)
-    mask = builder.code_of(marks, INT)
-    moves = _flags(builder, builder.lshr(mask, INT64(1)), width)
-    moved = builder.select(moves, following, builder.code_of(value, lanes.kind))
-    changed = builder.select(_flags(builder, mask, width), moved, lanes.code)
-    builder.store(changed, builder.bitcast(address, changed.type.as_pointer()), align=1)
+
+    def with_next(array: Value, last: object) -> tuple[Value, Value]:
+        lanes = _load(builder, array, at, width)
+        tail = builder.code_of(last, lanes.kind)
+        return lanes, Value(lanes.kind, builder.shuffle_vector(lanes.code, tail, next_lanes))
+
+    end = builder.gep(builder.address_of(items, at), [INT64(width)])
+    both = with_next(keys, after), with_next(items, builder.read(end, Kind(items.kind.dtype)))
+    gives_way, moves = (_compare(">", builder, lanes, key).code for lanes in both[0])
+    for array, (lanes, following), value in zip((keys, items), both, (key, item), strict=True):
+        staying = builder.select(gives_way, builder.code_of(value, lanes.kind), lanes.code)
+        changed = builder.select(moves, following.code, staying)
+        address = builder.bitcast(builder.address_of(array, at), changed.type.as_pointer())
+        builder.store(changed, address, align=1)
 
 
 def _zero_lanes(builder: Builder, array: Value, width: int) -> Value:
@@ -177,10 +186,8 @@ def _add_pair_products(builder: Builder, total: Value, words: Value, word: objec
     halves, wide = llvm_type(Kind("int16", 2 * count)), llvm_type(Kind("int32", 2 * count))
     factors = (builder.bitcast(lanes, halves) for lanes in builder.alike(words, word)[1])
     products = builder.mul(*(builder.sext(factor, wide) for factor in factors))
-    even, odd = (
-        builder.shuffle_vector(products, products, llvm_type(kind)([*range(start, 2 * count, 2)]))
-        for start in (0, 1)
-    )
+    picks = (llvm_type(kind)([*range(start, 2 * count, 2)]) for start in (0, 1))
+    even, odd = (builder.shuffle_vector(products, products, lanes) for lanes in picks)
     return Value(kind, builder.add(total.code, builder.add(even, odd)))
 
 
@@ -265,21 +272,21 @@ PRIMITIVES: dict[object, Emitter] = {
     min: partial(_extreme, "<"),
     max: partial(_extreme, ">"),
     abs: _absolute,
-    language.load: _load,
-    language.prefetch: _prefetch,
-    language.shift_in: _shift_in,
-    language.zero_lanes: _zero_lanes,
-    language.larger: partial(_extreme, ">"),
-    language.least: _least,
-    language.masked_sum: _masked_sum,
-    language.multiply_add: _multiply_add,
-    language.add_pair_products: _add_pair_products,
-    language.at_most: partial(_mask, "<="),
-    language.equal: partial(_mask, "=="),
-    language.first_bit: _first_bit,
-    language.count_bits: lambda builder, a: Value(INT, builder.ctpop(builder.code_of(a, INT))),
-    language.differing_bits: _differing_bits,
-    language.has_bits: _has_bits,
+    simd.load: _load,
+    simd.prefetch: _prefetch,
+    simd.shift_in: _shift_in,
+    simd.zero_lanes: _zero_lanes,
+    simd.larger: partial(_extreme, ">"),
+    simd.least: _least,
+    simd.masked_sum: _masked_sum,
+    simd.multiply_add: _multiply_add,
+    simd.add_pair_products: _add_pair_products,
+    simd.at_most: partial(_mask, "<="),
+    simd.equal: partial(_mask, "=="),
+    simd.first_bit: _first_bit,
+    simd.count_bits: lambda builder, a: Value(INT, builder.ctpop(builder.code_of(a, INT))),
+    simd.differing_bits: _differing_bits,
+    simd.has_bits: _has_bits,
     language.double: lambda builder, a: builder.converted(a, FLOAT),
     language.cast_like: lambda builder, example, a: builder.converted(a, kind_of(example)),
     language.difference: _difference,

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ..language import FOUR, Constant, Four
+from ..language import Constant
+from ..simd import FOUR, Four
 
 if TYPE_CHECKING:
     import cupy

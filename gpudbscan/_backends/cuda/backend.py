@@ -7,7 +7,7 @@ from collections.abc import Callable
 import cupy
 import numpy as np
 
-from .. import language, thresholds
+from .. import language, simd, teams, thresholds
 from ..contract import ALL_REGISTERS, LIGHT, Backend, Result
 from ..language import Array
 from ..survey import all_between
@@ -81,8 +81,8 @@ class CupyBackend(Backend):
         with cupy.cuda.Device(self.device):
             return compute_capability() >= _FIRST_WITH_TENSOR_CORES
 
-    def span(self, width: int) -> language.Four:  # type: ignore[override]
-        return language.FOUR
+    def span(self, width: int) -> simd.Four:  # type: ignore[override]
+        return simd.FOUR
 
     def inline(self, values: np.ndarray) -> InlineArray | Array:  # type: ignore[override]
         fits = values.nbytes <= INLINE_BYTES
@@ -102,11 +102,9 @@ class CupyBackend(Backend):
     ) -> None:
         limits = self.thresholds
         keys, data, largest = pack(arguments)
-        small = (
-            kernel in language.SMALL_INTEGER_KERNELS
-            and max(largest, count) <= limits.most_for_32_bits
-        )
-        in_teams = kernel in language.TEAM_KERNELS
+        fits = max(largest, count) <= limits.most_for_32_bits
+        small = fits and kernel in language.SMALL_INTEGER_KERNELS
+        in_teams = kernel in teams.TEAM_KERNELS
         team, block = (self.team, limits.team_block) if in_teams else (1, limits.light_block)
         run = _compiled(kernel, keys, registers, Variant(np.int32 if small else np.int64, team))
         if run not in _loaded:

@@ -13,7 +13,7 @@ from cupyx.jit._compile import Environment
 from cupyx.jit._cuda_types import Ptr, Scalar, TypeBase
 from cupyx.jit._internal_types import BuiltinFunc, Constant, Data, Range
 
-from ..language import Four
+from ..simd import Four
 from ..sources import source_of
 from .arguments import INLINE_BYTES, Key
 from .primitives import LANES, PRELUDE, PRIMITIVES, WARP_PRIMITIVES, Primitive

@@ -13,15 +13,8 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*["]"""
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(\w+|{{)\s*+({_QUOTED}|\S*)")
 #: Weka separates values by commas or spaces. Other programs leave spaces in values unquoted.
 _VALUES = (rf"{_QUOTED}|%.*|[^\s,]+", rf"{_QUOTED}|[^\s,]+(?: +[^\s,]+)*")
-_DATE_FIELDS = {
-    "yyyy": "%Y",
-    "yy": "%y",
-    "MM": "%m",
-    "dd": "%d",
-    "HH": "%H",
-    "mm": "%M",
-    "ss": "%S",
-}
+_DAY_FIELDS = {"yyyy": "%Y", "yy": "%y", "MM": "%m", "dd": "%d"}
+_DATE_FIELDS = _DAY_FIELDS | {"HH": "%H", "mm": "%M", "ss": "%S"}
 
 
 def read_arff(source: Source, file: BinaryIO) -> Table:

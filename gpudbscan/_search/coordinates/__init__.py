@@ -85,9 +85,8 @@ def _power_of_two_below(value: float) -> float:
 @np.errstate(over="ignore", invalid="ignore")
 def typical_gap(metric: Metric, seen: Overview) -> float:
     """Guess the distance between nearby points of the whole data from those of the sample."""
-    rows = seen.sample[:, :32].astype(np.float64) * (
-        1 if metric.scales is None else metric.scales[:32]
-    )
+    scales = 1 if metric.scales is None else metric.scales[:32]
+    rows = seen.sample[:, :32].astype(np.float64) * scales
     gaps = np.abs(rows[:16, None] - rows).max(axis=2)
     nearest = np.sort(np.where(gaps > 0, gaps, np.inf).min(axis=1))[len(gaps) // 2]
     thinning = (len(rows) / seen.rows) ** (1 / seen.sample.shape[1])
@@ -144,9 +143,8 @@ class ScreenCoordinates:
         radius = _radius(metric, seen, eps)
         with np.errstate(over="ignore", invalid="ignore"):
             # The sample is laid out in the order in which NumPy is quickest, so keep to that.
-            offsets = np.empty_like(
-                seen.sample, np.float64, shape=(len(seen.sample) + 2, self.columns)
-            )
+            shape = len(seen.sample) + 2, self.columns
+            offsets = np.empty_like(seen.sample, np.float64, shape=shape)
             offsets[:2], offsets[2:] = seen.extremes, seen.sample
             offsets = (offsets - self.centre) * scales
             # A clamp must not cut a periodic box, so its walls count as the extremes.
@@ -203,10 +201,8 @@ class ScreenCoordinates:
     def box(self, rows: np.ndarray) -> tuple[list[float], list[float]]:
         """Return the corners of a box around `extremes` or `sample` in any set."""
         stretch = self.largest_gain / self.gain
-        return (
-            [max(low * stretch, -self.clamp) for low in rows.min(0, initial=0).tolist()],
-            [min(high * stretch, self.clamp) for high in rows.max(0, initial=0).tolist()],
-        )
+        lows = [max(low * stretch, -self.clamp) for low in rows.min(0, initial=0).tolist()]
+        return lows, [min(high * stretch, self.clamp) for high in rows.max(0, initial=0).tolist()]
 
     @property
     def is_euclidean(self) -> bool:
@@ -236,7 +232,7 @@ class ScreenCoordinates:
 
     def project(self, points: Array, already: bool = False) -> Projection:
         """Put embedded points in screen coordinates, unless they are there already."""
-        inline = self.backend.inline
+        inline, xp = self.backend.inline, self.backend.xp
         return Projection(
             points,
             count_for_kernels(self.columns),
@@ -245,9 +241,7 @@ class ScreenCoordinates:
             math.inf if already else self.limit,
             Constant(self.sets is not None),
             inline(np.zeros(1, np.int32)) if self.sets is None else self.sets.of_row,
-            inline(self.set_gains)
-            if self.sets is None
-            else self.backend.xp.asarray(self.set_gains),
+            inline(self.set_gains) if self.sets is None else xp.asarray(self.set_gains),
             self.set_spacing,
         )
 

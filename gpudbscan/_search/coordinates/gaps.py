@@ -1,7 +1,8 @@
 """Distances in screen coordinates, one column at a time. All subtraction of them is here."""
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import Constant, Lanes, larger, multiply_add, record
+from gpudbscan._backends.language import Constant, record
+from gpudbscan._backends.simd import Lanes, larger, multiply_add
 from gpudbscan._metrics.contract import SQUARE_NORM, SUM_NORM
 
 
@@ -62,6 +63,5 @@ class PeriodicGaps(Gaps):
     ) -> Lanes:
         direct = larger(lows - high, low - highs)
         span = larger(highs - low, high - lows)
-        return self.add(
-            total, larger(zero - larger(zero - direct, span - self.periods[k]), zero), k
-        )
+        shorter = zero - larger(zero - direct, span - self.periods[k])
+        return self.add(total, larger(shorter, zero), k)

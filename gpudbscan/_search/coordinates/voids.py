@@ -57,9 +57,8 @@ def _close_row(
         least = -islands.below[island]
         most = islands.above[island]
         outside[at] = (offset < least + islands.margins[k]) | (offset > most - islands.margins[k])
-        closed[at] = islands.places[island] + (
-            least if offset < least else (most if offset > most else offset)
-        )
+        inside = least if offset < least else (most if offset > most else offset)
+        closed[at] = islands.places[island] + inside
 
 
 class ClosedVoids(NamedTuple):
@@ -76,9 +75,8 @@ class ClosedVoids(NamedTuple):
         closed, outside = xp.empty(points.shape, self.dtype), xp.empty(points.shape, bool)
         arguments = points, points.shape[1], self.islands, closed, outside
         backend.launch(_close_row, len(points), *arguments, grain=LIGHT // 2 // points.shape[1] + 1)
-        return embedding._replace(
-            disposable=False, points=closed, error=embedding.error + self.error
-        ), outside
+        error = embedding.error + self.error
+        return embedding._replace(disposable=False, points=closed, error=error), outside
 
 
 def _differences(high: np.ndarray, low: np.ndarray) -> np.ndarray:
@@ -106,9 +104,8 @@ def _lay_end_to_end(
     radius: float,
 ) -> ClosedVoids | None:
     places = [np.cumsum(below + above) - above for _, below, above in columns]
-    extents = np.array(
-        [own[-1] + above[-1] for own, (_, _, above) in zip(places, columns, strict=True)]
-    )
+    ends = [own[-1] + above[-1] for own, (_, _, above) in zip(places, columns, strict=True)]
+    extents = np.array(ends)
     length = math.hypot(*(extents * scales))
     if not max(extents.max(), length) < 1e300:
         return None
@@ -117,9 +114,8 @@ def _lay_end_to_end(
     starts = np.cumsum([0, *map(len, places)])
     arrays = starts, *map(np.concatenate, [*zip(*columns, strict=True), places]), margins
     islands = Islands(*map(backend.xp.asarray, arrays))
-    return ClosedVoids(
-        islands, np.float32 if narrow else np.float64, length * 2.0 ** (-23 if narrow else -50)
-    )
+    dtype, rounding = (np.float32, 2.0**-23) if narrow else (np.float64, 2.0**-50)
+    return ClosedVoids(islands, dtype, length * rounding)
 
 
 @np.errstate(over="ignore", invalid="ignore")

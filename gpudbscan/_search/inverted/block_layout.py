@@ -6,14 +6,14 @@ import math
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import count_bits, double, low_bits, record, replaced
+from gpudbscan._backends.language import double, record, replaced
+from gpudbscan._backends.simd import count_bits, low_bits
 from gpudbscan._backends.survey import sample_rows
 from gpudbscan._metrics.arithmetic import WORD, scramble, signed
 from gpudbscan._metrics.contract import PackedForm, Tolerance
-from gpudbscan._metrics.discrete import Discrete
 from gpudbscan._metrics.sparse import Csr
 
-from ..contract import Order, Sets
+from ..contract import Dataset, Order, Sets
 
 #: This factor on a tolerance covers the rounding of the formula's division, and of float32.
 MARGIN = 1 + 2.0**-20
@@ -178,17 +178,13 @@ def _sketch_words(form: PackedForm, differing: int) -> int:
 
 
 def plan_layout(
-    backend: Backend,
-    metric: Discrete,
-    form: PackedForm,
-    eps: float,
-    sets: Sets | None,
-    order: Order,
+    dataset: Dataset, tolerance: Tolerance, form: PackedForm, eps: float, order: Order
 ) -> tuple[BlockLayout, float]:
     """Return the layout that is quickest on a sample, and the nanoseconds that a query takes."""
-    xp, (rows, words) = backend.xp, form.words.shape
+    backend, _, X, sets = dataset
+    xp, (rows, words), columns = backend.xp, form.words.shape, X.shape[1]
     picked = sample_rows(backend, order.unpadded_rows, _SAMPLE)
-    plain = BlockLayout(0, 0, 1, xp.zeros(1, np.int64), 1, words, form.binary, 1, metric.tolerance)
+    plain = BlockLayout(0, 0, 1, xp.zeros(1, np.int64), 1, words, form.binary, 1, tolerance)
     needed = backend.to_host(hash_rows(backend, plain, form.words, picked, eps, None).needed)
     plain = replaced(plain, sketch_words=_sketch_words(form, int(np.median(needed)) - 1))
     # Without blocks, a query screens all its *rivals*: the rows of its set.
@@ -206,21 +202,19 @@ def plan_layout(
     fitting = room // (_POSTING_BYTES + 4 * plain.sketch_words) - 1
     most_keys, widest = min(_MOST_KEYS, fitting, 2**30 // buckets), int(needed.max())
     sample = backend.to_host(form.words.take(picked, axis=0))
-    information = _information(sample, form.binary, metric.columns)
+    information = _information(sample, form.binary, columns)
     # More blocks than the fewest that will do would only say less each.
-    for blocks, per_key in (min(widest, most_keys, metric.columns), 1), (widest + 1, 2):
+    for blocks, per_key in (min(widest, most_keys, columns), 1), (widest + 1, 2):
         keys = math.comb(blocks, per_key)
-        if not (needed.min() <= blocks <= metric.columns and per_key <= keys <= most_keys):
+        if not (needed.min() <= blocks <= columns and per_key <= keys <= most_keys):
             continue
         edges = _even_edges(information, blocks) * (1 if form.binary else 32)
-        spans = xp.asarray(
-            list(itertools.combinations(itertools.pairwise(edges.tolist()), per_key))
-        )
+        block_spans = itertools.pairwise(edges.tolist())
+        spans = xp.asarray(list(itertools.combinations(block_spans, per_key)))
         layout = replaced(plain, blocks=blocks, keys=keys, blocks_per_key=per_key, spans=spans)
         trial = replaced(layout, buckets=2**30 // keys)  # So many that none collide in the sample.
-        lists, share = _share_read(
-            backend, hash_rows(backend, trial, form.words, picked, eps, None)
-        )
+        hashed = hash_rows(backend, trial, form.words, picked, eps, None)
+        lists, share = _share_read(backend, hashed)
         cost = keys * _LISTING_COST + lists * _PROBE_COST + share * screening
         if cost < least or (fewest == 0 and best is plain):
             best, least = replaced(layout, buckets=buckets), cost

@@ -11,22 +11,16 @@ differing bits bound the mismatch from below. They screen a whole chunk in a few
 """
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import (
-    INFINITY,
-    at_most,
-    differing_bits,
-    record,
-    teamwork,
-    zero_lanes,
-)
+from gpudbscan._backends.language import INFINITY, record
+from gpudbscan._backends.simd import at_most, differing_bits, zero_lanes
 from gpudbscan._metrics import Csr
 from gpudbscan._metrics.contract import PackedForm, Tolerance
 from gpudbscan._metrics.discrete import Discrete
 
-from ..contract import Index, NeighbourVisitor, Search, Sets
+from ..contract import Dataset, Index, Search
 from ..neighbour_rule import NOT_NEAR, Rule, neighbour_rule
 from .block_layout import MARGIN, HashedRows, hash_rows, plan_layout, row_grain
-from .lists import Lists, ListSearch, ListSelection, invert, padded_order, read_list
+from .lists import Lists, ListScan, ListSearch, invert, padded_order
 
 #: In rows of up to this many bits, a tree finds nearest neighbours without looking at all pairs.
 _MOST_BITS_FOR_TREES = 32
@@ -91,6 +85,18 @@ class BlockMatcher:
     flips: float
     rule: Rule
 
+    def probe(self, scan: ListScan, i: int) -> None:
+        rows = self.queries
+        last = (i + 1) * rows.lists_per_row - 1
+        first = last if self.chosen[last] else i * rows.lists_per_row
+        for probe in range(first, last):
+            if self.chosen[probe]:
+                self.lists.prefetch(int(rows.numbers[probe]))
+        for probe in range(first, last + 1):
+            number = int(rows.numbers[probe])
+            if self.chosen[probe] and scan.read_list(i, number, probe, rows.radii[i]):
+                return
+
     def screen(self, i: int, probe: int, radius: float, at: int, wanted: int, limit: float) -> int:
         lists = self.lists
         differing = zero_lanes(lists.values, lists.width)
@@ -112,49 +118,18 @@ class BlockMatcher:
         return self.rule.distance_if_near(int(self.queries.rows[i]), int(self.references.rows[j]))
 
 
-@teamwork
-def probe_blocks(
-    i: int,
-    visitor: NeighbourVisitor,
-    matcher: BlockMatcher,
-    selection: ListSelection,
-    queries: Array,
-) -> None:
-    """Report a query's neighbours in its chosen lists."""
-    if not queries[i]:
-        return
-    rows = matcher.queries
-    last = (i + 1) * rows.lists_per_row - 1
-    first = last if matcher.chosen[last] else i * rows.lists_per_row
-    for probe in range(first, last):
-        if matcher.chosen[probe]:
-            matcher.lists.prefetch(int(rows.numbers[probe]))
-    for probe in range(first, last + 1):
-        number = int(rows.numbers[probe])
-        if matcher.chosen[probe] and read_list(
-            visitor, matcher, selection, i, number, probe, rows.radii[i]
-        ):
-            return
-
-
 class BlockIndex(Index[Array | Csr]):
     """For each block, and each content that it can have, a list of the rows that have it."""
 
     engine = "block"
 
-    def __init__(
-        self,
-        backend: Backend,
-        metric: Discrete,
-        form: PackedForm,
-        eps: float,
-        sets: Sets | None,
-        rows: Array | None,
-    ) -> None:
+    def __init__(self, dataset: Dataset, form: PackedForm, eps: float, rows: Array | None) -> None:
+        backend, metric, _, sets = dataset
+        assert isinstance(metric, Discrete)
         self.backend, self.metric, self.form, self.sets = backend, metric, form, sets
         self.order = padded_order(backend, len(form.words), rows)
-        self.layout, self.cost = plan_layout(backend, metric, form, eps, sets, self.order)
-        layout = self.layout
+        layout, self.cost = plan_layout(dataset, metric.tolerance, form, eps, self.order)
+        self.layout = layout
         self.hashed = hash_rows(backend, layout, form.words, self.order.unpadded_rows, eps, sets)
         count = layout.keys * layout.buckets + (1 if sets is None else len(sets.eps))
         self.lists, places = invert(backend, self.hashed.numbers, count, 1, layout.sketch_words)
@@ -170,11 +145,8 @@ class BlockIndex(Index[Array | Csr]):
         chosen = backend.xp.zeros(len(rows.numbers), bool)
         arguments = rows, self.lists.starts, backend.xp.empty_like(rows.numbers), chosen
         backend.launch(_choose_lists, order.count, *arguments, grain=row_grain(self.layout))
-        rule = neighbour_rule(
-            backend, self.metric.formula(backend, form, self.form), eps, self.sets
-        )
+        formula = self.metric.formula(backend, form, self.form)
+        rule = neighbour_rule(backend, formula, eps, self.sets)
         tolerance, flips = self.metric.tolerance, 1.0 if form.binary else 2.0
         matcher = BlockMatcher(self.lists, rows, self.hashed, chosen, tolerance, flips, rule)
-        return ListSearch(
-            self, eps, order, probe_blocks, matcher, self.cost, self.cost / _PAIR_COST
-        )
+        return ListSearch(self, eps, order, matcher, self.cost, self.cost / _PAIR_COST)

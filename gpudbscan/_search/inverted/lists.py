@@ -3,26 +3,14 @@
 A *posting* is one reference in one list. A *probe* is a query's visit to one list.
 """
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import (
-    Constant,
-    Lanes,
-    anyone,
-    first_bit,
-    from_member,
-    load,
-    low_bits,
-    member,
-    members,
-    pooled,
-    prefetch,
-    record,
-)
+from gpudbscan._backends.language import Constant, record
+from gpudbscan._backends.simd import Lanes, first_bit, load, low_bits, prefetch
+from gpudbscan._backends.teams import anyone, from_member, member, members, pooled, teamwork
 
 from ..contract import Index, Marks, NeighbourVisitor, Order, References, Search, input_order
 from ..grouping import group_by
@@ -74,13 +62,16 @@ class Lists:
 
 
 class Matcher(Protocol):
-    """An engine's tests of a posting.
+    """An engine's choice of lists, and its tests of a posting.
 
-    The number of a probe, and a float `note`, come from the engine's kernel and are handed on.
+    The number of a probe, and a float `note`, come from `probe` and are handed on.
     """
 
     @property
     def lists(self) -> Lists: ...
+
+    def probe(self, scan: "ListScan", i: int) -> None:
+        """A meeting: read the lists in which a query's neighbours are."""
 
     def screen(self, i: int, probe: int, note: float, at: int, wanted: int, limit: float) -> int:
         """Narrow the mask of the wanted postings from `at` on to those that may be near `i`."""
@@ -140,45 +131,88 @@ class ListSelection:
     #: For each chunk, 0, or the end of a run that starts there times 2**32, plus the run's tag.
     runs: Array
 
-    def own_run(self, visitor: NeighbourVisitor, chunk: int, tag: int) -> int:
+
+@record
+class ListScan:
+    """Those references with the visitor that is to meet them, and the engine's tests."""
+
+    selection: ListSelection
+    visitor: NeighbourVisitor
+    matcher: Matcher
+
+    def own_run(self, chunk: int, tag: int) -> int:
         """A meeting: return a chunk's note if its run is in the cluster of this tag, or else 0."""
-        run = from_member(int(self.runs[chunk]), 0)
-        same = run != 0 and visitor.resolve(run & _TAG_MASK) == visitor.resolve(tag)
+        run = from_member(int(self.selection.runs[chunk]), 0)
+        same = run != 0 and self.visitor.resolve(run & _TAG_MASK) == self.visitor.resolve(tag)
         return run if anyone(same) else 0
 
-    def is_all_own(self, visitor: NeighbourVisitor, lists: Lists, chunk: int, tag: int) -> bool:
+    def is_all_own(self, chunk: int, tag: int) -> bool:
         """A meeting: tell whether all selected postings of a chunk are in this tag's cluster."""
         foreign = False
         for at in range(chunk * CHUNK + member(), (chunk + 1) * CHUNK, members()):
-            j = int(lists.positions[at])
-            if self.marks.selected[j] and visitor.resolve(int(self.tags[j])) != tag:
+            j = int(self.matcher.lists.positions[at])
+            if (
+                self.selection.marks.selected[j]
+                and self.visitor.resolve(int(self.selection.tags[j])) != tag
+            ):
                 foreign = True
                 break
         return not anyone(foreign)
 
-    def next_chunk(self, visitor: NeighbourVisitor, lists: Lists, i: int, chunk: int) -> int:
+    def next_chunk(self, i: int, chunk: int) -> int:
         """A meeting: skip a run that lies in a query's own cluster. Return the chunk after it.
 
         If no such run is known to start at this chunk, that is the chunk itself.
         """
         inspects = (i + chunk) & (_INSPECTION_PERIOD - 1) == 0
-        if not self.tagged or not (inspects or anyone(self.runs[chunk])):
+        if not self.selection.tagged or not (inspects or anyone(self.selection.runs[chunk])):
             return chunk
-        tag = from_member(visitor.shared_tag(i, 1, lists.single), 0)
+        tag = from_member(self.visitor.shared_tag(i, 1, self.matcher.lists.single), 0)
         if tag < 0:
             return chunk
-        run = self.own_run(visitor, chunk, tag)
+        run = self.own_run(chunk, tag)
         if run:  # Join it to the run that follows, as a union-find halves its paths.
-            longer = self.own_run(visitor, run >> 32, tag)
+            longer = self.own_run(run >> 32, tag)
             if not longer:
                 return run >> 32
             run = longer
-        elif inspects and self.is_all_own(visitor, lists, chunk, tag):
+        elif inspects and self.is_all_own(chunk, tag):
             run = ((chunk + 1) << 32) | tag
         else:
             return chunk
-        self.runs[chunk] = run
+        self.selection.runs[chunk] = run
         return run >> 32
+
+    def read_list(self, i: int, number: int, probe: int, note: float) -> bool:
+        """A meeting: report a query's neighbours in one list. Return True if it needs no more."""
+        lists = self.matcher.lists
+        start = int(lists.starts[number])
+        stop = int(lists.starts[number + 1])
+        while start < stop and not self.selection.marks.ends_at(i, int(lists.positions[start])):
+            chunk = start >> first_bit(CHUNK)
+            beyond = self.next_chunk(i, chunk)
+            near = 0
+            at = chunk * CHUNK + member()
+            if beyond == chunk:
+                beyond += 1
+                listed = lanes_below(stop - at) & ~lanes_below(start - at)
+                near = self.matcher.screen(i, probe, note, at, listed, self.visitor.limit(i))
+            while anyone(near):
+                j = 0
+                distance = NOT_NEAR
+                if near:
+                    lane = first_bit(near)
+                    near ^= 1 << lane
+                    j = int(lists.positions[at + lane])
+                    if (
+                        self.selection.marks.admits(i, j)
+                        and self.visitor.useful(i, j, lists.single) & 1 != 0
+                    ):
+                        distance = self.matcher.distance_if_first(i, probe, j, at + lane)
+                if report(self.visitor, i, j, distance):
+                    return True
+            start = beyond * CHUNK
+        return False
 
 
 def report(visitor: NeighbourVisitor, i: int, j: int, distance: float) -> bool:
@@ -202,60 +236,21 @@ def lanes_below(count: int) -> int:
     return low_bits(max(min(count, CHUNK), 0))
 
 
-def read_list(
-    visitor: NeighbourVisitor,
-    matcher: Matcher,
-    selection: ListSelection,
-    i: int,
-    number: int,
-    probe: int,
-    note: float,
-) -> bool:
-    """A meeting: report a query's neighbours in one list. Return True if it needs no more."""
-    lists = matcher.lists
-    start = int(lists.starts[number])
-    stop = int(lists.starts[number + 1])
-    while start < stop and not selection.marks.ends_at(i, int(lists.positions[start])):
-        chunk = start >> first_bit(CHUNK)
-        beyond = selection.next_chunk(visitor, lists, i, chunk)
-        near = 0
-        at = chunk * CHUNK + member()
-        if beyond == chunk:
-            beyond += 1
-            listed = lanes_below(stop - at) & ~lanes_below(start - at)
-            near = matcher.screen(i, probe, note, at, listed, visitor.limit(i))
-        while anyone(near):
-            j = 0
-            distance = NOT_NEAR
-            if near:
-                lane = first_bit(near)
-                near ^= 1 << lane
-                j = int(lists.positions[at + lane])
-                if selection.marks.admits(i, j) and visitor.useful(i, j, lists.single) & 1 != 0:
-                    distance = matcher.distance_if_first(i, probe, j, at + lane)
-            if report(visitor, i, j, distance):
-                return True
-        start = beyond * CHUNK
-    return False
+@teamwork
+def _probe(i: int, scan: ListScan, queries: Array) -> None:
+    if queries[i]:
+        scan.matcher.probe(scan, i)
 
 
 class ListSearch(Search[ListSelection]):
-    """Each query reads a few lists, with one team. The engine's `kernel` chooses the lists."""
+    """Each query reads a few lists, with one team. The engine's matcher chooses them."""
 
     def __init__(
-        self,
-        index: Index,
-        eps: float,
-        queries: Order,
-        kernel: Callable[..., None],
-        matcher: Matcher,
-        nanoseconds: float,
-        pairs: float,
+        self, index: Index, eps: float, queries: Order, matcher: Matcher, cost: float, pairs: float
     ) -> None:
-        """A query should take so long. Storing up to so many of its pairs beats searching again."""
+        """A query should take `cost` nanoseconds. Storing so many `pairs` beats searching again."""
         super().__init__(index, eps, queries)
-        self.kernel, self.matcher, self.pairs = kernel, matcher, pairs
-        self.grain = 8 * LIGHT / nanoseconds + 1
+        self.matcher, self.pairs, self.grain = matcher, pairs, 8 * LIGHT / cost + 1
 
     def select(self, references: References) -> ListSelection:
         tagged = references.tags is not None
@@ -265,10 +260,8 @@ class ListSearch(Search[ListSelection]):
         return ListSelection(self.marks(references), tagged, tags, runs)
 
     def scan(self, visitor: NeighbourVisitor, queries: Array, selected: ListSelection) -> None:
-        arguments = visitor, self.matcher, selected, queries
-        self.backend.launch(
-            self.kernel, self.queries.count, *arguments, grain=self.grain, tracked=True
-        )
+        scan, count = ListScan(selected, visitor, self.matcher), self.queries.count
+        self.backend.launch(_probe, count, scan, queries, grain=self.grain, tracked=True)
 
     def pairs_worth_storing(self) -> float:
         return self.references.count * self.pairs

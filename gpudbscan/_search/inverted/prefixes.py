@@ -13,25 +13,15 @@ the part of the query's rest that the candidate can have, a merge of the rows, a
 import numpy as np
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import (
-    Lanes,
-    at_most,
-    cast_like,
-    double,
-    has_bits,
-    larger,
-    record,
-    rolled_range,
-    teamwork,
-    zero_lanes,
-)
+from gpudbscan._backends.language import cast_like, double, record, rolled_range
+from gpudbscan._backends.simd import Lanes, at_most, has_bits, larger, zero_lanes
 from gpudbscan._metrics import Csr
 from gpudbscan._metrics.arithmetic import signed
 from gpudbscan._metrics.contract import FLOAT32_ROUNDOFF
 
-from ..contract import Index, NeighbourVisitor, Order, Search
+from ..contract import Index, Order, Search
 from ..neighbour_rule import NOT_NEAR, Rule
-from .lists import Lists, ListSearch, ListSelection, read_list
+from .lists import Lists, ListScan, ListSearch
 from .ranked_rows import UNDERFLOW, RankedRows, Ranking, invert_prefixes
 
 #: Terms are stored, and bounds compared, in float32. That moves a mismatch by less than 2**-20 of
@@ -61,9 +51,8 @@ class OverlapBound:
 
     def allows(self, rows: RankedRows, mass: float, other_mass: float, sizes: float) -> bool:
         """Tell whether two rows may be neighbours if they share only entries of these masses."""
-        shared = (
-            rows.reach(mass) * rows.reach(other_mass) if rows.squared else min(mass, other_mass)
-        )
+        lesser = min(mass, other_mass)
+        shared = rows.reach(mass) * rows.reach(other_mass) if rows.squared else lesser
         return 2.0 * shared >= double(self.keep) * sizes - double(self.fixed)
 
     def is_in_prefix(self, rows: RankedRows, rest: float, size: float) -> bool:
@@ -230,6 +219,18 @@ class PrefixMatcher:
     bound: OverlapBound
     rule: Rule
 
+    def probe(self, scan: ListScan, i: int) -> None:
+        rows = self.queries
+        start = int(rows.starts[i])
+        stop = start + int(rows.prefixes[i])
+        for probe in range(start, stop):
+            self.lists.prefetch(int(rows.ranks[probe]))
+        rest = rows.masses[i]
+        for probe in range(start, stop):
+            rest = max(rest - rows.mass(probe), 0.0)
+            if scan.read_list(i, int(rows.ranks[probe]), probe, rest):
+                return
+
     def lacking(self, i: int, probe: int, at: int) -> Lanes:
         """Return half of what the postings still have to share with a query after this column."""
         own = self.queries.terms[probe]
@@ -271,9 +272,8 @@ class PrefixMatcher:
                 return wanted
             for entry in rolled_range(start, min(start + _ENTRIES_PER_LOOK, end)):
                 rank = int(rows.ranks[entry])
-                found = has_bits(
-                    lists.word_lanes(at, rank & (lists.word_count - 1)), _bits_of(rank)
-                )
+                signatures = lists.word_lanes(at, rank & (lists.word_count - 1))
+                found = has_bits(signatures, _bits_of(rank))
                 common = common + found * cast_like(self.bound.keep, rows.mass(entry))
                 rest -= rows.mass(entry) - rounding
             start += _ENTRIES_PER_LOOK
@@ -284,29 +284,6 @@ class PrefixMatcher:
         if not self.bound.may_be_neighbours(self.queries, i, self.references, j, sizes, rank):
             return NOT_NEAR
         return self.rule.distance_if_near(int(self.queries.rows[i]), int(self.references.rows[j]))
-
-
-@teamwork
-def probe_prefix(
-    i: int,
-    visitor: NeighbourVisitor,
-    matcher: PrefixMatcher,
-    selection: ListSelection,
-    queries: Array,
-) -> None:
-    """Report a query's neighbours in the lists of its prefix."""
-    if not queries[i]:
-        return
-    rows = matcher.queries
-    start = int(rows.starts[i])
-    stop = start + int(rows.prefixes[i])
-    for probe in range(start, stop):
-        matcher.lists.prefetch(int(rows.ranks[probe]))
-    rest = rows.masses[i]
-    for probe in range(start, stop):
-        rest = max(rest - rows.mass(probe), 0.0)
-        if read_list(visitor, matcher, selection, i, int(rows.ranks[probe]), probe, rest):
-            return
 
 
 class PrefixIndex(Index[Csr]):
@@ -329,4 +306,4 @@ class PrefixIndex(Index[Csr]):
             cut_prefixes(ranking, ranked, eps)
         bound, rule = overlap_bound(ranking, eps), ranking.rule(form, eps)
         matcher = PrefixMatcher(self.lists, ranked, self.ranked, bound, rule)
-        return ListSearch(self, eps, order, probe_prefix, matcher, self.cost, _PAIRS_WORTH_STORING)
+        return ListSearch(self, eps, order, matcher, self.cost, _PAIRS_WORTH_STORING)

@@ -148,16 +148,13 @@ class Ranking:
             squared=form.kind in (EUCLIDEAN, COSINE),
             least_size=float(form.kind == COSINE),  # So a zero row is as far from all as any other.
         )
-        self.backend.launch(
-            _rank_row, len(rows), form, self.scale, self.columns, ranked, grain=self.grain
-        )
+        arguments = form, self.scale, self.columns, ranked
+        self.backend.launch(_rank_row, len(rows), *arguments, grain=self.grain)
         return ranked
 
     def queries(self, X: Csr) -> tuple[Order, SparseForm, RankedRows]:
-        order, form = (
-            padded_order(self.backend, X.shape[0]),
-            sparse_form(self.backend, self.form.kind, X),
-        )
+        order = padded_order(self.backend, X.shape[0])
+        form = sparse_form(self.backend, self.form.kind, X)
         return order, form, self.rank(form, order.unpadded_rows)
 
     def rule(self, queries: SparseForm, eps: float) -> Rule:

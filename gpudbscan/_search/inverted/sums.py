@@ -9,19 +9,9 @@ its entries in the others.
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array
-from gpudbscan._backends.language import (
-    anyone,
-    at_most,
-    double,
-    first_bit,
-    load,
-    member,
-    members,
-    record,
-    regroup,
-    sqrt,
-    teamwork,
-)
+from gpudbscan._backends.language import double, record, sqrt
+from gpudbscan._backends.simd import at_most, first_bit, load
+from gpudbscan._backends.teams import anyone, member, members, regroup, teamwork
 from gpudbscan._metrics.contract import ROUNDOFF, Tolerance
 from gpudbscan._metrics.sparse import Csr
 
@@ -210,15 +200,12 @@ class SumIndex(Index[Csr]):
         self.first_left_out = _first_left_out(ranking, sample, eps)
         self.references = self._side(order, ranked)
         self.lists, places, offsets = invert_prefixes(self.backend, ranked, values=1, words=0)
-        self.backend.launch(
-            _post_row, order.count, ranked, offsets, places, self.lists, grain=ranking.grain
-        )
+        arguments = ranked, offsets, places, self.lists
+        self.backend.launch(_post_row, order.count, *arguments, grain=ranking.grain)
 
     def _side(self, order: Order, ranked: RankedRows) -> Side:
-        side = Side(ranked, *self.backend.xp.zeros((2, order.size)))
-        self.backend.launch(
-            _leave_out, order.count, side, self.first_left_out, grain=self.ranking.grain
-        )
+        side, grain = Side(ranked, *self.backend.xp.zeros((2, order.size))), self.ranking.grain
+        self.backend.launch(_leave_out, order.count, side, self.first_left_out, grain=grain)
         return side
 
     def search(self, eps: float, queries: Csr | None = None) -> Search:

@@ -10,35 +10,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudbscan._backends import LIGHT, Array, Backend
+from gpudbscan._backends import LIGHT, Array
 from gpudbscan._backends.language import (
     INFINITY,
     Constant,
-    anyone,
-    at_most,
     cast_like,
-    first_bit,
-    least,
-    load,
-    member,
-    members,
-    multiply_add,
-    pooled,
-    pooled_least,
-    prefetch,
     record,
-    regroup,
     replaced,
     rolled_range,
     small_integers,
+)
+from gpudbscan._backends.simd import (
+    at_most,
+    first_bit,
+    least,
+    load,
+    multiply_add,
+    prefetch,
+    zero_lanes,
+)
+from gpudbscan._backends.teams import (
+    anyone,
+    member,
+    members,
+    pooled,
+    pooled_least,
+    regroup,
     stride,
     teamwork,
-    zero_lanes,
 )
 from gpudbscan._metrics.arithmetic import same_rows
 
 from ..contract import Order
-from ..coordinates import Projection, count_for_kernels
+from ..coordinates import Projection, ScreenCoordinates, count_for_kernels
 
 NAN = math.nan
 #: A gather asks for each row this many rows before it reads it.
@@ -133,10 +137,9 @@ def _find_corners(tree: Tree, given: Originals, level: int, node: int) -> None:
         for k in rolled_range(member(), columns, members()):
             below = given.corners[at * columns + k] if level else given.values[at * columns + k]
             above = given.corners[(at + 1) * columns + k] if level else below
-            given.corners[low + k] = min(given.corners[low + k], below) if child > first else below
-            given.corners[high + k] = (
-                max(given.corners[high + k], above) if child > first else above
-            )
+            is_first = child == first
+            given.corners[low + k] = below if is_first else min(given.corners[low + k], below)
+            given.corners[high + k] = above if is_first else max(given.corners[high + k], above)
 
 
 def _is_pile(tree: Tree, given: Originals, level: int, node: int) -> bool:
@@ -149,9 +152,8 @@ def _is_pile(tree: Tree, given: Originals, level: int, node: int) -> bool:
     same = True
     for child in rolled_range(node * tree.width + member(), (node + 1) * tree.width, members()):
         same = same and (level == 0 or tree.piles[tree.level_starts[level - 1] + child] != 0)
-        same = same and same_rows(
-            given.values, given.columns, int(tree.rows[child << shift]), first
-        )
+        row = int(tree.rows[child << shift])
+        same = same and same_rows(given.values, given.columns, row, first)
     return not anyone(not same)
 
 
@@ -225,17 +227,10 @@ class BoxTree(NamedTuple):
     corners: Array
 
 
-def build_tree(
-    backend: Backend,
-    source: SortedRows,
-    X: Array,
-    dims: int,
-    width: int,
-    dtype: type,
-    has_corners: bool,
-) -> BoxTree:
-    """Build the tree of the rows of X that the source lists."""
-    xp, count = backend.xp, len(source.keys)
+def build_tree(coordinates: ScreenCoordinates, source: SortedRows, X: Array, width: int) -> BoxTree:
+    """Build the tree of the rows of X that the source lists. Without a radius it has corners."""
+    backend, dims, dtype = coordinates.backend, coordinates.dims, coordinates.dtype
+    xp, count, has_corners = backend.xp, len(source.keys), coordinates.eps == INFINITY
     sizes, starts = [-(-count // width)], [0]
     while True:
         starts.append(starts[-1] - (-sizes[-1] // width) * width)

@@ -13,20 +13,9 @@ import math
 import numpy as np
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import (
-    Constant,
-    count_bits,
-    first_bit,
-    lane_count,
-    low_bits,
-    member,
-    members,
-    pooled,
-    record,
-    regroup,
-    rolled_range,
-    small_integers,
-)
+from gpudbscan._backends.language import Constant, record, rolled_range, small_integers
+from gpudbscan._backends.simd import count_bits, first_bit, lane_count, low_bits
+from gpudbscan._backends.teams import member, members, pooled, regroup
 
 from ..coordinates import ScreenCoordinates
 from .boxes import Tree
@@ -72,10 +61,8 @@ def find_walls(coordinates: ScreenCoordinates, reach: float, crossed: np.ndarray
     inline = coordinates.backend.inline
     if coordinates.metric.periods is None:  # No kernel reads the arrays.
         return Walls(Constant(False), inline(np.empty(1)), inline(crossed))
-    inside, wraps = (
-        np.array([[-math.inf], [math.inf]]) * np.ones(coordinates.dims),
-        coordinates.periodic,
-    )
+    inside = np.array([[-math.inf], [math.inf]]) * np.ones(coordinates.dims)
+    wraps = coordinates.periodic
     if crossed.any():
         inward = coordinates.extremes + np.array([[1.01], [-1.01]]) * reach
         inside[:, -coordinates.columns :][:, wraps] = inward[:, wraps]
@@ -179,9 +166,8 @@ class CellRuns:
             size = ranges.listed_edge(home, 2 * run + 1) * width - start
             while size > 0:
                 half = (size >> 1) & -span
-                start += (
-                    size - half if self.references.at(start + half + span - 1) < first_key else 0
-                )
+                last_key = self.references.at(start + half + span - 1)
+                start += size - half if last_key < first_key else 0
                 stop += size - half if self.references.at(stop + half) < end_key else 0
                 size = half
             start = max(start, read_to) if run > middle else start

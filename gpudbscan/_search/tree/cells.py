@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array
-from gpudbscan._backends.language import Constant, prefetch, record
+from gpudbscan._backends.language import Constant, record
+from gpudbscan._backends.simd import prefetch
 from gpudbscan._metrics.contract import Embedding
 
 from ..coordinates import Band, Projection, ScreenCoordinates
@@ -38,9 +39,8 @@ class Grid(NamedTuple):
 
 
 def fit_grid(coordinates: ScreenCoordinates, embedding: Embedding) -> Grid:
-    room = 2.0 ** (62 - coordinates.row_bits) / (
-        1 if coordinates.sets is None else len(coordinates.sets.eps)
-    )
+    sets = 1 if coordinates.sets is None else len(coordinates.sets.eps)
+    room = 2.0 ** (62 - coordinates.row_bits) / sets
     low, high = coordinates.box(coordinates.extremes)
     # The margin covers the rounding of a cell number.
     side = needed = min(coordinates.band(coordinates.eps, embedding).outer * 1.01, 1e300)
@@ -186,10 +186,8 @@ class CellIndex(TreeIndex):
         )
         bounds = backend.xp.empty(2 * len(steps) * query_leaves, np.int32)
         ranges = Ranges(len(steps), True, bounds, query_leaves, leaves, leaves)
-        batch, keys_per_leaf = (
-            thresholds.leaves_per_range_item,
-            Constant(self.width if direct else 2),
-        )
+        batch = thresholds.leaves_per_range_item
+        keys_per_leaf = Constant(self.width if direct else 2)
         items = -(-query_leaves // batch) * len(steps)
         backend.launch(find_ranges, items, runs, keys_per_leaf, batch, ranges, grain=LIGHT // 256)
         if walls.periodic:

@@ -20,7 +20,7 @@ from .measuring_screen import measuring_screen
 from .nearest_leaves import from_nearest_leaf
 from .pair_test import ExactBoxes, NodeTest, PairTest
 from .scan import Scan, Selection, select
-from .walk import BOX_COLUMNS, PlainScreen, Ranges, Screen, walk
+from .walk import BOX_COLUMNS, Ranges, Screen, walk
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
@@ -86,7 +86,7 @@ class TreeIndex(Index[Array]):
 
     def screen(self, queries: Side) -> Screen:
         """Return the test that the walk applies to a leaf of queries and a leaf of references."""
-        return PlainScreen(queries.boxes.tree.dims)
+        return Screen(queries.boxes.tree.dims)
 
     def search(self, eps: float, queries: Array | None = None) -> "TreeSearch":
         return TreeSearch(self, eps, self.side_of(queries, eps))
@@ -113,9 +113,7 @@ class TreeIndex(Index[Array]):
         radius = coordinates.clamp * (1 - band.rounding) - 2 * band.outer
         row_mask = np.int64((1 << coordinates.row_bits) - 1)
         source = SortedRows(projection, keys, row_mask, radius * abs(radius))
-        given, shape = embedding.copies_in(X), (coordinates.dims, self.width)
-        has_corners = coordinates.eps == math.inf
-        boxes = build_tree(self.backend, source, given, *shape, coordinates.dtype, has_corners)
+        boxes = build_tree(coordinates, source, embedding.copies_in(X), self.width)
         return Side(boxes, self._keys_to_keep(keys), embedding._replace(points=None))  # type: ignore[arg-type]
 
 
@@ -208,7 +206,6 @@ class TreeSearch(Search[Selection]):
 class LeafSums(Screen, NeighbourVisitor):
     """Both the screen and the visitor of a walk, which adds up the leaves that it comes near."""
 
-    box_columns: int
     #: The total of each leaf of references.
     totals: Array
     #: The queries of one team member share a sum, which is kept at the first of them.

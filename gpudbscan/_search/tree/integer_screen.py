@@ -16,20 +16,8 @@ import math
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array
-from gpudbscan._backends.language import (
-    INFINITY,
-    Constant,
-    Lanes,
-    add_pair_products,
-    at_most,
-    count_bits,
-    double,
-    first_bit,
-    load,
-    record,
-    replaced,
-    sqrt,
-)
+from gpudbscan._backends.language import INFINITY, Constant, double, record, replaced, sqrt
+from gpudbscan._backends.simd import Lanes, add_pair_products, at_most, count_bits, first_bit, load
 
 from ..coordinates import ScreenCoordinates
 from .boxes import BoxTree, Tree
@@ -103,9 +91,8 @@ def _round_leaf(
         out.terms[i] = -int(0.5 * squares[i])
         length = stages * (WORDS + 1)
         for word in range(length):
-            out.by_point[i * length + word] = out.words[
-                first * length + word * tree.width + i - first
-            ]
+            at = first * length + word * tree.width + i - first
+            out.by_point[i * length + word] = out.words[at]
 
 
 def count_stages(columns: int) -> int:
@@ -128,7 +115,6 @@ def round_points(coordinates: ScreenCoordinates, boxes: BoxTree, scale: float) -
 class IntegerScreen(Screen):
     """Tests a tile by products. Loading a leaf's words takes longest, so two queries share that."""
 
-    box_columns: int
     queries: RoundedPoints
     references: RoundedPoints
     stages: int

@@ -6,17 +6,9 @@ It needs no walk and no atomic operation, and leaves most leaves of dense data w
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import (
-    count_bits,
-    first_bit,
-    matching,
-    member,
-    members,
-    pooled,
-    small_integers,
-    stride,
-    teamwork,
-)
+from gpudbscan._backends.language import small_integers
+from gpudbscan._backends.simd import count_bits, first_bit
+from gpudbscan._backends.teams import matching, member, members, pooled, stride, teamwork
 
 from .boxes import BoxTree
 from .pair_test import PairTest, lanes_of

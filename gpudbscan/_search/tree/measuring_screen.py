@@ -7,18 +7,15 @@ is kept in an array, from which one operation holds each query to its own.
 import numpy as np
 
 from gpudbscan._backends import Array, Backend
-from gpudbscan._backends.language import (
-    INFINITY,
-    Constant,
+from gpudbscan._backends.language import INFINITY, Constant, cast_like, record
+from gpudbscan._backends.simd import (
     Lanes,
     at_most,
-    cast_like,
     count_bits,
     first_bit,
     least,
     load,
     prefetch,
-    record,
     zero_lanes,
 )
 
@@ -56,7 +53,6 @@ def _nearest_lanes(total: Lanes, near: int, count: int, zero: Lanes) -> int:
 class MeasuringScreen(Screen):
     """Holds each query to its own bound."""
 
-    box_columns: int
     #: The screen of other visitors, which sifts each tile first.
     plain: Screen
     #: For each query, the screened distance beyond which it could last use no reference.
@@ -136,7 +132,5 @@ def measuring_screen(
     # They are only prefetched, and as int32 they need no compiled walk for each dtype.
     rows = stored.view(np.int32) if isinstance(stored, np.ndarray) else queries.rows
     columns = rows.shape[1] if rows.ndim == 2 else 0
-    last_query = queries.count - 1
-    return MeasuringScreen(
-        plain.box_columns, plain, bounds, rows, columns, last_query, keeps or Constant(0)
-    )
+    prefetched = rows, columns, queries.count - 1
+    return MeasuringScreen(plain.box_columns, plain, bounds, *prefetched, keeps or Constant(0))

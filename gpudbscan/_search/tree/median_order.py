@@ -3,17 +3,9 @@
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import (
-    INFINITY,
-    first_bit,
-    member,
-    members,
-    pooled,
-    pooled_least,
-    prefetch,
-    record,
-    teamwork,
-)
+from gpudbscan._backends.language import INFINITY, record
+from gpudbscan._backends.simd import first_bit, prefetch
+from gpudbscan._backends.teams import member, members, pooled, pooled_least, teamwork
 
 from ..coordinates import Projection
 from .boxes import LOOK_AHEAD

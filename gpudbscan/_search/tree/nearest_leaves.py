@@ -40,9 +40,8 @@ def _find_start(
         node = first
         nearest = INFINITY
         for child in rolled_range(first, min(first + references.width, int(sizes[level]))):
-            gap = _squared_gap(
-                queries, leaf, references, int(references.level_starts[level]) + child
-            )
+            at = int(references.level_starts[level]) + child
+            gap = _squared_gap(queries, leaf, references, at)
             node = child if gap < nearest else node
             nearest = gap if gap < nearest else nearest
     bounds[6 * leaf] = 0

@@ -14,22 +14,17 @@ formula's distance to any of them, if it can without losing a tie.
 """
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import (
-    Constant,
+from gpudbscan._backends.language import Constant, cast_like, record, rolled_range
+from gpudbscan._backends.simd import (
     Lanes,
     at_most,
-    cast_like,
     first_bit,
     lane_count,
     load,
     low_bits,
-    member,
-    pooled,
-    record,
-    rolled_range,
-    stride,
     zero_lanes,
 )
+from gpudbscan._backends.teams import member, pooled, stride
 from gpudbscan._metrics.contract import SQUARE_NORM, Reach
 
 from ..contract import NeighbourVisitor
@@ -209,9 +204,8 @@ class PairTest:
         nodes = 0
         for lane in range(member(), tree.width, stride(tree.width)):
             at = first + lane
-            nodes |= (
-                self.reachable(tree.low, tree.high, at, self.queries, home, columns, bound) << lane
-            )
+            near = self.reachable(tree.low, tree.high, at, self.queries, home, columns, bound)
+            nodes |= near << lane
         return pooled(nodes)
 
     def reachable(
@@ -236,8 +230,7 @@ class PairTest:
         for k in range(columns):
             below = load(lows, first + k * width, width)
             above = load(highs, first + k * width, width)
-            side = corner + k * width
-            total = self.gaps.add_boxes(
-                total, below, above, tree.low[side], tree.high[side], zero, k
-            )
+            low = tree.low[corner + k * width]
+            high = tree.high[corner + k * width]
+            total = self.gaps.add_boxes(total, below, above, low, high, zero, k)
         return at_most(total, bound)

@@ -7,20 +7,9 @@ need more neighbours.
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import (
-    Constant,
-    anyone,
-    cast_like,
-    first_bit,
-    from_member,
-    low_bits,
-    matching,
-    member,
-    pooled,
-    record,
-    small_integers,
-    teamwork,
-)
+from gpudbscan._backends.language import Constant, cast_like, record, small_integers
+from gpudbscan._backends.simd import first_bit, low_bits
+from gpudbscan._backends.teams import anyone, from_member, matching, member, pooled, teamwork
 
 from ..contract import ABSENT, MIXED, NeighbourVisitor, References
 from ..neighbour_rule import NOT_NEAR

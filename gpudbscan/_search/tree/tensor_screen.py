@@ -19,32 +19,29 @@ import numpy as np
 from gpudbscan._backends import LIGHT, Array, serial_blas
 from gpudbscan._backends.language import (
     Constant,
-    Lanes,
-    anyone,
-    at_most,
     cast_like,
     double,
-    factor_offset,
-    first_bit,
-    from_half,
-    from_member,
-    hold,
-    load,
-    member,
-    members,
-    multiply_add,
-    not_negative,
-    pooled,
     record,
     replaced,
     small_integers,
     sqrt,
+)
+from gpudbscan._backends.simd import Lanes, at_most, first_bit, load, multiply_add, zero_lanes
+from gpudbscan._backends.survey import sample_rows
+from gpudbscan._backends.teams import (
+    anyone,
+    factor_offset,
+    from_half,
+    from_member,
+    hold,
+    member,
+    members,
+    not_negative,
+    pooled,
     sum_of_eight,
     teamwork,
     to_half,
-    zero_lanes,
 )
-from gpudbscan._backends.survey import sample_rows
 
 from ..coordinates import ScreenCoordinates
 from .boxes import BoxTree, Tree
@@ -93,7 +90,6 @@ class TensorScreen(Screen):
     held_chunks: Constant
     wide: Constant
     row_length: int
-    box_columns: int
     #: The multiple of a query's bound that is added to its term.
     bound_gain: np.float32
 
@@ -292,11 +288,11 @@ def tensor_screen(
         return None
     factors = _factors(coordinates, boxes, rows, chunks)
     return TensorScreen(
+        min(coordinates.dims, BOX_COLUMNS),
         factors,
         factors,
         *chunks_for_kernels(chunks),
         Constant(columns > _WIDE_BEYOND),
         _row_length(coordinates),
-        min(coordinates.dims, BOX_COLUMNS),
         np.float32(0.5 * (1 + _DELTA) * (1 + 2 * sum_error(chunks))),
     )

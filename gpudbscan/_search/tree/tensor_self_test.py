@@ -6,15 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpudbscan._backends import Array, Backend, serial_blas
-from gpudbscan._backends.language import (
-    Constant,
-    factor_offset,
-    hold,
-    member,
-    not_negative,
-    record,
-    teamwork,
-)
+from gpudbscan._backends.language import Constant, record
+from gpudbscan._backends.teams import factor_offset, hold, member, not_negative, teamwork
 
 #: Tensor cores take leaves of this many points, and columns in chunks of this many.
 LEAF, CHUNK = 32, 16

@@ -9,16 +9,10 @@ import math
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend
-from gpudbscan._backends.language import (
-    count_bits,
-    fetch_add,
-    lane_count,
-    member,
-    members,
-    replaced,
-    teamwork,
-)
+from gpudbscan._backends.language import fetch_add, replaced
+from gpudbscan._backends.simd import count_bits, lane_count
 from gpudbscan._backends.survey import spread_rows, survey
+from gpudbscan._backends.teams import member, members, teamwork
 from gpudbscan._metrics.contract import Embedding
 
 from ..contract import NeighbourVisitor, References
@@ -78,9 +72,8 @@ def _count_tiles(
     tree = pair_test.references
     probe = item // groups
     first = (item - probe * groups) * lane_count(tree.width)
-    near = pair_test.reachable(
-        tree.low, tree.high, first, tree, int(probes[probe]), columns, pair_test.outer
-    )
+    leaf = int(probes[probe])
+    near = pair_test.reachable(tree.low, tree.high, first, tree, leaf, columns, pair_test.outer)
     if near:
         fetch_add(tiles, 0, count_bits(near))
 

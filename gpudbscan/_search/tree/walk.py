@@ -10,19 +10,9 @@ and one on CUDA. The members vote on every turn of the walk, so they never part.
 from typing import TYPE_CHECKING
 
 from gpudbscan._backends import Array
-from gpudbscan._backends.language import (
-    anyone,
-    equal,
-    first_bit,
-    load,
-    low_bits,
-    member,
-    pooled_least,
-    record,
-    rolled_range,
-    small_integers,
-    teamwork,
-)
+from gpudbscan._backends.language import record, rolled_range, small_integers
+from gpudbscan._backends.simd import equal, first_bit, load, low_bits
+from gpudbscan._backends.teams import anyone, member, pooled_least, teamwork
 
 from ..contract import MIXED
 from .pair_test import PairTest
@@ -70,11 +60,9 @@ class Ranges:
         return upward if upward < self.count else self.count - 1 - turn
 
 
+@record
 class Screen:
-    """The test of a tile: the base of records that the walk calls.
-
-    These methods test it in the coordinates' own precision.
-    """
+    """The test of a tile, in the coordinates' own precision. Subclasses have quicker ones."""
 
     #: How many leading columns of the boxes are compared.
     box_columns: int
@@ -121,11 +109,6 @@ class Screen:
         """Report one query's neighbours among a leaf's references. Return True if it is done."""
         width = scan.test.references.width
         return scan.test.report(scan.visitor, i, leaf * width, width, wanted)
-
-
-@record
-class PlainScreen(Screen):
-    box_columns: int
 
 
 def _walk_range(

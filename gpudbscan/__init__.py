@@ -34,8 +34,6 @@ __version__ = "0.2.0"
 # Editors and type checkers follow these imports. Python instead imports each name at its first use,
 # so that a fit waits for no more code than it runs.
 if TYPE_CHECKING:
-    from gpudbscan._api.fit import dbscan_sweep as dbscan_sweep
-
     from . import dask as dask
     from . import hdbscan as hdbscan
     from . import plot as plot
@@ -46,6 +44,7 @@ if TYPE_CHECKING:
     from ._api.deduplicate import deduplicate as deduplicate
     from ._api.estimator import DBSCAN as DBSCAN
     from ._api.fit import dbscan as dbscan
+    from ._api.fit import dbscan_sweep as dbscan_sweep
     from ._api.hierarchy.dbcv import dbcv as dbcv
     from ._api.hierarchy.hdbscan import HDBSCAN as HDBSCAN
     from ._api.hierarchy.spanning_tree import spanning_tree as spanning_tree

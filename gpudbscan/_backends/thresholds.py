@@ -40,6 +40,8 @@ class Thresholds:
     #: From this many columns on, the CPU screens Euclidean tiles by products of 16-bit integers.
     #: Only x86 has one instruction for those, and on ARM they are slower than float32.
     integer_screen_columns: float = 48 if _IS_X86 else math.inf
+    #: The points in a leaf of so many columns. Only AVX-512 has the registers for 64.
+    integer_screen_leaf: int = 32
     #: If set, this replaces an engine's estimate of how many neighbours it pays to store.
     pairs_worth_storing: float | None = None
     #: One kernel item finds the adjacent cells for this many leaves of queries.

@@ -77,7 +77,8 @@ def test_built_in_code_is_used_only_with_its_instructions(
     processor_with(features)
     monkeypatch.setattr(cache, "BUILT_IN", tmp_path)
     (folder := tmp_path / cache._folder_name("x86-64-v3")).mkdir()
-    assert cache.built_in_folder.__wrapped__() == (folder if is_used else None)
+    monkeypatch.setattr(cache, "usual_level", cache.usual_level.__wrapped__)
+    assert cache.built_in_folder() == (folder if is_used else None)
 
 
 def test_a_level_can_be_chosen_but_not_one_that_the_processor_lacks(processor_with, monkeypatch):

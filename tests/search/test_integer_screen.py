@@ -20,10 +20,10 @@ def _is_screened(X, eps, **options):
     return isinstance(screen, integer_screen.IntegerScreen)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("metric", "leaf"), [("euclidean", 64), ("cosine", 32)])
 @given(data=st.data())
-def test_fits(tune, metric, data):
-    tune(pairs_worth_storing=0)
+def test_fits(tune, metric, leaf, data):
+    tune(pairs_worth_storing=0, integer_screen_leaf=leaf)
     X = data.draw(point_sets(data.draw(st.sampled_from([64, 65, 131]))))
     X[::7] = 0
     eps = max(draw_eps(data, X, metric=metric), X.std() if metric == "euclidean" else 0.01)

@@ -1,6 +1,5 @@
 """The NumPy backend: compiled kernels on a pool of threads, or plain Python for a debugger."""
 
-import dataclasses
 import functools
 import math
 import os
@@ -15,7 +14,7 @@ from ..forks import imported
 from ..language import Array
 from . import crew, threads
 from .blas import serial_blas
-from .closures import bind
+from .closures import CACHE, bind
 
 _DEFAULT_BUDGET = 512 << 20
 _CACHE_LINE = 64
@@ -68,6 +67,14 @@ def interprets() -> bool:
     return mode == "never"
 
 
+@functools.cache
+def _thresholds(interprets: bool) -> thresholds.Thresholds:
+    if interprets:  # In Python a mask has no sign bit.
+        return thresholds.Thresholds(widest_leaf=32)
+    level = threads.uninterrupted(lambda: imported(CACHE).usual_level())
+    return thresholds.Thresholds(integer_screen_leaf=64 if level.startswith("x86-64-v4") else 32)
+
+
 def _run_items(
     start: int, stop: int, kernel: Callable[..., None], arguments: tuple[object, ...]
 ) -> None:
@@ -85,13 +92,10 @@ class NumpyBackend(Backend):
         cores = _usable_cores()
         n_jobs = cores if n_jobs is None else int(n_jobs)
         self.workers = self.jobs = max(cores + 1 + n_jobs, 1) if n_jobs < 0 else n_jobs
-        self.budget, self.thresholds = budget or _DEFAULT_BUDGET, thresholds.current()
-        self.interprets = interprets()
-        if self.interprets:
-            # In Python the atomic primitives are not atomic, and a mask has no sign bit.
+        self.budget, self.interprets = budget or _DEFAULT_BUDGET, interprets()
+        self.thresholds = thresholds.current(_thresholds(self.interprets))
+        if self.interprets:  # In Python the atomic primitives are not atomic.
             self.workers = self.jobs = 1
-            widest_leaf = min(self.thresholds.widest_leaf, 32)
-            self.thresholds = dataclasses.replace(self.thresholds, widest_leaf=widest_leaf)
 
     def launch(
         self,

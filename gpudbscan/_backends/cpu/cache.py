@@ -69,10 +69,15 @@ def _folder_name(level: str) -> str:
 
 
 @functools.cache
+def usual_level() -> str:
+    """Return the level of the built-in kernels if this processor can run any, or else its best."""
+    built = (level for level in processor.levels() if os.path.isdir(BUILT_IN / _folder_name(level)))
+    return next(built, processor.levels()[0])
+
+
 def built_in_folder() -> Path | None:
     """Return the folder of built-in kernels, if there is one that this processor can run."""
-    folders = (BUILT_IN / _folder_name(level) for level in processor.levels())
-    return next(filter(os.path.isdir, folders), None)
+    return folder if os.path.isdir(folder := BUILT_IN / _folder_name(usual_level())) else None
 
 
 def own_folder() -> Path | None:

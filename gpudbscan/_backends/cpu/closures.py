@@ -35,7 +35,7 @@ _WITH_GIL = ctypes.PYFUNCTYPE(ctypes.c_double, _Closure, _Closure, ctypes.py_obj
 #: An address, the function that calls it, and the description of its arguments. That keeps alive
 #: the classes and functions whose addresses went into the signature.
 _Code = tuple[int, Callable[..., float], list[object]]
-_CACHE = "._backends.cpu.cache"
+CACHE = "._backends.cpu.cache"
 _by_signature: dict[int, _Code] = {}
 _unpack: Callable[[object, object], float] | None = None
 
@@ -193,5 +193,5 @@ def _load_unpack(backend: Backend) -> Callable[[object, object], float]:
 def _find(backend: Backend, bound: Bound) -> _Code:
     description = [describe(value) for value in breadth_first(bound)]
     # Ctrl-C inside llvmlite can leave its lock held, or make it free an object twice.
-    address = uninterrupted(lambda: imported(_CACHE).address_of(backend, description))
+    address = uninterrupted(lambda: imported(CACHE).address_of(backend, description))
     return address, _WITHOUT_GIL(address), description

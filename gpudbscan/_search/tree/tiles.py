@@ -88,6 +88,8 @@ class TileIndex(TreeIndex):
         self, coordinates: ScreenCoordinates, X: Array, embedding: Embedding, rows: Array | None
     ) -> None:
         backend, (count, columns) = coordinates.backend, embedding.points.shape
+        if columns >= backend.thresholds.integer_screen_columns:
+            self.width = backend.thresholds.integer_screen_leaf
         # At worst a leaf meets every point in every column; up to a few columns it never does.
         work = self.width * columns * min(count, 8 ** min(columns, 12))
         self.grain = min((1 << 27) / work, 256)

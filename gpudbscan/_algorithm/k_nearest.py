@@ -240,7 +240,7 @@ def kth_distances(search: Search, k: int, chosen: Array | None = None) -> Array:
     """Return the k-th smallest distance from each row, or each row that `chosen` marks."""
     order = search.queries
     wanted = None if chosen is None else order.present & chosen.take(order.rows)
-    distances = search.backend.xp.empty(order.count)
+    distances = search.backend.xp.zeros(order.size)
     for found in nearest(search, k, wanted):
-        distances[order.rows.take(found.queries)] = found.distances[:, 0]
-    return distances if chosen is None else distances[chosen]
+        distances[found.queries] = found.distances[:, 0]
+    return search.by_row(distances) if chosen is None else search.by_row(distances)[chosen]

@@ -10,15 +10,14 @@ Both sides are numbered by *position*, in whatever order suits the index; see `O
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
 
-from gpudbscan._backends import Array, Backend, namespace
+from gpudbscan._backends import Array, Backend
 from gpudbscan._backends.language import INFINITY, Constant, record
-from gpudbscan._backends.simd import first_bit
+from gpudbscan._backends.simd import first_bit, prefetch
 from gpudbscan._metrics import Csr, Metric
 
 from .grouping import StoredDistances
@@ -26,6 +25,8 @@ from .grouping import StoredDistances
 #: A *tag* is an int32, not negative, that names a group of references, such as their cluster.
 #: These two stand for no reference at all, and for references with different tags.
 ABSENT, MIXED = -1, -2
+#: Rows in the order of an index lie far apart in memory, so each is asked for so many places early.
+LOOK_AHEAD = 48
 #: These metrics of scikit-learn's take rows of booleans.
 _BOOLEAN_METRICS = ("dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule")
 #: The form in which an engine takes rows, and what it makes of a choice of `References`.
@@ -107,7 +108,7 @@ class NearestVisitor(NeighbourVisitor):
         return 0
 
 
-@dataclass(frozen=True)
+@record
 class Order:
     """The positions of the queries or of the references: `count` points, padded up to `size`."""
 
@@ -122,11 +123,14 @@ class Order:
     def unpadded_rows(self) -> Array:
         return self.rows[: self.count]
 
-    def by_row(self, values: Array, rows: int | None = None) -> Array:
-        """Put values by position in the order of so many `rows`. Those left out get zeros."""
-        result = namespace(values).zeros(rows or self.count, values.dtype)
-        result[self.unpadded_rows] = values[: self.count]
-        return result
+    def upcoming(self, position: int) -> int:
+        """In a kernel: return the row of a later position, in time to `prefetch` what it needs."""
+        return int(self.rows[min(position + LOOK_AHEAD, self.count - 1)])
+
+
+def _put_by_row(position: int, order: Order, values: Array, by_row: Array) -> None:
+    prefetch(by_row, order.upcoming(position))
+    by_row[order.rows[position]] = values[position]
 
 
 def input_order(backend: Backend, count: int, size: int | None = None) -> Order:
@@ -246,6 +250,12 @@ class Search(ABC, Generic[Selected]):
     def __init__(self, index: Index, eps: float, queries: Order) -> None:
         self.backend, self.eps = index.backend, eps
         self.queries, self.references = queries, index.order
+
+    def by_row(self, values: Array, rows: int | None = None) -> Array:
+        """Put the queries' values in the order of so many `rows`. Those left out get zeros."""
+        result = self.backend.xp.zeros(rows or self.queries.count, values.dtype)
+        self.backend.launch(_put_by_row, self.queries.count, self.queries, values, result)
+        return result
 
     def select(self, references: References) -> Selected:
         """Prepare a choice of references for any number of scans.

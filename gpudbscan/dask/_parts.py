@@ -242,4 +242,4 @@ def _by_position(search: Search, order: Order, values: np.ndarray) -> Array:
 
 def _by_row(search: Search, values: Array, count: int) -> np.ndarray:
     """Bring values by query position to the host, for `count` rows. Rows left out get zeros."""
-    return search.backend.to_host(search.queries.by_row(values, count))
+    return search.backend.to_host(search.by_row(values, count))

@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from gpudbscan._backends import LIGHT, Array, Backend, bincount, namespace
-from gpudbscan._search.contract import Search, Sets
+from gpudbscan._backends.simd import prefetch
+from gpudbscan._search.contract import Order, Search, Sets
 
 from ..exact_sums import rounded_totals, weight_slices
 from ..lowest_rows import NO_ROW, Numbering, note_row, numbering_of
@@ -63,11 +64,13 @@ def number_clusters(
 
 
 def _write_label(
-    point: int, rows: Array, tags: Array, core: Array, mirrored: bool, labels: Array, is_core: Array
+    point: int, order: Order, tags: Array, core: Array, last: bool, labels: Array, is_core: Array
 ) -> None:
+    prefetch(labels, order.upcoming(point))
+    prefetch(is_core, order.upcoming(point))
     tag = int(tags[point])
-    row = int(rows[point])
-    labels[row] = -1 if tag == UNCLAIMED else (_mirror(tag) if mirrored else tag)
+    row = int(order.rows[point])
+    labels[row] = -1 if tag == UNCLAIMED else (_mirror(tag) if last else tag)
     is_core[row] = core[point]
 
 
@@ -77,7 +80,7 @@ def labels_by_row(
     """Return the queries' labels and core marks in the order of the input."""
     backend, order = search.backend, search.queries
     out = backend.xp.empty(input_rows, np.intp), backend.xp.empty(input_rows, bool)
-    backend.launch(_write_label, order.count, order.rows, tags, core, border == "last", *out)
+    backend.launch(_write_label, order.count, order, tags, core, border == "last", *out)
     return out
 
 

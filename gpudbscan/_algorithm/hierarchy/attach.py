@@ -133,7 +133,7 @@ class HierarchyClassifier:
     def classify(self, X: Array | Csr) -> Array:
         """Label new points, which are on the backend and in the form of the fitted rows."""
         points = NewPoints(self, X)
-        return points.search.queries.by_row(points.labels()[1])
+        return points.search.by_row(points.labels()[1])
 
 
 class NewPoints:
@@ -203,9 +203,9 @@ def memberships(classifier: HierarchyClassifier, X: Array | Csr) -> Array:
         # The chance of any cluster passes a half where `predict` begins to say noise.
         reach = scales / classifier.radii.take(homes)
         reach = xp.where(is_noise, xp.fmin(xp.fmax(reach, 1), _FARTHEST), reach)
-    votes[xp.arange(order.count), order.by_row(homes)] = _FULL_VOTE
+    votes[xp.arange(order.count), points.search.by_row(homes)] = _FULL_VOTE
     # One more than the sum keeps rounding from taking a row's total above 1.
-    votes /= (order.by_row(1 + reach * reach) * (votes.sum(axis=1) + 1))[:, None]
+    votes /= (points.search.by_row(1 + reach * reach) * (votes.sum(axis=1) + 1))[:, None]
     return votes
 
 

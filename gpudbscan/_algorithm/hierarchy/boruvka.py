@@ -25,10 +25,10 @@ from gpudbscan._backends.language import (
     fetch_min,
     record,
 )
-from gpudbscan._backends.simd import at_most, equal, first_bit, load
+from gpudbscan._backends.simd import at_most, equal, first_bit, load, prefetch
 from gpudbscan._metrics import Csr
 from gpudbscan._search import Prepared, open_search
-from gpudbscan._search.contract import MIXED, NearestVisitor, References, Search
+from gpudbscan._search.contract import LOOK_AHEAD, MIXED, NearestVisitor, Order, References, Search
 from gpudbscan._search.grouping import StoredDistances, stored_distances, transpose
 
 from ..union_find import find
@@ -238,26 +238,20 @@ def _enter_merged(
             fetch_min(news, _LARGEST, -size)
 
 
-def _write_by_row(
-    at: int,
-    proposals: Proposals,
-    forest: Forest,
-    ascending: Array,
-    rows: Array,
-    last: int,
-    edges: Array,
-    weights: Array,
-    core_distances: Array,
+def _write_edge(
+    at: int, order: Order, forest: Forest, ascending: Array, edges: Array, weights: Array
 ) -> None:
-    """Write a point's core distance, and an edge. Roots that took none hang on the last of them."""
-    core_distances[rows[at]] = proposals.core_distance[at]
-    if at < last:
-        root = int(ascending[at])
-        is_taken = forest.weights[root] < INFINITY
-        edges[2 * at] = rows[int(forest.ends[2 * root]) if is_taken else root]
-        other = int(forest.ends[2 * root + 1]) if is_taken else int(ascending[last])
-        edges[2 * at + 1] = rows[other]
-        weights[at] = forest.weights[root]
+    """Write an edge between two rows. Roots that took none hang on the last of them."""
+    last = order.count - 1
+    upcoming = int(ascending[min(at + LOOK_AHEAD, last)])
+    prefetch(forest.ends, 2 * upcoming)
+    prefetch(forest.weights, upcoming)
+    root = int(ascending[at])
+    is_taken = forest.weights[root] < INFINITY
+    edges[2 * at] = order.rows[int(forest.ends[2 * root]) if is_taken else root]
+    other = int(forest.ends[2 * root + 1]) if is_taken else int(ascending[last])
+    edges[2 * at + 1] = order.rows[other]
+    weights[at] = forest.weights[root]
 
 
 def _search_and_elect(searches: Sequence[Search], proposals: Proposals, searchers: Array) -> None:
@@ -303,10 +297,10 @@ def minimum_tree(
         if not merged:  # A round that joins nothing leaves a forest.
             break
         largest = max(largest, merged)
-    tree = SpanningTree(xp.empty((count - 1, 2), np.int32), xp.empty(count - 1), xp.empty(rows))
+    edges, weights = xp.empty((count - 1, 2), np.int32), xp.empty(count - 1)
     ascending = xp.argsort(forest.weights)
-    backend.launch(_write_by_row, count, proposals, forest, ascending, order.rows, count - 1, *tree)
-    return tree
+    backend.launch(_write_edge, count - 1, order, forest, ascending, edges, weights)
+    return SpanningTree(edges, weights, searches[0].by_row(found.distances, rows))
 
 
 def lightest_edges(searches: Sequence[Search], roots: Array, core_distance: Array) -> Array:

@@ -371,7 +371,7 @@ class HDBSCAN(DensityClusterer):
             new, xp = NewPoints(classifier, X), classifier.index.backend.xp
             keys = xp.asarray(branches.lowest_companions).take(classifier.index.order.rows)
             weights, rows = new.attach(keys, len(branches.row_radius) - 1, branches.top)
-            return xp.stack([new.search.queries.by_row(each) for each in (rows, weights)], axis=1)
+            return xp.stack([new.search.by_row(rows), new.search.by_row(weights)], axis=1)
 
         found = self._ask(queries, points, Question(place, np.empty((queries.shape[0], 2))))
         rows = found[:, 0].astype(np.intp)

@@ -41,12 +41,10 @@ from gpudbscan._backends.teams import (
 )
 from gpudbscan._metrics.arithmetic import same_rows
 
-from ..contract import Order
+from ..contract import LOOK_AHEAD, Order
 from ..coordinates import Projection, ScreenCoordinates, count_for_kernels
 
 NAN = math.nan
-#: A gather asks for each row this many rows before it reads it.
-LOOK_AHEAD = 48
 
 
 @record

@@ -15,8 +15,8 @@ from gpudbscan._backends.language import Constant, record
 from gpudbscan._backends.simd import prefetch
 from gpudbscan._metrics.contract import Embedding
 
+from ..contract import LOOK_AHEAD
 from ..coordinates import Band, Projection, ScreenCoordinates
-from .boxes import LOOK_AHEAD
 from .cell_runs import CellRuns, NoRuns, SortedKeys, empty_needless_ranges, find_ranges, find_walls
 from .index import Route, Side, TreeIndex
 from .walk import Ranges

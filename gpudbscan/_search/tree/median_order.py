@@ -7,8 +7,8 @@ from gpudbscan._backends.language import INFINITY, record
 from gpudbscan._backends.simd import first_bit, prefetch
 from gpudbscan._backends.teams import member, members, pooled, pooled_least, teamwork
 
+from ..contract import LOOK_AHEAD
 from ..coordinates import Projection
-from .boxes import LOOK_AHEAD
 
 #: A split chooses its column from this many points.
 _SPLIT_SAMPLE = 32

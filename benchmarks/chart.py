@@ -25,6 +25,7 @@ INPUTS = {
 PEERS = {
     "intelex": "scikit-learn-intelex",
     "hdbscan_rs": "hdbscan-rs",
+    "fast_plscan": "PLSCAN",
     "dbscan": "the dbscan package",
 }
 

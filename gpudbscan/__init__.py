@@ -29,7 +29,7 @@ from typing import TYPE_CHECKING
 from ._backends import sources as _sources  # noqa: F401  It reads the kernels' files at import.
 from ._backends.forks import imported as _imported
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Editors and type checkers follow these imports. Python instead imports each name at its first use,
 # so that a fit waits for no more code than it runs.

@@ -11,8 +11,8 @@ Last, the rows that are too sparse for their cluster become noise.
 The *depth* of a radius is a constant less its logarithm. Times the dimension, a difference in
 depth is the logarithm of a ratio of densities.
 
-Weights and copies are less evidence of a peak than distinct rows.
-A *place* is a distinct row. Its *pile* is the mass of that row and its copies.
+Weights and copies are less evidence of a peak than distinct rows are. A *place* is a distinct row,
+and its *pile* is the mass of that row and its copies.
 """
 
 import math

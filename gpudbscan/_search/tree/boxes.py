@@ -93,7 +93,7 @@ class Originals:
     columns: int
     #: How many of them the tree holds.
     count: int
-    #: Two rows for each node: its lowest and its highest values. See `exact_boxes.py`.
+    #: Two rows for each node: its lowest and its highest values. See `ExactBoxes`.
     corners: Array
     has_corners: bool
 

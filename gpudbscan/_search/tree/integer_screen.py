@@ -1,8 +1,8 @@
 """Screening pairs of wide points on the CPU by products of 16-bit integers.
 
 Each point is scaled, pulled in to a ball if it lies outside, and rounded. The pull only shortens
-distances, and rounding moves a point by at most half a unit in each column.
-All their sums are exact in 32 bits. Two of them, `a` and `b`, are within `R` if
+distances, and rounding moves a point by at most half a unit in each column. All sums of such points
+are exact in 32 bits. Two of them, `a` and `b`, are within `R` if
 
     a·b - |b|² / 2  >=  (|a|² - R²) / 2.
 

@@ -4,10 +4,10 @@ A *screen* computes distances in screen coordinates, many at once. Pairs beyond 
 are not neighbours, and pairs within its `inner` bound are. The metric's formula decides the few
 that fall between.
 
-That bracket is tight enough among near points, but in a search without a radius a
-query's limit can be any length, and whole regions may then lie within the bracket: under a norm
-that the screen only approximates, where points are closer than its rounding, or where distances
-tie, as all do from a fill value. The formula would have to measure every pair.
+That band is narrow enough among near points. But in a search without a radius a query's limit can
+be any length, and whole regions may then lie within it: under a norm that the screen only
+approximates, where points are closer than its rounding, or where distances tie, as all do from a
+fill value. The formula would have to measure every pair.
 
 So each node also has the box of its rows as they were given. From that the metric bounds the
 formula's distance to any of them, if it can without losing a tie.

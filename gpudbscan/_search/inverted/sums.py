@@ -98,8 +98,9 @@ class SumOperands:
     count: int
     window: int
     tolerance: Tolerance
-    #: How far a mismatch, or the formula, can be off as a share of the sizes.
+    #: How far a mismatch, or the formula, can be off: as a share of the sizes, and of itself.
     rounding: float
+    drift: float
     rule: Rule
     eps: float
 
@@ -147,14 +148,14 @@ def _report_window(
         sizes = load(sums.references.sizes, at, width) + size
         excess = sizes * (1.0 - tolerance.share(radius)) - load(shared, shift + at, width)
         doubt = load(sums.references.rests, at, width) * rest + sizes * sums.rounding
-        near = at_most(excess - doubt, fixed * (1.0 + _DRIFT) + UNDERFLOW)
+        near = at_most(excess - doubt, fixed * (1.0 + sums.drift) + UNDERFLOW)
         if near:
             near &= lanes_below(high - at) & visitor.useful(i, at, width)
         while anyone(near):
             lane = first_bit(near) if near else 0
             distance = NOT_NEAR
             if near and marks.admits(i, at + lane):
-                sure = at_most(excess + doubt, fixed * (1.0 - _DRIFT) - UNDERFLOW)
+                sure = at_most(excess + doubt, fixed * (1.0 - sums.drift) - UNDERFLOW)
                 distance = 0.0
                 if visitor.measures() or not (sure >> lane) & 1:
                     row = int(sums.references.ranked.rows[at + lane])
@@ -224,6 +225,7 @@ class SumIndex(Index[Csr]):
             window=min(self.backend.thresholds.sparse_window, self.order.size),
             tolerance=ranking.tolerance,
             rounding=8 * (terms + 8) * ROUNDOFF + drift,
+            drift=_DRIFT,
             rule=ranking.rule(form, eps),
             eps=eps,
         )

@@ -71,8 +71,10 @@ def _folder_name(level: str) -> str:
 @functools.cache
 def usual_level() -> str:
     """Return the level of the built-in kernels if this processor can run any, or else its best."""
-    built = (level for level in processor.levels() if os.path.isdir(BUILT_IN / _folder_name(level)))
-    return next(built, processor.levels()[0])
+    with no_fork:  # Any call into LLVM holds its lock.
+        levels = processor.levels()
+    built = (level for level in levels if os.path.isdir(BUILT_IN / _folder_name(level)))
+    return next(built, levels[0])
 
 
 def built_in_folder() -> Path | None:

@@ -10,6 +10,21 @@ from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
+__all__ = [
+    "Algorithm",
+    "BackendName",
+    "Border",
+    "ColumnLike",
+    "DBSCANOptions",
+    "LabelsLike",
+    "MatrixLike",
+    "MetricLike",
+    "Numbering",
+    "Radius",
+    "SearchOptions",
+    "TimeSpan",
+]
+
 
 class Shaped(Protocol):
     """An array, sparse matrix, series or data frame of any library, on the host or a GPU."""

@@ -155,7 +155,7 @@ def test_an_edit_to_any_source_file_takes_effect(tmp_path, moment):
     start = f"import sys; sys.path.insert(0, {str(tmp_path)!r}); {IMPORTS}"
     environment = {"GPUDBSCAN_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
     edit = (
-        "import pathlib; file = pathlib.Path(gpudbscan._backends.value_check.__file__); "
+        "import pathlib; file = pathlib.Path(gpudbscan._backends.survey.__file__); "
         "file.write_text(file.read_text().replace('bad[0] = True', 'bad[0] = False'))"
     )
     _python(

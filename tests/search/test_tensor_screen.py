@@ -16,7 +16,7 @@ from gpudbscan._backends.survey import spread_rows
 from gpudbscan._search.tree import tensor_screen, tensor_self_test
 from gpudbscan._search.tree.index import TreeSearch
 from gpudbscan._search.tree.tensor_screen import TensorScreen
-from gpudbscan._search.tree.walk import PlainScreen
+from gpudbscan._search.tree.walk import Screen
 from tests.support import assert_matches_reference, blobs, draw_eps, draw_rules, fit, point_sets
 
 
@@ -95,7 +95,7 @@ def test_lengths_that_overflow_float16(screens, tune):
 def test_data_far_wider_than_eps_takes_the_plain_screen(screens, tune):
     tune(void_emptiness=np.inf)
     assert_matches_reference(blobs(300, 16, spread=0.01), 0.05, "cupy")
-    assert _only(screens, PlainScreen)
+    assert _only(screens, Screen)
 
 
 @pytest.mark.parametrize("columns", [8, 40])
@@ -165,6 +165,6 @@ def test_a_card_that_is_old_or_fails_takes_the_plain_screen(screens, monkeypatch
     with warnings.catch_warnings(record=True, action="always") as heard:
         for columns in 16, 16, 32:
             assert_matches_reference(blobs(200, columns), 1.125 * columns**0.5, "cupy")
-    assert _only(screens, PlainScreen)
+    assert _only(screens, Screen)
     assert len(heard) == (fault != "old")
     assert all("tensor cores of GPU" in str(warning.message) for warning in heard)

@@ -51,8 +51,8 @@ class OverlapBound:
 
     def allows(self, rows: RankedRows, mass: float, other_mass: float, sizes: float) -> bool:
         """Tell whether two rows may be neighbours if they share only entries of these masses."""
-        lesser = min(mass, other_mass)
-        shared = rows.reach(mass) * rows.reach(other_mass) if rows.squared else lesser
+        smaller = min(mass, other_mass)
+        shared = rows.reach(mass) * rows.reach(other_mass) if rows.squared else smaller
         return 2.0 * shared >= double(self.keep) * sizes - double(self.fixed)
 
     def is_in_prefix(self, rows: RankedRows, rest: float, size: float) -> bool:

@@ -146,21 +146,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     warnings.simplefilter("ignore", FutureWarning)
 
+    cache = options.cache
     installed = [name for name in options.methods if all(map(find_spec, METHODS[name][1]))]
     print("| Corpus | Method | Clusters | NMI | NMI, noise assigned | Seconds |")
     print("|---" * 6 + "|")
     for number, corpus in enumerate(options.corpora):
         texts, classes = read_corpus(corpus)
-        E = encoded(corpus, texts, options.cache)
         for name in installed:
             method, modules = METHODS[name]
-            X = np.array(texts, object) if method is words else E
+            X = np.array(texts, object) if method is words else encoded(corpus, texts, cache)
             if number == 0:
                 method(X[:: max(len(X) // WARM_UP_ROWS, 1)].copy(), 0, 2)
             cells = measure(method, X, classes, range(1 if modules else options.seeds))
             print(f"| {Path(corpus).name} | {name} | {cells} |", flush=True)
         if number == 0 and options.scale:
-            cells = many_embeddings(E, classes, options.scale)
+            cells = many_embeddings(encoded(corpus, texts, cache), classes, options.scale)
             print(f"| {options.scale:,} noisy copies | gpudbscan | {cells} |", flush=True)
             cells = many_strings(texts, classes, options.scale)
             print(f"| {options.scale:,} longer strings | gpudbscan-words | {cells} |", flush=True)

@@ -169,7 +169,17 @@ def public_corpus(folder, name):
 # The k-means draws depend on the version of scikit-learn: re0 scores 0.40 on 1.6, and 0.42 on 1.9.
 @pytest.mark.parametrize(
     ("name", "least"),
-    [("sports", 0.72), ("classic", 0.68), ("re0", 0.38), ("tr31", 0.63), ("stackoverflow", 0.66)],
+    [
+        ("sports", 0.72),
+        ("classic", 0.68),
+        ("re0", 0.38),
+        ("fbis", 0.57),
+        ("re1", 0.47),
+        ("tr31", 0.63),
+        ("tr41", 0.66),
+        ("tr45", 0.66),
+        ("stackoverflow", 0.66),
+    ],
 )
 def test_quality_on_public_corpora(data_dir, name, least):
     X, classes = public_corpus(data_dir, name)

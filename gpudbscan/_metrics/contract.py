@@ -82,6 +82,8 @@ class Embedding(NamedTuple):
     disposable: bool = False
     #: If rows that are equal in X need not be copies, a matrix in which only copies are equal.
     identity: Array | None = None
+    #: How many rows `points` may fail to tell apart, so that all their pairs are measured.
+    blurred: int = 0
 
     def copies_in(self, X: Array) -> Array:
         """Return the matrix in which copies among the embedded rows are recognised."""

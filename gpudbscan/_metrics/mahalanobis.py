@@ -160,14 +160,15 @@ class Mahalanobis(Metric):
             if overflows or far * far > _USUAL_CANDIDATES * self.looseness * len(X):
                 return self.embed(backend, X, eps, basis._replace(whitened=False))
         if overflows:  # Screen nothing.
-            return Embedding(X, xp.zeros_like(points), math.inf, False, basis)
+            return Embedding(X, xp.zeros_like(points), math.inf, False, basis, blurred=len(X))
+        blurred = int((lengths > sphere).sum()) if pulled else 0
         if pulled:
             length = _pull_in(xp, points, lengths, sphere)
         points /= xp.asarray(scales)  # The search multiplies by them.
         # Integers past 2**53 are rounded before they are centred.
         offset = float(np.abs(middle * self.units).sum()) if X.dtype.kind in "iu" else 0.0
         error = self.error_rate * length + ROUNDOFF * self.columns * offset
-        return Embedding(X, points, error, not pulled, basis)
+        return Embedding(X, points, error, not pulled, basis, blurred=blurred)
 
     def formula(self, backend: Backend, left: Array, right: Array) -> Formula:
         return MahalanobisFormula(left, right, self.columns, backend.xp.asarray(self.inverse))

@@ -242,7 +242,9 @@ class SpaceTime(Metric):
         true_window = on_grid and basis.window == self._widest_window(basis.step)
         confirms = space.confirms and unclipped and true_window
         stored, identity = (space.stored, X.times), _identity(xp, X, basis.repeats)
-        return Embedding(stored, points, error, confirms, basis, identity=identity)
+        return Embedding(
+            stored, points, error, confirms, basis, identity=identity, blurred=space.blurred
+        )
 
     def formula(self, backend: Backend, left: Any, right: Any) -> Formula:
         times: FloatTimes | WholeTimes = FloatTimes(left[1], right[1], self.window)

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from gpudbscan import k_distances
 from gpudbscan._backends.cpu import crew, threads
 from gpudbscan._backends.cpu.backend import NumpyBackend
 
@@ -150,3 +151,28 @@ def test_a_search_that_is_slower_than_its_grain_notices_an_interrupt_early():
     with pytest.raises(KeyboardInterrupt):
         backend.launch(_visit, len(visits), visits, 0, grain=256, tracked=True)
     assert 0 < visits.sum() <= 64
+
+
+def test_a_search_of_very_costly_items_notices_an_interrupt_after_one():
+    backend, visits = NumpyBackend(1), np.zeros(100, np.int32)
+    backend.bar = _InterruptingBar()
+    with pytest.raises(KeyboardInterrupt):
+        backend.launch(_visit, len(visits), visits, 0, grain=1 / 300, tracked=True)
+    assert visits.sum() == 1
+
+
+@pytest.mark.parametrize("fill_value", [None, 1e20])
+def test_rows_that_the_screen_cannot_tell_apart_make_a_search_costly(monkeypatch, fill_value):
+    X = np.random.default_rng(0).normal(size=(8000, 3))
+    if fill_value:
+        X[:2500, 1] = fill_value
+    grains, run = [], crew.Crew.run
+
+    def note(self, count, grain, is_search, bar):
+        grains.extend([grain] * is_search)
+        run(self, count, grain, is_search, bar)
+
+    monkeypatch.setattr(crew.Crew, "run", note)
+    singular = {"metric": "mahalanobis", "metric_params": {"VI": np.ones((3, 3))}}
+    k_distances(X, 5, backend="numpy", progress=True, **singular)
+    assert (min(grains) < 1) == bool(fill_value)

@@ -1,7 +1,6 @@
 """The NumPy backend: compiled kernels on a pool of threads, or plain Python for a debugger."""
 
 import functools
-import math
 import os
 from collections.abc import Callable, Sequence
 
@@ -112,7 +111,7 @@ class NumpyBackend(Backend):
             call, closure = bind(self, (_run_items, kernel, arguments))
             call(closure, 0, count)
         else:
-            crew.run(self, (_run_items, kernel, arguments), count, math.ceil(grain), tracked)
+            crew.run(self, (_run_items, kernel, arguments), count, grain, tracked)
 
     def closure(self, function: Callable[..., float], *arguments: object) -> Array | None:
         return None if self.interprets else np.asarray(bind(self, (function, *arguments))[1])

@@ -44,8 +44,8 @@ _LEAST_GRAIN_FOR_SHARES = 128
 #: A *turn* is one stay in compiled code. Only between the caller's turns is an interrupt noticed,
 #: so they last at most this many grains, and get shorter if they take over so many seconds.
 _GRAINS_PER_TURN, _TURN_SECONDS = 2, 5e-3
-#: A search skips most items, so its turns may grow to this many pieces, however costly they can be.
-_MOST_COSTLY_PIECES = 8
+#: A search skips most items, so its turns may grow to this many pieces, within so many grains.
+_MOST_COSTLY_PIECES, _MOST_COSTLY_GRAINS = 8, 256
 #: A search can cost far more than its grain says, so its pieces are at most this share of one.
 _LARGEST_SEARCH_PIECE = 1 / 8
 
@@ -134,8 +134,10 @@ class Crew:
         #: What the closure points into must live for as long as a helper may be running a piece.
         self.in_use: object = None
 
-    def run(self, count: int, grain: int, is_search: bool, bar: "tqdm | None") -> None:
+    def run(self, count: int, grain: float, is_search: bool, bar: "tqdm | None") -> None:
         """Run the closure of the plan for so many items."""
+        costly = min(_MOST_COSTLY_PIECES, math.ceil(_MOST_COSTLY_GRAINS * grain))
+        grain = math.ceil(grain)
         smallest = math.ceil(grain * _SMALLEST_PIECE)
         largest = math.ceil(grain * _LARGEST_SEARCH_PIECE) if is_search else grain
         seats = min(-(-count // smallest), self.board.seats)
@@ -149,7 +151,7 @@ class Crew:
                 self.helpers[seat] = pool.submit(functools.partial(self._help, seat))
 
         most, outcome = _GRAINS_PER_TURN * grain // piece, _PAUSED
-        pieces, most = (2, max(most, _MOST_COSTLY_PIECES)) if is_search else (most, most)
+        pieces, most = (min(2, costly), max(most, costly)) if is_search else (most, most)
         while outcome != _DONE:
             began = time.perf_counter()
             outcome = int(self.take_turn(0, pieces))
@@ -179,7 +181,7 @@ _spare: dict[int, Crew] = {}
 at_fork(after_in_child=_spare.clear)
 
 
-def run(backend: Backend, bound: Bound, count: int, grain: int, tracked: bool) -> None:
+def run(backend: Backend, bound: Bound, count: int, grain: float, tracked: bool) -> None:
     """Call a bound function for ranges that cover so many items, as `Backend.launch` describes."""
     call, closure = bind(backend, bound)
     seats = 1 if is_shared.get() else min(backend.workers, pool.size + 1)
@@ -190,7 +192,7 @@ def run(backend: Backend, bound: Bound, count: int, grain: int, tracked: bool) -
     at_once = 1 if seats == 1 else NEVER_SHARED if is_awake else _WORTH_WAKING
     if bar is not None:
         bar.reset(count)
-    if count <= (at_once * grain if bar is None else 0):
+    if count <= (at_once * math.ceil(grain) if bar is None else 0):
         call(closure, 0, count)
         return
     crew = _spare.pop(seats, None) or Crew(backend, seats)

@@ -23,6 +23,10 @@ from .scan import Scan, Selection, select
 from .walk import BOX_COLUMNS, Ranges, Screen, walk
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+#: A formula measures about so many pairs in a millisecond.
+_MEASURED_PAIRS = 1 << 15
+#: Up to so many rows, measuring all pairs takes too little time to delay Ctrl-C.
+_FEW_ROWS = 2048
 
 
 class Side(NamedTuple):
@@ -61,6 +65,8 @@ class TreeIndex(Index[Array]):
         self.width = min(self.width, self.backend.thresholds.widest_leaf)
         self.references = self._side(X, embedding, rows)
         self.order = self.references.boxes.order
+        if embedding.blurred > _FEW_ROWS:
+            self.grain = min(self.grain, _MEASURED_PAIRS / (self.width * embedding.blurred))
 
     @abstractmethod
     def _sort(self, embedding: Embedding, rows: Array | None) -> tuple[Projection, Array]:

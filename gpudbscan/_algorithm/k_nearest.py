@@ -243,4 +243,5 @@ def kth_distances(search: Search, k: int, chosen: Array | None = None) -> Array:
     distances = search.backend.xp.zeros(order.size)
     for found in nearest(search, k, wanted):
         distances[found.queries] = found.distances[:, 0]
-    return search.by_row(distances) if chosen is None else search.by_row(distances)[chosen]
+    by_row = search.by_row(distances)
+    return by_row if chosen is None else by_row[chosen]

@@ -139,8 +139,10 @@ class _Fits:
         """Sets that are groups have `keys`, by which an error names them."""
         self.batch, self.min_samples, self.settings, self.keys = batch, min_samples, settings, keys
         self.lengths, count = batch.points.lengths, len(batch.points.lengths)
-        one = settings.read_eps(eps) if np.isscalar(eps) or eps is None else None
-        self.radii = np.full(count, one) if one else check_radii(eps, "eps", settings)
+        if np.isscalar(eps) or eps is None:
+            self.radii = np.full(count, settings.read_eps(eps))
+        else:
+            self.radii = check_radii(eps, "eps", settings)
         if len(self.radii) != count:
             raise ValueError(f"eps has {len(self.radii)} radii for {count} sets")
 

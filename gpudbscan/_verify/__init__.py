@@ -90,10 +90,11 @@ def verify(
         if times is not None:
             own["times"] = _backends.to_host(time_values(times, settings, rows.shape[0]))
         cases = [case := Case("X", rows, settings.read_eps(eps), min_samples, own)]
-        size = sample_size(case)
         subject = f"X of shape {rows.shape} with eps={case.eps} and min_samples={min_samples}, "
-        sampled = size and f"each other and the definition on {size:,} sampled rows"
-        subject += f"against {sampled or 'the reference'}"
+        if size := sample_size(case):
+            subject += f"against each other and the definition on {size:,} sampled rows"
+        else:
+            subject += "against the reference"
 
     report = Report(subject, required)
     for name in _backends.NAMES:

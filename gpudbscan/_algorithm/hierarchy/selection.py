@@ -152,10 +152,8 @@ def choose_clusters(dendrogram: Dendrogram, choice: Choice) -> FlatClustering:
     backend, tree = dendrogram.backend, condense(dendrogram, choice.min_cluster_size)
     xp, rows, clusters = backend.xp, dendrogram.rows, tree.clusters
     ancestors, radii = chosen_ancestors(clusters, choice), clusters.birth.copy()
-    chosen, lowest_radii = (
-        _in_label_order(clusters, ancestors),
-        least_below(clusters, clusters.death),
-    )
+    chosen = _in_label_order(clusters, ancestors)
+    lowest_radii = least_below(clusters, clusters.death)
     if ancestors[-1] >= 0:  # The root holds every row, so it is cut as in scikit-learn.
         radii[-1] = np.nextafter(choice.epsilon or clusters.death[-1], INFINITY)
         chosen = chosen[lowest_radii[-1:] < radii[-1]]

@@ -132,8 +132,7 @@ class Surroundings:
             waiting &= ~reached
             is_clear = settle_ties | (nearest.rivals > distances * NEAR_TIE)
             found = xp.where(is_clear, nearest.claims, found)
-        labels = labels.copy()
-        labels[order.unpadded_rows] = found[: order.count]
+        labels = self.searches[0].by_row(found, len(labels)).astype(labels.dtype)
         if self.copies:
             labels[self.copies.others] = labels.take(self.copies.leaders)
         return labels

@@ -53,7 +53,8 @@ def test_each_compiler_stays_in_its_backend(library, folder):
 
 def test_kernels_lie_in_the_layers_that_name_the_compile_cache():
     found = ((layer, name) for layer in LAYERS for _, name in imports(layer))
-    assert {layer for layer, name in found if "_backends.language" in name} == set(KERNEL_LAYERS)
+    language = re.compile(r"_backends\.(language|simd|teams)")
+    assert {layer for layer, name in found if language.search(name)} == set(KERNEL_LAYERS)
 
 
 def test_the_algorithms_import_no_engine():
